@@ -1,0 +1,1 @@
+//! Change plans and change feeds for any Delta Lake table.

@@ -1,0 +1,1 @@
+//! Spark SQL expressions over Arrow: parsing, evaluation and pruning.

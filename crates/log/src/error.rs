@@ -1,0 +1,273 @@
+//! The one error type of every prodelta crate.
+
+use std::fmt;
+
+use arrow::error::ArrowError;
+use parquet::errors::ParquetError;
+
+use crate::Version;
+
+/// A result whose error is an [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+type Source = Box<dyn std::error::Error + Send + Sync>;
+
+/// What went wrong, in terms of what the caller can do about it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The table, version or file does not exist, or no longer does.
+    NotFound,
+    /// The thing to be created is there already.
+    AlreadyExists,
+    /// Another writer got there first. Nothing was committed; running the operation again is safe.
+    Conflict,
+    /// The table or request needs something that prodelta does not implement.
+    Unsupported,
+    /// Stored bytes are damaged or break the Delta protocol.
+    Corrupt,
+    /// The request or its input data is wrong.
+    Invalid,
+    /// Storage failed or refused the request. A later attempt may succeed.
+    Unavailable,
+    /// A bug in prodelta.
+    Internal,
+}
+
+/// A failure, with its [kind](Error::kind) and the table, version, file and column concerned.
+#[derive(Debug)]
+pub struct Error(Box<Details>);
+
+#[derive(Debug)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    hint: Option<String>,
+    table: Option<String>,
+    version: Option<Version>,
+    file: Option<String>,
+    column: Option<String>,
+    source: Option<Source>,
+}
+
+impl Error {
+    /// An error of `kind`. The message is a lower-case phrase that names the cause.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Box::new(Details {
+            kind,
+            message: message.into(),
+            hint: None,
+            table: None,
+            version: None,
+            file: None,
+            column: None,
+            source: None,
+        }))
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The cause in words, without the table, version and file.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// What would work instead.
+    pub fn hint(&self) -> Option<&str> {
+        self.0.hint.as_deref()
+    }
+
+    /// The location of the table concerned.
+    pub fn table(&self) -> Option<&str> {
+        self.0.table.as_deref()
+    }
+
+    /// The table version concerned.
+    pub fn version(&self) -> Option<Version> {
+        self.0.version
+    }
+
+    /// The file concerned.
+    pub fn file(&self) -> Option<&str> {
+        self.0.file.as_deref()
+    }
+
+    /// The column concerned.
+    pub fn column(&self) -> Option<&str> {
+        self.0.column.as_deref()
+    }
+}
+
+/// Context is added on the way up, and the innermost value of each kind stays.
+#[doc(hidden)]
+impl Error {
+    pub fn not_found(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::NotFound, message)
+    }
+
+    pub fn unsupported(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unsupported, message)
+    }
+
+    pub fn corrupt(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Corrupt, message)
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    pub fn internal(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Internal, message)
+    }
+
+    pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
+        self.0.hint.get_or_insert_with(|| hint.into());
+        self
+    }
+
+    pub fn with_table(mut self, table: impl fmt::Display) -> Self {
+        self.0.table.get_or_insert_with(|| table.to_string());
+        self
+    }
+
+    pub fn with_version(mut self, version: Version) -> Self {
+        self.0.version.get_or_insert(version);
+        self
+    }
+
+    pub fn with_file(mut self, file: impl fmt::Display) -> Self {
+        self.0.file.get_or_insert_with(|| file.to_string());
+        self
+    }
+
+    pub fn with_column(mut self, column: impl Into<String>) -> Self {
+        self.0.column.get_or_insert_with(|| column.into());
+        self
+    }
+
+    pub fn with_source(mut self, source: impl Into<Source>) -> Self {
+        self.0.source = Some(source.into());
+        self
+    }
+
+    /// Puts `what` before the message: "`what`: message".
+    pub fn prefixed(mut self, what: impl fmt::Display) -> Self {
+        self.0.message = format!("{what}: {}", self.0.message);
+        self
+    }
+
+    /// Blames stored bytes for what would otherwise be the caller's mistake.
+    pub fn into_corrupt(mut self) -> Self {
+        if self.0.kind == ErrorKind::Invalid {
+            self.0.kind = ErrorKind::Corrupt;
+        }
+        self
+    }
+
+    /// Recovers an error of ours that travelled through another library.
+    fn from_external(source: Source, kind: ErrorKind) -> Self {
+        match source.downcast::<Self>() {
+            Ok(ours) => *ours,
+            Err(other) => Self::new(kind, other.to_string()),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Details { message, table, version, file, .. } = &*self.0;
+        let place: Vec<String> = [
+            file.as_ref().map(|file| format!("file {file}")),
+            version.map(|version| format!("version {version}")),
+            table.as_ref().map(|table| format!("table {table}")),
+        ]
+        .into_iter()
+        .flatten()
+        .collect();
+        match place.as_slice() {
+            [] => f.write_str(message),
+            _ => write!(f, "{message} ({})", place.join(", ")),
+        }
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}
+
+impl From<ArrowError> for Error {
+    fn from(error: ArrowError) -> Self {
+        match error {
+            ArrowError::ExternalError(source) => Self::from_external(source, ErrorKind::Invalid),
+            ArrowError::IoError(_, source) => source.into(),
+            other => Self::invalid(other.to_string()),
+        }
+    }
+}
+
+impl From<Error> for ArrowError {
+    fn from(error: Error) -> Self {
+        Self::ExternalError(Box::new(error))
+    }
+}
+
+impl From<ParquetError> for Error {
+    fn from(error: ParquetError) -> Self {
+        match error {
+            ParquetError::External(source) => Self::from_external(source, ErrorKind::Invalid),
+            ParquetError::NYI(what) => Self::unsupported(what),
+            other => Self::invalid(other.to_string()),
+        }
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        let kind = match error.kind() {
+            std::io::ErrorKind::NotFound => ErrorKind::NotFound,
+            _ => ErrorKind::Unavailable,
+        };
+        Self::new(kind, error.to_string()).with_source(error)
+    }
+}
+
+impl From<object_store::Error> for Error {
+    fn from(error: object_store::Error) -> Self {
+        use object_store::Error as Store;
+        match error {
+            Store::NotFound { .. } => Self::not_found("the file does not exist"),
+            Store::AlreadyExists { .. } => Self::new(ErrorKind::AlreadyExists, "the file exists"),
+            Store::NotImplemented { .. } | Store::NotSupported { .. } => {
+                Self::unsupported(format!("the store cannot do this: {error}"))
+            }
+            Store::InvalidPath { .. } | Store::UnknownConfigurationKey { .. } => {
+                Self::invalid(error.to_string())
+            }
+            _ => Self::new(ErrorKind::Unavailable, format!("storage failed: {error}")),
+        }
+        .with_source(error)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_innermost_context_is_shown() {
+        let error = Error::corrupt("bad").with_file("a").with_version(3).with_file("b");
+        assert_eq!(error.with_table("t").to_string(), "bad (file a, version 3, table t)");
+    }
+
+    #[test]
+    fn an_error_survives_a_trip_through_arrow() {
+        let error = Error::from(ArrowError::from(Error::unsupported("no").with_hint("yes")));
+        assert_eq!((error.kind(), error.hint()), (ErrorKind::Unsupported, Some("yes")));
+    }
+}

@@ -1,0 +1,1 @@
+//! Reads and writes Delta Lake tables, and says what changed in them.

@@ -1,0 +1,1 @@
+//! The state of a Delta Lake table at one version, and its rows.

@@ -1,0 +1,1 @@
+//! Transactions and data files for Delta Lake tables.

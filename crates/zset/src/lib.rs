@@ -1,0 +1,1 @@
+//! Rows as weighted Arrow batches: equality, consolidation and spilling.
