@@ -1,0 +1,40 @@
+//! Small operations on record batches, all of which work without columns too.
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::compute::take_record_batch;
+use arrow::datatypes::{Schema, SchemaRef};
+use prodelta_log::{Error, Result};
+
+/// Fails unless `columns` have the types, and keep the nullability, of `schema`.
+pub(crate) fn assemble(
+    schema: &SchemaRef,
+    columns: Vec<ArrayRef>,
+    rows: usize,
+) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
+}
+
+/// The same rows under `schema`.
+pub(crate) fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    assemble(schema, batch.columns().to_vec(), batch.num_rows())
+}
+
+pub(crate) fn take_rows(batch: &RecordBatch, rows: Vec<u32>) -> Result<RecordBatch> {
+    Ok(take_record_batch(batch, &UInt32Array::from(rows))?)
+}
+
+pub(crate) fn check_key(schema: &Schema, key: &[usize]) -> Result<()> {
+    let width = schema.fields().len();
+    match key.iter().find(|&&column| column >= width) {
+        Some(column) => Err(Error::invalid(format!(
+            "the key names column {column}, but there are only {width} columns"
+        ))),
+        None => Ok(()),
+    }
+}
+
+pub(crate) fn key_columns(batch: &RecordBatch, key: &[usize]) -> Result<Vec<ArrayRef>> {
+    check_key(batch.schema_ref(), key)?;
+    Ok(key.iter().map(|&column| batch.column(column).clone()).collect())
+}

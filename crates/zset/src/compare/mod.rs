@@ -1,0 +1,18 @@
+//! When two rows are the same, and finding those that are.
+//!
+//! Null equals null, NaN equals NaN, -0.0 equals 0.0, maps are unordered, and variants compare by
+//! value. Hashes find candidates; only values decide. All work is done a column at a time.
+
+mod column;
+mod equality;
+mod group;
+mod hash;
+mod key_index;
+mod variant;
+
+pub use equality::{equal_at, equal_rows};
+pub use group::{Groups, group_rows};
+#[cfg(test)]
+pub(crate) use hash::collisions;
+pub use hash::hash_rows;
+pub use key_index::{KeyIndex, Matches};

@@ -1,0 +1,170 @@
+//! Batches in a temporary file.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{env, vec};
+
+use arrow::array::RecordBatch;
+use arrow::buffer::Buffer;
+use arrow::datatypes::SchemaRef;
+use arrow::error::ArrowError;
+use arrow::ipc::reader::StreamDecoder;
+use arrow::ipc::writer::StreamWriter;
+use prodelta_log::{Error, ErrorKind, Result};
+
+use super::retention::compact;
+use crate::batch::conform;
+
+const WRITE_BUFFER_BYTES: usize = 64 << 10;
+
+/// A sequence of batches on disk, in the system's directory for temporary files.
+///
+/// The file has no name, so it is gone with its last reader, or with the process.
+#[derive(Debug)]
+pub struct Spill {
+    file: Arc<SpillFile>,
+    batches: Vec<Stored>,
+}
+
+impl Spill {
+    /// Creates an empty file for batches of `schema`.
+    pub fn new(schema: SchemaRef) -> Result<Self> {
+        Ok(Self { file: Arc::new(SpillFile::new(schema)?), batches: Vec::new() })
+    }
+
+    /// Appends `batch`. After a failure the earlier batches can still be read.
+    pub fn push(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.batches.push(self.file.append(batch)?);
+        Ok(())
+    }
+
+    /// The batches pushed so far, in order. Readers are independent of each other and of `self`.
+    pub fn reader(&self) -> SpillReader {
+        SpillReader { file: self.file.clone(), batches: self.batches.clone().into_iter() }
+    }
+
+    /// The batches, in order.
+    pub fn into_reader(self) -> SpillReader {
+        SpillReader { file: self.file, batches: self.batches.into_iter() }
+    }
+}
+
+/// One pass over a [`Spill`].
+#[derive(Debug)]
+pub struct SpillReader {
+    file: Arc<SpillFile>,
+    batches: vec::IntoIter<Stored>,
+}
+
+impl Iterator for SpillReader {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.batches.next().map(|stored| self.file.read(stored))
+    }
+}
+
+/// Batches that can be read in any order, as each is an Arrow IPC stream of its own.
+/// So any number of partitions need only one file descriptor.
+#[derive(Debug)]
+pub(crate) struct SpillFile {
+    schema: SchemaRef,
+    directory: PathBuf,
+    file: Mutex<File>,
+}
+
+/// The place of a batch in a [`SpillFile`].
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Stored {
+    offset: u64,
+    /// Also what the batch retains once it is read.
+    pub bytes: usize,
+    pub rows: usize,
+}
+
+impl SpillFile {
+    pub(crate) fn new(schema: SchemaRef) -> Result<Self> {
+        Self::new_in(schema, env::temp_dir())
+    }
+
+    fn new_in(schema: SchemaRef, directory: PathBuf) -> Result<Self> {
+        let file =
+            tempfile::tempfile_in(&directory).map_err(|e| failure("create", &directory, e))?;
+        Ok(Self { schema, directory, file: Mutex::new(file) })
+    }
+
+    pub(crate) fn append(&self, batch: &RecordBatch) -> Result<Stored> {
+        let batch = compact(&conform(batch, &self.schema)?)?;
+        write_at_end(&mut self.lock(), &batch).map_err(|error| match error {
+            ArrowError::IoError(_, cause) => failure("write", &self.directory, cause),
+            other => other.into(),
+        })
+    }
+
+    pub(crate) fn read(&self, stored: Stored) -> Result<RecordBatch> {
+        let bytes = read_at(&mut self.lock(), stored);
+        let mut bytes = bytes.map_err(|cause| failure("read", &self.directory, cause))?;
+        match StreamDecoder::new().decode(&mut bytes)? {
+            Some(batch) => conform(&batch, &self.schema),
+            None => Err(failure("read", &self.directory, io::ErrorKind::UnexpectedEof.into())),
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, File> {
+        // Every use starts with a seek, so one that was cut short does no harm.
+        self.file.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn write_at_end(file: &mut File, batch: &RecordBatch) -> Result<Stored, ArrowError> {
+    let offset = file.seek(SeekFrom::End(0))?;
+    let buffered = BufWriter::with_capacity(WRITE_BUFFER_BYTES, file);
+    let mut writer = StreamWriter::try_new(buffered, batch.schema_ref())?;
+    writer.write(batch)?;
+    // Seeking flushes the buffer.
+    let end = writer.into_inner()?.stream_position()?;
+    Ok(Stored { offset, bytes: (end - offset) as usize, rows: batch.num_rows() })
+}
+
+fn read_at(file: &mut File, stored: Stored) -> io::Result<Buffer> {
+    let mut bytes = vec![0; stored.bytes];
+    file.seek(SeekFrom::Start(stored.offset))?;
+    file.read_exact(&mut bytes)?;
+    Ok(Buffer::from_vec(bytes))
+}
+
+fn failure(verb: &str, directory: &Path, cause: io::Error) -> Error {
+    let message = format!("cannot {verb} a temporary file in {}: {cause}", directory.display());
+    Error::new(ErrorKind::Unavailable, message)
+        .with_hint("Set TMPDIR to a directory with free space, or raise the memory limit.")
+        .with_source(cause)
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::datatypes::Schema;
+
+    use super::*;
+
+    #[test]
+    fn failures_name_the_directory() {
+        let schema = Arc::new(Schema::empty());
+        let directory = tempfile::tempdir().unwrap();
+        let missing = SpillFile::new_in(schema.clone(), directory.path().join("missing"));
+
+        let path = directory.path().join("read-only");
+        File::create(&path).unwrap();
+        let file = Mutex::new(File::open(path).unwrap());
+        let unwritable =
+            SpillFile { schema: schema.clone(), directory: directory.path().into(), file };
+        let refused = unwritable.append(&RecordBatch::new_empty(schema));
+
+        for error in [missing.unwrap_err(), refused.unwrap_err()] {
+            assert_eq!(error.kind(), ErrorKind::Unavailable);
+            assert!(error.message().contains(directory.path().to_str().unwrap()), "{error}");
+            assert!(error.hint().unwrap().contains("TMPDIR"));
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Regrouping more rows than fit in memory by key.
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use prodelta_log::Result;
+
+use super::splitter::{Bucket, Piece, Pieces, Settings, Splitter};
+use crate::batch::{check_key, conform};
+use crate::memory::{MemoryBudget, Reservation};
+
+/// Regroups rows into partitions that fit the budget and hold all rows of their keys.
+///
+/// While everything fits there is one partition, and the disk is not touched. A partition may
+/// hold many keys, in any order; the rows of one key stay in the order in which they were pushed.
+/// The one exception: a key too large for the budget comes as several partitions in a row.
+#[derive(Debug)]
+pub struct Partitioner(Splitter);
+
+impl Partitioner {
+    /// A partitioner for batches of `schema`.
+    pub fn new(schema: SchemaRef, key_columns: Vec<usize>, budget: MemoryBudget) -> Result<Self> {
+        check_key(&schema, &key_columns)?;
+        Ok(Self(Splitter::new(Settings { schema, key: key_columns, budget, reduce: None })))
+    }
+
+    /// Adds rows. After an error, rows may be missing: do not carry on.
+    pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
+        self.0.push(&conform(&batch, &self.0.settings.schema)?)
+    }
+
+    /// The partitions, none of them empty.
+    pub fn finish(self) -> Partitions {
+        Partitions { pieces: self.0.finish(), unread: None, reservation: None }
+    }
+}
+
+/// The result of a [`Partitioner`]. A partition counts against the budget until the next is read.
+#[derive(Debug)]
+pub struct Partitions {
+    pieces: Pieces,
+    /// The rest of a key that is too large for the budget.
+    unread: Option<Bucket>,
+    reservation: Option<Reservation>,
+}
+
+impl Partitions {
+    /// Reads as much of `bucket` as the budget allows.
+    fn read(&mut self, mut bucket: Bucket) -> Result<Vec<RecordBatch>> {
+        let settings = &self.pieces.settings;
+        let mut reservation = settings.budget.reserve(0);
+        let mut batches = Vec::new();
+        for &stored in &bucket.batches {
+            let cost = settings.stored_cost(&[stored]);
+            if !batches.is_empty() && reservation.bytes() + cost > settings.budget.limit_bytes() {
+                break;
+            }
+            reservation.grow(cost);
+            batches.push(bucket.file.read(stored)?);
+        }
+        bucket.batches.drain(..batches.len());
+        self.unread = Some(bucket).filter(|bucket| !bucket.batches.is_empty());
+        self.reservation = Some(reservation);
+        Ok(batches)
+    }
+}
+
+impl Iterator for Partitions {
+    type Item = Result<Vec<RecordBatch>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.reservation = None;
+        if let Some(bucket) = self.unread.take() {
+            return Some(self.read(bucket));
+        }
+        Some(self.pieces.next()?.and_then(|piece| match piece {
+            Piece::Held(held) => {
+                self.reservation = Some(held.reservation);
+                Ok(held.batches)
+            }
+            Piece::Spilled(bucket) => self.read(bucket),
+        }))
+    }
+}

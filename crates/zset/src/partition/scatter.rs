@@ -1,0 +1,124 @@
+//! Dealing rows in memory into buckets, by the hash of their key.
+
+use std::hash::BuildHasher;
+
+use arrow::array::RecordBatch;
+use arrow::compute::interleave_record_batch;
+use foldhash::quality::FixedState;
+use prodelta_log::Result;
+
+use crate::batch::{key_columns, take_rows};
+use crate::compare::hash_rows;
+
+/// The bits of a hash that choose the bucket.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Digit {
+    shift: u32,
+    bits: u32,
+}
+
+impl Digit {
+    /// The first digit, for as many buckets as `bytes` fill with `bucket_bytes` each: 4 to 256.
+    pub(super) fn first(bytes: usize, bucket_bytes: usize) -> Self {
+        Self { shift: 0, bits: (bytes / bucket_bytes).clamp(4, 256).ilog2() }
+    }
+
+    /// The digit that splits one bucket of this digit. Different hashes part at some digit.
+    pub(super) fn next(self) -> Self {
+        Self { shift: self.shift + self.bits, ..self }
+    }
+
+    /// The digit at the same place with the size of `other`.
+    pub(super) fn sized_like(self, other: Self) -> Self {
+        Self { bits: other.bits, ..self }
+    }
+
+    pub(super) fn buckets(self) -> usize {
+        1 << self.bits
+    }
+
+    fn of(self, hash: u64) -> usize {
+        hash.rotate_right(self.shift) as usize & (self.buckets() - 1)
+    }
+}
+
+/// How many different hashes a bucket has seen. With only one, no digit can split it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Hashes {
+    #[default]
+    None,
+    One(u64),
+    Many,
+}
+
+impl Hashes {
+    pub(super) fn union(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::None, any) | (any, Self::None) => any,
+            _ if self == other => self,
+            _ => Self::Many,
+        }
+    }
+}
+
+/// Rows with a bucket each. Within a bucket they keep their order.
+#[derive(Debug)]
+pub(super) struct Scatter {
+    /// Each sorted by bucket, so that gathering reads runs rather than single rows.
+    batches: Vec<RecordBatch>,
+    /// For each batch, where each bucket starts and the last one ends.
+    bounds: Vec<Vec<usize>>,
+    hashes: Vec<Hashes>,
+}
+
+impl Scatter {
+    pub(super) fn new(batches: Vec<RecordBatch>, key: &[usize], digit: Digit) -> Result<Self> {
+        let hashes = vec![Hashes::None; digit.buckets()];
+        let mut scatter = Self { batches: Vec::new(), bounds: Vec::new(), hashes };
+        batches.into_iter().try_for_each(|batch| scatter.add(&batch, key, digit))?;
+        Ok(scatter)
+    }
+
+    fn add(&mut self, batch: &RecordBatch, key: &[usize], digit: Digit) -> Result<()> {
+        let mut hashes = hash_rows(&key_columns(batch, key)?, batch.num_rows())?;
+        let mut bounds = vec![0; digit.buckets() + 1];
+        for hash in &mut hashes {
+            // Otherwise the rows of a bucket would crowd into the same slots of a hash table.
+            *hash = FixedState::default().hash_one(*hash);
+            let bucket = digit.of(*hash);
+            bounds[bucket] += 1;
+            self.hashes[bucket] = self.hashes[bucket].union(Hashes::One(*hash));
+        }
+        // A counting sort: each count becomes its bucket's end, and then moves back to the start.
+        for bucket in 1..bounds.len() {
+            bounds[bucket] += bounds[bucket - 1];
+        }
+        let mut order = vec![0; hashes.len()];
+        for (row, &hash) in hashes.iter().enumerate().rev() {
+            let position = &mut bounds[digit.of(hash)];
+            *position -= 1;
+            order[*position] = row as u32;
+        }
+        self.batches.push(take_rows(batch, order)?);
+        self.bounds.push(bounds);
+        Ok(())
+    }
+
+    /// The buckets that have rows.
+    pub(super) fn buckets(&self) -> impl Iterator<Item = (usize, Hashes)> {
+        self.hashes.iter().copied().enumerate().filter(|&(_, hashes)| hashes != Hashes::None)
+    }
+
+    /// The rows of one of the [`Self::buckets`].
+    pub(super) fn gather(&self, bucket: usize) -> Result<RecordBatch> {
+        let (mut sources, mut rows) = (Vec::new(), Vec::new());
+        for (batch, bounds) in self.batches.iter().zip(&self.bounds) {
+            let run = bounds[bucket]..bounds[bucket + 1];
+            if !run.is_empty() {
+                rows.extend(run.map(|row| (sources.len(), row)));
+                sources.push(batch);
+            }
+        }
+        Ok(interleave_record_batch(&sources, &rows)?)
+    }
+}

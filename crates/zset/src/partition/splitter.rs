@@ -1,0 +1,217 @@
+//! Holding rows while they fit the budget, and spilling them by hash when they do not.
+
+use std::mem;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use prodelta_log::Result;
+
+use super::scatter::{Digit, Hashes, Scatter};
+use crate::memory::{MemoryBudget, Reservation, SpillFile, Stored, compact, retained_bytes};
+
+/// Budget per bucket. Less would make writes too small to be efficient.
+const BUCKET_BYTES: usize = 256 << 10;
+/// Hashes, hash table slots and row numbers.
+const SCRATCH_BYTES_PER_ROW: usize = 48;
+/// An array apart from its buffers, which matters when batches are tiny.
+const ARRAY_BYTES: usize = 256;
+
+/// Replaces rows by fewer that mean the same.
+pub(super) type Reduce = fn(&RecordBatch) -> Result<RecordBatch>;
+
+/// What all levels of one split have in common.
+#[derive(Debug, Clone)]
+pub(super) struct Settings {
+    pub schema: SchemaRef,
+    pub key: Vec<usize>,
+    pub budget: MemoryBudget,
+    pub reduce: Option<Reduce>,
+}
+
+impl Settings {
+    /// The most that a bucket may cost, so that several can be worked on at once.
+    pub(super) fn share_bytes(&self) -> usize {
+        self.budget.limit_bytes() / 4
+    }
+
+    /// The memory needed to work on rows: themselves, one copy, and scratch space.
+    fn cost(&self, bytes: usize, rows: usize) -> usize {
+        2 * (bytes + ARRAY_BYTES * self.schema.fields().len()) + SCRATCH_BYTES_PER_ROW * rows
+    }
+
+    fn batch_cost(&self, batch: &RecordBatch) -> usize {
+        self.cost(retained_bytes(batch), batch.num_rows())
+    }
+
+    pub(super) fn stored_cost(&self, batches: &[Stored]) -> usize {
+        batches.iter().map(|stored| self.cost(stored.bytes, stored.rows)).sum()
+    }
+}
+
+/// Rows that share no key with any other piece.
+#[derive(Debug)]
+pub(super) enum Piece {
+    Held(Held),
+    /// Costs at most a share of the budget, unless all its keys have one hash.
+    Spilled(Bucket),
+}
+
+#[derive(Debug)]
+pub(super) struct Held {
+    pub batches: Vec<RecordBatch>,
+    pub reservation: Reservation,
+    /// The first digit in which the hashes of these rows may differ.
+    pub digit: Digit,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Bucket {
+    pub file: Arc<SpillFile>,
+    pub batches: Vec<Stored>,
+    hashes: Hashes,
+    /// The first digit in which the hashes of these rows may differ.
+    digit: Digit,
+}
+
+impl Bucket {
+    pub(super) fn read(&self) -> impl Iterator<Item = Result<RecordBatch>> {
+        self.batches.iter().map(|&stored| self.file.read(stored))
+    }
+}
+
+/// Takes batches and gives [`Piece`]s. After an error it has lost rows and must be dropped.
+#[derive(Debug)]
+pub(super) struct Splitter {
+    pub settings: Arc<Settings>,
+    held: Held,
+    /// Empty until the first spill.
+    buckets: Vec<Bucket>,
+}
+
+impl Splitter {
+    pub(super) fn new(settings: Settings) -> Self {
+        let digit = Digit::first(settings.budget.limit_bytes(), BUCKET_BYTES);
+        Self::at(Arc::new(settings), digit)
+    }
+
+    fn at(settings: Arc<Settings>, digit: Digit) -> Self {
+        let held = Held { batches: Vec::new(), reservation: settings.budget.reserve(0), digit };
+        Self { settings, held, buckets: Vec::new() }
+    }
+
+    /// `batch` must have the schema of the settings.
+    pub(super) fn push(&mut self, batch: &RecordBatch) -> Result<()> {
+        if batch.num_rows() == 0 {
+            return Ok(());
+        }
+        let batch = compact(batch)?;
+        let cost = self.settings.batch_cost(&batch);
+        self.held.batches.push(batch);
+        if self.held.reservation.try_grow(cost) {
+            return Ok(());
+        }
+        self.held.reservation.grow(cost);
+        // When others have taken the whole budget, going a little over beats spilling crumbs.
+        if self.held.reservation.bytes() <= self.settings.share_bytes() / 2 {
+            return Ok(());
+        }
+        let room = self.held.reservation.bytes().min(self.settings.budget.limit_bytes());
+        self.shrink_to(room / 2)
+    }
+
+    /// Reduces the held rows, and spills them unless they then cost at most `bytes`.
+    fn shrink_to(&mut self, bytes: usize) -> Result<()> {
+        let batches = mem::take(&mut self.held.batches);
+        let scatter = Scatter::new(batches, &self.settings.key, self.held.digit)?;
+        let mut remaining = Vec::new();
+        for (bucket, hashes) in scatter.buckets() {
+            let mut rows = scatter.gather(bucket)?;
+            if let Some(reduce) = self.settings.reduce {
+                rows = reduce(&rows)?;
+            }
+            if rows.num_rows() > 0 {
+                remaining.push((bucket, hashes, compact(&rows)?));
+            }
+        }
+        drop(scatter);
+
+        let mut cost = remaining.iter().map(|(.., rows)| self.settings.batch_cost(rows)).sum();
+        if cost <= bytes {
+            self.held.batches.extend(remaining.into_iter().map(|(.., rows)| rows));
+        } else {
+            for (bucket, hashes, rows) in remaining {
+                self.spill(bucket, hashes, &rows)?;
+            }
+            cost = 0;
+        }
+        self.held.reservation = self.settings.budget.reserve(cost);
+        Ok(())
+    }
+
+    fn spill(&mut self, bucket: usize, hashes: Hashes, rows: &RecordBatch) -> Result<()> {
+        if self.buckets.is_empty() {
+            let file = Arc::new(SpillFile::new(self.settings.schema.clone())?);
+            let digit = self.held.digit.next();
+            let empty = Bucket { file, batches: Vec::new(), hashes: Hashes::None, digit };
+            self.buckets = vec![empty; self.held.digit.buckets()];
+        }
+        let bucket = &mut self.buckets[bucket];
+        bucket.hashes = bucket.hashes.union(hashes);
+        // A batch is read back whole, so even a crowded bucket's must be small.
+        let share = self.settings.share_bytes().max(BUCKET_BYTES / 16);
+        let len = rows.num_rows();
+        let step = len.div_ceil(self.settings.batch_cost(rows).div_ceil(share));
+        for start in (0..len).step_by(step) {
+            bucket.batches.push(bucket.file.append(&rows.slice(start, step.min(len - start)))?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(self) -> Pieces {
+        Pieces { settings: self.settings.clone(), last: Some(self), buckets: Vec::new() }
+    }
+}
+
+/// The pieces of a [`Splitter`], none of them empty. Ends after an error.
+#[derive(Debug)]
+pub(super) struct Pieces {
+    pub settings: Arc<Settings>,
+    /// A splitter that has had its last push.
+    last: Option<Splitter>,
+    buckets: Vec<Bucket>,
+}
+
+impl Pieces {
+    fn advance(&mut self) -> Result<Option<Piece>> {
+        loop {
+            if let Some(mut splitter) = self.last.take() {
+                if !splitter.buckets.is_empty() {
+                    splitter.shrink_to(0)?;
+                    let used = splitter.buckets.into_iter().filter(|b| !b.batches.is_empty());
+                    self.buckets.extend(used);
+                } else if !splitter.held.batches.is_empty() {
+                    return Ok(Some(Piece::Held(splitter.held)));
+                }
+            }
+            let Some(bucket) = self.buckets.pop() else {
+                return Ok(None);
+            };
+            let fits = self.settings.stored_cost(&bucket.batches) <= self.settings.share_bytes();
+            if fits || bucket.hashes != Hashes::Many {
+                return Ok(Some(Piece::Spilled(bucket)));
+            }
+            let mut splitter = Splitter::at(self.settings.clone(), bucket.digit);
+            bucket.read().try_for_each(|batch| splitter.push(&batch?))?;
+            self.last = Some(splitter);
+        }
+    }
+}
+
+impl Iterator for Pieces {
+    type Item = Result<Piece>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.advance().inspect_err(|_| self.buckets.clear()).transpose()
+    }
+}
