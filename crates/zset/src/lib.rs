@@ -9,6 +9,8 @@ mod describe;
 mod memory;
 mod pairing;
 mod partition;
+#[cfg(test)]
+mod tests;
 mod zset;
 
 pub use zset::ZSet;

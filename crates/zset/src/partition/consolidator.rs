@@ -40,13 +40,13 @@ impl Consolidator {
         Ok(Self { schema, splitter: Splitter::new(settings) })
     }
 
-    /// Adds each row of `batch` with `weight`. After an error, rows may be missing: do not carry on.
+    /// Adds each row of `batch` with `weight`.
     pub fn push(&mut self, batch: RecordBatch, weight: i64) -> Result<()> {
         let weights = vec![weight; batch.num_rows()];
         self.push_zset(ZSet::new(batch, weights)?)
     }
 
-    /// Adds weighted rows. After an error, rows may be missing: do not carry on.
+    /// Adds weighted rows.
     pub fn push_zset(&mut self, changes: ZSet) -> Result<()> {
         let mut columns = changes.rows().columns().to_vec();
         columns.push(Arc::new(Int64Array::new(changes.weight_buffer().clone(), None)));

@@ -23,7 +23,7 @@ impl Partitioner {
         Ok(Self(Splitter::new(Settings { schema, key: key_columns, budget, reduce: None })))
     }
 
-    /// Adds rows. After an error, rows may be missing: do not carry on.
+    /// Adds rows.
     pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
         self.0.push(&conform(&batch, &self.0.settings.schema)?)
     }

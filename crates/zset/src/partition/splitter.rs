@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use prodelta_log::Result;
+use prodelta_log::{Error, Result};
 
 use super::scatter::{Digit, Hashes, Scatter};
 use crate::memory::{MemoryBudget, Reservation, SpillFile, Stored, compact, retained_bytes};
@@ -80,13 +80,15 @@ impl Bucket {
     }
 }
 
-/// Takes batches and gives [`Piece`]s. After an error it has lost rows and must be dropped.
+/// Takes batches and gives [`Piece`]s.
 #[derive(Debug)]
 pub(super) struct Splitter {
     pub settings: Arc<Settings>,
     held: Held,
     /// Empty until the first spill.
     buckets: Vec<Bucket>,
+    /// A push failed with rows in hand, so any result would be wrong.
+    lost_rows: bool,
 }
 
 impl Splitter {
@@ -97,7 +99,7 @@ impl Splitter {
 
     fn at(settings: Arc<Settings>, digit: Digit) -> Self {
         let held = Held { batches: Vec::new(), reservation: settings.budget.reserve(0), digit };
-        Self { settings, held, buckets: Vec::new() }
+        Self { settings, held, buckets: Vec::new(), lost_rows: false }
     }
 
     /// `batch` must have the schema of the settings.
@@ -117,35 +119,33 @@ impl Splitter {
             return Ok(());
         }
         let room = self.held.reservation.bytes().min(self.settings.budget.limit_bytes());
-        self.shrink_to(room / 2)
+        self.shrink_to(room / 2).inspect_err(|_| self.lost_rows = true)
     }
 
     /// Reduces the held rows, and spills them unless they then cost at most `bytes`.
     fn shrink_to(&mut self, bytes: usize) -> Result<()> {
         let batches = mem::take(&mut self.held.batches);
         let scatter = Scatter::new(batches, &self.settings.key, self.held.digit)?;
-        let mut remaining = Vec::new();
+        let (mut remaining, mut cost) = (Vec::new(), 0);
         for (bucket, hashes) in scatter.buckets() {
             let mut rows = scatter.gather(bucket)?;
             if let Some(reduce) = self.settings.reduce {
                 rows = reduce(&rows)?;
             }
             if rows.num_rows() > 0 {
-                remaining.push((bucket, hashes, compact(&rows)?));
+                let rows = compact(&rows)?;
+                cost += self.settings.batch_cost(&rows);
+                remaining.push((bucket, hashes, rows));
+            }
+            // Not left to the end: rows that shared their strings grow when they are dealt out.
+            if cost > bytes {
+                for (bucket, hashes, rows) in remaining.drain(..) {
+                    self.spill(bucket, hashes, &rows)?;
+                }
             }
         }
-        drop(scatter);
-
-        let mut cost = remaining.iter().map(|(.., rows)| self.settings.batch_cost(rows)).sum();
-        if cost <= bytes {
-            self.held.batches.extend(remaining.into_iter().map(|(.., rows)| rows));
-        } else {
-            for (bucket, hashes, rows) in remaining {
-                self.spill(bucket, hashes, &rows)?;
-            }
-            cost = 0;
-        }
-        self.held.reservation = self.settings.budget.reserve(cost);
+        self.held.batches.extend(remaining.into_iter().map(|(.., rows)| rows));
+        self.held.reservation = self.settings.budget.reserve(if cost > bytes { 0 } else { cost });
         Ok(())
     }
 
@@ -186,6 +186,9 @@ impl Pieces {
     fn advance(&mut self) -> Result<Option<Piece>> {
         loop {
             if let Some(mut splitter) = self.last.take() {
+                if splitter.lost_rows {
+                    return Err(Error::invalid("rows were lost to an earlier error"));
+                }
                 if !splitter.buckets.is_empty() {
                     splitter.shrink_to(0)?;
                     let used = splitter.buckets.into_iter().filter(|b| !b.batches.is_empty());
