@@ -2,11 +2,11 @@
 
 from testdata.spark_table import CHANGE_FEED, DELETION_VECTORS, ROW_TRACKING, SparkTable
 
-# Row groups of 10 rows and pages of 4: the writer closes a group whenever it checks its size.
+# Pages of 4 rows, a few to a row group. Neither ends except when the writer checks sizes.
 _TINY_ROW_GROUPS = {
-    "parquet.block.size": "1",
-    "parquet.page.size.row.check.min": "10",
-    "parquet.page.size.row.check.max": "10",
+    "parquet.block.size": "520",
+    "parquet.page.size.row.check.min": "4",
+    "parquet.page.size.row.check.max": "4",
     "parquet.page.row.count.limit": "4",
 }
 
@@ -31,12 +31,12 @@ def deletion_vectors(t: SparkTable) -> None:
     with t.settings(_TINY_ROW_GROUPS):
         t.create(_accounts(0, 60), DELETION_VECTORS | CHANGE_FEED, "PARTITIONED BY (part)")
     t.save_rows()
-    # In part 0, the first and last rows and the whole second row group.
-    t.sql(f"DELETE FROM {t} WHERE id IN (0, 7, 58) OR (part = 0 AND id BETWEEN 20 AND 38)")
+    # In part 0, the first and last rows and a run that covers the second row group.
+    t.sql(f"DELETE FROM {t} WHERE id IN (0, 7, 58) OR (part = 0 AND id BETWEEN 16 AND 46)")
     t.save_rows()
     t.sql(f"UPDATE {t} SET amount = if(id = 41, amount, -1) WHERE id IN (2, 19, 41)")
     _merge(t, _accounts(54, 63))
-    t.sql(f"DELETE FROM {t} WHERE id IN (9, 21, 44)")
+    t.sql(f"DELETE FROM {t} WHERE id IN (9, 21, 50)")
     t.save_rows()
     t.sql(f"RESTORE TABLE {t} TO VERSION AS OF 1")
     t.save_rows()
