@@ -1,1 +1,32 @@
 //! Spark SQL expressions over Arrow: parsing, evaluation and pruning.
+//!
+//! An [`Expr`] is text or a tree of names. Binding it to a schema resolves the names, makes every
+//! conversion explicit and folds constants. The result is evaluated on record batches, or judged
+//! against the statistics of files. The meaning is that of Spark 4.0 in ANSI mode, in UTC.
+//!
+//! This crate is a part of `prodelta`, which is the one to depend on.
+
+mod bind;
+mod bound;
+mod calendar;
+mod cast;
+mod eval;
+mod expr;
+mod functions;
+mod literal;
+mod prune;
+mod scope;
+mod syntax;
+mod types;
+
+pub use crate::expr::{Expr, col, lit};
+pub use crate::literal::Literal;
+#[doc(hidden)]
+pub use crate::{
+    bound::{BoundExpr, ColumnPath},
+    cast::{cast_text, try_cast_text},
+    expr::parse_assignment,
+    prune::{Bounds, ColumnStatistics, Statistics, StatisticsNeed, Verdict},
+    scope::Scope,
+    syntax::{parse_column_path, parse_type},
+};

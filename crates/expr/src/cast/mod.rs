@@ -1,0 +1,114 @@
+//! Spark's ANSI `CAST`.
+//!
+//! Each conversion gives null for a value that it cannot convert. Unless the cast is a
+//! `TRY_CAST`, such a null then becomes an error that names the value.
+
+mod from_text;
+mod nested;
+mod number;
+mod time_text;
+mod to_text;
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, StringViewArray, new_null_array};
+use arrow::datatypes::{DataType as ArrowType, Date32Type, TimestampMicrosecondType};
+use prodelta_log::schema::{is_variant, utc_timestamp};
+use prodelta_log::{Error, Result};
+
+pub(crate) use self::from_text::parse_decimal;
+pub use self::from_text::try_cast_text;
+pub(crate) use self::to_text::{describe, write_date, write_decimal, write_timestamp};
+use crate::calendar::{day_of, instant};
+use crate::eval::valid_rows;
+use crate::types::{is_datetime, type_name};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum CastMode {
+    /// `CAST`
+    Strict,
+    /// `TRY_CAST`
+    Try,
+    /// Storing in a column: fewer types convert, and struct fields pair by name, not by position.
+    Assign,
+}
+
+/// Refuses a cast that is wrong whatever the values are.
+pub(crate) fn check(from: &ArrowType, to: &ArrowType, mode: CastMode) -> Result<()> {
+    use ArrowType::{Boolean, Null, Utf8View};
+    let (from_name, to_name) = (type_name(from), type_name(to));
+    if from == to || *from == Null {
+        return Ok(());
+    }
+    let prints_nested = from.is_nested() && *to == Utf8View && mode != CastMode::Assign;
+    if is_variant(from) || is_variant(to) || prints_nested {
+        return Err(Error::unsupported(format!(
+            "casting {from_name} to {to_name} is not supported"
+        )));
+    }
+    if let Some(parts) = nested::paired_types(from, to, mode) {
+        return parts.into_iter().try_for_each(|(from, to)| check(from, to, mode));
+    }
+    let flat = !from.is_nested() && !to.is_nested() && *to != Null;
+    let storable = *to == Utf8View
+        || (from.is_numeric() && to.is_numeric())
+        || (is_datetime(from) && is_datetime(to));
+    let is_count = |other: &ArrowType| *other == Boolean || *other == utc_timestamp();
+    let castable = *from == Utf8View
+        || (from.is_numeric() && is_count(to))
+        || (is_count(from) && to.is_numeric());
+    match (flat && storable, flat && castable, mode) {
+        (true, ..) | (_, true, CastMode::Strict | CastMode::Try) => Ok(()),
+        (_, true, CastMode::Assign) => {
+            Err(Error::invalid(format!("cannot store {from_name} in a column of type {to_name}"))
+                .with_hint(format!("Convert it with CAST(value AS {to_name}).")))
+        }
+        _ => Err(Error::invalid(format!("cannot cast {from_name} to {to_name}"))),
+    }
+}
+
+/// Converts between types that [`check`] accepts.
+pub(crate) fn cast(array: &ArrayRef, to: &ArrowType, mode: CastMode) -> Result<ArrayRef> {
+    let converted = match array.data_type() {
+        from if from == to => return Ok(array.clone()),
+        ArrowType::Null => return Ok(new_null_array(to, array.len())),
+        from if from.is_nested() => return nested::cast_nested(array, to, mode),
+        ArrowType::Utf8View => try_cast_text(array.as_string_view(), to)?,
+        _ if *to == ArrowType::Utf8View => to_text::to_text(array)?,
+        from if is_datetime(from) && is_datetime(to) => cast_datetime(array, to),
+        _ => number::cast_number(array, to)?,
+    };
+    if mode == CastMode::Try { Ok(converted) } else { require_all(array, converted) }
+}
+
+/// Spark's `CAST(string AS to)`. The error names the first value that does not parse or fit.
+pub fn cast_text(array: &StringViewArray, to: &ArrowType) -> Result<ArrayRef> {
+    require_all(array, try_cast_text(array, to)?)
+}
+
+fn require_all(original: &dyn Array, converted: ArrayRef) -> Result<ArrayRef> {
+    if converted.logical_null_count() == original.logical_null_count() {
+        return Ok(converted);
+    }
+    let lost = &valid_rows(original) & &!&valid_rows(&converted);
+    let value = describe(original, lost.set_indices().next().unwrap_or_default());
+    let error =
+        Error::invalid(format!("cannot cast {value} to {}", type_name(converted.data_type())));
+    Err(match (original.data_type(), converted.data_type()) {
+        (ArrowType::Utf8View, to) if is_datetime(to) => {
+            error.with_hint("Write a date as 2024-01-31, and a time as 2024-01-31 23:59:59.")
+        }
+        _ => error,
+    })
+}
+
+fn cast_datetime(array: &ArrayRef, to: &ArrowType) -> ArrayRef {
+    let micros = match array.as_primitive_opt::<Date32Type>() {
+        Some(dates) => dates.unary_opt(|days| instant(days, 0)),
+        None => array.as_primitive::<TimestampMicrosecondType>().clone(),
+    };
+    match to {
+        ArrowType::Date32 => Arc::new(micros.unary::<_, Date32Type>(day_of)),
+        _ => Arc::new(micros.with_data_type(to.clone())),
+    }
+}

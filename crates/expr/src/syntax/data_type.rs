@@ -1,0 +1,104 @@
+//! The grammar of types.
+
+use prodelta_log::schema::{DataType, Field, Schema};
+use prodelta_log::{Error, Result};
+
+use super::tokens::{Parser, Token};
+
+impl Parser {
+    pub(super) fn data_type(&mut self) -> Result<DataType> {
+        if !matches!(self.peek(0), Token::Word(_)) {
+            return Err(self.expected("a type"));
+        }
+        let name = self.name()?.to_ascii_lowercase();
+        match name.as_str() {
+            "array" | "map" | "struct" => self.nested(|parser| parser.container_type(&name)),
+            _ => self.simple_type(&name),
+        }
+    }
+
+    fn simple_type(&mut self, name: &str) -> Result<DataType> {
+        Ok(match name {
+            "boolean" => DataType::Boolean,
+            "tinyint" | "byte" => DataType::Byte,
+            "smallint" | "short" => DataType::Short,
+            "int" | "integer" => DataType::Integer,
+            "bigint" | "long" => DataType::Long,
+            "float" | "real" => DataType::Float,
+            "double" => DataType::Double,
+            "decimal" | "dec" | "numeric" => self.decimal_type()?,
+            "string" => DataType::String,
+            "binary" => DataType::Binary,
+            "date" => DataType::Date,
+            "timestamp" | "timestamp_ltz" => DataType::Timestamp,
+            "timestamp_ntz" => DataType::TimestampNtz,
+            "void" => DataType::Void,
+            "variant" => DataType::Variant,
+            "char" | "character" | "varchar" | "interval" => {
+                return Err(Error::unsupported(format!("the type `{name}` is not supported"))
+                    .with_hint("Use `string` for text, and a number for a length of time."));
+            }
+            _ => {
+                return Err(Error::invalid(format!("there is no type `{name}`")).with_hint(
+                    "The types are boolean, tinyint, smallint, int, bigint, float, double, \
+                     decimal(p,s), string, binary, date, timestamp, timestamp_ntz, variant, \
+                     array<t>, map<k,v> and struct<name:t>.",
+                ));
+            }
+        })
+    }
+
+    fn decimal_type(&mut self) -> Result<DataType> {
+        if !self.eat("(") {
+            return DataType::decimal(10, 0);
+        }
+        let precision = self.whole_number()?;
+        let scale = if self.eat(",") { self.whole_number()? } else { 0 };
+        self.require(")")?;
+        DataType::decimal(precision, scale)
+    }
+
+    fn whole_number(&mut self) -> Result<i64> {
+        let number = match self.peek(0) {
+            Token::Number(digits) => digits.parse().ok(),
+            _ => None,
+        };
+        let number = number.ok_or_else(|| self.expected("a whole number"))?;
+        self.advance();
+        Ok(number)
+    }
+
+    fn container_type(&mut self, name: &str) -> Result<DataType> {
+        if name == "struct" && self.eat("<>") {
+            return Ok(DataType::Struct(Schema::default()));
+        }
+        self.require("<")?;
+        let data_type = match name {
+            "struct" => DataType::Struct(Schema::new(self.separated(",", Self::struct_field)?)),
+            "array" => {
+                DataType::Array { element: Box::new(self.data_type()?), contains_null: true }
+            }
+            _ => {
+                let key = Box::new(self.data_type()?);
+                self.require(",")?;
+                DataType::Map { key, value: Box::new(self.data_type()?), value_contains_null: true }
+            }
+        };
+        self.require(">")?;
+        Ok(data_type)
+    }
+
+    fn struct_field(&mut self) -> Result<Field> {
+        let name = self.name()?;
+        self.eat(":");
+        let mut field = Field::new(name, self.data_type()?);
+        if self.eat("not") {
+            self.require("null")?;
+            field = field.not_null();
+        }
+        if self.eat("comment") {
+            field.metadata.insert("comment".to_owned(), self.text()?.into());
+        }
+        Ok(field)
+    }
+}

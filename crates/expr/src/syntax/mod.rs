@@ -1,0 +1,257 @@
+//! Spark SQL text as a tree.
+//!
+//! `sqlparser` supplies the tokens. The grammar is ours, because `sqlparser`'s ranks operators
+//! differently from Spark, and builds trees of unbounded depth that overflow the stack when dropped.
+
+mod data_type;
+mod literals;
+mod operands;
+mod operators;
+mod tokens;
+
+use arrow::array::ArrayRef;
+use prodelta_log::schema::DataType;
+use prodelta_log::{Error, Result};
+
+use self::tokens::Parser;
+use crate::cast::CastMode;
+
+/// How deep a tree may be. Everything that walks one recurses, and relies on this.
+pub(crate) const MAX_DEPTH: usize = 200;
+
+/// An expression whose names are not resolved yet.
+#[derive(Clone)]
+pub(crate) struct Ast {
+    pub(crate) form: Form,
+    pub(crate) args: Vec<Ast>,
+    depth: usize,
+}
+
+#[derive(Clone)]
+pub(crate) enum Form {
+    /// Text that is still to be parsed.
+    Sql(String),
+    /// Stands for a tree that outgrew [`MAX_DEPTH`].
+    TooDeep,
+    Name(String),
+    Field(String),
+    Subscript,
+    /// An array of one row.
+    Literal(ArrayRef),
+    Interval(Interval),
+    Not,
+    Negate,
+    /// Any number of operands.
+    And,
+    /// Any number of operands.
+    Or,
+    Compare(Comparison),
+    Arithmetic(Operator),
+    IsNull,
+    /// `IS TRUE` or `IS FALSE`.
+    Is(bool),
+    In,
+    Between,
+    Like {
+        ignore_case: bool,
+        escape: char,
+    },
+    /// The subject if there is one, pairs of test and result, and the `ELSE` result.
+    Case {
+        has_subject: bool,
+    },
+    Cast(Box<DataType>, CastMode),
+    /// A function, by its name in lower case.
+    Call(String),
+}
+
+/// A length of time. Spark keeps months apart from days, and a date stays one only under these two.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Interval {
+    Months(i32),
+    Days(i32),
+    Micros(i64),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Comparison {
+    Eq,
+    NotEq,
+    Lt,
+    LtEq,
+    Gt,
+    GtEq,
+    NullSafeEq,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Operator {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    IntegerDivide,
+    Remainder,
+    PositiveRemainder,
+}
+
+/// Spark's ranking of operators, loosest first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Precedence {
+    Loosest,
+    Or,
+    And,
+    Not,
+    Predicate,
+    Comparison,
+    Sum,
+    Product,
+    Sign,
+    Atom,
+}
+
+impl Ast {
+    pub(crate) fn leaf(form: Form) -> Self {
+        Self { form, args: Vec::new(), depth: 1 }
+    }
+
+    pub(crate) fn new(form: Form, args: Vec<Self>) -> Self {
+        let depth = 1 + args.iter().map(|arg| arg.depth).max().unwrap_or(0);
+        Self { form, args, depth }.within_limit()
+    }
+
+    /// The node `form` with `self` as its first operand. A chain of `AND` or `OR` stays flat.
+    pub(crate) fn apply(mut self, form: Form, rest: impl IntoIterator<Item = Self>) -> Self {
+        if !matches!((&self.form, &form), (Form::And, Form::And) | (Form::Or, Form::Or)) {
+            return Self::new(form, std::iter::once(self).chain(rest).collect());
+        }
+        for arg in rest {
+            self.depth = self.depth.max(arg.depth + 1);
+            self.args.push(arg);
+        }
+        self.within_limit()
+    }
+
+    fn within_limit(self) -> Self {
+        match self.depth > MAX_DEPTH {
+            true => Self { depth: MAX_DEPTH, ..Self::leaf(Form::TooDeep) },
+            false => self,
+        }
+    }
+}
+
+impl Comparison {
+    pub(crate) fn symbol(self) -> &'static str {
+        match self {
+            Self::Eq => "=",
+            Self::NotEq => "<>",
+            Self::Lt => "<",
+            Self::LtEq => "<=",
+            Self::Gt => ">",
+            Self::GtEq => ">=",
+            Self::NullSafeEq => "<=>",
+        }
+    }
+
+    /// The comparison that gives the same answer with its operands swapped.
+    pub(crate) fn mirrored(self) -> Self {
+        match self {
+            Self::Lt => Self::Gt,
+            Self::LtEq => Self::GtEq,
+            Self::Gt => Self::Lt,
+            Self::GtEq => Self::LtEq,
+            symmetric => symmetric,
+        }
+    }
+
+    pub(crate) fn accepts(self, order: std::cmp::Ordering) -> bool {
+        match self {
+            Self::Eq | Self::NullSafeEq => order.is_eq(),
+            Self::NotEq => order.is_ne(),
+            Self::Lt => order.is_lt(),
+            Self::LtEq => order.is_le(),
+            Self::Gt => order.is_gt(),
+            Self::GtEq => order.is_ge(),
+        }
+    }
+}
+
+impl Operator {
+    pub(crate) fn symbol(self) -> &'static str {
+        match self {
+            Self::Add => "+",
+            Self::Subtract => "-",
+            Self::Multiply => "*",
+            Self::Divide => "/",
+            Self::IntegerDivide => "div",
+            Self::Remainder => "%",
+            Self::PositiveRemainder => "pmod",
+        }
+    }
+
+    pub(crate) fn precedence(self) -> Precedence {
+        match self {
+            Self::Add | Self::Subtract => Precedence::Sum,
+            _ => Precedence::Product,
+        }
+    }
+}
+
+impl Precedence {
+    /// What the right operand of an operator of this rank must be.
+    pub(crate) fn tighter(self) -> Self {
+        match self {
+            Self::Loosest => Self::Or,
+            Self::Or => Self::And,
+            Self::And => Self::Not,
+            Self::Not => Self::Predicate,
+            Self::Predicate => Self::Comparison,
+            Self::Comparison => Self::Sum,
+            Self::Sum => Self::Product,
+            Self::Product => Self::Sign,
+            Self::Sign | Self::Atom => Self::Atom,
+        }
+    }
+}
+
+pub(crate) fn too_deep() -> Error {
+    Error::invalid(format!("the expression is nested more than {MAX_DEPTH} levels deep"))
+        .with_hint("Chains of AND or OR, and IN lists, may be of any length.")
+}
+
+pub(crate) fn parse(sql: &str) -> Result<Ast> {
+    Parser::new(sql)?.whole(|parser| parser.expression(Precedence::Loosest))
+}
+
+/// Reads a type as Spark's DDL writes it, such as `array<struct<a:int>>`.
+pub fn parse_type(sql: &str) -> Result<DataType> {
+    Parser::new(sql)?.whole(Parser::data_type)
+}
+
+/// Splits a column path such as ``a.`b c`.d`` into its names.
+pub fn parse_column_path(text: &str) -> Result<Vec<String>> {
+    Parser::new(text)?.whole(Parser::path)
+}
+
+/// The path before the `=` of an assignment, and the text after it.
+pub(crate) fn split_assignment(text: &str) -> Result<(Vec<String>, &str)> {
+    let mut quoted = false;
+    let split = text.split_once(|c| {
+        quoted ^= c == '`';
+        c == '=' && !quoted
+    });
+    let (path, value) = split.ok_or_else(|| {
+        Error::invalid(format!("`{text}` is not an assignment"))
+            .with_hint("Write it as `column = expression`.")
+    })?;
+    Ok((parse_column_path(path)?, value.trim()))
+}
+
+/// `name` as SQL, in backticks unless it is plain.
+pub(crate) fn quote_name(name: &str) -> String {
+    let plain = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        && !operands::RESERVED.iter().any(|word| word.eq_ignore_ascii_case(name))
+        && !name.eq_ignore_ascii_case("interval");
+    if plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
+}

@@ -1,0 +1,163 @@
+//! The grammar of operators, by precedence climbing.
+
+use prodelta_log::{Error, Result};
+
+use super::tokens::{Parser, Token};
+use super::{Ast, Comparison, Form, Operator, Precedence, too_deep};
+use crate::cast::CastMode;
+
+const PREDICATES: [&str; 7] = ["is", "in", "between", "like", "ilike", "rlike", "regexp"];
+const UNSUPPORTED: [&str; 7] = ["&", "|", "^", "~", "<<", "->", "collate"];
+
+impl Parser {
+    /// An expression whose operators are all at least as tight as `floor`.
+    pub(super) fn expression(&mut self, floor: Precedence) -> Result<Ast> {
+        self.nested(|parser| {
+            let first = parser.prefixed()?;
+            parser.operators(first, floor)
+        })
+    }
+
+    fn prefixed(&mut self) -> Result<Ast> {
+        // The sign is part of a number, which makes -2147483648 an int.
+        let (form, floor) = if self.sees(0, "-") && !matches!(self.peek(1), Token::Number(_)) {
+            (Form::Negate, Precedence::Sign)
+        } else if self.sees(0, "+") {
+            (Form::Call("positive".to_owned()), Precedence::Sign)
+        } else if self.sees(0, "not") || self.sees(0, "!") {
+            (Form::Not, Precedence::Not)
+        } else {
+            return self.operand();
+        };
+        self.advance();
+        Ok(self.expression(floor)?.apply(form, []))
+    }
+
+    fn operators(&mut self, mut left: Ast, floor: Precedence) -> Result<Ast> {
+        loop {
+            if matches!(left.form, Form::TooDeep) {
+                return Err(too_deep());
+            }
+            self.refuse_unsupported_operator()?;
+            left = if let Some((form, rank)) = self.infix().filter(|(_, rank)| *rank >= floor) {
+                self.advance();
+                left.apply(form, [self.expression(rank.tighter())?])
+            } else if floor <= Precedence::Predicate && self.sees_predicate() {
+                self.predicate(left)?
+            } else if [".", "[", "::"].iter().any(|symbol| self.sees(0, symbol)) {
+                self.suffix(left)?
+            } else {
+                return Ok(left);
+            };
+        }
+    }
+
+    pub(super) fn refuse_unsupported_operator(&self) -> Result<()> {
+        match UNSUPPORTED.iter().find(|symbol| self.sees(0, symbol)) {
+            Some(symbol) => Err(Error::unsupported(format!("`{symbol}` is not supported"))),
+            None => Ok(()),
+        }
+    }
+
+    fn infix(&self) -> Option<(Form, Precedence)> {
+        let (Token::Word(text) | Token::Symbol(text)) = self.peek(0) else { return None };
+        let compare = |comparison| (Form::Compare(comparison), Precedence::Comparison);
+        let arithmetic = |operator: Operator| (Form::Arithmetic(operator), operator.precedence());
+        Some(match text.to_ascii_lowercase().as_str() {
+            "or" => (Form::Or, Precedence::Or),
+            "and" => (Form::And, Precedence::And),
+            "=" | "==" => compare(Comparison::Eq),
+            "<>" | "!=" => compare(Comparison::NotEq),
+            "<" => compare(Comparison::Lt),
+            "<=" => compare(Comparison::LtEq),
+            ">" => compare(Comparison::Gt),
+            ">=" => compare(Comparison::GtEq),
+            "<=>" => compare(Comparison::NullSafeEq),
+            "||" => (Form::Call("concat".to_owned()), Precedence::Sum),
+            "+" => arithmetic(Operator::Add),
+            "-" => arithmetic(Operator::Subtract),
+            "*" => arithmetic(Operator::Multiply),
+            "/" => arithmetic(Operator::Divide),
+            "%" => arithmetic(Operator::Remainder),
+            "div" => arithmetic(Operator::IntegerDivide),
+            _ => return None,
+        })
+    }
+
+    fn suffix(&mut self, base: Ast) -> Result<Ast> {
+        if self.eat(".") {
+            Ok(base.apply(Form::Field(self.name()?), []))
+        } else if self.eat("::") {
+            Ok(base.apply(Form::Cast(Box::new(self.data_type()?), CastMode::Strict), []))
+        } else {
+            self.require("[")?;
+            let index = self.expression(Precedence::Loosest)?;
+            self.require("]")?;
+            Ok(base.apply(Form::Subscript, [index]))
+        }
+    }
+
+    fn sees_predicate(&self) -> bool {
+        let ahead = usize::from(self.sees(0, "not"));
+        PREDICATES.iter().any(|keyword| self.sees(ahead, keyword))
+    }
+
+    fn predicate(&mut self, subject: Ast) -> Result<Ast> {
+        let is_test = self.eat("is");
+        let negated = self.eat("not");
+        let (form, rest) = if is_test { self.is_test()? } else { self.membership()? };
+        // `IS DISTINCT FROM` is the negation of `<=>`.
+        let negated = negated != matches!(form, Form::Compare(_));
+        let test = subject.apply(form, rest);
+        Ok(if negated { test.apply(Form::Not, []) } else { test })
+    }
+
+    fn is_test(&mut self) -> Result<(Form, Vec<Ast>)> {
+        if self.eat("null") || self.eat("unknown") {
+            Ok((Form::IsNull, Vec::new()))
+        } else if self.eat("true") {
+            Ok((Form::Is(true), Vec::new()))
+        } else if self.eat("false") {
+            Ok((Form::Is(false), Vec::new()))
+        } else if self.eat("distinct") {
+            self.require("from")?;
+            Ok((Form::Compare(Comparison::NullSafeEq), vec![self.value()?]))
+        } else {
+            Err(self.expected("NULL, TRUE, FALSE or DISTINCT FROM"))
+        }
+    }
+
+    fn membership(&mut self) -> Result<(Form, Vec<Ast>)> {
+        if self.eat("in") {
+            self.require("(")?;
+            let values = self.separated(",", |parser| parser.expression(Precedence::Loosest))?;
+            self.require(")")?;
+            Ok((Form::In, values))
+        } else if self.eat("between") {
+            let low = self.value()?;
+            self.require("and")?;
+            Ok((Form::Between, vec![low, self.value()?]))
+        } else if self.eat("rlike") || self.eat("regexp") {
+            Ok((Form::Call("rlike".to_owned()), vec![self.value()?]))
+        } else {
+            self.like()
+        }
+    }
+
+    fn like(&mut self) -> Result<(Form, Vec<Ast>)> {
+        let ignore_case = self.eat("ilike");
+        if !ignore_case {
+            self.require("like")?;
+        }
+        let pattern = self.value()?;
+        let escape = if self.eat("escape") { self.text()? } else { "\\".to_owned() };
+        let escape = escape
+            .parse()
+            .map_err(|_| Error::invalid(format!("the escape '{escape}' is not one character")))?;
+        Ok((Form::Like { ignore_case, escape }, vec![pattern]))
+    }
+
+    fn value(&mut self) -> Result<Ast> {
+        self.expression(Precedence::Comparison)
+    }
+}
