@@ -63,7 +63,9 @@ impl DataType {
             Some("struct") => {
                 let fields = member(value, "fields")?.as_array();
                 let fields = fields.ok_or_else(|| malformed("`fields` is not a list"))?;
-                Ok(Self::Struct(Schema { fields: fields.iter().map(field).collect::<Result<_>>()? }))
+                Ok(Self::Struct(Schema {
+                    fields: fields.iter().map(field).collect::<Result<_>>()?,
+                }))
             }
             Some("array") => Ok(Self::Array {
                 element: nested("elementType")?,
@@ -105,9 +107,13 @@ fn field(value: &Value) -> Result<Field> {
     let data_type = member(value, "type").and_then(DataType::from_json);
     Ok(Field {
         name: name.to_owned(),
-        data_type: data_type.map_err(|e| e.prefixed(format!("column `{name}`")).with_column(name))?,
+        data_type: data_type
+            .map_err(|e| e.prefixed(format!("column `{name}`")).with_column(name))?,
         nullable: value.get("nullable").and_then(Value::as_bool).unwrap_or(true),
-        metadata: value.get("metadata").and_then(Value::as_object).map_or_else(Map::new, Map::clone),
+        metadata: value
+            .get("metadata")
+            .and_then(Value::as_object)
+            .map_or_else(Map::new, Map::clone),
     })
 }
 
@@ -158,7 +164,10 @@ mod tests {
                 "valueType":{"type":"array","elementType":"timestamp_ntz","containsNull":true}}"#,
         )
         .unwrap();
-        assert_eq!(schema.fields[0].data_type.to_string(), "map<decimal(5,2),array<timestamp_ntz>>");
+        assert_eq!(
+            schema.fields[0].data_type.to_string(),
+            "map<decimal(5,2),array<timestamp_ntz>>"
+        );
         assert_eq!(Schema::parse(&schema.to_json_string()).unwrap(), schema);
     }
 

@@ -1,0 +1,253 @@
+//! The `.crc` companion of a commit: a summary of the table's state. See `spec/crc.md`.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::actions::{AppTransaction, DomainMetadata, Metadata, Protocol};
+use crate::listing::checksum_path;
+use crate::{Error, Result, Version};
+
+const FORMAT_VERSION: u32 = 1;
+const MOST_DIGESTS: usize = 100;
+/// Ends the part of a companion that its own CRC-32 covers.
+const SEAL: &str = r#","crc32":"#;
+
+/// The length and CRC-32 of a commit file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Digest(u64, u32);
+
+impl Digest {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self(bytes.len() as u64, crc32fast::hash(bytes))
+    }
+}
+
+/// Sums over a table's live files.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct Totals {
+    pub files: u64,
+    pub bytes: u64,
+    pub deletion_vectors: u64,
+    pub deleted_rows: u64,
+}
+
+impl Totals {
+    /// Counts one file, with the rows that its deletion vector masks if it has one.
+    pub fn add(&mut self, size: u64, deleted: Option<u64>) {
+        self.files += 1;
+        self.bytes = self.bytes.saturating_add(size);
+        self.deletion_vectors += u64::from(deleted.is_some());
+        self.deleted_rows = self.deleted_rows.saturating_add(deleted.unwrap_or(0));
+    }
+}
+
+/// A table's state at one version, without its files.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Checksum {
+    #[serde(skip)]
+    pub version: Version,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub txn_id: Option<String>,
+    pub table_size_bytes: u64,
+    pub num_files: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub num_deleted_records_opt: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub num_deletion_vectors_opt: Option<u64>,
+    pub num_metadata: u64,
+    pub num_protocol: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub in_commit_timestamp_opt: Option<i64>,
+    /// All of them, or `None` for unknown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub set_transactions: Option<Vec<AppTransaction>>,
+    /// All live ones, or `None` for unknown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub domain_metadata: Option<Vec<DomainMetadata>>,
+    pub metadata: Metadata,
+    pub protocol: Protocol,
+    /// Of recent commits, by version. Empty if another engine wrote the companion.
+    #[serde(skip)]
+    pub digests: BTreeMap<Version, Digest>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Extension {
+    version: u32,
+    #[serde(default)]
+    commits: serde_json::Value,
+}
+
+/// What decides how a companion is read.
+#[derive(Deserialize)]
+struct Outline {
+    prodelta: Option<Extension>,
+    metadata: Option<serde::de::IgnoredAny>,
+    protocol: Option<serde::de::IgnoredAny>,
+}
+
+impl Checksum {
+    /// Parses the companion of `version`. Those of early engines lack the metadata, and give `None`.
+    pub fn parse(version: Version, bytes: &[u8]) -> Result<Option<Self>> {
+        let damaged = |why: &dyn std::fmt::Display| {
+            Error::corrupt(format!("the checksum file is damaged: {why}"))
+                .with_file(checksum_path(version))
+                .with_hint("Delete it: the table does not need it.")
+        };
+        let outline: Outline = serde_json::from_slice(bytes).map_err(|error| damaged(&error))?;
+        let sealed = memchr::memmem::rfind(bytes, SEAL.as_bytes()).map(|at| bytes.split_at(at));
+        let intact = sealed.map(|(body, rest)| rest.trim_ascii_end() == seal(body).as_bytes());
+        // With its seal, a companion is ours even if the damage is in the name of our field.
+        if intact == Some(false) || (intact.is_none() && outline.prodelta.is_some()) {
+            return Err(damaged(&"its own CRC-32 does not match"));
+        }
+        if outline.metadata.is_none() || outline.protocol.is_none() {
+            return Ok(None);
+        }
+        let mut checksum: Self = serde_json::from_slice(bytes).map_err(|error| damaged(&error))?;
+        checksum.version = version;
+        if let Some(ours) = outline.prodelta.filter(|ours| ours.version == FORMAT_VERSION) {
+            checksum.digests = serde_json::from_value(ours.commits).map_err(|e| damaged(&e))?;
+            if checksum.digests.last_key_value().map(|(last, _)| *last) != Some(version) {
+                return Err(damaged(&"it belongs to another version"));
+            }
+        }
+        Ok(Some(checksum))
+    }
+
+    /// One line of JSON, as Spark parses only the first.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let internal = |error: serde_json::Error| Error::internal(error.to_string());
+        let mut bytes = serde_json::to_vec(self).map_err(internal)?;
+        let commits = serde_json::to_value(&self.digests).map_err(internal)?;
+        bytes.pop();
+        bytes.extend(br#","prodelta":"#);
+        serde_json::to_writer(&mut bytes, &Extension { version: FORMAT_VERSION, commits })
+            .map_err(internal)?;
+        bytes.pop();
+        bytes.extend(seal(&bytes).as_bytes());
+        bytes.push(b'\n');
+        Ok(bytes)
+    }
+
+    /// The digests for the companion of a new commit, given the last companion known.
+    pub fn next_digests(
+        last: Option<&Self>,
+        version: Version,
+        commit: &[u8],
+    ) -> BTreeMap<Version, Digest> {
+        let earlier = last.iter().flat_map(|last| last.digests.iter().rev());
+        let earlier = earlier.take(MOST_DIGESTS - 1).map(|(version, digest)| (*version, *digest));
+        earlier.chain([(version, Digest::of(commit))]).collect()
+    }
+
+    /// Fails if this companion knows commit `version` to have had other bytes.
+    pub fn check_commit(&self, version: Version, bytes: &[u8]) -> Result<()> {
+        match self.digests.get(&version) {
+            Some(known) if *known != Digest::of(bytes) => Err(Error::corrupt(
+                "the commit has changed since it was written",
+            )
+            .with_hint(format!(
+                "Restore it from a backup. If it was edited on purpose, delete the .crc files \
+                     in _delta_log from version {version} on."
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Fails if replay gave other totals.
+    pub fn check_totals(&self, replayed: Totals) -> Result<()> {
+        let pairs = [
+            ("files", Some(self.num_files), replayed.files),
+            ("bytes", Some(self.table_size_bytes), replayed.bytes),
+            ("deletion vectors", self.num_deletion_vectors_opt, replayed.deletion_vectors),
+            ("deleted rows", self.num_deleted_records_opt, replayed.deleted_rows),
+        ];
+        match pairs.into_iter().find(|(_, noted, found)| noted.is_some_and(|n| n != *found)) {
+            Some((what, Some(noted), found)) => {
+                Err(self.mismatch(&format!("{noted} {what}, but the log has {found}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Fails if the log has another protocol or other metadata.
+    pub fn check_definition(
+        &self,
+        protocol: Option<&Protocol>,
+        metadata: Option<&Metadata>,
+    ) -> Result<()> {
+        let ours = &self.metadata;
+        let same = |theirs: &Metadata| {
+            (&theirs.id, &theirs.partition_columns, &theirs.configuration)
+                == (&ours.id, &ours.partition_columns, &ours.configuration)
+                && (theirs.schema_string == ours.schema_string
+                    || crate::schema::Schema::parse(&theirs.schema_string).ok()
+                        == crate::schema::Schema::parse(&ours.schema_string).ok())
+        };
+        if let Some(logged) = protocol.filter(|logged| !logged.is_equivalent(&self.protocol)) {
+            logged.check_readable()?;
+            return Err(self.mismatch("another protocol than the log"));
+        }
+        match metadata {
+            Some(logged) if !same(logged) => Err(self.mismatch("other metadata than the log")),
+            _ => Ok(()),
+        }
+    }
+
+    fn mismatch(&self, what: &str) -> Error {
+        Error::corrupt(format!("the checksum file records {what}"))
+            .with_file(checksum_path(self.version))
+            .with_hint(
+                "A commit or checkpoint was cut or edited: restore it from a backup. If the log is \
+                 right, delete the checksum file.",
+            )
+    }
+}
+
+fn seal(body: &[u8]) -> String {
+    format!("{SEAL}{}}}}}", crc32fast::hash(body))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FOREIGN: &str = r#"{"tableSizeBytes":5,"numFiles":1,"numMetadata":1,"numProtocol":1,"histogramOpt":{},"setTransactions":[],"metadata":{"id":"x"},"protocol":{"minReaderVersion":1,"minWriterVersion":2}}"#;
+
+    fn ours(version: Version, last: Option<&Checksum>) -> Checksum {
+        let foreign = Checksum::parse(version, FOREIGN.as_bytes()).unwrap().unwrap();
+        Checksum { digests: Checksum::next_digests(last, version, b"commit"), ..foreign }
+    }
+
+    #[test]
+    fn an_empty_list_is_known_and_an_absent_one_is_not() {
+        let checksum = Checksum::parse(0, FOREIGN.as_bytes()).unwrap().unwrap();
+        assert_eq!((checksum.set_transactions, checksum.domain_metadata), (Some(vec![]), None));
+        assert_eq!(Checksum::parse(0, br#"{"numFiles":1}"#).unwrap(), None);
+    }
+
+    #[test]
+    fn the_companion_is_one_line_in_which_every_flipped_bit_is_noticed() {
+        let checksum = ours(7, None);
+        let bytes = checksum.to_bytes().unwrap();
+        assert_eq!(bytes.iter().position(|byte| *byte == b'\n'), Some(bytes.len() - 1));
+        assert_eq!(Checksum::parse(7, &bytes).unwrap().unwrap(), checksum);
+        assert!(Checksum::parse(8, &bytes).is_err());
+        for bit in 0..bytes.len() * 8 {
+            let mut flipped = bytes.clone();
+            flipped[bit / 8] ^= 1 << (bit % 8);
+            assert!(Checksum::parse(7, &flipped).is_err(), "bit {bit}");
+        }
+    }
+
+    #[test]
+    fn the_last_hundred_commits_are_covered() {
+        let last = (1..=150).fold(ours(0, None), |last, version| ours(version, Some(&last)));
+        assert!(last.check_commit(51, b"commit").is_ok());
+        assert!(last.check_commit(51, b"commix").is_err());
+        assert!(last.check_commit(50, b"commix").is_ok());
+    }
+}

@@ -1,0 +1,113 @@
+//! The bytes of a Parquet file, as a blocking decoder sees them.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::sync::Arc;
+
+use bytes::{Buf, Bytes};
+use parquet::errors::{ParquetError, Result};
+use parquet::file::reader::{ChunkReader, Length};
+
+/// Enough for most page headers, which are all that is read as a stream.
+const HEADER_BUFFER_BYTES: usize = 512;
+
+/// A local file, read page by page, or the parts of a remote one that were downloaded.
+#[derive(Debug, Clone)]
+pub(super) struct Source {
+    size: u64,
+    content: Content,
+}
+
+#[derive(Debug, Clone)]
+enum Content {
+    Local(Arc<File>),
+    /// Parts with their offsets, in order.
+    Downloaded(Arc<[(u64, Bytes)]>),
+}
+
+impl Source {
+    pub(super) fn local(file: File) -> io::Result<Self> {
+        Ok(Self { size: file.metadata()?.len(), content: Content::Local(Arc::new(file)) })
+    }
+
+    pub(super) fn downloaded(size: u64, mut parts: Vec<(u64, Bytes)>) -> Self {
+        parts.sort_by_key(|(offset, bytes)| (*offset, bytes.len()));
+        Self { size, content: Content::Downloaded(parts.into()) }
+    }
+
+    /// Whether `range` can be read without a request.
+    pub(super) fn has(&self, range: &std::ops::Range<u64>) -> bool {
+        match &self.content {
+            Content::Local(_) => true,
+            Content::Downloaded(parts) => tail_from(parts, range.start)
+                .is_ok_and(|b| range.start + b.len() as u64 >= range.end),
+        }
+    }
+}
+
+impl Length for Source {
+    fn len(&self) -> u64 {
+        self.size
+    }
+}
+
+impl ChunkReader for Source {
+    type T = Box<dyn Read>;
+
+    fn get_read(&self, offset: u64) -> Result<Self::T> {
+        Ok(match &self.content {
+            Content::Local(file) => {
+                let cursor = Cursor { file: file.clone(), offset };
+                Box::new(BufReader::with_capacity(HEADER_BUFFER_BYTES, cursor))
+            }
+            Content::Downloaded(parts) => Box::new(tail_from(parts, offset)?.reader()),
+        })
+    }
+
+    fn get_bytes(&self, offset: u64, length: usize) -> Result<Bytes> {
+        if offset.saturating_add(length as u64) > self.size {
+            return Err(outside(offset));
+        }
+        match &self.content {
+            Content::Local(file) => {
+                let mut bytes = vec![0; length];
+                Cursor { file: file.clone(), offset }.read_exact(&mut bytes)?;
+                Ok(bytes.into())
+            }
+            Content::Downloaded(parts) => match tail_from(parts, offset)? {
+                tail if tail.len() >= length => Ok(tail.slice(..length)),
+                _ => Err(outside(offset)),
+            },
+        }
+    }
+}
+
+/// The bytes from `offset` to the end of the part that holds it.
+fn tail_from(parts: &[(u64, Bytes)], offset: u64) -> Result<Bytes> {
+    let (start, bytes) = parts[..parts.partition_point(|(start, _)| *start <= offset)]
+        .last()
+        .filter(|(start, bytes)| offset - start <= bytes.len() as u64)
+        .ok_or_else(|| outside(offset))?;
+    Ok(bytes.slice((offset - start) as usize..))
+}
+
+fn outside(offset: u64) -> ParquetError {
+    ParquetError::EOF(format!("the data at offset {offset} lies outside its bounds"))
+}
+
+/// Reads with positions of its own, so that threads can share one file.
+struct Cursor {
+    file: Arc<File>,
+    offset: u64,
+}
+
+impl Read for Cursor {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        #[cfg(unix)]
+        let read = std::os::unix::fs::FileExt::read_at(&*self.file, buffer, self.offset)?;
+        #[cfg(windows)]
+        let read = std::os::windows::fs::FileExt::seek_read(&*self.file, buffer, self.offset)?;
+        self.offset += read as u64;
+        Ok(read)
+    }
+}

@@ -1,0 +1,297 @@
+//! A table's place on a store, and the files that its log may point to.
+
+mod connect;
+mod location;
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, future};
+use object_store::ObjectStore;
+use object_store::path::Path;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use url::Url;
+
+pub use self::connect::StoreOptions;
+use self::connect::{Bucket, BucketId, has_scheme, parse_location};
+use self::location::absent_as_none;
+pub use self::location::{Fetched, FileInfo, Location};
+use crate::tasks::{TryStream, compute};
+use crate::{Context, Error, Result};
+
+/// Requests in flight to a remote store, where latency and not the CPU sets the pace.
+const REMOTE_CONCURRENCY: usize = 64;
+
+const ENCODED_IN_LOG: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'/').remove(b'=').remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+
+/// How to reach a table.
+#[derive(Clone, Default)]
+pub struct StorageConfig {
+    /// The caller's own store, rooted at the URL's bucket.
+    pub store: Option<Arc<dyn ObjectStore>>,
+    pub options: StoreOptions,
+    /// Places outside the table's bucket into which its log may point.
+    pub allowed_paths: Vec<String>,
+    pub context: Context,
+}
+
+/// The folder of one table. Cheap to clone.
+#[derive(Clone)]
+pub struct Storage(Arc<Inner>);
+
+struct Inner {
+    /// The location as the caller spelled it.
+    name: String,
+    home: Prefix,
+    allowed: Vec<Prefix>,
+    context: Context,
+}
+
+#[derive(Clone)]
+struct Prefix {
+    bucket: Arc<Bucket>,
+    path: Path,
+}
+
+impl Prefix {
+    fn new(url: &Url, bucket: Bucket) -> Result<Self> {
+        Ok(Self { bucket: Arc::new(bucket), path: join(&Path::ROOT, &decode(url.path())?)? })
+    }
+}
+
+impl Storage {
+    /// The table at a path or URL. No request is made.
+    pub fn open(location: &str, config: StorageConfig) -> Result<Self> {
+        let url = parse_location(location)?;
+        let bucket = match config.store {
+            Some(store) => Bucket { id: BucketId::of(&url), store, local: None },
+            None => Bucket::connect(&url, &config.options)?,
+        };
+        let allowed = config.allowed_paths.iter().map(|prefix| {
+            let url = parse_location(prefix)?;
+            // Options for one cloud mean nothing to another.
+            let bucket = Bucket::connect(&url, &config.options)
+                .or_else(|_| Bucket::connect(&url, &StoreOptions::default()))?;
+            Prefix::new(&url, bucket)
+        });
+        Ok(Self(Arc::new(Inner {
+            name: location.to_owned(),
+            home: Prefix::new(&url, bucket)?,
+            allowed: allowed.collect::<Result<_>>()?,
+            context: config.context,
+        })))
+    }
+
+    pub fn context(&self) -> &Context {
+        &self.0.context
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.0.home.bucket.local.is_some()
+    }
+
+    /// How many small files to request at once.
+    pub fn concurrency(&self) -> usize {
+        if self.is_local() { self.context().threads * 2 } else { REMOTE_CONCURRENCY }
+    }
+
+    /// The file at `relative`, which is not percent-encoded.
+    pub fn file(&self, relative: &str) -> Result<Location> {
+        let home = &self.0.home;
+        Ok(self.locate(&home.bucket, join(&home.path, relative)?))
+    }
+
+    /// The file that a path in the log names: a URI, relative to the table or absolute.
+    ///
+    /// A log is data from elsewhere, so it may point only into the table's own bucket or file
+    /// system, and into the allowed paths.
+    pub fn resolve(&self, uri: &str) -> Result<Location> {
+        if !has_scheme(uri) {
+            return self.file(&decode(uri)?);
+        }
+        let url = Url::parse(uri)
+            .map_err(|error| Error::corrupt(format!("`{uri}` is not a valid path: {error}")))?;
+        let (id, path) = (BucketId::of(&url), join(&Path::ROOT, &decode(url.path())?)?);
+        if id == self.0.home.bucket.id {
+            return Ok(self.locate(&self.0.home.bucket, path));
+        }
+        let allows = |prefix: &&Prefix| prefix.bucket.id == id && path.prefix_matches(&prefix.path);
+        match self.0.allowed.iter().find(allows) {
+            Some(prefix) => Ok(Location { bucket: prefix.bucket.clone(), path, name: uri.into() }),
+            None => Err(Error::invalid(format!("the log points outside the table's store: {uri}"))
+                .with_hint("If you trust the table, allow that place with --allow-path PREFIX.")),
+        }
+    }
+
+    /// The path of `location` within the table's folder, if it lies there.
+    pub fn relative<'a>(&self, location: &'a Location) -> Option<&'a str> {
+        let at_home = location.bucket.id == self.0.home.bucket.id;
+        strip_folder(&location.path, &self.0.home.path).filter(|_| at_home)
+    }
+
+    /// The files directly in `folder` whose names sort after `after`, in no order.
+    pub async fn list_folder(&self, folder: &str, after: &str) -> Result<Vec<(String, FileInfo)>> {
+        let (folder, after) = (self.file(folder)?, after.to_owned());
+        if let Some(path) = folder.local_path() {
+            let listed = compute(move || list_local(&path, &after)).await.map_err(folder.blame());
+            return Ok(absent_as_none(listed)?.unwrap_or_default());
+        }
+        let listing = match after.as_str() {
+            "" => folder.store().list(Some(&folder.path)),
+            _ => folder.store().list_with_offset(Some(&folder.path), &join(&folder.path, &after)?),
+        };
+        let direct = listing.map_err(folder.blame()).try_filter_map(|meta| {
+            let name = strip_folder(&meta.location, &folder.path);
+            let name = name.filter(|name| !name.contains('/') && **name > *after);
+            future::ok(name.map(|name| (name.to_owned(), FileInfo::of(&meta))))
+        });
+        direct.try_collect().await
+    }
+
+    /// Every file of the table at any depth, in no order.
+    pub fn list_all(&self) -> TryStream<(Location, FileInfo)> {
+        let (storage, home) = (self.clone(), self.0.home.clone());
+        let listing = home.bucket.store.list(Some(&home.path)).map_err(Error::from);
+        let located = listing.map_ok(move |meta| {
+            let info = FileInfo::of(&meta);
+            (storage.locate(&home.bucket, meta.location), info)
+        });
+        located.boxed()
+    }
+
+    fn locate(&self, bucket: &Arc<Bucket>, path: Path) -> Location {
+        let name = match strip_folder(&path, &self.0.home.path) {
+            Some(relative) => relative.into(),
+            None => format!("/{path}").into(),
+        };
+        Location { bucket: bucket.clone(), path, name }
+    }
+}
+
+/// The spelling in the log of a path within the table.
+pub fn encode_path(relative: &str) -> String {
+    utf8_percent_encode(relative, ENCODED_IN_LOG).to_string()
+}
+
+fn decode(uri: &str) -> Result<Cow<'_, str>> {
+    let decoded = percent_decode_str(uri).decode_utf8();
+    decoded.map_err(|_| Error::corrupt(format!("the path `{uri}` is not UTF-8 once decoded")))
+}
+
+/// Follows `path` from `base`, or from the bucket's root if it starts with a slash.
+fn join(base: &Path, path: &str) -> Result<Path> {
+    let base = if path.starts_with('/') { "" } else { base.as_ref() };
+    let mut parts = Vec::new();
+    for part in base.split('/').chain(path.split('/')) {
+        match part {
+            "" | "." => {}
+            ".." if parts.pop().is_some() => {}
+            _ => parts.push(part),
+        }
+    }
+    Path::parse(parts.join("/"))
+        .map_err(|error| Error::invalid(format!("`{path}` is not a usable path: {error}")))
+}
+
+fn strip_folder<'a>(path: &'a Path, folder: &Path) -> Option<&'a str> {
+    let rest = path.as_ref().strip_prefix(folder.as_ref())?;
+    if folder.is_root() { Some(rest) } else { rest.strip_prefix('/') }
+}
+
+/// Several times faster than the store's own listing, which builds a URL for each entry.
+fn list_local(folder: &std::path::Path, after: &str) -> Result<Vec<(String, FileInfo)>> {
+    let mut files = Vec::new();
+    let entries = match std::fs::read_dir(folder) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotADirectory => return Ok(files),
+        other => other?,
+    };
+    for entry in entries {
+        let entry = entry?;
+        let Some(name) = entry.file_name().into_string().ok().filter(|name| **name > *after) else {
+            continue;
+        };
+        let meta = match entry.metadata() {
+            Ok(link) if link.is_symlink() => std::fs::metadata(entry.path()),
+            other => other,
+        };
+        // Another writer's staging file may be gone by now.
+        if let Some(meta) = absent_as_none(meta.map_err(Error::from))?.filter(|m| m.is_file()) {
+            let modified_ms = chrono::DateTime::<chrono::Utc>::from(meta.modified()?);
+            let modified_ms = modified_ms.timestamp_millis();
+            files.push((name, FileInfo { size: meta.len(), modified_ms }));
+        }
+    }
+    Ok(files)
+}
+
+impl fmt::Display for Storage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.name)
+    }
+}
+
+impl fmt::Debug for Storage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Storage").field(&self.0.name).finish()
+    }
+}
+
+impl fmt::Debug for StorageConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StorageConfig").field("options", &self.options).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use object_store::memory::InMemory;
+
+    use super::*;
+
+    fn remote(allowed: &[&str]) -> Storage {
+        let config = StorageConfig {
+            store: Some(Arc::new(InMemory::new())),
+            allowed_paths: allowed.iter().map(|path| (*path).to_owned()).collect(),
+            ..Default::default()
+        };
+        Storage::open("s3://lake/my%20table", config).unwrap()
+    }
+
+    #[test]
+    fn a_log_path_is_decoded_once() {
+        let location = remote(&[]).resolve("p=a%253Ab%20c+d/f").unwrap();
+        assert_eq!(location.path().as_ref(), "my table/p=a%3Ab c+d/f");
+        assert_eq!(remote(&[]).resolve(&encode_path("p=a%3Ab c+d/f")).unwrap(), location);
+    }
+
+    #[test]
+    fn spellings_of_one_place_are_equal() {
+        let storage = remote(&[]);
+        let plain = storage.resolve("a/f").unwrap();
+        for other in ["s3a://lake/my%20table/a/f", "/my%20table/a/f", "../my%20table/./a//f"] {
+            assert_eq!(storage.resolve(other).unwrap(), plain, "{other}");
+        }
+        assert_eq!(storage.relative(&plain), Some("a/f"));
+        assert_eq!(storage.relative(&storage.resolve("../my%20table2/f").unwrap()), None);
+    }
+
+    #[test]
+    fn a_remote_log_reaches_only_allowed_places() {
+        for uri in ["file:///srv/data/f", "s3://other/f", "../../f"] {
+            assert!(remote(&[]).resolve(uri).is_err(), "{uri}");
+        }
+        let storage = remote(&["file:///srv/data"]);
+        assert!(storage.resolve("file:/srv/data/f").unwrap().local_path().is_some());
+        for uri in ["file:///srv/data2/f", "file:///srv/data/../f", "file:///srv/data/..%2Ff"] {
+            assert!(storage.resolve(uri).is_err(), "{uri}");
+        }
+    }
+
+    #[test]
+    fn a_secret_in_a_url_is_refused_and_not_repeated() {
+        let error = Storage::open("s3://key:hunter2@lake/t", StorageConfig::default()).unwrap_err();
+        assert!(!format!("{error} {error:?}").contains("hunter2"));
+    }
+}

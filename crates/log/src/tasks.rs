@@ -1,0 +1,196 @@
+//! Running work beside the caller, on the caller's Tokio runtime.
+//!
+//! Decoding and encoding go to blocking threads, so that reactor threads stay free. No such thread
+//! ever waits for a consumer: a stream that is left unread cannot hold up a runtime's shutdown, and
+//! a small blocking pool cannot deadlock. Dropping a future or stream stops its work.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt, future};
+use tokio::runtime::Handle;
+use tokio::sync::mpsc::{self, error::TrySendError};
+use tokio::task::JoinHandle;
+
+use crate::{Error, Result};
+
+/// A stream that ends at its first error.
+pub type TryStream<T> = BoxStream<'static, Result<T>>;
+
+/// Work that has started, and is cancelled when dropped.
+#[derive(Debug)]
+#[must_use = "dropping a task cancels it"]
+pub struct Task<T>(Option<JoinHandle<Result<T>>>);
+
+impl<T> Future for Task<T> {
+    type Output = Result<T>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
+        let Some(handle) = &mut self.0 else {
+            return Poll::Ready(Err(Error::invalid("prodelta must be called on a Tokio runtime")));
+        };
+        // Decoders of other crates can panic on damaged bytes.
+        handle.poll_unpin(cx).map(|joined| match joined.map_err(|error| error.try_into_panic()) {
+            Ok(result) => result,
+            Err(Ok(panic)) => {
+                let text = panic.downcast_ref::<String>().map(String::as_str);
+                let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+                Err(Error::internal(format!("a worker failed: {text}")))
+            }
+            Err(Err(_)) => Err(Error::internal("the runtime shut down")),
+        })
+    }
+}
+
+impl<T> Drop for Task<T> {
+    fn drop(&mut self) {
+        self.0.iter().for_each(JoinHandle::abort);
+    }
+}
+
+/// Starts `work` on a blocking thread.
+pub fn compute<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Task<T> {
+    Task(Handle::try_current().ok().map(|runtime| runtime.spawn_blocking(work)))
+}
+
+/// Starts `work`, which then goes on whether or not it is polled.
+pub fn spawn<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Task<T> {
+    Task(Handle::try_current().ok().map(|runtime| runtime.spawn(work)))
+}
+
+/// Starts to run `items` on blocking threads, at most `capacity` items ahead of the consumer.
+pub fn pump<T: Send + 'static>(
+    items: impl Iterator<Item = Result<T>> + Send + 'static,
+    capacity: usize,
+) -> TryStream<T> {
+    let (sender, receiver) = mpsc::channel(capacity.max(1));
+    let mut items: Box<dyn Iterator<Item = Result<T>> + Send> = Box::new(items);
+    let producer = spawn(async move {
+        loop {
+            let eager = sender.clone();
+            let stalled = compute(move || {
+                while let Some(item) = items.next() {
+                    match eager.try_send(item?) {
+                        Ok(()) => {}
+                        Err(TrySendError::Full(item)) => return Ok(Some((item, items))),
+                        Err(TrySendError::Closed(_)) => break,
+                    }
+                }
+                Ok(None)
+            });
+            let Some((item, rest)) = stalled.await? else { return Ok(()) };
+            if sender.send(item).await.is_err() {
+                return Ok(());
+            }
+            items = rest;
+        }
+    });
+    received(receiver, producer)
+}
+
+/// Starts to poll `items`, at most `capacity` items ahead of the consumer.
+pub fn ahead<T: Send + 'static>(mut items: TryStream<T>, capacity: usize) -> TryStream<T> {
+    let (sender, receiver) = mpsc::channel(capacity.max(1));
+    let producer = spawn(async move {
+        while let Some(item) = items.try_next().await? {
+            if sender.send(item).await.is_err() {
+                break;
+            }
+        }
+        Ok(())
+    });
+    received(receiver, producer)
+}
+
+/// The items sent, then the producer's error if it has one: a failure never looks like the end.
+fn received<T: Send + 'static>(
+    mut receiver: mpsc::Receiver<T>,
+    producer: Task<()>,
+) -> TryStream<T> {
+    let failure = stream::once(producer).filter_map(|done| future::ready(done.err().map(Err)));
+    stream::poll_fn(move |cx| receiver.poll_recv(cx)).map(Ok).chain(failure).boxed()
+}
+
+/// The items of all `streams` as they come, running `width` streams at once.
+pub fn interleave<T: Send + 'static>(
+    streams: impl Stream<Item = Result<TryStream<T>>> + Send + 'static,
+    width: usize,
+) -> TryStream<T> {
+    until_error(streams.boxed().try_flatten_unordered(width.max(1)))
+}
+
+/// The items of all `streams` in order, with `width` of them running `capacity` items ahead.
+pub fn concatenate<T: Send + 'static>(
+    streams: impl Stream<Item = Result<TryStream<T>>> + Send + 'static,
+    width: usize,
+    capacity: usize,
+) -> TryStream<T> {
+    let started = streams.map_ok(move |stream| ahead(stream, capacity)).boxed();
+    until_error(ahead(started, width.saturating_sub(2)).try_flatten())
+}
+
+/// Maps `items` on `width` blocking threads, keeping their order.
+pub fn map_parallel<T: Send + 'static, U: Send + 'static>(
+    items: impl Stream<Item = Result<T>> + Send + 'static,
+    width: usize,
+    map: impl Fn(T) -> Result<U> + Send + Sync + 'static,
+) -> TryStream<U> {
+    let map = std::sync::Arc::new(map);
+    let started = items.map_ok(move |item| {
+        let map = map.clone();
+        compute(move || map(item))
+    });
+    until_error(started.try_buffered(width.max(1)))
+}
+
+/// The stream that `open` gives, opened when it is first polled.
+pub fn deferred<T: Send + 'static>(
+    open: impl Future<Output = Result<TryStream<T>>> + Send + 'static,
+) -> TryStream<T> {
+    stream::once(open).try_flatten().boxed()
+}
+
+/// Ends `items` after its first error, and drops it, which stops its work.
+pub fn until_error<T: Send + 'static>(
+    items: impl Stream<Item = Result<T>> + Send + 'static,
+) -> TryStream<T> {
+    let step = |mut items: TryStream<T>| async move {
+        Ok(items.try_next().await?.map(|item| (item, items)))
+    };
+    stream::try_unfold(items.boxed(), step).boxed()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ErrorKind;
+
+    fn run<T>(work: impl Future<Output = T>) -> T {
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        builder.max_blocking_threads(1).build().unwrap().block_on(work)
+    }
+
+    #[test]
+    fn many_pumps_share_one_blocking_thread_in_order() {
+        let got: Vec<i32> = run(async {
+            let streams = stream::iter(0..8).map(|n| Ok(pump((n * 50..n * 50 + 50).map(Ok), 1)));
+            concatenate(streams, 4, 1).try_collect().await.unwrap()
+        });
+        assert_eq!(got, (0..400).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn a_panic_is_an_error_and_not_an_early_end() {
+        let items = (0..3).map(|n| if n < 2 { Ok(n) } else { panic!("bad page") });
+        let got: Vec<_> = run(async { pump(items, 8).collect().await });
+        assert_eq!(got.len(), 3);
+        assert!(got[2].as_ref().unwrap_err().message().contains("bad page"));
+    }
+
+    #[test]
+    fn without_a_runtime_work_is_refused() {
+        let error = futures::executor::block_on(compute(|| Ok(()))).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Invalid);
+    }
+}
