@@ -1,1 +1,23 @@
 //! Reads and writes Delta Lake tables, and says what changed in them.
+//!
+//! Start at [`Table`]. Rows go in and come out as Arrow batches. Every operation runs on the
+//! caller's Tokio runtime, and keeps decoding and encoding off its reactor threads.
+
+mod changes;
+mod options;
+mod table;
+mod writing;
+
+pub use arrow;
+pub use chrono;
+pub use object_store;
+pub use prodelta_expr::{Expr, Literal, col, lit};
+pub use prodelta_log::{DataType, Error, ErrorKind, Field, Result, Schema, Version};
+pub use prodelta_snapshot::{
+    FileEntry, HistoryEntry, Ref, RowStream, Scan, Snapshot, Summary, Verification, Verify,
+};
+
+pub use self::changes::*;
+pub use self::options::TableOptions;
+pub use self::table::Table;
+pub use self::writing::*;

@@ -1,0 +1,55 @@
+//! Opening and reading a table.
+
+use prodelta_snapshot::HeldTable;
+
+use crate::{Ref, Result, Snapshot, TableOptions, Verify};
+
+/// A Delta table at a path or URL.
+///
+/// It is cheap to clone, and remembers the last state that it saw, so that each operation reads
+/// only the commits made since.
+#[derive(Debug, Clone)]
+pub struct Table {
+    pub(crate) held: HeldTable,
+}
+
+impl Table {
+    /// Opens the table at a path, or at a `file`, `s3`, `gs`, `az` or `abfss` URL.
+    ///
+    /// Fails with [`NotFound`](crate::ErrorKind::NotFound) if there is none.
+    pub async fn open(location: impl AsRef<str>) -> Result<Self> {
+        let table = Self::new(location)?;
+        table.snapshot().await?;
+        Ok(table)
+    }
+
+    /// The table at `location`, which need not exist yet. Storage is not contacted.
+    pub fn new(location: impl AsRef<str>) -> Result<Self> {
+        Self::with_options(location, TableOptions::new())
+    }
+
+    /// Like [`new`](Self::new), with credentials, limits or a store of the caller's.
+    pub fn with_options(location: impl AsRef<str>, options: TableOptions) -> Result<Self> {
+        Ok(Self { held: HeldTable::new(options.connect(location.as_ref())?) })
+    }
+
+    /// Whether the location holds a table.
+    pub async fn exists(&self) -> Result<bool> {
+        Ok(self.held.latest_if_exists().await?.is_some())
+    }
+
+    /// The latest state.
+    pub async fn snapshot(&self) -> Result<Snapshot> {
+        self.held.latest().await
+    }
+
+    /// The state at a version or a time.
+    pub async fn at(&self, state: impl Into<Ref>) -> Result<Snapshot> {
+        self.held.at(&state.into()).await
+    }
+
+    /// Checks the table for damage, and lists all that it finds.
+    pub fn verify(&self) -> Verify {
+        Verify::new(self.held.storage())
+    }
+}

@@ -1,0 +1,1 @@
+//! The operations that change a [`Table`](crate::Table).

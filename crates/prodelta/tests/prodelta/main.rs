@@ -1,0 +1,10 @@
+//! Tests of the public API. They share one binary, which keeps linking cheap.
+
+// A helper that fails should stop its test as a failed assertion does.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod changes;
+mod maintenance;
+mod reading;
+mod support;
+mod writing;

@@ -1,0 +1,64 @@
+//! A stream of rows that knows its schema.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use prodelta_log::Result;
+use prodelta_log::tasks::{TryStream, until_error};
+
+/// Rows as Arrow batches. The stream ends after an error, and dropping it stops its work.
+pub struct RowStream {
+    schema: SchemaRef,
+    batches: TryStream<RecordBatch>,
+}
+
+impl RowStream {
+    /// Wraps `batches`, each of which must have `schema`.
+    pub fn new(
+        schema: SchemaRef,
+        batches: impl Stream<Item = Result<RecordBatch>> + Send + 'static,
+    ) -> Self {
+        Self { schema, batches: until_error(batches) }
+    }
+
+    /// The schema of every batch. It is known even if there is none.
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    /// Reads all the rows into memory.
+    pub async fn into_batches(self) -> Result<Vec<RecordBatch>> {
+        self.batches.try_collect().await
+    }
+
+    /// At most the first `rows` rows. Reading stops as soon as they are there.
+    #[must_use]
+    pub fn limit(self, rows: usize) -> Self {
+        let limited = stream::try_unfold((self.batches, rows), |(mut batches, left)| async move {
+            let next = if left == 0 { None } else { batches.try_next().await? };
+            Ok(next.map(|batch| {
+                let taken = batch.num_rows().min(left);
+                (batch.slice(0, taken), (batches, left - taken))
+            }))
+        });
+        Self { schema: self.schema, batches: limited.boxed() }
+    }
+}
+
+impl Stream for RowStream {
+    type Item = Result<RecordBatch>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.batches.poll_next_unpin(cx)
+    }
+}
+
+impl fmt::Debug for RowStream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RowStream").field("schema", &self.schema).finish_non_exhaustive()
+    }
+}

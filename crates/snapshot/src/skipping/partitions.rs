@@ -1,0 +1,24 @@
+//! Partition values, from the log's text to their column's type.
+
+use arrow::array::{ArrayRef, StringViewArray, new_null_array};
+use prodelta_expr::cast_text;
+use prodelta_log::{DataType, Field, Result};
+
+/// Parses the values of partition column `field`. A time without a zone is in UTC.
+pub fn parse_partition_values<'a>(
+    texts: impl Iterator<Item = Option<&'a str>>,
+    field: &Field,
+) -> Result<ArrayRef> {
+    let data_type = field.data_type.to_arrow();
+    if field.data_type == DataType::Void {
+        return Ok(new_null_array(&data_type, texts.count()));
+    }
+    // Hive's name for the folder of nulls, which some writers also put in the log.
+    let is_null =
+        |text: &&str| field.data_type != DataType::String && *text == "__HIVE_DEFAULT_PARTITION__";
+    let texts: StringViewArray = texts.map(|text| text.filter(|text| !is_null(text))).collect();
+    cast_text(&texts, &data_type).map_err(|error| {
+        let error = error.prefixed(format!("partition column `{}`", field.name));
+        error.into_corrupt().with_column(&field.name)
+    })
+}

@@ -1,0 +1,167 @@
+//! Finding a state in the log, with as few requests as it allows.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use prodelta_log::checksum::{Checksum, Digest};
+use prodelta_log::commits::read_span;
+use prodelta_log::definition::Definition;
+use prodelta_log::listing::{Listing, checksum_path, commit_path};
+use prodelta_log::storage::Storage;
+use prodelta_log::{Error, Result, Version};
+use tokio::sync::OnceCell;
+
+use super::base::{Base, usable_checkpoints};
+use super::{Anchor, Snapshot, State};
+use crate::{Ref, Resolved, TooLate};
+
+#[doc(hidden)]
+impl Snapshot {
+    /// The state at `version`, or the latest.
+    pub async fn load(storage: &Storage, version: Option<Version>) -> Result<Self> {
+        let missing = || {
+            Error::not_found("there is no Delta table here: `_delta_log` has no commit")
+                .with_hint("Check the path. Writing rows to it creates a table.")
+                .with_table(storage)
+        };
+        Self::load_if_exists(storage, version).await?.ok_or_else(missing)
+    }
+
+    pub async fn load_if_exists(
+        storage: &Storage,
+        version: Option<Version>,
+    ) -> Result<Option<Self>> {
+        let loaded = async {
+            let listing = Arc::new(Listing::load_for(storage, version).await?);
+            let Some(latest) = listing.latest() else { return Ok(None) };
+            Self::from_listing(storage, listing, version.unwrap_or(latest)).await.map(Some)
+        };
+        loaded.await.map_err(|error: Error| error.with_table(storage))
+    }
+
+    /// The state that `reference` names.
+    pub async fn at(storage: &Storage, reference: &Ref) -> Result<Self> {
+        match reference.resolve(storage, TooLate::Refuse).await? {
+            Resolved::Latest => Self::load(storage, None).await,
+            Resolved::Version(version) => Self::load(storage, Some(version)).await,
+            Resolved::Empty => Err(Error::invalid("`empty` has no columns and no rows to read")
+                .with_hint("It can only start a range of changes. The first version is 0.")),
+        }
+    }
+
+    /// The state at `version`, using `listing` in place of a new one.
+    pub async fn from_listing(
+        storage: &Storage,
+        listing: Arc<Listing>,
+        version: Version,
+    ) -> Result<Self> {
+        if listing.latest().is_none_or(|latest| version > latest) {
+            return Err(unreachable_version(storage, version).await?);
+        }
+        let oldest = match usable_checkpoints(&listing, version).next() {
+            Some(checkpoint) => checkpoint.version,
+            None if listing.unbroken_since(version) == 0 => 0,
+            None => return Err(unreachable_version(storage, version).await?),
+        };
+        let checksum = newest_checksum(storage, &listing, oldest..=version).await?;
+        let base_version = checksum.as_ref().map_or(version, |checksum| checksum.version);
+        let base = Arc::new(Base::new(storage, listing.clone(), base_version, checksum.clone()));
+        let (mut protocol, mut metadata) = base.protocol_and_metadata().await?;
+        let recent = read_span(storage, &listing, base_version + 1..=version, None).await?;
+        for actions in &recent {
+            protocol = actions.protocol.clone().unwrap_or(protocol);
+            metadata = actions.metadata.clone().unwrap_or(metadata);
+        }
+        let definition =
+            Definition::new(protocol, metadata).map_err(|e| e.with_version(version))?;
+        Ok(Self(Arc::new(State {
+            version,
+            definition: Arc::new(definition),
+            base,
+            recent,
+            checksum,
+            anchor: Anchor::Listed(listing.commits.get(&version).copied()),
+            reconciled: OnceCell::new(),
+        })))
+    }
+
+    /// The latest state, or `None` if the table is gone. Only newer commits are read.
+    pub async fn refreshed(&self) -> Result<Option<Self>> {
+        let storage = self.storage();
+        match self.catch_up().await.map_err(|error| error.with_table(storage))? {
+            Some(latest) => Ok(Some(latest)),
+            None => Self::load_if_exists(storage, None).await,
+        }
+    }
+
+    /// `None` if the log no longer continues this state: it was cleaned up, or made anew.
+    async fn catch_up(&self) -> Result<Option<Self>> {
+        let (storage, held) = (self.storage(), self.version());
+        let written = async {
+            let Anchor::Written(_) = self.0.anchor else { return Ok(None) };
+            storage.file(&commit_path(held))?.read_if_exists().await
+        };
+        let (listing, written) = futures::try_join!(Listing::load(storage, held), written)?;
+        let same_log = match self.0.anchor {
+            Anchor::Listed(file) => file.is_some() && listing.commits.get(&held) == file.as_ref(),
+            Anchor::Written(digest) => written.is_some_and(|bytes| Digest::of(&bytes) == digest),
+        };
+        let unbroken = |latest: &Version| same_log && listing.unbroken_since(*latest) <= held;
+        let Some(latest) = listing.latest().filter(unbroken) else { return Ok(None) };
+        // Starting from a newer checkpoint lets go of the commits held so far.
+        if listing.checkpoints.last().map(|newest| newest.version) > self.checkpoint_version() {
+            return Self::from_listing(storage, Arc::new(listing), latest).await.map(Some);
+        }
+        let unseen = self.0.checksum.as_ref().map_or(held + 1, |known| known.version + 1);
+        let checksum = newest_checksum(storage, &listing, unseen..=latest).await?;
+        let mut state = self.clone();
+        if latest > held {
+            let newer = read_span(storage, &listing, held + 1..=latest, checksum.clone()).await?;
+            let anchor = Anchor::Listed(listing.commits.get(&latest).copied());
+            state = self.advanced(latest, newer, anchor).map_err(|e| e.with_version(latest))?;
+        }
+        Ok(Some(checksum.map_or(state.clone(), |checksum| state.with_checksum(checksum))))
+    }
+}
+
+/// The newest companion among `versions`. A damaged one is passed over for the one before it.
+async fn newest_checksum(
+    storage: &Storage,
+    listing: &Listing,
+    versions: RangeInclusive<Version>,
+) -> Result<Option<Arc<Checksum>>> {
+    const MOST_TRIED: usize = 2;
+    let listed = listing.checksums.iter().rev().filter(|version| versions.contains(version));
+    for version in listed.take(MOST_TRIED).copied().collect::<Vec<_>>() {
+        let bytes = storage.file(&checksum_path(version))?.read_if_exists().await?;
+        if let Some(Ok(Some(checksum))) = bytes.map(|bytes| Checksum::parse(version, &bytes)) {
+            return Ok(Some(Arc::new(checksum)));
+        }
+    }
+    Ok(None)
+}
+
+/// Why `version` cannot be rebuilt, and which versions can.
+async fn unreachable_version(storage: &Storage, version: Version) -> Result<Error> {
+    let listing = Listing::load(storage, 0).await?;
+    let latest = listing.latest().unwrap_or(0);
+    let readable = match listing.oldest_readable() {
+        Some(oldest) if oldest == latest => format!("Only version {latest} can be read."),
+        Some(oldest) => format!("Versions {oldest} to {latest} can be read."),
+        None => "Restore it from a backup, or read an earlier version.".to_owned(),
+    };
+    if version > latest {
+        return Ok(
+            Error::not_found(format!("version {version} does not exist")).with_hint(readable)
+        );
+    }
+    let missing = listing.unbroken_since(version).saturating_sub(1);
+    let has_older = listing.commits.range(..missing).next().is_some()
+        || listing.checkpoints.first().is_some_and(|oldest| oldest.version < missing);
+    let error = match !has_older && listing.oldest_readable().is_some() {
+        true => Error::not_found(format!("version {version} is no longer in the log")),
+        false => Error::corrupt(format!("the log has a gap: commit {missing} is missing"))
+            .with_file(commit_path(missing)),
+    };
+    Ok(error.with_hint(readable))
+}

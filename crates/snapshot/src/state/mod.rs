@@ -1,0 +1,183 @@
+//! A table's state at one version.
+//!
+//! A state is a *base*, which a `.crc` file describes or replay rebuilds, and the commits after
+//! it. The base's files are read only when a job asks for them.
+
+mod base;
+mod load;
+mod replay;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use prodelta_log::actions::{Actions, AppTransaction, DomainMetadata};
+use prodelta_log::checksum::{Checksum, Digest};
+use prodelta_log::definition::Definition;
+use prodelta_log::listing::Listing;
+use prodelta_log::storage::{FileInfo, Storage};
+use prodelta_log::{Error, Result, Schema, Version};
+use tokio::sync::OnceCell;
+
+use self::base::Base;
+use self::replay::Reconciled;
+
+/// A table as it was at one version. It never changes, and is cheap to clone.
+#[derive(Clone)]
+pub struct Snapshot(Arc<State>);
+
+struct State {
+    version: Version,
+    definition: Arc<Definition>,
+    base: Arc<Base>,
+    /// What the commits after the base did, oldest first.
+    recent: Vec<Arc<Actions>>,
+    /// The newest companion known, at or before this version.
+    checksum: Option<Arc<Checksum>>,
+    anchor: Anchor,
+    reconciled: OnceCell<Arc<Reconciled>>,
+}
+
+/// What is known of the last commit's file. If that changes, the table was made anew.
+#[derive(Debug, Clone, Copy)]
+enum Anchor {
+    Listed(Option<FileInfo>),
+    Written(Digest),
+}
+
+impl Snapshot {
+    /// The number of the last commit in this state.
+    pub fn version(&self) -> Version {
+        self.0.version
+    }
+
+    /// The ID that the table was created with.
+    pub fn table_id(&self) -> &str {
+        &self.definition().metadata().id
+    }
+
+    /// The columns.
+    pub fn schema(&self) -> &Schema {
+        self.definition().schema()
+    }
+
+    /// The names of the columns that the table is partitioned by.
+    pub fn partition_columns(&self) -> &[String] {
+        &self.definition().metadata().partition_columns
+    }
+
+    /// The table properties.
+    pub fn properties(&self) -> &BTreeMap<String, String> {
+        &self.definition().metadata().configuration
+    }
+
+    /// The protocol versions that a reader and a writer need.
+    pub fn protocol_versions(&self) -> (i32, i32) {
+        let protocol = self.definition().protocol();
+        (protocol.min_reader_version, protocol.min_writer_version)
+    }
+
+    /// The table features, whether listed or implied by the protocol versions, sorted.
+    pub fn features(&self) -> Vec<String> {
+        self.definition().protocol().feature_names()
+    }
+
+    /// The last version that application `app_id` recorded with a write.
+    pub async fn app_version(&self, app_id: &str) -> Result<Option<i64>> {
+        Ok(self.transactions().await?.get(app_id).map(|transaction| transaction.version))
+    }
+}
+
+#[doc(hidden)]
+impl Snapshot {
+    pub fn storage(&self) -> &Storage {
+        &self.0.base.storage
+    }
+
+    pub fn definition(&self) -> &Arc<Definition> {
+        &self.0.definition
+    }
+
+    /// The newest companion known. It may be of an earlier version.
+    pub fn checksum(&self) -> Option<Arc<Checksum>> {
+        self.0.checksum.clone()
+    }
+
+    /// The version of the newest checkpoint that was seen.
+    pub fn checkpoint_version(&self) -> Option<Version> {
+        self.0.base.checkpoint_version()
+    }
+
+    /// Names this table and version in an error.
+    pub fn blame(&self) -> impl Fn(Error) -> Error + Send + Sync + use<> {
+        let (storage, version) = (self.storage().clone(), self.version());
+        move |error| error.with_version(version).with_table(&storage)
+    }
+
+    /// By application ID.
+    pub async fn transactions(&self) -> Result<BTreeMap<String, AppTransaction>> {
+        let mut all = self.0.base.transactions().await.map_err(self.blame())?;
+        all.extend(self.0.recent.iter().flat_map(|actions| actions.transactions.clone()));
+        Ok(all)
+    }
+
+    /// The live ones, by domain.
+    pub async fn domains(&self) -> Result<BTreeMap<String, DomainMetadata>> {
+        let mut all = self.0.base.domains().await.map_err(self.blame())?;
+        all.extend(self.0.recent.iter().flat_map(|actions| actions.domains.clone()));
+        all.retain(|_, domain| !domain.removed);
+        Ok(all)
+    }
+
+    /// The state after the next commit, whose bytes are `commit`.
+    pub fn after_commit(&self, commit: &[u8]) -> Result<Self> {
+        let actions = vec![Arc::new(Actions::parse(commit)?)];
+        self.advanced(self.version() + 1, actions, Anchor::Written(Digest::of(commit)))
+    }
+
+    /// The same state, knowing a newer companion.
+    #[must_use]
+    pub fn with_checksum(&self, checksum: Arc<Checksum>) -> Self {
+        Self(Arc::new(State {
+            definition: self.0.definition.clone(),
+            base: self.0.base.clone(),
+            recent: self.0.recent.clone(),
+            checksum: Some(checksum),
+            reconciled: self.0.reconciled.clone(),
+            ..*self.0
+        }))
+    }
+
+    /// A listing of the log from version `from`, or earlier, up to at least this version.
+    pub async fn listing_from(&self, from: Version) -> Result<Arc<Listing>> {
+        let known = &self.0.base.listing;
+        if known.from <= from && known.latest() >= Some(self.version()) {
+            return Ok(known.clone());
+        }
+        Listing::load(self.storage(), from).await.map(Arc::new)
+    }
+
+    fn advanced(&self, version: Version, newer: Vec<Arc<Actions>>, anchor: Anchor) -> Result<Self> {
+        let protocol = newer.iter().rev().find_map(|actions| actions.protocol.as_ref());
+        let metadata = newer.iter().rev().find_map(|actions| actions.metadata.as_ref());
+        let definition = match (protocol, metadata) {
+            (None, None) => self.0.definition.clone(),
+            _ => Arc::new(self.0.definition.updated(protocol, metadata)?),
+        };
+        Ok(Self(Arc::new(State {
+            version,
+            definition,
+            base: self.0.base.clone(),
+            recent: self.0.recent.iter().cloned().chain(newer).collect(),
+            checksum: self.checksum(),
+            anchor,
+            reconciled: OnceCell::new(),
+        })))
+    }
+}
+
+impl fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Snapshot({} at version {})", self.storage(), self.version())
+    }
+}
