@@ -1,1 +1,3 @@
-//! Reading.
+//! Opening tables and scanning them.
+
+mod other_engines;
