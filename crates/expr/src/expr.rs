@@ -231,7 +231,8 @@ macro_rules! arithmetic {
 
             fn $method(self, other: Self) -> Self {
                 let operator = Operator::$operator;
-                self.infix(operator.symbol(), operator.precedence(), Form::Arithmetic(operator), other)
+                let form = Form::Arithmetic(operator);
+                self.infix(operator.symbol(), operator.precedence(), form, other)
             }
         }
     )*};

@@ -17,6 +17,8 @@ mod literal;
 mod prune;
 mod scope;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod types;
 
 pub use crate::expr::{Expr, col, lit};

@@ -2,8 +2,12 @@
 
 use arrow::datatypes::{DataType as ArrowType, Field, Fields};
 use prodelta_log::schema::{DataType, is_variant, list_of, map_of, utc_timestamp};
+use prodelta_log::{Error, Result};
 
 pub(crate) const MAX_PRECISION: u8 = 38;
+
+/// Arrow's kernels recurse over a type, with large stack frames.
+pub(crate) const MAX_NESTING: usize = 32;
 
 /// The precision and scale of a decimal.
 #[derive(Debug, Clone, Copy)]
@@ -67,6 +71,24 @@ pub(crate) fn struct_fields(data_type: &ArrowType) -> Option<&Fields> {
         ArrowType::Struct(fields) if !is_variant(data_type) => Some(fields),
         _ => None,
     }
+}
+
+/// Refuses a type that an expression should not build.
+pub(crate) fn check_nesting(data_type: &ArrowType) -> Result<()> {
+    fn levels(data_type: &ArrowType) -> usize {
+        match data_type {
+            ArrowType::List(element) => 1 + levels(element.data_type()),
+            ArrowType::Map(entries, _) => levels(entries.data_type()),
+            ArrowType::Struct(fields) => {
+                1 + fields.iter().map(|field| levels(field.data_type())).max().unwrap_or(0)
+            }
+            _ => 0,
+        }
+    }
+    if levels(data_type) <= MAX_NESTING {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("a type is nested more than {MAX_NESTING} levels deep")))
 }
 
 /// Whether values can be compared. Maps and variants cannot.

@@ -15,6 +15,7 @@ pub(crate) use self::compare::{compare, require_order};
 pub(crate) use self::conditional::{case, coalesce};
 use crate::bound::Op;
 use crate::syntax::{self, Ast, Comparison, Form, MAX_DEPTH, Operator};
+use crate::types::check_nesting;
 use crate::{BoundExpr, Scope, eval, functions};
 
 /// `BETWEEN` and the like use an operand twice, so that a short text can mean a huge tree.
@@ -127,7 +128,11 @@ impl Binder<'_> {
                 conditional::case_of(subject, branches)
             }
             (Form::Case { .. }, _) => case(args),
-            (Form::Cast(to, mode), [value]) => cast(value.clone(), &to.to_arrow(), *mode),
+            (Form::Cast(to, mode), [value]) => {
+                let to = to.to_arrow();
+                check_nesting(&to)?;
+                cast(value.clone(), &to, *mode)
+            }
             (Form::Call(name), _) => functions::bind(name, args, self.scope),
             _ => Err(Error::internal("an operator has the wrong number of operands")),
         }

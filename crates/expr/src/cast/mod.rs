@@ -21,7 +21,7 @@ pub use self::from_text::try_cast_text;
 pub(crate) use self::to_text::{describe, write_date, write_decimal, write_timestamp};
 use crate::calendar::{day_of, instant};
 use crate::eval::valid_rows;
-use crate::types::{is_datetime, type_name};
+use crate::types::{is_datetime, is_decimal, type_name};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum CastMode {
@@ -76,6 +76,16 @@ pub(crate) fn cast(array: &ArrayRef, to: &ArrowType, mode: CastMode) -> Result<A
         ArrowType::Utf8View => try_cast_text(array.as_string_view(), to)?,
         _ if *to == ArrowType::Utf8View => to_text::to_text(array)?,
         from if is_datetime(from) && is_datetime(to) => cast_datetime(array, to),
+        // Even in ANSI mode, Spark makes null of NaN and infinity rather than an error.
+        from if from.is_floating() && is_decimal(to) => {
+            let finite = number::finite_doubles(array)?;
+            let decimals = number::cast_number(&finite, to)?;
+            return if mode == CastMode::Try {
+                Ok(decimals)
+            } else {
+                require_all(&finite, decimals)
+            };
+        }
         _ => number::cast_number(array, to)?,
     };
     if mode == CastMode::Try { Ok(converted) } else { require_all(array, converted) }

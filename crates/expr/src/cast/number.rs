@@ -40,6 +40,13 @@ pub(super) fn cast_number(array: &ArrayRef, to: &ArrowType) -> Result<ArrayRef> 
     }
 }
 
+/// Floats as doubles, with null for NaN and infinity.
+pub(super) fn finite_doubles(floats: &ArrayRef) -> Result<ArrayRef> {
+    let doubles = arrow_cast(floats, &ArrowType::Float64)?;
+    let doubles = doubles.as_primitive::<Float64Type>();
+    Ok(Arc::new(doubles.unary_opt::<_, Float64Type>(|x| x.is_finite().then_some(x))))
+}
+
 fn narrow(integers: Int64Array, to: &ArrowType) -> Result<ArrayRef> {
     Ok(arrow_cast(&integers, to)?)
 }

@@ -1,7 +1,8 @@
 //! Spark SQL text as a tree.
 //!
 //! `sqlparser` supplies the tokens. The grammar is ours, because `sqlparser`'s ranks operators
-//! differently from Spark, and builds trees of unbounded depth that overflow the stack when dropped.
+//! differently from Spark, and builds trees of unbounded depth that overflow the stack when they
+//! are dropped.
 
 mod data_type;
 mod literals;
