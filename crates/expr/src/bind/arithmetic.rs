@@ -22,7 +22,9 @@ pub(crate) fn arithmetic(
     match (operator, &left_type, &right_type) {
         (Operator::Add, Date32, Int8 | Int16 | Int32 | Null) => return add_days(left, right, 1),
         (Operator::Add, Int8 | Int16 | Int32 | Null, Date32) => return add_days(right, left, 1),
-        (Operator::Subtract, Date32, Int8 | Int16 | Int32) => return add_days(left, right, -1),
+        (Operator::Subtract, Date32, Int8 | Int16 | Int32 | Null) => {
+            return add_days(left, right, -1);
+        }
         _ => {}
     }
     let operands = match (operator, common_type(&left_type, &right_type)) {

@@ -2,27 +2,29 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef};
+use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::{concat, filter};
-use arrow::datatypes::DataType as ArrowType;
+use arrow::datatypes::{DataType as ArrowType, Decimal128Type};
 use prodelta_log::{Error, Result};
 
 use super::coerce::{fit_to_decimal, unify};
-use crate::BoundExpr;
 use crate::bound::Op;
 use crate::cast::{CastMode, cast};
-use crate::eval::{self, Value, ValueSet};
+use crate::eval::{self, Value, ValueSet, power_of_ten};
 use crate::syntax::Comparison;
-use crate::types::{is_lossless, is_ordered, type_name};
+use crate::types::{is_decimal, is_lossless, is_ordered, type_name};
+use crate::{BoundExpr, Literal};
 
 pub(crate) fn compare(
     comparison: Comparison,
     left: BoundExpr,
     right: BoundExpr,
 ) -> Result<BoundExpr> {
-    if left.as_constant().is_some() && right.uses_columns() {
+    let decimal_first = is_decimal(left.data_type()) && right.data_type().is_integer();
+    if left.as_constant().is_some() && (right.uses_columns() || decimal_first) {
         return compare(comparison.mirrored(), right, left);
     }
+    let right = whole_limit(comparison, &left, &right).unwrap_or(right);
     let left = fit_to_decimal(left, right.data_type())?;
     let right = fit_to_decimal(right, left.data_type())?;
     let (mut sides, common) = unify(vec![left, right])?;
@@ -42,6 +44,23 @@ pub(crate) fn compare(
         }
     }
     Ok(BoundExpr::predicate(Op::Compare(comparison), sides))
+}
+
+/// For an integer, `< 1.5` is `< 2`. This needs no cast, and stays exact for any fraction.
+fn whole_limit(
+    comparison: Comparison,
+    subject: &BoundExpr,
+    limit: &BoundExpr,
+) -> Option<BoundExpr> {
+    let limit = limit.as_constant().filter(|_| subject.data_type().is_integer())?;
+    let limit = limit.as_primitive_opt::<Decimal128Type>()?;
+    let (unscaled, one) = (limit.iter().next()??, power_of_ten(limit.scale().cast_unsigned())?);
+    let whole = match comparison {
+        Comparison::LtEq | Comparison::Gt => unscaled.div_euclid(one),
+        Comparison::Lt | Comparison::GtEq => -(-unscaled).div_euclid(one),
+        _ => return None,
+    };
+    Literal::decimal(whole, 0).ok().map(BoundExpr::literal)
 }
 
 pub(crate) fn require_order(data_type: &ArrowType) -> Result<()> {

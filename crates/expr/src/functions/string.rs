@@ -147,7 +147,8 @@ fn right(args: &Args) -> Result<ArrayRef> {
 }
 
 fn concat(call: Call) -> Result<BoundExpr> {
-    if !call.args.is_empty() && call.args.iter().all(|arg| *arg.data_type() == BinaryView) {
+    let mut types = call.args.iter().map(BoundExpr::data_type).filter(|t| !t.is_null()).peekable();
+    if types.peek().is_some() && types.all(|data_type| *data_type == BinaryView) {
         return call.typed(&[BinaryView], BinaryView, |args| {
             (1..args.values().len()).try_fold(args.array(0)?, |joined, index| {
                 Ok(concat_elements_dyn(&joined, &args.array(index)?)?)

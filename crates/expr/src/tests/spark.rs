@@ -6,10 +6,21 @@ use prodelta_log::{ErrorKind, Result};
 use super::{bind, run, show, table};
 use crate::types::type_name;
 
-/// Where we differ on purpose, with our answer. `docs/expressions.md` gives the reasons.
+/// Where we differ on purpose, with our answer. `docs/expressions.md` lists them.
 const DIFFERENCES: &[(&str, &str)] = &[
     ("'it''s'", "string\t[it's|it's|it's|it's]"),
     ("CAST(l AS float)", "float\t[10.0|-9.223372E18|9.007199E15|NULL]"),
+    ("CAST(ts AS float)", "float\t[1.7066592E9|-1.0E-6|2.5340227E11|NULL]"),
+    ("length(string(X'FF'))", "error"),
+    ("timestamp('epoch')", "error"),
+    ("timestamp('12:00:00') IS NULL", "error"),
+    ("nullif(z, 0) + 1 / z", "error"),
+    ("nullif(z, 0) > 1 / z", "error"),
+    ("'true' AND b", "error"),
+    (
+        "CAST(1.000000000000000000001 AS decimal(38,37)) > sign(z)::bigint",
+        "boolean\t[true|true|true|true]",
+    ),
 ];
 
 fn answer(sql: &str, batch: &RecordBatch) -> Result<String> {
