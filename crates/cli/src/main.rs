@@ -1,2 +1,54 @@
-//! The command line.
-fn main() {}
+//! The `prodelta` command line.
+
+mod arguments;
+mod commands;
+mod exit;
+mod global;
+mod grid;
+mod output;
+mod report;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use prodelta::Result;
+
+use crate::commands::Command;
+use crate::exit::Exit;
+use crate::global::Global;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Reads and writes Delta Lake tables, and says what changed in them.
+#[derive(Parser)]
+#[command(name = "prodelta", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+fn main() -> ExitCode {
+    match Cli::try_parse() {
+        Ok(cli) => exit::conclude(|| run(cli)),
+        Err(error) => exit::usage(&error),
+    }
+}
+
+fn run(Cli { command, global }: Cli) -> Result<Exit> {
+    // Blocking work never waits for other blocking work, so a small pool cannot deadlock. Each
+    // further thread would hold on to memory of its own.
+    const SPARE_THREADS: usize = 2;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(global.threads())
+        .max_blocking_threads(global.threads() + SPARE_THREADS)
+        .enable_all()
+        .build()?;
+    let exit = runtime.block_on(command.run(&global));
+    // Reads that ran ahead of a limit or a failure are of no more use.
+    runtime.shutdown_background();
+    exit
+}

@@ -1,0 +1,51 @@
+//! Parsers for the values of options. What they refuse is a mistake of syntax.
+
+use std::ops::Range;
+
+/// `KEY=VALUE`
+pub(crate) fn key_value(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.trim().is_empty());
+    let (key, value) = pair.ok_or("write it as KEY=VALUE")?;
+    Ok((key.trim().to_owned(), value.to_owned()))
+}
+
+/// `FROM..TO`, half-open.
+pub(crate) fn range(text: &str) -> Result<Range<i64>, &'static str> {
+    let ends = text.split_once("..");
+    let range = ends.and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?));
+    range.filter(|range| range.start <= range.end).ok_or("write it as FROM..TO, such as 100..200")
+}
+
+/// A number of bytes, such as `2GB` or `512MiB`.
+pub(crate) fn size(text: &str) -> Result<usize, &'static str> {
+    const WANTED: &str = "write a size such as 2GB or 512MiB";
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = unit.to_ascii_lowercase();
+    let unit = unit.strip_suffix('b').unwrap_or(&unit);
+    let (prefix, base) = unit.strip_suffix('i').map_or((unit, 1000_f64), |prefix| (prefix, 1024.0));
+    let power = (0..).zip(["", "k", "m", "g", "t"]).find(|(_, known)| *known == prefix);
+    let bytes =
+        number.trim().parse::<f64>().map_err(|_| WANTED)? * base.powi(power.ok_or(WANTED)?.0);
+    if bytes >= 1.0 { Ok(bytes as usize) } else { Err(WANTED) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_take_decimal_and_binary_units() {
+        assert_eq!(size("2GB"), Ok(2_000_000_000));
+        assert_eq!(size("1.5 kib"), Ok(1536));
+        assert_eq!(size("77"), Ok(77));
+        for bad in ["", "GB", "0", "-1MB", "2 apples"] {
+            assert!(size(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn a_range_runs_forwards() {
+        assert_eq!(range("3..5"), Ok(3..5));
+        assert!(range("5..3").is_err() && range("5").is_err());
+    }
+}

@@ -1,0 +1,72 @@
+//! `prodelta history`
+
+use chrono::SecondsFormat;
+use futures::StreamExt;
+use prodelta::{HistoryEntry, Result};
+use serde_json::{Value, json};
+
+use crate::exit::Exit;
+use crate::global::{Global, State};
+use crate::grid::Align;
+use crate::report::{Listed, Report};
+
+#[derive(clap::Args)]
+pub(crate) struct History {
+    #[command(flatten)]
+    state: State,
+
+    /// List only the newest N commits
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+
+    #[command(flatten)]
+    report: Report,
+}
+
+impl History {
+    pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
+        let entries = self.state.snapshot(global).await?.history().await?;
+        self.report.print_list(entries.take(self.limit.unwrap_or(usize::MAX))).await?;
+        Ok(Exit::Done)
+    }
+}
+
+impl Listed for HistoryEntry {
+    const COLUMNS: &[(&str, Align)] = &[
+        ("version", Align::Number),
+        ("time", Align::Whole),
+        ("operation", Align::Text),
+        ("details", Align::Text),
+    ];
+
+    fn cells(&self) -> Vec<String> {
+        let parameters = self.parameters.iter();
+        let said =
+            parameters.filter(|(_, value)| !matches!(value.as_str(), "" | "[]" | "{}" | "null"));
+        let said = said.map(|(key, value)| format!("{key}={value}"));
+        let details: Vec<_> = self.message.iter().cloned().chain(said).collect();
+        vec![
+            self.version.to_string(),
+            time(self),
+            self.operation.clone().unwrap_or_default(),
+            details.join("; "),
+        ]
+    }
+
+    fn json(&self) -> Value {
+        json!({
+            "version": self.version,
+            "time": time(self),
+            "operation": self.operation,
+            "message": self.message,
+            "user": self.user,
+            "engine": self.engine,
+            "parameters": self.parameters,
+            "metrics": self.metrics,
+        })
+    }
+}
+
+fn time(entry: &HistoryEntry) -> String {
+    entry.time.to_rfc3339_opts(SecondsFormat::Millis, true)
+}

@@ -1,0 +1,42 @@
+//! The commands. Each has a type for its arguments, with a `run` method.
+
+mod completions;
+mod files;
+mod history;
+mod info;
+mod scan;
+mod verify;
+
+use prodelta::Result;
+
+use crate::exit::Exit;
+use crate::global::Global;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Print a table's rows
+    Scan(scan::Scan),
+    /// Describe a table: its version, size, columns and features
+    Info(info::Info),
+    /// List a table's commits, newest first
+    History(history::History),
+    /// List a table's data files
+    Files(files::Files),
+    /// Check a table for damage
+    Verify(verify::Verify),
+    /// Print a script that completes commands in a shell
+    Completions(completions::Completions),
+}
+
+impl Command {
+    pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
+        match self {
+            Self::Scan(command) => command.run(global).await,
+            Self::Info(command) => command.run(global).await,
+            Self::History(command) => command.run(global).await,
+            Self::Files(command) => command.run(global).await,
+            Self::Verify(command) => command.run(global).await,
+            Self::Completions(command) => command.run(),
+        }
+    }
+}

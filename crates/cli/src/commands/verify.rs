@@ -1,0 +1,78 @@
+//! `prodelta verify`
+
+use futures::{TryStreamExt, future};
+use prodelta::{Error, ErrorKind, Result, Table, Verification};
+use serde_json::{Value, json};
+
+use crate::exit::Exit;
+use crate::global::Global;
+use crate::report::{Report, count};
+
+#[derive(clap::Args)]
+pub(crate) struct Verify {
+    /// A path, or a file, s3, gs, az or abfss URL
+    table: String,
+
+    /// Also read the data files
+    #[arg(long)]
+    deep: bool,
+
+    #[command(flatten)]
+    report: Report,
+}
+
+impl Verify {
+    pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
+        let table = global.table(&self.table)?;
+        let mut found = table.verify().await?;
+        if self.deep && found.problems.is_empty() {
+            match read_every_row(&table).await {
+                Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
+                read => found.problems.extend(read.err()),
+            }
+        }
+        self.report.print(&json(&found), &text(&found))?;
+        match found.problems.len() as u64 {
+            0 => Ok(Exit::Done),
+            problems => Err(Error::corrupt(format!("found {}", count(problems, "problem")))),
+        }
+    }
+}
+
+async fn read_every_row(table: &Table) -> Result<()> {
+    table.snapshot().await?.scan().stream().await?.try_for_each(|_| future::ok(())).await
+}
+
+fn json(found: &Verification) -> Value {
+    let problems = found.problems.iter().map(|problem| {
+        json!({
+            "message": problem.message(),
+            "file": problem.file(),
+            "version": problem.version(),
+            "hint": problem.hint(),
+        })
+    });
+    json!({
+        "version": found.version,
+        "log_files": found.log_files,
+        "deletion_vectors": found.deletion_vectors,
+        "problems": problems.collect::<Value>(),
+    })
+}
+
+fn text(found: &Verification) -> Vec<String> {
+    let mut lines = Vec::new();
+    for problem in &found.problems {
+        let place = problem.file().map(|file| format!("{file}: ")).unwrap_or_default();
+        lines.push(format!("{place}{}", problem.message()));
+        lines.extend(problem.hint().map(|hint| format!("  {hint}")));
+    }
+    let verdict = match (found.version, found.problems.is_empty()) {
+        (Some(version), true) => format!(" Version {version} is sound."),
+        _ => String::new(),
+    };
+    let (log, vectors) = (found.log_files, found.deletion_vectors);
+    let (log, vectors) = (count(log, "log file"), count(vectors, "deletion vector"));
+    lines.push(format!("Checked {log} and {vectors}.{verdict}"));
+    lines
+}

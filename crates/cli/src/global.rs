@@ -1,0 +1,76 @@
+//! The options of every command, and opening a table with them.
+
+use std::num::NonZero;
+
+use prodelta::{Ref, Result, Snapshot, Table, TableOptions};
+
+use crate::{arguments, terminal};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub(crate) struct Global {
+    /// Threads that decode and encode [default: one per core]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+
+    /// Spill to disk rather than hold more rows than this [default: 1GiB]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = arguments::size)]
+    memory_limit: Option<usize>,
+
+    /// Print only results, warnings and errors
+    #[arg(long, short, global = true)]
+    quiet: bool,
+
+    /// A setting of the object store, such as aws_region=eu-west-1
+    #[arg(long, global = true, value_name = "KEY=VALUE", value_parser = arguments::key_value)]
+    storage_option: Vec<(String, String)>,
+
+    /// Let the log point to files below PREFIX, outside the table's own bucket or file system
+    #[arg(long, global = true, value_name = "PREFIX")]
+    allow_path: Vec<String>,
+}
+
+impl Global {
+    pub(crate) fn threads(&self) -> usize {
+        let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
+        self.threads.map_or_else(cores, usize::from)
+    }
+
+    /// The table at `location`, which need not exist.
+    pub(crate) fn table(&self, location: &str) -> Result<Table> {
+        let mut options = TableOptions::new().threads(self.threads());
+        if let Some(bytes) = self.memory_limit {
+            options = options.memory_limit(bytes);
+        }
+        for (key, value) in &self.storage_option {
+            options = options.storage_option(key, value);
+        }
+        let options = self.allow_path.iter().fold(options, TableOptions::allow_path);
+        Table::with_options(location, options)
+    }
+
+    /// Tells the user what happened, on standard error, unless asked to be quiet.
+    pub(crate) fn note(&self, line: &str) {
+        if !self.quiet {
+            terminal::say(line);
+        }
+    }
+}
+
+/// One state of a table.
+#[derive(clap::Args)]
+pub(crate) struct State {
+    /// A path, or a file, s3, gs, az or abfss URL
+    table: String,
+
+    /// A version such as 7, or a time such as 2026-03-01 [default: the latest version]
+    #[arg(long, value_name = "REF")]
+    at: Option<String>,
+}
+
+impl State {
+    pub(crate) async fn snapshot(&self, global: &Global) -> Result<Snapshot> {
+        let state = self.at.as_deref().map_or(Ok(Ref::latest()), str::parse)?;
+        global.table(&self.table)?.at(state).await
+    }
+}

@@ -1,0 +1,78 @@
+//! Where output goes.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use prodelta::{Error, Result};
+use tempfile::TempPath;
+
+/// Buffered output. A file is written under another name, and removed unless it is finished.
+pub(crate) struct Destination {
+    out: BufWriter<File>,
+    rename: Option<(TempPath, PathBuf)>,
+}
+
+impl Destination {
+    /// Standard output, without the search for line ends that [`io::Stdout`] makes.
+    pub(crate) fn stdout() -> Result<Self> {
+        #[cfg(not(windows))]
+        let handle = std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?;
+        #[cfg(windows)]
+        let handle =
+            std::os::windows::io::AsHandle::as_handle(&io::stdout()).try_clone_to_owned()?;
+        Ok(File::from(handle).into())
+    }
+
+    pub(crate) fn file(path: &Path) -> Result<Self> {
+        Self::create(path).map_err(|error| cannot_write(path, error))
+    }
+
+    fn create(path: &Path) -> io::Result<Self> {
+        let existing = fs::metadata(path).ok();
+        if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
+            // A device or a named pipe must not be replaced.
+            return File::options().write(true).open(path).map(Self::from);
+        }
+        let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        let folder = target.parent().unwrap_or(&target);
+        let draft = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+        let (file, draft) = draft.into_parts();
+        if let Some(existing) = existing {
+            file.set_permissions(existing.permissions())?;
+        }
+        Ok(Self { rename: Some((draft, target)), ..file.into() })
+    }
+
+    pub(crate) fn is_terminal(&self) -> bool {
+        self.out.get_ref().is_terminal()
+    }
+
+    /// Delivers the last bytes, and gives a file its name.
+    pub(crate) fn finish(&mut self) -> Result<()> {
+        self.out.flush()?;
+        let Some((draft, target)) = self.rename.take() else { return Ok(()) };
+        let renamed = self.out.get_ref().sync_all().and_then(|()| Ok(draft.persist(&target)?));
+        renamed.map_err(|error| cannot_write(&target, error))
+    }
+}
+
+impl From<File> for Destination {
+    fn from(file: File) -> Self {
+        Self { out: BufWriter::new(file), rename: None }
+    }
+}
+
+impl Write for Destination {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.out.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
+
+fn cannot_write(path: &Path, error: io::Error) -> Error {
+    Error::from(error).prefixed(format!("cannot write `{}`", path.display()))
+}

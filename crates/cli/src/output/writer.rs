@@ -1,0 +1,134 @@
+//! Encoding batches on every thread, and writing them in order.
+
+use std::io::Write;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use futures::{Stream, TryStreamExt};
+use prodelta::{Error, Result};
+
+use super::ipc::{self, IpcWriter};
+use super::lines::LineFormat;
+use super::parquet::ParquetWriter;
+use super::table::TableWriter;
+use super::{Destination, Format};
+use crate::terminal;
+
+/// Writes rows of one schema. Unless it is [finished](Self::finish), no file appears.
+pub(crate) struct RowWriter {
+    encoder: Encoder,
+    out: Destination,
+    threads: usize,
+}
+
+enum Encoder {
+    Table(TableWriter),
+    Lines(LineFormat),
+    Arrow(Box<IpcWriter>),
+    Parquet(Box<ParquetWriter>),
+    Finished,
+}
+
+impl RowWriter {
+    pub(crate) fn new(
+        format: Format,
+        schema: SchemaRef,
+        mut out: Destination,
+        threads: usize,
+    ) -> Result<Self> {
+        let encoder = match format {
+            Format::Arrow | Format::Parquet if out.is_terminal() => {
+                return Err(Error::invalid("a terminal cannot show this format")
+                    .with_hint("Give -o FILE, or pipe the rows to another program."));
+            }
+            Format::Table => {
+                let width = terminal::width().filter(|_| out.is_terminal());
+                Encoder::Table(TableWriter::new(&schema, width))
+            }
+            Format::Csv => Encoder::Lines(LineFormat::Delimited(b',')),
+            Format::Tsv => Encoder::Lines(LineFormat::Delimited(b'\t')),
+            Format::Jsonl => Encoder::Lines(LineFormat::Json),
+            Format::Arrow => Encoder::Arrow(Box::new(IpcWriter::new(&schema)?)),
+            Format::Parquet => Encoder::Parquet(Box::new(ParquetWriter::new(&schema)?)),
+        };
+        if let Encoder::Lines(format) = encoder {
+            write_text(&format.header(&schema), &mut out)?;
+        }
+        Ok(Self { encoder, out, threads })
+    }
+
+    /// Writes `rows` and hands them to the reader. Only Parquet holds some back until the end.
+    pub(crate) async fn write(
+        &mut self,
+        mut rows: impl Stream<Item = Result<RecordBatch>> + Unpin,
+    ) -> Result<()> {
+        let out = &mut self.out;
+        match &mut self.encoder {
+            Encoder::Table(table) => {
+                while let Some(batch) = rows.try_next().await? {
+                    table.write(&batch, out)?;
+                }
+                table.flush(out)?;
+            }
+            &mut Encoder::Lines(format) => {
+                let mut texts = in_parallel(rows, self.threads, move |batch| format.encode(&batch));
+                while let Some(text) = texts.try_next().await? {
+                    write_text(&text, out)?;
+                }
+            }
+            Encoder::Arrow(writer) => {
+                let mut batches = in_parallel(rows, self.threads, ipc::compact);
+                while let Some(batch) = batches.try_next().await? {
+                    writer.write(&batch, out)?;
+                }
+            }
+            Encoder::Parquet(writer) => {
+                while let Some(batch) = rows.try_next().await? {
+                    writer.write(&batch, out)?;
+                }
+            }
+            Encoder::Finished => {}
+        }
+        Ok(out.flush()?)
+    }
+
+    /// Marks the output as whole.
+    pub(crate) fn finish(mut self) -> Result<()> {
+        match std::mem::replace(&mut self.encoder, Encoder::Finished) {
+            Encoder::Table(table) => table.finish(&mut self.out)?,
+            Encoder::Arrow(writer) => writer.finish(&mut self.out)?,
+            Encoder::Parquet(writer) => writer.finish(&mut self.out)?,
+            Encoder::Lines(_) | Encoder::Finished => {}
+        }
+        self.out.finish()
+    }
+}
+
+impl Drop for RowWriter {
+    fn drop(&mut self) {
+        if let Encoder::Arrow(_) = self.encoder {
+            // The failure that brought us here is the one to report.
+            let _ = self.out.write_all(ipc::BROKEN_OFF);
+        }
+    }
+}
+
+fn write_text(text: &[u8], out: &mut Destination) -> Result<()> {
+    Ok(match out.is_terminal() {
+        true => out.write_all(terminal::printable_lines(&String::from_utf8_lossy(text)).as_bytes()),
+        false => out.write_all(text),
+    }?)
+}
+
+/// Maps `rows` on blocking threads, keeping their order.
+fn in_parallel<T: Send + 'static>(
+    rows: impl Stream<Item = Result<RecordBatch>> + Unpin,
+    threads: usize,
+    map: impl Fn(RecordBatch) -> Result<T> + Copy + Send + 'static,
+) -> impl Stream<Item = Result<T>> + Unpin {
+    let start = move |batch| async move {
+        let mapped = tokio::task::spawn_blocking(move || map(batch)).await;
+        mapped.unwrap_or_else(|_| Err(Error::internal("the rows could not be encoded")))
+    };
+    rows.map_ok(start).try_buffered(threads + 1)
+}

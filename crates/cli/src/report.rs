@@ -1,0 +1,99 @@
+//! Reports on standard output: text for people, or one JSON value.
+
+use std::io::{self, BufWriter, Write};
+
+use futures::{Stream, TryStreamExt};
+use prodelta::Result;
+use serde_json::Value;
+
+use crate::exit::is_closed_pipe;
+use crate::grid::{Align, Grid};
+use crate::terminal::{self, printable, printable_lines};
+
+#[derive(clap::Args)]
+pub(crate) struct Report {
+    /// Print one JSON value
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+/// An item of a report that may be too long to hold.
+pub(crate) trait Listed {
+    const COLUMNS: &[(&str, Align)];
+    /// One for each of the columns.
+    fn cells(&self) -> Vec<String>;
+    fn json(&self) -> Value;
+}
+
+impl Report {
+    /// Prints `json` or `lines`. A closed pipe is no error, so the command's exit status stands.
+    pub(crate) fn print(&self, json: &Value, lines: &[String]) -> Result<()> {
+        let text = match self.json {
+            true => printable_lines(&format!("{json:#}\n")).into_owned(),
+            false => lines.iter().map(|line| format!("{}\n", printable(line))).collect(),
+        };
+        match io::stdout().write_all(text.as_bytes()).map_err(Into::into) {
+            Err(error) if is_closed_pipe(&error) => Ok(()),
+            result => result,
+        }
+    }
+
+    /// Prints `items` as they come. After a failure the JSON array is left open.
+    pub(crate) async fn print_list<T: Listed>(
+        &self,
+        mut items: impl Stream<Item = Result<T>> + Unpin,
+    ) -> Result<()> {
+        let mut out = BufWriter::new(io::stdout());
+        if self.json {
+            let mut separator = "";
+            write!(out, "[")?;
+            while let Some(item) = items.try_next().await? {
+                write!(out, "{separator}\n  {}", printable(&item.json().to_string()))?;
+                separator = ",";
+            }
+            writeln!(out, "\n]")?;
+        } else {
+            let mut grid = Grid::new(T::COLUMNS.iter().copied(), terminal::width());
+            while let Some(item) = items.try_next().await? {
+                grid.push(&item.cells(), &mut out)?;
+            }
+            grid.finish(&mut out)?;
+        }
+        Ok(out.flush()?)
+    }
+}
+
+/// "1 file", "1,200 files".
+pub(crate) fn count(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
+}
+
+/// "1,200".
+pub(crate) fn grouped(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+/// "512 B", "1.2 MB".
+pub(crate) fn size(bytes: u64) -> String {
+    let (mut amount, mut unit) = (bytes as f64, None);
+    for larger in ["kB", "MB", "GB", "TB", "PB"] {
+        if amount >= 999.95 {
+            (amount, unit) = (amount / 1000.0, Some(larger));
+        }
+    }
+    unit.map_or(format!("{bytes} B"), |unit| format!("{amount:.1} {unit}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn amounts_read_as_people_write_them() {
+        assert_eq!([count(1, "row"), count(1_002_003, "row")], ["1 row", "1,002,003 rows"]);
+        assert_eq!([999, 1000, 999_960].map(size), ["999 B", "1.0 kB", "1.0 MB"]);
+    }
+}
