@@ -1,12 +1,14 @@
 //! The `.crc` companion of a commit: a summary of the table's state. See `spec/crc.md`.
 
 use std::collections::BTreeMap;
+use std::ops::AddAssign;
 
+use arrow::buffer::BooleanBuffer;
 use serde::{Deserialize, Serialize};
 
-use crate::actions::{AppTransaction, DomainMetadata, Metadata, Protocol};
+use crate::actions::{AppTransaction, DomainMetadata, FileList, Metadata, Protocol};
 use crate::listing::checksum_path;
-use crate::{Error, Result, Version};
+use crate::{Error, Result, Schema, Version};
 
 const FORMAT_VERSION: u32 = 1;
 const MOST_DIGESTS: usize = 100;
@@ -35,10 +37,28 @@ pub struct Totals {
 impl Totals {
     /// Counts one file, with the rows that its deletion vector masks if it has one.
     pub fn add(&mut self, size: u64, deleted: Option<u64>) {
-        self.files += 1;
-        self.bytes = self.bytes.saturating_add(size);
-        self.deletion_vectors += u64::from(deleted.is_some());
-        self.deleted_rows = self.deleted_rows.saturating_add(deleted.unwrap_or(0));
+        *self += Self {
+            files: 1,
+            bytes: size,
+            deletion_vectors: deleted.is_some().into(),
+            deleted_rows: deleted.unwrap_or(0),
+        };
+    }
+
+    /// The sums over `rows` of `list`.
+    pub fn of(list: &FileList, rows: &BooleanBuffer) -> Self {
+        let mut totals = Self::default();
+        rows.set_indices().for_each(|row| totals.add(list.size(row), list.num_deleted(row)));
+        totals
+    }
+}
+
+impl AddAssign for Totals {
+    fn add_assign(&mut self, other: Self) {
+        self.files += other.files;
+        self.bytes = self.bytes.saturating_add(other.bytes);
+        self.deletion_vectors += other.deletion_vectors;
+        self.deleted_rows = self.deleted_rows.saturating_add(other.deleted_rows);
     }
 }
 
@@ -180,12 +200,11 @@ impl Checksum {
         metadata: Option<&Metadata>,
     ) -> Result<()> {
         let ours = &self.metadata;
+        let schema = |metadata: &Metadata| Schema::parse(&metadata.schema_string).ok();
         let same = |theirs: &Metadata| {
             (&theirs.id, &theirs.partition_columns, &theirs.configuration)
                 == (&ours.id, &ours.partition_columns, &ours.configuration)
-                && (theirs.schema_string == ours.schema_string
-                    || crate::schema::Schema::parse(&theirs.schema_string).ok()
-                        == crate::schema::Schema::parse(&ours.schema_string).ok())
+                && (theirs.schema_string == ours.schema_string || schema(theirs) == schema(ours))
         };
         if let Some(logged) = protocol.filter(|logged| !logged.is_equivalent(&self.protocol)) {
             logged.check_readable()?;

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::storage::{Location, Storage};
+use crate::tasks::compute;
 use crate::{Error, ErrorKind, Result};
 
 const MAGIC: u32 = 1_681_511_377;
@@ -58,12 +59,14 @@ impl DeletionVector {
                     .with_file(&location)
                     .with_hint("Read a version that vacuum has kept, or restore the file."));
             }
+            // Stores refuse a range that starts beyond the end. The file is then cut short.
             Err(_) if location.head().await?.is_some_and(|file| file.size < end) => {
                 Default::default()
             }
             Err(error) => return Err(error),
         };
-        self.decode_frame(&frame).map_err(location.blame())
+        let vector = self.clone();
+        compute(move || vector.decode_frame(&frame)).await.map_err(location.blame())
     }
 
     /// Decodes this vector from the bytes of its whole file, and checks the file's header too.

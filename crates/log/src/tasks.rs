@@ -4,6 +4,7 @@
 //! ever waits for a consumer: a stream that is left unread cannot hold up a runtime's shutdown, and
 //! a small blocking pool cannot deadlock. Dropping a future or stream stops its work.
 
+use std::any::Any;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -34,9 +35,7 @@ impl<T> Future for Task<T> {
         handle.poll_unpin(cx).map(|joined| match joined.map_err(|error| error.try_into_panic()) {
             Ok(result) => result,
             Err(Ok(panic)) => {
-                let text = panic.downcast_ref::<String>().map(String::as_str);
-                let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
-                Err(Error::internal(format!("a worker failed: {text}")))
+                Err(Error::internal(format!("a worker failed: {}", panic_message(&*panic))))
             }
             Err(Err(_)) => Err(Error::internal("the runtime shut down")),
         })
@@ -47,6 +46,11 @@ impl<T> Drop for Task<T> {
     fn drop(&mut self) {
         self.0.iter().for_each(JoinHandle::abort);
     }
+}
+
+pub(crate) fn panic_message(panic: &(dyn Any + Send)) -> &str {
+    let formatted = panic.downcast_ref::<String>().map(String::as_str);
+    formatted.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message")
 }
 
 /// Starts `work` on a blocking thread.

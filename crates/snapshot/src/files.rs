@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use arrow::array::Array;
 use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt, future};
+use futures::{StreamExt, TryStreamExt};
 use prodelta_expr::{BoundExpr, Expr};
 use prodelta_log::actions::{DataFile, FileKind};
 use prodelta_log::checkpoint::Detail;
@@ -51,23 +51,19 @@ pub struct Summary {
 impl Snapshot {
     /// Counts the files, bytes and rows. No data file is opened.
     pub async fn summary(&self) -> Result<Summary> {
-        let lists = self.replay(FileKind::Add, Detail::Statistics(Vec::new()), |list, rows| {
+        let mut lists = self.replay(FileKind::Add, Detail::Statistics(Vec::new()), |list, rows| {
             let counts = row_counts(list)?;
-            let each = rows.set_indices().map(|row| {
-                let count = counts.is_valid(row).then(|| counts.value(row).cast_unsigned());
-                (list.size(row), list.num_deleted(row), count)
+            let records = rows.set_indices().try_fold(0_u64, |sum, row| {
+                let count = counts.is_valid(row).then(|| counts.value(row))?;
+                sum.checked_add(count.try_into().ok()?)
             });
-            Ok(each.collect::<Vec<_>>())
+            Ok((Totals::of(list, &rows), records))
         });
-        let sums =
-            lists.try_fold((Totals::default(), Some(0_u64)), |(mut totals, mut rows), list| {
-                for (size, deleted, count) in list {
-                    totals.add(size, deleted);
-                    rows = rows.zip(count).and_then(|(rows, count)| rows.checked_add(count));
-                }
-                future::ok((totals, rows))
-            });
-        let (totals, rows) = sums.await?;
+        let (mut totals, mut rows) = (Totals::default(), Some(0_u64));
+        while let Some((more, records)) = lists.try_next().await? {
+            totals += more;
+            rows = rows.zip(records).and_then(|(rows, records)| rows.checked_add(records));
+        }
         Ok(Summary {
             num_files: totals.files,
             size: totals.bytes,
@@ -115,13 +111,7 @@ impl Snapshot {
     #[doc(hidden)]
     pub fn data_files(&self, filter: Option<&BoundExpr>, detail: Detail) -> TryStream<DataFile> {
         let filter = filter.map(|filter| FileFilter::new(self.definition(), filter));
-        let detail = match (detail, &filter) {
-            (Detail::Everything, _) => Detail::Everything,
-            (Detail::NoStatistics, Some(filter)) => filter.detail(),
-            (counts, Some(filter)) if filter.detail() == Detail::NoStatistics => counts,
-            (_, Some(filter)) => filter.detail(),
-            (detail, None) => detail,
-        };
+        let detail = detail.and(filter.as_ref().map_or(Detail::NoStatistics, FileFilter::detail));
         let lists = self.replay(FileKind::Add, detail, move |list, mut rows| {
             if let Some(filter) = &filter {
                 rows = &rows & &filter.may_match(list)?;

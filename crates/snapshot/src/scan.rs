@@ -79,6 +79,10 @@ impl Scan {
     fn start(mut self) -> Result<RowStream> {
         let snapshot = self.snapshot.clone();
         let (storage, definition) = (snapshot.storage(), snapshot.definition());
+        if definition.schema().fields.is_empty() {
+            return Err(Error::invalid("the table has no columns to read")
+                .with_hint("Write rows to it with a merged schema first."));
+        }
         if self.row_ids || !self.row_id_ranges.is_empty() {
             require_row_ids(definition)?;
         }
@@ -100,7 +104,7 @@ impl Scan {
         })
     }
 
-    fn output_columns(&self) -> Result<Vec<Column>, Error> {
+    fn output_columns(&self) -> Result<Vec<Column>> {
         let schema = self.snapshot.schema();
         let mut chosen: Vec<usize> = match &self.columns {
             Some(names) => names.iter().map(|name| schema.require(name)).collect::<Result<_>>()?,

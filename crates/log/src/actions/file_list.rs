@@ -2,18 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, Int64Array, MapArray, StringArray, StructArray,
-};
+use arrow::array::{Array, AsArray, BooleanArray, Int64Array, MapArray, StringArray, StructArray};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{cast, filter};
-use arrow::datatypes::{DataType, Field, Int64Type};
+use arrow::datatypes::Field;
 use arrow::json::writer::{EncoderOptions, make_encoder};
 
 use super::{DataFile, FileKind, StringPairs};
 use crate::deletion_vector::DeletionVector;
 use crate::schema::find_name;
-use crate::{Error, Result};
 
 /// A batch of file actions in the log's order. Cheap to clone.
 ///
@@ -68,49 +64,6 @@ impl<'a> FileKey<'a> {
 }
 
 impl FileList {
-    /// The actions in a checkpoint's `add` or `remove` column. Its null rows hold other actions.
-    pub(crate) fn from_checkpoint(column: &StructArray, kind: FileKind) -> Result<Self> {
-        let missing = |name| Error::corrupt(format!("the checkpoint's files have no `{name}`"));
-        let present = column.column_by_name("path").ok_or_else(|| missing("path"))?;
-        let present = arrow::buffer::NullBuffer::union(column.nulls(), present.nulls());
-        let dense = match present {
-            Some(present) => filter(column, &BooleanArray::from(present.into_inner()))?,
-            None => Arc::new(column.clone()),
-        };
-        let files = dense.as_struct();
-        let nested = |name| files.column_by_name(name).and_then(|array| array.as_struct_opt());
-        let vectors = nested("deletionVector").map(|vectors| {
-            Ok::<_, Error>(Vectors {
-                storage_type: text(vectors, "storageType")?
-                    .ok_or_else(|| missing("storageType"))?,
-                path_or_inline: text(vectors, "pathOrInlineDv")?
-                    .ok_or_else(|| missing("pathOrInlineDv"))?,
-                offset: integers(vectors, "offset")?,
-                size_in_bytes: integers(vectors, "sizeInBytes")?,
-                cardinality: integers(vectors, "cardinality")?,
-            })
-        });
-        let time = if kind == FileKind::Add { "modificationTime" } else { "deletionTimestamp" };
-        Ok(Self {
-            kinds: vec![kind; files.len()].into(),
-            path: text(files, "path")?.ok_or_else(|| missing("path"))?,
-            partition_values: text_map(files, "partitionValues")?,
-            size: integers(files, "size")?,
-            time_ms: integers(files, time)?,
-            data_change: files
-                .column_by_name("dataChange")
-                .and_then(|a| a.as_boolean_opt())
-                .cloned(),
-            stats: text(files, "stats")?,
-            stats_parsed: nested("stats_parsed").cloned(),
-            tags: text_map(files, "tags")?,
-            vectors: vectors.transpose()?,
-            base_row_id: integers(files, "baseRowId")?,
-            default_row_commit_version: integers(files, "defaultRowCommitVersion")?,
-            clustering_provider: text(files, "clusteringProvider")?,
-        })
-    }
-
     pub fn len(&self) -> usize {
         self.kinds.len()
     }
@@ -247,23 +200,4 @@ fn json_at(column: &StructArray, row: usize) -> Option<String> {
     let (options, mut json) = (EncoderOptions::default(), Vec::new());
     make_encoder(&field, &value, &options).ok()?.encode(0, &mut json);
     String::from_utf8(json).ok()
-}
-
-fn converted(parent: &StructArray, name: &str, to: &DataType) -> Result<Option<ArrayRef>> {
-    let column = parent.column_by_name(name).map(|column| cast(column, to)).transpose();
-    column.map_err(|error| Error::corrupt(format!("the checkpoint's `{name}` is wrong: {error}")))
-}
-
-fn text(parent: &StructArray, name: &str) -> Result<Option<StringArray>> {
-    Ok(converted(parent, name, &DataType::Utf8)?.map(|column| column.as_string().clone()))
-}
-
-fn integers(parent: &StructArray, name: &str) -> Result<Option<Int64Array>> {
-    let column = converted(parent, name, &DataType::Int64)?;
-    Ok(column.map(|column| column.as_primitive::<Int64Type>().clone()))
-}
-
-fn text_map(parent: &StructArray, name: &str) -> Result<Option<MapArray>> {
-    let to = crate::schema::map_of(DataType::Utf8, DataType::Utf8);
-    Ok(converted(parent, name, &to)?.map(|column| column.as_map().clone()))
 }

@@ -2,6 +2,7 @@
 
 mod data_file;
 mod file_list;
+mod from_checkpoint;
 mod list_builder;
 mod parse;
 

@@ -4,18 +4,15 @@
 //! waits for the network.
 
 mod hints;
+mod row_group;
 mod source;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use object_store::ObjectStoreExt;
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection,
-};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::file::metadata::{
     ColumnChunkMask, FooterTail, PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder,
     ParquetMetaDataReader,
@@ -24,6 +21,7 @@ use parquet::file::reader::{ChunkReader, Length};
 use parquet::{DecodeResult, arrow::parquet_to_arrow_schema};
 
 pub use self::hints::Strings;
+pub use self::row_group::RowGroupReader;
 use self::source::Source;
 use crate::storage::Location;
 use crate::tasks::compute;
@@ -106,35 +104,10 @@ impl ParquetFile {
                 decoder.push_range(range, bytes)?;
             }
             let DecodeResult::Data(metadata) = decoder.try_decode()? else { return Ok(self) };
+            check_pages(&metadata, self.size())?;
             Ok(Self { metadata: with_schema(metadata, self.schema().clone())?, ..self })
         });
         indexed.await.map_err(blame)
-    }
-
-    /// Gets ready to decode `leaves` of one row group, or only the rows in `selection`.
-    pub async fn fetch(
-        &self,
-        row_group: usize,
-        leaves: &[usize],
-        selection: Option<RowSelection>,
-    ) -> Result<RowGroupReader> {
-        let pages = self.metadata().page_index_for_row_group(row_group);
-        let mut ranges = Vec::new();
-        for &leaf in leaves.iter().filter(|_| self.location.local_path().is_none()) {
-            let (start, length) = self.metadata().row_group(row_group).column(leaf).byte_range();
-            match (&selection, pages.page_locations(leaf)) {
-                // With many short runs the decoder reads through pages that it could skip.
-                (Some(selection), Some(pages)) if skips_pages(selection) && !pages.is_empty() => {
-                    let dictionary = start..pages[0].offset.cast_unsigned();
-                    ranges.extend(Some(dictionary).filter(|range| !range.is_empty()));
-                    ranges.extend(selection.scan_ranges(pages));
-                }
-                _ => ranges.push(start..start + length),
-            }
-        }
-        let source = self.source_with(&ranges).await.map_err(unreadable(&self.location))?;
-        let file = Self { source, ..self.clone() };
-        Ok(RowGroupReader { file, row_group, leaves: leaves.to_vec(), selection })
     }
 
     async fn source_with(&self, ranges: &[Range<u64>]) -> Result<Source> {
@@ -146,52 +119,6 @@ impl ParquetFile {
         }
         let parts = self.location.store().get_ranges(self.location.path(), ranges).await?;
         Ok(Source::downloaded(self.size(), ranges.iter().map(|r| r.start).zip(parts).collect()))
-    }
-}
-
-/// Some columns of a row group, ready to be decoded without waiting for the network.
-#[derive(Debug, Clone)]
-pub struct RowGroupReader {
-    file: ParquetFile,
-    row_group: usize,
-    leaves: Vec<usize>,
-    selection: Option<RowSelection>,
-}
-
-impl RowGroupReader {
-    /// The rows, in order. Nothing is decoded until the first is asked for.
-    pub fn batches(self, batch_rows: usize) -> impl Iterator<Item = Result<RecordBatch>> + Send {
-        let blame = unreadable(&self.file.location);
-        let reader = std::iter::once_with(move || {
-            let ParquetFile { source, metadata, .. } = self.file;
-            let columns = ProjectionMask::leaves(metadata.parquet_schema(), self.leaves);
-            let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(source, metadata)
-                .with_row_groups(vec![self.row_group])
-                .with_projection(columns)
-                .with_batch_size(batch_rows);
-            if let Some(selection) = self.selection {
-                use parquet::arrow::arrow_reader::RowSelectionPolicy::{Mask, Selectors};
-                let policy = if skips_pages(&selection) { Selectors } else { Mask };
-                builder = builder.with_row_selection(selection).with_row_selection_policy(policy);
-            }
-            builder.build()
-        });
-        let batches = reader.flat_map(|built| {
-            let (reader, failure) = built.map_or_else(|e| (None, Some(e)), |r| (Some(r), None));
-            reader.into_iter().flatten().chain(failure.map(|error| Err(error.into())))
-        });
-        batches.map(move |batch| batch.map_err(|error| blame(error.into())))
-    }
-}
-
-/// Whether the runs of `selection` are long enough to skip over. Otherwise it is faster to decode
-/// every row and filter.
-fn skips_pages(selection: &RowSelection) -> bool {
-    const SHORTEST_MEAN_RUN: usize = 32;
-    let most_runs = selection.total_row_count() / SHORTEST_MEAN_RUN;
-    match selection.as_mask() {
-        Some(mask) => mask.set_slices().nth(most_runs / 2).is_none(),
-        None => selection.iter().nth(most_runs).is_none(),
     }
 }
 
@@ -228,16 +155,41 @@ async fn download_footer_sized(location: &Location, size: u64) -> Result<Source>
 
 /// The `parquet` crate panics on some impossible footers, and we allocate by their counts.
 fn check_offsets(metadata: &ParquetMetaData, size: u64) -> Result<()> {
-    let inside = |offset: i64| u64::try_from(offset).is_ok_and(|offset| offset <= size);
     let sound = metadata.row_groups().iter().all(|group| {
         (0..=i64::from(u32::MAX)).contains(&group.num_rows())
             && group.columns().iter().all(|column| {
-                inside(column.dictionary_page_offset().unwrap_or(column.data_page_offset()))
-                    && inside(column.compressed_size())
+                let start = column.dictionary_page_offset().unwrap_or(column.data_page_offset());
+                is_within(start, size)
+                    && is_within(column.compressed_size(), size)
                     && column.num_values() >= group.num_rows()
             })
     });
     if sound { Ok(()) } else { Err(Error::corrupt("its footer has an impossible size")) }
+}
+
+/// Pages must follow each other, in rows and in bytes, for a selection to find them.
+fn check_pages(metadata: &ParquetMetaData, size: u64) -> Result<()> {
+    for (number, group) in metadata.row_groups().iter().enumerate() {
+        let index = metadata.page_index_for_row_group(number);
+        for pages in (0..group.num_columns()).filter_map(|leaf| index.page_locations(leaf)) {
+            let sound = pages.first().is_none_or(|page| page.first_row_index == 0)
+                && pages.is_sorted_by_key(|page| page.first_row_index)
+                && pages.is_sorted_by_key(|page| page.offset)
+                && pages.iter().all(|page| {
+                    page.first_row_index <= group.num_rows()
+                        && is_within(page.offset, size)
+                        && is_within(page.compressed_page_size.into(), size)
+                });
+            if !sound {
+                return Err(Error::corrupt("its page index has an impossible position"));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn is_within(bytes: i64, size: u64) -> bool {
+    u64::try_from(bytes).is_ok_and(|bytes| bytes <= size)
 }
 
 /// Names the file, and blames its bytes for whatever the decoder could not do.

@@ -35,6 +35,10 @@ impl Source {
         Self { size, content: Content::Downloaded(parts.into()) }
     }
 
+    pub(super) fn is_local(&self) -> bool {
+        matches!(self.content, Content::Local(_))
+    }
+
     /// Whether `range` can be read without a request.
     pub(super) fn has(&self, range: &std::ops::Range<u64>) -> bool {
         match &self.content {

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use prodelta_log::actions::DataFile;
 use prodelta_log::parquet_file::{ParquetFile, Strings};
-use prodelta_log::tasks::{TryStream, deferred};
+use prodelta_log::tasks::{TryStream, compute, deferred};
 use prodelta_log::{Error, ErrorKind, Result};
 use roaring::RoaringTreemap;
 
 use super::footer::FooterJudge;
 use super::layout::Layout;
+use super::mask::ListedRows;
 use super::row_group::RowGroup;
 use super::{FileRead, Plan, Rows};
 
@@ -34,24 +35,40 @@ pub(super) struct Shared {
 }
 
 impl Shared {
+    fn new(
+        plan: Arc<Plan>,
+        file: DataFile,
+        parquet: ParquetFile,
+        listed: ListedRows,
+    ) -> Result<Self> {
+        let rows = row_count(&parquet);
+        if let Some(beyond) = listed.positions.max().filter(|last| *last >= rows) {
+            let message = format!("a deletion vector names row {beyond}, but the file has {rows}");
+            return Err(Error::corrupt(message));
+        }
+        let layout = |columns| Layout::new(&plan.definition, columns, &file, &parquet);
+        let output = layout(&plan.output)?;
+        let filter = plan.filter.as_ref().map(|filter| layout(&filter.columns)).transpose()?;
+        Ok(Self { plan, file, parquet, listed, output, filter })
+    }
+
+    fn needed_row_groups(&self) -> Result<Vec<RowGroup>> {
+        let spans = row_spans(&self.parquet);
+        let verdict = self.judge().map(|judge| judge.row_groups(&spans)).transpose()?;
+        let mut needed = Vec::new();
+        for (index, span) in spans.into_iter().enumerate() {
+            let may_match = verdict.as_ref().is_none_or(|v| v.may_match.value(index));
+            let must_match = verdict.as_ref().is_none_or(|v| v.must_match.value(index));
+            if may_match && self.listed.count_wanted(&span) > 0 {
+                needed.push(RowGroup { index, span, needs_filter: !must_match });
+            }
+        }
+        Ok(needed)
+    }
+
     pub(super) fn judge(&self) -> Option<FooterJudge<'_>> {
         let (filter, layout) = self.plan.filter.as_ref().zip(self.filter.as_ref())?;
         Some(FooterJudge { parquet: &self.parquet, layout, filter: &filter.expr })
-    }
-}
-
-/// Positions that are either the only ones wanted, or the only ones not wanted.
-#[derive(Debug)]
-pub(super) struct ListedRows {
-    pub(super) positions: Arc<RoaringTreemap>,
-    pub(super) wanted: bool,
-}
-
-impl ListedRows {
-    pub(super) fn count_wanted(&self, span: &Range<u64>) -> u64 {
-        let before = |end: u64| end.checked_sub(1).map_or(0, |last| self.positions.rank(last));
-        let listed = before(span.end) - before(span.start);
-        if self.wanted { listed } else { span.end - span.start - listed }
     }
 }
 
@@ -72,34 +89,11 @@ impl OpenFile {
             ParquetFile::open(location, file.size, Strings::Views).await.map_err(explain_missing)
         };
         let (parquet, listed) = futures::try_join!(parquet, listed).map_err(&blame)?;
-        Self::plan(plan, file, parquet, listed).await.map_err(blame)
-    }
-
-    async fn plan(
-        plan: Arc<Plan>,
-        file: DataFile,
-        parquet: ParquetFile,
-        listed: ListedRows,
-    ) -> Result<Self> {
-        let spans = row_spans(&parquet);
-        let rows = spans.last().map_or(0, |span| span.end);
-        if let Some(beyond) = listed.positions.max().filter(|last| *last >= rows) {
-            let message = format!("a deletion vector names row {beyond}, but the file has {rows}");
-            return Err(Error::corrupt(message));
-        }
-        let layout = |columns| Layout::new(&plan.definition, columns, &file, &parquet);
-        let output = layout(&plan.output)?;
-        let filter = plan.filter.as_ref().map(|filter| layout(&filter.columns)).transpose()?;
-        let mut shared = Shared { plan, file, parquet, listed, output, filter };
-        let verdict = shared.judge().map(|judge| judge.row_groups(&spans)).transpose()?;
-        let row_groups = spans.into_iter().enumerate().filter_map(|(index, span)| {
-            let (may_match, must_match) = verdict.as_ref().map_or((true, true), |verdict| {
-                (verdict.may_match.value(index), verdict.must_match.value(index))
-            });
-            let needed = may_match && shared.listed.count_wanted(&span) > 0;
-            needed.then_some(RowGroup { index, span, needs_filter: !must_match })
+        let planned = compute(move || {
+            let shared = Shared::new(plan, file, parquet, listed)?;
+            Ok((shared.needed_row_groups()?, shared))
         });
-        let row_groups: Vec<_> = row_groups.collect();
+        let (row_groups, mut shared) = planned.await.map_err(blame)?;
         if row_groups.iter().any(|group| group.needs_filter || shared.listed.wanted) {
             let judged = shared.judge().map(|judge| judge.judged_leaves()).unwrap_or_default();
             let layouts = shared.filter.iter().chain([&shared.output]);
@@ -119,7 +113,7 @@ impl OpenFile {
 
     /// The rows in the file, deleted ones included.
     pub fn num_rows(&self) -> u64 {
-        row_spans(self.parquet()).last().map_or(0, |span| span.end)
+        row_count(self.parquet())
     }
 
     /// The positions that the read names: for [`Rows::Live`], those of the deletion vector.
@@ -134,12 +128,19 @@ impl OpenFile {
     }
 }
 
+/// The positions in the file of each row group's rows.
 fn row_spans(parquet: &ParquetFile) -> Vec<Range<u64>> {
-    let spans = parquet.metadata().row_groups().iter().scan(0, |next, group| {
-        let start = std::mem::replace(next, *next + group.num_rows().cast_unsigned());
-        Some(start..*next)
+    let mut end = 0;
+    let spans = parquet.metadata().row_groups().iter().map(|group| {
+        let start = end;
+        end += group.num_rows().cast_unsigned();
+        start..end
     });
     spans.collect()
+}
+
+fn row_count(parquet: &ParquetFile) -> u64 {
+    row_spans(parquet).last().map_or(0, |span| span.end)
 }
 
 fn explain_missing(error: Error) -> Error {

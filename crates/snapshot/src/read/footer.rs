@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use arrow::array::{Array, ArrayRef, Int64Array, UInt64Array, new_null_array};
+use arrow::array::{Array, ArrayRef, UInt64Array, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType as ArrowType, FieldRef};
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
@@ -12,7 +12,7 @@ use prodelta_expr::{BoundExpr, Bounds, ColumnPath, ColumnStatistics, Verdict};
 use prodelta_log::parquet_file::ParquetFile;
 use prodelta_log::{DataType, Result};
 
-use super::layout::{Layout, Source, leaves_below, repeat};
+use super::layout::{Fallback, Layout, Source, leaves_below, repeat};
 use crate::skipping::{Known, row_id_bounds};
 
 /// A filter, with the layout of its columns in one file.
@@ -44,23 +44,14 @@ impl FooterJudge<'_> {
         let mut known = self.constants(spans.len())?;
         for need in self.filter.statistics_needs() {
             let bounds = match &self.layout.sources[need.path.column] {
-                Source::Counted { root, start, step: 1 } => {
-                    let rows = |span: &Range<u64>| (span.end - span.start).cast_signed();
-                    let first = |span: &Range<u64>| start.checked_add_unsigned(span.start);
-                    let stored = match root {
-                        Some(root) => (self.leaf_at(*root, &DataType::Long, &[]))
-                            .and_then(|leaf| self.row_group_bounds(&leaf)),
-                        None => Some(all_null(spans.len())),
-                    };
-                    let firsts: Int64Array = spans.iter().map(first).collect();
-                    let counts = Int64Array::from_iter_values(spans.iter().map(rows));
-                    stored.map(|stored| row_id_bounds(&stored, &firsts, &counts))
+                Source::Tracked { root, fallback: Fallback::CountedFrom(base) } => {
+                    self.row_id_bounds(*root, *base, spans)
                 }
                 _ => self.leaf(&need.path).and_then(|leaf| self.row_group_bounds(&leaf)),
             };
-            known
-                .columns
-                .extend(bounds.map(|bounds| (need.path, ColumnStatistics::Bounds(bounds))));
+            if let Some(bounds) = bounds {
+                known.columns.insert(need.path, ColumnStatistics::Bounds(bounds));
+            }
         }
         self.filter.judge(&known)
     }
@@ -148,6 +139,21 @@ impl FooterJudge<'_> {
         Some(self.bounds(leaf, &measured))
     }
 
+    fn row_id_bounds(
+        &self,
+        root: Option<usize>,
+        base: i64,
+        spans: &[Range<u64>],
+    ) -> Option<Bounds> {
+        let stored = match root {
+            Some(root) => self.row_group_bounds(&self.leaf_at(root, &DataType::Long, &[])?)?,
+            None => all_null(spans.len()),
+        };
+        let firsts = spans.iter().map(|span| base.checked_add_unsigned(span.start)).collect();
+        let counts = spans.iter().map(|span| (span.end - span.start).cast_signed()).collect();
+        Some(row_id_bounds(&stored, &firsts, &counts))
+    }
+
     fn measure_pages(&self, leaf: &Leaf, row_group: usize) -> Option<Measured> {
         let (metadata, groups) = (self.parquet.metadata(), [row_group]);
         let (converter, index) = (self.converter(leaf)?, metadata.page_index()?.as_ref());
@@ -164,8 +170,7 @@ impl FooterJudge<'_> {
         };
         let lengths =
             [measured.min.len(), measured.max.len(), measured.nulls.len(), measured.nans.len()];
-        let sound = pages.first()?.first_row_index == 0 && lengths == [pages.len(); 4];
-        sound.then_some(measured)
+        (lengths == [pages.len(); 4]).then_some(measured)
     }
 
     fn bounds(&self, leaf: &Leaf, measured: &Measured) -> Bounds {

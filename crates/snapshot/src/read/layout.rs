@@ -8,7 +8,7 @@ use arrow::array::{
     new_null_array,
 };
 use arrow::compute::take;
-use arrow::datatypes::{DataType as ArrowType, Int64Type, SchemaRef};
+use arrow::datatypes::{DataType as ArrowType, Fields, Int64Type, SchemaRef};
 use prodelta_log::actions::DataFile;
 use prodelta_log::definition::{Definition, property};
 use prodelta_log::parquet_file::ParquetFile;
@@ -27,8 +27,15 @@ pub(super) enum Source {
     Constant(ArrayRef),
     /// The file's top-level column at `root`.
     Stored { root: usize, field: Field },
-    /// The value stored at `root` or, where that is null, `start + step * position`.
-    Counted { root: Option<usize>, start: i64, step: i64 },
+    /// The number stored at `root` or, where there is none, the fallback.
+    Tracked { root: Option<usize>, fallback: Fallback },
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Fallback {
+    Same(i64),
+    /// This number plus the row's position in the file.
+    CountedFrom(i64),
 }
 
 /// Some columns of one file.
@@ -53,35 +60,8 @@ impl Layout {
         let calendar = Calendar::of(parquet.metadata().file_metadata());
         let conformer = Conformer { mapping: definition.mapping(), calendar };
         let stored = parquet.schema().fields();
-        let tracked = |key, start: Option<i64>, step| {
-            let names = stored.iter().map(|field| field.name().as_str());
-            Ok(Source::Counted {
-                root: definition.property(key).and_then(|name| find_name(names, name)),
-                start: start.ok_or_else(|| Error::corrupt("the log gives the file no row IDs"))?,
-                step,
-            })
-        };
-        let sources = columns.iter().map(|column| match column {
-            Column::RowId => tracked(property::ROW_ID_COLUMN, file.base_row_id, 1),
-            Column::RowVersion => {
-                tracked(property::ROW_VERSION_COLUMN, file.default_row_commit_version, 0)
-            }
-            Column::Position => Ok(Source::Counted { root: None, start: 0, step: 1 }),
-            Column::Table(_) | Column::Stored(_) => {
-                let field = column.field(definition).into_owned();
-                // The file decides, not the definition: it may predate a change of partitioning.
-                let name = field.physical_name(definition.mapping());
-                if find_name(file.partition_values.iter().map(|(k, _)| k.as_str()), name).is_some()
-                {
-                    let text = std::iter::once(file.partition_value(name));
-                    return parse_partition_values(text, &field).map(Source::Constant);
-                }
-                Ok(match conformer.find(&field, stored) {
-                    Some(root) => Source::Stored { root, field },
-                    None => Source::Constant(new_null_array(&field.data_type.to_arrow(), 1)),
-                })
-            }
-        });
+        let finder = Finder { definition, conformer: &conformer, file, stored };
+        let sources = columns.iter().map(|column| finder.source(column));
         let sources: Vec<Source> = sources.collect::<Result<_>>()?;
         let mut roots: Vec<usize> = sources.iter().filter_map(Source::root).collect();
         roots.sort_unstable();
@@ -91,37 +71,97 @@ impl Layout {
     }
 
     pub(super) fn needs_positions(&self) -> bool {
-        self.sources.iter().any(|source| matches!(source, Source::Counted { step: 1.., .. }))
+        self.sources.iter().any(|source| {
+            matches!(source, Source::Tracked { fallback: Fallback::CountedFrom(_), .. })
+        })
     }
 
     /// The batch for the `decoded` rows, which stand at `positions` if those are needed.
     pub(super) fn assemble(&self, decoded: &RecordBatch, positions: &[i64]) -> Result<RecordBatch> {
         let rows = decoded.num_rows();
-        let stored = |root| decoded.column(self.roots.partition_point(|&other| other < root));
-        let columns = self.sources.iter().map(|source| match source {
-            Source::Constant(value) => repeat(value, rows),
-            Source::Stored { root, field } => {
-                self.conformer.conform(stored(*root), &field.data_type).map_err(|error| {
-                    error.prefixed(format!("column `{}`", field.name)).with_column(&field.name)
-                })
-            }
-            Source::Counted { root, start, step } => {
-                let mut values: Vec<i64> = match step {
-                    0 => vec![*start; rows],
-                    _ => positions.iter().map(|position| start.wrapping_add(*position)).collect(),
+        let columns = self.sources.iter().map(|source| self.values(source, decoded, positions));
+        let columns = columns.collect::<Result<_>>().map_err(Error::into_corrupt)?;
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
+    }
+
+    fn values(&self, source: &Source, decoded: &RecordBatch, at: &[i64]) -> Result<ArrayRef> {
+        let stored = |root, data_type| {
+            let column = decoded.column(self.roots.partition_point(|&other| other < root));
+            self.conformer.conform(column, data_type)
+        };
+        match source {
+            Source::Constant(value) => repeat(value, decoded.num_rows()),
+            Source::Stored { root, field } => stored(*root, &field.data_type).map_err(|error| {
+                error.prefixed(format!("column `{}`", field.name)).with_column(&field.name)
+            }),
+            Source::Tracked { root, fallback } => {
+                let mut values = match *fallback {
+                    Fallback::Same(value) => vec![value; decoded.num_rows()],
+                    Fallback::CountedFrom(base) => {
+                        at.iter().map(|position| base.wrapping_add(*position)).collect()
+                    }
                 };
                 if let Some(root) = root {
-                    let kept = self.conformer.conform(stored(*root), &DataType::Long)?;
+                    let kept = stored(*root, &DataType::Long)?;
                     for (value, kept) in values.iter_mut().zip(kept.as_primitive::<Int64Type>()) {
                         *value = kept.unwrap_or(*value);
                     }
                 }
-                Ok(Arc::new(Int64Array::from(values)) as ArrayRef)
+                Ok(Arc::new(Int64Array::from(values)))
             }
-        });
-        let columns = columns.collect::<Result<_>>().map_err(Error::into_corrupt)?;
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
+        }
+    }
+}
+
+/// Looks for columns in one file and in its log entry.
+struct Finder<'a> {
+    definition: &'a Definition,
+    conformer: &'a Conformer,
+    file: &'a DataFile,
+    stored: &'a Fields,
+}
+
+impl Finder<'_> {
+    fn source(&self, column: &Column) -> Result<Source> {
+        match column {
+            Column::Table(_) | Column::Stored(_) => self.field(&column.field(self.definition)),
+            Column::RowId => {
+                let fresh = self.file.base_row_id.map(Fallback::CountedFrom);
+                self.tracked(property::ROW_ID_COLUMN, fresh)
+            }
+            Column::RowVersion => {
+                let fresh = self.file.default_row_commit_version.map(Fallback::Same);
+                self.tracked(property::ROW_VERSION_COLUMN, fresh)
+            }
+            Column::Position => {
+                Ok(Source::Tracked { root: None, fallback: Fallback::CountedFrom(0) })
+            }
+        }
+    }
+
+    fn field(&self, field: &Field) -> Result<Source> {
+        // The file decides, not the definition: it may predate a change of partitioning.
+        let name = field.physical_name(self.definition.mapping());
+        let partitioned_by = self.file.partition_values.iter().map(|(key, _)| key.as_str());
+        if find_name(partitioned_by, name).is_some() {
+            let text = std::iter::once(self.file.partition_value(name));
+            return parse_partition_values(text, field).map(Source::Constant);
+        }
+        Ok(match self.conformer.find(field, self.stored) {
+            Some(root) => Source::Stored { root, field: field.clone() },
+            None => Source::Constant(new_null_array(&field.data_type.to_arrow(), 1)),
+        })
+    }
+
+    /// A column of row tracking, which is stored under the name in table property `key`.
+    fn tracked(&self, key: &str, fallback: Option<Fallback>) -> Result<Source> {
+        let names = self.stored.iter().map(|field| field.name().as_str());
+        Ok(Source::Tracked {
+            root: self.definition.property(key).and_then(|name| find_name(names, name)),
+            fallback: fallback
+                .ok_or_else(|| Error::corrupt("the log gives the file no row IDs"))?,
+        })
     }
 }
 
@@ -130,7 +170,7 @@ impl Source {
         match self {
             Self::Constant(_) => None,
             Self::Stored { root, .. } => Some(*root),
-            Self::Counted { root, .. } => *root,
+            Self::Tracked { root, .. } => *root,
         }
     }
 }
@@ -144,7 +184,7 @@ pub(super) fn repeat(value: &ArrayRef, count: usize) -> Result<ArrayRef> {
 }
 
 /// The positions of the Parquet columns below `fields[index]`, counted from the first field's.
-pub(super) fn leaves_below(fields: &arrow::datatypes::Fields, index: usize) -> Range<usize> {
+pub(super) fn leaves_below(fields: &Fields, index: usize) -> Range<usize> {
     let first = fields[..index].iter().map(|field| leaf_count(field.data_type())).sum();
     first..first + leaf_count(fields[index].data_type())
 }

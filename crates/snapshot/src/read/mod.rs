@@ -3,9 +3,11 @@
 mod calendar;
 mod columns;
 mod conform;
+mod decoder;
 mod file;
 mod footer;
 mod layout;
+mod mask;
 mod row_group;
 
 use std::sync::Arc;

@@ -7,7 +7,7 @@ mod partitions;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, Int64Array};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
 use arrow::buffer::BooleanBuffer;
 use prodelta_expr::{BoundExpr, Bounds, ColumnPath, ColumnStatistics, Statistics};
 use prodelta_log::actions::FileList;
@@ -124,7 +124,6 @@ impl FileFilter {
 /// A row without a stored ID has a fresh one, from `bases` on. A stored ID was given out earlier,
 /// so it lies below the fresh ones.
 pub(crate) fn row_id_bounds(stored: &Bounds, bases: &Int64Array, rows: &Int64Array) -> Bounds {
-    use arrow::array::AsArray;
     let at = |array: &Int64Array, index| array.is_valid(index).then(|| array.value(index));
     let (stored_min, stored_max) = (stored.min.as_primitive(), stored.max.as_primitive());
     let count = bases.len();

@@ -4,17 +4,17 @@
 //! be of any size, streams past them.
 
 use std::hash::BuildHasher;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
-use futures::{StreamExt, TryStreamExt, future, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 use prodelta_log::Result;
 use prodelta_log::actions::{FileKey, FileKind, FileList};
 use prodelta_log::checkpoint::Detail;
-use prodelta_log::checksum::Totals;
+use prodelta_log::checksum::{Checksum, Totals};
 use prodelta_log::tasks::{TryStream, compute, deferred, map_parallel, until_error};
 
 use super::Snapshot;
@@ -54,9 +54,17 @@ impl Reconciled {
         Self { lists, newest, index, hasher }
     }
 
+    /// The rows of a checkpoint's `list` that no commit has named since.
+    fn not_overridden(&self, list: &FileList) -> BooleanBuffer {
+        if self.index.is_empty() {
+            return BooleanBuffer::new_set(list.len());
+        }
+        BooleanBuffer::collect_bool(list.len(), |row| !self.overrides(list.key(row)))
+    }
+
     fn overrides(&self, key: FileKey<'_>) -> bool {
         let same = |&(list, row): &(u32, u32)| self.lists[list as usize].key(row as usize) == key;
-        !self.index.is_empty() && self.index.find(self.hasher.hash_one(key), same).is_some()
+        self.index.find(self.hasher.hash_one(key), same).is_some()
     }
 }
 
@@ -73,37 +81,37 @@ impl Snapshot {
         visit: impl Fn(&FileList, BooleanBuffer) -> Result<T> + Send + Sync + 'static,
     ) -> TryStream<T> {
         let snapshot = self.clone();
-        let expected = self.checksum().filter(|c| c.version == self.version());
-        let expected = expected.filter(|_| kind == FileKind::Add);
         let results = deferred(async move {
             let reconciled = snapshot.reconciled().await?;
-            let checkpoint = snapshot.0.base.log().await?.checkpoint.as_ref();
-            let old = stream::iter(checkpoint.map(|checkpoint| checkpoint.files(kind, detail)));
-            let new = reconciled.lists.iter().cloned().zip(reconciled.newest.iter().cloned());
-            let new: Vec<_> = new.map(|(list, newest)| Ok((list, Some(newest)))).collect();
-            let lists = old.flatten().map_ok(|list| (list, None)).chain(stream::iter(new));
-
-            let totals = Arc::new(Mutex::new(Totals::default()));
-            let (counted, counts) = (totals.clone(), expected.is_some());
+            let lists = snapshot.lists(&reconciled, kind, detail).await?;
+            // One more than the cores, so that none idles while the oldest list is being visited.
             let width = snapshot.storage().context().threads + 1;
-            let results = map_parallel(lists, width, move |(list, newest)| {
-                let standing = newest.unwrap_or_else(|| {
-                    BooleanBuffer::collect_bool(list.len(), |r| !reconciled.overrides(list.key(r)))
-                });
+            let visited = map_parallel(lists, width, move |(list, newest)| {
+                let standing = newest.unwrap_or_else(|| reconciled.not_overridden(&list));
                 let rows = &standing & &list.rows_of(kind);
-                if counts {
-                    let mut totals = counted.lock().unwrap_or_else(PoisonError::into_inner);
-                    rows.set_indices().for_each(|r| totals.add(list.size(r), list.num_deleted(r)));
-                }
-                visit(&list, rows)
+                Ok((Totals::of(&list, &rows), visit(&list, rows)?))
             });
-            let verdict = stream::iter(expected).filter_map(move |checksum| {
-                let totals = *totals.lock().unwrap_or_else(PoisonError::into_inner);
-                future::ready(checksum.check_totals(totals).err().map(Err))
-            });
-            Ok(results.chain(verdict).boxed())
+            let describes_them = |c: &Arc<Checksum>| c.version == snapshot.version();
+            let expected = snapshot.checksum().filter(describes_them);
+            Ok(checked(visited, expected.filter(|_| kind == FileKind::Add)))
         });
         until_error(results.map_err(self.blame()))
+    }
+
+    /// The checkpoint's lists, then the commits' with their rows that no later action overrides.
+    async fn lists(
+        &self,
+        reconciled: &Reconciled,
+        kind: FileKind,
+        detail: Detail,
+    ) -> Result<TryStream<(FileList, Option<BooleanBuffer>)>> {
+        let old = match &self.0.base.log().await?.checkpoint {
+            Some(checkpoint) => checkpoint.files(kind, detail),
+            None => stream::empty().boxed(),
+        };
+        let newest = reconciled.newest.clone().into_iter().map(Some);
+        let new = stream::iter(reconciled.lists.clone().into_iter().zip(newest));
+        Ok(old.map_ok(|list| (list, None)).chain(new.map(Ok)).boxed())
     }
 
     async fn reconciled(&self) -> Result<Arc<Reconciled>> {
@@ -114,4 +122,21 @@ impl Snapshot {
         };
         self.0.reconciled.get_or_try_init(reconcile).await.cloned()
     }
+}
+
+/// The results of `visited`, then an error if their totals are not the `expected` ones.
+fn checked<T: Send + 'static>(
+    visited: TryStream<(Totals, T)>,
+    expected: Option<Arc<Checksum>>,
+) -> TryStream<T> {
+    let start = (visited, Totals::default(), expected);
+    let results = stream::try_unfold(start, |(mut visited, mut totals, expected)| async move {
+        let Some((more, result)) = visited.try_next().await? else {
+            expected.map(|checksum| checksum.check_totals(totals)).transpose()?;
+            return Ok(None);
+        };
+        totals += more;
+        Ok(Some((result, (visited, totals, expected))))
+    });
+    results.boxed()
 }

@@ -1,0 +1,147 @@
+//! Reading a checkpoint: classic, multi-part or V2, as JSON or Parquet, with or without sidecars.
+
+mod leaves;
+mod rare_rows;
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use self::leaves::ActionLeaves;
+pub use self::leaves::Detail;
+use self::rare_rows::{RareAction, SIDECARS, TABLE_ACTIONS};
+use crate::actions::{Actions, FileKind, FileList};
+use crate::listing::{CheckpointFiles, SIDECAR_FOLDER};
+use crate::parquet_file::{ParquetFile, Strings};
+use crate::storage::{Location, Storage};
+use crate::tasks::{TryStream, compute, deferred, interleave, pump};
+use crate::{Error, ErrorKind, Result, Version};
+
+const FILES_PER_LIST: usize = 4096;
+const LISTS_AHEAD: usize = 2;
+
+/// A checkpoint whose files have been opened.
+#[derive(Debug, Clone)]
+pub struct Checkpoint {
+    storage: Storage,
+    version: Version,
+    /// The content of a V2 checkpoint in JSON, which has no `parts`.
+    json: Option<Arc<Actions>>,
+    parts: Vec<ParquetFile>,
+    sidecars: Vec<(Location, u64)>,
+}
+
+impl Checkpoint {
+    pub async fn open(storage: &Storage, files: &CheckpointFiles) -> Result<Self> {
+        let (mut json, mut opening) = (None, Vec::new());
+        for (path, size) in &files.files {
+            let location = storage.file(path)?;
+            if path.ends_with(".json") {
+                let fetched = location.fetch().await?;
+                let parsed = compute(|| Actions::parse(&fetched.read()?)).await;
+                json = Some(Arc::new(parsed.map_err(location.blame())?));
+            } else {
+                opening.push(ParquetFile::open(location, *size, Strings::Packed));
+            }
+        }
+        let mut checkpoint = Self {
+            storage: storage.clone(),
+            version: files.version,
+            json,
+            parts: stream::iter(opening).buffered(storage.concurrency()).try_collect().await?,
+            sidecars: Vec::new(),
+        };
+        for sidecar in &checkpoint.rare_actions(SIDECARS).await?.sidecars {
+            // Sidecars always lie in their folder, even where a moved table's path says otherwise.
+            let name = sidecar.path.rsplit('/').next().unwrap_or_default();
+            let location = storage.resolve(&format!("{SIDECAR_FOLDER}/{name}"))?;
+            checkpoint.sidecars.push((location, sidecar.size_in_bytes));
+        }
+        Ok(checkpoint)
+    }
+
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    pub fn sidecars(&self) -> impl Iterator<Item = &Location> {
+        self.sidecars.iter().map(|(location, _)| location)
+    }
+
+    /// The protocol, metadata, application transactions and domains.
+    pub async fn table_actions(&self) -> Result<Arc<Actions>> {
+        self.rare_actions(TABLE_ACTIONS).await
+    }
+
+    /// Lists that hold every action of `kind`, and maybe others, in no order.
+    pub fn files(&self, kind: FileKind, detail: Detail) -> TryStream<FileList> {
+        let inline = self.json.as_ref().map(|actions| actions.files.clone()).unwrap_or_default();
+        let sidecars = stream::iter(self.sidecars.clone())
+            .map(|(location, size)| ParquetFile::open(location, size, Strings::Packed))
+            .buffered(self.storage.concurrency())
+            .map_err(explain_missing_sidecar);
+        let files = stream::iter(self.parts.clone()).map(Ok).chain(sidecars);
+        let row_groups = files.map_ok(move |file| {
+            let detail = detail.clone();
+            stream::iter(0..file.metadata().num_row_groups()).map(move |row_group| {
+                Ok::<_, Error>(read_files(file.clone(), row_group, kind, &detail))
+            })
+        });
+        let stored = interleave(row_groups.try_flatten(), self.storage.context().threads);
+        stream::iter(inline).map(Ok).chain(stored).boxed()
+    }
+
+    async fn rare_actions(&self, wanted: &'static [RareAction]) -> Result<Arc<Actions>> {
+        if let Some(actions) = &self.json {
+            return Ok(actions.clone());
+        }
+        let mut reads = Vec::new();
+        for file in &self.parts {
+            let row_groups = 0..file.metadata().num_row_groups();
+            reads.extend(row_groups.map(|group| rare_rows::read(file.clone(), group, wanted)));
+        }
+        let mut found = stream::iter(reads).buffered(self.storage.concurrency());
+        let mut all = Actions::default();
+        while let Some(actions) = found.try_next().await? {
+            all.protocol = actions.protocol.or(all.protocol);
+            all.metadata = actions.metadata.or(all.metadata);
+            all.transactions.extend(actions.transactions);
+            all.domains.extend(actions.domains);
+            all.sidecars.extend(actions.sidecars);
+        }
+        Ok(Arc::new(all))
+    }
+}
+
+fn read_files(
+    file: ParquetFile,
+    row_group: usize,
+    kind: FileKind,
+    detail: &Detail,
+) -> TryStream<FileList> {
+    let action = if kind == FileKind::Add { "add" } else { "remove" };
+    let group = file.metadata().row_group(row_group);
+    let leaves = ActionLeaves { group, action }.of_files(detail);
+    if leaves.is_empty() {
+        return stream::empty().boxed();
+    }
+    let as_list = move |batch: RecordBatch| match batch.column(0).as_struct_opt() {
+        Some(column) => FileList::from_checkpoint(column, kind),
+        None => Err(Error::corrupt(format!("the checkpoint's `{action}` is no struct"))),
+    };
+    deferred(async move {
+        let blame = file.location().blame::<Error>();
+        let batches = file.fetch(row_group, &leaves, None).await?.batches(FILES_PER_LIST);
+        Ok(pump(batches.map(move |batch| batch.and_then(as_list).map_err(&blame)), LISTS_AHEAD))
+    })
+}
+
+fn explain_missing_sidecar(error: Error) -> Error {
+    match (error.kind(), error.file()) {
+        (ErrorKind::NotFound, Some(file)) => Error::corrupt("a checkpoint's sidecar is missing")
+            .with_file(file)
+            .with_hint("Restore it. If the commits before the checkpoint exist, delete that."),
+        _ => error,
+    }
+}
