@@ -1,0 +1,7 @@
+//! Tests that run the `prodelta` binary. They share one binary, which keeps linking cheap.
+
+// A helper that fails should stop its test as a failed assertion does.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod reading;
+mod support;
