@@ -194,7 +194,7 @@ fn pairs_at(column: &Option<MapArray>, row: usize) -> StringPairs {
     entries.map(|i| (keys.value(i).to_owned(), text_at(values, i).map(str::to_owned))).collect()
 }
 
-fn json_at(column: &StructArray, row: usize) -> Option<String> {
+pub(super) fn json_at(column: &StructArray, row: usize) -> Option<String> {
     let value = column.is_valid(row).then(|| column.slice(row, 1))?;
     let field = Arc::new(Field::new("", value.data_type().clone(), true));
     let (options, mut json) = (EncoderOptions::default(), Vec::new());

@@ -5,6 +5,7 @@ mod file_list;
 mod from_checkpoint;
 mod list_builder;
 mod parse;
+mod to_checkpoint;
 
 use std::collections::BTreeMap;
 

@@ -60,7 +60,7 @@ impl Location {
         move |error| error.into().with_file(&name)
     }
 
-    pub(crate) fn local_path(&self) -> Option<PathBuf> {
+    pub fn local_path(&self) -> Option<PathBuf> {
         self.bucket.local.as_ref()?.path_to_filesystem(&self.path).ok()
     }
 
@@ -130,7 +130,7 @@ pub struct FileInfo {
 }
 
 impl FileInfo {
-    pub(super) fn of(meta: &object_store::ObjectMeta) -> Self {
+    pub fn of(meta: &object_store::ObjectMeta) -> Self {
         Self { size: meta.size, modified_ms: meta.last_modified.timestamp_millis() }
     }
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StringViewArray, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{Decimal128Type, Float64Type, TimestampMicrosecondType};
-use prodelta_expr::{Bounds, try_cast_text};
+use prodelta_expr::{Bounds, ColumnPath, try_cast_text};
 use prodelta_log::actions::FileList;
+use prodelta_log::definition::Definition;
 use prodelta_log::schema::ColumnMapping;
 use prodelta_log::{DataType, Field, Result};
 
@@ -51,9 +52,31 @@ impl StatisticsColumn {
         Some(Self { path, data_type: leaf.data_type.clone(), bounded, was_float })
     }
 
+    /// Every field of the table's data files that may have statistics, with its position.
+    pub fn all(definition: &Definition) -> Vec<(ColumnPath, Self)> {
+        let columns = definition.schema().fields.iter().enumerate();
+        let stored = columns.filter(|(index, _)| !definition.partition_columns().contains(index));
+        let leaves = stored.flat_map(|(column, field)| {
+            leaf_positions(&field.data_type).into_iter().filter_map(move |fields| {
+                let found = Self::within(field, &fields, definition.mapping())?;
+                Some((ColumnPath { column, fields }, found))
+            })
+        });
+        leaves.collect()
+    }
+
     fn keys<'a>(&'a self, group: &'a str) -> Vec<&'a str> {
         std::iter::once(group).chain(self.path.iter().map(String::as_str)).collect()
     }
+}
+
+/// The way down through structs to each value that is no struct.
+fn leaf_positions(data_type: &DataType) -> Vec<Vec<usize>> {
+    let DataType::Struct(inner) = data_type else { return vec![Vec::new()] };
+    let below = inner.fields.iter().enumerate().flat_map(|(index, field)| {
+        leaf_positions(&field.data_type).into_iter().map(move |rest| [vec![index], rest].concat())
+    });
+    below.collect()
 }
 
 /// The statistics of some columns for a list of files, as logged. Null means unknown.
@@ -73,6 +96,11 @@ pub struct LoggedColumn {
 /// The rows in each file, deleted ones included, where the statistics say.
 pub fn row_counts(list: &FileList) -> Result<Int64Array> {
     Ok(LoggedStatistics::read(list, &[])?.num_records)
+}
+
+/// Whether each file's bounds are values of live rows, where the statistics say.
+pub fn tight_bounds(list: &FileList) -> Result<ArrayRef> {
+    Ok(read_values(list, &[(vec!["tightBounds"], &DataType::Boolean)])?.swap_remove(0))
 }
 
 impl LoggedStatistics {

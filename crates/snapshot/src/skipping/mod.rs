@@ -16,7 +16,9 @@ use prodelta_log::definition::{Definition, property};
 use prodelta_log::schema::ColumnMapping;
 use prodelta_log::{DataType, Field, Result};
 
-pub use self::logged::{LoggedColumn, LoggedStatistics, StatisticsColumn, row_counts};
+pub use self::logged::{
+    LoggedColumn, LoggedStatistics, StatisticsColumn, row_counts, tight_bounds,
+};
 pub use self::partitions::parse_partition_values;
 use crate::read::Column;
 
