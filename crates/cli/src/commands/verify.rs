@@ -1,7 +1,6 @@
 //! `prodelta verify`
 
-use futures::{TryStreamExt, future};
-use prodelta::{Error, ErrorKind, Result, Table, Verification};
+use prodelta::{Error, Result, Verification};
 use serde_json::{Value, json};
 
 use crate::exit::Exit;
@@ -13,7 +12,7 @@ pub(crate) struct Verify {
     /// A path, or a file, s3, gs, az or abfss URL
     table: String,
 
-    /// Also read the data files
+    /// Also replay every commit, and check each data file's size, statistics and row IDs
     #[arg(long)]
     deep: bool,
 
@@ -23,24 +22,14 @@ pub(crate) struct Verify {
 
 impl Verify {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
-        let table = global.table(&self.table)?;
-        let mut found = table.verify().await?;
-        if self.deep && found.problems.is_empty() {
-            match read_every_row(&table).await {
-                Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
-                read => found.problems.extend(read.err()),
-            }
-        }
+        let verify = global.table(&self.table)?.verify();
+        let found = if self.deep { verify.deep() } else { verify }.await?;
         self.report.print(&json(&found), &text(&found))?;
         match found.problems.len() as u64 {
             0 => Ok(Exit::Done),
             problems => Err(Error::corrupt(format!("found {}", count(problems, "problem")))),
         }
     }
-}
-
-async fn read_every_row(table: &Table) -> Result<()> {
-    table.snapshot().await?.scan().stream().await?.try_for_each(|_| future::ok(())).await
 }
 
 fn json(found: &Verification) -> Value {
@@ -56,6 +45,8 @@ fn json(found: &Verification) -> Value {
         "version": found.version,
         "log_files": found.log_files,
         "deletion_vectors": found.deletion_vectors,
+        "data_files": found.data_files,
+        "rows": found.rows,
         "problems": problems.collect::<Value>(),
     })
 }
@@ -73,6 +64,12 @@ fn text(found: &Verification) -> Vec<String> {
     };
     let (log, vectors) = (found.log_files, found.deletion_vectors);
     let (log, vectors) = (count(log, "log file"), count(vectors, "deletion vector"));
-    lines.push(format!("Checked {log} and {vectors}.{verdict}"));
+    lines.push(match found.data_files {
+        0 => format!("Checked {log} and {vectors}.{verdict}"),
+        files => {
+            let (files, rows) = (count(files, "data file"), count(found.rows, "row"));
+            format!("Checked {log}, {vectors} and {files} with {rows}.{verdict}")
+        }
+    });
     lines
 }

@@ -1,6 +1,9 @@
 //! Checking a table for damage.
 
+mod data;
 mod log;
+mod replay;
+mod statistics;
 mod vectors;
 
 use std::pin::Pin;
@@ -15,6 +18,7 @@ use crate::Snapshot;
 #[must_use = "nothing is checked until this is awaited"]
 pub struct Verify {
     storage: Storage,
+    deep: bool,
 }
 
 /// What a [`Verify`] looked at, and what it found.
@@ -27,6 +31,10 @@ pub struct Verification {
     pub log_files: u64,
     /// The deletion vectors checked.
     pub deletion_vectors: u64,
+    /// The data files checked, in a [deep](Verify::deep) run.
+    pub data_files: u64,
+    /// The live rows read from them.
+    pub rows: u64,
     /// Everything that is damaged or missing. A sound table has none.
     pub problems: Vec<Error>,
 }
@@ -58,7 +66,14 @@ const RECENT_PROBLEMS: usize = 1000;
 impl Verify {
     #[doc(hidden)]
     pub fn new(storage: &Storage) -> Self {
-        Self { storage: storage.clone() }
+        Self { storage: storage.clone(), deep: false }
+    }
+
+    /// Also replays every commit, to hold `.crc` files and checkpoints against it, and reads every
+    /// live data file, to check its size, its statistics and that no row ID repeats.
+    pub fn deep(mut self) -> Self {
+        self.deep = true;
+        self
     }
 
     async fn run(self) -> Result<Verification> {
@@ -67,9 +82,15 @@ impl Verify {
             // Gives the usual error for a missing table.
             Snapshot::load(&self.storage, None).await?;
         }
+        if self.deep {
+            replay::check(&self.storage, &mut report).await?;
+        }
         if let Some(snapshot) = report.note(Snapshot::load(&self.storage, None).await)? {
             report.version = Some(snapshot.version());
             vectors::check(&snapshot, &mut report).await?;
+            if self.deep {
+                data::check(&snapshot, &mut report).await?;
+            }
         }
         Ok(report)
     }
