@@ -1,1 +1,3 @@
 //! Transactions and data files for Delta Lake tables.
+
+pub mod maintenance;

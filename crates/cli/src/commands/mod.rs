@@ -1,10 +1,12 @@
 //! The commands. Each has a type for its arguments, with a `run` method.
 
+mod checkpoint;
 mod completions;
 mod files;
 mod history;
 mod info;
 mod scan;
+mod vacuum;
 mod verify;
 
 use prodelta::Result;
@@ -22,6 +24,10 @@ pub(crate) enum Command {
     History(history::History),
     /// List a table's data files
     Files(files::Files),
+    /// Write a checkpoint, and delete the expired part of the log
+    Checkpoint(checkpoint::Checkpoint),
+    /// Delete the files that no recent version needs
+    Vacuum(vacuum::Vacuum),
     /// Check a table for damage
     Verify(verify::Verify),
     /// Print a script that completes commands in a shell
@@ -35,6 +41,8 @@ impl Command {
             Self::Info(command) => command.run(global).await,
             Self::History(command) => command.run(global).await,
             Self::Files(command) => command.run(global).await,
+            Self::Checkpoint(command) => command.run(global).await,
+            Self::Vacuum(command) => command.run(global).await,
             Self::Verify(command) => command.run(global).await,
             Self::Completions(command) => command.run(),
         }

@@ -1,0 +1,100 @@
+//! Log clean-up and compaction.
+
+use std::fs::File;
+use std::time::{Duration, UNIX_EPOCH};
+
+use serde_json::{Value, json};
+
+use super::{DAY_MS, assert_sound, days_later, now_ms, with_properties};
+use crate::support::actions::{add, features, log_file, remove};
+use crate::support::{Folder, Place, assert_same_rows, scan};
+
+/// Commits 0 to 20 with V2 checkpoints at 5, 10 and 20. What is older than commit 16 has expired.
+async fn aged_log(mut properties: Value) -> Folder {
+    let folder = Folder::empty(Place::Disk);
+    properties["delta.checkpointPolicy"] = json!("v2");
+    folder.commit(0, &[features(&["v2Checkpoint"], &[]), with_properties(properties)]);
+    for version in 1..=20 {
+        folder.commit(version, &[add(&format!("f{version}"), 1)]);
+        if [5, 10, 20].contains(&version) {
+            folder.table().checkpoint().await.unwrap();
+        }
+    }
+    for versions in [10..=12, 11..=13] {
+        folder.table().compact_log().versions(versions).await.unwrap();
+    }
+    let long_ago = UNIX_EPOCH + Duration::from_millis((now_ms() - 40 * DAY_MS) as u64);
+    for file in folder.files().iter().filter(|f| **f < log_file(16, "") || f.contains("_sidecars"))
+    {
+        let file = File::options().write(true).open(folder.path_of(file));
+        file.unwrap().set_modified(long_ago).unwrap();
+    }
+    folder
+}
+
+fn count(folder: &Folder, part: &str) -> usize {
+    folder.files().iter().filter(|file| file.contains(part)).count()
+}
+
+#[tokio::test]
+async fn clean_up_stops_at_the_checkpoint_before_the_last_expired_commit() {
+    let folder = aged_log(json!({})).await;
+    folder.write("_delta_log/_sidecars/being-written.parquet", "x");
+    // Ten commits, a checkpoint with its sidecar, and a compaction.
+    assert_eq!(folder.table().checkpoint().await.unwrap().log_files_deleted, 13);
+    assert!(folder.files()[0].starts_with(&log_file(10, "checkpoint")));
+    assert_eq!((count(&folder, "_sidecars"), count(&folder, "compacted")), (3, 1));
+    assert_eq!(folder.table().at(10).await.unwrap().summary().await.unwrap().num_files, 10);
+    assert_eq!(folder.actions(10).len(), 1);
+    assert!(folder.table().at(9).await.is_err());
+}
+
+#[tokio::test]
+async fn clean_up_follows_the_properties() {
+    let off = aged_log(json!({"delta.enableExpiredLogCleanup": "false"})).await;
+    assert_eq!(days_later(&off, 99).checkpoint().await.unwrap().log_files_deleted, 0);
+    let long = aged_log(json!({"delta.logRetentionDuration": "interval 60 days"})).await;
+    assert_eq!(long.table().checkpoint().await.unwrap().log_files_deleted, 0);
+    assert_eq!(days_later(&long, 99).checkpoint().keep_log().await.unwrap().log_files_deleted, 0);
+    days_later(&long, 99).checkpoint().await.unwrap();
+    assert!(long.files()[0].starts_with(&log_file(20, "checkpoint")));
+}
+
+#[tokio::test]
+async fn the_commits_before_a_damaged_checkpoint_are_not_deleted() {
+    let folder = aged_log(json!({})).await;
+    let damaged = folder.files().into_iter().find(|f| f.contains("10.checkpoint")).unwrap();
+    folder.write(&damaged, "{");
+    assert_eq!(folder.table().checkpoint().await.unwrap_err().file(), Some(damaged.as_str()));
+    assert_eq!(folder.files()[0], log_file(0, "json"));
+}
+
+#[tokio::test]
+async fn a_compaction_holds_the_last_action_on_each_thing() {
+    let folder = Folder::empty(Place::Memory);
+    let txn = |version: i64| json!({"txn": {"appId": "job", "version": version}});
+    let gone = json!({"domainMetadata": {"domain": "d", "configuration": "", "removed": true}});
+    folder
+        .commit(0, &[features(&[], &["domainMetadata"]), with_properties(json!({})), add("a", 1)]);
+    folder.commit(1, &[json!({"commitInfo": {}}), remove(&add("a", 1)), add("b", 1), txn(7)]);
+    folder.commit(2, &[remove(&add("b", 1)), add("c", 1), txn(6), gone.clone()]);
+    assert_eq!(folder.table().compact_log().versions(1..=2).await.unwrap(), Some(1..=2));
+
+    let written = folder.read(&log_file(1, &format!("{:020}.compacted.json", 2)));
+    let lines: Vec<Value> =
+        serde_json::Deserializer::from_slice(&written).into_iter().map(Result::unwrap).collect();
+    assert_eq!(lines, [txn(6), gone, remove(&add("a", 1)), remove(&add("b", 1)), add("c", 1)]);
+    assert!(
+        folder.table().compact_log().versions(1..=3).await.unwrap_err().message().contains('3')
+    );
+}
+
+#[tokio::test]
+async fn a_compacted_log_gives_the_same_rows() {
+    let folder = Folder::copy_of("deletion_vectors", Place::Memory);
+    let before = scan(&folder.table()).await.unwrap();
+    folder.delete_matching("checkpoint");
+    assert!(folder.table().compact_log().await.unwrap().is_some());
+    assert_same_rows(&scan(&folder.table()).await.unwrap(), &before, "compacted");
+    assert_sound(&folder.table(), "compacted").await;
+}

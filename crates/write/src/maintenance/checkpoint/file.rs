@@ -1,0 +1,119 @@
+//! One Parquet file of a checkpoint, uploaded while it is encoded.
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use object_store::{ObjectStoreExt, WriteMultipart};
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::basic::Compression;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::schema::types::ColumnPath;
+use prodelta_log::storage::Location;
+use prodelta_log::tasks::compute;
+use prodelta_log::{ErrorKind, Result};
+
+/// Readers decode a row group on each core, and hold as much as we do here.
+const ROW_GROUP_ROWS: usize = 65_536;
+const ROW_GROUP_BYTES: usize = 32 << 20;
+/// A file up to this size is written with one request.
+const PART_BYTES: usize = 16 << 20;
+const PARTS_IN_FLIGHT: usize = 2;
+
+pub(super) struct CheckpointFile {
+    location: Location,
+    encoder: ArrowWriter<Vec<u8>>,
+    upload: Option<WriteMultipart>,
+    rows: usize,
+}
+
+impl CheckpointFile {
+    pub(super) fn new(location: Location, schema: SchemaRef) -> Result<Self> {
+        let mut properties = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_max_row_group_row_count(Some(ROW_GROUP_ROWS));
+        for unique in [["add", "path"], ["add", "stats"], ["remove", "path"]] {
+            let column = ColumnPath::new(unique.map(str::to_owned).into());
+            properties = properties.set_column_dictionary_enabled(column, false);
+        }
+        let options = ArrowWriterOptions::new()
+            .with_properties(properties.build())
+            .with_skip_arrow_metadata(true);
+        let encoder = ArrowWriter::try_new_with_options(Vec::new(), schema, options)?;
+        Ok(Self { location, encoder, upload: None, rows: 0 })
+    }
+
+    pub(super) fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub(super) async fn write(mut self, batch: RecordBatch) -> Result<Self> {
+        self.rows += batch.num_rows();
+        self.encode(move |encoder| {
+            encoder.write(&batch)?;
+            if encoder.memory_size() >= ROW_GROUP_BYTES { encoder.flush() } else { Ok(()) }
+        })
+        .await
+    }
+
+    /// Ends the row group, so that a reader of other kinds of action can skip it.
+    pub(super) async fn end_section(self) -> Result<Self> {
+        self.encode(ArrowWriter::flush).await
+    }
+
+    /// Returns the file's size, or `None` if another writer has finished one of this name.
+    ///
+    /// That one stays: a reader that has seen its footer must go on finding the same bytes.
+    pub(super) async fn finish(self) -> Result<Option<u64>> {
+        let mut file = self.encode(|encoder| encoder.finish().map(drop)).await?;
+        let size = file.encoder.bytes_written() as u64;
+        let (rest, location) = (std::mem::take(file.encoder.inner_mut()), file.location);
+        let is_taken = async || -> Result<bool> {
+            Ok(location.head().await?.is_some_and(|existing| existing.size > 0))
+        };
+        match file.upload {
+            Some(mut upload) => {
+                // Stores cannot make the end of an upload conditional.
+                if is_taken().await? {
+                    return upload.abort().await.map(|()| None).map_err(location.blame());
+                }
+                upload.put(rest.into());
+                upload.finish().await.map_err(location.blame())?;
+            }
+            None => {
+                let bytes = bytes::Bytes::from(rest);
+                match location.create(bytes.clone()).await {
+                    Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
+                    Err(_) if is_taken().await? => return Ok(None),
+                    Err(_) => location.write(bytes).await?,
+                    Ok(()) => {}
+                }
+            }
+        }
+        Ok(Some(size))
+    }
+
+    async fn encode(
+        mut self,
+        work: impl FnOnce(&mut ArrowWriter<Vec<u8>>) -> parquet::errors::Result<()> + Send + 'static,
+    ) -> Result<Self> {
+        let mut file = compute(move || Ok(work(&mut self.encoder).map(|()| self)?)).await?;
+        if file.encoder.inner().len() >= PART_BYTES {
+            file.upload_encoded().await.map_err(file.location.blame())?;
+        }
+        Ok(file)
+    }
+
+    async fn upload_encoded(&mut self) -> object_store::Result<()> {
+        let upload = match &mut self.upload {
+            Some(upload) => upload,
+            unstarted => {
+                let parts = self.location.store().put_multipart(self.location.path()).await?;
+                unstarted.insert(WriteMultipart::new_with_chunk_size(parts, PART_BYTES))
+            }
+        };
+        upload.wait_for_capacity(PARTS_IN_FLIGHT).await?;
+        upload.put(std::mem::take(self.encoder.inner_mut()).into());
+        Ok(())
+    }
+}

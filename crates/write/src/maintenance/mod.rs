@@ -1,0 +1,42 @@
+//! Keeping a table small and quick to read.
+
+/// Lets a builder with an `async fn run(self)` be awaited.
+macro_rules! awaitable {
+    ($builder:ty => $output:ty) => {
+        impl IntoFuture for $builder {
+            type Output = prodelta_log::Result<$output>;
+            type IntoFuture = std::pin::Pin<Box<dyn Future<Output = Self::Output> + Send>>;
+
+            fn into_future(self) -> Self::IntoFuture {
+                Box::pin(self.run())
+            }
+        }
+    };
+}
+
+mod checkpoint;
+mod folder;
+mod log_cleanup;
+mod log_compaction;
+mod vacuum;
+
+use prodelta_log::Result;
+use prodelta_log::definition::{Definition, property};
+use prodelta_snapshot::Snapshot;
+
+pub use self::checkpoint::{Checkpoint, Checkpointed};
+pub use self::log_compaction::CompactLog;
+pub use self::vacuum::{Vacuum, Vacuumed};
+
+const DAY_MS: i64 = 86_400_000;
+
+/// Checkpoints the state that a commit made if the table's interval says so, then cleans the log.
+#[allow(dead_code)]
+pub(crate) async fn after_commit(snapshot: &Snapshot) -> Result<()> {
+    checkpoint::on_interval(snapshot).await.map_err(snapshot.blame())
+}
+
+/// How long a removed file and its tombstone are kept.
+fn deleted_file_retention_ms(definition: &Definition) -> Result<i64> {
+    Ok(definition.duration_ms(property::DELETED_FILE_RETENTION)?.unwrap_or(7 * DAY_MS))
+}

@@ -1,0 +1,59 @@
+//! The files that vacuum may look at.
+
+use std::collections::HashSet;
+
+use futures::TryStreamExt;
+use prodelta_log::Result;
+use prodelta_log::definition::Definition;
+use prodelta_log::listing::LOG_FOLDER;
+use prodelta_snapshot::Snapshot;
+
+use crate::maintenance::folder::{self, Entry};
+
+const CHANGE_DATA_FOLDER: &str = "_change_data";
+
+/// The table's own files that are not hidden and for which `wanted` holds, sorted.
+pub(super) async fn list(
+    snapshot: &Snapshot,
+    wanted: impl Fn(&Entry) -> bool,
+) -> Result<Vec<Entry>> {
+    let visible = Visible::new(snapshot.definition());
+    let entered = visible.clone();
+    let mut files = folder::list(snapshot.storage(), move |name| entered.includes(name));
+    let (mut found, mut inner_tables) = (Vec::new(), HashSet::new());
+    let log_folder = format!("/{LOG_FOLDER}/");
+    while let Some(entry) = files.try_next().await? {
+        if let Some((table, _)) = entry.0.split_once(&log_folder) {
+            inner_tables.insert(table.to_owned());
+        } else if entry.0.split('/').all(|name| visible.includes(name)) && wanted(&entry) {
+            found.push(entry);
+        }
+    }
+    // Another table that someone put in this one's folder has a log of its own.
+    found.retain(|(path, _)| {
+        !path.match_indices('/').any(|(at, _)| inner_tables.contains(&path[..at]))
+    });
+    found.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+    Ok(found)
+}
+
+/// Names that start with `_` or `.` are hidden, but for those of feed and partition folders.
+#[derive(Clone)]
+struct Visible {
+    partition_prefixes: Vec<String>,
+}
+
+impl Visible {
+    fn new(definition: &Definition) -> Self {
+        let fields = definition.partition_columns().iter();
+        let names = fields.map(|&index| &definition.schema().fields[index]);
+        let prefixes = names.map(|field| format!("{}=", field.physical_name(definition.mapping())));
+        Self { partition_prefixes: prefixes.collect() }
+    }
+
+    fn includes(&self, name: &str) -> bool {
+        !name.starts_with(['_', '.'])
+            || name == CHANGE_DATA_FOLDER
+            || self.partition_prefixes.iter().any(|prefix| name.starts_with(prefix))
+    }
+}
