@@ -1,1 +1,27 @@
-//! Change plans and change feeds for any Delta Lake table.
+//! What changed between two states of a Delta Lake table.
+//!
+//! A state is a set of data files, each with a bitmap of live rows. `plan` subtracts two states
+//! using only the log, `run` reads what is left and cancels the rows that were only copied, and
+//! `columns` gives the rows of every version one shape.
+//!
+//! This crate is a part of `prodelta`, which is the one to depend on.
+
+mod changes;
+mod columns;
+#[doc(hidden)]
+mod compare;
+mod cursor;
+mod options;
+mod plan;
+mod run;
+mod subscription;
+mod work_item;
+
+pub use changes::Changes;
+#[doc(hidden)]
+pub use compare::{Compare, Comparison};
+pub use cursor::Cursor;
+pub use options::{Algorithm, Identity, Images};
+pub use plan::{ChangePlan, CommitChanges, FileChange, PlanReport, RetypedColumn};
+pub use subscription::{Delivery, Subscribe, Subscription};
+pub use work_item::WorkItem;

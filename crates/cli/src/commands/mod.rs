@@ -1,8 +1,10 @@
 //! The commands. Each has a type for its arguments, with a `run` method.
 
+mod changes;
 mod checkpoint;
 mod completions;
 mod files;
+mod follow;
 mod history;
 mod info;
 mod scan;
@@ -28,6 +30,10 @@ pub(crate) enum Command {
     Checkpoint(checkpoint::Checkpoint),
     /// Delete the files that no recent version needs
     Vacuum(vacuum::Vacuum),
+    /// Print the rows that changed between two states
+    Changes(changes::Changes),
+    /// Deliver changes as commits arrive, and remember the position
+    Follow(follow::Follow),
     /// Check a table for damage
     Verify(verify::Verify),
     /// Print a script that completes commands in a shell
@@ -43,6 +49,8 @@ impl Command {
             Self::Files(command) => command.run(global).await,
             Self::Checkpoint(command) => command.run(global).await,
             Self::Vacuum(command) => command.run(global).await,
+            Self::Changes(command) => command.run(global).await,
+            Self::Follow(command) => command.run(global).await,
             Self::Verify(command) => command.run(global).await,
             Self::Completions(command) => command.run(),
         }

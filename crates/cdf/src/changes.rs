@@ -1,0 +1,206 @@
+//! Asking for the changes of a table.
+
+use prodelta_expr::Expr;
+use prodelta_log::{Error, ErrorKind, Result, Version};
+use prodelta_snapshot::{HeldTable, Ref, Resolved, RowStream, Snapshot, TooLate};
+
+use crate::options::{Algorithm, Images, Request, names};
+use crate::plan::ChangePlan;
+use crate::subscription::Subscribe;
+
+/// The changes that turn one state of a table into a later one.
+///
+/// Rows have the table's columns and `_change_type`: `insert`, `delete`, `update_preimage` or
+/// `update_postimage`. Unless the change is [net](Self::net), they also have `_commit_version` and
+/// `_commit_timestamp`. The table need not have the change data feed enabled.
+#[derive(Debug, Clone)]
+#[must_use = "nothing is read until `stream`, `plan` or `subscribe` is called"]
+pub struct Changes {
+    table: HeldTable,
+    since: Ref,
+    until: Ref,
+    net: bool,
+    request: Request,
+    algorithm: Algorithm,
+}
+
+impl Changes {
+    #[doc(hidden)]
+    pub fn new(table: HeldTable) -> Self {
+        let (since, until) = (Ref::empty(), Ref::latest());
+        let (request, algorithm) = Default::default();
+        Self { table, since, until, net: false, request, algorithm }
+    }
+
+    /// The state to start from, so that `since(3)` begins with commit 4. The default is empty.
+    pub fn since(mut self, state: impl Into<Ref>) -> Self {
+        self.since = state.into();
+        self
+    }
+
+    /// The state to end with, whose schema the rows have. The default is the latest.
+    pub fn until(mut self, state: impl Into<Ref>) -> Self {
+        self.until = state.into();
+        self
+    }
+
+    /// Gives one change for each row that differs between the states, and not one for each commit.
+    pub fn net(mut self) -> Self {
+        self.net = true;
+        self
+    }
+
+    /// Pairs old and new rows by these columns.
+    ///
+    /// The default is the table property `prodelta.key`, or else row IDs if the table tracks rows.
+    /// Failing both, whole rows are compared, and an update is a delete and an insert.
+    pub fn key(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.request.key = names(columns);
+        self
+    }
+
+    /// Adds the column `_row_id`. The table must track rows.
+    pub fn row_ids(mut self) -> Self {
+        self.request.row_ids = true;
+        self
+    }
+
+    /// Returns only these columns and the key, and ignores changes to any but the filter's.
+    pub fn columns(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.request.columns = names(columns);
+        self
+    }
+
+    /// Keeps the rows for which `predicate` is true, and an update whole if it is for either image.
+    /// Several filters must all hold.
+    pub fn filter(mut self, predicate: impl Into<Expr>) -> Self {
+        self.request.add_filter(predicate.into());
+        self
+    }
+
+    /// Which rows of an update to give.
+    pub fn images(mut self, images: Images) -> Self {
+        self.request.images = images;
+        self
+    }
+
+    /// Adds the columns `_commit_operation` and `_commit_user`.
+    pub fn audit(mut self) -> Self {
+        self.request.audit = true;
+        self
+    }
+
+    /// Insists on one way to find the changes.
+    pub fn algorithm(mut self, algorithm: Algorithm) -> Self {
+        self.algorithm = algorithm;
+        self
+    }
+
+    /// The changes, commit by commit. Within a commit they have no order.
+    pub async fn stream(self) -> Result<RowStream> {
+        Ok(self.plan().await?.stream())
+    }
+
+    /// Finds the files to read and checks that they exist, without opening any.
+    pub async fn plan(self) -> Result<ChangePlan> {
+        let until = self.last_state().await?;
+        let since = self.first_version(&until).await?;
+        match until {
+            Until::Empty(latest) if since.is_none() => {
+                self.plan_between(Some(latest.version()), latest).await
+            }
+            Until::Empty(_) => Err(out_of_order(&self.since, &self.until)),
+            Until::State(until) => self.plan_between(since, until).await,
+        }
+    }
+
+    /// Starts to follow these changes as commits arrive.
+    pub fn subscribe(self) -> Subscribe {
+        Subscribe::new(self)
+    }
+
+    pub(crate) async fn plan_between(
+        &self,
+        since: Option<Version>,
+        until: Snapshot,
+    ) -> Result<ChangePlan> {
+        let (storage, request) = (self.table.storage(), self.request.clone());
+        let planned = async {
+            match since {
+                Some(since) if since > until.version() => {
+                    Err(out_of_order(&since, &until.version()))
+                }
+                _ if !self.net => {
+                    ChangePlan::per_commit(since, until, request, self.algorithm).await
+                }
+                _ => {
+                    let since = match since {
+                        Some(since) if since == until.version() => Some(until.clone()),
+                        Some(since) => Some(Snapshot::load(storage, Some(since)).await?),
+                        None => None,
+                    };
+                    ChangePlan::net(since, until, request, self.algorithm).await
+                }
+            }
+        };
+        planned.await.map_err(|error| error.with_table(storage))
+    }
+
+    /// The rows of `state` as inserts, in this feed's columns.
+    pub(crate) async fn plan_rows_of(&self, state: Snapshot) -> Result<ChangePlan> {
+        let (blame, request) = (state.blame(), self.request.clone());
+        let planned = match self.net {
+            true => ChangePlan::net(None, state, request, Algorithm::Auto).await,
+            false => ChangePlan::dated_rows(state, request).await,
+        };
+        planned.map_err(blame)
+    }
+
+    pub(crate) async fn last_state(&self) -> Result<Until> {
+        let storage = self.table.storage();
+        Ok(match self.until.resolve(storage, TooLate::TakeLatest).await? {
+            Resolved::Empty => Until::Empty(self.table.latest().await?),
+            Resolved::Latest => Until::State(self.table.latest().await?),
+            Resolved::Version(version) => {
+                Until::State(Snapshot::load(storage, Some(version)).await?)
+            }
+        })
+    }
+
+    /// Whether no later commit can be part of the feed.
+    pub(crate) async fn ends_by(&self, version: Version) -> Result<bool> {
+        match self.until.resolve(self.table.storage(), TooLate::Refuse).await {
+            Ok(Resolved::Latest) => Ok(false),
+            Ok(Resolved::Empty) => Ok(true),
+            Ok(Resolved::Version(last)) => Ok(last <= version),
+            // A time after the last commit.
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The version of `since`, or `None` for the empty state.
+    pub(crate) async fn first_version(&self, until: &Until) -> Result<Option<Version>> {
+        Ok(match (self.since.resolve(self.table.storage(), TooLate::TakeLatest).await?, until) {
+            (Resolved::Empty, _) => None,
+            (Resolved::Version(version), _) => Some(version),
+            (Resolved::Latest, Until::State(state)) if self.until == Ref::latest() => {
+                Some(state.version())
+            }
+            (Resolved::Latest, _) => Some(self.table.latest().await?.version()),
+        })
+    }
+}
+
+/// Where a feed ends.
+#[derive(Debug)]
+pub(crate) enum Until {
+    /// Before version 0. The latest state lends its columns.
+    Empty(Snapshot),
+    State(Snapshot),
+}
+
+fn out_of_order(since: &impl std::fmt::Display, until: &impl std::fmt::Display) -> Error {
+    Error::invalid(format!("`since` ({since}) comes after `until` ({until})"))
+        .with_hint("Changes lead from an earlier state to a later one. A diff can go either way.")
+}

@@ -1,0 +1,124 @@
+//! How the columns of two versions correspond: by physical name, at any depth.
+
+use std::sync::Arc;
+
+use prodelta_log::actions::Metadata;
+use prodelta_log::definition::{Definition, property};
+use prodelta_log::schema::{ColumnMapping, find_name};
+use prodelta_log::{DataType, Field, Result, Schema};
+
+/// The position in `schema` of the field that holds the same data as `field`.
+pub(crate) fn counterpart(
+    (field, mapping): (&Field, ColumnMapping),
+    (schema, its_mapping): (&Schema, ColumnMapping),
+) -> Option<usize> {
+    let names = schema.fields.iter().map(|field| field.physical_name(its_mapping));
+    find_name(names, field.physical_name(mapping))
+}
+
+/// The positions of the columns of `old` that `new` lacks.
+pub(crate) fn dropped_columns(old: &Definition, new: &Definition) -> Vec<usize> {
+    let fields = &old.schema().fields;
+    let kept = |field| counterpart((field, old.mapping()), (new.schema(), new.mapping()));
+    (0..fields.len()).filter(|&index| kept(&fields[index]).is_none()).collect()
+}
+
+/// `until`, with the wider type wherever one of `others` has it. A restore can narrow a column,
+/// and the values that it took away may not fit.
+pub(crate) fn widest<'a>(
+    until: &Arc<Definition>,
+    others: impl IntoIterator<Item = &'a Arc<Definition>>,
+) -> Result<Arc<Definition>> {
+    let mut schema = until.schema().clone();
+    for other in others {
+        widen_fields(&mut schema, other.schema(), (until.mapping(), other.mapping()));
+    }
+    if schema == *until.schema() {
+        return Ok(until.clone());
+    }
+    let metadata = Metadata { schema_string: schema.to_json_string(), ..until.metadata().clone() };
+    until.updated(None, Some(&metadata)).map(Arc::new)
+}
+
+type Mappings = (ColumnMapping, ColumnMapping);
+
+fn widen_fields(schema: &mut Schema, other: &Schema, mappings: Mappings) {
+    for field in &mut schema.fields {
+        if let Some(at) = counterpart((field, mappings.0), (other, mappings.1)) {
+            widen(&mut field.data_type, &other.fields[at].data_type, mappings);
+        }
+    }
+}
+
+fn widen(ours: &mut DataType, theirs: &DataType, mappings: Mappings) {
+    use DataType::{Array, Map, Struct, Void};
+    match (ours, theirs) {
+        (Struct(ours), Struct(theirs)) => widen_fields(ours, theirs, mappings),
+        (Array { element: ours, .. }, Array { element: theirs, .. }) => {
+            widen(ours, theirs, mappings);
+        }
+        (Map { key, value, .. }, Map { key: their_key, value: their_value, .. }) => {
+            widen(key, their_key, mappings);
+            widen(value, their_value, mappings);
+        }
+        (ours, _) if *ours == Void || ours.widens_to(theirs) => *ours = theirs.clone(),
+        _ => {}
+    }
+}
+
+/// Whether one of `versions` shows `column`, or a field in it, that another has dropped.
+///
+/// The same file then reads differently in the two, so sharing it proves nothing.
+pub(crate) fn hides_and_shows(column: (&Field, ColumnMapping), versions: &[&Definition]) -> bool {
+    let tops: Vec<_> = versions.iter().map(|&version| (version, Some(version.schema()))).collect();
+    differs_within(column, &tops)
+}
+
+/// `parents` has, for each version, the struct that would hold the field.
+fn differs_within(
+    (field, mapping): (&Field, ColumnMapping),
+    parents: &[(&Definition, Option<&Schema>)],
+) -> bool {
+    let (mut shown, mut hidden, mut below) = (false, false, Vec::new());
+    for &(version, parent) in parents {
+        let Some(parent) = parent else { continue };
+        match counterpart((field, mapping), (parent, version.mapping())) {
+            Some(at) => {
+                shown = true;
+                below.push((version, structs_of(&parent.fields[at].data_type)));
+            }
+            None => hidden |= may_have_dropped(version, field),
+        }
+    }
+    let mut inner = structs_of(&field.data_type).into_iter().enumerate();
+    (shown && hidden)
+        || inner.any(|(nth, schema)| {
+            let parents: Vec<_> =
+                below.iter().map(|(version, all)| (*version, all.get(nth).copied())).collect();
+            schema.fields.iter().any(|child| differs_within((child, mapping), &parents))
+        })
+}
+
+fn structs_of(data_type: &DataType) -> Vec<&Schema> {
+    match data_type {
+        DataType::Struct(inner) => vec![inner],
+        DataType::Array { element, .. } => structs_of(element),
+        DataType::Map { key, value, .. } => [structs_of(key), structs_of(value)].concat(),
+        _ => Vec::new(),
+    }
+}
+
+/// Whether the files of `version`, whose schema lacks `field`, may hold it.
+///
+/// Only a mapped column can be dropped without a rewrite, and its ID is never given out again.
+fn may_have_dropped(version: &Definition, field: &Field) -> bool {
+    if version.mapping() == ColumnMapping::None {
+        return false;
+    }
+    let (Some(id), Ok(Some(highest))) =
+        (field.column_id(), version.integer(property::MAX_COLUMN_ID))
+    else {
+        return true;
+    };
+    id <= highest && version.schema().all_fields().iter().all(|live| live.column_id() != Some(id))
+}

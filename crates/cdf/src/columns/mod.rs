@@ -1,0 +1,22 @@
+//! Giving the rows of every version the same columns.
+
+mod conversion;
+mod evolution;
+mod shape;
+mod source;
+
+use std::sync::Arc;
+
+use prodelta_log::definition::Definition;
+use prodelta_log::storage::Storage;
+
+pub(crate) use self::evolution::{counterpart, dropped_columns, hides_and_shows, widest};
+pub(crate) use self::shape::{Pairing, Shape, Target};
+pub(crate) use self::source::Source;
+
+/// A table as it was defined at some version, which decides how its files read.
+#[derive(Debug, Clone)]
+pub(crate) struct Origin {
+    pub(crate) storage: Storage,
+    pub(crate) definition: Arc<Definition>,
+}

@@ -1,0 +1,178 @@
+//! Which columns are read, compared and returned.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use prodelta_expr::BoundExpr;
+use prodelta_log::definition::{Definition, property};
+use prodelta_log::schema::ColumnMapping;
+use prodelta_log::{DataType, Error, Field, Result, Schema};
+use prodelta_snapshot::read::{Column, ROW_ID, bind_filter, require_row_ids};
+use serde::{Deserialize, Serialize};
+
+use crate::options::{Identity, Images, Request};
+
+/// A request, checked against the schema in which its rows come.
+#[derive(Debug, Clone)]
+pub(crate) struct Target {
+    pub(crate) request: Request,
+    pub(crate) definition: Arc<Definition>,
+    /// What `current_timestamp()` means in the filter.
+    pub(crate) now_ms: i64,
+    /// Positions in the schema. Empty without a key.
+    pub(crate) key: Vec<usize>,
+    /// Columns of the old state alone, whose values ride along.
+    pub(crate) dropped: Vec<(Field, ColumnMapping)>,
+}
+
+/// How the old and new rows of one step meet.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Pairing {
+    /// Not at all: the rows come as Spark's change data feed lists them.
+    Listed,
+    WholeRow,
+    Key,
+    RowId,
+}
+
+/// The *working columns* of a step: the table's that are compared, any dropped ones, and the row
+/// ID if it is read. Positions here count among those.
+#[derive(Debug)]
+pub(crate) struct Shape {
+    pub(crate) pairing: Pairing,
+    pub(crate) schema: SchemaRef,
+    /// All but the row ID.
+    pub(crate) fields: Vec<(Field, ColumnMapping)>,
+    pub(crate) row_id: Option<usize>,
+    /// The columns in which a row must differ to have changed.
+    pub(crate) compared: Vec<usize>,
+    /// The columns that pair rows. Of whole rows, all that are compared.
+    pub(crate) identity: Vec<usize>,
+    pub(crate) returned: Vec<usize>,
+    pub(crate) filter: Option<BoundExpr>,
+}
+
+impl Target {
+    pub(crate) fn new(request: Request, definition: Arc<Definition>, now_ms: i64) -> Result<Self> {
+        let key = key_columns(&request, &definition)?;
+        Ok(Self { request, definition, now_ms, key, dropped: Vec::new() })
+    }
+
+    /// The pairing between two versions.
+    pub(crate) fn pairing(&self, both_have_row_ids: bool) -> Pairing {
+        match (self.key.is_empty(), both_have_row_ids) {
+            (false, _) => Pairing::Key,
+            (true, true) => Pairing::RowId,
+            (true, false) => Pairing::WholeRow,
+        }
+    }
+
+    pub(crate) fn identity(&self, pairing: Pairing) -> Identity {
+        let name = |&column: &usize| self.definition.schema().fields[column].name.clone();
+        match pairing {
+            Pairing::Key => Identity::Key(self.key.iter().map(name).collect()),
+            Pairing::RowId => Identity::RowId,
+            Pairing::WholeRow | Pairing::Listed => Identity::WholeRow,
+        }
+    }
+
+    pub(crate) fn shape(&self, pairing: Pairing) -> Result<Shape> {
+        let (request, definition) = (&self.request, &self.definition);
+        if request.row_ids {
+            require_row_ids(definition)?;
+        }
+        let table = &definition.schema().fields;
+        let mut chosen: BTreeSet<usize> = match &request.columns {
+            Some(names) => positions(definition, names)?.into_iter().collect(),
+            None => (0..table.len()).collect(),
+        };
+        chosen.extend(&self.key);
+        let filter = self.bound_filter()?;
+        let filtered = filter.iter().flat_map(BoundExpr::columns).filter(|&at| at < table.len());
+        let read: Vec<usize> = Vec::from_iter(&chosen | &filtered.collect());
+
+        let mut fields: Vec<_> =
+            read.iter().map(|&at| (table[at].clone(), definition.mapping())).collect();
+        fields.extend(self.dropped.iter().cloned());
+        let row_id = (request.row_ids || pairing == Pairing::RowId).then_some(fields.len());
+        let working = |column: usize| read.binary_search(&column).unwrap_or(fields.len());
+
+        let mut compared: Vec<usize> = (0..read.len()).collect();
+        compared.extend(row_id.filter(|_| pairing == Pairing::RowId));
+        let identity = match pairing {
+            Pairing::Key => self.key.iter().copied().map(working).collect(),
+            Pairing::RowId => row_id.into_iter().collect(),
+            Pairing::WholeRow | Pairing::Listed => compared.clone(),
+        };
+        if request.images == Images::Keys && (!self.key.is_empty() || pairing == Pairing::RowId) {
+            chosen = self.key.iter().copied().collect();
+        }
+        let returned = chosen.into_iter().map(working).chain(read.len()..fields.len());
+        let returned = returned.chain(row_id.filter(|_| request.row_ids)).collect();
+        let filter = filter.map(|filter| filter.reindex(working));
+
+        let ours = row_id.map(|_| Field::new(ROW_ID, DataType::Long));
+        let schema = Schema::new(fields.iter().map(|(field, _)| field.clone()).chain(ours));
+        let schema = Arc::new(schema.to_arrow());
+        Ok(Shape { pairing, schema, fields, row_id, compared, identity, returned, filter })
+    }
+
+    fn bound_filter(&self) -> Result<Option<BoundExpr>> {
+        let Some(filter) = &self.request.filter else { return Ok(None) };
+        let filter = bind_filter(&self.definition, filter, self.now_ms)?;
+        for column in filter.columns() {
+            match Column::of_filter(&self.definition, column) {
+                Column::Table(_) => {}
+                Column::RowId if self.request.row_ids => {}
+                ours => {
+                    let name = &ours.field(&self.definition).name;
+                    return Err(Error::invalid(format!("changes cannot be filtered by `{name}`"))
+                        .with_hint("Use the table's columns, or `_row_id` along with row IDs."));
+                }
+            }
+        }
+        Ok(Some(filter))
+    }
+}
+
+impl Shape {
+    /// The terms of the filter that hold for both images of a row or for neither.
+    pub(crate) fn terms_on_identity(&self) -> impl Iterator<Item = BoundExpr> {
+        let terms = self.filter.iter().flat_map(BoundExpr::conjuncts);
+        terms.filter(|term| term.columns().iter().all(|column| self.identity.contains(column)))
+    }
+
+    /// Whether some working columns are returned without being compared.
+    pub(crate) fn has_riders(&self) -> bool {
+        self.compared.len() < self.schema.fields().len()
+    }
+
+    /// The table's own columns among those that are compared.
+    pub(crate) fn compared_fields(&self) -> impl Iterator<Item = (&Field, ColumnMapping)> {
+        let fields = self.compared.iter().filter_map(|&column| self.fields.get(column));
+        fields.map(|(field, mapping)| (field, *mapping))
+    }
+}
+
+fn key_columns(request: &Request, definition: &Definition) -> Result<Vec<usize>> {
+    let mut key = match (&request.key, definition.property(property::KEY)) {
+        (Some(names), _) if names.is_empty() => {
+            return Err(Error::invalid("the key has no columns"));
+        }
+        (Some(names), _) => positions(definition, names)?,
+        (None, Some(listed)) => {
+            let names = listed.split(',').map(str::trim).filter(|name| !name.is_empty());
+            positions(definition, &names.collect::<Vec<_>>())
+                .map_err(|error| error.prefixed(format!("property `{}`", property::KEY)))?
+        }
+        (None, None) => Vec::new(),
+    };
+    key.sort_unstable();
+    key.dedup();
+    Ok(key)
+}
+
+fn positions(definition: &Definition, names: &[impl AsRef<str>]) -> Result<Vec<usize>> {
+    names.iter().map(|name| definition.schema().require(name.as_ref())).collect()
+}

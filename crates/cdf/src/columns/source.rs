@@ -1,0 +1,112 @@
+//! Reading the files of one version into the working columns.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{Schema, SchemaRef};
+use futures::{StreamExt, stream};
+use prodelta_expr::BoundExpr;
+use prodelta_log::tasks::{TryStream, map_parallel};
+use prodelta_log::{Error, Field, Result};
+use prodelta_snapshot::read::{Column, FileRead, RowReader};
+use prodelta_snapshot::skipping::FileFilter;
+
+use super::conversion::{Conversion, gather};
+use super::{Origin, Shape, counterpart};
+
+/// Reads files as their own version would, so a column that it has dropped is null.
+#[derive(Debug)]
+pub(crate) struct Source {
+    origin: Origin,
+    columns: Vec<Column>,
+    /// For each working column, its place among `columns`.
+    sources: Vec<Option<(usize, Conversion)>>,
+    schema: SchemaRef,
+    /// The part of the filter that may be applied before rows are paired.
+    filter: Option<BoundExpr>,
+}
+
+impl Source {
+    /// Fails if a column's type in `origin` cannot become that in `shape`.
+    pub(crate) fn new(origin: &Origin, shape: &Shape) -> Result<Self> {
+        let (table, mapping) = (origin.definition.schema(), origin.definition.mapping());
+        let (mut columns, mut sources, mut unchanged) = (Vec::new(), Vec::new(), Vec::new());
+        for (field, its_mapping) in &shape.fields {
+            let Some(at) = counterpart((field, *its_mapping), (table, mapping)) else {
+                sources.push(None);
+                unchanged.push(None);
+                continue;
+            };
+            let old = &table.fields[at];
+            let conversion =
+                Conversion::new((&old.data_type, mapping), (&field.data_type, *its_mapping));
+            let conversion = conversion.ok_or_else(|| incompatible(old, field))?;
+            unchanged.push(conversion.keeps().then_some(at));
+            sources.push(Some((columns.len(), conversion)));
+            columns.push(Column::Table(at));
+        }
+        if shape.row_id.is_some() {
+            unchanged.push(Some(table.fields.len()));
+            sources.push(Some((columns.len(), Conversion::Keep)));
+            columns.push(Column::RowId);
+        }
+        // Any other term is left to the final filter, which has them all.
+        let terms = shape.terms_on_identity();
+        let terms = terms.filter(|term| term.columns().iter().all(|&at| unchanged[at].is_some()));
+        let terms: Vec<_> =
+            terms.map(|term| term.reindex(|at| unchanged[at].unwrap_or(at))).collect();
+        let filter = (!terms.is_empty()).then(|| BoundExpr::all(terms));
+        Ok(Self { origin: origin.clone(), columns, sources, schema: shape.schema.clone(), filter })
+    }
+
+    /// Also reads `field`, which files hold beside the table's columns, as the last column.
+    pub(crate) fn with_stored(mut self, field: Field) -> Self {
+        let fields = self.schema.fields().iter().cloned().chain([Arc::new(field.to_arrow())]);
+        self.schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        self.sources.push(Some((self.columns.len(), Conversion::Keep)));
+        self.columns.push(Column::Stored(field));
+        self
+    }
+
+    /// What rules out files by their statistics, if anything does.
+    pub(crate) fn file_filter(&self) -> Option<FileFilter> {
+        self.filter.as_ref().map(|filter| FileFilter::new(&self.origin.definition, filter))
+    }
+
+    pub(crate) fn reader(&self) -> RowReader {
+        let Origin { storage, definition } = &self.origin;
+        RowReader::new(storage, definition, self.columns.clone(), self.filter.clone())
+    }
+
+    /// The rows of `reads`, in no order.
+    pub(crate) fn read_all(self, reads: Vec<FileRead>) -> TryStream<RecordBatch> {
+        let batches = self.reader().read_all(stream::iter(reads).map(Ok));
+        Arc::new(self).converted(batches)
+    }
+
+    /// Turns `batches`, which come from [`Self::reader`], into the working columns.
+    pub(crate) fn converted(
+        self: Arc<Self>,
+        batches: TryStream<RecordBatch>,
+    ) -> TryStream<RecordBatch> {
+        if self.sources.iter().flatten().all(|(_, conversion)| conversion.keeps()) {
+            return batches.map(move |batch| self.convert(&batch?)).boxed();
+        }
+        let threads = self.origin.storage.context().threads;
+        map_parallel(batches, threads, move |batch| self.convert(&batch))
+    }
+
+    fn convert(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let rows = batch.num_rows();
+        let columns = gather(&self.sources, batch.columns(), self.schema.fields(), rows)?;
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
+    }
+}
+
+fn incompatible(old: &Field, new: &Field) -> Error {
+    let (name, from, to) = (&new.name, &old.data_type, &new.data_type);
+    Error::invalid(format!("column `{name}` changed from {from} to {to}, which cannot be compared"))
+        .with_column(name)
+        .with_hint("Leave it out of the columns, or keep to versions on one side of that change.")
+}

@@ -1,0 +1,123 @@
+//! The net change between any two states, for the crates that build on it.
+
+use std::fmt;
+use std::ops::Range;
+
+use arrow::datatypes::SchemaRef;
+use futures::{StreamExt, TryStreamExt, future};
+use prodelta_expr::Expr;
+use prodelta_log::Result;
+use prodelta_log::tasks::{TryStream, until_error};
+use prodelta_snapshot::Snapshot;
+use prodelta_zset::Paired;
+
+use crate::columns::Pairing;
+use crate::options::{Algorithm, Identity, Request, names};
+use crate::plan::NetRequest;
+use crate::run::paired;
+
+/// Compares two states, in either order and of one log or two. The options mean what they do in
+/// [`Changes`](crate::Changes).
+#[derive(Debug, Clone)]
+#[must_use = "nothing is read until `start` is called"]
+pub struct Compare(NetRequest);
+
+/// The rows in which two states differ.
+pub struct Comparison {
+    pub identity: Identity,
+    /// Of every batch: the chosen columns and the key in the new state's order, then any dropped
+    /// columns, then `_row_id` if it is the identity or was asked for.
+    ///
+    /// A column has the wider of its two types. If the new state is empty, the old one's are used.
+    pub schema: SchemaRef,
+    /// The positions of the identity's columns. Empty for whole rows.
+    pub key: Vec<usize>,
+    /// The positions of the columns that only the old state has, under their old names, which a
+    /// new column may have taken. They are null in new rows, and are not compared.
+    pub dropped: Range<usize>,
+    /// Each identity is in one chunk, and no chunk is empty. Nothing is read until it is polled.
+    pub chunks: TryStream<Paired>,
+}
+
+impl Compare {
+    /// `None` is the empty state. At least one state must be given.
+    pub fn new(old: Option<Snapshot>, new: Option<Snapshot>) -> Self {
+        Self(NetRequest { shows_identity: true, ..NetRequest::new(old, new, Request::default()) })
+    }
+
+    pub fn key(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.0.request.key = names(columns);
+        self
+    }
+
+    pub fn columns(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.0.request.columns = names(columns);
+        self
+    }
+
+    pub fn filter(mut self, predicate: impl Into<Expr>) -> Self {
+        self.0.request.add_filter(predicate.into());
+        self
+    }
+
+    pub fn row_ids(mut self) -> Self {
+        self.0.request.row_ids = true;
+        self
+    }
+
+    /// Also returns the old values of the columns that the new state lacks.
+    pub fn dropped_columns(mut self) -> Self {
+        self.0.shows_dropped = true;
+        self
+    }
+
+    pub fn algorithm(mut self, algorithm: Algorithm) -> Self {
+        self.0.algorithm = algorithm;
+        self
+    }
+
+    /// Plans the comparison, and checks that its files exist.
+    pub async fn start(self) -> Result<Comparison> {
+        let table = self.0.new.iter().chain(&self.0.old).next().map(|end| end.storage().clone());
+        let blame = move |error| table.iter().fold(error, prodelta_log::Error::with_table);
+        let (prepared, step) = self.0.plan().await.map_err(&blame)?;
+        let (target, shape) = (prepared.target.clone(), prepared.shape(step.pairing)?);
+        let returned = shape.returned.clone();
+        let is_key = |at: &usize| {
+            shape.pairing != Pairing::WholeRow && shape.identity.contains(&returned[*at])
+        };
+        let dropped_end = returned.len() - usize::from(target.request.row_ids);
+        let (schema, key) =
+            (shape.schema.project(&returned)?, (0..returned.len()).filter(is_key).collect());
+        let chunks = paired(&prepared, step).try_filter(|chunk| {
+            let Paired { deleted, inserted, before, .. } = chunk;
+            future::ready([deleted, inserted, before].iter().any(|rows| rows.num_rows() > 0))
+        });
+        let chunks = chunks.map(move |chunk| {
+            let Paired { deleted, inserted, before, after } = chunk.map_err(&blame)?;
+            Ok(Paired {
+                deleted: deleted.project(&returned)?,
+                inserted: inserted.project(&returned)?,
+                before: before.project(&returned)?,
+                after: after.project(&returned)?,
+            })
+        });
+        Ok(Comparison {
+            identity: target.identity(shape.pairing),
+            schema: schema.into(),
+            key,
+            dropped: dropped_end - target.dropped.len()..dropped_end,
+            chunks: until_error(chunks),
+        })
+    }
+}
+
+impl fmt::Debug for Comparison {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Comparison");
+        fields
+            .field("identity", &self.identity)
+            .field("schema", &self.schema)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,132 @@
+//! How far a consumer has got (spec/cursor.md).
+
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+use std::str::FromStr;
+
+use prodelta_log::{Error, Result, Version};
+use prodelta_snapshot::Snapshot;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+const FORMAT_VERSION: u32 = 1;
+
+/// The state of one table that a consumer has reached.
+///
+/// It prints as one line of text, and parses from that. A consumer that stores the text in the same
+/// transaction as the rows gets each change exactly once.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cursor {
+    table_id: String,
+    table_version: Version,
+}
+
+impl Cursor {
+    pub(crate) fn new(table_id: &str, table_version: Version) -> Self {
+        Self { table_id: table_id.to_owned(), table_version }
+    }
+
+    /// The last commit that is behind it.
+    pub fn version(&self) -> Version {
+        self.table_version
+    }
+
+    /// The ID of its table.
+    pub fn table_id(&self) -> &str {
+        &self.table_id
+    }
+
+    /// Fails unless the cursor points into the history of `latest`.
+    pub(crate) fn check(&self, latest: &Snapshot) -> Result<()> {
+        let (ours, theirs) = (&self.table_id, latest.table_id());
+        let message = if ours != theirs {
+            format!("the cursor belongs to the table with ID {ours}, and this one has {theirs}")
+        } else if self.table_version > latest.version() {
+            let (ours, theirs) = (self.table_version, latest.version());
+            format!("the cursor is at version {ours}, and the table only at {theirs}")
+        } else {
+            return Ok(());
+        };
+        Err(Error::invalid(message).with_table(latest.storage()).with_hint(
+            "If the table was made anew, discard the cursor and what it delivered, and start again.",
+        ))
+    }
+
+    /// The cursor in the file at `path`, if there is that file. Blocks.
+    pub(crate) fn load(path: &Path) -> Result<Option<Self>> {
+        let loaded = match fs::read(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            Err(error) => Err(Error::from(error).prefixed("cannot read the cursor")),
+            Ok(bytes) => parse_versioned(&bytes, "cursor", FORMAT_VERSION),
+        };
+        loaded.map(Some).map_err(|error| error.with_file(path.display()))
+    }
+
+    /// Replaces the file at `path` atomically and durably. Blocks.
+    pub(crate) fn store(&self, path: &Path) -> Result<()> {
+        let stored = draft_beside(path).and_then(|(mut draft, folder)| {
+            writeln!(draft, "{self}")?;
+            draft.as_file().sync_all()?;
+            draft.persist(path)?;
+            // Elsewhere a folder cannot be opened.
+            if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+        });
+        stored.map_err(|error| cannot_store(path, error))
+    }
+
+    /// Fails if no cursor could be stored at `path`, which should be known before rows are.
+    pub(crate) fn check_storable(path: &Path) -> Result<()> {
+        draft_beside(path).map(drop).map_err(|error| cannot_store(path, error))
+    }
+}
+
+fn draft_beside(path: &Path) -> io::Result<(tempfile::NamedTempFile, &Path)> {
+    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    Ok((tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?, folder))
+}
+
+fn cannot_store(path: &Path, error: io::Error) -> Error {
+    Error::from(error).prefixed("cannot store the cursor").with_file(path.display())
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { table_id, table_version } = self;
+        let json = serde_json::json!({
+            "version": FORMAT_VERSION,
+            "tableId": table_id,
+            "tableVersion": table_version,
+        });
+        json.fmt(f)
+    }
+}
+
+impl FromStr for Cursor {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        parse_versioned(text.as_bytes(), "cursor", FORMAT_VERSION)
+    }
+}
+
+/// Parses a JSON object whose field `version` must be `known`.
+pub(crate) fn parse_versioned<T: DeserializeOwned>(
+    bytes: &[u8],
+    what: &str,
+    known: u32,
+) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Header {
+        version: u32,
+    }
+    let damaged = |error| Error::corrupt(format!("the {what} is damaged: {error}"));
+    let Header { version } = serde_json::from_slice(bytes).map_err(damaged)?;
+    if version != known {
+        return Err(Error::unsupported(format!("the {what} has format version {version}"))
+            .with_hint(format!("This release of prodelta reads version {known}.")));
+    }
+    serde_json::from_slice(bytes).map_err(damaged)
+}

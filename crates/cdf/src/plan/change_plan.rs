@@ -1,0 +1,157 @@
+//! A feed that is planned and checked, and not yet read.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use prodelta_log::tasks::{TryStream, concatenate};
+use prodelta_log::{Error, Result, Version};
+use prodelta_snapshot::{HistoryEntry, RowStream, Snapshot};
+use prodelta_zset::ZSet;
+
+use super::per_commit::plan_commits;
+use super::{Basis, NetRequest, Step};
+use crate::columns::Pairing;
+use crate::options::{Algorithm, Identity, Request};
+use crate::run::Feed;
+use crate::work_item::WorkItem;
+
+/// Batches of a later commit that may wait while an earlier one is being read.
+const BATCHES_AHEAD: usize = 8;
+
+/// The files that hold the changes between two states. They existed when the plan was made.
+#[derive(Debug, Clone)]
+pub struct ChangePlan {
+    since: Option<Version>,
+    pub(super) until: Snapshot,
+    pub(super) feed: Feed,
+    pub(super) steps: Arc<[(Option<HistoryEntry>, Step)]>,
+}
+
+/// One commit of a feed.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct CommitChanges {
+    /// Its version, time, operation and user. `None` for a net change.
+    pub commit: Option<HistoryEntry>,
+    /// Its changes, which may be none. Nothing is read until they are polled.
+    pub rows: RowStream,
+}
+
+impl ChangePlan {
+    pub(crate) async fn net(
+        since: Option<Snapshot>,
+        until: Snapshot,
+        request: Request,
+        algorithm: Algorithm,
+    ) -> Result<Self> {
+        let version = since.as_ref().map(Snapshot::version);
+        let net = NetRequest { algorithm, ..NetRequest::new(since, Some(until.clone()), request) };
+        let (prepared, step) = net.plan().await?;
+        let feed = Feed::new(prepared, step.pairing, false)?;
+        Ok(Self { since: version, until, feed, steps: [(None, step)].into() })
+    }
+
+    pub(crate) async fn per_commit(
+        since: Option<Version>,
+        until: Snapshot,
+        request: Request,
+        algorithm: Algorithm,
+    ) -> Result<Self> {
+        let first = since.map_or(0, |since| since + 1);
+        let (prepared, steps) = plan_commits(first, &until, request, algorithm).await?;
+        let pairing = prepared.target.pairing(prepared.target.request.row_ids);
+        let steps = steps.into_iter().map(|(entry, step)| (Some(entry), step)).collect();
+        Ok(Self { since, until, feed: Feed::new(prepared, pairing, true)?, steps })
+    }
+
+    /// The rows of `state` in the columns of a per-commit feed, as if its last commit had inserted
+    /// them all.
+    pub(crate) async fn dated_rows(state: Snapshot, request: Request) -> Result<Self> {
+        let last = state.history().await?.try_next().await?;
+        let last = last.ok_or_else(|| Error::not_found("the last commit is gone from the log"))?;
+        let (prepared, step) = NetRequest::new(None, Some(state.clone()), request).plan().await?;
+        let feed = Feed::new(prepared, step.pairing, true)?;
+        let step = Step { stamp: Some(last.clone().into()), ..step };
+        Ok(Self { since: None, until: state, feed, steps: [(Some(last), step)].into() })
+    }
+
+    /// The version that the changes start from, or `None` for the empty state.
+    pub fn since(&self) -> Option<Version> {
+        self.since
+    }
+
+    /// The version that they lead to.
+    pub fn until(&self) -> Version {
+        self.until.version()
+    }
+
+    /// The columns of the feed.
+    pub fn schema(&self) -> SchemaRef {
+        self.feed.schema.clone()
+    }
+
+    /// What pairs old and new rows. In a per-commit feed, it is that of the last commit that pairs.
+    pub fn identity(&self) -> Identity {
+        let mut pairings = self.steps.iter().map(|(_, step)| step.pairing);
+        let last = pairings.rfind(|pairing| *pairing != Pairing::Listed);
+        self.feed.prepared.target.identity(last.unwrap_or(Pairing::Listed))
+    }
+
+    /// The algorithm that was chosen. A per-commit feed follows the log, unless it must read all.
+    pub fn algorithm(&self) -> Algorithm {
+        match &*self.steps {
+            steps if steps.iter().any(|(_, step)| step.basis == Basis::Full) => Algorithm::Full,
+            [(None, step)] if step.basis == Basis::Files => Algorithm::Files,
+            _ => Algorithm::Log,
+        }
+    }
+
+    /// The size of the data files that will be opened. Of some, only a part is read.
+    pub fn bytes(&self) -> u64 {
+        self.steps.iter().fold(0, |sum, (_, step)| sum.saturating_add(step.bytes()))
+    }
+
+    /// The changes, commit by commit. Within a commit they have no order.
+    pub fn stream(&self) -> RowStream {
+        RowStream::new(self.schema(), self.in_order(Feed::rows))
+    }
+
+    /// The changes as rows that weigh -1 if they went and +1 if they came.
+    ///
+    /// An update gives both, whichever images were asked for. Of the feed's own columns, only
+    /// `_row_id` is there.
+    pub fn zsets(&self) -> BoxStream<'static, Result<ZSet>> {
+        self.in_order(Feed::zsets)
+    }
+
+    /// Each commit in turn, with what it changed: an audit trail. A net change comes as one.
+    pub fn commits(&self) -> impl ExactSizeIterator<Item = CommitChanges> + Send + Sync + use<> {
+        let plan = self.clone();
+        (0..self.steps.len()).map(move |at| {
+            let (commit, step) = plan.steps[at].clone();
+            let rows = RowStream::new(plan.schema(), plan.feed.rows(step));
+            CommitChanges { commit, rows }
+        })
+    }
+
+    /// Parts that can run apart from each other, and together give the rows of
+    /// [`stream`](Self::stream). Those of earlier commits come first.
+    pub fn work_items(&self) -> Vec<WorkItem> {
+        let steps = self.steps.iter().flat_map(|(_, step)| step.split());
+        steps.map(|step| WorkItem::new(self.until.table_id(), &self.feed, step)).collect()
+    }
+
+    fn in_order<T: Send + 'static>(&self, run: fn(&Feed, Step) -> TryStream<T>) -> TryStream<T> {
+        let (feed, steps) = (self.feed.clone(), self.steps.clone());
+        if let [(_, only)] = &*steps {
+            return run(&feed, only.clone());
+        }
+        let width = feed.prepared.threads + 1;
+        let runs = (0..steps.len()).filter_map(move |at| {
+            Some(&steps[at].1).filter(|step| !step.is_empty()).map(|step| run(&feed, step.clone()))
+        });
+        concatenate(stream::iter(runs).map(Ok), width, BATCHES_AHEAD)
+    }
+}

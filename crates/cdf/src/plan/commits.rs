@@ -1,0 +1,148 @@
+//! The commits between two states of one log, each with the definitions around it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+use prodelta_log::actions::{Actions, DataFile, FileKind};
+use prodelta_log::checkpoint::Detail;
+use prodelta_log::commits::read_each_commit;
+use prodelta_log::definition::Definition;
+use prodelta_log::listing::Listing;
+use prodelta_log::{Error, ErrorKind, Result, Version};
+use prodelta_snapshot::Snapshot;
+
+use super::step::Placed;
+use crate::columns::Origin;
+
+#[derive(Debug)]
+pub(super) struct Commit {
+    pub(super) version: Version,
+    pub(super) actions: Actions,
+    /// The origins before and after it. The empty state takes that of version 0.
+    pub(super) origins: [usize; 2],
+    pub(super) removed: Vec<Placed>,
+}
+
+/// Reads the commits from `first` up to `until`, and appends their definitions to `origins`.
+///
+/// `since` is the state before them, if it is at hand.
+pub(super) async fn read_commits(
+    first: Version,
+    since: Option<&Snapshot>,
+    until: &Snapshot,
+    listing: &Listing,
+    origins: &mut Vec<Origin>,
+) -> Result<Vec<Commit>> {
+    let storage = until.storage();
+    let oldest = listing.unbroken_since(until.version());
+    if first < oldest && first <= until.version() {
+        return Err(Error::not_found(format!("commit {} is no longer in the log", oldest - 1))
+            .with_hint(oldest_that_works(oldest - 1)));
+    }
+    let read = read_each_commit(storage, first..=until.version(), until.checksum());
+    let read: Vec<_> = read.try_collect().await?;
+    let mut definition = match since {
+        Some(since) => since.definition().clone(),
+        None => definition_before(&read, until).await?,
+    };
+    let mut place = |definition: &Arc<Definition>| {
+        origins.push(Origin { storage: storage.clone(), definition: definition.clone() });
+        origins.len() - 1
+    };
+    let mut origin = place(&definition);
+    let mut commits = Vec::with_capacity(read.len());
+    for (version, actions) in read {
+        let before = origin;
+        if redefines(&actions) && version > 0 {
+            let updated = definition.updated(actions.protocol.as_ref(), actions.metadata.as_ref());
+            definition = Arc::new(updated.map_err(|error| error.with_version(version))?);
+            origin = place(&definition);
+        }
+        let removed = actions.files_of(FileKind::Remove);
+        let removed = removed.map(|file| Placed::new(before, file)).collect();
+        commits.push(Commit { version, actions, origins: [before, origin], removed });
+    }
+    Ok(commits)
+}
+
+pub(super) fn oldest_that_works(since: Version) -> String {
+    format!("The oldest state that changes can be read since is version {since}.")
+}
+
+fn redefines(actions: &Actions) -> bool {
+    actions.protocol.is_some() || actions.metadata.is_some()
+}
+
+/// The log may have the `commits` and yet be unable to rebuild the state before them.
+async fn definition_before(
+    commits: &[(Version, Actions)],
+    until: &Snapshot,
+) -> Result<Arc<Definition>> {
+    let (Some((first, actions)), true) =
+        (commits.first(), commits.iter().any(|(_, actions)| redefines(actions)))
+    else {
+        return Ok(until.definition().clone());
+    };
+    let storage = until.storage();
+    if let (0, Some(protocol), Some(metadata)) = (first, &actions.protocol, &actions.metadata) {
+        return Definition::new(protocol.clone(), metadata.clone()).map(Arc::new);
+    }
+    match Snapshot::load(storage, Some(first.saturating_sub(1))).await {
+        Err(error) if error.kind() == ErrorKind::NotFound => {}
+        loaded => return Ok(loaded?.definition().clone()),
+    }
+    let oldest = Listing::load(storage, 0).await?.oldest_readable().unwrap_or(until.version());
+    let mut unreadable = commits.iter().filter(|(version, _)| *version <= oldest);
+    match unreadable.rfind(|(_, actions)| actions.metadata.is_some()) {
+        Some((version, _)) if version > first => {
+            let message = format!("the schema before version {version} is no longer in the log");
+            Err(Error::not_found(message).with_hint(oldest_that_works(version - 1)))
+        }
+        // As in Spark, a commit that starts the range is read in its own schema.
+        _ => Ok(Snapshot::load(storage, Some(oldest)).await?.definition().clone()),
+    }
+}
+
+/// Gives each remove the partition values, size and row IDs that some writers leave out of it.
+pub(super) async fn complete_removes(commits: &mut [Commit], origins: &[Origin]) -> Result<()> {
+    let lacks_some = |placed: &Placed| {
+        let (file, definition) = (&placed.file, &origins[placed.origin].definition);
+        (file.partition_values.is_empty() && !definition.partition_columns().is_empty())
+            || (file.base_row_id.zip(file.default_row_commit_version).is_none()
+                && definition.tracks_rows())
+    };
+    let lacking = commits.iter().flat_map(|commit| &commit.removed).filter(|file| lacks_some(file));
+    let mut adds: HashMap<String, Option<DataFile>> =
+        lacking.map(|placed| (placed.file.path.clone(), None)).collect();
+    if adds.is_empty() {
+        return Ok(());
+    }
+    let note = |adds: &mut HashMap<_, _>, add: DataFile| {
+        if let Some(known) = adds.get_mut(&add.path) {
+            *known = Some(add);
+        }
+    };
+    for commit in commits {
+        let unknown = |placed: &Placed| matches!(adds.get(&placed.file.path), Some(None));
+        if commit.version > 0 && commit.removed.iter().any(unknown) {
+            let storage = &origins[commit.origins[0]].storage;
+            let before = Snapshot::load(storage, Some(commit.version - 1)).await?;
+            let mut files = before.data_files(None, Detail::NoStatistics);
+            while let Some(add) = files.try_next().await? {
+                note(&mut adds, add);
+            }
+        }
+        // A remove that is still unknown names a file that was not live, and takes no row away.
+        commit.removed.retain_mut(|Placed { file, .. }| match adds.get(&file.path) {
+            Some(Some(add)) => {
+                let DataFile { data_change, deletion_vector, .. } = std::mem::take(file);
+                *file = DataFile { data_change, deletion_vector, stats: None, ..add.clone() };
+                true
+            }
+            lacking => lacking.is_none(),
+        });
+        commit.actions.files_of(FileKind::Add).for_each(|add| note(&mut adds, add));
+    }
+    Ok(())
+}

@@ -1,0 +1,75 @@
+//! Cancelling the files that went against the files that came.
+
+use std::collections::HashMap;
+
+use prodelta_log::Result;
+use prodelta_log::storage::Location;
+
+use super::step::{FileDelta, Placed};
+use crate::columns::Origin;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Side {
+    Old,
+    New,
+}
+
+/// A sum of files, each counted with its live rows. Files meet by place, never by spelling.
+pub(super) struct Ledger<'a> {
+    origins: &'a [Origin],
+    /// Whether a file that got other row IDs counts as another file.
+    by_row_ids: bool,
+    index: HashMap<(Location, Option<i64>), usize>,
+    /// For each file, its open entries on each side.
+    entries: Vec<[Vec<Placed>; 2]>,
+}
+
+impl<'a> Ledger<'a> {
+    pub(super) fn new(origins: &'a [Origin], by_row_ids: bool) -> Self {
+        Self { origins, by_row_ids, index: HashMap::new(), entries: Vec::new() }
+    }
+
+    pub(super) fn enter(&mut self, side: Side, placed: Placed) -> Result<()> {
+        let first_id = placed.file.base_row_id.filter(|_| self.by_row_ids);
+        let key = (placed.location(self.origins)?, first_id);
+        let at = *self.index.entry(key).or_insert(self.entries.len());
+        if at == self.entries.len() {
+            self.entries.push(Default::default());
+        }
+        let opposite = &mut self.entries[at][1 - side as usize];
+        for (position, other) in opposite.iter().enumerate() {
+            if same_vector(self.origins, &placed, other)? {
+                opposite.swap_remove(position);
+                return Ok(());
+            }
+        }
+        self.entries[at][side as usize].push(placed);
+        Ok(())
+    }
+
+    /// What did not cancel. In a sum it does not matter which entries of a file are paired.
+    pub(super) fn settle(self) -> Vec<FileDelta> {
+        let mut deltas = Vec::new();
+        for [mut old, mut new] in self.entries {
+            loop {
+                deltas.push(match (old.pop(), new.pop()) {
+                    (Some(old), Some(new)) => FileDelta::Masked { old, new },
+                    (Some(old), None) => FileDelta::Removed(old),
+                    (None, Some(new)) => FileDelta::Added(new),
+                    (None, None) => break,
+                });
+            }
+        }
+        deltas
+    }
+}
+
+fn same_vector(origins: &[Origin], a: &Placed, b: &Placed) -> Result<bool> {
+    let (Some(ours), Some(theirs)) = (&a.file.deletion_vector, &b.file.deletion_vector) else {
+        return Ok(a.file.deletion_vector == b.file.deletion_vector);
+    };
+    Ok(match (a.vector_location(origins)?, b.vector_location(origins)?) {
+        (None, None) => ours == theirs,
+        (here, there) => here == there && ours.offset == theirs.offset,
+    })
+}

@@ -1,0 +1,39 @@
+//! Deciding from the log alone which rows of which files to read.
+
+mod change_plan;
+mod commits;
+mod fold;
+mod ledger;
+mod net;
+mod per_commit;
+mod prepared;
+mod presence;
+mod report;
+mod states;
+mod step;
+
+use prodelta_log::definition::property;
+use prodelta_log::{Error, Version};
+
+pub use self::change_plan::{ChangePlan, CommitChanges};
+pub(crate) use self::net::NetRequest;
+pub(crate) use self::prepared::Prepared;
+pub use self::report::{FileChange, PlanReport, RetypedColumn};
+pub(crate) use self::step::{Basis, FileDelta, Placed, Slice, Stamp, Step};
+use crate::columns::{Origin, Shape, hides_and_shows};
+
+/// Whether a file has the same compared values in all of `origins`.
+fn reads_alike(shape: &Shape, origins: &[Origin]) -> bool {
+    let versions: Vec<_> = origins.iter().map(|origin| &*origin.definition).collect();
+    !shape.compared_fields().any(|column| hides_and_shows(column, &versions))
+}
+
+fn revived_column() -> Error {
+    Error::invalid("a dropped column came back, which changes rows without changing their files")
+        .with_hint("Use the `full` algorithm, or leave it to be chosen.")
+}
+
+fn without_row_ids(version: Version) -> Error {
+    Error::invalid(format!("version {version} has no row IDs"))
+        .with_hint(format!("Give a key, or keep to versions with {}=true.", property::ROW_TRACKING))
+}

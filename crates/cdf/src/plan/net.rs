@@ -1,0 +1,216 @@
+//! Planning the net change between any two states.
+
+use std::slice;
+
+use prodelta_log::storage::Location;
+use prodelta_log::{Error, ErrorKind, Result};
+use prodelta_snapshot::Snapshot;
+
+use super::commits::{Commit, complete_removes, oldest_that_works, read_commits};
+use super::fold::{Recorded, fold};
+use super::presence::{Presence, vacuumed};
+use super::states::{State, States, share_a_log};
+use super::step::{Basis, Step};
+use super::{Prepared, reads_alike, revived_column, without_row_ids};
+use crate::columns::{Origin, Shape, Source, Target, dropped_columns, widest};
+use crate::options::{Algorithm, Images, Request};
+
+/// A request for a net change. `None` is the empty state.
+#[derive(Debug, Clone)]
+pub(crate) struct NetRequest {
+    pub(crate) old: Option<Snapshot>,
+    pub(crate) new: Option<Snapshot>,
+    pub(crate) request: Request,
+    pub(crate) algorithm: Algorithm,
+    /// Whether to return row IDs if they are the identity.
+    pub(crate) shows_identity: bool,
+    pub(crate) shows_dropped: bool,
+}
+
+impl NetRequest {
+    pub(crate) fn new(old: Option<Snapshot>, new: Option<Snapshot>, request: Request) -> Self {
+        let algorithm = Algorithm::Auto;
+        Self { old, new, request, algorithm, shows_identity: false, shows_dropped: false }
+    }
+
+    pub(crate) async fn plan(self) -> Result<(Prepared, Step)> {
+        let mut origins = Vec::new();
+        let [old, new] = [&self.old, &self.new].map(|snapshot| {
+            let snapshot = snapshot.clone()?;
+            let (storage, definition) = (snapshot.storage().clone(), snapshot.definition().clone());
+            origins.push(Origin { storage, definition });
+            Some(State { snapshot, origin: origins.len() - 1 })
+        });
+        let (target, shape) = self.target()?;
+        origins.iter().try_for_each(|origin| Source::new(origin, &shape).map(drop))?;
+        let planner = Planner { origins, shape, old, new, algorithm: self.algorithm };
+        let (origins, step) = planner.choose().await?;
+        Ok((Prepared::new(target, origins), step))
+    }
+
+    fn target(&self) -> Result<(Target, Shape)> {
+        let ends: Vec<&Snapshot> = self.old.iter().chain(&self.new).collect();
+        let (Some(first), Some(last)) = (ends.first(), ends.last()) else {
+            return Err(Error::invalid(
+                "both states are empty, so there are no columns to compare",
+            ));
+        };
+        let untracked = ends.iter().find(|end| !end.definition().tracks_rows());
+        let has_row_ids = untracked.is_none() && share_a_log(first, last);
+        let mut request = self.request.clone();
+        if request.row_ids && !has_row_ids {
+            return Err(match untracked {
+                Some(end) => without_row_ids(end.version()),
+                None => Error::invalid("the row IDs of two different logs cannot be compared")
+                    .with_hint("Give a key."),
+            });
+        }
+        let definition = widest(last.definition(), [first.definition()])?;
+        let now_ms = last.storage().context().now_ms();
+        let shows_identity = self.shows_identity || request.images == Images::Keys;
+        let keyless = Target::new(request.clone(), definition.clone(), now_ms)?.key.is_empty();
+        request.row_ids |= shows_identity && has_row_ids && keyless;
+        let mut target = Target::new(request, definition, now_ms)?;
+        if self.shows_dropped {
+            let old = first.definition();
+            let dropped = dropped_columns(old, last.definition()).into_iter();
+            target.dropped =
+                dropped.map(|at| (old.schema().fields[at].clone(), old.mapping())).collect();
+        }
+        let shape = target.shape(target.pairing(has_row_ids))?;
+        Ok((target, shape))
+    }
+}
+
+struct Planner {
+    origins: Vec<Origin>,
+    shape: Shape,
+    old: Option<State>,
+    new: Option<State>,
+    algorithm: Algorithm,
+}
+
+/// The commits between the states, and whether the old state is the later one.
+struct Between {
+    commits: Vec<Commit>,
+    backwards: bool,
+}
+
+impl Planner {
+    async fn choose(mut self) -> Result<(Vec<Origin>, Step)> {
+        let must_read_all = !reads_alike(&self.shape, &self.origins);
+        let mut between = None;
+        let candidates = match self.algorithm {
+            Algorithm::Files | Algorithm::Log if must_read_all => return Err(revived_column()),
+            Algorithm::Full => vec![self.by_states(Basis::Full).await?],
+            Algorithm::Auto if must_read_all => vec![self.by_states(Basis::Full).await?],
+            Algorithm::Files => vec![self.by_states(Basis::Files).await?],
+            Algorithm::Log => {
+                let between = between.insert(self.between().await?);
+                vec![Step { basis: Basis::Log, ..self.by_log(between, Recorded::Use)? }]
+            }
+            Algorithm::Auto => {
+                between = self.between_if_useful().await?;
+                self.cheapest_first(between.as_ref()).await?
+            }
+        };
+        let chosen = Presence::new(&self.origins).first_whole(candidates).await?;
+        match chosen {
+            Ok(step) => Ok((self.origins, step)),
+            Err(file) => Err(self.explain_missing(&file, between).await),
+        }
+    }
+
+    async fn cheapest_first(&self, between: Option<&Between>) -> Result<Vec<Step>> {
+        let Some(between) = between else { return Ok(vec![self.by_states(Basis::Files).await?]) };
+        let folded = self.by_log(between, Recorded::Use)?;
+        // Without a shortcut, the commits add up to the difference of the file lists.
+        if folded.basis == Basis::Files || folded.is_empty() {
+            return Ok(vec![folded]);
+        }
+        let mut candidates = vec![self.by_states(Basis::Files).await?];
+        if !folded.recorded.is_empty() {
+            candidates.push(self.by_log(between, Recorded::Ignore)?);
+        }
+        candidates.push(folded);
+        candidates.sort_by_key(Step::bytes);
+        Ok(candidates)
+    }
+
+    async fn by_states(&self, basis: Basis) -> Result<Step> {
+        let (old, new) = (self.old.as_ref(), self.new.as_ref());
+        let states = States { origins: &self.origins, shape: &self.shape, old, new };
+        let files = match basis {
+            Basis::Full => states.all_files().await?,
+            _ => states.differing_files().await?,
+        };
+        Ok(Step::new(self.shape.pairing, basis, files))
+    }
+
+    fn by_log(&self, between: &Between, recorded: Recorded) -> Result<Step> {
+        let step = fold(&between.commits, &self.origins, &self.shape, recorded)?;
+        Ok(Step { backwards: between.backwards, ..step })
+    }
+
+    /// From the empty state, the files of the other one are the least that can be read.
+    async fn between_if_useful(&mut self) -> Result<Option<Between>> {
+        if self.old.is_none() || self.new.is_none() {
+            return Ok(None);
+        }
+        match self.between().await {
+            Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
+            // The two states alone may still do.
+            between => Ok(between.ok()),
+        }
+    }
+
+    /// Fails unless the commits between the states can be summed.
+    async fn between(&mut self) -> Result<Between> {
+        let mut ends = [&self.old, &self.new].map(|end| end.as_ref().map(|end| &end.snapshot));
+        let backwards = ends[0].map(Snapshot::version) > ends[1].map(Snapshot::version);
+        ends.rotate_left(backwards.into());
+        let [since, Some(until)] = ends else { return Err(cannot_fold("both states are empty")) };
+        if since.is_some_and(|since| !share_a_log(since, until)) {
+            return Err(cannot_fold("the states are in different logs"));
+        }
+        let first = since.map_or(0, |since| since.version() + 1);
+        let listing = until.listing_from(first).await?;
+        let mut origins = self.origins.clone();
+        let mut commits = read_commits(first, since, until, &listing, &mut origins).await?;
+        let comparable = |origin| Source::new(origin, &self.shape).is_ok();
+        if !reads_alike(&self.shape, &origins) || !origins.iter().all(comparable) {
+            return Err(cannot_fold("a column was dropped or retyped on the way"));
+        }
+        if self.shape.fields.len() > self.shape.compared_fields().count() {
+            return Err(cannot_fold("the values of dropped columns are wanted"));
+        }
+        if self.shape.row_id.is_some() && !origins.iter().all(|o| o.definition.tracks_rows()) {
+            return Err(cannot_fold("row tracking was off on the way"));
+        }
+        complete_removes(&mut commits, &origins).await?;
+        self.origins = origins;
+        Ok(Between { commits, backwards })
+    }
+
+    /// Names the newest commit that cannot be read, as every later one can.
+    async fn explain_missing(&mut self, file: &Location, between: Option<Between>) -> Error {
+        let between = match between {
+            Some(between) => Some(between),
+            None => self.between().await.ok(),
+        };
+        let mut presence = Presence::new(&self.origins);
+        for commit in between.iter().flat_map(|between| between.commits.iter().rev()) {
+            let alone = fold(slice::from_ref(commit), &self.origins, &self.shape, Recorded::Use);
+            let Ok(step) = alone else { break };
+            if !matches!(presence.missing(&step).await, Ok(None)) {
+                return vacuumed(file).with_hint(oldest_that_works(commit.version));
+            }
+        }
+        vacuumed(file).with_hint("Compare newer states, or leave the algorithm to be chosen.")
+    }
+}
+
+fn cannot_fold(why: &str) -> Error {
+    Error::invalid(format!("the `log` algorithm cannot be used: {why}"))
+        .with_hint("Leave the algorithm to be chosen.")
+}

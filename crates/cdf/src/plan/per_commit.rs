@@ -1,0 +1,121 @@
+//! Planning a step for each commit.
+
+use std::slice;
+
+use prodelta_log::{Result, Version};
+use prodelta_snapshot::{HistoryEntry, Snapshot, Timeline};
+
+use super::commits::{Commit, complete_removes, oldest_that_works, read_commits};
+use super::fold::{Recorded, fold};
+use super::presence::{Presence, vacuumed};
+use super::states::{State, States};
+use super::step::{Basis, Stamp, Step};
+use super::{Prepared, reads_alike, revived_column, without_row_ids};
+use crate::columns::{Origin, Pairing, Source, Target, widest};
+use crate::options::{Algorithm, Images, Request};
+
+/// A commit's time can be pushed forward by those before it. Spark looks this far back.
+const COMMITS_THAT_AFFECT_A_TIME: Version = 100;
+
+/// The commits from `first` up to `until`, each with its step.
+pub(crate) async fn plan_commits(
+    first: Version,
+    until: &Snapshot,
+    mut request: Request,
+    algorithm: Algorithm,
+) -> Result<(Prepared, Vec<(HistoryEntry, Step)>)> {
+    let timeline = Timeline::load(until, first.saturating_sub(COMMITS_THAT_AFFECT_A_TIME)).await?;
+    let mut origins = Vec::new();
+    let mut commits = read_commits(first, None, until, timeline.listing(), &mut origins).await?;
+    complete_removes(&mut commits, &origins).await?;
+
+    let definition = widest(until.definition(), origins.iter().map(|origin| &origin.definition))?;
+    let now_ms = until.storage().context().now_ms();
+    if request.images == Images::Keys && origins.iter().all(|o| o.definition.tracks_rows()) {
+        request.row_ids |= Target::new(request.clone(), definition.clone(), now_ms)?.key.is_empty();
+    }
+    let prepared = Prepared::new(Target::new(request, definition, now_ms)?, origins);
+    let mut candidates = Vec::with_capacity(commits.len());
+    for commit in &commits {
+        let found = candidates_of(commit, &prepared, algorithm).await;
+        candidates.push(found.map_err(|error| error.with_version(commit.version))?);
+    }
+
+    let mut presence = Presence::new(&prepared.origins);
+    presence.look_up(&candidates.iter().filter_map(|all| all.first()).collect::<Vec<_>>()).await?;
+    let mut steps = Vec::with_capacity(commits.len());
+    // Newest first, since the newest commit that cannot be read decides what would work.
+    for (commit, candidates) in commits.into_iter().zip(candidates).rev() {
+        let version = commit.version;
+        let step = presence.first_whole(candidates).await?.map_err(|file| {
+            vacuumed(&file).with_version(version).with_hint(oldest_that_works(version))
+        })?;
+        let entry = timeline.entry(version, commit.actions.commit_info.as_ref())?;
+        steps.push((entry.clone(), Step { stamp: Some(Stamp::from(entry)), ..step }));
+    }
+    steps.reverse();
+    Ok((prepared, steps))
+}
+
+/// The ways to read `commit`, the cheapest first.
+async fn candidates_of(
+    commit: &Commit,
+    prepared: &Prepared,
+    algorithm: Algorithm,
+) -> Result<Vec<Step>> {
+    let (target, origins) = (&prepared.target, &*prepared.origins);
+    let around = commit.origins.map(|origin| origins[origin].clone());
+    let untracked = around.iter().position(|origin| !origin.definition.tracks_rows());
+    if let Some(side) = untracked.filter(|_| target.request.row_ids) {
+        return Err(without_row_ids((commit.version + side as Version).saturating_sub(1)));
+    }
+    let asks_for_identity = target.request.key.is_some() || target.request.row_ids;
+    let pairing = match around[1].definition.has_change_data_feed() && !asks_for_identity {
+        true => Pairing::Listed,
+        false => target.pairing(untracked.is_none()),
+    };
+    let shape = prepared.shape(pairing)?;
+    let folded = |recorded| fold(slice::from_ref(commit), origins, &shape, recorded);
+    let must_read_all = commit.origins[0] != commit.origins[1] && !reads_alike(&shape, &around);
+    let mut candidates = match algorithm {
+        _ if pairing == Pairing::Listed => vec![folded(Recorded::Use)?],
+        Algorithm::Files | Algorithm::Log if must_read_all => return Err(revived_column()),
+        _ if must_read_all || algorithm == Algorithm::Full => {
+            let (old, new) =
+                futures::try_join!(commit.state(0, origins), commit.state(1, origins))?;
+            let states = States { origins, shape: &shape, old: old.as_ref(), new: new.as_ref() };
+            vec![Step::new(pairing, Basis::Full, states.all_files().await?)]
+        }
+        Algorithm::Log => vec![folded(Recorded::Use)?],
+        Algorithm::Auto if commit.has_change_data() => {
+            vec![folded(Recorded::Use)?, folded(Recorded::Ignore)?]
+        }
+        _ => vec![folded(Recorded::Ignore)?],
+    };
+    candidates.sort_by_key(Step::bytes);
+    for origin in commit.origins {
+        if candidates.iter().flat_map(Step::placed).any(|placed| placed.origin == origin) {
+            Source::new(&origins[origin], &shape)?;
+        }
+    }
+    Ok(candidates)
+}
+
+impl Commit {
+    /// The state before (0) or after (1) this commit.
+    async fn state(&self, side: usize, origins: &[Origin]) -> Result<Option<State>> {
+        let Some(version) = (self.version + side as Version).checked_sub(1) else {
+            return Ok(None);
+        };
+        let origin = self.origins[side];
+        let snapshot = Snapshot::load(&origins[origin].storage, Some(version)).await?;
+        Ok(Some(State { snapshot, origin }))
+    }
+}
+
+impl From<HistoryEntry> for Stamp {
+    fn from(entry: HistoryEntry) -> Self {
+        let HistoryEntry { version, time, operation, user, .. } = entry;
+        Self { version, time_ms: time.timestamp_millis(), operation, user }
+    }
+}

@@ -1,0 +1,45 @@
+//! What the steps of one plan share.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use prodelta_log::Result;
+use prodelta_zset::MemoryBudget;
+
+use crate::columns::{Origin, Pairing, Shape, Target};
+
+/// Cheap to clone.
+#[derive(Debug, Clone)]
+pub(crate) struct Prepared {
+    pub(crate) target: Arc<Target>,
+    /// Never empty.
+    pub(crate) origins: Arc<[Origin]>,
+    pub(crate) budget: MemoryBudget,
+    pub(crate) threads: usize,
+    shapes: Arc<Mutex<HashMap<Pairing, Arc<Shape>>>>,
+}
+
+impl Prepared {
+    pub(crate) fn new(target: Target, origins: Vec<Origin>) -> Self {
+        let context = origins.last().map(|origin| origin.storage.context().clone());
+        let context = context.unwrap_or_default();
+        Self {
+            target: Arc::new(target),
+            origins: origins.into(),
+            // The rest is for the pages and batches on their way in and out.
+            budget: MemoryBudget::new(context.memory_limit / 2),
+            threads: context.threads,
+            shapes: Arc::default(),
+        }
+    }
+
+    pub(crate) fn shape(&self, pairing: Pairing) -> Result<Arc<Shape>> {
+        let mut shapes = self.shapes.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = shapes.get(&pairing) {
+            return Ok(known.clone());
+        }
+        let shape = Arc::new(self.target.shape(pairing)?);
+        shapes.insert(pairing, shape.clone());
+        Ok(shape)
+    }
+}

@@ -1,0 +1,78 @@
+//! Finding out before the first row whether vacuum has taken a file that is needed.
+
+use std::collections::HashMap;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use prodelta_log::storage::Location;
+use prodelta_log::{Error, Result};
+
+use super::step::Step;
+use crate::columns::Origin;
+
+/// Asks the store about each file once.
+pub(super) struct Presence<'a> {
+    origins: &'a [Origin],
+    exists: HashMap<Location, bool>,
+}
+
+impl<'a> Presence<'a> {
+    pub(super) fn new(origins: &'a [Origin]) -> Self {
+        Self { origins, exists: HashMap::new() }
+    }
+
+    /// Asks about the files of all `steps` at once.
+    pub(super) async fn look_up(&mut self, steps: &[&Step]) -> Result<()> {
+        let mut unknown = Vec::new();
+        for step in steps {
+            for location in self.needed(step)? {
+                if !self.exists.contains_key(&location) {
+                    self.exists.insert(location.clone(), true);
+                    unknown.push(location);
+                }
+            }
+        }
+        let concurrency = self.origins.first().map_or(1, |origin| origin.storage.concurrency());
+        let asked = stream::iter(unknown).map(|location| async move {
+            let exists = location.head().await?.is_some();
+            Ok::<_, Error>((location, exists))
+        });
+        let answers: Vec<_> = asked.buffer_unordered(concurrency).try_collect().await?;
+        self.exists.extend(answers);
+        Ok(())
+    }
+
+    /// A file that `step` needs and that is gone.
+    pub(super) async fn missing(&mut self, step: &Step) -> Result<Option<Location>> {
+        self.look_up(&[step]).await?;
+        Ok(self.needed(step)?.into_iter().find(|file| self.exists.get(file) == Some(&false)))
+    }
+
+    /// The first of `candidates` whose files all exist, or else a file that the first one lacks.
+    pub(super) async fn first_whole(
+        &mut self,
+        candidates: Vec<Step>,
+    ) -> Result<Result<Step, Location>> {
+        let mut lost = None;
+        for step in candidates {
+            match self.missing(&step).await? {
+                Some(file) => lost = lost.or(Some(file)),
+                None => return Ok(Ok(step)),
+            }
+        }
+        lost.map(Err).ok_or_else(|| Error::internal("no algorithm was considered"))
+    }
+
+    fn needed(&self, step: &Step) -> Result<Vec<Location>> {
+        let mut needed = Vec::new();
+        for placed in step.placed() {
+            needed.push(placed.location(self.origins)?);
+            needed.extend(placed.vector_location(self.origins)?);
+        }
+        Ok(needed)
+    }
+}
+
+pub(super) fn vacuumed(file: &Location) -> Error {
+    Error::not_found("a file that these changes need is gone, most likely by vacuum")
+        .with_file(file)
+}

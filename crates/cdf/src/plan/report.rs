@@ -1,0 +1,156 @@
+//! A plan in terms for people and tools.
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use prodelta_log::actions::FileKind;
+use prodelta_log::checkpoint::Detail;
+use prodelta_log::{DataType, Error, Result, Version};
+use prodelta_snapshot::read::Rows;
+use roaring::RoaringTreemap;
+
+use super::{ChangePlan, FileDelta, Placed, Slice, Step};
+use crate::columns::{Origin, counterpart};
+
+/// What the log and the deletion vectors say of a change.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct PlanReport {
+    /// The files to read, commit by commit.
+    pub files: Vec<FileChange>,
+    /// How many files of the later state need not be opened.
+    pub files_kept: u64,
+    /// The columns whose type was another in an earlier version.
+    pub retyped_columns: Vec<RetypedColumn>,
+}
+
+/// The rows that went from one file, or came with it. Some may turn out to be only copied.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct FileChange {
+    /// The commit, in a per-commit feed.
+    pub version: Option<Version>,
+    /// As the log spells it.
+    pub path: String,
+    /// The size in bytes.
+    pub size: u64,
+    /// Whether the earlier state has the file.
+    pub in_old: bool,
+    /// Whether the later state has it. A change data file is in neither.
+    pub in_new: bool,
+    /// The positions of the rows that went, if the log tells how many the file has.
+    pub went: Option<Vec<Range<u64>>>,
+    /// The positions of the rows that came, likewise.
+    pub came: Option<Vec<Range<u64>>>,
+    /// With row tracking, a row's ID is this plus its position, unless it was carried over from
+    /// another file.
+    pub base_row_id: Option<i64>,
+}
+
+/// A column whose old values are cast.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct RetypedColumn {
+    /// Its name in the feed.
+    pub name: String,
+    /// The type that it had.
+    pub from: DataType,
+    /// Its type in the feed.
+    pub to: DataType,
+}
+
+impl ChangePlan {
+    /// Lists the files and their rows. Deletion vectors are read, and no data file is.
+    pub async fn report(&self) -> Result<PlanReport> {
+        let mut files = Vec::new();
+        for (_, step) in self.steps.iter() {
+            files.extend(self.files_of(step).await.map_err(self.until.blame())?);
+        }
+        let files_kept = self.count_files_outside(&files).await?;
+        Ok(PlanReport { files, files_kept, retyped_columns: self.retyped_columns() })
+    }
+
+    async fn files_of(&self, step: &Step) -> Result<Vec<FileChange>> {
+        let origins = &self.feed.prepared.origins;
+        let version = step.stamp.as_ref().map(|stamp| stamp.version);
+        let described = stream::iter(step.files.clone()).map(|delta: FileDelta| async move {
+            let [in_old, in_new] = delta.sides().map(|side| side.is_some());
+            let file = FileChange::unread(version, delta.placed());
+            let [went, came] = delta.slices(origins).await?;
+            let (went, came) = (ranges(went, origins).await?, ranges(came, origins).await?);
+            Ok::<_, Error>(FileChange { in_old, in_new, went, came, ..file })
+        });
+        let concurrency = self.until.storage().concurrency();
+        let mut files: Vec<_> = described.buffered(concurrency).try_collect().await?;
+        files.extend(step.recorded.iter().map(|placed| FileChange::unread(version, placed)));
+        Ok(files)
+    }
+
+    async fn count_files_outside(&self, files: &[FileChange]) -> Result<u64> {
+        let opened: Arc<HashSet<_>> = Arc::new(files.iter().map(|f| f.path.clone()).collect());
+        let counts = self.until.replay(FileKind::Add, Detail::NoStatistics, move |list, rows| {
+            Ok(rows.set_indices().filter(|&row| !opened.contains(list.path(row))).count() as u64)
+        });
+        counts.try_fold(0, |sum, count| async move { Ok(sum + count) }).await
+    }
+
+    fn retyped_columns(&self) -> Vec<RetypedColumn> {
+        let (target, mut retyped) = (&self.feed.prepared.target.definition, Vec::new());
+        for field in &target.schema().fields {
+            for Origin { definition, .. } in self.feed.prepared.origins.iter() {
+                let theirs = (definition.schema(), definition.mapping());
+                let Some(at) = counterpart((field, target.mapping()), theirs) else { continue };
+                let (from, to) = (theirs.0.fields[at].data_type.clone(), field.data_type.clone());
+                let differs = from.to_arrow() != to.to_arrow();
+                let column = RetypedColumn { name: field.name.clone(), from, to };
+                if differs && !retyped.contains(&column) {
+                    retyped.push(column);
+                }
+            }
+        }
+        retyped
+    }
+}
+
+impl FileChange {
+    fn unread(version: Option<Version>, Placed { file, .. }: &Placed) -> Self {
+        let (path, size, base_row_id) = (file.path.clone(), file.size, file.base_row_id);
+        Self {
+            version,
+            path,
+            size,
+            in_old: false,
+            in_new: false,
+            went: None,
+            came: None,
+            base_row_id,
+        }
+    }
+}
+
+async fn ranges(slice: Option<Slice>, origins: &[Origin]) -> Result<Option<Vec<Range<u64>>>> {
+    let Some(Slice { placed, rows }) = slice else { return Ok(Some(Vec::new())) };
+    if let Rows::Only(positions) = rows {
+        return Ok(Some(runs(&positions)));
+    }
+    let Some(count) = placed.rows else { return Ok(None) };
+    let (mut live, mut start) = (Vec::new(), 0);
+    for gap in runs(&placed.deleted_rows(origins).await?).into_iter().chain([count..count]) {
+        live.extend(Some(start..gap.start).filter(|run| !run.is_empty()));
+        start = gap.end;
+    }
+    Ok(Some(live))
+}
+
+fn runs(positions: &RoaringTreemap) -> Vec<Range<u64>> {
+    let mut runs: Vec<Range<u64>> = Vec::new();
+    for position in positions {
+        match runs.last_mut() {
+            Some(run) if run.end == position => run.end = position.saturating_add(1),
+            _ => runs.push(position..position.saturating_add(1)),
+        }
+    }
+    runs
+}

@@ -1,0 +1,101 @@
+//! Subtracting the file lists of two states.
+
+use std::collections::HashMap;
+
+use arrow::buffer::BooleanBuffer;
+use futures::TryStreamExt;
+use prodelta_log::Result;
+use prodelta_log::actions::{FileKind, FileList};
+use prodelta_log::checkpoint::Detail;
+use prodelta_log::tasks::TryStream;
+use prodelta_snapshot::Snapshot;
+
+use super::ledger::{Ledger, Side};
+use super::step::{FileDelta, Placed};
+use crate::columns::{Origin, Shape, Source};
+
+/// A state, and the position of its definition among the plan's origins.
+#[derive(Debug, Clone)]
+pub(super) struct State {
+    pub(super) snapshot: Snapshot,
+    pub(super) origin: usize,
+}
+
+/// Two states, of which either may be empty.
+pub(super) struct States<'a> {
+    pub(super) origins: &'a [Origin],
+    pub(super) shape: &'a Shape,
+    pub(super) old: Option<&'a State>,
+    pub(super) new: Option<&'a State>,
+}
+
+pub(crate) fn share_a_log(a: &Snapshot, b: &Snapshot) -> bool {
+    let log = |state: &Snapshot| state.storage().file(prodelta_log::listing::LOG_FOLDER).ok();
+    a.table_id() == b.table_id() && log(a) == log(b)
+}
+
+impl States<'_> {
+    /// Every file of both.
+    pub(super) async fn all_files(&self) -> Result<Vec<FileDelta>> {
+        let (old, new) = futures::try_join!(self.placed(self.old), self.placed(self.new))?;
+        let removed = old.into_iter().map(FileDelta::Removed);
+        Ok(removed.chain(new.into_iter().map(FileDelta::Added)).collect())
+    }
+
+    /// The files that they do not share, or share with different deletion vectors.
+    pub(super) async fn differing_files(&self) -> Result<Vec<FileDelta>> {
+        let (Some(old), Some(new)) = (self.old, self.new) else { return self.all_files().await };
+        let by_row_ids = self.shape.row_id.is_some();
+        // In one log a spelling means one file, so most cancel without leaving their columns.
+        let one_log = share_a_log(&old.snapshot, &new.snapshot);
+        let held: Vec<_> = self.lists(old)?.try_collect().await?;
+        let mut unmatched = HashMap::new();
+        for (number, (list, rows)) in held.iter().enumerate() {
+            unmatched.extend(rows.set_indices().map(|row| (list.key(row), (number, row))));
+        }
+        let mut matched: Vec<_> = held.iter().map(|(list, _)| vec![false; list.len()]).collect();
+
+        let mut ledger = Ledger::new(self.origins, by_row_ids);
+        let mut lists = self.lists(new)?;
+        while let Some((list, rows)) = lists.try_next().await? {
+            for row in rows.set_indices() {
+                let same_ids = |&&(number, at): &&(usize, usize)| {
+                    !by_row_ids || held[number].0.base_row_id(at) == list.base_row_id(row)
+                };
+                let found = unmatched.get(&list.key(row)).filter(|_| one_log).filter(same_ids);
+                match found {
+                    Some(&(number, at)) => matched[number][at] = true,
+                    None => ledger.enter(Side::New, Placed::new(new.origin, list.get(row)))?,
+                }
+            }
+        }
+        for ((list, rows), matched) in held.iter().zip(matched) {
+            for row in rows.set_indices().filter(|&row| !matched[row]) {
+                ledger.enter(Side::Old, Placed::new(old.origin, list.get(row)))?;
+            }
+        }
+        Ok(ledger.settle())
+    }
+
+    async fn placed(&self, state: Option<&State>) -> Result<Vec<Placed>> {
+        let mut placed = Vec::new();
+        let Some(state) = state else { return Ok(placed) };
+        let mut lists = self.lists(state)?;
+        while let Some((list, rows)) = lists.try_next().await? {
+            placed.extend(rows.set_indices().map(|row| Placed::new(state.origin, list.get(row))));
+        }
+        Ok(placed)
+    }
+
+    /// The live files that may hold rows of interest.
+    fn lists(&self, state: &State) -> Result<TryStream<(FileList, BooleanBuffer)>> {
+        let filter = Source::new(&self.origins[state.origin], self.shape)?.file_filter();
+        let detail = filter.as_ref().map_or(Detail::NoStatistics, |filter| filter.detail());
+        Ok(state.snapshot.replay(FileKind::Add, detail, move |list, mut rows| {
+            if let Some(filter) = &filter {
+                rows = &rows & &filter.may_match(list)?;
+            }
+            Ok((list.clone(), rows))
+        }))
+    }
+}

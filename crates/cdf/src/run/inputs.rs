@@ -1,0 +1,81 @@
+//! The rows that a step reads.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use prodelta_log::tasks::{TryStream, interleave};
+use prodelta_log::{DataType, Field, Result};
+use prodelta_snapshot::read::{FileRead, Rows};
+
+use super::labelled::{CHANGE_TYPE, Change, Read};
+use crate::columns::{Origin, Shape, Source};
+use crate::plan::{FileDelta, Prepared, Slice, Step};
+
+/// A step whose deletion vectors have been subtracted.
+pub(super) struct Inputs {
+    pub(super) origins: Arc<[Origin]>,
+    shape: Arc<Shape>,
+    pub(super) went: Vec<Slice>,
+    pub(super) came: Vec<Slice>,
+    recorded: Vec<Slice>,
+    backwards: bool,
+}
+
+impl Inputs {
+    pub(super) async fn of(step: Step, prepared: &Prepared, shape: &Arc<Shape>) -> Result<Self> {
+        let (origins, backwards) = (prepared.origins.clone(), step.backwards);
+        let (mut went, mut came) = (Vec::new(), Vec::new());
+        let concurrency = origins.first().map_or(1, |origin| origin.storage.concurrency());
+        let slices = stream::iter(step.files).map(|file: FileDelta| file.slices(&prepared.origins));
+        let mut slices = slices.buffered(concurrency);
+        while let Some([old, new]) = slices.try_next().await? {
+            went.extend(old);
+            came.extend(new);
+        }
+        if backwards {
+            (went, came) = (came, went);
+        }
+        let recorded = step.recorded.into_iter().map(|placed| Slice { placed, rows: Rows::Live });
+        let recorded = recorded.collect();
+        Ok(Self { origins, shape: shape.clone(), went, came, recorded, backwards })
+    }
+
+    /// The rows that went, and then those that came.
+    pub(super) fn one_after_another(self) -> Result<TryStream<Read>> {
+        Ok(stream::iter(self.streams()?).flatten().boxed())
+    }
+
+    /// Both sides together, so that rows can cancel while they are still in memory.
+    pub(super) fn all_at_once(self) -> Result<TryStream<Read>> {
+        Ok(interleave(stream::iter(self.streams()?).map(Ok), 2))
+    }
+
+    fn streams(self) -> Result<Vec<TryStream<Read>>> {
+        let Self { origins, shape, went, came, recorded, backwards } = self;
+        let mut streams = Vec::new();
+        for (slices, change) in [(went, Change::Delete), (came, Change::Insert)] {
+            let mut side = Vec::new();
+            for (origin, reads) in by_origin(slices) {
+                side.push(Source::new(&origins[origin], &shape)?.read_all(reads));
+            }
+            let rows = stream::iter(side).flatten();
+            streams.push(rows.map_ok(move |rows| Read::Data(rows, change)).boxed());
+        }
+        for (origin, reads) in by_origin(recorded) {
+            let source = Source::new(&origins[origin], &shape)?;
+            let rows =
+                source.with_stored(Field::new(CHANGE_TYPE, DataType::String)).read_all(reads);
+            streams.push(rows.map_ok(move |rows| Read::Recorded { rows, backwards }).boxed());
+        }
+        Ok(streams)
+    }
+}
+
+fn by_origin(slices: Vec<Slice>) -> BTreeMap<usize, Vec<FileRead>> {
+    let mut reads = BTreeMap::<_, Vec<_>>::new();
+    for Slice { placed, rows } in slices {
+        reads.entry(placed.origin).or_default().push(FileRead { file: placed.file, rows });
+    }
+    reads
+}

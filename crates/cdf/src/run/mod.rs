@@ -1,0 +1,59 @@
+//! Reading a step, and reducing its rows to the changes.
+
+mod feed;
+mod inputs;
+mod labelled;
+mod moved;
+mod net;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use prodelta_log::Result;
+use prodelta_log::tasks::{TryStream, deferred, map_parallel};
+use prodelta_zset::Paired;
+
+pub(crate) use self::feed::Feed;
+use self::inputs::Inputs;
+use self::labelled::Labelled;
+use crate::columns::Pairing;
+use crate::plan::{Basis, Prepared, Step};
+
+/// The changes of `step` that pass the filter, in the working columns, each passed through `finish`
+/// on a thread of its own.
+fn labelled<T: Send + 'static>(
+    prepared: &Prepared,
+    step: Step,
+    finish: impl Fn(Labelled) -> Result<T> + Send + Sync + 'static,
+) -> TryStream<T> {
+    let (prepared, threads) = (prepared.clone(), prepared.threads);
+    if step.pairing != Pairing::Listed {
+        let finished = map_parallel(paired(&prepared, step), threads, move |pairs| {
+            let parts = Labelled::of_pairs(pairs)?.into_iter();
+            let parts: Vec<_> =
+                parts.filter(|part| !part.changes.is_empty()).map(&finish).collect();
+            Ok(stream::iter(parts))
+        });
+        return finished.try_flatten().boxed();
+    }
+    deferred(async move {
+        let shape = prepared.shape(step.pairing)?;
+        let rows = Inputs::of(step, &prepared, &shape).await?.one_after_another()?;
+        Ok(map_parallel(rows, threads, move |rows| finish(rows.label()?.filtered(&shape)?)))
+    })
+}
+
+/// The net changes of `step` that pass the filter, in the working columns.
+pub(crate) fn paired(prepared: &Prepared, step: Step) -> TryStream<Paired> {
+    let prepared = prepared.clone();
+    deferred(async move {
+        let shape = prepared.shape(step.pairing)?;
+        let (stand_alone, basis) = (step.rows_stand_alone(), step.basis);
+        let mut inputs = Inputs::of(step, &prepared, &shape).await?;
+        if stand_alone {
+            return Ok(net::unopposed(inputs.one_after_another()?, shape, prepared.threads));
+        }
+        if basis == Basis::Files {
+            inputs = moved::without_moved_rows(inputs).await?;
+        }
+        net::consolidated(inputs.all_at_once()?, shape, &prepared).await
+    })
+}

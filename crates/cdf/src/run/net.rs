@@ -1,0 +1,109 @@
+//! From the rows that went and came to one insert, delete or update for each identity.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::filter_record_batch;
+use futures::{StreamExt, TryStreamExt};
+use prodelta_log::Result;
+use prodelta_log::tasks::{TryStream, compute, map_parallel, pump};
+use prodelta_zset::{Consolidator, Paired, ZSet, group_rows, pair_by_key};
+
+use super::labelled::Read;
+use crate::columns::{Pairing, Shape};
+use crate::plan::Prepared;
+
+/// A whole row that came a billion times is handed out in batches of this many.
+const COPIES_PER_BATCH: NonZeroUsize = NonZeroUsize::new(1 << 16).unwrap();
+/// The budget has room for four parts, and one of them waits for a thread.
+const MOST_PARTS_AT_ONCE: usize = 3;
+
+/// The changes of rows that all went or all came, so that none can cancel.
+pub(super) fn unopposed(
+    rows: TryStream<Read>,
+    shape: Arc<Shape>,
+    threads: usize,
+) -> TryStream<Paired> {
+    map_parallel(rows, threads, move |rows| filtered(by_sign(&rows.label()?.into_zset()?)?, &shape))
+}
+
+/// Sums `rows`, on disk if need be, and pairs what is left.
+pub(super) async fn consolidated(
+    rows: TryStream<Read>,
+    shape: Arc<Shape>,
+    prepared: &Prepared,
+) -> Result<TryStream<Paired>> {
+    let (schema, budget) = (shape.schema.clone(), prepared.budget.clone());
+    let mut sum = Consolidator::new(schema, shape.identity.clone(), budget)?;
+    let mut ready = rows.try_ready_chunks(prepared.threads * 2);
+    while let Some(reads) = ready.try_next().await.map_err(|failed| failed.1)? {
+        sum = compute(move || {
+            reads.into_iter().try_for_each(|read| sum.push_zset(read.label()?.into_zset()?))?;
+            Ok(sum)
+        })
+        .await?;
+    }
+    let width = prepared.threads.min(MOST_PARTS_AT_ONCE);
+    let changes = map_parallel(pump(sum.into_parts(), 1), width, move |part| {
+        let mut net = part.consolidate()?;
+        if shape.has_riders() {
+            net = ignoring_riders(&net, &shape)?;
+        }
+        let shape = shape.clone();
+        Ok(match shape.pairing {
+            Pairing::Key | Pairing::RowId => {
+                let pairs = filtered(pair_by_key(&net, &shape.identity)?, &shape);
+                futures::stream::iter([pairs]).boxed()
+            }
+            _ => pump(
+                net.expand(COPIES_PER_BATCH).map(move |set| filtered(by_sign(&set?)?, &shape)),
+                1,
+            ),
+        })
+    });
+    Ok(changes.try_flatten().boxed())
+}
+
+/// Cancels the rows that differ only in columns that are not compared.
+fn ignoring_riders(net: &ZSet, shape: &Shape) -> Result<ZSet> {
+    let groups = group_rows(net.rows().project(&shape.compared)?.columns(), net.len())?;
+    let mut balances = vec![0_i64; groups.first_rows.len()];
+    for (&group, weight) in groups.group_of.iter().zip(net.weights()) {
+        balances[group as usize] += weight;
+    }
+    // A group's balance goes to rows on its own side, whose riders are then the right ones.
+    let weights = groups.group_of.iter().zip(net.weights()).map(|(&group, &weight)| {
+        let balance = &mut balances[group as usize];
+        let share = weight.clamp((*balance).min(0), (*balance).max(0));
+        *balance -= share;
+        share
+    });
+    ZSet::new(net.rows().clone(), weights.collect())
+}
+
+/// Rows that weigh -1 or +1, as deletes and inserts.
+fn by_sign(set: &ZSet) -> Result<Paired> {
+    let went = BooleanBuffer::collect_bool(set.len(), |row| set.weights()[row] < 0);
+    let none = RecordBatch::new_empty(set.rows().schema());
+    let (inserted, deleted) = (only(set.rows(), !&went)?, only(set.rows(), went)?);
+    Ok(Paired { deleted, inserted, before: none.clone(), after: none })
+}
+
+/// An update passes whole if either of its rows does.
+fn filtered(pairs: Paired, shape: &Shape) -> Result<Paired> {
+    let Some(filter) = &shape.filter else { return Ok(pairs) };
+    let Paired { deleted, inserted, before, after } = pairs;
+    let updates = &filter.matches(&before)? | &filter.matches(&after)?;
+    Ok(Paired {
+        deleted: only(&deleted, filter.matches(&deleted)?)?,
+        inserted: only(&inserted, filter.matches(&inserted)?)?,
+        before: only(&before, updates.clone())?,
+        after: only(&after, updates)?,
+    })
+}
+
+fn only(rows: &RecordBatch, kept: BooleanBuffer) -> Result<RecordBatch> {
+    Ok(filter_record_batch(rows, &BooleanArray::from(kept))?)
+}
