@@ -60,6 +60,13 @@ impl Scope {
         Self { now_micros: Some(micros), ..self }
     }
 
+    /// The columns of the table `alias` alone, which keep their numbers.
+    #[must_use]
+    pub fn only(&self, alias: &str) -> Self {
+        let tables = self.tables.iter().filter(|table| table.alias.as_deref() == Some(alias));
+        Self { tables: tables.cloned().collect(), ..*self }
+    }
+
     pub(crate) fn now_micros(&self) -> Option<i64> {
         self.now_micros
     }

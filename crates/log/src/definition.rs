@@ -183,7 +183,7 @@ impl Definition {
 }
 
 /// Parses Spark's calendar intervals, such as `interval 1 week 2 days`. Months have no fixed length.
-fn parse_duration_ms(text: &str) -> Option<i64> {
+pub fn parse_duration_ms(text: &str) -> Option<i64> {
     let text = text.trim().to_ascii_lowercase();
     let words: Vec<_> = text.strip_prefix("interval").unwrap_or(&text).split_whitespace().collect();
     let (terms @ [_, ..], []) = words.as_chunks::<2>() else { return None };

@@ -1,1 +1,90 @@
-//! The operations that change a [`Table`](crate::Table).
+//! The operations that change a [`Table`]'s rows.
+
+pub use prodelta_write::{
+    Clause, Create, Delete, Input, Merge, Outcome, StagedFiles, Transaction, Update, Write,
+    WriteMode,
+};
+
+use crate::{Expr, Result, Schema, Table};
+
+impl Table {
+    /// Creates an empty table. Writing rows creates one too, but only a `schema` can declare
+    /// NOT NULL, defaults, generated columns and identity columns.
+    pub fn create(&self, schema: Schema) -> Create {
+        Create::new(&self.held, schema)
+    }
+
+    /// Appends `rows`, and creates the table if there is none.
+    pub fn append(&self, rows: impl Into<Input>) -> Write {
+        Write::new(&self.held, rows.into())
+    }
+
+    /// Replaces all the table's rows with `rows`, and creates the table if there is none.
+    pub fn overwrite(&self, rows: impl Into<Input>) -> Write {
+        self.write(rows).mode(WriteMode::Overwrite)
+    }
+
+    /// Writes `rows` in a [mode](Write::mode) of the caller's choice.
+    pub fn write(&self, rows: impl Into<Input>) -> Write {
+        self.append(rows)
+    }
+
+    /// Deletes the rows for which `predicate` is true.
+    pub fn delete(&self, predicate: impl Into<Expr>) -> Delete {
+        Delete::new(&self.held, predicate.into())
+    }
+
+    /// Updates rows. Say how with [`set`](Update::set), and which with [`filter`](Update::filter).
+    pub fn update(&self) -> Update {
+        Update::new(&self.held)
+    }
+
+    /// Merges `source` into the table. In `on`, the table is `t` and the source is `s`.
+    pub fn merge(&self, source: impl Into<Input>, on: impl Into<Expr>) -> Merge {
+        Merge::new(&self.held, source.into(), Some(on.into()))
+    }
+
+    /// Merges `source` by the columns of `key`, in which null equals null.
+    ///
+    /// The key `_row_id` writes the rows of a [scan with IDs](crate::Scan::row_ids) back.
+    pub fn merge_on_key(
+        &self,
+        source: impl Into<Input>,
+        key: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Merge {
+        Merge::on_key(&self.held, source.into(), key.into_iter().map(Into::into).collect())
+    }
+
+    /// Updates the rows whose `key` is in `source` with the columns that it has, and inserts the
+    /// rest of `source`.
+    pub fn upsert(
+        &self,
+        source: impl Into<Input>,
+        key: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Merge {
+        let merge = self.merge_on_key(source, key);
+        merge.when_matched(Clause::update_all()).when_not_matched(Clause::insert_all())
+    }
+
+    /// Writes `rows` to data files, without committing them. Any number of workers may do so, and
+    /// hand their files to one [`transaction`](Self::transaction).
+    pub async fn stage(&self, rows: impl Into<Input>) -> Result<StagedFiles> {
+        StagedFiles::write(&self.held, rows.into()).await
+    }
+
+    /// Stages Parquet files that the caller has put into the table's folder.
+    ///
+    /// `paths` are relative to it, with a `column=value` folder for each partition column. The
+    /// files' columns must have the table's types, and their rows must satisfy its constraints.
+    pub async fn stage_parquet(
+        &self,
+        paths: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Result<StagedFiles> {
+        StagedFiles::adopt(&self.held, paths.into_iter().map(Into::into).collect()).await
+    }
+
+    /// Starts a commit that adds staged files and removes whole ones.
+    pub fn transaction(&self) -> Transaction {
+        Transaction::new(&self.held)
+    }
+}

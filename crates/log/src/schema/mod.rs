@@ -197,6 +197,39 @@ impl Field {
         Self { nullable: false, ..self }
     }
 
+    /// The same column, computed from the row's other columns by a Spark SQL expression.
+    #[must_use]
+    pub fn generated_as(self, sql: impl Into<String>) -> Self {
+        self.with_metadata(keys::GENERATION_EXPRESSION, sql.into())
+    }
+
+    /// The same column, with a Spark SQL expression as its value in rows that leave it out.
+    #[must_use]
+    pub fn with_default(self, sql: impl Into<String>) -> Self {
+        self.with_metadata(keys::DEFAULT, sql.into())
+    }
+
+    /// The same `bigint` column, numbered by the table from `start` in steps of `step`.
+    #[must_use]
+    pub fn always_identity(self, start: i64, step: i64) -> Self {
+        self.with_metadata(keys::IDENTITY_START, start)
+            .with_metadata(keys::IDENTITY_STEP, step)
+            .with_metadata(keys::IDENTITY_ALLOW_EXPLICIT, false)
+    }
+
+    /// Like [`always_identity`](Self::always_identity), but a write may bring its own values.
+    #[must_use]
+    pub fn default_identity(self, start: i64, step: i64) -> Self {
+        self.always_identity(start, step).with_metadata(keys::IDENTITY_ALLOW_EXPLICIT, true)
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_metadata(mut self, key: &str, value: impl Into<Value>) -> Self {
+        self.metadata.insert(key.to_owned(), value.into());
+        self
+    }
+
     /// The name in data files, partition values and statistics.
     #[doc(hidden)]
     pub fn physical_name(&self, mapping: ColumnMapping) -> &str {
@@ -239,6 +272,23 @@ impl Schema {
     pub fn require(&self, name: &str) -> Result<usize> {
         let names = self.fields.iter().map(|field| field.name.as_str());
         self.index_of(name).ok_or_else(|| unknown_column(name, names))
+    }
+
+    /// The fields along `path`: a column, then fields of structs.
+    pub fn resolve(&self, path: &[String]) -> Result<Vec<&Field>> {
+        let mut fields: Vec<&Field> = Vec::new();
+        for name in path {
+            let parent = match fields.last() {
+                None => self,
+                Some(Field { data_type: DataType::Struct(inner), .. }) => inner,
+                Some(other) => {
+                    let message = format!("`{}` is no struct, so it has no `{name}`", other.name);
+                    return Err(Error::invalid(message).with_column(path.join(".")));
+                }
+            };
+            fields.push(&parent.fields[parent.require(name)?]);
+        }
+        Ok(fields)
     }
 
     /// Every field at any depth, parents before their children.

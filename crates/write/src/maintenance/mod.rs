@@ -31,7 +31,6 @@ pub use self::vacuum::{Vacuum, Vacuumed};
 const DAY_MS: i64 = 86_400_000;
 
 /// Checkpoints the state that a commit made if the table's interval says so, then cleans the log.
-#[allow(dead_code)]
 pub(crate) async fn after_commit(snapshot: &Snapshot) -> Result<()> {
     checkpoint::on_interval(snapshot).await.map_err(snapshot.blame())
 }

@@ -1,0 +1,63 @@
+//! The columns that a table is clustered by (PROTOCOL.md, "Clustered Table").
+
+use prodelta_expr::parse_column_path;
+use prodelta_log::actions::DomainMetadata;
+use prodelta_log::definition::Definition;
+use prodelta_log::{Error, Result};
+use prodelta_snapshot::Snapshot;
+use serde::{Deserialize, Serialize};
+
+use crate::files::StatisticsPlan;
+
+const DOMAIN: &str = "delta.clustering";
+/// Spark's limit.
+const MOST_COLUMNS: usize = 4;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Clustering {
+    clustering_columns: Vec<Vec<String>>,
+}
+
+/// The clustering columns of `state`, as paths of physical names.
+pub async fn clustering_columns(state: &Snapshot) -> Result<Vec<Vec<String>>> {
+    let Some(domain) = state.domains().await?.remove(DOMAIN) else { return Ok(Vec::new()) };
+    let clustering = serde_json::from_str::<Clustering>(&domain.configuration);
+    let malformed = |error| Error::corrupt(format!("domain `{DOMAIN}` is malformed: {error}"));
+    Ok(clustering.map_err(malformed)?.clustering_columns)
+}
+
+/// The action that clusters a table by `columns`, which may be paths such as `address.city`.
+pub fn clustering_domain(definition: &Definition, columns: &[String]) -> Result<DomainMetadata> {
+    if !columns.is_empty() && !definition.partition_columns().is_empty() {
+        return Err(Error::invalid("a table cannot be both partitioned and clustered"));
+    }
+    if columns.len() > MOST_COLUMNS {
+        return Err(Error::invalid(format!(
+            "a table has at most {MOST_COLUMNS} clustering columns"
+        )));
+    }
+    let statistics = StatisticsPlan::new(definition)?;
+    let mut clustering_columns = Vec::new();
+    for column in columns {
+        let path = match definition.schema().field(column) {
+            Some(field) => vec![field.name.clone()],
+            None => parse_column_path(column)?,
+        };
+        let fields = definition.schema().resolve(&path)?;
+        let names = fields.iter().map(|field| field.physical_name(definition.mapping()).to_owned());
+        let physical: Vec<String> = names.collect();
+        if !statistics.has_bounds(&physical) || clustering_columns.contains(&physical) {
+            return Err(Error::invalid(format!("cannot cluster by column `{column}`"))
+                .with_column(column)
+                .with_hint(
+                    "Name it once. It needs statistics: a number, text, date or time among the \
+                     first 32 columns, or in delta.dataSkippingStatsColumns.",
+                ));
+        }
+        clustering_columns.push(physical);
+    }
+    let configuration = serde_json::to_string(&Clustering { clustering_columns });
+    let configuration = configuration.map_err(|error| Error::internal(error.to_string()))?;
+    Ok(DomainMetadata { domain: DOMAIN.to_owned(), configuration, removed: false })
+}

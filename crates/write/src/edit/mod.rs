@@ -1,0 +1,209 @@
+//! Changing some rows of a table: the machinery of delete, update, merge and replace-where.
+//!
+//! Rows are first *found* from the condition's columns alone. Only those rows are then read for
+//! the *steps* that delete or update them. At the end their files are *retired*: masked with a
+//! deletion vector, or copied without them.
+
+mod assign;
+mod find;
+mod key_bounds;
+mod retire;
+mod steps;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use futures::{StreamExt, TryStreamExt, stream};
+use prodelta_expr::BoundExpr;
+use prodelta_log::Result;
+use prodelta_log::actions::DataFile;
+use prodelta_log::definition::Definition;
+use prodelta_log::storage::Storage;
+use prodelta_log::tasks::{TryStream, concatenate, map_parallel, spawn};
+use prodelta_snapshot::read::{Column, FileRead, RowReader, Rows};
+use roaring::RoaringTreemap;
+
+pub(crate) use self::assign::Assignments;
+pub(crate) use self::find::{Found, Hits, Target, find, find_where, positions};
+pub(crate) use self::key_bounds::{among, within_range};
+pub(crate) use self::retire::Counts;
+use self::steps::{Effects, Shape};
+pub(crate) use self::steps::{Step, Steps};
+use crate::draft::Draft;
+use crate::files::{Content, FileWriter, is_on_partitions, partition_rows};
+use crate::rows::RowRules;
+
+/// Collects the changes to rows that one commit makes.
+pub(crate) struct Editor {
+    storage: Storage,
+    definition: Arc<Definition>,
+    shape: Shape,
+    data: FileWriter,
+    feed: Option<FileWriter>,
+    /// By path: the files that lose rows, and which.
+    touched: BTreeMap<String, (Arc<Target>, RoaringTreemap)>,
+    counts: Counts,
+}
+
+impl Editor {
+    /// Without `needs_feed`, rows only come in new files and go in whole ones, which a reader of
+    /// the change data feed can follow without `cdc` files.
+    pub(crate) fn new(draft: &Draft, rules: Arc<RowRules>, needs_feed: bool) -> Result<Self> {
+        let definition = draft.definition()?.clone();
+        let has_feed = needs_feed && definition.has_change_data_feed();
+        Ok(Self {
+            storage: draft.storage().clone(),
+            shape: Shape::new(&definition, rules, has_feed),
+            definition,
+            data: draft.file_writer(Content::KeptRows)?,
+            feed: has_feed.then(|| draft.file_writer(Content::Changes)).transpose()?,
+            touched: BTreeMap::new(),
+            counts: Counts::default(),
+        })
+    }
+
+    pub(crate) fn counts(&self) -> &Counts {
+        &self.counts
+    }
+
+    /// Adds whole, checked rows.
+    pub(crate) async fn insert(&mut self, rows: &RecordBatch) -> Result<()> {
+        let mut effects = Effects::default();
+        self.shape.insert(rows, &mut effects)?;
+        self.absorb(effects).await
+    }
+
+    /// Inserts what `steps` make of the `source` rows, which match no row of the table.
+    pub(crate) async fn insert_unmatched(
+        &mut self,
+        source: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
+        steps: &Arc<Steps>,
+    ) -> Result<()> {
+        let (shape, steps) = (self.shape.clone(), steps.clone());
+        let insert = move |rows: RecordBatch| steps.insert(&shape, &rows);
+        let mut effects =
+            map_parallel(stream::iter(source), self.storage.context().threads, insert);
+        while let Some(effects) = effects.try_next().await? {
+            self.absorb(effects).await?;
+        }
+        Ok(())
+    }
+
+    /// Deletes the rows for which `predicate` is true.
+    pub(crate) async fn delete_where(
+        &mut self,
+        draft: &mut Draft,
+        predicate: &BoundExpr,
+    ) -> Result<()> {
+        let files = draft.read_files(Some(predicate)).await?;
+        let found = match is_on_partitions(predicate, &self.definition) {
+            true => self.whole_files(files, predicate)?,
+            false => find_where(&self.storage, &self.definition, files, predicate.clone()),
+        };
+        self.apply(found, &Arc::new(Steps::delete()), None).await
+    }
+
+    /// Runs `steps` on the `found` rows, each joined with its partner in `source`.
+    pub(crate) async fn apply(
+        &mut self,
+        mut found: TryStream<Found>,
+        steps: &Arc<Steps>,
+        source: Option<&RecordBatch>,
+    ) -> Result<()> {
+        if steps.deletes_all() && self.feed.is_none() {
+            while let Some(Found { target, positions, .. }) = found.try_next().await? {
+                self.counts.deleted += self.touch(&target, &positions);
+            }
+            return Ok(());
+        }
+        let mut effects = self.effects(found, steps, source);
+        while let Some((target, effects)) = effects.try_next().await? {
+            if !effects.gone.is_empty() {
+                self.touch(&target, &effects.gone);
+            }
+            self.absorb(effects).await?;
+        }
+        Ok(())
+    }
+
+    fn effects(
+        &self,
+        found: TryStream<Found>,
+        steps: &Arc<Steps>,
+        source: Option<&RecordBatch>,
+    ) -> TryStream<(Arc<Target>, Effects)> {
+        let (shape, steps, source) = (self.shape.clone(), steps.clone(), source.cloned());
+        let wanted = steps.columns_read(&shape);
+        let columns = wanted.iter().map(|&column| Column::of_filter(&self.definition, column));
+        let reader = self.reader(columns.chain(shape.bookkeeping()).collect());
+        let width = reader.width();
+        let opened = found.map_ok(move |found| {
+            let (reader, file) = (reader.clone(), found.target.file.clone());
+            spawn(async move {
+                let rows = Rows::Only(found.positions.clone());
+                let row_groups = reader.open(FileRead { file, rows }).await?.row_groups();
+                let found = Arc::new(found);
+                let tagged = row_groups.into_iter().map(move |batches| {
+                    let found = found.clone();
+                    Ok(batches.map_ok(move |batch| (found.clone(), batch)).boxed())
+                });
+                Ok(stream::iter(tagged))
+            })
+        });
+        let batches = concatenate(opened.try_buffered(width).try_flatten(), width, 2);
+        map_parallel(batches, width, move |(found, read): (Arc<Found>, RecordBatch)| {
+            let partners =
+                source.as_ref().map(|source| (source, found.partners_of(positions(&read))));
+            let rows = steps.join(&shape, &wanted, &read, partners)?;
+            Ok((found.target.clone(), steps.revise(&shape, rows)?))
+        })
+    }
+
+    /// All the rows of the `files` whose partition values make `predicate` true.
+    fn whole_files(&self, files: Vec<DataFile>, predicate: &BoundExpr) -> Result<TryStream<Found>> {
+        let matches = predicate.matches(&partition_rows(&self.definition, &files)?)?;
+        let files: Vec<_> =
+            files.into_iter().zip(&matches).filter(|(_, matches)| *matches).collect();
+        let reader = self.reader(Vec::new());
+        let found = stream::iter(files).map(move |(file, _)| Found::whole(reader.clone(), file));
+        Ok(found.buffered(self.storage.concurrency()).boxed())
+    }
+
+    fn reader(&self, columns: Vec<Column>) -> RowReader {
+        RowReader::new(&self.storage, &self.definition, columns, None)
+    }
+
+    /// Takes `rows` out of their file, and counts those that were still in.
+    fn touch(&mut self, target: &Arc<Target>, rows: &RoaringTreemap) -> u64 {
+        let entry = self.touched.entry(target.file.path.clone());
+        let (_, gone) = entry.or_insert_with(|| (target.clone(), RoaringTreemap::new()));
+        let before = gone.len();
+        *gone |= rows;
+        gone.len() - before
+    }
+
+    async fn absorb(&mut self, effects: Effects) -> Result<()> {
+        self.counts.inserted += effects.inserted;
+        self.counts.updated += effects.updated;
+        self.counts.deleted += effects.gone.len() - effects.updated;
+        for rows in effects.data {
+            self.data.push(rows).await?;
+        }
+        if let Some(feed) = &mut self.feed {
+            for rows in effects.feed {
+                feed.push(rows).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The columns of `batch`, put at the `places` that they have among `width` columns.
+pub(crate) fn spread(batch: &RecordBatch, places: &[usize], width: usize) -> Vec<Option<ArrayRef>> {
+    let mut columns = vec![None; width];
+    for (&place, values) in places.iter().zip(batch.columns()) {
+        columns[place] = Some(values.clone());
+    }
+    columns
+}

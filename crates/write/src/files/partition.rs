@@ -1,0 +1,189 @@
+//! Splitting rows by partition, and spelling partitions in the log and as folders.
+
+use std::collections::HashSet;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
+use arrow::compute::{concat_batches, take, take_record_batch};
+use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, Schema as ArrowSchema};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use prodelta_expr::{BoundExpr, Scope, col};
+use prodelta_log::actions::{DataFile, StringPairs};
+use prodelta_log::definition::Definition;
+use prodelta_log::{DataType, Error, Field, Result};
+use prodelta_snapshot::skipping::parse_partition_values;
+use prodelta_zset::{compact, group_rows};
+
+use crate::rows::unnamed_batch;
+
+const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
+/// File systems allow 255 bytes. Readers take partition values from the log, so a name may be cut.
+const LONGEST_FOLDER_NAME: usize = 200;
+
+type Part = (StringPairs, RecordBatch);
+
+/// The partition columns: each one's position, field and physical name.
+#[derive(Debug)]
+pub(super) struct Partitioning(Vec<(usize, Field, String)>);
+
+impl Partitioning {
+    pub(super) fn new(definition: &Definition) -> Self {
+        let columns = definition.partition_columns().iter().map(|&column| {
+            let field = &definition.schema().fields[column];
+            (column, field.clone(), field.physical_name(definition.mapping()).to_owned())
+        });
+        Self(columns.collect())
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn columns(&self) -> Vec<usize> {
+        self.0.iter().map(|(column, ..)| *column).collect()
+    }
+
+    /// The rows of the `open` partitions and of up to `room` others, and then all the rest.
+    pub(super) fn split(
+        &self,
+        rows: &RecordBatch,
+        open: &[StringPairs],
+        mut room: usize,
+    ) -> Result<(Vec<Part>, RecordBatch)> {
+        let open: HashSet<&StringPairs> = open.iter().collect();
+        let (mut parts, mut rest) = (Vec::new(), Vec::new());
+        for (partition, members) in self.groups(rows)? {
+            if !open.contains(&partition) {
+                if room == 0 {
+                    rest.extend(members);
+                    continue;
+                }
+                room -= 1;
+            }
+            parts.push((partition, pick(rows, members)?));
+        }
+        Ok((parts, pick(rows, rest)?))
+    }
+
+    /// The rows of `batches`, one partition after another.
+    pub(super) fn regroup(
+        &self,
+        batches: Result<Vec<RecordBatch>>,
+    ) -> Box<dyn Iterator<Item = Result<Part>> + Send> {
+        let grouped = batches.and_then(|batches| {
+            let schema = batches.first().map(RecordBatch::schema);
+            let rows = concat_batches(&schema.unwrap_or(ArrowSchema::empty().into()), &batches)?;
+            Ok((self.groups(&rows)?, rows))
+        });
+        match grouped {
+            Ok((groups, rows)) => Box::new(
+                groups
+                    .into_iter()
+                    .map(move |(values, members)| Ok((values, pick(&rows, members)?))),
+            ),
+            Err(error) => Box::new(std::iter::once(Err(error))),
+        }
+    }
+
+    /// Each partition among `rows`, with the numbers of its rows.
+    fn groups(&self, rows: &RecordBatch) -> Result<Vec<(StringPairs, Vec<u32>)>> {
+        let keys: Vec<_> = self.0.iter().map(|(column, ..)| rows.column(*column).clone()).collect();
+        let found = group_rows(&keys, rows.num_rows())?;
+        let first_rows = UInt32Array::from(found.first_rows);
+        let mut groups = vec![(StringPairs::new(), Vec::new()); first_rows.len()];
+        for ((_, field, name), values) in self.0.iter().zip(&keys) {
+            let texts = partition_text(&take(values, &first_rows, None)?, field)?;
+            groups
+                .iter_mut()
+                .zip(texts)
+                .for_each(|(group, text)| group.0.push((name.clone(), text)));
+        }
+        (0..).zip(found.group_of).for_each(|(row, group)| groups[group as usize].1.push(row));
+        Ok(groups)
+    }
+}
+
+/// Some of `rows`, which do not keep the others' text alive.
+fn pick(rows: &RecordBatch, members: Vec<u32>) -> Result<RecordBatch> {
+    if members.len() == rows.num_rows() && members.is_sorted() {
+        return Ok(rows.clone());
+    }
+    compact(&take_record_batch(rows, &UInt32Array::from(members))?)
+}
+
+/// Whether `predicate` uses no other columns than partition columns.
+pub(crate) fn is_on_partitions(predicate: &BoundExpr, definition: &Definition) -> bool {
+    predicate.columns().iter().all(|column| definition.partition_columns().contains(column))
+}
+
+/// A row for each of `files`, with its partition values in the table's partition columns.
+pub(crate) fn partition_rows(definition: &Definition, files: &[DataFile]) -> Result<RecordBatch> {
+    let columns = definition.schema().fields.iter().enumerate().map(|(column, field)| {
+        let name = field.physical_name(definition.mapping());
+        let parse = || parse_partition_values(files.iter().map(|f| f.partition_value(name)), field);
+        definition.partition_columns().contains(&column).then(parse).transpose()
+    });
+    unnamed_batch(columns.collect::<Result<Vec<_>>>()?, files.len())
+}
+
+/// Canonical `values` as the log spells them (PROTOCOL.md, "Partition Value Serialization").
+fn partition_text(values: &ArrayRef, field: &Field) -> Result<Vec<Option<String>>> {
+    let refuse = |what: &str| {
+        let message = format!("partition column `{}` cannot hold {what}", field.name);
+        Error::invalid(message).with_column(&field.name)
+    };
+    if let Some(bytes) = values.as_binary_view_opt() {
+        let texts =
+            bytes.iter().map(|bytes| bytes.map(|b| String::from_utf8(b.to_vec())).transpose());
+        return texts.collect::<Result<_, _>>().map_err(|_| refuse("bytes that are not UTF-8"));
+    }
+    let scope = Scope::new(&ArrowSchema::new(
+        [ArrowField::new("v", values.data_type().clone(), true)].to_vec(),
+    ));
+    let to_text = col("v").bind(&scope)?.assign_to(&ArrowType::Utf8View)?;
+    let texts = to_text.evaluate(&unnamed_batch([Some(values.clone())], values.len())?)?;
+    let spell = |text: &str| match field.data_type {
+        DataType::Timestamp => {
+            let (seconds, fraction) = text.split_once('.').unwrap_or((text, ""));
+            format!("{}.{fraction:0<6}Z", seconds.replace(' ', "T"))
+        }
+        _ => text.to_owned(),
+    };
+    Ok(texts.as_string_view().iter().map(|text| text.map(spell)).collect())
+}
+
+/// The folders of a partition, each ending in a slash.
+pub(super) fn folders(partition: &StringPairs) -> String {
+    let mut path = String::new();
+    for (name, value) in partition {
+        let mut folder =
+            format!("{}={}", escape(name), escape(value.as_deref().unwrap_or(NULL_FOLDER)));
+        if folder.len() > LONGEST_FOLDER_NAME {
+            let cut = folder[LONGEST_FOLDER_NAME - 2..LONGEST_FOLDER_NAME].find('%');
+            folder.truncate(cut.map_or(LONGEST_FOLDER_NAME, |at| LONGEST_FOLDER_NAME - 2 + at));
+        }
+        path += &folder;
+        path.push('/');
+    }
+    path
+}
+
+/// The table's partition values in the log's spelling, from the `column=value` folders of `path`.
+pub(crate) fn partition_values_in(path: &str, definition: &Definition) -> Result<StringPairs> {
+    let folders = path.rsplit('/').skip(1).filter_map(|folder| folder.split_once('='));
+    let decode = |text| percent_decode_str(text).decode_utf8_lossy();
+    let values = Partitioning::new(definition).0.into_iter().map(|(_, field, name)| {
+        let folder = folders.clone().find(|(key, _)| decode(key).eq_ignore_ascii_case(&name));
+        let missing = || Error::invalid(format!("the path has no folder `{name}=…`"));
+        let text = decode(folder.ok_or_else(missing)?.1);
+        let text = Some(&*text).filter(|text| !text.is_empty() && *text != NULL_FOLDER);
+        let value = parse_partition_values([text].into_iter(), &field);
+        let value = value.map_err(|error| Error::invalid(error.message()))?;
+        Ok((name, partition_text(&value, &field)?.pop().flatten()))
+    });
+    values.collect()
+}
+
+fn escape(text: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    utf8_percent_encode(text, ESCAPED).to_string()
+}

@@ -1,0 +1,217 @@
+//! Checking a merge against the table and the source, before anything is read.
+
+use std::sync::Arc;
+
+use prodelta_expr::{BoundExpr, Scope};
+use prodelta_log::definition::Definition;
+use prodelta_log::{Error, Result, Schema};
+use prodelta_snapshot::read::filter_schema;
+
+use super::clause::Action;
+use super::{Clause, SOURCE, Statement, TARGET, describes_row};
+use crate::draft::Draft;
+use crate::edit::{Assignments, Step, Steps};
+use crate::rows::{RowRules, not_in_table};
+
+/// A merge with its names resolved. Columns are counted across the table's, then the source's.
+#[derive(Debug)]
+pub(super) struct Plan {
+    pub(super) definition: Arc<Definition>,
+    pub(super) rules: Arc<RowRules>,
+    pub(super) source_schema: Schema,
+    pub(super) condition: Condition,
+    pub(super) matched: Arc<Steps>,
+    pub(super) not_matched: Arc<Steps>,
+    pub(super) not_matched_by_source: Arc<Steps>,
+}
+
+/// The terms of `ON`, by how they are evaluated.
+#[derive(Debug)]
+pub(super) struct Condition {
+    pub(super) target_width: usize,
+    /// On the table alone.
+    pub(super) filter: Vec<BoundExpr>,
+    pub(super) keys: Vec<Key>,
+    /// Evaluated for each pair of rows with equal keys.
+    pub(super) rest: Vec<BoundExpr>,
+}
+
+/// An equality between the table and the source.
+#[derive(Debug)]
+pub(super) struct Key {
+    pub(super) target: BoundExpr,
+    /// Over the source's own columns.
+    pub(super) source: BoundExpr,
+    pub(super) nulls_match: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Matched,
+    NotMatched,
+    NotMatchedBySource,
+}
+
+struct Binder<'a> {
+    rules: &'a RowRules,
+    condition: &'a Condition,
+    source_schema: &'a Schema,
+    both: Scope,
+    target: Scope,
+    /// Like `both`, with names for the source's columns alone.
+    source: Scope,
+}
+
+impl Plan {
+    pub(super) fn new(statement: &Statement, source_schema: Schema, draft: &Draft) -> Result<Self> {
+        let definition = draft.definition()?.clone();
+        let rules = Arc::new(RowRules::new(&definition, draft.context())?);
+        let (target, source) = (filter_schema(&definition), source_schema.to_arrow());
+        let now_us = draft.context().now_ms().saturating_mul(1000);
+        let both = Scope::qualified(&[(TARGET, &target), (SOURCE, &source)]).with_now(now_us);
+        let on = statement.on.as_ref().ok_or_else(|| Error::invalid("the key has no columns"))?;
+        let on = on.bind_predicate(&both)?;
+        let condition = Condition::new(&on, target.fields().len());
+        let binder = Binder {
+            rules: &rules,
+            condition: &condition,
+            source_schema: &source_schema,
+            target: both.only(TARGET),
+            source: both.only(SOURCE),
+            both,
+        };
+        let matched = binder.steps(&statement.matched, Kind::Matched)?;
+        let not_matched = binder.steps(&statement.not_matched, Kind::NotMatched)?;
+        let by_source = binder.steps(&statement.not_matched_by_source, Kind::NotMatchedBySource)?;
+        if statement.clauses().next().is_none() {
+            return Err(Error::invalid("the merge has no clause"));
+        }
+        if statement.clauses().any(|clause| clause.copies_source) {
+            let used = matched.columns().chain(not_matched.columns()).chain(on.columns());
+            binder.check_nothing_is_dropped(&used.collect::<Vec<_>>())?;
+        }
+        Ok(Self {
+            definition,
+            rules,
+            source_schema,
+            condition,
+            matched,
+            not_matched,
+            not_matched_by_source: by_source,
+        })
+    }
+
+    /// Whether it may update or delete, and not only insert.
+    pub(super) fn changes_rows(&self) -> bool {
+        !self.matched.is_empty() || !self.not_matched_by_source.is_empty()
+    }
+}
+
+impl Condition {
+    fn new(on: &BoundExpr, target_width: usize) -> Self {
+        let of_target =
+            |expr: &BoundExpr| expr.columns().iter().all(|column| *column < target_width);
+        let of_source =
+            |expr: &BoundExpr| expr.columns().iter().all(|column| *column >= target_width);
+        let (mut filter, mut keys, mut rest) = (Vec::new(), Vec::new(), Vec::new());
+        for term in on.conjuncts() {
+            let sides =
+                term.as_equality().map(|(left, right, nulls_match)| match of_source(&left) {
+                    true => (right, left, nulls_match),
+                    false => (left, right, nulls_match),
+                });
+            match sides {
+                _ if of_target(&term) => filter.push(term),
+                Some((target, source, nulls_match))
+                    if of_target(&target) && !of_source(&target) && of_source(&source) =>
+                {
+                    let source = source.reindex(|column| column - target_width);
+                    keys.push(Key { target, source, nulls_match });
+                }
+                _ => rest.push(term),
+            }
+        }
+        Self { target_width, filter, keys, rest }
+    }
+
+    /// Whether every match has the same value in these columns of the table and the source.
+    fn equates(&self, column: usize, source_column: usize) -> bool {
+        self.keys.iter().any(|key| {
+            key.target
+                .as_column()
+                .is_some_and(|path| path.column == column && path.fields.is_empty())
+                && key.source.columns() == [source_column]
+        })
+    }
+}
+
+impl Binder<'_> {
+    fn steps(&self, clauses: &[Clause], kind: Kind) -> Result<Arc<Steps>> {
+        if clauses.iter().rev().skip(1).any(|clause| clause.condition.is_none()) {
+            return Err(Error::invalid("only the last clause of its kind may lack a condition")
+                .with_hint("No row would reach the clauses after it."));
+        }
+        let steps = clauses.iter().map(|clause| self.step(clause, kind));
+        Ok(Arc::new(Steps(steps.collect::<Result<_>>()?)))
+    }
+
+    fn step(&self, clause: &Clause, kind: Kind) -> Result<Step> {
+        check_clause(clause, kind)?;
+        let scope = match kind {
+            Kind::Matched => &self.both,
+            Kind::NotMatched => &self.source,
+            Kind::NotMatchedBySource => &self.target,
+        };
+        let condition =
+            clause.condition.as_ref().map(|sql| sql.bind_predicate(scope)).transpose()?;
+        if clause.action == Action::Delete {
+            return Ok(Step { condition, assignments: None });
+        }
+        let mut assignments = Assignments::new(self.rules, clause.action == Action::Insert);
+        for (column, value) in &clause.sets {
+            assignments.set(column, value, self.rules, scope)?;
+        }
+        let copied = self.source_schema.fields.iter().enumerate().filter(|_| clause.copies_source);
+        for (source, field) in copied {
+            let Some(column) = self.rules.schema().index_of(&field.name) else { continue };
+            // An identity column cannot be updated, but it may well be the key.
+            let stays = kind == Kind::Matched && self.condition.equates(column, source);
+            if !(stays && self.rules.is_identity(column)) {
+                assignments.copy(column, self.condition.target_width + source, self.rules)?;
+            }
+        }
+        Ok(Step { condition, assignments: Some(assignments) })
+    }
+
+    /// Fails for a source column that nothing uses, which is most often a misspelled one.
+    fn check_nothing_is_dropped(&self, used: &[usize]) -> Result<()> {
+        let mut columns = (self.condition.target_width..).zip(&self.source_schema.fields);
+        let dropped = columns.find(|(column, field)| {
+            let is_known = self.rules.schema().field(&field.name).is_some();
+            !is_known && !used.contains(column) && !describes_row(&field.name)
+        });
+        dropped.map_or(Ok(()), |(_, field)| Err(not_in_table(&field.name, self.rules.schema())))
+    }
+}
+
+fn check_clause(clause: &Clause, kind: Kind) -> Result<()> {
+    let fault = match (kind, clause.action) {
+        (Kind::NotMatched, Action::Update | Action::Delete) => {
+            "a source row without a match can only be inserted"
+        }
+        (Kind::Matched | Kind::NotMatchedBySource, Action::Insert) => {
+            "a row of the table can only be updated or deleted"
+        }
+        (Kind::NotMatchedBySource, _) if clause.copies_source => {
+            "a row without a match has no source row to take its values from"
+        }
+        (_, Action::Delete) if !clause.sets.is_empty() => {
+            "a clause that deletes cannot set a column"
+        }
+        (_, Action::Update | Action::Insert) if clause.sets.is_empty() && !clause.copies_source => {
+            "the clause sets no column"
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::invalid(fault))
+}

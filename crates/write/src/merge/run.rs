@@ -1,0 +1,175 @@
+//! Carrying out a merge. The source is read once, in parts that fit in memory, and the table's
+//! key columns once for each part.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow::array::{RecordBatch, UInt32Array};
+use arrow::compute::{concat_batches, take_record_batch};
+use futures::{StreamExt, TryStreamExt, future};
+use prodelta_log::Result;
+use prodelta_log::tasks::{TryStream, compute};
+use prodelta_snapshot::read::{Column, RowReader};
+use prodelta_zset::{compact, retained_bytes};
+use roaring::RoaringTreemap;
+
+use super::bind::Plan;
+use super::join::Join;
+use crate::draft::Draft;
+use crate::edit::{Counts, Editor, Found, find, find_where};
+use crate::rows::{Input, convert};
+
+const INSERTS_AT_ONCE: usize = 8192;
+/// What the index of a part costs for each row.
+const INDEX_BYTES_PER_ROW: usize = 64;
+
+/// By path, the rows of the table that a source row has matched so far.
+type Matched = Arc<Mutex<HashMap<String, RoaringTreemap>>>;
+
+/// Stages the merge, and says whether it changes any row.
+pub(super) async fn run(plan: Plan, source: Input, draft: &mut Draft) -> Result<bool> {
+    let (plan, matched) = (Arc::new(plan), Matched::default());
+    let mut editor = Editor::new(draft, plan.rules.clone(), plan.changes_rows())?;
+    let mut batches = canonical(source, &plan, draft.context().threads).fuse().boxed();
+    let mut source_rows = 0;
+    // A part is held twice while it is joined up, and the files being written need room too.
+    while let Some(part) = next_part(&mut batches, draft.context().memory_limit / 5).await? {
+        source_rows += part.num_rows() as u64;
+        merge_part(&plan, part, &matched, &mut editor, draft).await?;
+    }
+    let with_source = *editor.counts();
+    if !plan.not_matched_by_source.is_empty() {
+        revise_unmatched(&plan, &matched, &mut editor, draft).await?;
+    }
+    let counts = editor.finish(draft).await?;
+    plan.rules.record_identities(draft)?;
+    draft.metric("numSourceRows", source_rows);
+    record(draft, &with_source, &counts);
+    Ok(counts.inserted + counts.updated + counts.deleted > 0)
+}
+
+/// The source's batches, each column in the canonical form of its own type.
+fn canonical(source: Input, plan: &Arc<Plan>, threads: usize) -> TryStream<RecordBatch> {
+    let (plan, schema) = (plan.clone(), Arc::new(plan.source_schema.to_arrow()));
+    source.map(threads, move |batch| {
+        let pairs = batch.columns().iter().zip(&plan.source_schema.fields);
+        let columns = pairs.map(|(values, field)| convert(values, field)).collect::<Result<_>>()?;
+        compact(&RecordBatch::try_new(schema.clone(), columns)?)
+    })
+}
+
+async fn next_part(
+    batches: &mut TryStream<RecordBatch>,
+    most_bytes: usize,
+) -> Result<Option<RecordBatch>> {
+    let (mut part, mut bytes) = (Vec::new(), 0);
+    while bytes <= most_bytes
+        && let Some(batch) = batches.try_next().await?
+    {
+        bytes += retained_bytes(&batch) + INDEX_BYTES_PER_ROW * batch.num_rows();
+        part.push(batch);
+    }
+    let Some(schema) = part.first().map(RecordBatch::schema) else { return Ok(None) };
+    compute(move || Ok(Some(concat_batches(&schema, &part)?))).await
+}
+
+async fn merge_part(
+    plan: &Arc<Plan>,
+    part: RecordBatch,
+    matched: &Matched,
+    editor: &mut Editor,
+    draft: &mut Draft,
+) -> Result<()> {
+    let planned = plan.clone();
+    let join = Arc::new(compute(move || Join::new(planned, part)).await?);
+    let files = draft.read_files(Some(&join.file_filter)).await?;
+    let columns = join.columns.iter().map(|&column| Column::of_filter(&plan.definition, column));
+    let columns = columns.chain([Column::Position]).collect();
+    let reader =
+        RowReader::new(draft.storage(), &plan.definition, columns, Some(join.row_filter.clone()));
+    let has_match: Arc<[AtomicBool]> = (0..join.source.num_rows()).map(|_| false.into()).collect();
+
+    let (searcher, marks) = (join.clone(), has_match.clone());
+    let found = find(&reader, files, move |batch| {
+        let (hits, source_rows) = searcher.matches(batch)?;
+        source_rows.into_iter().for_each(|row| marks[row as usize].store(true, Relaxed));
+        Ok(hits)
+    });
+    let (checker, matched) = (join.clone(), matched.clone());
+    let found =
+        found.try_filter_map(move |found| future::ready(newly_matched(found, &matched, &checker)));
+    match plan.matched.is_empty() {
+        true => found.try_for_each(|_| future::ok(())).await?,
+        false => editor.apply(found.boxed(), &plan.matched, Some(&join.source)).await?,
+    }
+    if plan.not_matched.is_empty() {
+        return Ok(());
+    }
+    let unmatched = (0..).zip(has_match.iter()).filter(|(_, has_match)| !has_match.load(Relaxed));
+    let unmatched = UInt32Array::from_iter_values(unmatched.map(|(row, _)| row));
+    let batches = (0..unmatched.len()).step_by(INSERTS_AT_ONCE).map(move |start| {
+        let rows = unmatched.slice(start, INSERTS_AT_ONCE.min(unmatched.len() - start));
+        Ok(take_record_batch(&join.source, &rows)?)
+    });
+    editor.insert_unmatched(batches, &plan.not_matched).await
+}
+
+/// Notes the `found` rows, and leaves out those that an earlier part of the source has matched.
+fn newly_matched(mut found: Found, matched: &Matched, join: &Join) -> Result<Option<Found>> {
+    let mut matched = matched.lock().unwrap_or_else(PoisonError::into_inner);
+    let earlier = matched.entry(found.target.file.path.clone()).or_default();
+    if let Some(again) = (&*found.positions & &*earlier).min() {
+        join.allow_second_match(found.partners_of(&[again.cast_signed()]).value(0))?;
+        let pairs = found.positions.iter().zip(&found.partners);
+        found.partners =
+            pairs.filter(|(row, _)| !earlier.contains(*row)).map(|(_, p)| *p).collect();
+        found.positions = Arc::new(&*found.positions - &*earlier);
+    }
+    *earlier |= &*found.positions;
+    Ok(Some(found).filter(|found| !found.positions.is_empty()))
+}
+
+/// Runs the clauses for rows without a source row. `ON` must not prune here: it fails for them.
+async fn revise_unmatched(
+    plan: &Plan,
+    matched: &Matched,
+    editor: &mut Editor,
+    draft: &mut Draft,
+) -> Result<()> {
+    let matched = std::mem::take(&mut *matched.lock().unwrap_or_else(PoisonError::into_inner));
+    let candidates = plan.not_matched_by_source.any_condition();
+    let files = draft.read_files(Some(&candidates)).await?;
+    let found = find_where(draft.storage(), &plan.definition, files, candidates);
+    let unmatched = found.try_filter_map(move |mut found| {
+        if let Some(matched) = matched.get(&found.target.file.path) {
+            found.positions = Arc::new(&*found.positions - matched);
+        }
+        future::ok(Some(found).filter(|found| !found.positions.is_empty()))
+    });
+    editor.apply(unmatched.boxed(), &plan.not_matched_by_source, None).await
+}
+
+/// Spark's change feed trusts these counts: if all are zero, it reads no file of the commit.
+fn record(draft: &mut Draft, with_source: &Counts, all: &Counts) {
+    let metrics = [
+        ("numTargetRowsInserted", all.inserted),
+        ("numTargetRowsUpdated", all.updated),
+        ("numTargetRowsDeleted", all.deleted),
+        ("numTargetRowsMatchedUpdated", with_source.updated),
+        ("numTargetRowsMatchedDeleted", with_source.deleted),
+        ("numTargetRowsNotMatchedBySourceUpdated", all.updated - with_source.updated),
+        ("numTargetRowsNotMatchedBySourceDeleted", all.deleted - with_source.deleted),
+        ("numTargetRowsCopied", all.copied),
+        ("numOutputRows", all.inserted + all.updated + all.copied),
+        ("numTargetFilesAdded", all.files_added),
+        ("numTargetBytesAdded", all.bytes_added),
+        ("numTargetFilesRemoved", all.files_removed),
+        ("numTargetBytesRemoved", all.bytes_removed),
+        ("numTargetChangeFilesAdded", all.change_files),
+        ("numTargetDeletionVectorsAdded", all.vectors_added),
+        ("numTargetDeletionVectorsRemoved", all.vectors_removed),
+        ("numTargetDeletionVectorsUpdated", all.vectors_updated),
+    ];
+    metrics.into_iter().for_each(|(key, count)| draft.metric(key, count));
+}

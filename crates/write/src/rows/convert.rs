@@ -1,0 +1,169 @@
+//! From any Arrow type to a column's canonical one, without changing a value.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
+use arrow::compute::{CastOptions, cast, cast_with_options};
+use arrow::datatypes::{
+    DataType as ArrowType, Fields, Int64Type, TimeUnit, TimestampMicrosecondType,
+};
+use arrow::util::display::array_value_to_string;
+use prodelta_log::schema::find_name;
+use prodelta_log::{DataType, Error, Field, Result, Schema};
+use prodelta_zset::equal_rows;
+
+use super::input::not_in_table;
+
+const MICROS_PER_DAY: i64 = 86_400_000_000;
+
+/// `values` as they are stored in `field`.
+pub(crate) fn convert(values: &ArrayRef, field: &Field) -> Result<ArrayRef> {
+    convert_to(values, &field.data_type).map_err(|error| {
+        error.prefixed(format!("column `{}`", field.name)).with_column(&field.name)
+    })
+}
+
+fn convert_to(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    use ArrowType as A;
+    let (from, target) = (values.data_type(), to.to_arrow());
+    Ok(match (from, to, &target) {
+        (A::Decimal128(..), _, A::Decimal128(precision, _)) if *from == target => {
+            // Arrow does not hold a decimal to its precision, and Parquet would cut it.
+            let decimals = values.as_primitive::<arrow::datatypes::Decimal128Type>();
+            decimals.validate_decimal_precision(*precision)?;
+            values.clone()
+        }
+        _ if *from == target => values.clone(),
+        _ if values.logical_null_count() == values.len() => new_null_array(&target, values.len()),
+        (A::Dictionary(_, plain), ..) => convert_to(&cast(values, plain)?, to)?,
+        (A::RunEndEncoded(_, plain), ..) => convert_to(&cast(values, plain.data_type())?, to)?,
+        (A::Struct(_), DataType::Variant, A::Struct(fields)) => {
+            variant(values.as_struct(), fields)?
+        }
+        (A::Struct(_), DataType::Struct(schema), A::Struct(fields)) => {
+            structure(values.as_struct(), schema, fields)?
+        }
+        (A::List(_), DataType::Array { element, .. }, A::List(item)) => {
+            let (_, offsets, elements, nulls) = values.as_list::<i32>().clone().into_parts();
+            let elements = convert_to(&elements, element)?;
+            Arc::new(ListArray::try_new(item.clone(), offsets, elements, nulls)?)
+        }
+        (
+            A::LargeList(item)
+            | A::ListView(item)
+            | A::LargeListView(item)
+            | A::FixedSizeList(item, _),
+            DataType::Array { .. },
+            _,
+        ) => convert_to(&cast(values, &A::List(item.clone()))?, to)?,
+        (A::Map(..), DataType::Map { key, value, .. }, A::Map(entry, _)) => {
+            let (map, A::Struct(pair)) = (values.as_map(), entry.data_type()) else {
+                return Err(mismatch(from, to));
+            };
+            let columns = vec![convert_to(map.keys(), key)?, convert_to(map.values(), value)?];
+            let entries = StructArray::try_new(pair.clone(), columns, None)?;
+            let (offsets, nulls) = (map.offsets().clone(), map.nulls().cloned());
+            Arc::new(MapArray::try_new(entry.clone(), offsets, entries, nulls, false)?)
+        }
+        (A::Timestamp(..) | A::Date32 | A::Date64, _, A::Timestamp(..) | A::Date32) => {
+            time(values, to)?
+        }
+        (A::FixedSizeBinary(_), DataType::Binary, _) => convert_to(&cast(values, &A::Binary)?, to)?,
+        (A::Utf8 | A::LargeUtf8, DataType::String, _) => cast(values, &target)?,
+        (A::Binary | A::LargeBinary, DataType::Binary, _) => cast(values, &target)?,
+        _ if from.is_numeric() && target.is_numeric() => number(values, to)?,
+        _ => return Err(mismatch(from, to)),
+    })
+}
+
+fn structure(values: &StructArray, schema: &Schema, fields: &Fields) -> Result<ArrayRef> {
+    let names = values.column_names();
+    Schema::new(names.iter().map(|name| Field::new(*name, DataType::Void))).check_unique_names()?;
+    if let Some(extra) = names.iter().find(|name| schema.index_of(name).is_none()) {
+        return Err(not_in_table(extra, schema));
+    }
+    let children =
+        schema.fields.iter().map(|field| match find_name(names.iter().copied(), &field.name) {
+            Some(index) => convert(values.column(index), field),
+            None => Ok(new_null_array(&field.data_type.to_arrow(), values.len())),
+        });
+    let (children, nulls) = (children.collect::<Result<_>>()?, values.nulls().cloned());
+    Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), children, nulls, values.len())?))
+}
+
+fn variant(values: &StructArray, fields: &Fields) -> Result<ArrayRef> {
+    let parts = fields.iter().map(|field| {
+        let part = values.column_by_name(field.name()).filter(|_| values.num_columns() == 2);
+        let is_bytes = |part: &&ArrayRef| {
+            DataType::from_arrow(part.data_type()).is_ok_and(|found| found == DataType::Binary)
+        };
+        let refuse =
+            || Error::invalid("a variant must be a struct of the binaries `metadata` and `value`");
+        Ok(cast(part.filter(is_bytes).ok_or_else(refuse)?, field.data_type())?)
+    });
+    let parts = parts.collect::<Result<_>>()?;
+    Ok(Arc::new(StructArray::try_new(fields.clone(), parts, values.nulls().cloned())?))
+}
+
+/// A number fits if it comes back from the column's type as it was.
+fn number(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let null_if_unfit = CastOptions { safe: true, ..CastOptions::default() };
+    let converted = cast_with_options(values, &to.to_arrow(), &null_if_unfit)?;
+    let from = DataType::from_arrow(values.data_type());
+    let always_fits = from.is_ok_and(|from| from == *to || from.widens_to(to));
+    if always_fits && converted.null_count() == values.null_count() {
+        return Ok(converted);
+    }
+    let returned = cast_with_options(&converted, values.data_type(), &null_if_unfit)?;
+    let same = match values.data_type().is_floating() {
+        true => {
+            let [old, new] = [values, &returned].map(|side| cast(side, &ArrowType::Float64));
+            equal_rows(&[old?], &[new?], values.len())?
+        }
+        false => arrow::compute::kernels::cmp::not_distinct(values, &returned)?.values().clone(),
+    };
+    match (!&same).set_indices().next() {
+        Some(row) => Err(unfit(values, row, to)),
+        None => Ok(converted),
+    }
+}
+
+/// A time without a zone is taken to be in UTC, and a date to be its midnight.
+fn time(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let (multiplier, divisor) = match values.data_type() {
+        ArrowType::Date32 => (MICROS_PER_DAY, 1),
+        ArrowType::Timestamp(TimeUnit::Second, _) => (1_000_000, 1),
+        ArrowType::Timestamp(TimeUnit::Millisecond, _) | ArrowType::Date64 => (1000, 1),
+        ArrowType::Timestamp(TimeUnit::Nanosecond, _) => (1, 1000),
+        _ => (1, 1),
+    };
+    let divisor = if *to == DataType::Date { divisor * MICROS_PER_DAY } else { divisor };
+    let scale = |count: i64| {
+        let scaled = count.checked_mul(multiplier).filter(|scaled| scaled % divisor == 0);
+        scaled.map(|scaled| scaled / divisor)
+    };
+    let counts = cast(values, &ArrowType::Int64)?;
+    let scaled = counts.as_primitive::<Int64Type>().unary_opt::<_, Int64Type>(scale);
+    if let Some(row) = (0..values.len()).find(|&row| scaled.is_null(row) && values.is_valid(row)) {
+        return Err(unfit(values, row, to));
+    }
+    Ok(match to {
+        DataType::Date => cast(&cast(&scaled, &ArrowType::Int32)?, &ArrowType::Date32)?,
+        _ => {
+            let micros = scaled.reinterpret_cast::<TimestampMicrosecondType>();
+            Arc::new(micros.with_data_type(to.to_arrow()))
+        }
+    })
+}
+
+fn unfit(values: &ArrayRef, row: usize, to: &DataType) -> Error {
+    let value = array_value_to_string(values, row).unwrap_or_else(|_| "a value".to_owned());
+    Error::invalid(format!("{value} does not fit type {to} exactly"))
+        .with_hint("Round or cast the input, or widen the column.")
+}
+
+fn mismatch(from: &ArrowType, to: &DataType) -> Error {
+    let from = DataType::from_arrow(from).map_or(from.to_string(), |from| from.to_string());
+    Error::invalid(format!("the input has {from} where the table has {to}"))
+        .with_hint("Cast the input, or overwrite the table together with its schema.")
+}

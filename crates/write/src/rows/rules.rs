@@ -1,0 +1,225 @@
+//! The rules that make a row whole and valid: defaults, identity, generated columns and checks.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, new_null_array};
+use arrow::compute::nullif;
+use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
+use prodelta_expr::{BoundExpr, Expr, Scope};
+use prodelta_log::definition::Definition;
+use prodelta_log::schema::keys;
+use prodelta_log::{Context, DataType, Error, Field, Result, Schema};
+use prodelta_zset::{describe_row, equal_rows};
+
+use super::checks::{Check, check_nulls, forbids_nulls};
+use super::identity::Identity;
+use super::unnamed_batch;
+use crate::design::Design;
+use crate::draft::Draft;
+
+/// Where a column's value comes from in a row that brings none.
+#[derive(Debug)]
+enum Origin {
+    Null,
+    Default(BoundExpr),
+    Identity(Identity),
+    Generated(BoundExpr),
+}
+
+/// One definition's rules, bound for one operation.
+#[derive(Debug)]
+pub struct RowRules {
+    schema: Schema,
+    arrow_schema: SchemaRef,
+    partition_columns: Vec<usize>,
+    origins: Vec<Origin>,
+    checks: Vec<Check>,
+}
+
+impl RowRules {
+    /// Fails, naming the cause, if an expression in the definition cannot be evaluated.
+    pub fn new(definition: &Definition, context: &Context) -> Result<Self> {
+        let schema = definition.schema().clone();
+        let arrow_schema = Arc::new(schema.to_arrow());
+        let scope = Scope::new(&arrow_schema);
+        let now_us = context.now_ms().saturating_mul(1000);
+        let origins = schema.fields.iter().map(|field| {
+            let in_column = |e: Error| e.prefixed(format!("column `{}`", field.name));
+            origin(field, &scope, now_us).map_err(|error| in_column(error).with_column(&field.name))
+        });
+        let rules = Self {
+            origins: origins.collect::<Result<_>>()?,
+            checks: Check::all_of(definition, &scope.with_now(now_us))?,
+            partition_columns: definition.partition_columns().to_vec(),
+            schema,
+            arrow_schema,
+        };
+        rules.check_generation_order()?;
+        Ok(rules)
+    }
+
+    /// For an operation that makes no new rows, and so need not understand the table's rules.
+    pub(crate) fn none(definition: &Definition) -> Self {
+        let schema = definition.schema().clone();
+        Self {
+            arrow_schema: Arc::new(schema.to_arrow()),
+            origins: schema.fields.iter().map(|_| Origin::Null).collect(),
+            partition_columns: Vec::new(),
+            checks: Vec::new(),
+            schema,
+        }
+    }
+
+    pub(crate) fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// Whether some row of the right types could break a rule.
+    pub(crate) fn can_refuse(&self) -> bool {
+        !self.checks.is_empty()
+            || (0..self.origins.len()).any(|column| self.is_generated(column))
+            || self.schema.fields.iter().any(forbids_nulls)
+    }
+
+    pub(crate) fn is_generated(&self, column: usize) -> bool {
+        matches!(self.origins[column], Origin::Generated(_))
+    }
+
+    pub(crate) fn is_identity(&self, column: usize) -> bool {
+        matches!(self.origins[column], Origin::Identity(_))
+    }
+
+    /// Fails if a new row may not bring a value for `column`.
+    pub(crate) fn check_insertable(&self, column: usize) -> Result<()> {
+        match &self.origins[column] {
+            Origin::Identity(identity) if !identity.allows_explicit => {
+                Err(self.numbered(column).with_hint("Leave the column out of the input."))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Fails if `column` may not be changed.
+    pub(crate) fn check_updatable(&self, column: usize) -> Result<()> {
+        if self.is_identity(column) { Err(self.numbered(column)) } else { Ok(()) }
+    }
+
+    fn numbered(&self, column: usize) -> Error {
+        let name = &self.schema.fields[column].name;
+        Error::invalid(format!("column `{name}` is an identity column, which the table sets"))
+            .with_column(name)
+    }
+
+    /// Rows from the `given` columns, in canonical types. The others are derived, and all checked.
+    pub fn complete(&self, given: Vec<Option<ArrayRef>>, rows: usize) -> Result<RecordBatch> {
+        let mut columns = given.clone();
+        for (column, values) in columns.iter_mut().enumerate() {
+            let filled = match (values.take(), &self.origins[column]) {
+                (Some(values), _) => values,
+                (None, Origin::Default(value)) => value.evaluate(&unnamed_batch([], rows)?)?,
+                (None, Origin::Identity(identity)) => Arc::new(identity.take(rows)?),
+                (None, _) => new_null_array(self.arrow_schema.field(column).data_type(), rows),
+            };
+            *values = Some(self.as_stored(column, filled)?);
+        }
+        let mut batch = self.assemble(&columns)?;
+        for (column, origin) in self.origins.iter().enumerate() {
+            let Origin::Generated(expression) = origin else { continue };
+            let computed = self.as_stored(column, expression.evaluate(&batch)?)?;
+            if given[column].is_some() {
+                self.check_generated(&batch, column, expression, &computed)?;
+            }
+            columns[column] = Some(computed);
+            batch = self.assemble(&columns)?;
+        }
+        self.check(&batch)?;
+        Ok(batch)
+    }
+
+    /// Fails if one of `rows`, which have the table's columns, breaks NOT NULL or a constraint.
+    pub fn check(&self, rows: &RecordBatch) -> Result<()> {
+        let mut columns = self.schema.fields.iter().zip(rows.columns());
+        columns.try_for_each(|(field, values)| check_nulls(field, values))?;
+        self.checks.iter().try_for_each(|check| check.run(rows))
+    }
+
+    /// Records in `draft` how far the identity columns have got.
+    pub(crate) fn record_identities(&self, draft: &mut Draft) -> Result<()> {
+        let marks = self.origins.iter().enumerate().filter_map(|(column, origin)| match origin {
+            Origin::Identity(identity) => Some((column, identity.high_water_mark()?)),
+            _ => None,
+        });
+        for (column, mark) in marks {
+            let mut design = Design::of(draft.definition()?);
+            let key = keys::IDENTITY_HIGH_WATER_MARK.to_owned();
+            design.schema.fields[column].metadata.insert(key, mark.into());
+            draft.redesign(design)?;
+        }
+        Ok(())
+    }
+
+    fn assemble(&self, columns: &[Option<ArrayRef>]) -> Result<RecordBatch> {
+        let columns = columns.iter().flatten().cloned().collect();
+        Ok(RecordBatch::try_new(self.arrow_schema.clone(), columns)?)
+    }
+
+    /// The log cannot tell an empty partition value from null, so the checks must see null.
+    fn as_stored(&self, column: usize, values: ArrayRef) -> Result<ArrayRef> {
+        let empty: BooleanArray = match self.schema.fields[column].data_type {
+            _ if !self.partition_columns.contains(&column) => return Ok(values),
+            DataType::String => values.as_string_view().lengths().map(|n| Some(n == 0)).collect(),
+            DataType::Binary => values.as_binary_view().lengths().map(|n| Some(n == 0)).collect(),
+            _ => return Ok(values),
+        };
+        Ok(nullif(&values, &empty)?)
+    }
+
+    fn check_generated(
+        &self,
+        rows: &RecordBatch,
+        column: usize,
+        expression: &BoundExpr,
+        computed: &ArrayRef,
+    ) -> Result<()> {
+        let (given, computed) = ([rows.column(column).clone()], [computed.clone()]);
+        let differing = !&equal_rows(&given, &computed, rows.num_rows())?;
+        let Some(row) = differing.set_indices().next() else { return Ok(()) };
+        let field = &self.schema.fields[column];
+        let sql = field.metadata_text(keys::GENERATION_EXPRESSION).unwrap_or_default();
+        let values = describe_row(rows, &[vec![column], expression.columns()].concat(), row);
+        Err(Error::invalid(format!(
+            "column `{}` must equal {sql}, but a row has {values}",
+            field.name
+        ))
+        .with_column(&field.name)
+        .with_hint("Leave the column out, and it is computed."))
+    }
+
+    fn check_generation_order(&self) -> Result<()> {
+        for (field, origin) in self.schema.fields.iter().zip(&self.origins) {
+            let Origin::Generated(expression) = origin else { continue };
+            if expression.columns().into_iter().any(|column| self.is_generated(column)) {
+                let message =
+                    format!("column `{}` is generated from a generated column", field.name);
+                return Err(Error::invalid(message).with_column(&field.name));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn origin(field: &Field, scope: &Scope, now_us: i64) -> Result<Origin> {
+    let bind =
+        |sql: &str, scope| Expr::from(sql).bind(scope)?.assign_to(&field.data_type.to_arrow());
+    if let Some(sql) = field.metadata_text(keys::GENERATION_EXPRESSION) {
+        return bind(sql, scope).map(Origin::Generated);
+    }
+    if let Some(identity) = Identity::of(field)? {
+        return Ok(Origin::Identity(identity));
+    }
+    let no_columns = Scope::new(&ArrowSchema::empty()).with_now(now_us);
+    match field.metadata_text(keys::DEFAULT) {
+        Some(sql) => bind(sql, &no_columns).map(Origin::Default),
+        None => Ok(Origin::Null),
+    }
+}
