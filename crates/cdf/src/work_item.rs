@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use prodelta_log::actions::{Metadata, Protocol};
 use prodelta_log::definition::Definition;
-use prodelta_log::{Error, Result};
-use prodelta_snapshot::{HeldTable, RowStream};
+use prodelta_log::{Error, Result, Version};
+use prodelta_snapshot::{HeldTable, RowStream, Snapshot};
 use serde::{Deserialize, Serialize};
 
 use crate::columns::{Origin, Pairing, Target};
@@ -25,6 +25,8 @@ pub struct WorkItem(Stored);
 struct Stored {
     version: u32,
     table_id: String,
+    /// The version at which the table has that ID.
+    until: Version,
     request: Request,
     now_ms: i64,
     pairing: Pairing,
@@ -35,7 +37,7 @@ struct Stored {
 }
 
 impl WorkItem {
-    pub(crate) fn new(table_id: &str, feed: &Feed, mut step: Step) -> Self {
+    pub(crate) fn new(until: &Snapshot, feed: &Feed, mut step: Step) -> Self {
         let Prepared { target, origins, .. } = &feed.prepared;
         let mut used = BTreeMap::new();
         let mut definitions = Vec::new();
@@ -47,7 +49,8 @@ impl WorkItem {
         }
         Self(Stored {
             version: FORMAT_VERSION,
-            table_id: table_id.to_owned(),
+            table_id: until.table_id().to_owned(),
+            until: until.version(),
             request: target.request.clone(),
             now_ms: target.now_ms,
             pairing: feed.pairing,
@@ -84,7 +87,7 @@ impl WorkItem {
     #[doc(hidden)]
     pub async fn run(self, table: &HeldTable) -> Result<RowStream> {
         let (item, storage) = (self.0, table.storage());
-        if table.latest().await?.table_id() != item.table_id {
+        if table.at(&item.until.into()).await?.table_id() != item.table_id {
             return Err(
                 Error::invalid("the work item was planned for another table").with_table(storage)
             );

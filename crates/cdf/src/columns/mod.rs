@@ -8,6 +8,7 @@ mod source;
 use std::sync::Arc;
 
 use prodelta_log::definition::Definition;
+use prodelta_log::listing::LOG_FOLDER;
 use prodelta_log::storage::Storage;
 
 pub(crate) use self::evolution::{counterpart, dropped_columns, hides_and_shows, widest};
@@ -19,4 +20,9 @@ pub(crate) use self::source::Source;
 pub(crate) struct Origin {
     pub(crate) storage: Storage,
     pub(crate) definition: Arc<Definition>,
+}
+
+/// Whether both are one table. Its ID does not tell, as Spark's `REPLACE TABLE` changes that.
+pub(crate) fn share_a_log(a: &Storage, b: &Storage) -> bool {
+    a.file(LOG_FOLDER).ok() == b.file(LOG_FOLDER).ok()
 }

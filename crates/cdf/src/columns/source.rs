@@ -59,13 +59,27 @@ impl Source {
         Ok(Self { origin: origin.clone(), columns, sources, schema: shape.schema.clone(), filter })
     }
 
-    /// Also reads `field`, which files hold beside the table's columns, as the last column.
-    pub(crate) fn with_stored(mut self, field: Field) -> Self {
-        let fields = self.schema.fields().iter().cloned().chain([Arc::new(field.to_arrow())]);
-        self.schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+    /// Also reads `column`, which is none of the table's, as the last one.
+    pub(crate) fn and(mut self, column: Column) -> Self {
+        let field = Arc::new(column.field(&self.origin.definition).to_arrow());
+        let fields: Vec<_> = self.schema.fields().iter().cloned().chain([field]).collect();
+        self.schema = Arc::new(Schema::new(fields));
         self.sources.push(Some((self.columns.len(), Conversion::Keep)));
-        self.columns.push(Column::Stored(field));
+        self.columns.push(column);
         self
+    }
+
+    /// The same rows, with only the working columns `kept`.
+    pub(crate) fn narrowed(mut self, kept: &[usize]) -> Self {
+        let mut columns = Vec::new();
+        let sources = kept.iter().map(|&working| {
+            let (at, conversion) = self.sources[working].take()?;
+            columns.push(self.columns[at].clone());
+            Some((columns.len() - 1, conversion))
+        });
+        let sources = sources.collect();
+        let fields: Vec<_> = kept.iter().map(|&at| self.schema.fields()[at].clone()).collect();
+        Self { columns, sources, schema: Arc::new(Schema::new(fields)), ..self }
     }
 
     /// What rules out files by their statistics, if anything does.

@@ -140,7 +140,7 @@ impl ChangePlan {
     /// [`stream`](Self::stream). Those of earlier commits come first.
     pub fn work_items(&self) -> Vec<WorkItem> {
         let steps = self.steps.iter().flat_map(|(_, step)| step.split());
-        steps.map(|step| WorkItem::new(self.until.table_id(), &self.feed, step)).collect()
+        steps.map(|step| WorkItem::new(&self.until, &self.feed, step)).collect()
     }
 
     fn in_order<T: Send + 'static>(&self, run: fn(&Feed, Step) -> TryStream<T>) -> TryStream<T> {

@@ -9,10 +9,10 @@ use prodelta_snapshot::Snapshot;
 use super::commits::{Commit, complete_removes, oldest_that_works, read_commits};
 use super::fold::{Recorded, fold};
 use super::presence::{Presence, vacuumed};
-use super::states::{State, States, share_a_log};
+use super::states::{State, States};
 use super::step::{Basis, Step};
 use super::{Prepared, reads_alike, revived_column, without_row_ids};
-use crate::columns::{Origin, Shape, Source, Target, dropped_columns, widest};
+use crate::columns::{Origin, Shape, Source, Target, dropped_columns, share_a_log, widest};
 use crate::options::{Algorithm, Images, Request};
 
 /// A request for a net change. `None` is the empty state.
@@ -56,7 +56,7 @@ impl NetRequest {
             ));
         };
         let untracked = ends.iter().find(|end| !end.definition().tracks_rows());
-        let has_row_ids = untracked.is_none() && share_a_log(first, last);
+        let has_row_ids = untracked.is_none() && share_a_log(first.storage(), last.storage());
         let mut request = self.request.clone();
         if request.row_ids && !has_row_ids {
             return Err(match untracked {
@@ -170,7 +170,7 @@ impl Planner {
         let backwards = ends[0].map(Snapshot::version) > ends[1].map(Snapshot::version);
         ends.rotate_left(backwards.into());
         let [since, Some(until)] = ends else { return Err(cannot_fold("both states are empty")) };
-        if since.is_some_and(|since| !share_a_log(since, until)) {
+        if since.is_some_and(|since| !share_a_log(since.storage(), until.storage())) {
             return Err(cannot_fold("the states are in different logs"));
         }
         let first = since.map_or(0, |since| since.version() + 1);

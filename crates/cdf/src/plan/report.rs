@@ -137,7 +137,7 @@ async fn ranges(slice: Option<Slice>, origins: &[Origin]) -> Result<Option<Vec<R
     }
     let Some(count) = placed.rows else { return Ok(None) };
     let (mut live, mut start) = (Vec::new(), 0);
-    for gap in runs(&placed.deleted_rows(origins).await?).into_iter().chain([count..count]) {
+    for gap in runs(&placed.deleted_rows(origins).await?).into_iter().chain(Some(count..count)) {
         live.extend(Some(start..gap.start).filter(|run| !run.is_empty()));
         start = gap.end;
     }

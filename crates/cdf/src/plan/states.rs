@@ -12,7 +12,7 @@ use prodelta_snapshot::Snapshot;
 
 use super::ledger::{Ledger, Side};
 use super::step::{FileDelta, Placed};
-use crate::columns::{Origin, Shape, Source};
+use crate::columns::{Origin, Shape, Source, share_a_log};
 
 /// A state, and the position of its definition among the plan's origins.
 #[derive(Debug, Clone)]
@@ -29,11 +29,6 @@ pub(super) struct States<'a> {
     pub(super) new: Option<&'a State>,
 }
 
-pub(crate) fn share_a_log(a: &Snapshot, b: &Snapshot) -> bool {
-    let log = |state: &Snapshot| state.storage().file(prodelta_log::listing::LOG_FOLDER).ok();
-    a.table_id() == b.table_id() && log(a) == log(b)
-}
-
 impl States<'_> {
     /// Every file of both.
     pub(super) async fn all_files(&self) -> Result<Vec<FileDelta>> {
@@ -47,7 +42,7 @@ impl States<'_> {
         let (Some(old), Some(new)) = (self.old, self.new) else { return self.all_files().await };
         let by_row_ids = self.shape.row_id.is_some();
         // In one log a spelling means one file, so most cancel without leaving their columns.
-        let one_log = share_a_log(&old.snapshot, &new.snapshot);
+        let one_log = share_a_log(old.snapshot.storage(), new.snapshot.storage());
         let held: Vec<_> = self.lists(old)?.try_collect().await?;
         let mut unmatched = HashMap::new();
         for (number, (list, rows)) in held.iter().enumerate() {

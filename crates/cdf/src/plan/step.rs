@@ -51,6 +51,7 @@ impl Placed {
 
 /// One data file, of which a state has more or fewer rows than the other.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "boxing would add an allocation for each file")]
 pub(crate) enum FileDelta {
     Removed(Placed),
     Added(Placed),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 use prodelta_log::tasks::{TryStream, interleave};
 use prodelta_log::{DataType, Field, Result};
-use prodelta_snapshot::read::{FileRead, Rows};
+use prodelta_snapshot::read::{Column, FileRead, Rows};
 
 use super::labelled::{CHANGE_TYPE, Change, Read};
 use crate::columns::{Origin, Shape, Source};
@@ -15,7 +15,7 @@ use crate::plan::{FileDelta, Prepared, Slice, Step};
 /// A step whose deletion vectors have been subtracted.
 pub(super) struct Inputs {
     pub(super) origins: Arc<[Origin]>,
-    shape: Arc<Shape>,
+    pub(super) shape: Arc<Shape>,
     pub(super) went: Vec<Slice>,
     pub(super) came: Vec<Slice>,
     recorded: Vec<Slice>,
@@ -64,8 +64,9 @@ impl Inputs {
         }
         for (origin, reads) in by_origin(recorded) {
             let source = Source::new(&origins[origin], &shape)?;
-            let rows =
-                source.with_stored(Field::new(CHANGE_TYPE, DataType::String)).read_all(reads);
+            let rows = source
+                .and(Column::Stored(Field::new(CHANGE_TYPE, DataType::String)))
+                .read_all(reads);
             streams.push(rows.map_ok(move |rows| Read::Recorded { rows, backwards }).boxed());
         }
         Ok(streams)

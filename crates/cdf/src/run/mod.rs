@@ -1,5 +1,6 @@
 //! Reading a step, and reducing its rows to the changes.
 
+mod copies;
 mod feed;
 mod inputs;
 mod labelled;
@@ -54,6 +55,10 @@ pub(crate) fn paired(prepared: &Prepared, step: Step) -> TryStream<Paired> {
         if basis == Basis::Files {
             inputs = moved::without_moved_rows(inputs).await?;
         }
-        net::consolidated(inputs.all_at_once()?, shape, &prepared).await
+        let rows = match basis {
+            Basis::Full => inputs.all_at_once()?,
+            _ => copies::without_copies(inputs, &prepared).await?,
+        };
+        net::consolidated(rows, shape, &prepared).await
     })
 }

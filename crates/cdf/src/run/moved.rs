@@ -16,7 +16,7 @@ use prodelta_snapshot::read::{Column, FileRead, RowReader, Rows};
 use roaring::RoaringTreemap;
 
 use super::inputs::Inputs;
-use crate::columns::Origin;
+use crate::columns::{Origin, share_a_log};
 use crate::plan::Slice;
 
 /// Row IDs, by the version that last changed the row.
@@ -28,8 +28,7 @@ pub(super) async fn without_moved_rows(mut inputs: Inputs) -> Result<Inputs> {
     let origins = inputs.origins.clone();
     let has_whole_file = |side: &[Slice]| side.iter().any(|slice| matches!(slice.rows, Rows::Live));
     let tracked = origins.iter().all(|origin| {
-        let first = &origins[0].definition;
-        origin.definition.tracks_rows() && origin.definition.metadata().id == first.metadata().id
+        origin.definition.tracks_rows() && share_a_log(&origin.storage, &origins[0].storage)
     });
     // Rows that a deletion vector took away were deleted or updated, and not moved.
     if !tracked || !has_whole_file(&inputs.went) || !has_whole_file(&inputs.came) {

@@ -1,0 +1,103 @@
+//! Batches whose rows are struck out as equal ones are found.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use arrow::array::{ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, RecordBatch};
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::Int64Type;
+use prodelta_log::Result;
+use prodelta_zset::{compact, equal_rows, hash_rows};
+
+/// Runs are found from one row in this many. A shorter run is not worth a call for each column.
+const SPACING: u64 = 32;
+
+pub(super) struct Window {
+    rows: RecordBatch,
+    /// From the first row's position in its file to after the last's.
+    pub(super) positions: Range<u64>,
+    /// Of each row's identity. Empty until [`Self::prepare`].
+    hashes: Vec<u64>,
+    /// The sampled rows, by hash.
+    samples: HashMap<u64, usize, foldhash::fast::FixedState>,
+    /// The rows that have been compared, whether or not they were equal.
+    visited: Vec<bool>,
+    left: BooleanBufferBuilder,
+}
+
+impl Window {
+    /// `rows` must not be empty, and has their positions as its last column.
+    pub(super) fn new(mut rows: RecordBatch) -> Self {
+        let (count, positions) = (rows.num_rows(), rows.remove_column(rows.num_columns() - 1));
+        let at = |row| positions.as_primitive::<Int64Type>().value(row).cast_unsigned();
+        let mut left = BooleanBufferBuilder::new(count);
+        left.append_n(count, true);
+        let (hashes, samples) = Default::default();
+        Self {
+            rows,
+            positions: at(0)..at(count - 1) + 1,
+            hashes,
+            samples,
+            visited: vec![false; count],
+            left,
+        }
+    }
+
+    /// Must come before this window meets another.
+    pub(super) fn prepare(&mut self, identity: &[usize]) -> Result<()> {
+        if self.hashes.is_empty() {
+            self.hashes = hash_rows(self.rows.project(identity)?.columns(), self.rows.num_rows())?;
+            let rows = self.hashes.iter().copied().zip(0..);
+            self.samples.reserve(self.hashes.len() / SPACING as usize);
+            self.samples.extend(rows.filter(|(hash, _)| hash.is_multiple_of(SPACING)));
+        }
+        Ok(())
+    }
+
+    /// Strikes out, in both windows, the equal rows of runs in which the identities agree.
+    pub(super) fn cancel_with(&mut self, other: &mut Self) -> Result<()> {
+        let shared = self.samples.iter().filter(|(_, ours)| !self.visited[**ours]);
+        let shared = shared.filter_map(|(hash, &ours)| Some((ours, *other.samples.get(hash)?)));
+        for (ours, theirs) in shared.collect::<Vec<_>>() {
+            let agree = |a: usize, b: usize| {
+                self.hashes[a] == other.hashes[b] && !self.visited[a] && !other.visited[b]
+            };
+            let reach = (self.hashes.len() - ours).min(other.hashes.len() - theirs);
+            let ahead = (0..reach).take_while(|step| agree(ours + step, theirs + step)).count();
+            if ahead == 0 {
+                continue;
+            }
+            let back = (1..=ours.min(theirs)).take_while(|step| agree(ours - step, theirs - step));
+            let back = back.count();
+            let (ours, theirs, len) = (ours - back, theirs - back, back + ahead);
+            let equal = equal_rows(&self.columns(ours, len), &other.columns(theirs, len), len)?;
+            for (window, start) in [(&mut *self, ours), (&mut *other, theirs)] {
+                window.visited[start..start + len].fill(true);
+                let bits = window.left.as_slice_mut();
+                let (source, offset) = (equal.values(), equal.offset());
+                arrow::util::bit_util::apply_bitwise_binary_op(
+                    bits,
+                    start,
+                    source,
+                    offset,
+                    len,
+                    |left, equal| left & !equal,
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn columns(&self, start: usize, len: usize) -> Vec<ArrayRef> {
+        self.rows.columns().iter().map(|column| column.slice(start, len)).collect()
+    }
+
+    /// The rows that found no equal, if there are any. They keep no page alive.
+    pub(super) fn into_rest(mut self) -> Result<Option<RecordBatch>> {
+        let left = self.left.finish();
+        if left.count_set_bits() == 0 {
+            return Ok(None);
+        }
+        compact(&filter_record_batch(&self.rows, &BooleanArray::from(left))?).map(Some)
+    }
+}
