@@ -9,6 +9,26 @@ pub(crate) fn key_value(text: &str) -> Result<(String, String), &'static str> {
     Ok((key.trim().to_owned(), value.to_owned()))
 }
 
+/// `APP:N`. The name may have colons of its own.
+pub(crate) fn app_version(text: &str) -> Result<(String, i64), &'static str> {
+    let pair = text.rsplit_once(':').filter(|(app, _)| !app.is_empty());
+    let parsed = pair.and_then(|(app, version)| Some((app.to_owned(), version.parse().ok()?)));
+    parsed.ok_or("write it as APP:N, such as ingest:42")
+}
+
+/// `COLUMN = SQL`. The column may be in backticks, and hold anything there.
+pub(crate) fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let mut is_quoted = false;
+    let sides = text.split_once(|c| {
+        is_quoted ^= c == '`';
+        c == '=' && !is_quoted
+    });
+    let sides = sides.map(|(column, value)| (column.trim().to_owned(), value.trim().to_owned()));
+    sides
+        .filter(|(column, value)| !column.is_empty() && !value.is_empty())
+        .ok_or("write it as 'COLUMN = SQL'")
+}
+
 /// `FROM..TO`, half-open.
 pub(crate) fn range(text: &str) -> Result<Range<i64>, &'static str> {
     let ends = text.split_once("..");
@@ -41,6 +61,12 @@ mod tests {
         for bad in ["", "GB", "0", "-1MB", "2 apples"] {
             assert!(size(bad).is_err(), "{bad}");
         }
+    }
+
+    #[test]
+    fn an_assignment_splits_at_the_first_sign_outside_backticks() {
+        assert_eq!(assignment("`a=b`.c = d = 1"), Ok(("`a=b`.c".into(), "d = 1".into())));
+        assert!(assignment("a").is_err() && assignment("a = ").is_err());
     }
 
     #[test]

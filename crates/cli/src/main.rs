@@ -2,9 +2,11 @@
 
 mod arguments;
 mod commands;
+mod commit;
 mod exit;
 mod global;
 mod grid;
+mod input;
 mod output;
 mod report;
 mod terminal;

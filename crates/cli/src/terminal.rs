@@ -9,6 +9,11 @@ pub(crate) fn say(line: &str) {
     let _ = writeln!(io::stderr().lock(), "{}", printable(line));
 }
 
+/// Says that something may not be as the user wants it.
+pub(crate) fn warn(line: &str) {
+    say(&format!("Warning: {line}"));
+}
+
 /// The width of the terminal on standard output, if it is one.
 pub(crate) fn width() -> Option<usize> {
     const USUAL_WIDTH: u16 = 80;

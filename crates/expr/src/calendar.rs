@@ -31,7 +31,7 @@ impl Day {
 }
 
 /// Days since 1970-01-01, if there is such a date.
-pub(crate) fn epoch_days(year: i32, month: u32, day: u32) -> Option<i32> {
+pub fn epoch_days(year: i32, month: u32, day: u32) -> Option<i32> {
     let in_cycle = NaiveDate::from_ymd_opt(year.rem_euclid(YEARS_PER_CYCLE), month, day)?;
     let skipped = i64::from(year.div_euclid(YEARS_PER_CYCLE)) * i64::from(DAYS_PER_CYCLE);
     (skipped + i64::from(in_cycle.to_epoch_days())).try_into().ok()

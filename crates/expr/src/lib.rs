@@ -26,6 +26,7 @@ pub use crate::literal::Literal;
 #[doc(hidden)]
 pub use crate::{
     bound::{BoundExpr, ColumnPath},
+    calendar::epoch_days,
     cast::{cast_text, try_cast_text},
     expr::parse_assignment,
     prune::{Bounds, ColumnStatistics, Statistics, StatisticsNeed, Verdict},

@@ -3,13 +3,17 @@
 mod changes;
 mod checkpoint;
 mod completions;
+mod delete;
 mod files;
 mod follow;
 mod history;
 mod info;
 mod scan;
+mod update;
+mod upsert;
 mod vacuum;
 mod verify;
+mod write;
 
 use prodelta::Result;
 
@@ -26,6 +30,14 @@ pub(crate) enum Command {
     History(history::History),
     /// List a table's data files
     Files(files::Files),
+    /// Add the rows of files to a table, or replace its rows with them
+    Write(write::Write),
+    /// Delete the rows that match a predicate
+    Delete(delete::Delete),
+    /// Set columns to new values
+    Update(update::Update),
+    /// Update the rows that a file also has, and insert its others
+    Upsert(upsert::Upsert),
     /// Write a checkpoint, and delete the expired part of the log
     Checkpoint(checkpoint::Checkpoint),
     /// Delete the files that no recent version needs
@@ -47,6 +59,10 @@ impl Command {
             Self::Info(command) => command.run(global).await,
             Self::History(command) => command.run(global).await,
             Self::Files(command) => command.run(global).await,
+            Self::Write(command) => command.run(global).await,
+            Self::Delete(command) => command.run(global).await,
+            Self::Update(command) => command.run(global).await,
+            Self::Upsert(command) => command.run(global).await,
             Self::Checkpoint(command) => command.run(global).await,
             Self::Vacuum(command) => command.run(global).await,
             Self::Changes(command) => command.run(global).await,

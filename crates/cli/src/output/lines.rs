@@ -70,7 +70,7 @@ fn end_line(out: &mut Vec<u8>, delimiter: u8) {
 /// Quotes the field at the end of `out` if a reader could take it for null, trim it or split it.
 fn quote_from(start: usize, out: &mut Vec<u8>) {
     let field = &out[start..];
-    let is_special = |byte: &u8| matches!(byte, b',' | b';' | b'\t' | b'"' | b'\n' | b'\r');
+    let is_special = |byte: &u8| matches!(byte, b',' | b';' | b'\t' | b'|' | b'"' | b'\n' | b'\r');
     let is_padded = field.trim_ascii().len() < field.len();
     if field.is_empty() || is_padded || field.iter().fold(false, |any, byte| any | is_special(byte))
     {

@@ -3,5 +3,8 @@
 // A helper that fails should stop its test as a failed assertion does.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod input;
+mod output;
 mod reading;
 mod support;
+mod writing;

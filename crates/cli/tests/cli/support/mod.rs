@@ -71,6 +71,15 @@ impl Shell {
         text(&output.stdout)
     }
 
+    /// Runs a command that must exit with 1, and say `message` among other things.
+    #[track_caller]
+    pub(crate) fn fails(&self, arguments: &str, message: &str) {
+        let output = self.run(arguments);
+        let said = text(&output.stderr);
+        assert!(said.contains(message), "{arguments}: `{message}` is not in: {said}");
+        assert_eq!(output.status.code(), Some(1), "{arguments}: {said}");
+    }
+
     /// The lines that a command prints, sorted, since the order of rows is free.
     #[track_caller]
     pub(crate) fn sorted_lines(&self, arguments: &str) -> Vec<String> {

@@ -1,0 +1,28 @@
+//! `prodelta delete`
+
+use prodelta::Result;
+
+use crate::commit::{Commit, recorded};
+use crate::exit::Exit;
+use crate::global::Global;
+
+#[derive(clap::Args)]
+pub(crate) struct Delete {
+    /// A path, or a file, s3, gs, az or abfss URL
+    table: String,
+
+    /// Delete the rows for which this Spark SQL predicate is true; `true` deletes all
+    #[arg(long = "where", value_name = "SQL", allow_hyphen_values = true)]
+    filter: String,
+
+    #[command(flatten)]
+    commit: Commit,
+}
+
+impl Delete {
+    pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
+        let outcome =
+            recorded!(self.commit, global.table(&self.table)?.delete(self.filter)).await?;
+        Ok(self.commit.report(&outcome, &[("numDeletedRows", "row", "deleted")]))
+    }
+}

@@ -1,0 +1,86 @@
+//! `prodelta upsert`
+
+use std::path::PathBuf;
+
+use prodelta::{Clause, DataType, Field, Result};
+
+use crate::arguments;
+use crate::commit::{Commit, Tally, recorded};
+use crate::exit::Exit;
+use crate::global::Global;
+use crate::input::{Input, Target};
+
+const TALLIES: &[Tally] = &[
+    ("numTargetRowsUpdated", "row", "updated"),
+    ("numTargetRowsInserted", "row", "inserted"),
+    ("numTargetRowsDeleted", "row", "deleted"),
+];
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("match").required(true).args(["key", "on"]))]
+pub(crate) struct Upsert {
+    /// A path, or a file, s3, gs, az or abfss URL
+    table: String,
+
+    /// Parquet, CSV, TSV, JSON Lines or Arrow files; `-` is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// Match rows by these columns; _row_id writes the rows of `scan --row-ids` back
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    key: Vec<String>,
+
+    /// Match rows by this predicate, in which the table is t and FILE is s
+    #[arg(long, value_name = "SQL", allow_hyphen_values = true)]
+    on: Option<String>,
+
+    /// In matched rows, give a column this value rather than FILE's; may be repeated
+    #[arg(long, value_name = "A = SQL", value_parser = arguments::assignment)]
+    set: Vec<(String, String)>,
+
+    /// Leave out the rows of FILE that match none of the table's
+    #[arg(long)]
+    no_insert: bool,
+
+    /// Delete the rows of the table that match none of FILE's
+    #[arg(long)]
+    delete_missing: bool,
+
+    /// Add the columns that the table lacks
+    #[arg(long)]
+    merge_schema: bool,
+
+    #[command(flatten)]
+    commit: Commit,
+
+    #[command(flatten)]
+    input: Input,
+}
+
+impl Upsert {
+    pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
+        let table = global.table(&self.table)?;
+        let mut columns = table.snapshot().await?.schema().clone();
+        let of_scan = ["_row_id", "_row_commit_version"];
+        columns.fields.extend(of_scan.map(|name| Field::new(name, DataType::Long)));
+        let target = Target { columns, merges_schemas: self.merge_schema };
+        let source = self.input.read(&self.files, target, global).await?;
+
+        let mut merge = match self.on {
+            Some(on) => table.merge(source, on),
+            None => table.merge_on_key(source, self.key),
+        };
+        let set = |clause: Clause, (column, value)| clause.set(column, value);
+        merge = merge.when_matched(self.set.into_iter().fold(Clause::update_all(), set));
+        if !self.no_insert {
+            merge = merge.when_not_matched(Clause::insert_all());
+        }
+        if self.delete_missing {
+            merge = merge.when_not_matched_by_source(Clause::delete());
+        }
+        if self.merge_schema {
+            merge = merge.merge_schema();
+        }
+        Ok(self.commit.report(&recorded!(self.commit, merge).await?, TALLIES))
+    }
+}

@@ -1,0 +1,118 @@
+//! `prodelta write`
+
+use std::path::PathBuf;
+
+use prodelta::{Error, Result, Schema, WriteMode};
+
+use crate::arguments;
+use crate::commit::{Commit, Tally, recorded};
+use crate::exit::Exit;
+use crate::global::Global;
+use crate::input::{Input, Target};
+
+const TALLIES: &[Tally] = &[("numOutputRows", "row", "written"), ("numFiles", "file", "added")];
+
+#[derive(clap::Args)]
+pub(crate) struct Write {
+    /// A path, or a file, s3, gs, az or abfss URL. A missing table is created
+    table: String,
+
+    /// Parquet, CSV, TSV, JSON Lines or Arrow files; `-` is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// What happens to the rows that the table has [default: append]
+    #[arg(long)]
+    mode: Option<Mode>,
+
+    /// Overwrite only the rows that match this predicate, which every new row must match
+    #[arg(long, value_name = "SQL", allow_hyphen_values = true)]
+    replace_where: Option<String>,
+
+    /// Add the columns that the table lacks
+    #[arg(long)]
+    merge_schema: bool,
+
+    /// With --mode overwrite, give the table the columns of the files
+    #[arg(long, conflicts_with_all = ["merge_schema", "replace_where"], requires = "mode")]
+    overwrite_schema: bool,
+
+    /// Partition a new table by these columns
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    partition_by: Option<Vec<String>>,
+
+    /// Cluster a new table by these columns
+    #[arg(long, value_name = "A,B", value_delimiter = ',', conflicts_with = "partition_by")]
+    cluster_by: Option<Vec<String>>,
+
+    /// A property of a new table, such as delta.enableDeletionVectors=true; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = arguments::key_value)]
+    property: Vec<(String, String)>,
+
+    #[command(flatten)]
+    commit: Commit,
+
+    #[command(flatten)]
+    input: Input,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Mode {
+    /// They stay
+    Append,
+    /// They are replaced
+    Overwrite,
+    /// They are replaced in the partitions that the files have rows for
+    OverwritePartitions,
+    /// There must be no table yet
+    Create,
+}
+
+impl Write {
+    pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
+        let mode = self.write_mode()?;
+        let table = global.table(&self.table)?;
+        let keeps_columns = !self.overwrite_schema && mode != WriteMode::Create;
+        let columns = match keeps_columns && table.exists().await? {
+            true => table.snapshot().await?.schema().clone(),
+            false => Schema::default(),
+        };
+        let target = Target { columns, merges_schemas: self.merge_schema };
+        let mut write = table.write(self.input.read(&self.files, target, global).await?).mode(mode);
+        if let Some(predicate) = self.replace_where {
+            write = write.replace_where(predicate);
+        }
+        if self.merge_schema {
+            write = write.merge_schema();
+        }
+        if self.overwrite_schema {
+            write = write.overwrite_schema();
+        }
+        if let Some(columns) = self.partition_by {
+            write = write.partition_by(columns);
+        }
+        if let Some(columns) = self.cluster_by {
+            write = write.cluster_by(columns);
+        }
+        for (key, value) in self.property {
+            write = write.property(key, value);
+        }
+        Ok(self.commit.report(&recorded!(self.commit, write).await?, TALLIES))
+    }
+
+    fn write_mode(&self) -> Result<WriteMode> {
+        let needs_overwrite = [
+            ("--replace-where", self.replace_where.is_some()),
+            ("--overwrite-schema", self.overwrite_schema),
+        ];
+        match (self.mode, needs_overwrite.iter().find(|(_, is_given)| *is_given)) {
+            (Some(Mode::Overwrite), _) | (None, Some(_)) => Ok(WriteMode::Overwrite),
+            (_, Some((flag, _))) => {
+                Err(Error::invalid(format!("{flag} goes only with --mode overwrite")))
+            }
+            (None | Some(Mode::Append), None) => Ok(WriteMode::Append),
+            (Some(Mode::OverwritePartitions), None) => Ok(WriteMode::OverwritePartitions),
+            (Some(Mode::Create), None) => Ok(WriteMode::Create),
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! What the values of one column say about its type and spelling.
+
+use std::sync::Arc;
+
+use prodelta::{DataType, Result};
+
+use super::cell::{Cell, Kind, Path, is_null_word};
+use super::number::{DecimalMark, Number, non_finite};
+use super::range::Range;
+use super::spelling::{Example, Readings, Spelling};
+use super::time::{DateOrder, Moment};
+use super::{Remark, quote};
+
+/// With this many more words than other values, a column is text, and looking further is waste.
+const CLEAR_LEAD: u64 = 100;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Class {
+    Boolean,
+    Number,
+    /// A date, or a time without a zone.
+    Local,
+    Instant,
+    /// Digits that must stay as they are, such as `00123`.
+    Code,
+    Word,
+}
+
+/// How a survey reads values.
+pub(super) struct Reading<'a> {
+    pub(super) file: &'a Arc<str>,
+    /// As the user gave it.
+    pub(super) order: Option<DateOrder>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Evidence {
+    /// The type, if there is no need to infer it.
+    known: Option<DataType>,
+    /// How many values each class has, and its first.
+    classes: Vec<(Class, u64, Example)>,
+    /// Under each decimal mark.
+    ranges: [Range; 2],
+    marks: Readings,
+    orders: Readings,
+    has_time: bool,
+    /// `NaN` and `Inf` are numbers only among numbers.
+    has_non_finite: bool,
+}
+
+impl Evidence {
+    pub(super) fn of_known(data_type: DataType) -> Self {
+        Self { known: Some(data_type), ..Self::default() }
+    }
+
+    pub(super) fn is_inferred(&self) -> bool {
+        self.known.is_none()
+    }
+
+    /// Whether more values could change anything.
+    pub(super) fn is_open(&self) -> bool {
+        let others =
+            self.classes.iter().map(|(_, count, _)| count).sum::<u64>() - self.count(Class::Word);
+        match &self.known {
+            Some(known) => is_number(known) || is_time(known),
+            None => self.count(Class::Code) == 0 && self.count(Class::Word) < others + CLEAR_LEAD,
+        }
+    }
+
+    pub(super) fn observe(
+        &mut self,
+        cell: Cell<'_>,
+        path: Path<'_>,
+        reading: &Reading<'_>,
+    ) -> Result<()> {
+        let text = cell.text(path)?;
+        let text = text.trim();
+        let example = || Example {
+            file: reading.file.clone(),
+            line: cell.line,
+            column: path.to_string(),
+            text: text.to_owned(),
+        };
+        // A JSON string is not a number, unless the column is known to hold numbers.
+        let may_be_number =
+            cell.kind == Kind::Field || cell.is_json_number() || !self.is_inferred();
+        let class =
+            may_be_number.then(|| self.as_number(text, cell.is_json_number(), &example)).flatten();
+        let class = match class.or_else(|| self.as_time(text, reading.order, &example)) {
+            Some(class) => class,
+            None if is_null_word(text) => return Ok(()),
+            None if non_finite(text).is_some() => {
+                self.has_non_finite = true;
+                return Ok(());
+            }
+            None if cell.json_start() != Some(b'"')
+                && ["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(text)) =>
+            {
+                Class::Boolean
+            }
+            None => Class::Word,
+        };
+        match self.classes.iter_mut().find(|(seen, ..)| *seen == class) {
+            Some((_, count, _)) => *count += 1,
+            None => self.classes.push((class, 1, example())),
+        }
+        Ok(())
+    }
+
+    fn as_number(
+        &mut self,
+        text: &str,
+        is_json: bool,
+        example: &impl Fn() -> Example,
+    ) -> Option<Class> {
+        let with_point = Number::parse(text, DecimalMark::Point);
+        let is_plain = is_json || !text.bytes().any(|byte| matches!(byte, b'.' | b','));
+        let with_comma = (!is_plain).then(|| Number::parse(text, DecimalMark::Comma)).flatten();
+        let numbers =
+            [with_point.as_ref(), if is_plain { &with_point } else { &with_comma }.as_ref()];
+        let class = match numbers.iter().flatten().next()? {
+            Number { has_odd_sign: true, .. } => Class::Word,
+            Number { may_be_code: true, .. } => Class::Code,
+            _ => Class::Number,
+        };
+        if !is_plain {
+            self.marks.record(numbers.map(|number| number.is_some()), text, example);
+        }
+        for (range, number) in self.ranges.iter_mut().zip(numbers).filter(|_| self.known.is_none())
+        {
+            number.inspect(|number| range.include(number));
+        }
+        Some(class)
+    }
+
+    fn as_time(
+        &mut self,
+        text: &str,
+        given: Option<DateOrder>,
+        example: &impl Fn() -> Example,
+    ) -> Option<Class> {
+        let starts_with_year = text
+            .as_bytes()
+            .first_chunk::<4>()
+            .is_some_and(|start| start.iter().all(u8::is_ascii_digit));
+        let moment = match given.or(starts_with_year.then_some(DateOrder::Ymd)) {
+            Some(order) => Moment::parse(text, order, given.is_some())?,
+            None => {
+                let moments = DateOrder::LIKELY.map(|order| Moment::parse(text, order, false));
+                if moments[0] != moments[1] {
+                    self.orders.record(moments.map(|moment| moment.is_some()), text, example);
+                }
+                moments[0].or(moments[1])?
+            }
+        };
+        self.has_time |= moment.micros_of_day.is_some();
+        Some(if moment.offset_seconds.is_some() { Class::Instant } else { Class::Local })
+    }
+
+    fn count(&self, class: Class) -> u64 {
+        self.classes.iter().find(|(seen, ..)| *seen == class).map_or(0, |(_, count, _)| *count)
+    }
+
+    fn only_class(&self) -> Option<Class> {
+        match self.classes.as_slice() {
+            [(class, ..)] if *class == Class::Number || !self.has_non_finite => Some(*class),
+            _ => None,
+        }
+    }
+
+    /// What the column says of the decimal mark, if it holds numbers.
+    pub(super) fn marks(&self) -> Option<&Readings> {
+        let seems_so = self.only_class() == Some(Class::Number) && !self.marks.is_mixed();
+        self.known.as_ref().map_or(seems_so, is_number).then_some(&self.marks)
+    }
+
+    /// What the column says of the order of dates, if it holds some.
+    pub(super) fn orders(&self) -> Option<&Readings> {
+        let seems_so = matches!(self.only_class(), Some(Class::Local | Class::Instant));
+        self.known.as_ref().map_or(seems_so, is_time).then_some(&self.orders)
+    }
+
+    /// The type that holds every value without loss, which is text if no other does.
+    pub(super) fn data_type(&self, spelling: Spelling, remarks: &mut Vec<Remark>) -> DataType {
+        let side = usize::from(spelling.mark == DecimalMark::Comma);
+        let misspelled = self.marks.only[1 - side].as_ref();
+        let inferred = match self.only_class() {
+            _ if !self.is_inferred() => self.known.clone(),
+            Some(Class::Boolean) => Some(DataType::Boolean),
+            Some(Class::Number) if misspelled.is_none() => {
+                self.ranges[side].data_type(self.has_non_finite)
+            }
+            Some(Class::Local) if self.has_time => Some(DataType::TimestampNtz),
+            Some(Class::Local) => Some(DataType::Date),
+            Some(Class::Instant) => Some(DataType::Timestamp),
+            _ => None,
+        };
+        inferred.unwrap_or_else(|| {
+            remarks.extend(self.odd_one_out(misspelled).map(
+                |Example { file, line, column, text }| {
+                    Remark::Warning(format!(
+                        "column `{column}` is read as text, as line {line} of `{file}` has {}. \
+                     To change that, see --type and --null.",
+                        quote(text)
+                    ))
+                },
+            ));
+            DataType::String
+        })
+    }
+
+    /// The first value that keeps a column from the type that most of its values have.
+    fn odd_one_out<'a>(&'a self, misspelled: Option<&'a Example>) -> Option<&'a Example> {
+        let typed =
+            self.classes.iter().filter(|(class, ..)| !matches!(class, Class::Word | Class::Code));
+        let (most, count, _) = typed.max_by_key(|(_, count, _)| *count)?;
+        let other = self.classes.iter().find(|(class, ..)| class != most);
+        let is_text_anyway = self.count(Class::Code) > 0 || self.count(Class::Word) > *count;
+        other.map(|(.., example)| example).or(misspelled).filter(|_| !is_text_anyway)
+    }
+}
+
+fn is_number(data_type: &DataType) -> bool {
+    use DataType::{Byte, Decimal, Double, Float, Integer, Long, Short};
+    matches!(data_type, Byte | Short | Integer | Long | Float | Double | Decimal { .. })
+}
+
+fn is_time(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Date | DataType::Timestamp | DataType::TimestampNtz)
+}

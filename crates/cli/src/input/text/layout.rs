@@ -1,0 +1,239 @@
+//! Finding a CSV's delimiter and header, from its first rows.
+
+use prodelta::{Error, Result, Schema};
+use prodelta_log::schema::find_name;
+
+use super::csv::Record;
+use super::number::{DecimalMark, Number};
+use super::reader::TextReader;
+use super::time::{DateOrder, Moment};
+use super::{TextOptions, bad_line, quote};
+
+const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
+const SAMPLE_ROWS: usize = 200;
+const SAMPLE_BYTES: usize = 1 << 20;
+
+pub(super) struct Layout {
+    pub(super) delimiter: u8,
+    /// As the table spells them, where it has them.
+    pub(super) names: Vec<String>,
+    /// The line in which the header starts, if a title or the like above it is passed over.
+    pub(super) header_below_title: Option<u64>,
+    pub(super) first_data_line: u64,
+}
+
+/// The first rows, as split by one delimiter.
+struct Sample {
+    delimiter: u8,
+    rows: Vec<Record>,
+    /// The line after the last of the rows.
+    end_line: u64,
+    /// Why there are no more, unless there were enough.
+    failure: Option<Error>,
+    /// An index of `rows`.
+    header: Option<usize>,
+}
+
+impl Layout {
+    /// `open` gives the file from its start. `usual` is the delimiter if no other splits it.
+    pub(super) fn detect(
+        open: impl Fn() -> Result<TextReader>,
+        usual: u8,
+        table: &Schema,
+        options: &TextOptions,
+    ) -> Result<Self> {
+        let declared = declared_delimiter(open()?.peek_line()?);
+        let start = || {
+            let mut reader = open()?;
+            skip_lines(&mut reader, options.skip_lines.unwrap_or(declared.is_some().into()))?;
+            Ok::<_, Error>(reader)
+        };
+        let take = |delimiter| Ok(Sample::take(start()?, delimiter, table, options));
+        if let Some(delimiter) = options.delimiter.or(declared) {
+            return take(delimiter)?.into_layout(table, options);
+        }
+        let mut samples = DELIMITERS.into_iter().map(take).collect::<Result<Vec<_>>>()?;
+        let best = samples.iter().filter_map(|sample| sample.fit(table)).max();
+        samples.retain(|sample| sample.fit(table).is_some_and(|fit| Some(fit) == best));
+        let delimiter = match samples.as_slice() {
+            [] => usual,
+            [only] => only.delimiter,
+            tied => break_tie(tied, usual, start()?)?,
+        };
+        take(delimiter)?.into_layout(table, options)
+    }
+}
+
+pub(super) fn skip_lines(reader: &mut TextReader, lines: u64) -> Result<()> {
+    for _ in 0..lines {
+        match reader.peek_line()?.len() {
+            0 => break,
+            length => reader.consume(length),
+        }
+    }
+    Ok(())
+}
+
+/// Excel reads and some exports write a first line such as `sep=;`.
+fn declared_delimiter(line: &str) -> Option<u8> {
+    match line.trim_end_matches(['\r', '\n']).trim_matches('"').as_bytes() {
+        [b's', b'e', b'p', b'=', delimiter] => Some(*delimiter),
+        _ => None,
+    }
+}
+
+/// Among delimiters that give equally regular rows, the one whose fields look most like values.
+fn break_tie(tied: &[Sample], usual: u8, mut reader: TextReader) -> Result<u8> {
+    let is_tied = |delimiter: &u8| tied.iter().any(|sample| sample.delimiter == *delimiter);
+    if usual == b'\t' && is_tied(&usual) {
+        return Ok(usual);
+    }
+    reader.peek_line()?;
+    let sniffed = csv_nose::Sniffer::new().sniff_bytes(reader.rest().as_bytes());
+    sniffed.ok().map(|found| found.dialect.delimiter).filter(is_tied).ok_or_else(|| {
+        let [one, other] = [&tied[0], &tied[1]].map(|sample| sample.delimiter.escape_ascii());
+        Error::invalid(format!("the fields may be separated by `{one}` or by `{other}`"))
+            .with_hint("Say which with --delimiter.")
+    })
+}
+
+impl Sample {
+    fn take(mut reader: TextReader, delimiter: u8, table: &Schema, options: &TextOptions) -> Self {
+        let (mut rows, mut bytes, mut failure) = (Vec::new(), 0, None);
+        while rows.len() < SAMPLE_ROWS && bytes < SAMPLE_BYTES {
+            let mut row = Record::default();
+            match row.read(&mut reader, delimiter) {
+                Ok(true) => bytes += row.texts().map(str::len).sum::<usize>(),
+                Ok(false) => break,
+                Err(error) => {
+                    failure = Some(error);
+                    break;
+                }
+            }
+            rows.push(row);
+        }
+        let first = rows.iter().position(|row| row.extent() > 0);
+        let header = match options.skip_lines.is_some() || options.no_header {
+            true => first,
+            false => rows
+                .iter()
+                .position(|row| names_only_columns_of(table, row))
+                .or_else(|| find_header(&rows))
+                .or(first),
+        };
+        Self { delimiter, rows, end_line: reader.line(), failure, header }
+    }
+
+    /// Whether the header is the table's, and how regular the rows are. None if they do not split.
+    fn fit(&self, table: &Schema) -> Option<(bool, isize)> {
+        let rows = &self.rows[self.header?..];
+        let width = Some(rows[0].extent()).filter(|width| *width > 1)?;
+        let filled = rows.iter().filter(|row| row.extent() > 0);
+        let regularity =
+            filled.map(|row| if (row.extent()..=row.len()).contains(&width) { 1 } else { -1 });
+        Some((names_only_columns_of(table, &rows[0]), regularity.sum()))
+    }
+
+    fn into_layout(self, table: &Schema, options: &TextOptions) -> Result<Layout> {
+        let Some(index) = self.header else {
+            return Err(self.failure.unwrap_or_else(|| {
+                Error::invalid("the input is empty")
+                    .with_hint("Even without rows, a CSV has a header.")
+            }));
+        };
+        let (header, delimiter) = (&self.rows[index], self.delimiter);
+        if options.no_header {
+            let name = |index: usize| {
+                table.fields.get(index).map_or_else(|| unnamed(index), |f| f.name.clone())
+            };
+            let names = (0..header.len()).map(name).collect();
+            return Ok(Layout {
+                delimiter,
+                names,
+                header_below_title: None,
+                first_data_line: self.rows[0].line,
+            });
+        }
+        if options.skip_lines.is_none() {
+            check_is_header(header, table)?;
+        }
+        let has_title = self.rows[..index].iter().any(|row| row.extent() > 0);
+        Ok(Layout {
+            delimiter,
+            names: names(header, table)?,
+            header_below_title: has_title.then_some(header.line),
+            first_data_line: self.rows.get(index + 1).map_or(self.end_line, |row| row.line),
+        })
+    }
+}
+
+/// The first row that is not a title, a row of group names, or one of some details set apart.
+fn find_header(rows: &[Record]) -> Option<usize> {
+    let lengths: Vec<_> = rows.iter().filter(|row| row.extent() > 0).map(Record::len).collect();
+    let frequency = |length: &usize| lengths.iter().filter(|other| *other == length).count();
+    let usual_length = lengths.iter().copied().max_by_key(|length| (frequency(length), *length))?;
+    let width = rows.iter().map(Record::extent).max()?.min(usual_length);
+    let filled = |row: &Record| row.texts().filter(|text| !text.is_empty()).count();
+    // pandas leaves the name of its index empty.
+    let is_full = |row: &Record| row.extent() >= width && filled(row) + 1 >= width;
+    let first_full = rows.iter().position(is_full);
+    let set_apart = first_full.filter(|full| {
+        let above = &rows[..*full];
+        above.last().is_some_and(|row| row.extent() == 0)
+    });
+    let is_title = |row: &Record| {
+        filled(row) * 2 < width
+            || (row.extent() < width && filled(row) == 1 && row.len() == usual_length)
+    };
+    set_apart.or_else(|| rows.iter().position(|row| !is_title(row)))
+}
+
+/// Data that is taken for names would lose a row, and name the columns after it.
+fn check_is_header(row: &Record, table: &Schema) -> Result<()> {
+    let is_value = |text: &&str| {
+        DecimalMark::ALL.iter().any(|mark| Number::parse(text, *mark).is_some())
+            || DateOrder::LIKELY.iter().any(|order| Moment::parse(text, *order, false).is_some())
+    };
+    let Some(value) = row.texts().filter(|text| column_of(table, text).is_none()).find(is_value)
+    else {
+        return Ok(());
+    };
+    let problem = format!("{} looks like a value, not like the name of a column", quote(value));
+    Err(bad_line(row.line, problem).with_hint(format!(
+        "If this is the header, give --skip-lines {}. If there is none, give --no-header.",
+        row.line - 1
+    )))
+}
+
+fn names(header: &Record, table: &Schema) -> Result<Vec<String>> {
+    let mut names: Vec<String> = Vec::new();
+    for (index, text) in header.texts().take(header.extent()).enumerate() {
+        let name = match column_of(table, text).unwrap_or(text.trim()) {
+            "" => unnamed(index),
+            name => name.to_owned(),
+        };
+        if find_name(names.iter().map(String::as_str), &name).is_some() {
+            return Err(bad_line(header.line, format_args!("two columns are named `{name}`")));
+        }
+        names.push(name);
+    }
+    Ok(names)
+}
+
+fn unnamed(index: usize) -> String {
+    format!("column_{}", index + 1)
+}
+
+fn names_only_columns_of(table: &Schema, row: &Record) -> bool {
+    row.extent() > 0 && row.texts().take(row.extent()).all(|text| column_of(table, text).is_some())
+}
+
+/// The column that a header means: `Order ID` is `order_id`, unless another is a closer match.
+fn column_of<'a>(table: &'a Schema, text: &str) -> Option<&'a str> {
+    let loose = |name: &str| name.trim().to_lowercase().replace([' ', '-'], "_");
+    let field = table.field(text).or_else(|| {
+        let wanted = loose(text);
+        table.fields.iter().find(|field| loose(&field.name) == wanted)
+    });
+    field.map(|field| field.name.as_str())
+}

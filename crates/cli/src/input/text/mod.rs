@@ -1,0 +1,140 @@
+//! CSV and JSON input, which is read twice.
+//!
+//! The first pass surveys every value of every file, and settles the types and the spelling of
+//! numbers and dates. The second parses. So no late value can change the meaning of an early one.
+
+mod arrays;
+mod cell;
+mod csv;
+mod encoding;
+mod evidence;
+mod json;
+mod layout;
+mod number;
+mod options;
+mod range;
+mod reader;
+mod records;
+mod scalars;
+mod spelling;
+mod survey;
+mod time;
+mod variant;
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use futures::StreamExt;
+use prodelta::{Error, Result, Schema};
+use prodelta_log::tasks::{compute, deferred, map_parallel, pump};
+
+use self::arrays::Parser;
+pub(super) use self::options::TextOptions;
+use self::records::{Chunk, TextFile};
+use self::spelling::Spelling;
+use self::survey::Survey;
+use super::Part;
+use super::file::InputFile;
+use crate::global::Global;
+use crate::terminal;
+
+/// What the user should know about how the input was read.
+enum Remark {
+    Note(String),
+    /// The rows may not be what the user meant.
+    Warning(String),
+}
+
+/// The rows of each of `files`. Columns that are `known` get those types.
+pub(super) async fn open(
+    files: Vec<InputFile>,
+    known: Schema,
+    options: TextOptions,
+    global: &Global,
+) -> Result<Vec<Part>> {
+    let (files, schema, spelling, remarks) = compute(move || {
+        let mut remarks = Vec::new();
+        let (files, schema, spelling) = survey(files, known, &options, &mut remarks)?;
+        Ok((files, schema, spelling, remarks))
+    })
+    .await?;
+    for remark in remarks {
+        match remark {
+            Remark::Note(note) => global.note(&note),
+            Remark::Warning(warning) => terminal::warn(&warning),
+        }
+    }
+    files.into_iter().map(|file| parse(file, &schema, spelling, global.threads())).collect()
+}
+
+fn survey(
+    inputs: Vec<InputFile>,
+    known: Schema,
+    options: &TextOptions,
+    remarks: &mut Vec<Remark>,
+) -> Result<(Vec<TextFile>, Schema, Spelling)> {
+    let mut survey = Survey::new(options.with_given_types(&known)?, options.date_order);
+    let mut files = Vec::new();
+    for input in inputs {
+        let name = input.name.clone();
+        let in_file = |error: Error| error.with_file(&name);
+        let file = TextFile::open(input, &known, options, remarks).map_err(in_file)?;
+        survey.read(&file, remarks).map_err(in_file)?;
+        files.push(file);
+    }
+    let has_semicolons = files.iter().all(TextFile::has_semicolons);
+    let spelling = Spelling::settle(&survey.evidence(), options, has_semicolons, remarks)?;
+    let mut schema = survey.schema(spelling, remarks);
+    if schema.fields.is_empty() {
+        // JSON without a row names no column.
+        schema = known;
+    }
+    if schema.fields.is_empty() {
+        return Err(Error::invalid("the input has no columns").with_file(&files[0].name));
+    }
+    options.types.iter().try_for_each(|(name, _)| schema.require(name).map(drop))?;
+    Ok((files, schema, spelling))
+}
+
+fn parse(file: TextFile, all: &Schema, spelling: Spelling, threads: usize) -> Result<Part> {
+    let columns = match file.header() {
+        None => all.clone(),
+        Some(names) => {
+            let fields = names.iter().map(|name| Ok(all.fields[all.require(name)?].clone()));
+            Schema::new(fields.collect::<Result<Vec<_>>>()?)
+        }
+    };
+    let (name, schema): (_, SchemaRef) = (file.name.to_string(), Arc::new(columns.to_arrow()));
+    let (is_csv, batch_schema) = (file.header().is_some(), schema.clone());
+    let to_batch = move |chunk: Chunk| {
+        let parser = Parser::new(spelling);
+        let arrays = match is_csv {
+            false => parser.fields(&chunk.column(0), &columns)?,
+            true => (columns.fields.iter().enumerate())
+                .map(|(index, field)| parser.field(&chunk.column(index), field))
+                .collect::<Result<_>>()?,
+        };
+        Ok(RecordBatch::try_new(batch_schema.clone(), arrays)?)
+    };
+    let batches = deferred(async move {
+        let chunks = compute(move || file.chunks()).await?;
+        Ok(map_parallel(pump(chunks, 1), threads, to_batch))
+    });
+    Ok(Part { name, schema, batches: batches.boxed() })
+}
+
+/// The error for what is wrong in a line of a file.
+fn bad_line(line: u64, problem: impl fmt::Display) -> Error {
+    Error::invalid(format!("line {line}: {problem}"))
+}
+
+/// The start of `text`, in backticks.
+fn quote(text: &str) -> String {
+    const MOST_CHARACTERS: usize = 60;
+    match text.char_indices().nth(MOST_CHARACTERS) {
+        Some((end, _)) => format!("`{}…`", &text[..end]),
+        None => format!("`{text}`"),
+    }
+}

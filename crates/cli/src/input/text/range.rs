@@ -1,0 +1,41 @@
+//! The type that holds the numbers of a column.
+
+use prodelta::DataType;
+
+use super::number::Number;
+
+const MOST_DECIMAL_DIGITS: i64 = 38;
+
+/// What a type needs to hold some numbers.
+#[derive(Debug, Default)]
+pub(super) struct Range {
+    whole_digits: i64,
+    scale: i64,
+    exceeds_long: bool,
+    exceeds_double: bool,
+    has_fractions: bool,
+}
+
+impl Range {
+    pub(super) fn include(&mut self, number: &Number<'_>) {
+        const DIGITS_OF_ANY_LONG: i64 = 18;
+        let (whole_digits, scale) = number.places();
+        self.whole_digits = self.whole_digits.max(whole_digits);
+        self.scale = self.scale.max(scale);
+        self.has_fractions |= !number.is_integer();
+        self.exceeds_long |= whole_digits > DIGITS_OF_ANY_LONG
+            && number.scaled(0).is_none_or(|value| i64::try_from(value).is_err());
+        self.exceeds_double = self.exceeds_double || !number.fits_double();
+    }
+
+    /// None if every numeric type would lose digits.
+    pub(super) fn data_type(&self, has_non_finite: bool) -> Option<DataType> {
+        let needs_fractions = self.has_fractions || has_non_finite;
+        let fits_decimal = !has_non_finite && self.whole_digits + self.scale <= MOST_DECIMAL_DIGITS;
+        match needs_fractions {
+            false if !self.exceeds_long => Some(DataType::Long),
+            true if !self.exceeds_double => Some(DataType::Double),
+            _ => DataType::decimal(MOST_DECIMAL_DIGITS, self.scale).ok().filter(|_| fits_decimal),
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! A window on a text file, in UTF-8, that knows its line.
+
+use std::io::Read;
+
+use encoding_rs::{Decoder, DecoderResult, Encoding};
+use prodelta::Result;
+
+use super::bad_line;
+
+const BLOCK_BYTES: usize = 256 << 10;
+/// A quote that is never closed must not draw a whole large file into memory.
+const LONGEST_RECORD_BYTES: usize = 256 << 20;
+
+pub(super) struct TextReader {
+    bytes: Box<dyn Read + Send>,
+    decoder: Decoder,
+    window: String,
+    start: usize,
+    line: u64,
+    is_whole: bool,
+}
+
+impl TextReader {
+    pub(super) fn new(bytes: impl Read + Send + 'static, encoding: &'static Encoding) -> Self {
+        let (bytes, decoder) = (Box::new(bytes), encoding.new_decoder_with_bom_removal());
+        Self { bytes, decoder, window: String::new(), start: 0, line: 1, is_whole: false }
+    }
+
+    /// The text that is decoded and not yet consumed.
+    pub(super) fn rest(&self) -> &str {
+        &self.window[self.start..]
+    }
+
+    /// Whether [`rest`](Self::rest) goes to the end of the file.
+    pub(super) fn is_whole(&self) -> bool {
+        self.is_whole
+    }
+
+    /// The line in which [`rest`](Self::rest) starts.
+    pub(super) fn line(&self) -> u64 {
+        self.line
+    }
+
+    /// Moves on by `bytes`, which must not split a CRLF.
+    pub(super) fn consume(&mut self, bytes: usize) {
+        self.line += line_ends(&self.rest()[..bytes]);
+        self.start += bytes;
+    }
+
+    /// Decodes more: at least as much as is there, so that a long record is parsed few times.
+    pub(super) fn fill(&mut self) -> Result<()> {
+        self.window.drain(..std::mem::take(&mut self.start));
+        if self.window.len() > LONGEST_RECORD_BYTES {
+            let most = LONGEST_RECORD_BYTES >> 20;
+            return Err(bad_line(self.line, format_args!("the row is longer than {most} MiB"))
+                .with_hint("Look there for a quote that is not closed."));
+        }
+        let (wanted, mut block) = (self.window.len().max(BLOCK_BYTES), Vec::new());
+        self.is_whole = self.bytes.by_ref().take(wanted as u64).read_to_end(&mut block)? < wanted;
+        let room = self.decoder.max_utf8_buffer_length_without_replacement(block.len());
+        self.window.reserve(room.unwrap_or_default());
+        let (decoder, window) = (&mut self.decoder, &mut self.window);
+        match decoder.decode_to_string_without_replacement(&block, window, self.is_whole).0 {
+            DecoderResult::InputEmpty => Ok(()),
+            _ => Err(bad_line(
+                self.line + line_ends(window),
+                format_args!("the text is not valid {}", decoder.encoding().name()),
+            )
+            .with_hint("Repair that line, or name the file's encoding with --encoding.")),
+        }
+    }
+
+    /// The next line with its end. It is empty at the end of the file.
+    pub(super) fn peek_line(&mut self) -> Result<&str> {
+        loop {
+            let rest = self.rest().as_bytes();
+            let length = match memchr::memchr2(b'\n', b'\r', rest).map(|at| (at, &rest[at..])) {
+                Some((at, [b'\r', b'\n', ..])) => at + 2,
+                Some((at, [_, _, ..])) => at + 1,
+                _ if self.is_whole => rest.len(),
+                _ => {
+                    self.fill()?;
+                    continue;
+                }
+            };
+            return Ok(&self.rest()[..length]);
+        }
+    }
+}
+
+/// Counts LF, CRLF and CR.
+fn line_ends(text: &str) -> u64 {
+    let bytes = text.as_bytes();
+    let ends = memchr::memchr2_iter(b'\n', b'\r', bytes);
+    ends.filter(|at| !bytes[*at..].starts_with(b"\r\n")).count() as u64
+}

@@ -1,0 +1,161 @@
+//! Settling how the input spells numbers and dates.
+
+use std::sync::Arc;
+
+use prodelta::{Error, Result};
+
+use super::evidence::Evidence;
+use super::number::DecimalMark;
+use super::time::{DateOrder, Moment};
+use super::{Remark, TextOptions, quote};
+
+/// One spelling holds for all columns of all files, so that any of them can settle the others.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Spelling {
+    pub(super) mark: DecimalMark,
+    pub(super) order: DateOrder,
+    /// Whether the user gave the order, without which `01.02.03` could be anything.
+    pub(super) is_order_given: bool,
+}
+
+/// A value, and where it stands.
+#[derive(Debug, Clone)]
+pub(super) struct Example {
+    pub(super) file: Arc<str>,
+    pub(super) line: u64,
+    pub(super) column: String,
+    pub(super) text: String,
+}
+
+/// How the values of a column fare under the two likely decimal marks, or date orders.
+#[derive(Debug, Default)]
+pub(super) struct Readings {
+    /// The first value that only the one can read, and the first that only the other can.
+    pub(super) only: [Option<Example>; 2],
+    /// A value that each reads differently. One that has no usual reading is preferred.
+    torn: Option<Example>,
+}
+
+impl Readings {
+    /// Notes a value that the two do not read alike, and which of them can read it.
+    pub(super) fn record(
+        &mut self,
+        is_readable: [bool; 2],
+        text: &str,
+        example: &impl Fn() -> Example,
+    ) {
+        let is_better = |torn: &Example| has_usual_reading(&torn.text) && !has_usual_reading(text);
+        match is_readable {
+            [true, true] if self.torn.as_ref().is_none_or(is_better) => self.torn = Some(example()),
+            [true, true] => {}
+            [first, _] => _ = self.only[usize::from(!first)].get_or_insert_with(example),
+        }
+    }
+
+    pub(super) fn is_mixed(&self) -> bool {
+        self.only.iter().all(Option::is_some)
+    }
+}
+
+/// Whether a value that could be read in two ways is all but always meant in one: `1.234` with a
+/// decimal point, and `03.04.2026` with the day first.
+fn has_usual_reading(text: &str) -> bool {
+    text.trim_start_matches(['-', '+', '(']).chars().find(char::is_ascii_punctuation) == Some('.')
+}
+
+/// What all columns together say.
+struct Vote<'a> {
+    only: [Option<&'a Example>; 2],
+    /// The values that their own column does not settle.
+    torn: Vec<&'a Example>,
+}
+
+impl<'a> Vote<'a> {
+    fn of(columns: impl Iterator<Item = &'a Readings>) -> Self {
+        let mut vote = Self { only: [None; 2], torn: Vec::new() };
+        for Readings { only, torn } in columns {
+            vote.only = [0, 1].map(|side| vote.only[side].or(only[side].as_ref()));
+            vote.torn.extend(torn.as_ref().filter(|_| only.iter().all(Option::is_none)));
+        }
+        vote
+    }
+
+    fn without_usual_reading(&self) -> Option<&'a Example> {
+        self.torn.iter().copied().find(|example| !has_usual_reading(&example.text))
+    }
+}
+
+impl Spelling {
+    /// Files with semicolons mostly come from places with a decimal comma.
+    pub(super) fn settle(
+        columns: &[&Evidence],
+        options: &TextOptions,
+        has_semicolons: bool,
+        remarks: &mut Vec<Remark>,
+    ) -> Result<Self> {
+        let marks = Vote::of(columns.iter().filter_map(|column| column.marks()));
+        let orders = Vote::of(columns.iter().filter_map(|column| column.orders()));
+        let mark = options.decimal_mark.map_or_else(|| choose_mark(&marks, has_semicolons), Ok)?;
+        let order = options.date_order.map_or_else(|| choose_order(&orders), Ok)?;
+        if options.decimal_mark.is_none() && mark == DecimalMark::Comma {
+            remarks.push(Remark::Note("Numbers are read with a decimal comma.".to_owned()));
+        }
+        if options.date_order.is_none()
+            && (!orders.torn.is_empty() || orders.only.iter().any(Option::is_some))
+        {
+            let first = if order == DateOrder::Mdy { "month" } else { "day" };
+            remarks.push(Remark::Note(format!("Dates are read with the {first} first.")));
+        }
+        Ok(Self { mark, order, is_order_given: options.date_order.is_some() })
+    }
+
+    pub(super) fn moment(self, text: &str) -> Option<Moment> {
+        Moment::parse(text, self.order, self.is_order_given)
+    }
+}
+
+fn choose_mark(vote: &Vote<'_>, has_semicolons: bool) -> Result<DecimalMark> {
+    use DecimalMark::{Comma, Point};
+    let any_torn = vote.torn.first().copied();
+    let (mark, unsettled) = match (vote.only, has_semicolons) {
+        ([Some(_), None], _) => (Point, None),
+        ([None, Some(_)], true) => (Comma, None),
+        // Between commas, `"1,2"` may be a list, which is too little to make thousands of `1.234`.
+        ([None, Some(_)], false) | ([Some(_), Some(_)], true) => (Comma, any_torn),
+        ([Some(_), Some(_)], false) | ([None, None], true) => (Point, any_torn),
+        ([None, None], false) => (Point, vote.without_usual_reading()),
+    };
+    unsettled.map_or(Ok(mark), |example| {
+        Err(example
+            .ambiguous("may have a decimal mark or a thousands separator")
+            .with_hint("Give --decimal-mark point or --decimal-mark comma."))
+    })
+}
+
+fn choose_order(vote: &Vote<'_>) -> Result<DateOrder> {
+    let unclear = match vote.only {
+        [Some(day_first), Some(month_first)] => {
+            let Example { line, text, .. } = day_first;
+            month_first.ambiguous(&format!(
+                "has the month first, but {} in line {line} the day",
+                quote(text)
+            ))
+        }
+        [None, Some(_)] => return Ok(DateOrder::Mdy),
+        [Some(_), None] => return Ok(DateOrder::Dmy),
+        [None, None] => match vote.without_usual_reading() {
+            Some(example) => example.ambiguous("may have the day or the month first"),
+            None => return Ok(DateOrder::Dmy),
+        },
+    };
+    Err(unclear.with_hint("Give --date-order dmy or --date-order mdy."))
+}
+
+impl Example {
+    fn ambiguous(&self, how: &str) -> Error {
+        let Self { file, line, column, text } = self;
+        Error::invalid(format!("line {line}, column `{column}`: {} {how}", quote(text)))
+            .with_column(column)
+            .with_file(file)
+    }
+}

@@ -1,0 +1,236 @@
+//! The first pass over text: which columns there are, and what they hold.
+
+use std::collections::HashMap;
+
+use prodelta::{DataType, Field, Result, Schema};
+
+use super::Remark;
+use super::cell::{Cell, Kind, Path};
+use super::evidence::{Evidence, Reading};
+use super::records::TextFile;
+use super::spelling::Spelling;
+use super::time::DateOrder;
+use crate::report::count;
+
+/// How deep JSON may nest. Each level is a call, here and in every reader of the table.
+pub(super) const MOST_LEVELS: usize = 64;
+/// Beyond this, the keys of objects are data, and a column for each would exhaust memory.
+const MOST_FIELDS: usize = 10_000;
+
+pub(super) struct Survey {
+    columns: Fields,
+    order: Option<DateOrder>,
+}
+
+/// The fields of a row or a struct that the input has, in the order in which they appear.
+#[derive(Default)]
+struct Fields {
+    known: Schema,
+    seen: Vec<(String, Column)>,
+    /// For each spelling of a name, its place in `seen`.
+    places: HashMap<String, usize>,
+}
+
+struct Column {
+    shape: Shape,
+    is_known: bool,
+}
+
+enum Shape {
+    /// Only nulls so far.
+    Unseen,
+    Scalar(Box<Evidence>),
+    Struct(Fields),
+    List(Box<Column>),
+    Map(Box<[Column; 2]>),
+}
+
+impl Survey {
+    pub(super) fn new(known: Schema, order: Option<DateOrder>) -> Self {
+        Self { columns: Fields { known, ..Fields::default() }, order }
+    }
+
+    pub(super) fn read(&mut self, file: &TextFile, remarks: &mut Vec<Remark>) -> Result<()> {
+        let (reading, root) = (Reading { file: &file.name, order: self.order }, Path::default());
+        let header = file
+            .header()
+            .map(|names| names.iter().map(|name| self.columns.place(name)).collect::<Vec<_>>());
+        let mut chunks = file.chunks()?;
+        for chunk in &mut chunks {
+            let chunk = chunk?;
+            let Some(places) = &header else {
+                chunk
+                    .column(0)
+                    .into_iter()
+                    .try_for_each(|row| self.columns.observe(row, root, &reading))?;
+                continue;
+            };
+            for (index, place) in places.iter().enumerate() {
+                let (name, column) = &mut self.columns.seen[*place];
+                if column.is_open() {
+                    let mut cells = chunk.column(index).into_iter();
+                    cells.try_for_each(|cell| column.observe(cell, root.child(name), &reading))?;
+                }
+            }
+        }
+        if chunks.empty_rows > 0 {
+            remarks.push(Remark::Warning(format!(
+                "skipped {} of `{}`. To read them as nulls, give --keep-empty-rows.",
+                count(chunks.empty_rows, "empty row"),
+                file.name
+            )));
+        }
+        Ok(())
+    }
+
+    /// That of every column and nested field.
+    pub(super) fn evidence(&self) -> Vec<&Evidence> {
+        self.columns.seen.iter().flat_map(|(_, column)| column.evidence()).collect()
+    }
+
+    pub(super) fn schema(&self, spelling: Spelling, remarks: &mut Vec<Remark>) -> Schema {
+        self.columns.schema(spelling, remarks)
+    }
+}
+
+impl Fields {
+    /// The place in `seen` of the field `name`, whatever its case. A new one is added.
+    fn place(&mut self, name: &str) -> usize {
+        if let Some(place) = self.places.get(name) {
+            return *place;
+        }
+        let place = *self.places.entry(name.to_lowercase()).or_insert(self.seen.len());
+        if place == self.seen.len() {
+            self.seen.push(match self.known.field(name) {
+                Some(field) => (field.name.clone(), Column::of_known(&field.data_type)),
+                None => (name.to_owned(), Column::unknown()),
+            });
+        }
+        self.places.insert(name.to_owned(), place);
+        place
+    }
+
+    fn observe(&mut self, object: Cell<'_>, path: Path<'_>, reading: &Reading<'_>) -> Result<()> {
+        for (key, value) in object.entries(path)?.into_iter().flatten() {
+            let place = self.place(&key);
+            if place >= MOST_FIELDS {
+                let problem = format!("the objects have more than {MOST_FIELDS} different keys");
+                return Err(object.error(path, problem).with_hint(AS_ONE_VALUE));
+            }
+            self.seen[place].1.observe(value, path.child(&key), reading)?;
+        }
+        Ok(())
+    }
+
+    fn schema(&self, spelling: Spelling, remarks: &mut Vec<Remark>) -> Schema {
+        let field = |(name, column): &(String, Column)| {
+            Field::new(name, column.data_type(spelling, remarks))
+        };
+        Schema::new(self.seen.iter().map(field))
+    }
+}
+
+const AS_ONE_VALUE: &str = "With --type, make the column a string, a map or a variant.";
+
+impl Column {
+    fn unknown() -> Self {
+        Self { shape: Shape::Unseen, is_known: false }
+    }
+
+    fn of_known(data_type: &DataType) -> Self {
+        let shape = match data_type {
+            DataType::Struct(known) => {
+                // A struct has all its fields, even if the input never names one.
+                let mut fields = Fields { known: known.clone(), ..Fields::default() };
+                known.fields.iter().for_each(|field| _ = fields.place(&field.name));
+                Shape::Struct(fields)
+            }
+            DataType::Array { element, .. } => Shape::List(Box::new(Self::of_known(element))),
+            DataType::Map { key, value, .. } => {
+                Shape::Map(Box::new([Self::of_known(key), Self::of_known(value)]))
+            }
+            scalar => Shape::Scalar(Box::new(Evidence::of_known(scalar.clone()))),
+        };
+        Self { shape, is_known: true }
+    }
+
+    fn is_open(&self) -> bool {
+        !matches!(&self.shape, Shape::Scalar(evidence) if !evidence.is_open())
+    }
+
+    fn observe(&mut self, cell: Cell<'_>, path: Path<'_>, reading: &Reading<'_>) -> Result<()> {
+        if cell.is_null() || !self.is_open() {
+            return Ok(());
+        }
+        if !self.is_known {
+            self.take_shape_of(cell, path)?;
+        }
+        match &mut self.shape {
+            Shape::Unseen => Ok(()),
+            Shape::Scalar(evidence) => evidence.observe(cell, path, reading),
+            Shape::Struct(fields) => fields.observe(cell, path, reading),
+            Shape::List(element) => (cell.items(path)?.into_iter().flatten())
+                .try_for_each(|item| element.observe(item, path.child("element"), reading)),
+            Shape::Map(pair) => {
+                cell.entries(path)?.into_iter().flatten().try_for_each(|(key, value)| {
+                    pair[0].observe(
+                        Cell { kind: Kind::Field, raw: &key, ..cell },
+                        path.child("key"),
+                        reading,
+                    )?;
+                    pair[1].observe(value, path.child("value"), reading)
+                })
+            }
+        }
+    }
+
+    fn take_shape_of(&mut self, cell: Cell<'_>, path: Path<'_>) -> Result<()> {
+        match (&self.shape, cell.json_start()) {
+            (Shape::Unseen, Some(b'{' | b'[')) if path.depth() > MOST_LEVELS => {
+                let problem = format!("the value nests more than {MOST_LEVELS} levels deep");
+                return Err(cell.error(Path::default(), problem));
+            }
+            (Shape::Unseen, Some(b'{')) => self.shape = Shape::Struct(Fields::default()),
+            (Shape::Unseen, Some(b'[')) => self.shape = Shape::List(Box::new(Self::unknown())),
+            (Shape::Unseen, _) => self.shape = Shape::Scalar(Box::default()),
+            (Shape::Struct(_), Some(b'{')) | (Shape::List(_), Some(b'[')) => {}
+            (Shape::Struct(_) | Shape::List(_), _) | (_, Some(b'{' | b'[')) => {
+                return Err(cell
+                    .is_not(path, "of the same kind as the values before it")
+                    .with_hint(AS_ONE_VALUE));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn evidence(&self) -> Vec<&Evidence> {
+        match &self.shape {
+            Shape::Unseen => Vec::new(),
+            Shape::Scalar(evidence) => vec![evidence],
+            Shape::Struct(fields) => {
+                fields.seen.iter().flat_map(|(_, field)| field.evidence()).collect()
+            }
+            Shape::List(element) => element.evidence(),
+            Shape::Map(pair) => pair.iter().flat_map(Self::evidence).collect(),
+        }
+    }
+
+    fn data_type(&self, spelling: Spelling, remarks: &mut Vec<Remark>) -> DataType {
+        let mut type_of = |column: &Self| Box::new(column.data_type(spelling, remarks));
+        let map = |key, value| DataType::Map { key, value, value_contains_null: true };
+        match &self.shape {
+            Shape::Unseen => DataType::String,
+            Shape::Scalar(evidence) => evidence.data_type(spelling, remarks),
+            // Parquet has no struct without fields.
+            Shape::Struct(fields) if fields.seen.is_empty() => {
+                map(DataType::String.into(), DataType::String.into())
+            }
+            Shape::Struct(fields) => DataType::Struct(fields.schema(spelling, remarks)),
+            Shape::List(element) => {
+                DataType::Array { element: type_of(element), contains_null: true }
+            }
+            Shape::Map(pair) => map(type_of(&pair[0]), type_of(&pair[1])),
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Parquet and Arrow, and several files in one write.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, Int32Array, Int64Array, RecordBatch, TimestampNanosecondArray, TimestampSecondArray,
+};
+use arrow::ipc::writer::{FileWriter, StreamWriter};
+use parquet::arrow::ArrowWriter;
+use parquet::file::properties::WriterProperties;
+
+use super::{columns, load};
+use crate::support::{Shell, testdata};
+
+fn batch(name: &str, values: impl arrow::array::Array + 'static) -> RecordBatch {
+    RecordBatch::try_from_iter([(name, Arc::new(values) as ArrayRef)]).unwrap()
+}
+
+fn parquet(rows: &RecordBatch) -> Vec<u8> {
+    let small_groups = WriterProperties::builder().set_max_row_group_row_count(Some(100)).build();
+    let mut writer = ArrowWriter::try_new(Vec::new(), rows.schema(), Some(small_groups)).unwrap();
+    writer.write(rows).unwrap();
+    writer.into_inner().unwrap()
+}
+
+fn arrow_file(rows: &RecordBatch) -> Vec<u8> {
+    let mut writer = FileWriter::try_new(Vec::new(), &rows.schema()).unwrap();
+    writer.write(rows).unwrap();
+    writer.into_inner().unwrap()
+}
+
+fn arrow_stream(rows: &RecordBatch) -> Vec<u8> {
+    let mut writer = StreamWriter::try_new(Vec::new(), &rows.schema()).unwrap();
+    writer.write(rows).unwrap();
+    writer.into_inner().unwrap()
+}
+
+#[test]
+fn rows_keep_their_order_in_every_container() {
+    let rows = batch("n", Int64Array::from_iter_values(0..3000));
+    let wanted: String = (0..3000).map(|n| format!("{n}\n")).collect();
+    for bytes in [parquet(&rows), arrow_file(&rows), arrow_stream(&rows)] {
+        assert!(load("a%20b", &bytes, "--threads 4").1 == wanted);
+    }
+}
+
+#[test]
+fn an_int96_timestamp_keeps_its_year() {
+    let shell = Shell::with_table("legacy_layout");
+    let file = shell.json("files t")[0]["path"].as_str().unwrap().to_owned();
+    std::fs::copy(testdata(&format!("tables/legacy_layout/{file}")), shell.path("in.parquet"))
+        .unwrap();
+    shell.ok("write copy in.parquet");
+    let rows = shell.sorted_lines("scan copy --format jsonl");
+    assert!(rows.iter().any(|row| row.contains("9999-12-31T")));
+    assert_eq!(rows, shell.sorted_lines("scan t --format jsonl"));
+}
+
+#[test]
+fn a_damaged_file_is_named_and_nothing_is_committed() {
+    let rows = batch("n", Int64Array::from_iter_values(0..3000));
+    let (whole, shell) = (parquet(&rows), Shell::new());
+    let mut bad_page = whole.clone();
+    bad_page[2000..6000].fill(0xff);
+    shell.write("good.parquet", &whole);
+    for (name, format, bytes) in [
+        ("cut.parquet", "Parquet", &whole[..whole.len() - 9]),
+        ("page.parquet", "Parquet", &bad_page),
+        ("empty.parquet", "Parquet", &[]),
+        ("cut.arrow", "Arrow", &arrow_file(&rows)[..2000]),
+        ("cut.arrows", "Arrow", &arrow_stream(&rows)[..2000]),
+        ("text.arrow", "Arrow", b"id,name\n1,a\n"),
+    ] {
+        shell.write(name, bytes);
+        let command = format!("write t good.parquet {name}");
+        shell.fails(&command, &format!("Error: cannot read the input as {format}: "));
+        shell.fails(&command, &format!("(file {name}"));
+    }
+    assert!(!shell.run("info t").status.success());
+}
+
+#[test]
+fn files_of_any_format_share_one_schema() {
+    let shell = Shell::new();
+    shell.write("int.parquet", parquet(&batch("n", Int32Array::from(vec![1]))));
+    shell.write("long.arrow", arrow_file(&batch("N", Int64Array::from(vec![1 << 40]))));
+    shell.write("wide.csv", "n,note\n3,x\n");
+    shell.write("seconds.arrow", arrow_file(&batch("n", TimestampSecondArray::from(vec![1]))));
+    shell.write("nanos.arrow", arrow_file(&batch("n", TimestampNanosecondArray::from(vec![1]))));
+    shell.check(
+        "
+        $ prodelta write t int.parquet long.arrow wide.csv
+        ! Error: `wide.csv` has a column `note`, but `int.parquet` does not
+        ! Hint: Give --merge-schema to make it null there.
+        [exit 1]
+        $ prodelta write t int.parquet seconds.arrow
+        ! Error: column `n` is int in `int.parquet`, but timestamp_ntz in `seconds.arrow`
+        ! Hint: Write the files one at a time.
+        [exit 1]
+        $ prodelta write t seconds.arrow nanos.arrow
+        ! Error: column `n`: a timestamp is finer than a microsecond (file nanos.arrow[..]
+        [exit 1]
+        $ prodelta write t int.parquet wide.csv long.arrow --merge-schema
+        Committed version 0: 3 rows written, 1 file added.
+        $ prodelta scan t
+        n,note
+        1,
+        3,x
+        1099511627776,
+        ",
+    );
+    assert_eq!(columns(&shell, "t"), "n bigint, note string");
+}
+
+#[test]
+fn what_is_no_file_is_refused() {
+    Shell::with_table("all_types").check(
+        "
+        $ prodelta write u missing.csv
+        ! Error: cannot read `missing.csv`: [..]
+        [exit 1]
+        $ prodelta write u t
+        ! Error: `t` is a folder, not a file
+        ! Hint: Name its files, or pipe a table's rows from `prodelta scan`.
+        [exit 1]
+        $ prodelta write u - -
+        ! Error: standard input, `-`, can be read only once
+        [exit 1]
+        $ prodelta write t - --mode overwrite
+        ! Error: the input is empty (file <stdin>)
+        ! Hint: [..]
+        [exit 1]
+        ",
+    );
+}

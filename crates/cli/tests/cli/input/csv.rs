@@ -1,0 +1,147 @@
+//! The encoding and layout of CSV.
+
+use super::load;
+use crate::support::Shell;
+
+const CLEAN: &str = "id,town,price,day\n1,Genève,1250.75,2025-11-28\n2,Bergen,,2025-02-03\n";
+
+fn utf_16(text: &str, to_bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    text.encode_utf16().flat_map(to_bytes).collect()
+}
+
+#[test]
+fn untidy_files_give_the_clean_files_table() {
+    let semicolons = CLEAN.replace(',', ";");
+    let forms: [(&str, Vec<u8>); _] = [
+        ("mark and CRLF", format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")).into()),
+        ("CR", CLEAN.trim_end().replace('\n', "\r").into()),
+        ("UTF-16", utf_16(&format!("\u{feff}{}", CLEAN.replace(',', "\t")), u16::to_le_bytes)),
+        ("UTF-16 without a mark", utf_16(CLEAN, u16::to_be_bytes)),
+        ("Windows-1252", CLEAN.chars().map(|c| c as u8).collect()),
+        ("decimal comma", semicolons.replace("1250.75", "1.250,75").into()),
+        ("thousands", CLEAN.replace("1250.75", "\"1,250.75\"").into()),
+        ("bars and spaces", CLEAN.replace(',', " | ").into()),
+        ("declared delimiter", format!("sep=;\n{semicolons}").into()),
+        ("title", format!("Prices, by town\n\n{semicolons}\n;;;\n").into()),
+        ("padded title", format!("Prices,,,\n{CLEAN}").into()),
+        ("details", format!("By,me,today\nFrom,shop\n\n{CLEAN}").into()),
+        ("trailing delimiter", CLEAN.replace('\n', ",\n").into()),
+        (
+            "day first",
+            CLEAN.replace("2025-11-28", "28/11/2025").replace("2025-02-03", "3/2/2025").into(),
+        ),
+        (
+            "month first",
+            CLEAN.replace("2025-11-28", "11/28/2025").replace("2025-02-03", "2/3/2025").into(),
+        ),
+        ("month name", CLEAN.replace("2025-11-28", "28 Nov 2025").into()),
+    ];
+    for (name, bytes) in forms {
+        let (columns, rows) = load("in.csv", bytes, "");
+        assert_eq!(columns, "id bigint, town string, price double, day date", "{name}");
+        assert_eq!(rows, CLEAN.split_once('\n').unwrap().1, "{name}");
+    }
+}
+
+#[test]
+fn what_was_guessed_is_said() {
+    let shell = Shell::new();
+    shell.write("in.csv", b"Report\n\ntown;price;day\nZ\xfcrich;1,5;03.04.2026\n;;\n");
+    shell.check(
+        "
+        $ prodelta write t in.csv
+        Committed version 0: 1 row written, 1 file added.
+        ! Warning: `in.csv` is not UTF-8, and is read as windows-1252. If that is wrong, give --encoding.
+        ! Warning: `in.csv` is read from line 3, its header. If that is wrong, give --skip-lines.
+        ! Warning: skipped 1 empty row of `in.csv`. To read them as nulls, give --keep-empty-rows.
+        ! Numbers are read with a decimal comma.
+        ! Dates are read with the day first.
+        $ prodelta write t in.csv --encoding koi8-r --skip-lines 2 --keep-empty-rows --quiet
+        Committed version 1: 2 rows written, 1 file added.
+        $ prodelta scan t | sort-rows
+        town,price,day
+        ,,
+        Zürich,1.5,2026-04-03
+        ZЭrich,1.5,2026-04-03
+        ",
+    );
+}
+
+#[test]
+fn a_header_is_matched_loosely_to_the_table() {
+    let shell = Shell::new();
+    shell.write("first.csv", "order_id,note\n1,a\n");
+    shell.write("next.csv", "Exported,today\nNOTE , Order ID\n007,2\n");
+    shell.write("bare.csv", "3,c\n");
+    shell.check(
+        "
+        $ prodelta write t first.csv
+        Committed version 0: [..]
+        $ prodelta write t next.csv
+        Committed version 1: [..]
+        ! Warning: `next.csv` is read from line 2, [..]
+        $ prodelta write t bare.csv
+        ! Error: line 1: `3` looks like a value, not like the name of a column (file bare.csv)
+        ! Hint: If this is the header, give --skip-lines 0. If there is none, give --no-header.
+        [exit 1]
+        $ prodelta write t bare.csv --no-header
+        Committed version 2: [..]
+        $ prodelta scan t | sort-rows
+        order_id,note
+        1,a
+        2,007
+        3,c
+        ",
+    );
+}
+
+#[test]
+fn no_row_is_taken_for_a_header_or_a_title() {
+    assert_eq!(
+        load("in.csv", ",a\n0,x\n", ""),
+        ("column_1 bigint, a string".into(), "0,x\n".into())
+    );
+    assert_eq!(load("in.csv", "name\nAnn Lee\n\nBo\n", "").1, "Ann Lee\n\nBo\n");
+    assert_eq!(load("in.csv", "a,b,c\nx,,\n\np,q,r\n", "").1, "x,,\np,q,r\n");
+    assert_eq!(
+        load("in.tsv", "a,b\tc\nx,y\tz\n", "--property delta.columnMapping.mode=name").1,
+        "\"x,y\",z\n"
+    );
+    assert_eq!(load("in.csv", "town,2025\nx,1\n", "--skip-lines 0").0, "town string, 2025 bigint");
+}
+
+#[test]
+fn a_broken_file_names_its_line_and_creates_nothing() {
+    let cases: [(&[u8], &str); _] = [
+        (b"", "the input is empty"),
+        (b"a,b\n1,\"two\nlines\"\n3\n", "line 4: the row has 1 field, but the header has 2"),
+        (b"a,b\r\n1,2\r\n1,2,3\r\n", "line 3: the row has 3 fields, but the header has 2"),
+        (b"a,b\n1,\"open\n2,x\n", "line 2: field 2 opens a quote that never closes"),
+        (b"a,b\n1,\"5\" disk\"\n", "line 2: field 2 goes on after its closing quote"),
+        (b"a,A\n1,2\n", "line 1: two columns are named `A`"),
+        (b"a,b\n\xc3\xa9,\xc3\xa9\n1,\xff\n", "line 3: the text is not valid UTF-8"),
+        (b"\x1f\x8b\x08\0", "the input is compressed with gzip"),
+    ];
+    for (bytes, message) in cases {
+        let shell = Shell::new();
+        shell.write("in.csv", bytes);
+        shell.fails("write t in.csv", &format!("{message} (file in.csv)"));
+        assert!(!shell.path("t").exists(), "{message}");
+    }
+}
+
+#[test]
+fn rows_and_line_numbers_survive_the_ends_of_blocks() {
+    let rows: String =
+        (0..20_000).map(|id| format!("{id},\"é \"\"{id}\"\"\r\nof many\"\r\n")).collect();
+    let shell = Shell::new();
+    shell.write("in.csv", format!("id,note\r\n{rows}"));
+    shell.ok("write t in.csv");
+    assert!(
+        shell.ok("scan t --threads 1") == format!("id,note\n{rows}").replace("many\"\r", "many\"")
+    );
+    shell.write("in.csv", format!("id,note\r\n{rows}x,y\r\n"));
+    shell
+        .fails("write t in.csv", "line 40002, column `id`: `x` is not a valid bigint (file in.csv");
+    assert_eq!(shell.json("info t")["version"], 0);
+}
