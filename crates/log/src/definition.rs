@@ -114,6 +114,12 @@ impl Definition {
         &self.partition_columns
     }
 
+    /// The names in data files along `path`: a column, then fields of structs.
+    pub fn physical_path(&self, path: &[String]) -> Result<Vec<String>> {
+        let fields = self.schema.resolve(path)?.into_iter();
+        Ok(fields.map(|field| field.physical_name(self.mapping).to_owned()).collect())
+    }
+
     pub fn property(&self, key: &str) -> Option<&str> {
         self.metadata.configuration.get(key).map(String::as_str)
     }

@@ -1,10 +1,33 @@
 //! Keeping a table small and quick to read, and changing its definition.
 
-pub use prodelta_write::maintenance::{Checkpoint, Checkpointed, CompactLog, Vacuum, Vacuumed};
+pub use prodelta_write::Alter;
+pub use prodelta_write::maintenance::{
+    Checkpoint, Checkpointed, CompactLog, Convert, Optimize, Restore, Vacuum, Vacuumed,
+};
 
-use crate::Table;
+use crate::{Ref, Table};
 
 impl Table {
+    /// Changes the table's columns, properties or constraints, in one commit.
+    pub fn alter(&self) -> Alter {
+        Alter::new(&self.held)
+    }
+
+    /// Makes the rows, schema and properties of an earlier state the latest, in a new commit.
+    pub fn restore(&self, state: impl Into<Ref>) -> Restore {
+        Restore::new(&self.held, state.into())
+    }
+
+    /// Rewrites files so that they are quicker to read. No row changes.
+    pub fn optimize(&self) -> Optimize {
+        Optimize::new(&self.held)
+    }
+
+    /// Makes the Parquet files at this location a table, in place.
+    pub fn convert(&self) -> Convert {
+        Convert::new(&self.held)
+    }
+
     /// Writes a checkpoint of the latest version, and deletes the expired part of the log.
     ///
     /// Commits do this by themselves, every `delta.checkpointInterval` versions.

@@ -4,6 +4,7 @@
 //!
 //! This crate is a part of `prodelta`, which is the one to depend on.
 
+mod alter;
 mod create;
 mod delete;
 #[doc(hidden)]
@@ -20,6 +21,7 @@ mod staged;
 mod update;
 mod write;
 
+pub use crate::alter::Alter;
 pub use crate::create::Create;
 pub use crate::delete::Delete;
 pub use crate::merge::{Clause, Merge};

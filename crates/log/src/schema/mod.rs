@@ -291,6 +291,18 @@ impl Schema {
         Ok(fields)
     }
 
+    /// The name of the column at position `column`, then those of the struct `fields` below it.
+    pub fn names_at(&self, column: usize, fields: &[usize]) -> Vec<String> {
+        let (mut names, mut parent) = (Vec::new(), self);
+        for &index in [column].iter().chain(fields) {
+            let field = &parent.fields[index];
+            names.push(field.name.clone());
+            let DataType::Struct(inner) = &field.data_type else { break };
+            parent = inner;
+        }
+        names
+    }
+
     /// Every field at any depth, parents before their children.
     pub fn all_fields(&self) -> Vec<&Field> {
         let mut all = Vec::new();

@@ -25,6 +25,11 @@ pub(super) struct Calendar {
     zone: Option<String>,
 }
 
+/// Whether the dates and times stored in a file may differ from those that are read from it.
+pub fn uses_hybrid_calendar(file: &FileMetaData) -> bool {
+    Calendar::of(file).hybrid_dates
+}
+
 impl Calendar {
     pub(super) fn of(file: &FileMetaData) -> Self {
         let entry = |name: &str| {

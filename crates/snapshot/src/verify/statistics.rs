@@ -4,10 +4,10 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, Scalar};
 use arrow::compute::cast;
 use arrow::compute::kernels::cmp;
 use arrow::datatypes::{DataType, Float64Type};
-use prodelta_expr::{Bounds, ColumnPath};
+use prodelta_expr::Bounds;
 use prodelta_log::actions::FileList;
 use prodelta_log::definition::Definition;
-use prodelta_log::{DataType as DeltaType, Error, Result};
+use prodelta_log::{Error, Result};
 
 use crate::read::struct_child;
 use crate::skipping::{LoggedStatistics, StatisticsColumn};
@@ -40,7 +40,13 @@ pub(super) struct Seen {
 impl Leaves {
     pub(super) fn new(definition: &Definition) -> Self {
         let (paths, columns): (Vec<_>, _) = StatisticsColumn::all(definition).into_iter().unzip();
-        Self { names: paths.iter().map(|path| names_of(definition, path)).collect(), columns }
+        Self {
+            names: paths
+                .iter()
+                .map(|path| definition.schema().names_at(path.column, &path.fields))
+                .collect(),
+            columns,
+        }
     }
 
     pub(super) fn claims(&self, list: &FileList) -> Result<Claims> {
@@ -104,18 +110,6 @@ impl Leaves {
         }
         faults
     }
-}
-
-fn names_of(definition: &Definition, path: &ColumnPath) -> Vec<String> {
-    let mut field = &definition.schema().fields[path.column];
-    let mut names = vec![field.name.clone()];
-    for &index in &path.fields {
-        if let DeltaType::Struct(inner) = &field.data_type {
-            field = &inner.fields[index];
-            names.push(field.name.clone());
-        }
-    }
-    names
 }
 
 #[derive(Clone, Copy, PartialEq)]

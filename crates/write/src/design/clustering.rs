@@ -1,12 +1,12 @@
 //! The columns that a table is clustered by (PROTOCOL.md, "Clustered Table").
 
-use prodelta_expr::parse_column_path;
 use prodelta_log::actions::DomainMetadata;
 use prodelta_log::definition::Definition;
 use prodelta_log::{Error, Result};
 use prodelta_snapshot::Snapshot;
 use serde::{Deserialize, Serialize};
 
+use crate::alter::column_path;
 use crate::files::StatisticsPlan;
 
 const DOMAIN: &str = "delta.clustering";
@@ -21,7 +21,10 @@ struct Clustering {
 
 /// The clustering columns of `state`, as paths of physical names.
 pub async fn clustering_columns(state: &Snapshot) -> Result<Vec<Vec<String>>> {
-    let Some(domain) = state.domains().await?.remove(DOMAIN) else { return Ok(Vec::new()) };
+    state.domains().await?.get(DOMAIN).map_or(Ok(Vec::new()), parse_clustering)
+}
+
+pub(crate) fn parse_clustering(domain: &DomainMetadata) -> Result<Vec<Vec<String>>> {
     let clustering = serde_json::from_str::<Clustering>(&domain.configuration);
     let malformed = |error| Error::corrupt(format!("domain `{DOMAIN}` is malformed: {error}"));
     Ok(clustering.map_err(malformed)?.clustering_columns)
@@ -40,13 +43,7 @@ pub fn clustering_domain(definition: &Definition, columns: &[String]) -> Result<
     let statistics = StatisticsPlan::new(definition)?;
     let mut clustering_columns = Vec::new();
     for column in columns {
-        let path = match definition.schema().field(column) {
-            Some(field) => vec![field.name.clone()],
-            None => parse_column_path(column)?,
-        };
-        let fields = definition.schema().resolve(&path)?;
-        let names = fields.iter().map(|field| field.physical_name(definition.mapping()).to_owned());
-        let physical: Vec<String> = names.collect();
+        let physical = definition.physical_path(&column_path(definition.schema(), column)?)?;
         if !statistics.has_bounds(&physical) || clustering_columns.contains(&physical) {
             return Err(Error::invalid(format!("cannot cluster by column `{column}`"))
                 .with_column(column)

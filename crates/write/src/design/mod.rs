@@ -14,6 +14,7 @@ use prodelta_log::protocol::{Feature, Protocol};
 use prodelta_log::schema::keys;
 use prodelta_log::{Context, DataType, Error, Result, Schema};
 
+pub(crate) use self::clustering::parse_clustering;
 pub use self::clustering::{clustering_columns, clustering_domain};
 pub(crate) use self::evolve::{merge_schemas, replace_schema};
 use crate::files::StatisticsPlan;

@@ -17,7 +17,7 @@ use super::partition::Partitioning;
 use super::statistics::StatisticsPlan;
 
 const CHANGE_TYPE: &str = "_change_type";
-const DEFAULT_TARGET_SIZE: u64 = 128 << 20;
+pub(crate) const DEFAULT_TARGET_SIZE: u64 = 128 << 20;
 
 /// What a file holds besides the table's columns.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

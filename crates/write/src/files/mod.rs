@@ -22,10 +22,14 @@ use prodelta_zset::{MemoryBudget, Partitioner};
 
 use self::format::Format;
 pub use self::format::{Content, target_file_size};
-pub(crate) use self::format::{parse_byte_size, parse_codec};
+pub(crate) use self::format::{DEFAULT_TARGET_SIZE, parse_byte_size, parse_codec};
 use self::lane::{Lane, Workshop};
-pub(crate) use self::partition::{is_on_partitions, partition_rows, partition_values_in};
+pub(crate) use self::output::mark_orders_as_type_defined;
+pub(crate) use self::partition::{
+    NULL_FOLDER, is_on_partitions, partition_rows, partition_text, partition_values_in,
+};
 pub use self::statistics::StatisticsPlan;
+pub(crate) use self::statistics::split_columns;
 
 /// What an open file may hold in memory, for its next row group and its upload.
 const BYTES_PER_OPEN_FILE: usize = 64 << 20;

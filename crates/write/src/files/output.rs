@@ -143,7 +143,7 @@ impl OpenFile {
 ///
 /// The footer ends with three bytes of Thrift for each column's order, a stop byte, the footer's
 /// length and `PAR1`.
-fn mark_orders_as_type_defined(file_end: &mut [u8], columns: usize) -> Result<()> {
+pub(crate) fn mark_orders_as_type_defined(file_end: &mut [u8], columns: usize) -> Result<()> {
     const TYPE_DEFINED: u8 = 0x1c;
     const TOTAL_ORDER: u8 = 0x2c;
     const AFTER_ORDERS: usize = 9;

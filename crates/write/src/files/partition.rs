@@ -15,7 +15,7 @@ use prodelta_zset::{compact, group_rows};
 
 use crate::rows::unnamed_batch;
 
-const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
+pub(crate) const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
 /// File systems allow 255 bytes. Readers take partition values from the log, so a name may be cut.
 const LONGEST_FOLDER_NAME: usize = 200;
 
@@ -126,7 +126,7 @@ pub(crate) fn partition_rows(definition: &Definition, files: &[DataFile]) -> Res
 }
 
 /// Canonical `values` as the log spells them (PROTOCOL.md, "Partition Value Serialization").
-fn partition_text(values: &ArrayRef, field: &Field) -> Result<Vec<Option<String>>> {
+pub(crate) fn partition_text(values: &ArrayRef, field: &Field) -> Result<Vec<Option<String>>> {
     let refuse = |what: &str| {
         let message = format!("partition column `{}` cannot hold {what}", field.name);
         Error::invalid(message).with_column(&field.name)

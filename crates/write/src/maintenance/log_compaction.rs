@@ -46,7 +46,7 @@ impl CompactLog {
     }
 }
 
-awaitable!(CompactLog => Option<RangeInclusive<Version>>);
+runnable!(CompactLog => Option<RangeInclusive<Version>>);
 
 async fn compact(snapshot: &Snapshot, versions: RangeInclusive<Version>) -> Result<()> {
     snapshot.definition().protocol().check_writable()?;

@@ -1,7 +1,7 @@
 //! Keeping a table small and quick to read.
 
-/// Lets a builder with an `async fn run(self)` be awaited.
-macro_rules! awaitable {
+/// Lets a builder that commits nothing be awaited, by its `async fn run(self)`.
+macro_rules! runnable {
     ($builder:ty => $output:ty) => {
         impl IntoFuture for $builder {
             type Output = prodelta_log::Result<$output>;
@@ -15,9 +15,13 @@ macro_rules! awaitable {
 }
 
 mod checkpoint;
+mod convert;
 mod folder;
+mod footers;
 mod log_cleanup;
 mod log_compaction;
+mod optimize;
+mod restore;
 mod vacuum;
 
 use prodelta_log::Result;
@@ -25,7 +29,11 @@ use prodelta_log::definition::{Definition, property};
 use prodelta_snapshot::Snapshot;
 
 pub use self::checkpoint::{Checkpoint, Checkpointed};
+pub use self::convert::Convert;
+pub(crate) use self::footers::with_row_counts;
 pub use self::log_compaction::CompactLog;
+pub use self::optimize::Optimize;
+pub use self::restore::Restore;
 pub use self::vacuum::{Vacuum, Vacuumed};
 
 const DAY_MS: i64 = 86_400_000;

@@ -56,6 +56,11 @@ impl StatisticsPlan {
         })
     }
 
+    /// Whether the column at this path of physical names gets any statistics.
+    pub(crate) fn covers(&self, path: &[String]) -> bool {
+        self.leaves.iter().any(|(leaf, _)| leaf == path)
+    }
+
     /// Whether the column at this path of physical names gets a minimum and a maximum.
     pub fn has_bounds(&self, path: &[String]) -> bool {
         self.leaves.iter().any(|(leaf, data_type)| leaf == path && is_ordered(data_type))
@@ -111,20 +116,19 @@ fn collect_leaves(
     }
 }
 
-/// The physical paths of a list such as ``a, b.c, `d,e` ``.
-fn chosen_paths(definition: &Definition, list: &str) -> Result<Vec<Vec<String>>> {
+/// The items of a list such as ``a, b.c, `d,e` ``.
+pub(crate) fn split_columns(list: &str) -> impl Iterator<Item = &str> {
     let mut quoted = false;
-    let items = list.split(|character| {
+    let items = list.split(move |character| {
         quoted ^= character == '`';
         character == ',' && !quoted
     });
-    let paths = items.filter(|item| !item.trim().is_empty()).map(|item| {
-        let fields = definition.schema().resolve(&parse_column_path(item)?)?;
-        Ok(fields
-            .iter()
-            .map(|field| field.physical_name(definition.mapping()).to_owned())
-            .collect())
-    });
+    items.map(str::trim).filter(|item| !item.is_empty())
+}
+
+/// The physical paths of a list of columns.
+fn chosen_paths(definition: &Definition, list: &str) -> Result<Vec<Vec<String>>> {
+    let paths = split_columns(list).map(|item| definition.physical_path(&parse_column_path(item)?));
     paths.collect()
 }
 

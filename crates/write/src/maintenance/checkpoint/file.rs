@@ -12,6 +12,8 @@ use prodelta_log::storage::Location;
 use prodelta_log::tasks::compute;
 use prodelta_log::{ErrorKind, Result};
 
+use crate::files::mark_orders_as_type_defined;
+
 /// Readers decode a row group on each core, and hold as much as we do here.
 const ROW_GROUP_ROWS: usize = 65_536;
 const ROW_GROUP_BYTES: usize = 32 << 20;
@@ -64,14 +66,19 @@ impl CheckpointFile {
     /// Returns the file's size, or `None` if another writer has finished one of this name.
     ///
     /// That one stays: a reader that has seen its footer must go on finding the same bytes.
-    pub(super) async fn finish(self) -> Result<Option<u64>> {
-        let mut file = self.encode(|encoder| encoder.finish().map(drop)).await?;
-        let size = file.encoder.bytes_written() as u64;
-        let (rest, location) = (std::mem::take(file.encoder.inner_mut()), file.location);
+    pub(super) async fn finish(mut self) -> Result<Option<u64>> {
+        let finished = compute(move || {
+            let columns = self.encoder.finish()?.file_metadata().schema_descr().num_columns();
+            let mut rest = std::mem::take(self.encoder.inner_mut());
+            mark_orders_as_type_defined(&mut rest, columns)?;
+            Ok((self, rest))
+        });
+        let (Self { location, encoder, upload, .. }, rest) = finished.await?;
+        let size = encoder.bytes_written() as u64;
         let is_taken = async || -> Result<bool> {
             Ok(location.head().await?.is_some_and(|existing| existing.size > 0))
         };
-        match file.upload {
+        match upload {
             Some(mut upload) => {
                 // Stores cannot make the end of an upload conditional.
                 if is_taken().await? {

@@ -52,7 +52,7 @@ impl Checkpoint {
     }
 }
 
-awaitable!(Checkpoint => Checkpointed);
+runnable!(Checkpoint => Checkpointed);
 
 /// Checkpoints `snapshot` if its version falls on the table's interval.
 pub(super) async fn on_interval(snapshot: &Snapshot) -> Result<()> {

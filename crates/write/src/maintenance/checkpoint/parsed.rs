@@ -13,6 +13,8 @@ use prodelta_log::schema::ColumnMapping;
 use prodelta_log::{DataType, Field, Result};
 use prodelta_snapshot::skipping::{LoggedStatistics, StatisticsColumn, tight_bounds};
 
+use crate::files::StatisticsPlan;
+
 /// What goes into `stats_parsed` and `partitionValues_parsed`.
 #[derive(Debug)]
 pub(super) struct ParsedColumns {
@@ -30,6 +32,8 @@ impl ParsedColumns {
             .map(|f| (f.physical_name(definition.mapping()).to_owned(), f.data_type.clone()));
         let mut statistics: Vec<_> =
             StatisticsColumn::all(definition).into_iter().map(|(_, column)| column).collect();
+        let plan = StatisticsPlan::new(definition)?;
+        statistics.retain(|column| plan.covers(&column.path));
         statistics.extend(definition.property(property::ROW_ID_COLUMN).and_then(|name| {
             StatisticsColumn::within(&Field::new(name, DataType::Long), &[], ColumnMapping::None)
         }));

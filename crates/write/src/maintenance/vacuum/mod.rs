@@ -119,4 +119,4 @@ impl Vacuum {
     }
 }
 
-awaitable!(Vacuum => Vacuumed);
+runnable!(Vacuum => Vacuumed);

@@ -1,0 +1,125 @@
+//! One step of an alteration: making it, and naming it in the log as Spark does.
+
+use prodelta_log::definition::{Definition, property};
+use prodelta_log::protocol::Feature;
+use prodelta_log::{Error, ErrorKind, Result};
+use serde_json::{Map, Value, json};
+
+use super::columns::{ColumnChange, ColumnEdit};
+use super::paths::column_path;
+use super::rows::{check_new_constraints, check_no_nulls};
+use crate::design::{Design, clustering_domain, parse_clustering};
+use crate::draft::Draft;
+
+#[derive(Debug, Clone)]
+pub(super) enum Change {
+    Column(String, ColumnChange),
+    Set(Vec<(String, String)>),
+    Unset(String),
+    AddConstraint(String, String),
+    DropConstraint(String),
+    ClusterBy(Vec<String>),
+}
+
+impl Change {
+    /// Each step is checked on its own, so a later one sees the columns as an earlier one left them.
+    pub(super) async fn apply(
+        &self,
+        draft: &mut Draft,
+        clustering: &mut Vec<Vec<String>>,
+    ) -> Result<()> {
+        let old = draft.definition()?.clone();
+        let mut design = Design::of(&old);
+        let mut not_null = None;
+        match self {
+            Self::Column(column, change) => {
+                let path = column_path(old.schema(), column)?;
+                ColumnEdit { old: &old, design: &mut design, clustering, path: &path }
+                    .apply(change)?;
+                not_null = matches!(change, ColumnChange::Nullable(false)).then_some(path);
+            }
+            Self::Set(properties) => {
+                properties.iter().try_for_each(|(key, value)| design.set_property(key, value))?;
+            }
+            Self::Unset(key) => {
+                if !design.unset_property(key)? {
+                    draft.warn(format!("the table has no property `{key}`"));
+                }
+            }
+            Self::AddConstraint(name, sql) => {
+                design.set_property(&new_constraint(&old, name)?, sql)?
+            }
+            Self::DropConstraint(name) => {
+                if !design.unset_property(&constraint_key(name))? {
+                    return Err(unknown_constraint(&old, name));
+                }
+            }
+            Self::ClusterBy(columns) => {
+                let domain = clustering_domain(&old, columns)?;
+                let new = parse_clustering(&domain)?;
+                if std::mem::replace(clustering, new) != *clustering {
+                    design.features.push(Feature::CLUSTERING);
+                    draft.set_domain(domain);
+                }
+            }
+        }
+        draft.redesign(design)?;
+        if let Some(path) = not_null {
+            check_no_nulls(draft, &path).await?;
+        }
+        check_new_constraints(draft, &old).await
+    }
+
+    /// The operation's name, and an object of its parameters.
+    pub(super) fn description(&self) -> (&'static str, Value) {
+        match self {
+            Self::Column(name, ColumnChange::Add(data_type)) => {
+                let column = json!({"name": name, "type": data_type.to_json()});
+                ("ADD COLUMNS", json!({"columns": [{"column": column}]}))
+            }
+            Self::Column(old, ColumnChange::Rename(new)) => {
+                ("RENAME COLUMN", json!({"oldColumnPath": old, "newColumnPath": new}))
+            }
+            Self::Column(name, ColumnChange::Drop) => ("DROP COLUMNS", json!({"columns": [name]})),
+            Self::Column(name, _) => ("CHANGE COLUMN", json!({"column": {"name": name}})),
+            Self::Set(properties) => {
+                let pairs = properties.iter().map(|(key, value)| (key.clone(), json!(value)));
+                ("SET TBLPROPERTIES", json!({"properties": pairs.collect::<Map<_, _>>()}))
+            }
+            Self::Unset(key) => ("UNSET TBLPROPERTIES", json!({"properties": [key]})),
+            Self::AddConstraint(name, sql) => {
+                ("ADD CONSTRAINT", json!({"name": name, "expr": sql}))
+            }
+            Self::DropConstraint(name) => ("DROP CONSTRAINT", json!({"name": name})),
+            Self::ClusterBy(columns) => {
+                ("CLUSTER BY", json!({"newClusteringColumns": columns.join(",")}))
+            }
+        }
+    }
+}
+
+fn constraint_key(name: &str) -> String {
+    format!("{}{}", property::CONSTRAINT_PREFIX, name.to_lowercase())
+}
+
+fn new_constraint(definition: &Definition, name: &str) -> Result<String> {
+    let key = constraint_key(name);
+    match definition.property(&key) {
+        _ if name.trim().is_empty() => Err(Error::invalid("a constraint needs a name")),
+        Some(sql) => {
+            let message = format!("the table has a constraint `{name}` already: {sql}");
+            Err(Error::new(ErrorKind::AlreadyExists, message).with_hint("Drop it first."))
+        }
+        None => Ok(key),
+    }
+}
+
+fn unknown_constraint(definition: &Definition, name: &str) -> Error {
+    let keys = definition.metadata().configuration.keys();
+    let names: Vec<_> =
+        keys.filter_map(|key| key.strip_prefix(property::CONSTRAINT_PREFIX)).collect();
+    Error::not_found(format!("there is no constraint `{name}`")).with_hint(match names.as_slice() {
+        [] => "The table has none.".to_owned(),
+        names => format!("The constraints are {}.", names.join(", ")),
+    })
+}

@@ -1,0 +1,89 @@
+//! One schema for all the files of a directory.
+
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use parquet::basic::{LogicalType, TimeUnit};
+use prodelta_log::parquet_file::{ParquetFile, Strings};
+use prodelta_log::storage::{Location, Storage};
+use prodelta_log::{DataType, Error, ErrorKind, Result, Schema};
+
+use crate::design::merge_schemas;
+use crate::maintenance::folder::Entry;
+
+#[derive(Default)]
+pub(super) struct Columns {
+    /// Every column that any file has.
+    pub(super) schema: Schema,
+    pub(super) warnings: BTreeSet<String>,
+}
+
+impl Columns {
+    pub(super) async fn read(storage: &Storage, entries: &[Entry]) -> Result<Self> {
+        let located = entries.iter().map(|(path, file)| Ok((storage.file(path)?, file.size)));
+        let footers = stream::iter(located.collect::<Result<Vec<_>>>()?).map(open);
+        let mut footers = footers.buffered(storage.concurrency());
+        let mut columns = Self::default();
+        while let Some(file) = footers.try_next().await? {
+            columns.include(&file).map_err(file.location().blame())?;
+        }
+        Ok(columns)
+    }
+
+    fn include(&mut self, file: &ParquetFile) -> Result<()> {
+        let schema = Schema::from_arrow(file.schema())?;
+        schema.check_unique_names()?;
+        merge_schemas(&mut self.schema, &schema, false);
+        check_fields(&self.schema, &schema)?;
+        for leaf in file.metadata().file_metadata().schema_descr().columns() {
+            if let Some(LogicalType::Timestamp(time)) = leaf.logical_type_ref()
+                && time.unit == TimeUnit::NANOS
+            {
+                self.warnings.insert(format!(
+                    "column `{}` is stored in nanoseconds: prodelta reads it to the microsecond, \
+                     and Spark cannot read it until a full optimize has rewritten the files",
+                    leaf.path().string()
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn open((location, size): (Location, u64)) -> Result<ParquetFile> {
+    let opened = ParquetFile::open(location.clone(), size, Strings::Views).await;
+    opened.map_err(|error| match error.kind() {
+        ErrorKind::Corrupt => Error::invalid("the file is not Parquet, or is damaged")
+            .with_file(&location)
+            .with_hint("Move it out of the directory, or start its name with `_`.")
+            .with_source(error),
+        _ => error,
+    })
+}
+
+/// Fails if a field of `file` has another type in `table`.
+fn check_fields(table: &Schema, file: &Schema) -> Result<()> {
+    file.fields.iter().try_for_each(|field| {
+        let known = &table.fields[table.require(&field.name)?];
+        check_type(&field.name, &known.data_type, &field.data_type)
+    })
+}
+
+fn check_type(name: &str, table: &DataType, file: &DataType) -> Result<()> {
+    use DataType::{Array, Map, Struct, Void};
+    match (table, file) {
+        (Struct(table), Struct(file)) => check_fields(table, file),
+        (Array { element: table, .. }, Array { element: file, .. }) => {
+            check_type(name, table, file)
+        }
+        (Map { key, value, .. }, Map { key: file_key, value: file_value, .. }) => {
+            check_type(name, key, file_key).and_then(|()| check_type(name, value, file_value))
+        }
+        _ if table == file || *file == Void => Ok(()),
+        _ => Err(Error::invalid(format!(
+            "column `{name}` has {file} here, but {table} in another file"
+        ))
+        .with_column(name)
+        .with_hint("Write the files to a new table instead, which converts their values.")),
+    }
+}

@@ -1,0 +1,80 @@
+//! Partition columns and values from folders named `column=value`.
+
+use arrow::array::{Array, StringViewArray};
+use percent_encoding::percent_decode_str;
+use prodelta_expr::{cast_text, try_cast_text};
+use prodelta_log::actions::StringPairs;
+use prodelta_log::{DataType, Error, Field, Result, Schema};
+
+use crate::files::{NULL_FOLDER, partition_text};
+use crate::maintenance::folder::Entry;
+
+pub(super) struct Partitions {
+    pub(super) schema: Schema,
+    /// For each file, as the log spells them.
+    pub(super) values: Vec<StringPairs>,
+}
+
+impl Partitions {
+    /// A column's type is the `declared` one, or that of a `stored` column of its name, or a guess.
+    pub(super) fn read(entries: &[Entry], declared: &[Field], stored: &Schema) -> Result<Self> {
+        let mut values: Vec<_> =
+            entries.iter().map(|(path, _)| pairs_in(path)).collect::<Result<_>>()?;
+        let names_of = |pairs: &StringPairs| pairs.iter().map(|(name, _)| name.clone()).collect();
+        let names: Vec<String> = values.first().map(names_of).unwrap_or_default();
+        if let Some(odd) = values.iter().position(|pairs| names_of(pairs) != names) {
+            let (first, others) = (&entries[0].0, names.join(", "));
+            let message = format!("the file is not partitioned by ({others}), as {first} is");
+            return Err(Error::invalid(message).with_file(&entries[odd].0));
+        }
+        let declared = Schema::new(declared.iter().cloned());
+        let mut schema = Schema::default();
+        for (column, name) in names.iter().enumerate() {
+            let texts: StringViewArray =
+                values.iter().map(|pairs| pairs[column].1.as_deref()).collect();
+            let field = match declared.field(name).or(stored.field(name)) {
+                Some(known) => Field::new(name, known.data_type.clone()),
+                None => guess(name, &texts),
+            };
+            let typed = cast_text(&texts, &field.data_type.to_arrow());
+            let typed = typed.map_err(|e| e.prefixed(format!("partition column `{name}`")))?;
+            for (pairs, text) in values.iter_mut().zip(partition_text(&typed, &field)?) {
+                pairs[column].1 = text;
+            }
+            schema.fields.push(field);
+        }
+        for field in &declared.fields {
+            schema.require(&field.name).map_err(|error| error.prefixed("among the folders"))?;
+        }
+        Ok(Self { schema, values })
+    }
+}
+
+fn pairs_in(path: &str) -> Result<StringPairs> {
+    let unescape = |text| {
+        let decoded = percent_decode_str(text).decode_utf8();
+        decoded.map_err(|_| {
+            Error::invalid("a folder's name is not UTF-8 once decoded").with_file(path)
+        })
+    };
+    let folders = path.rsplit_once('/').map_or("", |(folders, _)| folders).split('/');
+    let pairs = folders.filter_map(|folder| folder.split_once('=')).map(|(name, value)| {
+        let value =
+            Some(unescape(value)?).filter(|value| !value.is_empty() && value != NULL_FOLDER);
+        Ok((unescape(name)?.into_owned(), value.map(Into::into)))
+    });
+    pairs.collect()
+}
+
+/// Only a type that gives every text back will do, so `007` stays text.
+fn guess(name: &str, texts: &StringViewArray) -> Field {
+    let keeps_all = |field: &Field| {
+        let typed = try_cast_text(texts, &field.data_type.to_arrow());
+        let spelled = typed.and_then(|typed| partition_text(&typed, field));
+        spelled.is_ok_and(|spelled| spelled.iter().map(Option::as_deref).eq(texts))
+    };
+    let guesses = [DataType::Integer, DataType::Long, DataType::Date].map(|t| Field::new(name, t));
+    let has_values = texts.null_count() < texts.len();
+    let guess = guesses.into_iter().find(|field| has_values && keeps_all(field));
+    guess.unwrap_or_else(|| Field::new(name, DataType::String))
+}

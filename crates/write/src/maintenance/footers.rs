@@ -1,0 +1,41 @@
+//! Statistics for files that another program wrote, from their Parquet footers.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use prodelta_log::Result;
+use prodelta_log::actions::DataFile;
+use prodelta_log::parquet_file::{ParquetFile, Strings};
+use prodelta_log::storage::Storage;
+use prodelta_log::tasks::spawn;
+use prodelta_snapshot::read::uses_hybrid_calendar;
+use serde_json::json;
+
+use crate::draft::Draft;
+use crate::files::StatisticsPlan;
+
+/// `files`, in which each that lacked a row count has been given statistics.
+pub(crate) async fn with_row_counts(draft: &Draft, files: Vec<DataFile>) -> Result<Vec<DataFile>> {
+    let (storage, plan) =
+        (draft.storage().clone(), Arc::new(StatisticsPlan::new(draft.definition()?)?));
+    let concurrency = storage.concurrency();
+    let counted =
+        stream::iter(files).map(move |file| spawn(count(storage.clone(), plan.clone(), file)));
+    counted.buffered(concurrency).try_collect().await
+}
+
+async fn count(storage: Storage, plan: Arc<StatisticsPlan>, file: DataFile) -> Result<DataFile> {
+    if file.num_records().is_some() {
+        return Ok(file);
+    }
+    let parquet =
+        ParquetFile::open(storage.resolve(&file.path)?, file.size, Strings::Views).await?;
+    let footer = parquet.metadata();
+    // Such a footer's dates are not those that a reader gets, or its bounds are of deleted rows.
+    let stats = match uses_hybrid_calendar(footer.file_metadata()) || file.deletion_vector.is_some()
+    {
+        true => json!({"numRecords": footer.file_metadata().num_rows()}).to_string(),
+        false => plan.of_footer(footer),
+    };
+    Ok(DataFile { stats: Some(stats), ..file })
+}

@@ -1,0 +1,100 @@
+//! Which files are worth rewriting. A second run right after the first finds none.
+
+use std::collections::HashMap;
+
+use prodelta_log::actions::DataFile;
+use serde_json::Value;
+
+use super::curve::Order;
+
+/// Files that were sorted together are a *cube*. These tags are Spark's.
+const CUBE_ID: &str = "ZCUBE_ID";
+const CUBE_COLUMNS: &str = "ZCUBE_ZORDER_BY";
+const CLUSTERING_PROVIDER: &str = "prodelta";
+/// Clustering leaves a cube of this many full files alone, which bounds the cost of a run.
+const FILES_IN_SETTLED_CUBE: u64 = 32;
+/// As in Spark, a file is rewritten once more than one row in this many is deleted.
+const ROWS_PER_TOLERATED_DELETION: u64 = 20;
+
+/// How much is rewritten whether or not it pays.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Reach {
+    Usual,
+    EveryVector,
+    EveryFile,
+}
+
+pub(super) struct Choice<'a> {
+    pub(super) target_size: u64,
+    pub(super) reach: Reach,
+    pub(super) order: Option<&'a Order>,
+}
+
+impl Choice<'_> {
+    /// Whether `file` could be chosen, given the right neighbours.
+    pub(super) fn considers(&self, file: &DataFile) -> bool {
+        let by_another =
+            file.clustering_provider.as_ref().is_some_and(|p| p != CLUSTERING_PROVIDER);
+        match self.order {
+            // The protocol leaves those to the engine that clustered them.
+            Some(order) if order.is_clustering && by_another => {
+                self.reach != Reach::Usual && self.must_go(file)
+            }
+            Some(_) => true,
+            None => self.must_go(file) || file.size < self.target_size - self.target_size / 4,
+        }
+    }
+
+    /// Those to rewrite of one partition's considered `files`, oldest first.
+    pub(super) fn among(&self, mut files: Vec<DataFile>) -> Vec<DataFile> {
+        if self.order.is_some_and(|order| order.is_clustering) {
+            let mut sizes = HashMap::<_, u64>::new();
+            for file in &files {
+                *sizes.entry(self.cube_of(file).map(str::to_owned)).or_default() += file.size;
+            }
+            let settled_size = self.target_size.saturating_mul(FILES_IN_SETTLED_CUBE);
+            let is_settled = |cube: &str| sizes[&Some(cube.to_owned())] >= settled_size;
+            files.retain(|file| self.must_go(file) || !self.cube_of(file).is_some_and(is_settled));
+        }
+        let gains_nothing = match self.order {
+            None => files.len() == 1,
+            Some(_) => {
+                let first = files.first().and_then(|file| self.cube_of(file));
+                first.is_some() && files.iter().all(|file| self.cube_of(file) == first)
+            }
+        };
+        if gains_nothing && !files.iter().any(|file| self.must_go(file)) {
+            return Vec::new();
+        }
+        files.sort_by_key(|file| (file.base_row_id, file.time_ms));
+        files
+    }
+
+    fn must_go(&self, file: &DataFile) -> bool {
+        let tolerated = || file.num_records().unwrap_or(0) / ROWS_PER_TOLERATED_DELETION;
+        match self.reach {
+            Reach::Usual => file.deletion_vector.is_some() && file.num_deleted() > tolerated(),
+            Reach::EveryVector => file.deletion_vector.is_some(),
+            Reach::EveryFile => true,
+        }
+    }
+
+    /// The cube of a file that is sorted in the wanted order.
+    fn cube_of<'f>(&self, file: &'f DataFile) -> Option<&'f str> {
+        let tag = |key| file.tags.iter().find(|(name, _)| name == key)?.1.as_deref();
+        tag(CUBE_ID).filter(|_| tag(CUBE_COLUMNS) == self.order.map(columns_tag).as_deref())
+    }
+}
+
+/// Records that `files` were sorted together in `order`.
+pub(super) fn mark_sorted(files: &mut [DataFile], order: &Order, cube_id: &str) {
+    let tags = [(CUBE_ID, cube_id.to_owned()), (CUBE_COLUMNS, columns_tag(order))];
+    for file in files {
+        file.tags.extend(tags.iter().map(|(key, value)| ((*key).to_owned(), Some(value.clone()))));
+        file.clustering_provider = order.is_clustering.then(|| CLUSTERING_PROVIDER.to_owned());
+    }
+}
+
+fn columns_tag(order: &Order) -> String {
+    Value::from(order.names.clone()).to_string()
+}

@@ -1,0 +1,213 @@
+//! The Z-order curve: a row's position interleaves the bits of its columns' ranks.
+//!
+//! Ranks, and not values, give each column an equal say whatever its type and spread.
+
+use std::hash::BuildHasher;
+
+use arrow::array::{ArrayRef, RecordBatch, UInt64Array};
+use arrow::row::{RowConverter, Rows, SortField};
+use foldhash::quality::FixedState;
+use prodelta_log::definition::Definition;
+use prodelta_log::{DataType, Error, Result};
+use prodelta_snapshot::Snapshot;
+use prodelta_snapshot::read::{Column, struct_child};
+use prodelta_snapshot::skipping::StatisticsColumn;
+
+use crate::alter::column_path;
+use crate::design::clustering_columns;
+use crate::files::StatisticsPlan;
+
+const MOST_COLUMNS: usize = 8;
+const MOST_SAMPLED: usize = 1 << 16;
+/// Values that agree for longer share a rank. Statistics cannot tell them apart either.
+const COMPARED_BYTES: usize = 64;
+
+/// The columns to sort by.
+#[derive(Debug, Clone)]
+pub(super) struct Order {
+    /// As users spell them.
+    pub(super) names: Vec<String>,
+    pub(super) is_clustering: bool,
+    axes: Vec<Axis>,
+}
+
+#[derive(Debug, Clone)]
+struct Axis {
+    column: usize,
+    /// The column's name, then those of the struct fields to follow.
+    path: Vec<String>,
+    data_type: DataType,
+}
+
+impl Order {
+    /// The order that `zorder` asks for, or else the table's clustering, if any.
+    pub(super) async fn of(state: &Snapshot, zorder: &[String]) -> Result<Option<Self>> {
+        let (definition, clustering) = (state.definition(), clustering_columns(state).await?);
+        let is_clustering = !clustering.is_empty();
+        if is_clustering && !zorder.is_empty() {
+            return Err(Error::invalid("a clustered table is sorted by its clustering columns")
+                .with_hint("Optimize it without a Z-order, or change them with `cluster-by`."));
+        }
+        if zorder.len().max(clustering.len()) > MOST_COLUMNS {
+            return Err(Error::invalid(format!("a Z-order has at most {MOST_COLUMNS} columns")));
+        }
+        let asked = zorder.iter().map(|name| Axis::named(definition, name));
+        let clustered = clustering.iter().map(|physical| Axis::stored_as(definition, physical));
+        let axes: Vec<Axis> = asked.chain(clustered).collect::<Result<_>>()?;
+        let names = axes.iter().map(|axis| axis.path.join(".")).collect();
+        Ok((!axes.is_empty()).then_some(Self { names, is_clustering, axes }))
+    }
+
+    /// The table's columns that hold the axes.
+    pub(super) fn columns(&self) -> Vec<Column> {
+        let mut columns: Vec<_> = self.axes.iter().map(|axis| axis.column).collect();
+        columns.sort_unstable();
+        columns.dedup();
+        columns.into_iter().map(Column::Table).collect()
+    }
+}
+
+impl Axis {
+    fn named(definition: &Definition, name: &str) -> Result<Self> {
+        let physical = definition.physical_path(&column_path(definition.schema(), name)?)?;
+        if !StatisticsPlan::new(definition)?.has_bounds(&physical) {
+            return Err(Error::invalid(format!(
+                "sorting by `{name}` would let no filter skip a file"
+            ))
+            .with_column(name)
+            .with_hint(
+                "It must be no partition column, and have statistics: a number, text, date or \
+                     time among the first 32 columns, or in delta.dataSkippingStatsColumns.",
+            ));
+        }
+        Self::stored_as(definition, &physical)
+    }
+
+    fn stored_as(definition: &Definition, physical: &[String]) -> Result<Self> {
+        let found = StatisticsColumn::all(definition).into_iter().find(|(_, c)| c.path == physical);
+        let (at, column) = found.ok_or_else(|| {
+            Error::corrupt(format!("the schema lacks clustering column `{}`", physical.join(".")))
+        })?;
+        let path = definition.schema().names_at(at.column, &at.fields);
+        Ok(Self { column: at.column, path, data_type: column.data_type })
+    }
+}
+
+/// Turns an axis's values into bytes that sort as they do.
+struct Encoder {
+    path: Vec<String>,
+    converter: RowConverter,
+}
+
+impl Encoder {
+    fn encode(&self, batch: &RecordBatch) -> Result<Rows> {
+        let descend = |column: &ArrayRef| {
+            self.path[1..]
+                .iter()
+                .try_fold(column.clone(), |parent, name| struct_child(&parent, name))
+        };
+        let values = batch.column_by_name(&self.path[0]).and_then(descend);
+        let values = values.ok_or_else(|| Error::internal("a column to sort by was not read"))?;
+        Ok(self.converter.convert_columns(&[values])?)
+    }
+}
+
+fn compared(encoded: &[u8]) -> &[u8] {
+    &encoded[..encoded.len().min(COMPARED_BYTES)]
+}
+
+/// An even sample of the rows: those whose lot, a hash of their number, is below a limit.
+pub(super) struct Sample {
+    encoders: Vec<Encoder>,
+    /// Each row's lot, and its value on each axis.
+    rows: Vec<(u64, Vec<Box<[u8]>>)>,
+    highest_lot: u64,
+    seen: usize,
+}
+
+impl Sample {
+    pub(super) fn new(order: &Order) -> Result<Self> {
+        let encoders = order.axes.iter().map(|axis| {
+            let converter = RowConverter::new(vec![SortField::new(axis.data_type.to_arrow())])?;
+            Ok(Encoder { path: axis.path.clone(), converter })
+        });
+        let encoders = encoders.collect::<Result<_>>()?;
+        Ok(Self { encoders, rows: Vec::new(), highest_lot: u64::MAX, seen: 0 })
+    }
+
+    pub(super) fn with(mut self, batch: &RecordBatch) -> Result<Self> {
+        let axes = self.encoders.iter().map(|encoder| encoder.encode(batch));
+        let axes = axes.collect::<Result<Vec<_>>>()?;
+        for row in 0..batch.num_rows() {
+            let lot = FixedState::default().hash_one(self.seen + row);
+            if lot <= self.highest_lot {
+                let values = axes.iter().map(|values| compared(values.row(row).data()).into());
+                self.rows.push((lot, values.collect()));
+            }
+        }
+        self.seen += batch.num_rows();
+        while self.rows.len() > MOST_SAMPLED {
+            self.highest_lot /= 2;
+            self.rows.retain(|(lot, _)| *lot <= self.highest_lot);
+        }
+        Ok(self)
+    }
+
+    pub(super) fn into_curve(self) -> Curve {
+        let axes = self.encoders.into_iter().enumerate().map(|(axis, encoder)| {
+            let mut values: Vec<&[u8]> = self.rows.iter().map(|(_, row)| &*row[axis]).collect();
+            values.sort_unstable();
+            let mut below = 0;
+            // A frequent value ranks in the middle of its run.
+            let steps = values.chunk_by(|a, b| a == b).map(|equal| {
+                let middle = (2 * below + equal.len()) as f64 / (2 * values.len()) as f64;
+                below += equal.len();
+                (equal[0].into(), (middle * f64::from(u16::MAX)) as u16)
+            });
+            (encoder, steps.collect())
+        });
+        Curve { axes: axes.collect() }
+    }
+}
+
+/// The sampled values of one axis in order, each with its rank.
+type Steps = Vec<(Box<[u8]>, u16)>;
+
+pub(super) struct Curve {
+    axes: Vec<(Encoder, Steps)>,
+}
+
+impl Curve {
+    pub(super) fn positions(&self, batch: &RecordBatch) -> Result<UInt64Array> {
+        let mut positions = vec![0; batch.num_rows()];
+        let width = self.axes.len();
+        for (axis, (encoder, steps)) in self.axes.iter().enumerate() {
+            for (position, value) in positions.iter_mut().zip(&encoder.encode(batch)?) {
+                let step =
+                    steps.partition_point(|(sampled, _)| **sampled < *compared(value.data()));
+                let rank = steps.get(step).map_or(u16::MAX, |(_, rank)| *rank);
+                *position |= spread(rank, width) >> axis;
+            }
+        }
+        Ok(positions.into())
+    }
+}
+
+/// The bits of `rank`, `gap` apart from the top down, as many as fit.
+fn spread(rank: u16, gap: usize) -> u64 {
+    let bits =
+        (0..16.min(64 / gap)).map(|bit| (u64::from(rank) >> (15 - bit) & 1) << (63 - bit * gap));
+    bits.sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_highest_bits_of_the_ranks_come_first() {
+        assert_eq!(spread(0b1101 << 12, 1), 0b1101 << 60);
+        assert_eq!(spread(0b1101 << 12, 2), 0b1010_0010 << 56);
+        assert_eq!(spread(u16::MAX, 8), 0x8080_8080_8080_8080);
+    }
+}

@@ -1,0 +1,206 @@
+//! Rewriting files without changing a row.
+
+mod choice;
+mod curve;
+mod sort;
+
+use std::collections::BTreeMap;
+
+use arrow::array::RecordBatch;
+use futures::{StreamExt, TryStreamExt, stream};
+use prodelta_expr::Expr;
+use prodelta_log::actions::DataFile;
+use prodelta_log::checkpoint::Detail;
+use prodelta_log::tasks::{TryStream, compute, concatenate, map_parallel, pump};
+use prodelta_log::{Error, Result};
+use prodelta_snapshot::read::{Column, FileRead, RowReader, bind_filter};
+use prodelta_snapshot::{HeldTable, Snapshot};
+
+use self::choice::{Choice, Reach};
+use self::curve::{Order, Sample};
+use self::sort::Sorter;
+use crate::draft::Draft;
+use crate::files::{Content, DEFAULT_TARGET_SIZE, target_file_size};
+use crate::operation::{Operation, Request};
+
+const BATCHES_AHEAD: usize = 2;
+
+/// Rewrites small files into large ones, and drops the rows that deletion vectors mask. A
+/// clustered table is also sorted by its clustering columns. Await it to run it.
+///
+/// No row changes, nor its ID or commit version. Writers can go on: it conflicts only with one
+/// that changes a file that it rewrites, or the table's definition.
+#[derive(Debug, Clone)]
+#[must_use = "nothing is rewritten until this is awaited"]
+pub struct Optimize {
+    request: Request,
+    filter: Option<Expr>,
+    zorder: Vec<String>,
+    target_size: Option<u64>,
+    reach: Reach,
+}
+
+impl Optimize {
+    #[doc(hidden)]
+    pub fn new(table: &HeldTable) -> Self {
+        let request = Request::new(table);
+        Self { request, filter: None, zorder: Vec::new(), target_size: None, reach: Reach::Usual }
+    }
+
+    /// Looks only at the files that may hold rows for which `predicate` is true.
+    pub fn filter(mut self, predicate: impl Into<Expr>) -> Self {
+        self.filter = Some(predicate.into());
+        self
+    }
+
+    /// Sorts each partition along a Z-order curve, so that a filter on any of `columns` skips files.
+    pub fn zorder(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.zorder = columns.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Writes files of about this size, in place of `delta.targetFileSize`.
+    pub fn target_size(mut self, bytes: u64) -> Self {
+        self.target_size = Some(bytes.max(1));
+        self
+    }
+
+    /// Rewrites every file that has a deletion vector, however few rows it masks.
+    pub fn purge(mut self) -> Self {
+        self.reach = self.reach.max(Reach::EveryVector);
+        self
+    }
+
+    /// Rewrites every file, also those that another engine clustered.
+    pub fn full(mut self) -> Self {
+        self.reach = Reach::EveryFile;
+        self
+    }
+
+    /// The files to rewrite, partition by partition, each in the order of their writing.
+    async fn choose(&self, base: &Snapshot, choice: &Choice<'_>) -> Result<Vec<Vec<DataFile>>> {
+        let (definition, now_ms) = (base.definition(), base.storage().context().now_ms());
+        let filter = self.filter.as_ref().map(|filter| bind_filter(definition, filter, now_ms));
+        let mut files = base.data_files(filter.transpose()?.as_ref(), Detail::Everything);
+        let mut partitions = BTreeMap::<_, Vec<_>>::new();
+        while let Some(file) = files.try_next().await? {
+            if choice.considers(&file) {
+                let values = definition.partition_columns().iter().map(|&column| {
+                    let name =
+                        definition.schema().fields[column].physical_name(definition.mapping());
+                    file.partition_value(name).map(str::to_owned)
+                });
+                partitions.entry(values.collect::<Vec<_>>()).or_default().push(file);
+            }
+        }
+        let chosen = partitions.into_values().map(|files| choice.among(files));
+        Ok(chosen.filter(|files| !files.is_empty()).collect())
+    }
+}
+
+crate::awaitable!(Optimize);
+
+impl Operation for Optimize {
+    async fn stage(self, draft: &mut Draft) -> Result<()> {
+        let base = draft.base()?.clone();
+        let order = Order::of(&base, &self.zorder).await?;
+        let target_size = self.target_size.or(target_file_size(base.definition())?);
+        let target_size = target_size.unwrap_or(DEFAULT_TARGET_SIZE);
+        let choice = Choice { target_size, reach: self.reach, order: order.as_ref() };
+        let partitions = self.choose(&base, &choice).await?;
+        let old = partitions.concat();
+        let mut new = match old.is_empty() {
+            true => Vec::new(),
+            false => rewrite(draft, partitions, order.as_ref(), target_size).await?,
+        };
+        check_row_count(&old, &new)?;
+
+        draft.name("OPTIMIZE");
+        draft.parameter("predicate", Vec::from_iter(self.filter.map(|filter| filter.to_string())));
+        if let Some(order) = &order {
+            draft.parameter(
+                if order.is_clustering { "clusterBy" } else { "zOrderBy" },
+                order.names.clone(),
+            );
+            choice::mark_sorted(&mut new, order, &draft.context().new_id().to_string());
+        }
+        let vectors = old.iter().filter(|file| file.deletion_vector.is_some()).count();
+        draft.metric("numDeletionVectorsRemoved", vectors as u64);
+        for (verb, files) in [("Removed", &old), ("Added", &new)] {
+            draft.metric(&format!("num{verb}Files"), files.len() as u64);
+            draft.metric(&format!("num{verb}Bytes"), files.iter().map(|file| file.size).sum());
+        }
+        new.into_iter().for_each(|file| draft.add(file, false));
+        old.into_iter().try_for_each(|file| draft.remove(file, false))
+    }
+}
+
+async fn rewrite(
+    draft: &Draft,
+    partitions: Vec<Vec<DataFile>>,
+    order: Option<&Order>,
+    target_size: u64,
+) -> Result<Vec<DataFile>> {
+    let base = draft.base()?;
+    let mut writer = draft.file_writer(Content::KeptRows)?.with_target_size(target_size);
+    writer.expect_grouped();
+    let mut rows = match order {
+        None => read(base, kept_columns(base), partitions.concat()),
+        Some(order) => {
+            let (base, order) = (base.clone(), order.clone());
+            let each = move |files| sorted(base.clone(), order.clone(), files);
+            stream::iter(partitions).then(each).try_flatten().boxed()
+        }
+    };
+    while let Some(batch) = rows.try_next().await? {
+        writer.push(batch).await?;
+    }
+    writer.finish().await
+}
+
+fn kept_columns(base: &Snapshot) -> Vec<Column> {
+    let tracked = [Column::RowId, Column::RowVersion].into_iter();
+    let tracked = tracked.filter(|_| base.definition().tracks_rows());
+    (0..base.schema().fields.len()).map(Column::Table).chain(tracked).collect()
+}
+
+/// The live rows of `files`, in order: rows that were written together stay together.
+fn read(base: &Snapshot, columns: Vec<Column>, files: Vec<DataFile>) -> TryStream<RecordBatch> {
+    let reader = RowReader::new(base.storage(), base.definition(), columns, None);
+    let opened = reader.open_all(stream::iter(files).map(|file| Ok(FileRead::live(file))));
+    let row_groups = opened.map_ok(|file| stream::iter(file.row_groups()).map(Ok)).try_flatten();
+    concatenate(row_groups, reader.width(), BATCHES_AHEAD)
+}
+
+/// The live rows of `files` along the curve. A first pass over its columns finds their spread.
+async fn sorted(
+    base: Snapshot,
+    order: Order,
+    files: Vec<DataFile>,
+) -> Result<TryStream<RecordBatch>> {
+    let context = base.storage().context();
+    let sample = read(&base, order.columns(), files.clone())
+        .try_fold(Sample::new(&order)?, |sample, batch| compute(move || sample.with(&batch)));
+    let sample = sample.await?;
+    let curve = compute(|| Ok(sample.into_curve())).await?;
+    let place = move |batch: RecordBatch| Ok((curve.positions(&batch)?, batch));
+    let sorter = map_parallel(read(&base, kept_columns(&base), files), context.threads, place)
+        .try_fold(Sorter::new(context.memory_limit / 4), |mut sorter, (positions, batch)| {
+            compute(move || sorter.push(&batch, positions).map(|()| sorter))
+        });
+    let sorter = sorter.await?;
+    let batches = compute(|| sorter.finish()).await?;
+    Ok(pump(batches, BATCHES_AHEAD))
+}
+
+/// No feed would show the loss of a row here, so it must not get into the log.
+fn check_row_count(old: &[DataFile], new: &[DataFile]) -> Result<()> {
+    let rows = |files: &[DataFile]| files.iter().map(DataFile::num_live).sum::<Option<u64>>();
+    match rows(old).zip(rows(new)) {
+        Some((logged, found)) if logged != found => Err(Error::corrupt(format!(
+            "the files to rewrite have {found} rows, but the log says {logged}"
+        ))
+        .with_hint("`verify --deep` names the files.")),
+        _ => Ok(()),
+    }
+}

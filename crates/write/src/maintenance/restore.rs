@@ -1,0 +1,157 @@
+//! Making an earlier state the latest again.
+
+use std::collections::{HashMap, HashSet};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use prodelta_log::actions::{DataFile, FileKey, Metadata};
+use prodelta_log::checkpoint::Detail;
+use prodelta_log::definition::{Definition, property};
+use prodelta_log::protocol::Feature;
+use prodelta_log::schema::{ColumnMapping, keys};
+use prodelta_log::storage::Location;
+use prodelta_log::{Error, Field, Result, Schema};
+use prodelta_snapshot::{HeldTable, Ref, Snapshot};
+
+use crate::design::{clustering_columns, clustering_domain};
+use crate::draft::Draft;
+use crate::operation::{Operation, Request};
+
+/// Commits the rows, schema and properties of an earlier state. Await it to run it.
+///
+/// History stays, so a restore can itself be undone. The protocol, application transactions and
+/// the high-water marks of identity columns, row IDs and column IDs never go back.
+#[derive(Debug, Clone)]
+#[must_use = "nothing is restored until this is awaited"]
+pub struct Restore {
+    request: Request,
+    state: Ref,
+}
+
+impl Restore {
+    #[doc(hidden)]
+    pub fn new(table: &HeldTable, state: Ref) -> Self {
+        Self { request: Request::new(table), state }
+    }
+}
+
+crate::awaitable!(Restore);
+
+impl Operation for Restore {
+    async fn stage(self, draft: &mut Draft) -> Result<()> {
+        let latest = draft.base()?.clone();
+        let target = Snapshot::at(draft.storage(), &self.state).await?;
+        target.definition().protocol().check_writable().map_err(target.blame())?;
+        draft.name("RESTORE");
+        draft.parameter("version", target.version());
+        draft.redefine(restored_definition(latest.definition(), target.definition())?);
+        restore_clustering(draft, &latest, &target).await?;
+        restore_files(draft, &target).await
+    }
+}
+
+async fn restore_files(draft: &mut Draft, target: &Snapshot) -> Result<()> {
+    let wanted: Vec<DataFile> = target.data_files(None, Detail::Everything).try_collect().await?;
+    let live = draft.read_files(None).await?;
+    let live_by_path: HashMap<&str, &DataFile> =
+        live.iter().map(|f| (f.path.as_str(), f)).collect();
+    let mut unwanted: HashMap<FileKey<'_>, &DataFile> =
+        live.iter().map(|file| (FileKey::of(file), file)).collect();
+    let mut returning = Vec::new();
+    for file in &wanted {
+        let renumbered =
+            |live: &DataFile| file.base_row_id.is_some() && file.base_row_id != live.base_row_id;
+        match unwanted.remove(&FileKey::of(file)) {
+            Some(live) if renumbered(live) => draft.amend(file.clone()),
+            Some(_) => {}
+            None => returning.push(with_row_ids(file, live_by_path.get(file.path.as_str()))),
+        }
+    }
+    check_present(target, &returning).await.map_err(target.blame())?;
+
+    let removed: Vec<_> = live.iter().filter(|f| unwanted.contains_key(&FileKey::of(f))).collect();
+    draft.metric("numRestoredFiles", returning.len() as u64);
+    draft.metric("restoredFilesSize", returning.iter().map(|file| file.size).sum());
+    draft.metric("numRemovedFiles", removed.len() as u64);
+    draft.metric("removedFilesSize", removed.iter().map(|file| file.size).sum());
+    draft.metric("numOfFilesAfterRestore", wanted.len() as u64);
+    draft.metric("tableSizeAfterRestore", wanted.iter().map(|file| file.size).sum());
+    removed.into_iter().try_for_each(|file| draft.remove(file.clone(), true))?;
+    if draft.definition()?.assigns_row_ids() {
+        returning = super::with_row_counts(draft, returning).await?;
+    }
+    returning.into_iter().for_each(|file| draft.add(file, true));
+    Ok(())
+}
+
+/// A file from before row tracking keeps the IDs that its path has been given since.
+fn with_row_ids(file: &DataFile, live: Option<&&DataFile>) -> DataFile {
+    let numbered = live.filter(|_| file.base_row_id.is_none()).map_or(file, |live| live);
+    DataFile {
+        base_row_id: numbered.base_row_id,
+        default_row_commit_version: numbered.default_row_commit_version,
+        ..file.clone()
+    }
+}
+
+async fn check_present(target: &Snapshot, files: &[DataFile]) -> Result<()> {
+    let storage = target.storage();
+    let mut needed = HashSet::<Location>::new();
+    for file in files {
+        needed.insert(storage.resolve(&file.path)?);
+        let vector = file.deletion_vector.as_ref().map(|vector| vector.location(storage));
+        needed.extend(vector.transpose()?.flatten());
+    }
+    let checks = stream::iter(needed).map(|location| async move {
+        let gone = Error::not_found("a file that the restored version needs is gone")
+            .with_hint("Vacuum deletes the files that only old versions use. Restore a newer one.");
+        location.head().await?.map(drop).ok_or(gone.with_file(&location))
+    });
+    checks.buffer_unordered(storage.concurrency()).boxed().try_collect().await
+}
+
+async fn restore_clustering(draft: &mut Draft, latest: &Snapshot, target: &Snapshot) -> Result<()> {
+    if clustering_columns(latest).await? == clustering_columns(target).await? {
+        return Ok(());
+    }
+    let none = clustering_domain(draft.definition()?, &[])?;
+    let restored = target.domains().await?.remove(&none.domain);
+    draft.set_domain(restored.unwrap_or(none));
+    Ok(())
+}
+
+fn restored_definition(latest: &Definition, target: &Definition) -> Result<Definition> {
+    let mut protocol = latest.protocol().clone();
+    // Another engine may have dropped a feature since.
+    let features = target.protocol().feature_names();
+    protocol.add_all(&features.iter().filter_map(|name| Feature::named(name)).collect::<Vec<_>>());
+
+    let mut metadata = Metadata { id: latest.metadata().id.clone(), ..target.metadata().clone() };
+    let schema = with_identity_marks(target, latest);
+    if schema != *target.schema() {
+        metadata.schema_string = schema.to_json_string();
+    }
+    let key = property::MAX_COLUMN_ID;
+    let last_column_id = latest.integer(key)?.max(target.integer(key)?);
+    if let Some(id) = last_column_id.filter(|_| target.mapping() != ColumnMapping::None) {
+        metadata.configuration.insert(key.to_owned(), id.to_string());
+    }
+    Definition::new(protocol, metadata)
+}
+
+/// The target's schema, in which no identity column can give out a value a second time.
+fn with_identity_marks(target: &Definition, latest: &Definition) -> Schema {
+    let number = |field: &Field, key| field.metadata.get(key)?.as_i64();
+    let mut schema = target.schema().clone();
+    for field in &mut schema.fields {
+        let Some(step) = number(field, keys::IDENTITY_STEP) else { continue };
+        let name = field.physical_name(target.mapping());
+        let mut later = latest.schema().fields.iter();
+        let later = later.find(|other| other.physical_name(latest.mapping()) == name);
+        let marks = later.into_iter().chain([&*field]);
+        let marks = marks.filter_map(|field| number(field, keys::IDENTITY_HIGH_WATER_MARK));
+        if let Some(furthest) = if step > 0 { marks.max() } else { marks.min() } {
+            field.metadata.insert(keys::IDENTITY_HIGH_WATER_MARK.to_owned(), furthest.into());
+        }
+    }
+    schema
+}
