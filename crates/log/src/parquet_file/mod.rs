@@ -56,6 +56,11 @@ impl ParquetFile {
         opened.await.map_err(blame)
     }
 
+    /// Reads the footer of a `file` that is on no store. `location` only names it in errors.
+    pub fn of_file(file: std::fs::File, location: Location, strings: Strings) -> Result<Self> {
+        Self::read_footer(location, Source::local(file)?, strings)
+    }
+
     fn read_footer(location: Location, source: Source, strings: Strings) -> Result<Self> {
         let metadata = ParquetMetaDataReader::new().parse_and_finish(&source)?;
         check_offsets(&metadata, source.len())?;

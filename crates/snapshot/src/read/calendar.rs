@@ -4,11 +4,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray};
-use arrow::datatypes::{Date32Type, TimestampMicrosecondType};
+use arrow::array::{ArrayData, ArrayRef, AsArray, make_array};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Date32Type, TimeUnit, TimestampMicrosecondType};
 use chrono::NaiveDate;
 use parquet::basic::Type as PhysicalType;
 use parquet::file::metadata::FileMetaData;
+use prodelta_log::schema::utc_timestamp;
 use prodelta_log::{Error, Result};
 
 const FIRST_GREGORIAN_DAY: i32 = -141_427;
@@ -18,7 +20,7 @@ const MICROS_AT_1900: i64 = -25_567 * MICROS_PER_DAY;
 
 /// The calendar of one file.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Calendar {
+pub struct Calendar {
     hybrid_dates: bool,
     hybrid_timestamps: bool,
     /// The writer's time zone, if it is known and not UTC.
@@ -31,7 +33,7 @@ pub fn uses_hybrid_calendar(file: &FileMetaData) -> bool {
 }
 
 impl Calendar {
-    pub(super) fn of(file: &FileMetaData) -> Self {
+    pub fn of(file: &FileMetaData) -> Self {
         let entry = |name: &str| {
             let named = |key: &str| key.strip_prefix("org.apache.spark.") == Some(name);
             let found = file.key_value_metadata()?.iter().find(|entry| named(&entry.key))?;
@@ -47,6 +49,26 @@ impl Calendar {
             hybrid_dates,
             hybrid_timestamps: if int96 { hybrid("3.1.0", "legacyINT96") } else { hybrid_dates },
             zone: entry("timeZone").filter(|zone| !is_utc(zone)).map(str::to_owned),
+        }
+    }
+
+    /// Rebases the dates and timestamps at any depth of a column, as it was decoded.
+    pub fn rebase(&self, array: ArrayRef) -> Result<ArrayRef> {
+        match array.data_type().clone() {
+            _ if !self.hybrid_dates && !self.hybrid_timestamps => Ok(array),
+            DataType::Date32 => Ok(self.rebase_dates(array)),
+            DataType::Timestamp(TimeUnit::Microsecond, Some(_)) => self.rebase_timestamps(array),
+            millis @ DataType::Timestamp(TimeUnit::Millisecond, Some(_)) => {
+                Ok(cast(&self.rebase_timestamps(cast(&array, &utc_timestamp())?)?, &millis)?)
+            }
+            nested if nested.is_nested() => {
+                let data = array.to_data();
+                let rebase =
+                    |child: &ArrayData| Ok(self.rebase(make_array(child.clone()))?.to_data());
+                let children = data.child_data().iter().map(rebase).collect::<Result<_>>()?;
+                Ok(make_array(data.into_builder().child_data(children).build()?))
+            }
+            _ => Ok(array),
         }
     }
 

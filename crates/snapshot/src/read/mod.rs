@@ -23,6 +23,7 @@ use prodelta_log::tasks::{TryStream, concatenate, deferred, interleave, spawn};
 use prodelta_log::{Error, Result};
 use roaring::RoaringTreemap;
 
+pub use self::calendar::Calendar;
 pub use self::calendar::uses_hybrid_calendar;
 pub use self::columns::{
     Column, POSITION, ROW_ID, ROW_VERSION, bind_filter, filter_schema, require_row_ids,
