@@ -9,6 +9,11 @@ pub(crate) fn key_value(text: &str) -> Result<(String, String), &'static str> {
     Ok((key.trim().to_owned(), value.to_owned()))
 }
 
+/// One name of a list such as `a, b`.
+pub(crate) fn column(text: &str) -> Result<String, &'static str> {
+    Some(text.trim().to_owned()).filter(|name| !name.is_empty()).ok_or("name a column")
+}
+
 /// `APP:N`. The name may have colons of its own.
 pub(crate) fn app_version(text: &str) -> Result<(String, i64), &'static str> {
     let pair = text.rsplit_once(':').filter(|(app, _)| !app.is_empty());

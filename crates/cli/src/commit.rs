@@ -7,6 +7,7 @@ use crate::exit::Exit;
 use crate::report::{Report, count};
 use crate::{arguments, terminal};
 
+/// Flatten it after a command's own options, which would else fall under its heading.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Commit options")]
 pub(crate) struct Commit {

@@ -1,8 +1,9 @@
 //! The options of every command, and opening a table with them.
 
 use std::num::NonZero;
+use std::path::Path;
 
-use prodelta::{Ref, Result, Snapshot, Table, TableOptions};
+use prodelta::{Error, Ref, Result, Snapshot, Table, TableOptions};
 
 use crate::{arguments, terminal};
 
@@ -38,6 +39,10 @@ impl Global {
 
     /// The table at `location`, which need not exist.
     pub(crate) fn table(&self, location: &str) -> Result<Table> {
+        if Path::new(location).is_file() {
+            return Err(Error::invalid(format!("`{location}` is a file, but a table is a folder"))
+                .with_hint("The table comes first: `prodelta COMMAND TABLE ...`."));
+        }
         let mut options = TableOptions::new().threads(self.threads());
         if let Some(bytes) = self.memory_limit {
             options = options.memory_limit(bytes);

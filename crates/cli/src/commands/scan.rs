@@ -15,7 +15,7 @@ pub(crate) struct Scan {
     state: State,
 
     /// Read only these columns
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = arguments::column)]
     columns: Option<Vec<String>>,
 
     /// Keep the rows for which this Spark SQL predicate is true

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use prodelta::{Clause, DataType, Field, Result};
+use prodelta::{Clause, DataType, Field, Result, Schema};
 
 use crate::arguments;
 use crate::commit::{Commit, Tally, recorded};
@@ -27,7 +27,7 @@ pub(crate) struct Upsert {
     files: Vec<PathBuf>,
 
     /// Match rows by these columns; _row_id writes the rows of `scan --row-ids` back
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = arguments::column)]
     key: Vec<String>,
 
     /// Match rows by this predicate, in which the table is t and FILE is s
@@ -65,6 +65,12 @@ impl Upsert {
         columns.fields.extend(of_scan.map(|name| Field::new(name, DataType::Long)));
         let target = Target { columns, merges_schemas: self.merge_schema };
         let source = self.input.read(&self.files, target, global).await?;
+        let given = Schema::from_arrow(&source.schema())?;
+        for name in &self.key {
+            given
+                .require(name)
+                .map_err(|error| error.prefixed("the input lacks a part of the key"))?;
+        }
 
         let mut merge = match self.on {
             Some(on) => table.merge(source, on),

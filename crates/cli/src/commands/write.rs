@@ -38,11 +38,11 @@ pub(crate) struct Write {
     overwrite_schema: bool,
 
     /// Partition a new table by these columns
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = arguments::column)]
     partition_by: Option<Vec<String>>,
 
     /// Cluster a new table by these columns
-    #[arg(long, value_name = "A,B", value_delimiter = ',', conflicts_with = "partition_by")]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = arguments::column, conflicts_with = "partition_by")]
     cluster_by: Option<Vec<String>>,
 
     /// A property of a new table, such as delta.enableDeletionVectors=true; may be repeated

@@ -104,21 +104,18 @@ fn refuse_packed(head: &[u8]) -> Result<()> {
 
 impl Content {
     pub(super) fn stored(self) -> Result<Stored> {
-        match self {
-            Self::Regular(path) => Ok(Stored::At(path)),
-            Self::Pipe(pipe) => copy_pipe(pipe, tempfile::tempfile()).map(Stored::Copy),
-        }
+        let mut pipe = match self {
+            Self::Regular(path) => return Ok(Stored::At(path)),
+            Self::Pipe(pipe) => pipe,
+        };
+        let copy =
+            tempfile::tempfile().and_then(|mut file| io::copy(&mut pipe, &mut file).map(|_| file));
+        copy.map(Stored::Copy).map_err(|error| {
+            Error::from(error)
+                .prefixed("cannot copy the input to a temporary file")
+                .with_hint("Set TMPDIR to a folder with room for it, or give a regular file.")
+        })
     }
-}
-
-/// Fills a new temporary file from `pipe`.
-pub(super) fn copy_pipe<F: io::Write>(mut pipe: impl Read, file: io::Result<F>) -> Result<F> {
-    let copied = file.and_then(|mut file| io::copy(&mut pipe, &mut file).map(|_| file));
-    copied.map_err(|error| {
-        Error::from(error)
-            .prefixed("cannot copy the input to a temporary file")
-            .with_hint("Set TMPDIR to a folder with room for it, or give a regular file.")
-    })
 }
 
 impl Stored {

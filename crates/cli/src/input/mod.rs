@@ -12,7 +12,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, stream};
-use prodelta::{Error, Result, RowStream, Schema};
+use prodelta::{Error, ErrorKind, Result, RowStream, Schema};
 use prodelta_log::tasks::{TryStream, compute};
 
 use self::file::{InputFile, InputFormat};
@@ -60,17 +60,20 @@ impl Input {
         }
         let (mut parts, mut texts) = (Vec::new(), Vec::new());
         for (position, path) in paths.iter().cloned().enumerate() {
-            let format = self.input_format;
+            let (format, threads) = (self.input_format, global.threads());
             let file = compute(move || InputFile::open(&path, format)).await?;
-            match file.format {
-                InputFormat::Parquet => {
-                    parts.push((position, parquet::open(file, global.threads()).await?));
-                }
-                InputFormat::Arrow => parts.push((position, compute(|| ipc::open(file)).await?)),
+            let open: fn(InputFile, usize) -> Result<Part> = match file.format {
+                InputFormat::Parquet => parquet::open,
+                InputFormat::Arrow => |file, _| ipc::open(file),
                 InputFormat::Csv | InputFormat::Tsv | InputFormat::Jsonl => {
                     texts.push((position, file));
+                    continue;
                 }
-            }
+            };
+            // A decoder may panic on a damaged footer.
+            let name = file.name.clone();
+            let part = compute(move || open(file, threads)).await;
+            parts.push((position, part.map_err(|error| error.with_file(name))?));
         }
         if !texts.is_empty() {
             let typed = parts.iter().map(|(_, part)| Schema::from_arrow(&part.schema));
@@ -101,6 +104,9 @@ fn chain(parts: Vec<Part>, merges_schemas: bool) -> Result<RowStream> {
 fn unreadable(name: &str, format: &'static str) -> impl Fn(Error) -> Error + Clone + use<> {
     let name = name.to_owned();
     move |error| {
+        if error.kind() == ErrorKind::Unsupported && error.hint().is_some() {
+            return error;
+        }
         // The message may already say this much, with a hint that is meant for a table's files.
         let cause = error.message().trim_start_matches("the Parquet file is damaged: ");
         Error::new(error.kind(), format!("cannot read the input as {format}: {cause}"))

@@ -1,16 +1,15 @@
 //! Parquet input, decoded on every core.
 
-use std::path::Path;
-
 use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, stream};
 use parquet::file::metadata::RowGroupMetaData;
-use prodelta::{Error, Result};
+use prodelta::Result;
 use prodelta_log::parquet_file::{ParquetFile, Strings};
 use prodelta_log::storage::{Storage, StorageConfig};
 use prodelta_log::tasks::{TryStream, compute, concatenate, deferred, pump};
+use prodelta_snapshot::read::Calendar;
 
-use super::file::{Content, InputFile, copy_pipe};
+use super::file::{InputFile, Stored};
 use super::{Part, unreadable};
 
 const BATCH_ROWS: usize = 8192;
@@ -18,32 +17,19 @@ const BATCH_BYTES: usize = 2 << 20;
 /// How far a row group is decoded before its turn comes.
 const BATCHES_AHEAD: usize = 4;
 
-pub(super) async fn open(
-    InputFile { name, content, .. }: InputFile,
-    threads: usize,
-) -> Result<Part> {
-    let blame = unreadable(&name, "Parquet");
-    let (schema, batches) = match content {
-        Content::Regular(path) => {
-            // There may be more files than can be open at once.
-            let schema = read_footer(&path).await.map_err(&blame)?.schema().clone();
-            (schema, deferred(async move { Ok(decode(read_footer(&path).await?, threads)) }))
-        }
-        Content::Pipe(pipe) => {
-            // The copy loses its name once it is open.
-            let copy = compute(|| copy_pipe(pipe, tempfile::NamedTempFile::new())).await?;
-            let file = read_footer(copy.path()).await.map_err(&blame)?;
-            (file.schema().clone(), deferred(async move { Ok(decode(file, threads)) }))
-        }
-    };
+pub(super) fn open(InputFile { name, content, .. }: InputFile, threads: usize) -> Result<Part> {
+    let (bytes, blame) = (content.stored()?, unreadable(&name, "Parquet"));
+    let schema = read_footer(&bytes).map_err(&blame)?.schema().clone();
+    // The footer is read again, as there may be more files than can be open at once.
+    let batches =
+        deferred(async move { Ok(decode(compute(move || read_footer(&bytes)).await?, threads)) });
     Ok(Part { name, schema, batches: batches.map_err(blame).boxed() })
 }
 
-async fn read_footer(path: &Path) -> Result<ParquetFile> {
-    let parts = path.parent().and_then(Path::to_str).zip(path.file_name().and_then(|n| n.to_str()));
-    let (folder, name) = parts.ok_or_else(|| Error::invalid("its path is not Unicode"))?;
-    let location = Storage::open(folder, StorageConfig::default())?.file(name)?;
-    ParquetFile::open(location, 0, Strings::Views).await
+fn read_footer(bytes: &Stored) -> Result<ParquetFile> {
+    // Not every file's name is a valid path on a store, and `unreadable` puts in the real one.
+    let location = Storage::open("/", StorageConfig::default())?.file("input")?;
+    ParquetFile::of_file(bytes.open()?, location, Strings::Views)
 }
 
 fn decode(file: ParquetFile, threads: usize) -> TryStream<RecordBatch> {
@@ -52,10 +38,18 @@ fn decode(file: ParquetFile, threads: usize) -> TryStream<RecordBatch> {
         async move {
             let group = file.metadata().row_group(index);
             let leaves: Vec<_> = (0..group.num_columns()).collect();
-            Ok(pump(file.fetch(index, &leaves, None).await?.batches(batch_rows(group)), 1))
+            let batches = file.fetch(index, &leaves, None).await?.batches(batch_rows(group));
+            let calendar = Calendar::of(file.metadata().file_metadata());
+            Ok(pump(batches.map(move |batch| rebase(batch?, &calendar)), 1))
         }
     });
     concatenate(row_groups, threads, BATCHES_AHEAD)
+}
+
+fn rebase(batch: RecordBatch, calendar: &Calendar) -> Result<RecordBatch> {
+    let (schema, columns, _) = batch.into_parts();
+    let columns = columns.into_iter().map(|column| calendar.rebase(column));
+    Ok(RecordBatch::try_new(schema, columns.collect::<Result<_>>()?)?)
 }
 
 /// Fewer rows to a batch if they are wide.

@@ -154,5 +154,9 @@ fn upsert_sets_the_columns_that_the_file_has() {
         2,a,21,
         "#,
     );
+    shell.fails(
+        "upsert t new.csv --key 'id, shop'",
+        "lacks a part of the key: there is no column `shop`",
+    );
     shell.fails("upsert t twice.csv --key id", "id = 1");
 }

@@ -90,6 +90,7 @@ fn survey(
     if schema.fields.is_empty() {
         // JSON without a row names no column.
         schema = known;
+        remarks.push(Remark::Warning("the input has no values.".to_owned()));
     }
     if schema.fields.is_empty() {
         return Err(Error::invalid("the input has no columns").with_file(&files[0].name));

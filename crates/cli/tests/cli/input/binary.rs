@@ -10,7 +10,7 @@ use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 
 use super::{columns, load};
-use crate::support::{Shell, testdata};
+use crate::support::Shell;
 
 fn batch(name: &str, values: impl arrow::array::Array + 'static) -> RecordBatch {
     RecordBatch::try_from_iter([(name, Arc::new(values) as ArrayRef)]).unwrap()
@@ -40,7 +40,7 @@ fn rows_keep_their_order_in_every_container() {
     let rows = batch("n", Int64Array::from_iter_values(0..3000));
     let wanted: String = (0..3000).map(|n| format!("{n}\n")).collect();
     for bytes in [parquet(&rows), arrow_file(&rows), arrow_stream(&rows)] {
-        assert!(load("a%20b", &bytes, "--threads 4").1 == wanted);
+        assert!(load("a%20#1", &bytes, "--threads 4").1 == wanted);
     }
 }
 
@@ -48,12 +48,23 @@ fn rows_keep_their_order_in_every_container() {
 fn an_int96_timestamp_keeps_its_year() {
     let shell = Shell::with_table("legacy_layout");
     let file = shell.json("files t")[0]["path"].as_str().unwrap().to_owned();
-    std::fs::copy(testdata(&format!("tables/legacy_layout/{file}")), shell.path("in.parquet"))
-        .unwrap();
-    shell.ok("write copy in.parquet");
+    shell.ok(&format!("write copy t/{file}"));
     let rows = shell.sorted_lines("scan copy --format jsonl");
     assert!(rows.iter().any(|row| row.contains("9999-12-31T")));
     assert_eq!(rows, shell.sorted_lines("scan t --format jsonl"));
+}
+
+#[test]
+fn dates_in_sparks_legacy_calendar_keep_their_spelling() {
+    let shell = Shell::with_table("ancient_dates");
+    let files = shell.json("files t");
+    let paths = files
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|file| format!(" t/{}", file["path"].as_str().unwrap()));
+    shell.ok(&format!("write copy{}", paths.collect::<String>()));
+    assert_eq!(shell.sorted_lines("scan copy"), shell.sorted_lines("scan t"));
 }
 
 #[test]
@@ -122,6 +133,10 @@ fn what_is_no_file_is_refused() {
         $ prodelta write u t
         ! Error: `t` is a folder, not a file
         ! Hint: Name its files, or pipe a table's rows from `prodelta scan`.
+        [exit 1]
+        $ prodelta write t/_delta_log/00000000000000000000.json t
+        ! Error: `t/[..].json` is a file, but a table is a folder
+        ! Hint: The table comes first: `prodelta COMMAND TABLE ...`.
         [exit 1]
         $ prodelta write u - -
         ! Error: standard input, `-`, can be read only once
