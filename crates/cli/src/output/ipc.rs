@@ -67,10 +67,10 @@ fn compact_struct(array: &StructArray) -> Result<StructArray> {
 }
 
 fn compact_views<T: ByteViewType>(array: &GenericByteViewArray<T>) -> ArrayRef {
-    // Waste is not worth a pass over the views while it is smaller than they are.
+    // Waste is not worth a pass over the views unless it can be several times their size.
     let held: usize = array.data_buffers().iter().map(Buffer::len).sum();
     let is_sparse =
-        held > array.views().inner().len() && held > 2 * array.total_buffer_bytes_used();
+        held > 4 * array.views().inner().len() && held > 2 * array.total_buffer_bytes_used();
     Arc::new(if is_sparse { array.gc() } else { array.clone() })
 }
 

@@ -3,6 +3,8 @@
 //! Requests are made first and asynchronously. Decoding then runs on a blocking thread, and never
 //! waits for the network.
 
+mod batches;
+mod flat;
 mod hints;
 mod row_group;
 mod source;
@@ -113,6 +115,11 @@ impl ParquetFile {
             Ok(Self { metadata: with_schema(metadata, self.schema().clone())?, ..self })
         });
         indexed.await.map_err(blame)
+    }
+
+    /// The top-level column that `leaf` belongs to.
+    fn root_of(&self, leaf: usize) -> usize {
+        self.metadata.parquet_schema().get_column_root_idx(leaf)
     }
 
     async fn source_with(&self, ranges: &[Range<u64>]) -> Result<Source> {

@@ -4,11 +4,9 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrow::array::RecordBatch;
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{
-    ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelection, RowSelectionPolicy,
-};
+use parquet::arrow::arrow_reader::RowSelection;
 
+use super::batches::Batches;
 use super::{ParquetFile, unreadable};
 use crate::tasks::panic_message;
 use crate::{Error, Result};
@@ -16,10 +14,11 @@ use crate::{Error, Result};
 /// Some columns of a row group, ready to be decoded without waiting for the network.
 #[derive(Debug, Clone)]
 pub struct RowGroupReader {
-    file: ParquetFile,
-    row_group: usize,
-    leaves: Vec<usize>,
-    selection: Option<RowSelection>,
+    pub(super) file: ParquetFile,
+    pub(super) row_group: usize,
+    /// In the file's order.
+    pub(super) leaves: Vec<usize>,
+    pub(super) selection: Option<RowSelection>,
 }
 
 impl ParquetFile {
@@ -30,7 +29,9 @@ impl ParquetFile {
         leaves: &[usize],
         selection: Option<RowSelection>,
     ) -> Result<RowGroupReader> {
-        let (file, leaves) = (self.clone(), leaves.to_vec());
+        let (file, mut leaves) = (self.clone(), leaves.to_vec());
+        leaves.sort_unstable();
+        leaves.dedup();
         let mut reader = RowGroupReader { file, row_group, leaves, selection };
         if !self.source.is_local() {
             let source = self.source_with(&reader.byte_ranges()).await;
@@ -42,15 +43,19 @@ impl ParquetFile {
 
 impl RowGroupReader {
     /// The rows, in order. Nothing is decoded until the first is asked for.
-    pub fn batches(self, batch_rows: usize) -> impl Iterator<Item = Result<RecordBatch>> + Send {
+    pub fn batches(
+        mut self,
+        batch_rows: usize,
+    ) -> impl Iterator<Item = Result<RecordBatch>> + Send {
         let blame = unreadable(&self.file.location);
+        self.file.source.reuse_buffers();
         let mut decoder = None;
         let mut decode = move || {
             let decoder = match &mut decoder {
                 Some(started) => started,
-                None => decoder.insert(self.decoder(batch_rows)?),
+                None => decoder.insert(Batches::new(&self, batch_rows)?),
             };
-            Ok(decoder.next().transpose()?)
+            decoder.next()
         };
         let mut failed = false;
         std::iter::from_fn(move || {
@@ -63,25 +68,6 @@ impl RowGroupReader {
             failed = batch.is_err();
             batch.map_err(&blame).transpose()
         })
-    }
-
-    fn decoder(&self, batch_rows: usize) -> Result<ParquetRecordBatchReader> {
-        let ParquetFile { source, metadata, .. } = self.file.clone();
-        let columns = ProjectionMask::leaves(metadata.parquet_schema(), self.leaves.clone());
-        let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(source, metadata)
-            .with_row_groups(vec![self.row_group])
-            .with_projection(columns)
-            .with_batch_size(batch_rows);
-        if let Some(selection) = &self.selection {
-            let policy = if has_long_runs(selection) {
-                RowSelectionPolicy::Selectors
-            } else {
-                RowSelectionPolicy::Mask
-            };
-            builder = builder.with_row_selection(selection.clone());
-            builder = builder.with_row_selection_policy(policy);
-        }
-        Ok(builder.build()?)
     }
 
     /// The parts of the file that decoding will read.
@@ -108,7 +94,7 @@ impl RowGroupReader {
 
 /// Whether the runs of `selection` are long enough to skip over. Otherwise it is faster to decode
 /// every row and filter.
-fn has_long_runs(selection: &RowSelection) -> bool {
+pub(super) fn has_long_runs(selection: &RowSelection) -> bool {
     const SHORTEST_MEAN_RUN: usize = 32;
     /// One range of rows, however small its row group is.
     const ALWAYS_FEW_RUNS: usize = 4;

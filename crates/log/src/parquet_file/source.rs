@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Weak};
 
 use bytes::{Buf, Bytes};
 use parquet::errors::{ParquetError, Result};
@@ -20,14 +20,15 @@ pub(super) struct Source {
 
 #[derive(Debug, Clone)]
 enum Content {
-    Local(Arc<File>),
+    Local(Arc<File>, Option<Arc<SpareBuffers>>),
     /// Parts with their offsets, in order.
     Downloaded(Arc<[(u64, Bytes)]>),
 }
 
 impl Source {
     pub(super) fn local(file: File) -> io::Result<Self> {
-        Ok(Self { size: file.metadata()?.len(), content: Content::Local(Arc::new(file)) })
+        let size = file.metadata()?.len();
+        Ok(Self { size, content: Content::Local(Arc::new(file), None) })
     }
 
     pub(super) fn downloaded(size: u64, mut parts: Vec<(u64, Bytes)>) -> Self {
@@ -35,14 +36,21 @@ impl Source {
         Self { size, content: Content::Downloaded(parts.into()) }
     }
 
+    /// Makes this source and its clones reuse the buffers that they read into.
+    pub(super) fn reuse_buffers(&mut self) {
+        if let Content::Local(_, spares) = &mut self.content {
+            *spares = Some(Arc::default());
+        }
+    }
+
     pub(super) fn is_local(&self) -> bool {
-        matches!(self.content, Content::Local(_))
+        matches!(self.content, Content::Local(..))
     }
 
     /// Whether `range` can be read without a request.
     pub(super) fn has(&self, range: &std::ops::Range<u64>) -> bool {
         match &self.content {
-            Content::Local(_) => true,
+            Content::Local(..) => true,
             Content::Downloaded(parts) => tail_from(parts, range.start)
                 .is_ok_and(|b| range.start + b.len() as u64 >= range.end),
         }
@@ -60,7 +68,7 @@ impl ChunkReader for Source {
 
     fn get_read(&self, offset: u64) -> Result<Self::T> {
         Ok(match &self.content {
-            Content::Local(file) => {
+            Content::Local(file, _) => {
                 let cursor = Cursor { file: file.clone(), offset };
                 Box::new(BufReader::with_capacity(HEADER_BUFFER_BYTES, cursor))
             }
@@ -73,10 +81,10 @@ impl ChunkReader for Source {
             return Err(outside(offset));
         }
         match &self.content {
-            Content::Local(file) => {
-                let mut bytes = vec![0; length];
-                Cursor { file: file.clone(), offset }.read_exact(&mut bytes)?;
-                Ok(bytes.into())
+            Content::Local(file, spares) => {
+                let mut buffer = LentBuffer::of_at_least(length, spares.as_ref());
+                Cursor { file: file.clone(), offset }.read_exact(&mut buffer.bytes[..length])?;
+                Ok(Bytes::from_owner(buffer).slice(..length))
             }
             Content::Downloaded(parts) => match tail_from(parts, offset)? {
                 tail if tail.len() >= length => Ok(tail.slice(..length)),
@@ -97,6 +105,43 @@ fn tail_from(parts: &[(u64, Bytes)], offset: u64) -> Result<Bytes> {
 
 fn outside(offset: u64) -> ParquetError {
     ParquetError::EOF(format!("the data at offset {offset} lies outside its bounds"))
+}
+
+type SpareBuffers = Mutex<Vec<Vec<u8>>>;
+
+/// Goes back to the spares when dropped. A compressed page is dropped at once, so the next
+/// is read into memory that is in the cache and need not be zeroed.
+struct LentBuffer {
+    bytes: Vec<u8>,
+    spares: Weak<SpareBuffers>,
+}
+
+impl LentBuffer {
+    fn of_at_least(length: usize, spares: Option<&Arc<SpareBuffers>>) -> Self {
+        let spare = spares.and_then(|spares| spares.lock().ok()?.pop());
+        let bytes = spare
+            .filter(|bytes| bytes.len() >= length)
+            .unwrap_or_else(|| vec![0; length + length / 8]);
+        Self { bytes, spares: spares.map_or_else(Weak::new, Arc::downgrade) }
+    }
+}
+
+impl AsRef<[u8]> for LentBuffer {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Drop for LentBuffer {
+    fn drop(&mut self) {
+        const MOST_SPARES: usize = 4;
+        if let Some(spares) = self.spares.upgrade()
+            && let Ok(mut spares) = spares.lock()
+            && spares.len() < MOST_SPARES
+        {
+            spares.push(std::mem::take(&mut self.bytes));
+        }
+    }
 }
 
 /// Reads with positions of its own, so that threads can share one file.

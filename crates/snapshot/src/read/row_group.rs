@@ -15,7 +15,7 @@ use super::layout::Layout;
 use super::mask::{narrowed, without};
 
 /// Decoded batches that may wait for the consumer.
-const BATCHES_AHEAD: usize = 4;
+const BATCHES_AHEAD: usize = 3;
 
 #[derive(Debug, Clone)]
 pub(super) struct RowGroup {

@@ -8,7 +8,7 @@ use arrow::array::{
 use arrow::compute::filter_record_batch;
 use fastrand::Rng;
 use parquet::basic::Compression;
-use parquet::file::properties::{WriterProperties, WriterVersion};
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterVersion};
 use prodelta::{ErrorKind, col, lit};
 
 use super::common::*;
@@ -83,6 +83,7 @@ fn random_layout(rng: &mut Rng) -> WriterProperties {
     (split([90, 1000][rng.usize(..2)], [7, 64, 1000][rng.usize(..3)]).into_builder())
         .set_writer_version(versions[rng.usize(..2)])
         .set_compression([Compression::UNCOMPRESSED, Compression::SNAPPY][rng.usize(..2)])
+        .set_statistics_enabled([EnabledStatistics::None, EnabledStatistics::Page][rng.usize(..2)])
         .set_dictionary_enabled(rng.u8(..4) > 0)
         .set_dictionary_page_size_limit([100, 1 << 20][rng.usize(..2)])
         .build()
@@ -124,6 +125,8 @@ async fn rows_keep_their_values_across_batches() {
     let expected: Vec<_> = (0..70_000).filter(|id| id % 3 > 0 && id % 1000 < 900).collect();
     assert!(found.len() > 1);
     assert_eq!(int64s(&found, "id"), expected);
+    let scattered: Vec<_> = expected.into_iter().filter(|id| id % 1000 == 7).collect();
+    assert_eq!(ids_where(&folder, "n = 7").await, scattered);
 }
 
 #[tokio::test]

@@ -6,6 +6,7 @@ use arrow::array::{
     ArrayRef, AsArray, Decimal128Array, Int32Array, TimestampMillisecondArray,
     TimestampNanosecondArray,
 };
+use parquet::file::properties::EnabledStatistics::Chunk;
 use parquet::variant::VariantArray;
 use parquet_variant_json::VariantToJson;
 use prodelta::ErrorKind;
@@ -120,11 +121,19 @@ async fn a_cut_or_missing_data_file_is_named() {
 
 /// Parquet has no checksums by default, so a changed value can go unnoticed. A lost row cannot.
 #[tokio::test]
-async fn a_damaged_page_never_gives_a_panic_or_another_row_count() {
+async fn a_damaged_page_never_gives_a_panic_invalid_text_or_another_row_count() {
     let folder = Folder::empty(Place::Memory);
-    let values = longs((0..40).map(|n| (n % 7 > 0).then_some(n % 5)));
-    let file = file_with(&folder, "f", &batch([("id", values)]), split(40, 20));
-    folder.commit(0, &[protocol(), id_column(), file]);
+    let texts: Vec<_> = (0..24).map(|n| "é".repeat(n % 9)).collect();
+    let columns = batch([
+        ("id", longs((0..24).map(|n| n % 5))),
+        ("n", longs((0..24).map(|n| (n % 7 > 0).then_some(n % 5)))),
+        ("text", strings(texts.iter().map(String::as_str))),
+    ]);
+    // The text outgrows its dictionary, and goes on in plain pages.
+    let layout = split(24, 12).into_builder().set_dictionary_page_size_limit(60);
+    let file = file_with(&folder, "f", &columns, layout.set_statistics_enabled(Chunk).build());
+    let schema = metadata(&[("id", "long"), ("n", "long"), ("text", "string")]);
+    folder.commit(0, &[protocol(), schema, file]);
     let (whole, snapshot) = (folder.read("f"), latest(&folder).await);
     let footer = u32::from_le_bytes(*whole[whole.len() - 8..].first_chunk().unwrap()) as usize;
     for (at, change) in (0..whole.len() - footer - 8).flat_map(|at| [(at, 0x01), (at, 0xf0)]) {
@@ -132,7 +141,10 @@ async fn a_damaged_page_never_gives_a_panic_or_another_row_count() {
         damaged[at] ^= change;
         folder.write("f", damaged);
         match read(snapshot.scan()).await {
-            Ok(batches) => assert_eq!(rows(&batches).len(), 40, "byte {at}"),
+            Ok(batches) => {
+                assert_eq!(batches[0].num_rows(), 24, "byte {at}");
+                batches[0]["text"].to_data().validate_full().unwrap();
+            }
             Err(error) => assert_ne!(error.kind(), ErrorKind::Internal, "byte {at}: {error}"),
         }
     }
