@@ -115,7 +115,8 @@ pub async fn read_span(
 }
 
 fn parse_group(group: Vec<(Source, Fetched)>, known: Option<&Checksum>) -> Result<Actions> {
-    let mut parser = ActionParser::default();
+    let bytes = group.iter().map(|(source, _)| source.size).sum::<u64>().min(GROUP_BYTES);
+    let mut parser = ActionParser::with_capacity(bytes as usize);
     for (source, file) in group {
         source.parse(file, &mut parser, known)?;
     }

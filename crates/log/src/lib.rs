@@ -29,6 +29,8 @@ pub mod schema;
 pub mod storage;
 #[doc(hidden)]
 pub mod tasks;
+#[doc(hidden)]
+pub mod words;
 
 #[doc(hidden)]
 pub use context::Context;

@@ -31,18 +31,19 @@ pub(super) struct FileListBuilder {
 }
 
 impl FileListBuilder {
-    pub(super) fn new() -> Self {
+    /// With room for the long texts of `json_bytes` of actions, which would be copied as they grew.
+    pub(super) fn with_capacity(json_bytes: usize) -> Self {
         let text = || StringBuilder::with_capacity(0, 0);
         let integers = || Int64Builder::with_capacity(0);
         let map = || MapBuilder::with_capacity(None, text(), text(), 0);
         Self {
             kinds: Vec::new(),
-            path: text(),
+            path: StringBuilder::with_capacity(0, json_bytes / 4),
             partition_values: map(),
             size: integers(),
             time_ms: integers(),
             data_change: BooleanBuilder::with_capacity(0),
-            stats: text(),
+            stats: StringBuilder::with_capacity(0, json_bytes / 2),
             tags: map(),
             storage_type: text(),
             path_or_inline: text(),
@@ -72,19 +73,47 @@ impl FileListBuilder {
         self.data_change.append_value(file.data_change.unwrap_or(true));
         self.stats.append_option(file.stats.as_ref());
         push_pairs(&mut self.tags, &file.tags)?;
-        let vector = file.deletion_vector.as_ref();
-        self.storage_type.append_option(vector.map(|v| &v.storage_type));
-        self.path_or_inline.append_option(vector.map(|v| &v.path_or_inline_dv));
-        self.offset.append_option(vector.and_then(|v| v.offset).map(i64::from));
-        self.size_in_bytes.append_option(vector.map(|v| v.size_in_bytes.into()));
-        self.cardinality.append_option(vector.map(|v| v.cardinality.cast_signed()));
-        self.base_row_id.append_option(file.base_row_id);
-        self.default_row_commit_version.append_option(file.default_row_commit_version);
-        self.clustering_provider.append_option(file.clustering_provider.as_ref());
+        if file.deletion_vector.is_some()
+            || file.base_row_id.or(file.default_row_commit_version).is_some()
+            || file.clustering_provider.is_some()
+        {
+            self.pad_rare_columns(self.len() - 1);
+            let vector = file.deletion_vector.as_ref();
+            self.storage_type.append_option(vector.map(|v| &v.storage_type));
+            self.path_or_inline.append_option(vector.map(|v| &v.path_or_inline_dv));
+            self.offset.append_option(vector.and_then(|v| v.offset).map(i64::from));
+            self.size_in_bytes.append_option(vector.map(|v| v.size_in_bytes.into()));
+            self.cardinality.append_option(vector.map(|v| v.cardinality.cast_signed()));
+            self.base_row_id.append_option(file.base_row_id);
+            self.default_row_commit_version.append_option(file.default_row_commit_version);
+            self.clustering_provider.append_option(file.clustering_provider.as_ref());
+        }
         Ok(())
     }
 
+    /// Most files have none of these fields, so their nulls are added in bulk.
+    fn pad_rare_columns(&mut self, rows: usize) {
+        let missing = rows - self.offset.len();
+        for text in
+            [&mut self.storage_type, &mut self.path_or_inline, &mut self.clustering_provider]
+        {
+            text.append_nulls(missing);
+        }
+        for integers in [
+            &mut self.offset,
+            &mut self.size_in_bytes,
+            &mut self.cardinality,
+            &mut self.base_row_id,
+            &mut self.default_row_commit_version,
+        ] {
+            integers.append_nulls(missing);
+        }
+    }
+
     pub(super) fn finish(mut self) -> FileList {
+        if !self.offset.is_empty() {
+            self.pad_rare_columns(self.len());
+        }
         let vectors = used(self.storage_type.finish()).map(|storage_type| Vectors {
             storage_type,
             path_or_inline: self.path_or_inline.finish(),

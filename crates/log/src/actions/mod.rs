@@ -1,5 +1,6 @@
 //! The actions that a log holds (PROTOCOL.md, "Actions").
 
+mod common_line;
 mod data_file;
 mod file_list;
 mod from_checkpoint;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 use super::list_builder::FileListBuilder;
 use super::{
     AppTransaction, CommitInfo, DataFile, DomainMetadata, FileKind, FileList, Metadata, Protocol,
-    Sidecar,
+    Sidecar, common_line,
 };
 use crate::deletion_vector::DeletionVector;
 use crate::{Error, Result};
@@ -58,14 +58,26 @@ impl ActionParser {
     pub fn push(&mut self, bytes: &[u8]) -> Result<()> {
         let text = std::str::from_utf8(bytes)
             .map_err(|error| Error::corrupt(format!("the log file is not UTF-8: {error}")))?;
-        let text = text.trim_start_matches('\u{feff}');
-        for line in serde_json::Deserializer::from_str(text).into_iter::<Line<'_>>() {
-            self.accept(line.map_err(|error| {
-                let fault = if error.is_eof() { "is cut short" } else { "has a malformed action" };
-                Error::corrupt(format!("the log file {fault}: {error}"))
-            })?)?;
+        let (mut rest, mut scratch) = (text.trim_start_matches('\u{feff}'), Vec::new());
+        loop {
+            rest = rest.trim_ascii_start();
+            if let Some((kind, file, after)) = common_line::parse(rest, &mut scratch) {
+                self.push_file(kind, &file)?;
+                rest = after;
+                continue;
+            }
+            let mut lines = serde_json::Deserializer::from_str(rest).into_iter::<Line<'_>>();
+            let Some(line) = lines.next() else { return Ok(()) };
+            self.accept(
+                line.map_err(|error| malformed(&error, &text[..text.len() - rest.len()]))?,
+            )?;
+            rest = &rest[lines.byte_offset()..];
         }
-        Ok(())
+    }
+
+    /// Makes room for the files of commits of this many bytes.
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self { actions: Actions::default(), files: FileListBuilder::with_capacity(bytes) }
     }
 
     pub fn finish(mut self) -> Actions {
@@ -80,10 +92,7 @@ impl ActionParser {
             (FileKind::Cdc, &line.cdc),
         ];
         for (kind, file) in files {
-            file.iter().try_for_each(|file| self.files.push(kind, file))?;
-        }
-        if self.files.len() >= FILES_PER_LIST {
-            self.flush();
+            file.iter().try_for_each(|file| self.push_file(kind, file))?;
         }
         let actions = &mut self.actions;
         if let Some(info) = line.commit_info {
@@ -105,9 +114,17 @@ impl ActionParser {
         Ok(())
     }
 
+    fn push_file(&mut self, kind: FileKind, file: &ParsedFile<'_>) -> Result<()> {
+        self.files.push(kind, file)?;
+        if self.files.len() >= FILES_PER_LIST {
+            self.flush();
+        }
+        Ok(())
+    }
+
     fn flush(&mut self) {
         if self.files.len() > 0 {
-            let full = std::mem::replace(&mut self.files, FileListBuilder::new());
+            let full = std::mem::replace(&mut self.files, FileListBuilder::with_capacity(0));
             self.actions.files.push(full.finish());
         }
     }
@@ -115,8 +132,17 @@ impl ActionParser {
 
 impl Default for ActionParser {
     fn default() -> Self {
-        Self { actions: Actions::default(), files: FileListBuilder::new() }
+        Self::with_capacity(0)
     }
+}
+
+/// The error for the action that follows the text `before`.
+fn malformed(error: &serde_json::Error, before: &str) -> Error {
+    let fault = if error.is_eof() { "is cut short" } else { "has a malformed action" };
+    let line = before.matches('\n').count() + error.line();
+    let said = error.to_string();
+    let why = said.rsplit_once(" at line ").map_or(&*said, |(why, _)| why);
+    Error::corrupt(format!("the log file {fault}: {why} at line {line}"))
 }
 
 impl fmt::Debug for ActionParser {
@@ -141,7 +167,7 @@ struct Line<'a> {
     sidecar: Option<Box<Sidecar>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Default)]
 #[serde(rename_all = "camelCase", expecting = "a file action")]
 pub(super) struct ParsedFile<'a> {
     #[serde(borrow)]
@@ -151,7 +177,7 @@ pub(super) struct ParsedFile<'a> {
     pub(super) modification_time: Option<i64>,
     pub(super) deletion_timestamp: Option<i64>,
     pub(super) data_change: Option<bool>,
-    pub(super) stats: Option<String>,
+    pub(super) stats: Option<Cow<'a, str>>,
     pub(super) tags: Option<TextPairs<'a>>,
     pub(super) deletion_vector: Option<DeletionVector>,
     pub(super) base_row_id: Option<i64>,

@@ -19,7 +19,7 @@ use crate::schema::map_of;
 
 impl FileList {
     pub fn empty() -> Self {
-        FileListBuilder::new().finish()
+        FileListBuilder::with_capacity(0).finish()
     }
 
     /// The fields of a checkpoint's `add` or `remove` column, without statistics, for every row.
