@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use arrow::array::Array;
+use arrow::buffer::BooleanBuffer;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use prodelta_expr::{BoundExpr, Expr};
-use prodelta_log::actions::{DataFile, FileKind};
+use prodelta_log::actions::{DataFile, FileKind, FileList};
 use prodelta_log::checkpoint::Detail;
 use prodelta_log::checksum::Totals;
 use prodelta_log::tasks::TryStream;
@@ -112,10 +113,11 @@ impl Snapshot {
     pub fn data_files(&self, filter: Option<&BoundExpr>, detail: Detail) -> TryStream<DataFile> {
         let filter = filter.map(|filter| FileFilter::new(self.definition(), filter));
         let detail = detail.and(filter.as_ref().map_or(Detail::NoStatistics, FileFilter::detail));
-        let lists = self.replay(FileKind::Add, detail, move |list, mut rows| {
-            if let Some(filter) = &filter {
-                rows = &rows & &filter.may_match(list)?;
-            }
+        let select = move |list: &FileList| match &filter {
+            Some(filter) => filter.may_match(list),
+            None => Ok(BooleanBuffer::new_set(list.len())),
+        };
+        let lists = self.replay_where(FileKind::Add, detail, select, |list, rows| {
             let (list, rows) = (list.clone(), rows.set_indices().collect::<Vec<_>>());
             Ok(stream::iter(rows).map(move |row| Ok::<_, Error>(list.get(row))))
         });

@@ -1,129 +1,85 @@
 //! Picks a few values out of a file's JSON statistics, and skips over the rest.
 
-use std::fmt;
+use std::borrow::Cow;
+use std::sync::Arc;
 
-use arrow::array::{Array, StringArray, StringViewArray, StringViewBuilder};
-use serde::Deserializer;
-use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor};
-use serde_json::value::RawValue;
+use arrow::array::{Array, ArrayRef, Int64Array, StringArray, StringViewBuilder};
+use arrow::buffer::BooleanBuffer;
+use prodelta_expr::try_cast_text;
+use prodelta_log::{DataType, Result};
 
-/// The text of the value at each of `paths`, for each document. It is null where the value is
-/// absent or no scalar, and for a malformed document: statistics are optional.
-pub(super) fn pick(documents: &StringArray, paths: &[Vec<&str>]) -> Vec<StringViewArray> {
-    let mut root = Wanted::default();
-    for (slot, path) in paths.iter().enumerate() {
-        path.iter().fold(&mut root, |node, key| node.child(key)).slot = Some(slot);
-    }
-    let builder = |_| StringViewBuilder::with_capacity(documents.len());
-    let mut columns: Vec<_> = paths.iter().map(builder).collect();
-    let mut found = vec![None; paths.len()];
+use super::scanner::{Wanted, scan};
+
+/// The value at each of the `wanted` paths, in its type, for each document. It is null where the
+/// value is absent or does not fit, or the document is malformed before it: statistics are optional.
+pub(super) fn pick(
+    documents: &StringArray,
+    wanted: &[(Vec<&str>, &DataType)],
+) -> Result<Vec<ArrayRef>> {
+    let root = Wanted::new(wanted.iter().map(|(path, _)| path.as_slice()));
+    let collector = |(_, data_type): &(_, &DataType)| Collector::new(data_type, documents.len());
+    let mut columns: Vec<_> = wanted.iter().map(collector).collect();
+    let mut found = vec![None; wanted.len()];
     for document in documents {
-        let parsed = document.is_some_and(|text| {
-            let seed = Pick { wanted: &root, found: &mut found };
-            seed.deserialize(&mut serde_json::Deserializer::from_str(text)).is_ok()
-        });
-        for (column, value) in columns.iter_mut().zip(&mut found) {
-            append(column, value.take().filter(|_| parsed));
-        }
+        scan(document.unwrap_or_default(), &root, &mut found);
+        columns.iter_mut().zip(&mut found).for_each(|(column, json)| column.push(json.take()));
     }
-    columns.iter_mut().map(StringViewBuilder::finish).collect()
+    columns.into_iter().zip(wanted).map(|(column, (_, to))| column.finish(to)).collect()
 }
 
-fn append(column: &mut StringViewBuilder, json: Option<&str>) {
-    let Some(json) = json.filter(|json| !json.starts_with(['{', '[', 'n'])) else {
-        return column.append_null();
-    };
+/// Most values are counts, and are worth parsing on the spot.
+enum Collector {
+    Longs { values: Vec<i64>, known: Vec<bool> },
+    Texts(Box<StringViewBuilder>),
+}
+
+impl Collector {
+    fn new(data_type: &DataType, rows: usize) -> Self {
+        match data_type {
+            DataType::Long => {
+                Self::Longs { values: Vec::with_capacity(rows), known: Vec::with_capacity(rows) }
+            }
+            _ => Self::Texts(Box::new(StringViewBuilder::with_capacity(rows))),
+        }
+    }
+
+    #[inline]
+    fn push(&mut self, json: Option<&str>) {
+        match self {
+            Self::Longs { values, known } => {
+                let value = json.and_then(|json| json.parse().ok());
+                values.push(value.unwrap_or(0));
+                known.push(value.is_some());
+            }
+            Self::Texts(texts) => texts.append_option(json.and_then(scalar_text)),
+        }
+    }
+
+    fn finish(self, to: &DataType) -> Result<ArrayRef> {
+        match self {
+            Self::Longs { values, known } => {
+                let known = BooleanBuffer::collect_bool(known.len(), |row| known[row]);
+                Ok(Arc::new(Int64Array::new(values.into(), Some(known.into()))))
+            }
+            Self::Texts(mut texts) => try_cast_text(&texts.finish(), &to.to_arrow()),
+        }
+    }
+}
+
+fn scalar_text(json: &str) -> Option<Cow<'_, str>> {
     match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
         // Half a surrogate pair, left by a cut in Java, fails here and so counts as unknown.
-        Some(escaped) if escaped.contains('\\') => {
-            column.append_option(serde_json::from_str::<String>(json).ok());
-        }
-        plain => column.append_value(plain.unwrap_or(json)),
-    }
-}
-
-/// A tree of the wanted keys.
-#[derive(Default)]
-struct Wanted<'a> {
-    children: Vec<(&'a str, Wanted<'a>)>,
-    /// Where a leaf's value goes.
-    slot: Option<usize>,
-}
-
-impl<'a> Wanted<'a> {
-    fn child(&mut self, key: &'a str) -> &mut Self {
-        let index =
-            self.children.iter().position(|(known, _)| *known == key).unwrap_or_else(|| {
-                self.children.push((key, Self::default()));
-                self.children.len() - 1
-            });
-        &mut self.children[index].1
-    }
-}
-
-struct Pick<'a, 'de> {
-    wanted: &'a Wanted<'a>,
-    found: &'a mut [Option<&'de str>],
-}
-
-impl<'de> DeserializeSeed<'de> for Pick<'_, 'de> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Pick<'_, 'de> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_unit<E>(self) -> Result<(), E> {
-        Ok(())
-    }
-
-    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<(), M::Error> {
-        while let Some(child) = map.next_key_seed(Lookup(self.wanted))? {
-            match child {
-                None => drop(map.next_value::<IgnoredAny>()?),
-                Some(Wanted { slot: Some(slot), .. }) => {
-                    self.found[*slot] = Some(map.next_value::<&RawValue>()?.get());
-                }
-                Some(wanted) => map.next_value_seed(Pick { wanted, found: self.found })?,
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Finds a key among a node's children without copying it.
-struct Lookup<'a>(&'a Wanted<'a>);
-
-impl<'de, 'a> DeserializeSeed<'de> for Lookup<'a> {
-    type Value = Option<&'a Wanted<'a>>;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
-        deserializer.deserialize_str(self)
-    }
-}
-
-impl<'a> Visitor<'_> for Lookup<'a> {
-    type Value = Option<&'a Wanted<'a>>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a key")
-    }
-
-    fn visit_str<E>(self, key: &str) -> Result<Self::Value, E> {
-        Ok(self.0.children.iter().find(|(known, _)| *known == key).map(|(_, child)| child))
+        Some(escaped) if escaped.contains('\\') => serde_json::from_str(json).ok().map(Cow::Owned),
+        Some(plain) => Some(plain.into()),
+        None => (!json.starts_with(['{', '[', 'n'])).then_some(json.into()),
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use arrow::array::AsArray;
+    use arrow::datatypes::Int64Type;
+
     use super::*;
 
     #[test]
@@ -132,12 +88,41 @@ mod tests {
             Some(r#"{"n":999999999999999999,"m":{"other":[1],"a b":{"c":"x\"y"}}}"#),
             Some(r#"{"n":null,"m":{"a b":{"c":"null"}}}"#),
             Some(r#"{"n":{"deep":1},"m":null}"#),
-            Some(r#"{"n":1,"m":"#),
+            Some(r#"{"n":1"#),
             None,
         ]);
-        let picked = pick(&documents, &[vec!["n"], vec!["m", "a b", "c"]]);
-        let texts = |index: usize| picked[index].iter().collect::<Vec<_>>();
+        let wanted = [vec!["n"], vec!["m", "a b", "c"]].map(|path| (path, &DataType::String));
+        let picked = pick(&documents, &wanted).unwrap();
+        let texts = |index: usize| picked[index].as_string_view().iter().collect::<Vec<_>>();
         assert_eq!(texts(0), [Some("999999999999999999"), None, None, None, None]);
         assert_eq!(texts(1), [Some("x\"y"), Some("null"), None, None, None]);
+    }
+
+    #[test]
+    fn whatever_is_skipped_the_values_are_those_that_a_parser_finds() {
+        let skipped = [
+            r#""a string with } and \" in it""#,
+            r#""}""#,
+            r#""\\""#,
+            r#"{"x":{"x":5},"y":"]"}"#,
+            r#"[1, {"x": [2]}, "x"]"#,
+            r#""東京|""#,
+            "-1.5e-7",
+        ];
+        for (other, indent) in skipped.iter().flat_map(|other| (0..9).map(move |n| (other, n))) {
+            let space = " ".repeat(indent);
+            let group = |x| format!(r#"{{"o":{other},"\u0078"{space}:{x},{space}"p":{other}}}"#);
+            let text = format!(r#"{{"a":{},"o":{other}, "b" : {} }}"#, group(1), group(2));
+            let parsed: serde_json::Value = serde_json::from_str(&text).unwrap();
+            let wanted = ["a", "b"].map(|group| (vec![group, "x"], &DataType::Long));
+            let picked = pick(&StringArray::from(vec![&*text]), &wanted).unwrap();
+            for (values, group) in picked.iter().zip(["a", "b"]) {
+                assert_eq!(
+                    parsed[group]["x"],
+                    values.as_primitive::<Int64Type>().value(0),
+                    "{text}"
+                );
+            }
+        }
     }
 }

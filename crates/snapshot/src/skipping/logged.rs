@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StringViewArray, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{Decimal128Type, Float64Type, TimestampMicrosecondType};
-use prodelta_expr::{Bounds, ColumnPath, try_cast_text};
+use prodelta_expr::{Bounds, ColumnPath};
 use prodelta_log::actions::FileList;
 use prodelta_log::definition::Definition;
 use prodelta_log::schema::ColumnMapping;
@@ -148,10 +148,7 @@ impl LoggedStatistics {
 }
 
 fn read_values(list: &FileList, wanted: &[(Vec<&str>, &DataType)]) -> Result<Vec<ArrayRef>> {
-    let from_json = list.stats().map(|documents| {
-        let paths: Vec<_> = wanted.iter().map(|(path, _)| path.clone()).collect();
-        json::pick(documents, &paths)
-    });
+    let from_json = list.stats().map(|documents| json::pick(documents, wanted)).transpose()?;
     let values = wanted.iter().enumerate().map(|(index, (path, data_type))| {
         let parsed = list.stats_parsed().and_then(|parsed| {
             let root: ArrayRef = Arc::new(parsed.clone());
@@ -159,8 +156,7 @@ fn read_values(list: &FileList, wanted: &[(Vec<&str>, &DataType)]) -> Result<Vec
             convert_primitive(&leaf, data_type).ok()
         });
         let arrow_type = data_type.to_arrow();
-        let json = from_json.as_ref().map(|texts| try_cast_text(&texts[index], &arrow_type));
-        Ok(match (json.transpose()?, parsed) {
+        Ok(match (from_json.as_ref().map(|values| values[index].clone()), parsed) {
             (Some(json), Some(parsed)) => {
                 arrow::compute::kernels::zip::zip(&arrow::compute::is_null(&json)?, &parsed, &json)?
             }

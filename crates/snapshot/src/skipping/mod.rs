@@ -3,6 +3,7 @@
 mod json;
 mod logged;
 mod partitions;
+mod scanner;
 
 use std::collections::HashMap;
 use std::sync::Arc;

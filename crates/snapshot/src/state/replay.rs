@@ -54,12 +54,14 @@ impl Reconciled {
         Self { lists, newest, index, hasher }
     }
 
-    /// The rows of a checkpoint's `list` that no commit has named since.
-    fn not_overridden(&self, list: &FileList) -> BooleanBuffer {
+    /// Those of `rows` in a checkpoint's `list` that no commit has named since.
+    fn not_overridden(&self, list: &FileList, rows: BooleanBuffer) -> BooleanBuffer {
         if self.index.is_empty() {
-            return BooleanBuffer::new_set(list.len());
+            return rows;
         }
-        BooleanBuffer::collect_bool(list.len(), |row| !self.overrides(list.key(row)))
+        BooleanBuffer::collect_bool(list.len(), |row| {
+            rows.value(row) && !self.overrides(list.key(row))
+        })
     }
 
     fn overrides(&self, key: FileKey<'_>) -> bool {
@@ -80,20 +82,37 @@ impl Snapshot {
         detail: Detail,
         visit: impl Fn(&FileList, BooleanBuffer) -> Result<T> + Send + Sync + 'static,
     ) -> TryStream<T> {
+        self.replay_where(kind, detail, |list| Ok(BooleanBuffer::new_set(list.len())), visit)
+    }
+
+    /// Like [`Self::replay`], but only rows that `select` picks can count.
+    pub(crate) fn replay_where<T: Send + 'static>(
+        &self,
+        kind: FileKind,
+        detail: Detail,
+        select: impl Fn(&FileList) -> Result<BooleanBuffer> + Send + Sync + 'static,
+        visit: impl Fn(&FileList, BooleanBuffer) -> Result<T> + Send + Sync + 'static,
+    ) -> TryStream<T> {
         let snapshot = self.clone();
+        let describes_them =
+            |c: &Arc<Checksum>| c.version == self.version() && kind == FileKind::Add;
+        let expected = self.checksum().filter(describes_them);
+        let counts_all = expected.is_some();
         let results = deferred(async move {
             let reconciled = snapshot.reconciled().await?;
             let lists = snapshot.lists(&reconciled, kind, detail).await?;
             // One more than the cores, so that none idles while the oldest list is being visited.
             let width = snapshot.storage().context().threads + 1;
             let visited = map_parallel(lists, width, move |(list, newest)| {
-                let standing = newest.unwrap_or_else(|| reconciled.not_overridden(&list));
-                let rows = &standing & &list.rows_of(kind);
-                Ok((Totals::of(&list, &rows), visit(&list, rows)?))
+                let (all, selected) = (list.rows_of(kind), select(&list)?);
+                let rows = if counts_all { all } else { &all & &selected };
+                let rows = match newest {
+                    Some(newest) => &rows & &newest,
+                    None => reconciled.not_overridden(&list, rows),
+                };
+                Ok((Totals::of(&list, &rows), visit(&list, &rows & &selected)?))
             });
-            let describes_them = |c: &Arc<Checksum>| c.version == snapshot.version();
-            let expected = snapshot.checksum().filter(describes_them);
-            Ok(checked(visited, expected.filter(|_| kind == FileKind::Add)))
+            Ok(checked(visited, expected))
         });
         until_error(results.map_err(self.blame()))
     }
