@@ -6,6 +6,7 @@ mod commit;
 mod exit;
 mod global;
 mod grid;
+mod huge_pages;
 mod input;
 mod output;
 mod report;

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use prodelta::Result;
 
-use crate::arguments;
 use crate::exit::Exit;
 use crate::global::{Global, State};
 use crate::output::RowOutput;
+use crate::{arguments, huge_pages};
 
 #[derive(clap::Args)]
 pub(crate) struct Scan {
@@ -40,6 +40,7 @@ pub(crate) struct Scan {
 
 impl Scan {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
+        let huge_pages = huge_pages::Deferred::new();
         let mut scan = self.state.snapshot(global).await?.scan();
         if let Some(columns) = self.columns {
             scan = scan.columns(columns);
@@ -54,7 +55,7 @@ impl Scan {
             scan = scan.row_ids();
         }
         scan = self.row_id_range.into_iter().fold(scan, prodelta::Scan::row_id_range);
-        self.output.write(scan.stream().await?, global).await?;
+        self.output.write(huge_pages.until_long(scan.stream().await?), global).await?;
         Ok(Exit::Done)
     }
 }
