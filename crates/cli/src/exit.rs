@@ -19,6 +19,8 @@ pub(crate) enum Exit {
     Usage = 2,
     /// Another writer got there first, and nothing was committed.
     Conflict = 3,
+    /// Two states differ, and the caller asked to be told this way.
+    Different = 4,
 }
 
 impl From<Exit> for ExitCode {

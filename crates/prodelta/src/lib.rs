@@ -4,6 +4,7 @@
 //! caller's Tokio runtime, and keeps decoding and encoding off its reactor threads.
 
 mod changes;
+mod diff;
 mod maintenance;
 mod options;
 mod table;
@@ -19,6 +20,7 @@ pub use prodelta_snapshot::{
 };
 
 pub use self::changes::*;
+pub use self::diff::*;
 pub use self::maintenance::*;
 pub use self::options::TableOptions;
 pub use self::table::Table;

@@ -4,6 +4,7 @@ mod changes;
 mod checkpoint;
 mod completions;
 mod delete;
+mod diff;
 mod files;
 mod follow;
 mod history;
@@ -46,6 +47,8 @@ pub(crate) enum Command {
     Changes(changes::Changes),
     /// Deliver changes as commits arrive, and remember the position
     Follow(follow::Follow),
+    /// Compare two states: which rows and columns differ, and how
+    Diff(diff::Diff),
     /// Check a table for damage
     Verify(verify::Verify),
     /// Print a script that completes commands in a shell
@@ -67,6 +70,7 @@ impl Command {
             Self::Vacuum(command) => command.run(global).await,
             Self::Changes(command) => command.run(global).await,
             Self::Follow(command) => command.run(global).await,
+            Self::Diff(command) => command.run(global).await,
             Self::Verify(command) => command.run(global).await,
             Self::Completions(command) => command.run(),
         }

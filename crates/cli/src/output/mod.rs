@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use arrow::datatypes::SchemaRef;
 use prodelta::{Error, Result, RowStream};
 
+pub(crate) use self::cells::Cells;
 pub(crate) use self::destination::Destination;
 pub(crate) use self::writer::RowWriter;
 use crate::global::Global;

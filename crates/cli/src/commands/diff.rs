@@ -1,0 +1,166 @@
+//! `prodelta diff`
+
+use std::env;
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+
+use arrow::array::StructArray;
+use futures::TryStreamExt;
+use prodelta::{DiffReport, DiffRows, Ref, Result, TextStyle};
+
+use crate::exit::{Exit, is_closed_pipe};
+use crate::global::Global;
+use crate::output::{Cells, Destination, RowOutput};
+use crate::terminal::{self, printable_lines};
+
+#[derive(clap::Args)]
+pub(crate) struct Diff {
+    /// A path, or a file, s3, gs, az or abfss URL
+    table: String,
+
+    /// The old state: a version, a time, a branch, a tag or `empty`
+    from: String,
+
+    /// The new state, which may be the earlier one
+    to: String,
+
+    /// Pair rows by these columns [default: prodelta.key, else row IDs, else whole rows]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    key: Option<Vec<String>>,
+
+    /// Compare only these columns, the key and the filter's
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    columns: Option<Vec<String>>,
+
+    /// Keep the rows for which this Spark SQL predicate is true, before or after
+    #[arg(long = "where", value_name = "SQL", allow_hyphen_values = true)]
+    filter: Option<String>,
+
+    /// Report only counts, and no rows
+    #[arg(long, conflicts_with_all = ["format", "output", "sample"])]
+    stat: bool,
+
+    /// Show at most N changes in the report [default: 9]
+    #[arg(long, value_name = "N")]
+    sample: Option<usize>,
+
+    /// Divide the timeline into at most N steps, each a diff of its own [default: 12]
+    #[arg(long, value_name = "N")]
+    steps: Option<usize>,
+
+    /// Print one JSON value
+    #[arg(long, conflicts_with_all = ["format", "output"])]
+    json: bool,
+
+    /// Also write the report to FILE, as a page that needs no other file
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+
+    /// Exit with 4 if a row or a column differs
+    #[arg(long)]
+    exit_code: bool,
+
+    #[command(flatten)]
+    rows: RowOutput,
+}
+
+impl Diff {
+    pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
+        let diff = self.request(global)?;
+        // A page that cannot be written should fail before the work is done.
+        let page = self.html.as_deref().map(Destination::file).transpose()?;
+        let report = if self.rows.format.is_some() || self.rows.output.is_some() {
+            let mut rows = diff.start().await?;
+            let is_whole = was_read(self.write_rows(&mut rows, global).await)?;
+            if page.is_none() && (is_whole || !self.exit_code || rows.differs_so_far()) {
+                return Ok(self.exit(rows.differs_so_far()));
+            }
+            rows.report().await?
+        } else if self.json && !self.stat {
+            let (mut rows, mut out) = (diff.start().await?, Destination::stdout()?);
+            let is_read = was_read(write_changes(&mut rows, &mut out).await)?;
+            if !is_read && page.is_none() && (!self.exit_code || rows.differs_so_far()) {
+                return Ok(self.exit(rows.differs_so_far()));
+            }
+            let report = rows.report().await?;
+            // The object is open already.
+            let json = report.to_json();
+            print(&printable_lines(&format!("{}\n", json.trim_start_matches('{'))), out)?;
+            report
+        } else {
+            let report = diff.report().await?;
+            print(&self.text_of(&report), Destination::stdout()?)?;
+            report
+        };
+        if let Some(mut page) = page {
+            page.write_all(report.to_html().as_bytes())?;
+            page.finish()?;
+        }
+        Ok(self.exit(report.differs()))
+    }
+
+    fn request(&self, global: &Global) -> Result<prodelta::Diff> {
+        let (from, to): (Ref, Ref) = (self.from.parse()?, self.to.parse()?);
+        let mut diff = global.table(&self.table)?.diff(from, to);
+        diff = self.key.iter().fold(diff, prodelta::Diff::key);
+        diff = self.columns.iter().fold(diff, prodelta::Diff::columns);
+        diff = self.filter.iter().cloned().fold(diff, prodelta::Diff::filter);
+        diff = self.steps.into_iter().fold(diff, prodelta::Diff::timeline_steps);
+        let sample = if self.stat { Some(0) } else { self.sample };
+        Ok(sample.into_iter().fold(diff, prodelta::Diff::sample))
+    }
+
+    async fn write_rows(&self, rows: &mut DiffRows, global: &Global) -> Result<()> {
+        let mut writer = self.rows.open(rows.schema(), global)?;
+        writer.write(rows).await?;
+        writer.finish()
+    }
+
+    fn text_of(&self, report: &DiffReport) -> String {
+        const WIDTH_IN_A_PIPE: usize = 100;
+        if self.json {
+            return printable_lines(&format!("{}\n", report.to_json())).into_owned();
+        }
+        let setting = |name| env::var(name).ok().filter(|value| !value.is_empty());
+        let width = setting("COLUMNS").and_then(|columns| columns.parse().ok());
+        let width = width.or_else(terminal::width).unwrap_or(WIDTH_IN_A_PIPE);
+        let is_forced = setting("CLICOLOR_FORCE").is_some_and(|value| value != "0");
+        let is_able = io::stdout().is_terminal() && setting("TERM").as_deref() != Some("dumb");
+        let color = setting("NO_COLOR").is_none() && (is_able || is_forced);
+        report.to_text(TextStyle::new(width).color(color))
+    }
+
+    fn exit(&self, differs: bool) -> Exit {
+        if self.exit_code && differs { Exit::Different } else { Exit::Done }
+    }
+}
+
+/// Opens the JSON object with its member "changes", which goes first so that it need not be held.
+async fn write_changes(rows: &mut DiffRows, out: &mut Destination) -> Result<()> {
+    let mut separator = "";
+    write!(out, "{{\n  \"changes\": [")?;
+    while let Some(batch) = rows.try_next().await? {
+        let (count, changes, mut text) = (batch.num_rows(), StructArray::from(batch), Vec::new());
+        let cells = Cells::of_struct(&changes)?;
+        for row in 0..count {
+            write!(text, "{separator}\n    ")?;
+            cells.write_json(row, &mut text)?;
+            separator = ",";
+        }
+        out.write_all(printable_lines(&String::from_utf8_lossy(&text)).as_bytes())?;
+    }
+    Ok(write!(out, "\n  ],")?)
+}
+
+fn print(text: &str, mut out: Destination) -> Result<()> {
+    let written = out.write_all(text.as_bytes()).map_err(Into::into);
+    was_read(written.and_then(|()| out.finish())).map(drop)
+}
+
+/// False if the reader has left, which must not cost the page or the exit status.
+fn was_read(written: Result<()>) -> Result<bool> {
+    match written {
+        Err(error) if is_closed_pipe(&error) => Ok(false),
+        written => written.map(|()| true),
+    }
+}

@@ -1,0 +1,129 @@
+//! Two states and what to compare of them.
+
+use futures::{TryStreamExt, future};
+use prodelta_cdf::{Compare, Identity};
+use prodelta_expr::Expr;
+use prodelta_log::Result;
+use prodelta_log::tasks::TryStream;
+use prodelta_snapshot::Snapshot;
+use prodelta_snapshot::read::bind_filter;
+use prodelta_zset::Paired;
+
+use crate::layout::Layout;
+use crate::schema_change::{SchemaChange, counterpart, schema_changes};
+
+/// What the caller chose.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Choices {
+    pub(crate) key: Option<Vec<String>>,
+    pub(crate) columns: Option<Vec<String>>,
+    pub(crate) filter: Option<Expr>,
+}
+
+/// `None` is the empty state.
+#[derive(Debug, Clone)]
+pub(crate) struct Comparison {
+    pub(crate) old: Option<Snapshot>,
+    pub(crate) new: Option<Snapshot>,
+    /// The state that names the columns: the new one, unless it is empty.
+    pub(crate) columns_of: Snapshot,
+    pub(crate) choices: Choices,
+    /// The chosen columns that `columns_of` has, spelled as it does. `None` is all.
+    pub(crate) chosen: Option<Vec<String>>,
+    /// The chosen columns that only the old state has.
+    pub(crate) dropped: Vec<String>,
+    /// The columns that the filter reads.
+    pub(crate) filtered: Vec<String>,
+}
+
+/// A comparison that is planned, and not yet read.
+pub(crate) struct Planned {
+    pub(crate) identity: Identity,
+    pub(crate) layout: Layout,
+    pub(crate) chunks: TryStream<Paired>,
+}
+
+impl Comparison {
+    pub(crate) fn new(
+        old: Option<Snapshot>,
+        new: Option<Snapshot>,
+        columns_of: Snapshot,
+        choices: &Choices,
+    ) -> Result<Self> {
+        let (schema, definition) = (columns_of.schema(), columns_of.definition());
+        let mut dropped = Vec::new();
+        if let Some(old) = &old {
+            for field in &old.schema().fields {
+                let is_named = |name: &String| old.schema().field(name) == Some(field);
+                let is_chosen = choices.columns.as_ref().is_none_or(|all| all.iter().any(is_named));
+                if is_chosen && counterpart(&field.name, old, &columns_of).is_none() {
+                    dropped.push(field.name.clone());
+                }
+            }
+        }
+        let is_only_dropped = |name: &str| {
+            let was = old.as_ref().and_then(|old| old.schema().field(name));
+            schema.field(name).is_none() && was.is_some_and(|was| dropped.contains(&was.name))
+        };
+        let chosen = choices.columns.as_ref().map(|names| {
+            let live = names.iter().filter(|name| !is_only_dropped(name));
+            live.map(|name| Ok(schema.fields[schema.require(name)?].name.clone())).collect()
+        });
+        let chosen = Option::<Result<_>>::transpose(chosen)?;
+        let mut filtered = Vec::new();
+        if let Some(filter) = &choices.filter {
+            let now_ms = columns_of.storage().context().now_ms();
+            let used = bind_filter(definition, filter, now_ms)?.columns().into_iter();
+            filtered.extend(used.filter_map(|at| Some(schema.fields.get(at)?.name.clone())));
+        }
+        Ok(Self { old, new, columns_of, choices: choices.clone(), chosen, dropped, filtered })
+    }
+
+    /// Finds the files to read, and checks that they exist.
+    pub(crate) async fn plan(&self) -> Result<Planned> {
+        let mut compare = match (&self.old, &self.new) {
+            (None, None) => {
+                Compare::new(Some(self.columns_of.clone()), Some(self.columns_of.clone()))
+            }
+            (old, new) => Compare::new(old.clone(), new.clone()),
+        };
+        if let Some(key) = &self.choices.key {
+            compare = compare.key(key);
+        }
+        if let Some(chosen) = &self.chosen {
+            // The filter's columns are compared anyway, and counting needs their values.
+            compare = compare.columns(chosen.iter().chain(&self.filtered));
+        }
+        if let Some(filter) = &self.choices.filter {
+            compare = compare.filter(filter.clone());
+        }
+        if !self.dropped.is_empty() {
+            compare = compare.dropped_columns();
+        }
+        let started = compare.start().await?;
+        let layout = Layout::new(&started, self)?;
+        Ok(Planned { identity: started.identity, layout, chunks: started.chunks })
+    }
+
+    /// The changes to the columns of `layout`. The empty state has no schema to differ from.
+    pub(crate) fn schema_changes(&self, layout: &Layout) -> Vec<SchemaChange> {
+        let (Some(old), Some(new)) = (&self.old, &self.new) else { return Vec::new() };
+        schema_changes(old, new, |name| layout.compares(name), &self.dropped)
+    }
+
+    /// The rows of the new state that pass the filter. Without one, statistics mostly say.
+    pub(crate) async fn count_new_rows(&self) -> Result<u64> {
+        let Some(new) = &self.new else { return Ok(0) };
+        let mut scan = new.scan().columns(Vec::<String>::new());
+        match &self.choices.filter {
+            Some(filter) => scan = scan.filter(filter.clone()),
+            None => {
+                if let Some(rows) = new.summary().await?.num_rows {
+                    return Ok(rows);
+                }
+            }
+        }
+        let add = |sum, batch: arrow::array::RecordBatch| future::ok(sum + batch.num_rows() as u64);
+        scan.stream().await?.try_fold(0, add).await
+    }
+}

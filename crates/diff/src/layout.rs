@@ -1,0 +1,186 @@
+//! The part that each column plays, and laying paired rows out as one row for each change.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, ListArray, RecordBatch, StringViewArray, StructArray, UInt32Array, new_null_array,
+};
+use arrow::buffer::{BooleanBuffer, OffsetBuffer};
+use arrow::compute::take;
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use prodelta_expr::{BoundExpr, Scope};
+use prodelta_log::{Error, Result};
+use prodelta_zset::{Paired, equal_rows};
+
+use crate::comparison::Comparison;
+
+const CHANGE: &str = "_change";
+const CHANGED_COLUMNS: &str = "_changed_columns";
+const BEFORE: &str = "before";
+const AFTER: &str = "after";
+
+/// Positions count among the columns of the paired rows.
+#[derive(Debug)]
+pub(crate) struct Layout {
+    /// Each with a name of its own.
+    pub(crate) fields: Vec<Field>,
+    pub(crate) key: Vec<usize>,
+    /// The columns in which a modified row can differ.
+    pub(crate) compared: Vec<usize>,
+    /// The columns of `after`.
+    pub(crate) shown: Vec<usize>,
+    /// The further columns of `before`.
+    pub(crate) dropped: Vec<usize>,
+    pub(crate) filter: Option<BoundExpr>,
+}
+
+impl Layout {
+    pub(crate) fn new(pairs: &prodelta_cdf::Comparison, comparison: &Comparison) -> Result<Self> {
+        let fields = pairs.schema.fields().iter();
+        let mut fields: Vec<_> = fields.map(|f| Field::clone(f).with_nullable(true)).collect();
+        let name = |at: &usize| pairs.schema.field(*at).name();
+        let live = 0..pairs.dropped.start;
+        let is_shown = |at: &usize| {
+            let chosen = comparison.chosen.as_ref();
+            pairs.key.contains(at) || chosen.is_none_or(|chosen| chosen.contains(name(at)))
+        };
+        for at in pairs.dropped.clone() {
+            let is_taken = |other: &Field, by: &Field| other.name().eq_ignore_ascii_case(by.name());
+            while (0..fields.len())
+                .filter(|&other| other < at || other >= pairs.dropped.end)
+                .any(|other| is_taken(&fields[other], &fields[at]))
+            {
+                let marked = format!("{} (dropped)", fields[at].name());
+                fields[at].set_name(marked);
+            }
+        }
+        let now_us = comparison.columns_of.storage().context().now_ms().saturating_mul(1000);
+        let scope = Scope::new(&Schema::new(fields.clone())).with_now(now_us);
+        let filter = comparison.choices.filter.as_ref().map(|filter| filter.bind_predicate(&scope));
+        Ok(Self {
+            key: pairs.key.clone(),
+            compared: live.clone().filter(|at| !pairs.key.contains(at)).collect(),
+            shown: live.filter(is_shown).collect(),
+            dropped: (pairs.dropped.clone())
+                .filter(|at| comparison.dropped.contains(name(at)))
+                .collect(),
+            filter: filter.transpose()?,
+            fields,
+        })
+    }
+
+    pub(crate) fn name(&self, column: usize) -> &str {
+        self.fields[column].name()
+    }
+
+    pub(crate) fn compares(&self, name: &str) -> bool {
+        self.key.iter().chain(&self.compared).any(|&column| self.name(column) == name)
+    }
+
+    /// For each compared column, the modified rows in which it differs.
+    pub(crate) fn differences(&self, pairs: &Paired) -> Result<Vec<BooleanBuffer>> {
+        let Paired { before, after, .. } = pairs;
+        let differs = |&at: &usize| {
+            Ok(!&equal_rows(
+                &before.columns()[at..=at],
+                &after.columns()[at..=at],
+                after.num_rows(),
+            )?)
+        };
+        self.compared.iter().map(differs).collect()
+    }
+
+    /// The columns of a diff's rows. Fails if the key has the name of another.
+    pub(crate) fn row_schema(&self) -> Result<SchemaRef> {
+        let is_ours = |name: &&str| {
+            [CHANGE, CHANGED_COLUMNS, BEFORE, AFTER]
+                .iter()
+                .any(|our| name.eq_ignore_ascii_case(our))
+        };
+        if let Some(name) = self.key.iter().map(|&at| self.name(at)).find(is_ours) {
+            let message = format!("the key column `{name}` has the name of one that a diff adds");
+            return Err(Error::invalid(message)
+                .with_column(name)
+                .with_hint("Rename it, choose another key, or ask only for the report."));
+        }
+        let mut fields = vec![Field::new(CHANGE, DataType::Utf8View, false)];
+        fields.extend(self.key.iter().map(|&at| self.fields[at].clone()));
+        fields.push(Field::new(CHANGED_COLUMNS, DataType::List(name_field()), false));
+        for (name, columns) in [(BEFORE, &self.old_columns()), (AFTER, &self.shown)] {
+            fields.push(Field::new(name, DataType::Struct(self.fields_at(columns)), true));
+        }
+        Ok(Arc::new(Schema::new(fields)))
+    }
+
+    /// A batch for each kind of change that `pairs` has.
+    pub(crate) fn rows(
+        &self,
+        schema: &SchemaRef,
+        pairs: &Paired,
+        differences: &[BooleanBuffer],
+    ) -> Result<Vec<RecordBatch>> {
+        let Paired { deleted, inserted, before, after } = pairs;
+        let mut batches = Vec::new();
+        for (change, keyed, old, new, differences) in [
+            ("added", inserted, None, Some(inserted), &[][..]),
+            ("modified", after, Some(before), Some(after), differences),
+            ("deleted", deleted, Some(deleted), None, &[]),
+        ] {
+            let count = keyed.num_rows();
+            if count == 0 {
+                continue;
+            }
+            let labels = StringViewArray::from_iter_values(std::iter::repeat_n(change, count));
+            let mut columns: Vec<ArrayRef> = vec![Arc::new(labels)];
+            columns.extend(self.key.iter().map(|&at| keyed.column(at).clone()));
+            columns.push(self.changed_names(differences, count)?);
+            columns.push(self.image(old, &self.old_columns(), count)?);
+            columns.push(self.image(new, &self.shown, count)?);
+            batches.push(RecordBatch::try_new(schema.clone(), columns)?);
+        }
+        Ok(batches)
+    }
+
+    fn old_columns(&self) -> Vec<usize> {
+        [&self.shown[..], &self.dropped].concat()
+    }
+
+    fn fields_at(&self, columns: &[usize]) -> Fields {
+        columns.iter().map(|&at| self.fields[at].clone()).collect()
+    }
+
+    fn image(
+        &self,
+        rows: Option<&RecordBatch>,
+        columns: &[usize],
+        count: usize,
+    ) -> Result<ArrayRef> {
+        let fields = self.fields_at(columns);
+        let Some(rows) = rows else { return Ok(new_null_array(&DataType::Struct(fields), count)) };
+        let values = columns.iter().map(|&at| rows.column(at).clone()).collect();
+        Ok(Arc::new(StructArray::try_new_with_length(fields, values, None, count)?))
+    }
+
+    fn changed_names(&self, differences: &[BooleanBuffer], count: usize) -> Result<ArrayRef> {
+        let mut lengths = vec![0; count];
+        differences.iter().flat_map(BooleanBuffer::set_indices).for_each(|row| lengths[row] += 1);
+        let offsets = OffsetBuffer::<i32>::try_from_lengths(lengths)
+            .map_err(|_| Error::unsupported("too many cells changed in one batch"))?;
+        let mut next = offsets.to_vec();
+        let mut items = vec![0; offsets[count] as usize];
+        for (column, rows) in (0..).zip(differences) {
+            for row in rows.set_indices() {
+                items[next[row] as usize] = column;
+                next[row] += 1;
+            }
+        }
+        let names =
+            StringViewArray::from_iter_values(self.compared.iter().map(|&at| self.name(at)));
+        let items = take(&names, &UInt32Array::from(items), None)?;
+        Ok(Arc::new(ListArray::try_new(name_field(), offsets, items, None)?))
+    }
+}
+
+fn name_field() -> Arc<Field> {
+    Arc::new(Field::new("element", DataType::Utf8View, true))
+}

@@ -1,0 +1,23 @@
+//! Compares two states of a Delta Lake table, row by row and column by column.
+//!
+//! `prodelta-cdf` finds and pairs the rows that differ. Here they are laid out as one row for each
+//! change, counted, sampled and presented, all in one pass.
+//!
+//! This crate is a part of `prodelta`, which is the one to depend on.
+
+mod comparison;
+mod layout;
+mod render;
+mod report;
+mod request;
+mod rows;
+mod sample;
+mod schema_change;
+mod tally;
+mod timeline;
+
+pub use render::TextStyle;
+pub use report::{ColumnChanges, DiffCounts, DiffReport, DiffState, TimelineStep};
+pub use request::Diff;
+pub use rows::DiffRows;
+pub use schema_change::SchemaChange;

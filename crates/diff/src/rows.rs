@@ -1,0 +1,184 @@
+//! One pass over the changes, which gives their rows and gathers the report.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use futures::{Stream, StreamExt, TryStreamExt};
+use prodelta_cdf::Identity;
+use prodelta_log::tasks::{TryStream, map_parallel, until_error};
+use prodelta_log::{Error, Result};
+use prodelta_zset::Paired;
+
+use crate::comparison::{Comparison, Planned};
+use crate::layout::Layout;
+use crate::render::Sample;
+use crate::report::{DiffReport, DiffState, Extent, Titles};
+use crate::tally::Tally;
+use crate::{sample, timeline};
+
+/// The rows of a [`Diff`](crate::Diff), which add up to its [report](Self::report).
+pub struct DiffRows {
+    schema: SchemaRef,
+    pass: Pass,
+    titles: Titles,
+    waiting: std::vec::IntoIter<RecordBatch>,
+}
+
+impl DiffRows {
+    pub(crate) async fn new(
+        comparison: Comparison,
+        extent: Extent,
+        titles: Titles,
+    ) -> Result<Self> {
+        let planned = comparison.plan().await?;
+        let schema = planned.layout.row_schema();
+        let schema = schema.map_err(|error| error.with_table(comparison.columns_of.storage()))?;
+        let pass = Pass::new(comparison, planned, extent, Some(schema.clone()));
+        Ok(Self { schema, pass, titles, waiting: Default::default() })
+    }
+
+    /// The schema of every batch. It is known even if there is none.
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    /// Whether the schemas differ, or a row that was read so far does.
+    pub fn differs_so_far(&self) -> bool {
+        let Pass { comparison, layout, tally, .. } = &self.pass;
+        tally.counts.total() > 0 || !comparison.schema_changes(layout).is_empty()
+    }
+
+    /// Reads the rows that are left, and reports on all.
+    pub async fn report(self) -> Result<DiffReport> {
+        self.pass.report(self.titles).await
+    }
+}
+
+impl Stream for DiffRows {
+    type Item = Result<RecordBatch>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        loop {
+            if let Some(batch) = self.waiting.next() {
+                return Poll::Ready(Some(Ok(batch)));
+            }
+            let Some(digest) = ready!(self.pass.digests.poll_next_unpin(cx)) else {
+                return Poll::Ready(None);
+            };
+            let rows = digest.and_then(|digest| self.pass.add(digest));
+            self.pass.has_failed |= rows.is_err();
+            self.waiting = rows?.into_iter();
+        }
+    }
+}
+
+impl fmt::Debug for DiffRows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DiffRows").field("schema", &self.schema).finish_non_exhaustive()
+    }
+}
+
+/// What one chunk of changes contributes.
+struct Digest {
+    tally: Tally,
+    sample: Paired,
+    rows: Vec<RecordBatch>,
+}
+
+pub(crate) struct Pass {
+    comparison: Comparison,
+    extent: Extent,
+    identity: Identity,
+    pub(crate) layout: Arc<Layout>,
+    digests: TryStream<Digest>,
+    pub(crate) tally: Tally,
+    sample: Option<Paired>,
+    has_failed: bool,
+}
+
+impl Pass {
+    /// Rows are laid out only if they have a `schema`.
+    fn new(
+        comparison: Comparison,
+        Planned { identity, layout, chunks }: Planned,
+        extent: Extent,
+        schema: Option<SchemaRef>,
+    ) -> Self {
+        let (layout, threads) =
+            (Arc::new(layout), comparison.columns_of.storage().context().threads);
+        let shared = layout.clone();
+        let digests = map_parallel(chunks, threads, move |pairs| {
+            let differences = shared.differences(&pairs)?;
+            let rows = schema.as_ref().map(|schema| shared.rows(schema, &pairs, &differences));
+            Ok(Digest {
+                tally: Tally::of(&shared, &pairs, &differences)?,
+                sample: sample::lowest(&shared, &pairs, extent.sample_rows)?,
+                rows: rows.transpose()?.unwrap_or_default(),
+            })
+        });
+        let (digests, tally) = (until_error(digests), Tally::default());
+        Self {
+            comparison,
+            extent,
+            identity,
+            layout,
+            digests,
+            tally,
+            sample: None,
+            has_failed: false,
+        }
+    }
+
+    /// A finished pass that gave no rows.
+    pub(crate) async fn counted(comparison: Comparison, extent: Extent) -> Result<Self> {
+        let planned = comparison.plan().await?;
+        Self::new(comparison, planned, extent, None).finished().await
+    }
+
+    fn add(&mut self, Digest { tally, sample, rows }: Digest) -> Result<Vec<RecordBatch>> {
+        self.tally += tally;
+        self.sample = Some(match &self.sample {
+            Some(held) => sample::merged(&self.layout, held, &sample, self.extent.sample_rows)?,
+            None => sample,
+        });
+        Ok(rows)
+    }
+
+    async fn finished(mut self) -> Result<Self> {
+        if self.has_failed {
+            return Err(Error::invalid("the diff failed, so there is no report"));
+        }
+        while let Some(digest) = self.digests.try_next().await? {
+            self.add(digest)?;
+        }
+        Ok(self)
+    }
+
+    pub(crate) async fn report(self, titles: Titles) -> Result<DiffReport> {
+        let Self { comparison, extent, identity, layout, tally, sample, .. } =
+            self.finished().await?;
+        let columns = tally.columns(&layout);
+        let whole = (tally.counts, &columns[..]);
+        let timeline =
+            timeline::steps(&comparison, &identity, whole, extent.timeline_steps).await?;
+        let sample = sample.map(|sample| sample::shared_out(&sample, extent.sample_rows));
+        Ok(DiffReport {
+            table: titles.table,
+            from: DiffState::of(comparison.old.as_ref(), titles.from),
+            to: DiffState::of(comparison.new.as_ref(), titles.to),
+            identity,
+            counts: tally.counts,
+            unchanged: comparison.count_new_rows().await?.saturating_sub(tally.new_rows),
+            columns,
+            schema_changes: comparison.schema_changes(&layout),
+            timeline,
+            filter: comparison.choices.filter.as_ref().map(ToString::to_string),
+            compared: layout.compared.iter().map(|&at| layout.name(at).to_owned()).collect(),
+            sample: sample.map(|rows| Sample::new(&layout, &rows)).transpose()?.unwrap_or_default(),
+        })
+    }
+}

@@ -1,0 +1,150 @@
+//! How two schemas differ. Columns match by physical name, at any depth.
+
+use prodelta_log::schema::{ColumnMapping, find_name};
+use prodelta_log::{DataType, Field, Schema};
+use prodelta_snapshot::Snapshot;
+use serde_json::{Value, json};
+
+/// A difference between two schemas.
+///
+/// A nested field is named by its path, such as `address.city`, `tags.element` or `prices.value`.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum SchemaChange {
+    /// Only the new state has the column. It is null in old rows.
+    Added {
+        /// Its name.
+        column: String,
+        /// Its type.
+        data_type: DataType,
+    },
+    /// Only the old state has the column.
+    Dropped {
+        /// The name that it had.
+        column: String,
+        /// The type that it had.
+        data_type: DataType,
+    },
+    /// The column has another name.
+    Renamed {
+        /// Its new name.
+        column: String,
+        /// Its old name.
+        from: String,
+    },
+    /// The column has another type.
+    Retyped {
+        /// Its name in the new state.
+        column: String,
+        /// Its old type.
+        from: DataType,
+        /// Its new type.
+        to: DataType,
+    },
+}
+
+impl SchemaChange {
+    pub(crate) fn json(&self) -> Value {
+        match self {
+            Self::Added { column, data_type } => {
+                json!({"change": "added", "column": column, "type": data_type.to_string()})
+            }
+            Self::Dropped { column, data_type } => {
+                json!({"change": "dropped", "column": column, "type": data_type.to_string()})
+            }
+            Self::Renamed { column, from } => {
+                json!({"change": "renamed", "column": column, "from": from, "to": column})
+            }
+            Self::Retyped { column, from, to } => {
+                let (from, to) = (from.to_string(), to.to_string());
+                json!({"change": "retyped", "column": column, "from": from, "to": to})
+            }
+        }
+    }
+}
+
+/// What `other` calls the column that `state` calls `name`.
+pub(crate) fn counterpart<'a>(
+    name: &str,
+    state: &Snapshot,
+    other: &'a Snapshot,
+) -> Option<&'a str> {
+    let stored = state.schema().field(name)?.physical_name(state.definition().mapping());
+    Some(&stored_as(stored, other.schema(), other.definition().mapping())?.name)
+}
+
+fn stored_as<'a>(name: &str, schema: &'a Schema, mapping: ColumnMapping) -> Option<&'a Field> {
+    let names = schema.fields.iter().map(|field| field.physical_name(mapping));
+    find_name(names, name).map(|at| &schema.fields[at])
+}
+
+/// The changes to the columns of `new` that are `compared`, and the loss of those `dropped`.
+pub(crate) fn schema_changes(
+    old: &Snapshot,
+    new: &Snapshot,
+    compared: impl Fn(&str) -> bool,
+    dropped: &[String],
+) -> Vec<SchemaChange> {
+    let ours = new.schema().fields.iter().filter(|field| compared(&field.name));
+    let theirs = old.schema().fields.iter().filter(|field| {
+        counterpart(&field.name, old, new).map_or_else(|| dropped.contains(&field.name), &compared)
+    });
+    let (old_mapping, new_mapping) = (old.definition().mapping(), new.definition().mapping());
+    let mut walk = Walk { old_mapping, new_mapping, found: Vec::new() };
+    walk.fields(("", &Schema::new(theirs.cloned())), ("", &Schema::new(ours.cloned())));
+    walk.found
+}
+
+struct Walk {
+    old_mapping: ColumnMapping,
+    new_mapping: ColumnMapping,
+    found: Vec<SchemaChange>,
+}
+
+impl Walk {
+    /// Each side comes with the start of its fields' paths.
+    fn fields(&mut self, (old_path, old): (&str, &Schema), (new_path, new): (&str, &Schema)) {
+        for field in &new.fields {
+            let column = format!("{new_path}{}", field.name);
+            let stored = field.physical_name(self.new_mapping);
+            let Some(was) = stored_as(stored, old, self.old_mapping) else {
+                self.found.push(SchemaChange::Added { column, data_type: field.data_type.clone() });
+                continue;
+            };
+            let from = format!("{old_path}{}", was.name);
+            if was.name != field.name {
+                self.found
+                    .push(SchemaChange::Renamed { column: column.clone(), from: from.clone() });
+            }
+            self.types((&from, &was.data_type), (&column, &field.data_type));
+        }
+        for was in &old.fields {
+            if stored_as(was.physical_name(self.old_mapping), new, self.new_mapping).is_none() {
+                let column = format!("{old_path}{}", was.name);
+                self.found.push(SchemaChange::Dropped { column, data_type: was.data_type.clone() });
+            }
+        }
+    }
+
+    fn types(&mut self, (old_path, old): (&str, &DataType), (new_path, new): (&str, &DataType)) {
+        use DataType::{Array, Map, Struct};
+        let mut inner = |part, old, new| {
+            self.types((&format!("{old_path}.{part}"), old), (&format!("{new_path}.{part}"), new));
+        };
+        match (old, new) {
+            (Array { element: old, .. }, Array { element: new, .. }) => inner("element", old, new),
+            (Map { key: old_key, value: old_value, .. }, Map { key, value, .. }) => {
+                inner("key", old_key, key);
+                inner("value", old_value, value);
+            }
+            (Struct(old), Struct(new)) => {
+                self.fields((&format!("{old_path}."), old), (&format!("{new_path}."), new));
+            }
+            _ if old == new => {}
+            _ => {
+                let (column, from, to) = (new_path.to_owned(), old.clone(), new.clone());
+                self.found.push(SchemaChange::Retyped { column, from, to });
+            }
+        }
+    }
+}
