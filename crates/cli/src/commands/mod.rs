@@ -1,14 +1,18 @@
 //! The commands. Each has a type for its arguments, with a `run` method.
 
+mod alter;
 mod changes;
 mod checkpoint;
 mod completions;
+mod convert;
 mod delete;
 mod diff;
 mod files;
 mod follow;
 mod history;
 mod info;
+mod optimize;
+mod restore;
 mod scan;
 mod update;
 mod upsert;
@@ -39,6 +43,14 @@ pub(crate) enum Command {
     Update(update::Update),
     /// Update the rows that a file also has, and insert its others
     Upsert(upsert::Upsert),
+    /// Change a table's columns, properties or constraints
+    Alter(alter::Alter),
+    /// Make an earlier state the latest again, in a new commit
+    Restore(restore::Restore),
+    /// Rewrite small files into large ones, purge deleted rows, or sort
+    Optimize(optimize::Optimize),
+    /// Make a directory of Parquet files a table, in place
+    Convert(convert::Convert),
     /// Write a checkpoint, and delete the expired part of the log
     Checkpoint(checkpoint::Checkpoint),
     /// Delete the files that no recent version needs
@@ -66,6 +78,10 @@ impl Command {
             Self::Delete(command) => command.run(global).await,
             Self::Update(command) => command.run(global).await,
             Self::Upsert(command) => command.run(global).await,
+            Self::Alter(command) => command.run(global).await,
+            Self::Restore(command) => command.run(global).await,
+            Self::Optimize(command) => command.run(global).await,
+            Self::Convert(command) => command.run(global).await,
             Self::Checkpoint(command) => command.run(global).await,
             Self::Vacuum(command) => command.run(global).await,
             Self::Changes(command) => command.run(global).await,
