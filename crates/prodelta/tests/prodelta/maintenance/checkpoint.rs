@@ -1,7 +1,9 @@
 use futures::TryStreamExt;
 use serde_json::{Value, json};
 
-use super::{DAY_MS, assert_sound, checkpointed, now_ms, test_tables, with_properties};
+use super::{
+    DAY_MS, assert_sound, checkpointed, now_ms, numbers, table_of, test_tables, with_properties,
+};
 use crate::support::actions::{Edit, add, features, log_file, metadata, protocol, remove};
 use crate::support::{Folder, Kind, Place, When, assert_same_rows, ids, int64s, scan};
 
@@ -173,4 +175,24 @@ async fn an_unknown_writer_feature_refuses_the_checkpoint() {
     folder.commit(0, &[features(&[], &["hologram"]), with_properties(json!({}))]);
     assert!(folder.table().checkpoint().await.unwrap_err().message().contains("`hologram`"));
     assert_eq!(folder.files().len(), 1);
+}
+
+#[tokio::test]
+async fn an_append_that_read_no_file_list_still_checkpoints_every_file_and_tombstone() {
+    let (folder, table) = table_of(numbers(0..2), &[("delta.checkpointInterval", "3")]).await;
+    table.append(numbers(2..4)).await.unwrap();
+    table.delete("id < 2").await.unwrap();
+    assert_eq!(folder.table().append(numbers(4..6)).await.unwrap().warnings, [""; 0]);
+    assert_eq!(checkpointed(&folder, &classic(3), "remove").len(), 1);
+    drop_log_before(&folder, 3);
+    assert_eq!(int64s(&scan(&folder.table()).await.unwrap(), "id"), [2, 3, 4, 5]);
+}
+
+#[tokio::test]
+async fn a_failed_checkpoint_is_a_warning_of_the_commit_that_called_for_it() {
+    let (folder, table) = table_of(numbers(0..2), &[("delta.checkpointInterval", "1")]).await;
+    folder.spy().fail_next(When::Before, Kind::Put, "checkpoint.parquet");
+    let outcome = table.append(numbers(2..3)).await.unwrap();
+    assert!(outcome.committed && outcome.warnings[0].contains("checkpoint"));
+    assert!(table.checkpoint().await.unwrap().written);
 }

@@ -1,7 +1,12 @@
 //! Checkpoints, log clean-up, vacuum, optimize, restore, convert, alter and deep verification.
 
+mod alter;
 mod checkpoint;
+mod convert;
+mod features;
 mod log;
+mod optimize;
+mod restore;
 mod vacuum;
 mod verify;
 
@@ -12,11 +17,11 @@ use arrow::compute::{concat_batches, filter, is_not_null};
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use prodelta::chrono::Utc;
-use prodelta::{Table, TableOptions};
+use prodelta::{Outcome, Result, Table, TableOptions};
 use serde_json::Value;
 
 use crate::support::actions::{Edit, metadata};
-use crate::support::{Folder, testdata};
+use crate::support::{Folder, Kind, Place, When, batch, longs, rows, scan, testdata};
 
 const DAY_MS: i64 = 86_400_000;
 
@@ -33,6 +38,66 @@ fn days_later(folder: &Folder, days: i64) -> Table {
 /// The metadata of a table with the one column `id`.
 fn with_properties(properties: Value) -> Value {
     metadata(&[("id", "long")]).with("configuration", properties)
+}
+
+const VECTORS: (&str, &str) = ("delta.enableDeletionVectors", "true");
+const TRACKING: (&str, &str) = ("delta.enableRowTracking", "true");
+const MAPPING: (&str, &str) = ("delta.columnMapping.mode", "name");
+const WIDENING: (&str, &str) = ("delta.enableTypeWidening", "true");
+
+/// Rows with these values in both `id` and `n`.
+fn numbers(values: std::ops::Range<i64>) -> RecordBatch {
+    batch([("id", longs(values.clone())), ("n", longs(values))])
+}
+
+/// A new table in memory, whose version 0 has `rows`.
+async fn table_of(rows: RecordBatch, properties: &[(&str, &str)]) -> (Folder, Table) {
+    let folder = Folder::empty(Place::Memory);
+    let table = folder.table();
+    let write = properties.iter().fold(table.append(rows), |write, (k, v)| write.property(*k, *v));
+    write.await.unwrap();
+    (folder, table)
+}
+
+async fn rows_of(table: &Table) -> Vec<String> {
+    rows(&scan(table).await.unwrap())
+}
+
+/// The rows with their IDs and commit versions, if the table tracks those.
+async fn tracked_rows(table: &Table) -> Vec<String> {
+    match table.snapshot().await.unwrap().scan().row_ids().stream().await {
+        Ok(stream) => rows(&stream.into_batches().await.unwrap()),
+        Err(_) => rows_of(table).await,
+    }
+}
+
+/// The bodies of one kind of action in a commit.
+fn logged(folder: &Folder, version: u64, action: &str) -> Vec<Value> {
+    folder.actions(version).iter().filter_map(|line| line.get(action).cloned()).collect()
+}
+
+/// Asserts that `operation` fails with `words` in its message, and commits nothing.
+async fn assert_refused(
+    table: &Table,
+    operation: impl IntoFuture<Output = Result<Outcome>>,
+    words: &str,
+) {
+    let before = table.snapshot().await.unwrap().version();
+    let error = operation.await.expect_err(words);
+    assert!(error.message().contains(words), "`{words}` is not in: {error}");
+    assert_eq!(table.snapshot().await.unwrap().version(), before);
+}
+
+/// Runs `rival` just before the next commit to the table in `folder` is sent.
+fn race(
+    folder: &Folder,
+    rival: impl IntoFuture<Output = Result<Outcome>, IntoFuture: Send + 'static>,
+) {
+    let rival = rival.into_future();
+    folder.spy().on_next(When::Before, Kind::Put, ".json", async move {
+        assert!(rival.await.unwrap().committed);
+        Ok(())
+    });
 }
 
 fn test_tables() -> Vec<String> {
