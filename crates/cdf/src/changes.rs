@@ -1,7 +1,9 @@
 //! Asking for the changes of a table.
 
 use prodelta_expr::Expr;
+use prodelta_log::protocol::Feature;
 use prodelta_log::{Error, ErrorKind, Result, Version};
+use prodelta_snapshot::family::Family;
 use prodelta_snapshot::{HeldTable, Ref, Resolved, RowStream, Snapshot, TooLate};
 
 use crate::options::{Algorithm, Images, Request, names};
@@ -103,6 +105,41 @@ impl Changes {
 
     /// Finds the files to read and checks that they exist, without opening any.
     pub async fn plan(self) -> Result<ChangePlan> {
+        if self.net && self.until != Ref::empty() && self.since != Ref::empty() {
+            let since = self.since.locate(&self.table, TooLate::TakeLatest).await?;
+            let until = self.until.locate(&self.table, TooLate::TakeLatest).await?;
+            // A tag has its state even when the log has let it go.
+            let is_tag = self.since.name().is_some_and(|name| name != since.log());
+            if since.log() != until.log() || is_tag {
+                let (since, until) = futures::try_join!(since.state(), until.state())?;
+                if since.table_id() == until.table_id() && since.version() > until.version() {
+                    return Err(out_of_order(&self.since, &self.until));
+                }
+                let blame = until.blame();
+                let planned = ChangePlan::net(Some(since), until, self.request, self.algorithm);
+                return planned.await.map_err(blame);
+            }
+        }
+        self.in_last_log().await?.plan_in_one_log().await
+    }
+
+    /// The same feed, on the branch in which it ends.
+    pub(crate) async fn in_last_log(mut self) -> Result<Self> {
+        if self.until == Ref::latest() {
+            return Ok(self);
+        }
+        let table = self.until.locate(&self.table, TooLate::TakeLatest).await?.table;
+        let here = Family::name_of(self.table.storage());
+        if Family::name_of(table.storage()) != here {
+            for end in [&mut self.since, &mut self.until] {
+                *end = if end.name().is_some() { end.clone() } else { end.clone().on(&here) };
+            }
+            self.table = table;
+        }
+        Ok(self)
+    }
+
+    async fn plan_in_one_log(self) -> Result<ChangePlan> {
         let until = self.last_state().await?;
         let since = self.first_version(&until).await?;
         match until {
@@ -129,6 +166,9 @@ impl Changes {
             match since {
                 Some(since) if since > until.version() => {
                     Err(out_of_order(&since, &until.version()))
+                }
+                None if !self.net && until.definition().protocol().has(Feature::BRANCH) => {
+                    Err(starts_at_fork(&until).await)
                 }
                 _ if !self.net => {
                     ChangePlan::per_commit(since, until, request, self.algorithm).await
@@ -157,13 +197,10 @@ impl Changes {
     }
 
     pub(crate) async fn last_state(&self) -> Result<Until> {
-        let storage = self.table.storage();
-        Ok(match self.until.resolve(storage, TooLate::TakeLatest).await? {
+        let until = self.until.locate(&self.table, TooLate::TakeLatest).await?;
+        Ok(match until.point {
             Resolved::Empty => Until::Empty(self.table.latest().await?),
-            Resolved::Latest => Until::State(self.table.latest().await?),
-            Resolved::Version(version) => {
-                Until::State(Snapshot::load(storage, Some(version)).await?)
-            }
+            _ => Until::State(until.state().await?),
         })
     }
 
@@ -203,4 +240,12 @@ pub(crate) enum Until {
 fn out_of_order(since: &impl std::fmt::Display, until: &impl std::fmt::Display) -> Error {
     Error::invalid(format!("`since` ({since}) comes after `until` ({until})"))
         .with_hint("Changes lead from an earlier state to a later one. A diff can go either way.")
+}
+
+async fn starts_at_fork(branch: &Snapshot) -> Error {
+    let (family, name) = (Family::of(branch.storage()), Family::name_of(branch.storage()));
+    let fork = family.record(&name).await.ok().flatten().map(|record| record.from.version);
+    let fork = fork.map_or("its fork".to_owned(), |version| format!("{name}@{version}"));
+    Error::invalid(format!("the commits of branch `{name}` do not go back to the empty state"))
+        .with_hint(format!("Start at {fork} (--since), or ask for the net change (--net)."))
 }

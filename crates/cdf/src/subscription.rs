@@ -86,6 +86,7 @@ impl Subscribe {
     /// Checks the cursor against the table, and plans the changes that are there already.
     pub async fn start(self) -> Result<Subscription> {
         let Self { changes, mut cursor, file, snapshot, interval } = self;
+        let changes = changes.in_last_log().await?;
         let mut acknowledged = None;
         if let Some(path) = file.clone() {
             let stored = compute(move || Cursor::check_storable(&path).and(Cursor::load(&path)));

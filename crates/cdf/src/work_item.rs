@@ -6,6 +6,7 @@ use std::sync::Arc;
 use prodelta_log::actions::{Metadata, Protocol};
 use prodelta_log::definition::Definition;
 use prodelta_log::{Error, Result, Version};
+use prodelta_snapshot::family::{Family, MAIN};
 use prodelta_snapshot::{HeldTable, RowStream, Snapshot};
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +34,9 @@ struct Stored {
     per_commit: bool,
     target: (Protocol, Metadata),
     origins: Vec<(Protocol, Metadata)>,
+    /// `main` or a branch: the log of `until`, then that of each origin.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    logs: Vec<String>,
     step: Step,
 }
 
@@ -41,9 +45,11 @@ impl WorkItem {
         let Prepared { target, origins, .. } = &feed.prepared;
         let mut used = BTreeMap::new();
         let mut definitions = Vec::new();
+        let mut logs = vec![Family::name_of(until.storage())];
         for placed in step.placed_mut() {
             placed.origin = *used.entry(placed.origin).or_insert_with(|| {
                 definitions.push(parts(&origins[placed.origin].definition));
+                logs.push(Family::name_of(&origins[placed.origin].storage));
                 definitions.len() - 1
             });
         }
@@ -57,6 +63,7 @@ impl WorkItem {
             per_commit: feed.is_per_commit(),
             target: parts(&target.definition),
             origins: definitions,
+            logs: if logs.iter().all(|log| log == MAIN) { Vec::new() } else { logs },
             step,
         })
     }
@@ -87,16 +94,16 @@ impl WorkItem {
     #[doc(hidden)]
     pub async fn run(self, table: &HeldTable) -> Result<RowStream> {
         let (item, storage) = (self.0, table.storage());
-        if table.at(&item.until.into()).await?.table_id() != item.table_id {
+        let log = |at: usize| item.logs.get(at).map_or(Ok(table.clone()), |name| table.on(name));
+        if log(0)?.at(&item.until.into()).await?.table_id() != item.table_id {
             return Err(
                 Error::invalid("the work item was planned for another table").with_table(storage)
             );
         }
         let define = |(protocol, metadata)| Definition::new(protocol, metadata).map(Arc::new);
-        let origins = item
-            .origins
-            .into_iter()
-            .map(|parts| Ok(Origin { storage: storage.clone(), definition: define(parts)? }));
+        let origins = (1..).zip(item.origins).map(|(at, parts)| {
+            Ok(Origin { storage: log(at)?.storage().clone(), definition: define(parts)? })
+        });
         let target = Target::new(item.request, define(item.target)?, item.now_ms)?;
         let prepared = Prepared::new(target, origins.collect::<Result<_>>()?);
         let feed = Feed::new(prepared, item.pairing, item.per_commit)?;

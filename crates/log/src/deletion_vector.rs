@@ -46,6 +46,22 @@ impl DeletionVector {
         }
     }
 
+    /// The same vector, in a copy of its file named by `id` in the table's own folder.
+    #[must_use]
+    pub fn in_file(self, id: Uuid) -> Self {
+        Self { storage_type: "u".to_owned(), path_or_inline_dv: z85::encode(id.as_bytes()), ..self }
+    }
+
+    /// The same vector, with the folder of a file named by a UUID spelled anew.
+    #[must_use]
+    pub fn with_folder(self, spell: impl Fn(&str) -> String) -> Self {
+        let text = &self.path_or_inline_dv;
+        let at = text.len().checked_sub(ENCODED_UUID_LENGTH).filter(|_| self.storage_type == "u");
+        let Some((folder, id)) = at.and_then(|at| text.split_at_checked(at)) else { return self };
+        let path_or_inline_dv = format!("{}{id}", spell(folder).trim_end_matches('/'));
+        Self { path_or_inline_dv, ..self }
+    }
+
     /// The positions of the deleted rows, counted from the data file's start.
     pub async fn read(&self, storage: &Storage) -> Result<RoaringTreemap> {
         let Some(location) = self.location(storage)? else { return self.decode_inline() };

@@ -39,9 +39,11 @@ impl Feature {
     pub const V2_CHECKPOINT: Self = Self::reader("v2Checkpoint");
     pub const IN_COMMIT_TIMESTAMP: Self = Self::writer("inCommitTimestamp");
     pub const VACUUM_PROTOCOL_CHECK: Self = Self::reader("vacuumProtocolCheck");
+    /// Keeps other engines from writing or vacuuming a table that shares files (spec/branches.md).
+    pub const BRANCH: Self = Self::writer("prodeltaBranch");
 
     /// A table with any other feature is refused by that feature's name.
-    pub const SUPPORTED: [Self; 19] = [
+    pub const SUPPORTED: [Self; 20] = [
         Self::APPEND_ONLY,
         Self::INVARIANTS,
         Self::CHECK_CONSTRAINTS,
@@ -61,6 +63,7 @@ impl Feature {
         Self::V2_CHECKPOINT,
         Self::IN_COMMIT_TIMESTAMP,
         Self::VACUUM_PROTOCOL_CHECK,
+        Self::BRANCH,
     ];
 
     const fn writer(name: &'static str) -> Self {

@@ -2,22 +2,34 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use prodelta_log::Result;
 use prodelta_log::storage::Storage;
+use prodelta_log::{Error, Result};
 
-use crate::{Ref, Snapshot};
+use crate::family::{Family, Kind, MAIN};
+use crate::{Ref, Snapshot, TooLate};
 
 /// A table's location, and the last state seen there. Clones share that state.
 #[derive(Debug, Clone)]
 pub struct HeldTable {
     storage: Storage,
+    /// Set for a branch that was opened by name, which a write must never create.
+    branch: Option<String>,
     held: Arc<Mutex<Option<Snapshot>>>,
 }
 
 #[doc(hidden)]
 impl HeldTable {
     pub fn new(storage: Storage) -> Self {
-        Self { storage, held: Arc::default() }
+        Self { storage, branch: None, held: Arc::default() }
+    }
+
+    /// `main`, or a branch of the same main table. No request is made.
+    pub fn on(&self, name: &str) -> Result<Self> {
+        if name == Family::name_of(&self.storage) {
+            return Ok(self.clone());
+        }
+        let branch = (name != MAIN).then(|| name.to_owned());
+        Ok(Self { branch, ..Self::new(Family::of(&self.storage).log(name)?) })
     }
 
     pub fn storage(&self) -> &Storage {
@@ -34,24 +46,41 @@ impl HeldTable {
 
     pub async fn latest_if_exists(&self) -> Result<Option<Snapshot>> {
         let held = self.lock().clone();
-        let latest = match held {
-            Some(held) => held.refreshed().await?,
-            None => Snapshot::load_if_exists(&self.storage, None).await?,
+        let latest = async {
+            match held {
+                Some(held) => held.refreshed().await,
+                None => Snapshot::load_if_exists(&self.storage, None).await,
+            }
         };
+        let (is_usable, latest) = futures::join!(self.check_branch(), latest);
+        let latest = is_usable.and(latest)?;
+        if let (Some(name), None) = (&self.branch, &latest) {
+            return Err(Error::not_found(format!("the log of branch `{name}` is gone"))
+                .with_table(&self.storage)
+                .with_hint("Restore it from a backup, or delete the branch."));
+        }
         self.lock().clone_from(&latest);
         Ok(latest)
     }
 
+    /// The state that `reference` names, which may be of another branch.
     pub async fn at(&self, reference: &Ref) -> Result<Snapshot> {
-        match *reference == Ref::latest() {
-            true => self.latest().await,
-            false => Snapshot::at(&self.storage, reference).await,
-        }
+        reference.locate(self, TooLate::Refuse).await?.state().await
     }
 
     /// Keeps the state that a commit just made. Any state will do, as it is refreshed before use.
     pub fn hold(&self, snapshot: Snapshot) {
         *self.lock() = Some(snapshot);
+    }
+
+    /// Fails if this was opened by a name that no branch has.
+    pub async fn check_branch(&self) -> Result<()> {
+        let Some(name) = &self.branch else { return Ok(()) };
+        match Family::of(&self.storage).ready_record(name).await?.kind {
+            Kind::Branch => Ok(()),
+            Kind::Tag => Err(Error::invalid(format!("`{name}` is a tag, not a branch"))
+                .with_hint("A tag never changes. Read it as a state, or create a branch from it.")),
+        }
     }
 
     fn lock(&self) -> MutexGuard<'_, Option<Snapshot>> {

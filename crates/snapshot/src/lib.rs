@@ -2,9 +2,12 @@
 //!
 //! This crate is a part of `prodelta`, which is the one to depend on.
 
+#[doc(hidden)]
+pub mod family;
 mod files;
 mod held;
 mod history;
+mod located;
 #[doc(hidden)]
 pub mod read;
 mod reference;
@@ -21,9 +24,9 @@ pub use held::HeldTable;
 #[doc(hidden)]
 pub use history::Timeline;
 pub use history::{HistoryEntry, format_time};
-pub use reference::Ref;
 #[doc(hidden)]
-pub use reference::{Resolved, TooLate};
+pub use located::{Located, Resolved, TooLate};
+pub use reference::Ref;
 pub use row_stream::RowStream;
 pub use scan::Scan;
 pub use state::Snapshot;

@@ -4,20 +4,24 @@ use std::fmt;
 use std::str::FromStr;
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, Utc};
-use prodelta_log::storage::Storage;
 use prodelta_log::{Error, Result, Version};
 
-use crate::{Snapshot, Timeline, format_time};
+use crate::family::{MAIN, check_name};
+use crate::format_time;
 
-/// Names a state of a table: a version, a time, the latest state, or the one before version 0.
+/// Names a state of a table: a version, a time, a branch, a tag, or the state before version 0.
 ///
-/// As text: `7`, `2026-03-01`, `2026-03-01T12:00:00+01:00`, `main`, `main@7` or `empty`. A time
-/// without a zone is in UTC.
+/// As text: `7`, `2026-03-01`, `2026-03-01T12:00:00+01:00`, `main`, `backfill`, `backfill@7` or
+/// `empty`. A time without a zone is in UTC. A version or a time without a name is one of the table
+/// or branch that it is used on.
 #[derive(Debug, Clone, PartialEq, Eq, Default)]
-pub struct Ref(Point);
+pub struct Ref {
+    name: Option<String>,
+    point: Point,
+}
 
-#[derive(Debug, Clone, PartialEq, Eq, Default)]
-enum Point {
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub(crate) enum Point {
     #[default]
     Latest,
     Empty,
@@ -25,56 +29,45 @@ enum Point {
     Time(DateTime<Utc>),
 }
 
-/// What a [`Ref`] stands for in one log.
-#[doc(hidden)]
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Resolved {
-    Empty,
-    Version(Version),
-    Latest,
-}
-
-/// What to make of a time after the last commit, whose state could still change.
-#[doc(hidden)]
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum TooLate {
-    Refuse,
-    TakeLatest,
-}
-
 impl Ref {
     /// The newest state.
     pub fn latest() -> Self {
-        Self(Point::Latest)
+        Self::default()
     }
 
     /// The state before version 0, which has no rows.
     pub fn empty() -> Self {
-        Self(Point::Empty)
+        Self { name: None, point: Point::Empty }
     }
 
     /// The state after commit `version`.
     pub fn version(version: Version) -> Self {
-        Self(Point::Version(version))
+        Self { name: None, point: Point::Version(version) }
     }
 
     /// The state after the last commit made at or before `time`.
     pub fn time(time: DateTime<Utc>) -> Self {
-        Self(Point::Time(time))
+        Self { name: None, point: Point::Time(time) }
     }
 
-    #[doc(hidden)]
-    pub async fn resolve(&self, storage: &Storage, too_late: TooLate) -> Result<Resolved> {
-        Ok(match self.0 {
-            Point::Latest => Resolved::Latest,
-            Point::Empty => Resolved::Empty,
-            Point::Version(version) => Resolved::Version(version),
-            Point::Time(time) => {
-                let timeline = Timeline::load(&Snapshot::load(storage, None).await?, 0).await?;
-                let found = timeline.version_at(time.timestamp_millis(), too_late).await;
-                Resolved::Version(found.map_err(|error| error.with_table(storage))?)
-            }
-        })
+    /// A tag, or the newest state of a branch or of `main`.
+    pub fn named(name: impl Into<String>) -> Self {
+        Self::latest().on(name)
+    }
+
+    /// The same version or time, of `branch`.
+    #[must_use]
+    pub fn on(self, branch: impl Into<String>) -> Self {
+        Self { name: (self.point != Point::Empty).then(|| branch.into()), ..self }
+    }
+
+    /// The branch or tag, if it has one.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    pub(crate) fn point(&self) -> Point {
+        self.point
     }
 }
 
@@ -94,19 +87,18 @@ impl FromStr for Ref {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let point = text.strip_prefix("main@").unwrap_or(text);
-        match text {
-            "main" => Some(Self::latest()),
-            "empty" => Some(Self::empty()),
-            _ if point.bytes().all(|byte| byte.is_ascii_digit()) => {
-                point.parse().ok().map(Self::version)
-            }
-            _ => parse_time(point).map(Self::time),
+        let is_name = |name: &str| name == MAIN || check_name(name).is_ok();
+        match text.split_once('@') {
+            Some((name, point)) if is_name(name) => parse_point(point).map(|at| at.on(name)),
+            Some(_) => None,
+            None if text == "empty" => Some(Self::empty()),
+            None if is_name(text) => Some(Self::named(text)),
+            None => parse_point(text),
         }
         .ok_or_else(|| {
             Error::invalid(format!("`{text}` names no state of the table")).with_hint(
                 "Give a version such as 7, a time such as 2026-03-01 or 2026-03-01T12:00:00Z, \
-                 `main` or `empty`.",
+                 a branch or tag, BRANCH@7, `main` or `empty`.",
             )
         })
     }
@@ -114,12 +106,20 @@ impl FromStr for Ref {
 
 impl fmt::Display for Ref {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
-            Point::Latest => f.write_str("main"),
+        let prefix = self.name().map(|name| format!("{name}@")).unwrap_or_default();
+        match self.point {
+            Point::Latest => f.write_str(self.name().unwrap_or(MAIN)),
             Point::Empty => f.write_str("empty"),
-            Point::Version(version) => write!(f, "{version}"),
-            Point::Time(time) => f.write_str(&format_time(time.timestamp_millis())),
+            Point::Version(version) => write!(f, "{prefix}{version}"),
+            Point::Time(time) => write!(f, "{prefix}{}", format_time(time.timestamp_millis())),
         }
+    }
+}
+
+fn parse_point(text: &str) -> Option<Ref> {
+    match text.bytes().all(|byte| byte.is_ascii_digit()) {
+        true => text.parse().ok().map(Ref::version),
+        false => parse_time(text).map(Ref::time),
     }
 }
 
@@ -143,16 +143,28 @@ mod tests {
     fn every_spelling_parses_and_prints_canonically() {
         for (text, canonical) in [
             ("7", "7"),
-            ("main@7", "7"),
+            ("main@7", "main@7"),
+            ("backfill", "backfill"),
+            ("backfill@7", "backfill@7"),
             ("main", "main"),
             ("empty", "empty"),
             ("2026-03-01", "2026-03-01T00:00:00.000Z"),
-            ("main@2026-03-01 10:30", "2026-03-01T10:30:00.000Z"),
+            ("main@2026-03-01 10:30", "main@2026-03-01T10:30:00.000Z"),
             ("2026-03-01T12:00:00.5+01:00", "2026-03-01T11:00:00.500Z"),
         ] {
             assert_eq!(text.parse::<Ref>().unwrap().to_string(), canonical);
         }
-        for bad in ["", "-1", "main@", "2026-02-30", "99999999999999999999999"] {
+        for bad in [
+            "",
+            "-1",
+            "main@",
+            "a/b",
+            "empty@1",
+            "7@7",
+            "a@b",
+            "2026-02-30",
+            "99999999999999999999999",
+        ] {
             assert!(bad.parse::<Ref>().is_err(), "{bad}");
         }
     }

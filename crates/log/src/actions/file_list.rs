@@ -170,6 +170,27 @@ impl FileList {
         })
     }
 
+    /// The same list, with other paths and deletion vectors in `rows`. Other rows are of no use.
+    #[must_use]
+    pub fn relocated(
+        &self,
+        rows: &BooleanBuffer,
+        places: Vec<(String, Option<DeletionVector>)>,
+    ) -> Self {
+        let mut placed = vec![None; self.len()];
+        rows.set_indices().zip(&places).for_each(|(row, place)| placed[row] = Some(place));
+        let paths = placed.iter().map(|place| place.map_or("", |(path, _)| path));
+        let texts = |part: fn(&DeletionVector) -> &str| -> StringArray {
+            placed.iter().map(|place| (*place)?.1.as_ref().map(part)).collect()
+        };
+        let vectors = self.vectors.clone().map(|vectors| Vectors {
+            storage_type: texts(|vector| &vector.storage_type),
+            path_or_inline: texts(|vector| &vector.path_or_inline_dv),
+            ..vectors
+        });
+        Self { path: StringArray::from_iter_values(paths), vectors, ..self.clone() }
+    }
+
     fn vectors_at(&self, row: usize) -> Option<&Vectors> {
         self.vectors.as_ref().filter(|vectors| vectors.storage_type.is_valid(row))
     }

@@ -84,6 +84,28 @@ impl Storage {
         })))
     }
 
+    /// The table in the folder `relative`, reached in the same way.
+    pub fn below(&self, relative: &str) -> Result<Self> {
+        let name = format!("{}/{relative}", self.0.name.trim_end_matches('/'));
+        Ok(self.moved(name, join(&self.0.home.path, relative)?))
+    }
+
+    /// If this is the table at `folder/NAME` below another, that one and `NAME`.
+    pub fn above(&self, folder: &str) -> Option<(Self, String)> {
+        let (parent, own) = self.0.home.path.as_ref().rsplit_once('/')?;
+        let (path, last) = parent.rsplit_once('/').unwrap_or(("", parent));
+        let path = Path::parse(path).ok().filter(|_| last == folder)?;
+        let name = self.0.name.trim_end_matches('/');
+        let spelled = name.strip_suffix(&format!("/{folder}/{own}")).map(str::to_owned);
+        Some((self.moved(spelled.unwrap_or(format!("{name}/../..")), path), own.to_owned()))
+    }
+
+    fn moved(&self, name: String, path: Path) -> Self {
+        let Inner { home, allowed, context, .. } = &*self.0;
+        let home = Prefix { bucket: home.bucket.clone(), path };
+        Self(Arc::new(Inner { name, home, allowed: allowed.clone(), context: context.clone() }))
+    }
+
     pub fn context(&self) -> &Context {
         &self.0.context
     }

@@ -13,7 +13,7 @@ use tokio::sync::OnceCell;
 
 use super::base::{Base, usable_checkpoints};
 use super::{Anchor, Snapshot, State};
-use crate::{Ref, Resolved, TooLate};
+use crate::{HeldTable, Ref};
 
 #[doc(hidden)]
 impl Snapshot {
@@ -41,12 +41,7 @@ impl Snapshot {
 
     /// The state that `reference` names.
     pub async fn at(storage: &Storage, reference: &Ref) -> Result<Self> {
-        match reference.resolve(storage, TooLate::Refuse).await? {
-            Resolved::Latest => Self::load(storage, None).await,
-            Resolved::Version(version) => Self::load(storage, Some(version)).await,
-            Resolved::Empty => Err(Error::invalid("`empty` has no columns and no rows to read")
-                .with_hint("It can only start a range of changes. The first version is 0.")),
-        }
+        HeldTable::new(storage.clone()).at(reference).await
     }
 
     /// The state at `version`, using `listing` in place of a new one.

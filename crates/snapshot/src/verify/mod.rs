@@ -2,6 +2,7 @@
 
 mod data;
 mod log;
+mod pins;
 mod replay;
 mod statistics;
 mod vectors;
@@ -88,6 +89,7 @@ impl Verify {
         if let Some(snapshot) = report.note(Snapshot::load(&self.storage, None).await)? {
             report.version = Some(snapshot.version());
             vectors::check(&snapshot, &mut report).await?;
+            pins::check(&self.storage, &mut report).await?;
             if self.deep {
                 data::check(&snapshot, &mut report).await?;
             }

@@ -5,12 +5,15 @@ mod needed;
 
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use prodelta_log::definition::property;
 use prodelta_log::{Error, Result, Version};
+use prodelta_snapshot::family::{Family, Notice};
 use prodelta_snapshot::{HeldTable, Snapshot};
 
 use self::needed::Needed;
-use super::{deleted_file_retention_ms, folder};
+use super::deleted_file_retention_ms;
+use super::folder::{self, Entry};
 
 const HOUR_MS: f64 = 3_600_000.0;
 
@@ -69,32 +72,69 @@ impl Vacuum {
 
     async fn vacuum(&self, snapshot: &Snapshot) -> Result<Vacuumed> {
         let storage = snapshot.storage();
-        let horizon_ms = storage.context().now_ms().saturating_sub(self.retention_ms(snapshot)?);
-        let mut needed = Needed::new(storage);
-        self.keep(snapshot, horizon_ms, &mut needed).await?;
+        let retention_ms = self.retention_ms(snapshot)?;
+        let horizon_ms = storage.context().now_ms().saturating_sub(retention_ms);
+        let mut needed = Needed::new(storage, retention_ms);
+        self.keep_family(snapshot, horizon_ms, &mut needed).await?;
         let mut unneeded = listed::list(snapshot, |(path, file)| {
             file.modified_ms <= horizon_ms && !needed.contains(path)
         })
         .await?;
-        // Listing takes long, and a restore may have brought files back meanwhile.
-        let latest = self.table.latest().await?;
-        if latest.version() != snapshot.version() && !unneeded.is_empty() {
-            self.keep(&latest, horizon_ms, &mut needed).await?;
-            unneeded.retain(|(path, _)| !needed.contains(path));
+        let paths = |files: &[Entry]| files.iter().map(|(path, _)| path.clone()).collect();
+        let notice = match self.dry_run || unneeded.is_empty() {
+            true => None,
+            false => Some(Notice::post(storage, paths(&unneeded)).await?),
+        };
+        let swept = async {
+            // Listing takes long, and a restore or a new pin may have claimed files meanwhile.
+            let latest = self.table.latest().await?;
+            if !unneeded.is_empty() {
+                self.keep_family(&latest, horizon_ms, &mut needed).await?;
+                unneeded.retain(|(path, _)| !needed.contains(path));
+            }
+            let size = unneeded.iter().map(|(_, file)| file.size).sum();
+            if !self.dry_run {
+                folder::delete(storage, paths(&unneeded)).await?;
+                Family::of(storage).tidy().await?;
+            }
+            Ok(Vacuumed { version: latest.version(), files: paths(&unneeded), size })
+        };
+        let swept: Result<_> = swept.await;
+        let withdrawn = OptionFuture::from(notice.map(Notice::withdraw)).await.transpose();
+        swept.and_then(|vacuumed| withdrawn.map(|_| vacuumed))
+    }
+
+    /// Keeps what `state` needs, and every branch, tag and merge base that may share its files.
+    async fn keep_family(
+        &self,
+        state: &Snapshot,
+        horizon_ms: i64,
+        needed: &mut Needed,
+    ) -> Result<()> {
+        self.keep(state, horizon_ms, needed).await?;
+        let family = Family::of(state.storage());
+        let census = family.census().await?;
+        for head in &census.heads {
+            self.keep(&head.state, horizon_ms, needed).await?;
         }
-        let size = unneeded.iter().map(|(_, file)| file.size).sum();
-        let files: Vec<_> = unneeded.into_iter().map(|(path, _)| path).collect();
-        if !self.dry_run {
-            folder::delete(storage, files.clone()).await?;
+        for pin in census.needed() {
+            if needed.is_new(&pin.id, pin.state.version)
+                && let Some(pinned) = family.still_pinned(pin).await?
+            {
+                needed.keep_state(&pinned, horizon_ms).await?;
+            }
         }
-        Ok(Vacuumed { version: latest.version(), files, size })
+        Ok(())
     }
 
     async fn keep(&self, state: &Snapshot, horizon_ms: i64, needed: &mut Needed) -> Result<()> {
+        if !needed.is_new(&format!("{} {}", state.storage(), state.table_id()), state.version()) {
+            return Ok(());
+        }
         // An unknown feature may need files in ways that we cannot see.
         state.definition().protocol().check_writable()?;
         needed.keep_state(state, horizon_ms).await?;
-        if self.retention_ms(state)? > deleted_file_retention_ms(state.definition())? {
+        if needed.retention_ms > deleted_file_retention_ms(state.definition())? {
             needed.keep_removed(state, horizon_ms).await?;
         }
         Ok(())

@@ -5,11 +5,11 @@ use std::hash::BuildHasher;
 use foldhash::HashSet;
 use foldhash::quality::FixedState;
 use futures::TryStreamExt;
-use prodelta_log::Result;
 use prodelta_log::actions::{FileKind, FileList};
 use prodelta_log::checkpoint::Detail;
 use prodelta_log::commits::read_each_commit;
 use prodelta_log::storage::{Location, Storage};
+use prodelta_log::{Result, Version};
 use prodelta_snapshot::Snapshot;
 
 /// The files in one table's folder that some state needs.
@@ -20,6 +20,9 @@ pub(super) struct Needed {
     /// The table whose folder is vacuumed. The states may be of other tables.
     home: Storage,
     hashes: HashSet<u64>,
+    /// The logs and pins that have been read, with their versions.
+    read: HashSet<(String, Version)>,
+    pub(super) retention_ms: i64,
 }
 
 #[derive(Hash)]
@@ -36,8 +39,14 @@ impl Spelling<'_> {
 }
 
 impl Needed {
-    pub(super) fn new(home: &Storage) -> Self {
-        Self { home: home.clone(), hashes: HashSet::default() }
+    pub(super) fn new(home: &Storage, retention_ms: i64) -> Self {
+        let (hashes, read) = Default::default();
+        Self { home: home.clone(), hashes, read, retention_ms }
+    }
+
+    /// Whether this is the first time that `version` of `source` comes up.
+    pub(super) fn is_new(&mut self, source: &str, version: Version) -> bool {
+        self.read.insert((source.to_owned(), version))
     }
 
     /// Whether the file at `path` within the table is needed.

@@ -1,0 +1,104 @@
+//! States that are kept, each with a checkpoint of its own outside every log.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, future, stream};
+use prodelta_log::actions::FileKind;
+use prodelta_log::checkpoint::Detail;
+use prodelta_log::listing::{CheckpointFiles, Listing};
+use prodelta_log::storage::Location;
+use prodelta_log::tasks::TryStream;
+use prodelta_log::{Error, Result, Version};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{Family, Lineage, MAIN, Place, read, to_bytes};
+use crate::Snapshot;
+
+pub(super) const PIN_FOLDER: &str = "_pins";
+
+/// A state whose files vacuum keeps.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Pin {
+    pub id: String,
+    /// The ID of the tag, or of the table that was forked from this state or merged it.
+    pub holder: String,
+    pub state: Place,
+    pub lineage: Lineage,
+    /// The log to which the checkpoint's paths are relative: the state's, or a deep copy's.
+    pub home: String,
+    /// The checkpoint's, in bytes.
+    pub size: u64,
+}
+
+impl Family {
+    pub async fn pins(&self) -> Result<Vec<Pin>> {
+        Ok(self.read_all(PIN_FOLDER).await?.into_iter().map(|(.., pin)| pin).collect())
+    }
+
+    /// The pin of a tag.
+    pub async fn pin(&self, id: &str) -> Result<Pin> {
+        let file = self.main.file(&pin_path(id, "json")?)?;
+        let gone = || Error::corrupt("the tag's pin is missing").with_file(&file);
+        read(&file).await?.ok_or_else(gone)
+    }
+
+    pub fn pin_checkpoint(&self, id: &str) -> Result<Location> {
+        self.main.file(&pin_path(id, "parquet")?)
+    }
+
+    /// Makes `pin` count. Its checkpoint must be written already.
+    pub async fn publish(&self, pin: &Pin) -> Result<()> {
+        self.main.file(&pin_path(&pin.id, "json")?)?.write(to_bytes(pin)?).await
+    }
+
+    pub async fn release(&self, id: &str) -> Result<()> {
+        self.main.file(&pin_path(id, "json")?)?.delete().await?;
+        self.pin_checkpoint(id)?.delete().await
+    }
+
+    /// The pinned state. No log is read.
+    pub async fn pinned(&self, pin: &Pin) -> Result<Snapshot> {
+        let (up, version) = (if pin.home == MAIN { "" } else { "../../" }, pin.state.version);
+        let files = vec![(format!("{up}{}", pin_path(&pin.id, "parquet")?), pin.size)];
+        let checkpoints = vec![CheckpointFiles { version, files }];
+        // It says nothing of any commit, so whoever wants those lists the log.
+        let listing = Listing { from: Version::MAX, checkpoints, ..Listing::default() };
+        Snapshot::from_listing(&self.log(&pin.home)?, Arc::new(listing), version).await
+    }
+}
+
+/// An ID comes from a file, and must not lead out of the folder.
+fn pin_path(id: &str, extension: &str) -> Result<String> {
+    Uuid::try_parse(id).map_err(|_| Error::corrupt(format!("`{id}` is no pin's ID")))?;
+    Ok(format!("{PIN_FOLDER}/{id}.{extension}"))
+}
+
+/// Where the live data files of `state` and their deletion vectors are. Some come twice.
+pub fn locations(state: &Snapshot) -> TryStream<Location> {
+    let storage = state.storage().clone();
+    let lists = state.replay(FileKind::Add, Detail::NoStatistics, move |list, rows| {
+        let mut found = Vec::new();
+        for row in rows.set_indices() {
+            found.push(storage.resolve(list.path(row))?);
+            let vector = list.deletion_vector(row).map(|vector| vector.location(&storage));
+            found.extend(vector.transpose()?.flatten());
+        }
+        Ok(stream::iter(found).map(Ok::<_, Error>))
+    });
+    lists.try_flatten().boxed()
+}
+
+/// The files of `state` that do not exist. Those in `seen` are not asked for, and the others join it.
+pub async fn missing_files(
+    state: &Snapshot,
+    seen: &mut HashSet<Location>,
+) -> Result<Vec<Location>> {
+    let unseen = locations(state).try_filter(|file| future::ready(seen.insert(file.clone())));
+    let checks =
+        unseen.map_ok(|file| async move { Ok(file.head().await?.is_none().then_some(file)) });
+    let missing = checks.try_buffered(state.storage().concurrency()).try_filter_map(future::ok);
+    missing.boxed().try_collect().await
+}
