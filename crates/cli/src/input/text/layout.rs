@@ -20,6 +20,8 @@ pub(super) struct Layout {
     /// The line in which the header starts, if a title or the like above it is passed over.
     pub(super) header_below_title: Option<u64>,
     pub(super) first_data_line: u64,
+    /// Such a file can write a null only as `""`.
+    pub(super) quotes_everything: bool,
 }
 
 /// The first rows, as split by one delimiter.
@@ -152,6 +154,7 @@ impl Sample {
                 names,
                 header_below_title: None,
                 first_data_line: self.rows[0].line,
+                quotes_everything: false,
             });
         }
         if options.skip_lines.is_none() {
@@ -163,6 +166,7 @@ impl Sample {
             names: names(header, table)?,
             header_below_title: has_title.then_some(header.line),
             first_data_line: self.rows.get(index + 1).map_or(self.end_line, |row| row.line),
+            quotes_everything: quotes_everything(&self.rows[index..]),
         })
     }
 }
@@ -186,6 +190,13 @@ fn find_header(rows: &[Record]) -> Option<usize> {
             || (row.extent() < width && filled(row) == 1 && row.len() == usual_length)
     };
     set_apart.or_else(|| rows.iter().position(|row| !is_title(row)))
+}
+
+/// Whether every field is quoted, even a name that needs no quotes. `scan` never does that.
+fn quotes_everything(rows: &[Record]) -> bool {
+    let is_plain = |name: &str| name.chars().all(|c| c.is_alphanumeric() || c == '_');
+    let mut filled = rows.iter().filter(|row| !row.is_blank());
+    rows[0].texts().any(is_plain) && filled.all(|row| row.fields().all(|(_, is_quoted)| is_quoted))
 }
 
 /// Data that is taken for names would lose a row, and name the columns after it.
@@ -225,7 +236,9 @@ fn unnamed(index: usize) -> String {
 }
 
 fn names_only_columns_of(table: &Schema, row: &Record) -> bool {
-    row.extent() > 0 && row.texts().take(row.extent()).all(|text| column_of(table, text).is_some())
+    // A title may well be the name of one column.
+    let is_enough = row.extent() >= table.fields.len().clamp(1, 2);
+    is_enough && row.texts().take(row.extent()).all(|text| column_of(table, text).is_some())
 }
 
 /// The column that a header means: `Order ID` is `order_id`, unless another is a closer match.

@@ -143,8 +143,9 @@ impl Chunks {
                 }
                 check_width(record, width)?;
                 chunk.lines.push(record.line);
+                let keeps_empty_text = !layout.quotes_everything || !self.options.nulls.is_empty();
                 for (text, is_quoted) in record.fields().take(width) {
-                    let is_null = (text.is_empty() && !is_quoted)
+                    let is_null = (text.is_empty() && !(is_quoted && keeps_empty_text))
                         || self.options.nulls.iter().any(|null| null == text);
                     chunk.push(text, if is_null { Kind::Null } else { Kind::Field });
                 }

@@ -71,7 +71,7 @@ fn what_was_guessed_is_said() {
 fn a_header_is_matched_loosely_to_the_table() {
     let shell = Shell::new();
     shell.write("first.csv", "order_id,note\n1,a\n");
-    shell.write("next.csv", "Exported,today\nNOTE , Order ID\n007,2\n");
+    shell.write("next.csv", "Note\nExported,today\nNOTE , Order ID\n007,2\n");
     shell.write("bare.csv", "3,c\n");
     shell.check(
         "
@@ -79,7 +79,7 @@ fn a_header_is_matched_loosely_to_the_table() {
         Committed version 0: [..]
         $ prodelta write t next.csv
         Committed version 1: [..]
-        ! Warning: `next.csv` is read from line 2, [..]
+        ! Warning: `next.csv` is read from line 3, [..]
         $ prodelta write t bare.csv
         ! Error: line 1: `3` looks like a value, not like the name of a column (file bare.csv)
         ! Hint: If this is the header, give --skip-lines 0. If there is none, give --no-header.
@@ -108,6 +108,14 @@ fn no_row_is_taken_for_a_header_or_a_title() {
         "\"x,y\",z\n"
     );
     assert_eq!(load("in.csv", "town,2025\nx,1\n", "--skip-lines 0").0, "town string, 2025 bigint");
+}
+
+#[test]
+fn empty_quotes_are_null_only_if_everything_is_quoted() {
+    let rows = "\"x\",\"\"\n";
+    assert_eq!(load("in.csv", format!("a,b\n{rows}"), "").1, "x,\"\"\n");
+    assert_eq!(load("in.csv", format!("\"a\",\"b\"\n{rows}"), "").1, "x,\n");
+    assert_eq!(load("in.csv", format!("\"a\",\"b\"\n{rows}"), "--null x").1, ",\"\"\n");
 }
 
 #[test]
