@@ -14,8 +14,8 @@ use super::{RowRules, convert};
 
 /// Rows to write. It is made from a `RecordBatch`, a `Vec` of them, or a [`RowStream`].
 ///
-/// Columns are matched to the table's by name, ignoring case. Any Arrow type will do whose values
-/// fit the column exactly; a value that would change is an error.
+/// Columns are matched to the table's by name, ignoring case. Their Arrow types may differ from the
+/// table's as long as the values fit exactly; a value that would change is an error.
 #[derive(Debug)]
 pub struct Input(RowStream);
 
