@@ -5,9 +5,11 @@
 //! a small blocking pool cannot deadlock. Dropping a future or stream stops its work.
 
 use std::any::Any;
+use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt, future};
 use tokio::runtime::Handle;
@@ -19,30 +21,48 @@ use crate::{Error, Result};
 /// A stream that ends at its first error.
 pub type TryStream<T> = BoxStream<'static, Result<T>>;
 
+/// A task's result. Its type is erased, or Tokio's task code would be compiled anew for every use.
+type Erased = Box<dyn Any + Send>;
+
 /// Work that has started, and is cancelled when dropped.
 #[derive(Debug)]
 #[must_use = "dropping a task cancels it"]
-pub struct Task<T>(Option<JoinHandle<Result<T>>>);
+pub struct Task<T>(Running, PhantomData<fn() -> T>);
 
-impl<T> Future for Task<T> {
+#[derive(Debug)]
+struct Running(Option<JoinHandle<Erased>>);
+
+impl<T: 'static> Future for Task<T> {
     type Output = Result<T>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T>> {
+        let mistyped = |_| Error::internal("a task gave a result of another type");
+        self.0.poll(cx).map(|result| *result?.downcast().map_err(mistyped)?)
+    }
+}
+
+impl Running {
+    fn blocking(work: Box<dyn FnOnce() -> Erased + Send>) -> Self {
+        Self(Handle::try_current().ok().map(|runtime| runtime.spawn_blocking(work)))
+    }
+
+    fn asynchronous(work: BoxFuture<'static, Erased>) -> Self {
+        Self(Handle::try_current().ok().map(|runtime| runtime.spawn(work)))
+    }
+
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Erased>> {
         let Some(handle) = &mut self.0 else {
             return Poll::Ready(Err(Error::invalid("prodelta must be called on a Tokio runtime")));
         };
         // Decoders of other crates can panic on damaged bytes.
-        handle.poll_unpin(cx).map(|joined| match joined.map_err(|error| error.try_into_panic()) {
-            Ok(result) => result,
-            Err(Ok(panic)) => {
-                Err(Error::internal(format!("a worker failed: {}", panic_message(&*panic))))
-            }
-            Err(Err(_)) => Err(Error::internal("the runtime shut down")),
+        handle.poll_unpin(cx).map_err(|error| match error.try_into_panic() {
+            Ok(panic) => Error::internal(format!("a worker failed: {}", panic_message(&*panic))),
+            Err(_) => Error::internal("the runtime shut down"),
         })
     }
 }
 
-impl<T> Drop for Task<T> {
+impl Drop for Running {
     fn drop(&mut self) {
         self.0.iter().for_each(JoinHandle::abort);
     }
@@ -55,12 +75,12 @@ pub(crate) fn panic_message(panic: &(dyn Any + Send)) -> &str {
 
 /// Starts `work` on a blocking thread.
 pub fn compute<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Task<T> {
-    Task(Handle::try_current().ok().map(|runtime| runtime.spawn_blocking(work)))
+    Task(Running::blocking(Box::new(|| Box::new(work()))), PhantomData)
 }
 
 /// Starts `work`, which then goes on whether or not it is polled.
 pub fn spawn<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Task<T> {
-    Task(Handle::try_current().ok().map(|runtime| runtime.spawn(work)))
+    Task(Running::asynchronous(Box::pin(work.map(|done| Box::new(done) as Erased))), PhantomData)
 }
 
 /// Starts to run `items` on blocking threads, at most `capacity` items ahead of the consumer.
