@@ -6,5 +6,6 @@
 mod changes;
 mod maintenance;
 mod reading;
+mod spec;
 mod support;
 mod writing;
