@@ -165,6 +165,8 @@ impl Changes {
         let planned = async {
             match since {
                 Some(since) if since > until.version() => {
+                    // A version that does not exist is the plainer fault.
+                    Snapshot::load(storage, Some(since)).await?;
                     Err(out_of_order(&since, &until.version()))
                 }
                 None if !self.net && until.definition().protocol().has(Feature::BRANCH) => {

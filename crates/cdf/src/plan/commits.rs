@@ -63,6 +63,9 @@ pub(super) async fn read_commits(
         let removed = removed.map(|file| Placed::new(before, file)).collect();
         commits.push(Commit { version, actions, origins: [before, origin], removed });
     }
+    if since.is_some() && definition.metadata().id != until.table_id() {
+        return Err(Error::invalid("the table was made anew between the two states"));
+    }
     Ok(commits)
 }
 
@@ -104,7 +107,7 @@ async fn definition_before(
     }
 }
 
-/// Gives each remove the partition values, size and row IDs that some writers leave out of it.
+/// Gives each remove the partition values and row IDs that some writers leave out of it.
 pub(super) async fn complete_removes(commits: &mut [Commit], origins: &[Origin]) -> Result<()> {
     let lacks_some = |placed: &Placed| {
         let (file, definition) = (&placed.file, &origins[placed.origin].definition);

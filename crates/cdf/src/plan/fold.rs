@@ -50,7 +50,7 @@ pub(super) fn fold(
         for (side, placed) in entries {
             if placed.file.data_change || !skips {
                 ledger.enter(side, placed)?;
-            } else if commits.len() > 1 {
+            } else {
                 step.basis = Basis::Log;
             }
         }

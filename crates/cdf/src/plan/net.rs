@@ -114,7 +114,13 @@ impl Planner {
                 self.cheapest_first(between.as_ref()).await?
             }
         };
-        let chosen = Presence::new(&self.origins).first_whole(candidates).await?;
+        let mut presence = Presence::new(&self.origins);
+        let is_only_folded = between.is_some() && candidates.len() == 1;
+        let mut chosen = presence.first_whole(candidates).await?;
+        // A filter can leave the sum with the remove of a file that neither state has.
+        if chosen.is_err() && is_only_folded && self.algorithm == Algorithm::Auto {
+            chosen = presence.first_whole(vec![self.by_states(Basis::Files).await?]).await?;
+        }
         match chosen {
             Ok(step) => Ok((self.origins, step)),
             Err(file) => Err(self.explain_missing(&file, between).await),

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::exit::Exit;
 use crate::global::Global;
+use crate::huge_pages;
 use crate::output::RowOutput;
 use crate::report::{Report, count, grouped, size};
 
@@ -123,6 +124,8 @@ impl Feed {
 
 impl Changes {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
+        // A comparison runs many decoders at once, and huge pages would add a third to its memory.
+        let _without_huge_pages = huge_pages::Deferred::new();
         let plan = self.feed.changes(global)?.plan().await?;
         if self.plan {
             let report = plan.report().await?;

@@ -3,10 +3,11 @@
 use arrow::array::RecordBatch;
 use futures::TryStreamExt;
 use parquet::file::properties::WriterProperties;
-use prodelta::{Error, ErrorKind, Result, Scan, Snapshot, Version};
+use prodelta::{Error, Result, Scan, Snapshot, Version};
 use serde_json::Value;
 
 use crate::support::actions::{add, metadata, protocol};
+pub(super) use crate::support::assert_error;
 use crate::support::{Folder, Place, ids, int64s, parquet_bytes, scan};
 
 /// A table of the column `id`, in which each commit up to `last` adds its own number.
@@ -78,14 +79,4 @@ pub(super) async fn files_where(folder: &Folder, filter: &str) -> Vec<String> {
 /// The error that ends a scan of the latest state.
 pub(super) async fn failure(folder: &Folder) -> Error {
     scan(&folder.table()).await.unwrap_err()
-}
-
-/// Asserts the kind of `error`, and that it or its hint has each of `parts`.
-#[track_caller]
-pub(super) fn assert_error(error: &Error, kind: ErrorKind, parts: &[&str]) {
-    let said = format!("{error}\n{}", error.hint().unwrap_or_default());
-    assert_eq!(error.kind(), kind, "{said}");
-    for part in parts {
-        assert!(said.contains(part), "`{part}` is not in: {said}");
-    }
 }

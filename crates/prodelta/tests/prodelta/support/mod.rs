@@ -1,10 +1,12 @@
 //! What tests of every area share: tables to work on, a store that spies, and rows to compare.
 
 pub(crate) mod actions;
+mod errors;
 mod folder;
 mod rows;
 mod spy;
 
+pub(crate) use self::errors::assert_error;
 pub(crate) use self::folder::{Folder, Place, answer, testdata};
 pub(crate) use self::rows::{
     assert_same_rows, batch, doubles, ids, int64s, longs, parquet_bytes, rows, scan, strings,
