@@ -1,5 +1,8 @@
 //! Two states and what to compare of them.
 
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
 use futures::{TryStreamExt, future};
 use prodelta_cdf::{Compare, Identity};
 use prodelta_expr::Expr;
@@ -39,7 +42,7 @@ pub(crate) struct Comparison {
 /// A comparison that is planned, and not yet read.
 pub(crate) struct Planned {
     pub(crate) identity: Identity,
-    pub(crate) layout: Layout,
+    pub(crate) layout: Arc<Layout>,
     pub(crate) chunks: TryStream<Paired>,
 }
 
@@ -80,7 +83,7 @@ impl Comparison {
     }
 
     /// Finds the files to read, and checks that they exist.
-    pub(crate) async fn plan(&self) -> Result<Planned> {
+    pub(crate) async fn plan_anew(&self) -> Result<Planned> {
         let mut compare = match (&self.old, &self.new) {
             (None, None) => {
                 Compare::new(Some(self.columns_of.clone()), Some(self.columns_of.clone()))
@@ -101,7 +104,7 @@ impl Comparison {
             compare = compare.dropped_columns();
         }
         let started = compare.start().await?;
-        let layout = Layout::new(&started, self)?;
+        let layout = Arc::new(Layout::new(&started, self)?);
         Ok(Planned { identity: started.identity, layout, chunks: started.chunks })
     }
 
@@ -123,7 +126,7 @@ impl Comparison {
                 }
             }
         }
-        let add = |sum, batch: arrow::array::RecordBatch| future::ok(sum + batch.num_rows() as u64);
+        let add = |sum, batch: RecordBatch| future::ok(sum + batch.num_rows() as u64);
         scan.stream().await?.try_fold(0, add).await
     }
 }

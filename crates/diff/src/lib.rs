@@ -5,6 +5,7 @@
 //!
 //! This crate is a part of `prodelta`, which is the one to depend on.
 
+mod cached;
 mod comparison;
 mod layout;
 mod render;

@@ -6,7 +6,7 @@ use prodelta_snapshot::{HeldTable, Ref, RowStream, Snapshot};
 
 use crate::comparison::{Choices, Comparison};
 use crate::report::{DiffReport, Extent, Titles};
-use crate::rows::{DiffRows, Pass};
+use crate::rows::DiffRows;
 
 /// The differences between two states of a table.
 ///
@@ -76,7 +76,7 @@ impl Diff {
 
     /// Counts the changes, and keeps only a sample of them.
     pub async fn report(self) -> Result<DiffReport> {
-        Pass::counted(self.comparison().await?, self.extent).await?.report(self.titles()).await
+        self.comparison().await?.report(self.extent, self.titles()).await
     }
 
     /// The rows of [`stream`](Self::stream) and then the report, from one pass over the data.

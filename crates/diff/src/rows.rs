@@ -108,8 +108,7 @@ impl Pass {
         extent: Extent,
         schema: Option<SchemaRef>,
     ) -> Self {
-        let (layout, threads) =
-            (Arc::new(layout), comparison.columns_of.storage().context().threads);
+        let threads = comparison.columns_of.storage().context().threads;
         let shared = layout.clone();
         let digests = map_parallel(chunks, threads, move |pairs| {
             let differences = shared.differences(&pairs)?;

@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
+use crate::Cache;
+
 const DEFAULT_MEMORY_LIMIT: usize = 1 << 30;
 
 /// Resources and ambient inputs. Tests replace the clock and the IDs to make a run repeatable.
@@ -18,6 +20,8 @@ pub struct Context {
     /// Milliseconds since the Unix epoch.
     pub clock: Arc<dyn Fn() -> i64 + Send + Sync>,
     pub ids: Arc<dyn Fn() -> Uuid + Send + Sync>,
+    /// Without one, nothing is kept between operations.
+    pub cache: Option<Cache>,
 }
 
 impl Context {
@@ -38,6 +42,7 @@ impl Default for Context {
             memory_limit: DEFAULT_MEMORY_LIMIT,
             clock: Arc::new(|| chrono::Utc::now().timestamp_millis()),
             ids: Arc::new(Uuid::new_v4),
+            cache: None,
         }
     }
 }

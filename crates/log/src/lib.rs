@@ -5,6 +5,8 @@
 #[doc(hidden)]
 pub mod actions;
 #[doc(hidden)]
+pub mod cache;
+#[doc(hidden)]
 pub mod checkpoint;
 #[doc(hidden)]
 pub mod checksum;
@@ -32,6 +34,7 @@ pub mod tasks;
 #[doc(hidden)]
 pub mod words;
 
+pub use cache::{Cache, CachePart, CacheUsage};
 #[doc(hidden)]
 pub use context::Context;
 pub use error::{Error, ErrorKind, Result};

@@ -14,7 +14,9 @@ pub use arrow;
 pub use chrono;
 pub use object_store;
 pub use prodelta_expr::{Expr, Literal, col, lit};
-pub use prodelta_log::{DataType, Error, ErrorKind, Field, Result, Schema, Version};
+pub use prodelta_log::{
+    Cache, CachePart, CacheUsage, DataType, Error, ErrorKind, Field, Result, Schema, Version,
+};
 pub use prodelta_snapshot::{
     FileEntry, HistoryEntry, Ref, RowStream, Scan, Snapshot, Summary, Verification, Verify,
 };

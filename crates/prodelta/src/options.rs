@@ -5,7 +5,7 @@ use std::sync::Arc;
 use object_store::ObjectStore;
 use prodelta_log::storage::{Storage, StorageConfig};
 
-use crate::Result;
+use crate::{Cache, Result};
 
 /// Settings for [`Table::with_options`](crate::Table::with_options). `Debug` shows no credentials.
 #[derive(Debug, Clone, Default)]
@@ -51,6 +51,14 @@ impl TableOptions {
     /// Makes an operation spill to disk rather than hold more rows than fit in `bytes`.
     pub fn memory_limit(mut self, bytes: usize) -> Self {
         self.config.context.memory_limit = bytes;
+        self
+    }
+
+    /// Keeps what is read in `cache`, which other tables may share. Without one, nothing is kept.
+    ///
+    /// The log is still consulted, so an answer is never of an older state or an earlier table.
+    pub fn cache(mut self, cache: &Cache) -> Self {
+        self.config.context.cache = Some(cache.clone());
         self
     }
 

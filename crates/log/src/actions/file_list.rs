@@ -64,6 +64,26 @@ impl<'a> FileKey<'a> {
 }
 
 impl FileList {
+    /// The bytes that the columns keep alive.
+    pub fn memory_size(&self) -> usize {
+        fn of(column: &Option<impl Array>) -> usize {
+            column.as_ref().map_or(0, Array::get_array_memory_size)
+        }
+        let vectors = self.vectors.as_ref().map_or(0, |vectors| {
+            let texts = [&vectors.storage_type, &vectors.path_or_inline];
+            let numbers = [&vectors.offset, &vectors.size_in_bytes, &vectors.cardinality];
+            texts.map(Array::get_array_memory_size).into_iter().chain(numbers.map(of)).sum()
+        });
+        let numbers =
+            [&self.size, &self.time_ms, &self.base_row_id, &self.default_row_commit_version];
+        let others = [
+            self.kinds.len() + self.path.get_array_memory_size() + vectors,
+            of(&self.partition_values) + of(&self.tags) + of(&self.data_change),
+            of(&self.stats) + of(&self.stats_parsed) + of(&self.clustering_provider),
+        ];
+        numbers.map(of).into_iter().chain(others).sum()
+    }
+
     pub fn len(&self) -> usize {
         self.kinds.len()
     }

@@ -4,6 +4,7 @@
 //! waits for the network.
 
 mod batches;
+mod cached;
 mod flat;
 mod hints;
 mod row_group;

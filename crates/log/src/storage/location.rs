@@ -50,6 +50,11 @@ impl Location {
         &self.bucket.store
     }
 
+    /// The file, however it was spelled, for a cache's keys.
+    pub fn place(&self) -> impl fmt::Debug {
+        (&self.bucket.id, &self.path)
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }

@@ -41,6 +41,7 @@ pub struct StorageConfig {
 #[derive(Clone)]
 pub struct Storage(Arc<Inner>);
 
+#[derive(Clone)]
 struct Inner {
     /// The location as the caller spelled it.
     name: String,
@@ -108,6 +109,19 @@ impl Storage {
 
     pub fn context(&self) -> &Context {
         &self.0.context
+    }
+
+    /// The same table, read from storage alone.
+    #[must_use]
+    pub fn without_cache(&self) -> Self {
+        let mut inner = Inner::clone(&self.0);
+        inner.context.cache = None;
+        Self(Arc::new(inner))
+    }
+
+    /// The folder, however it was spelled, for a cache's keys.
+    pub fn place(&self) -> impl fmt::Debug + use<> {
+        (self.0.home.bucket.id.clone(), self.0.home.path.clone())
     }
 
     pub fn is_local(&self) -> bool {

@@ -86,7 +86,9 @@ impl OpenFile {
             Ok(ListedRows { positions, wanted })
         };
         let parquet = async {
-            ParquetFile::open(location, file.size, Strings::Views).await.map_err(explain_missing)
+            let slot = plan.footer_slot(&location, file.size);
+            let opened = ParquetFile::open_in(slot, location, file.size, Strings::Views).await;
+            opened.map_err(explain_missing)
         };
         let (parquet, listed) = futures::try_join!(parquet, listed).map_err(&blame)?;
         let planned = compute(move || {
@@ -124,7 +126,15 @@ impl OpenFile {
     /// The rows of each row group that may have any, in order. A stream starts when it is polled.
     pub fn row_groups(&self) -> Vec<TryStream<RecordBatch>> {
         let groups = self.row_groups.iter().cloned();
-        groups.map(|group| deferred(group.read(self.shared.clone()))).collect()
+        let rows = |group: RowGroup| {
+            let slot = self.shared.batches_slot(&group);
+            let rows = deferred(group.read(self.shared.clone()));
+            match slot {
+                Some(slot) => slot.stream(RecordBatch::get_array_memory_size, || rows),
+                None => rows,
+            }
+        };
+        groups.map(rows).collect()
     }
 }
 

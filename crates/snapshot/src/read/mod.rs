@@ -1,5 +1,6 @@
 //! The one reader of data files: scans, feeds and writes all get their rows from it.
 
+mod cached;
 mod calendar;
 mod columns;
 mod conform;

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use prodelta_log::actions::{Actions, AppTransaction, DomainMetadata, Metadata, Protocol};
 use prodelta_log::checkpoint::Checkpoint;
 use prodelta_log::checksum::Checksum;
-use prodelta_log::commits::read_span;
 use prodelta_log::listing::{CheckpointFiles, Listing};
 use prodelta_log::storage::Storage;
 use prodelta_log::{Error, ErrorKind, Result, Version};
 use tokio::sync::OnceCell;
+
+use super::cached::read_commits;
 
 pub(super) struct Base {
     pub(super) storage: Storage,
@@ -137,7 +138,8 @@ impl Base {
         after: Option<&CheckpointFiles>,
     ) -> Result<Vec<Arc<Actions>>> {
         let first = after.map_or(0, |checkpoint| checkpoint.version + 1);
-        read_span(&self.storage, listing, first..=self.version, self.checksum.clone()).await
+        let id = self.checksum.as_ref().map(|checksum| checksum.metadata.id.as_str());
+        read_commits(&self.storage, listing, first..=self.version, self.checksum.clone(), id).await
     }
 }
 

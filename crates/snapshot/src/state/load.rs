@@ -12,6 +12,7 @@ use prodelta_log::{Error, Result, Version};
 use tokio::sync::OnceCell;
 
 use super::base::{Base, usable_checkpoints};
+use super::cached::read_commits;
 use super::{Anchor, Snapshot, State};
 use crate::{HeldTable, Ref};
 
@@ -62,7 +63,8 @@ impl Snapshot {
         let base_version = checksum.as_ref().map_or(version, |checksum| checksum.version);
         let base = Arc::new(Base::new(storage, listing.clone(), base_version, checksum.clone()));
         let (mut protocol, mut metadata) = base.protocol_and_metadata().await?;
-        let recent = read_span(storage, &listing, base_version + 1..=version, None).await?;
+        let (after_base, id) = (base_version + 1..=version, Some(metadata.id.as_str()));
+        let recent = read_commits(storage, &listing, after_base, None, id).await?;
         for actions in &recent {
             protocol = actions.protocol.clone().unwrap_or(protocol);
             metadata = actions.metadata.clone().unwrap_or(metadata);

@@ -4,6 +4,7 @@
 //! it. The base's files are read only when a job asks for them.
 
 mod base;
+mod cached;
 mod load;
 mod replay;
 

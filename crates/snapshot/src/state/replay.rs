@@ -125,7 +125,7 @@ impl Snapshot {
         detail: Detail,
     ) -> Result<TryStream<(FileList, Option<BooleanBuffer>)>> {
         let old = match &self.0.base.log().await?.checkpoint {
-            Some(checkpoint) => checkpoint.files(kind, detail),
+            Some(checkpoint) => self.checkpoint_lists(checkpoint, kind, detail),
             None => stream::empty().boxed(),
         };
         let newest = reconciled.newest.clone().into_iter().map(Some);

@@ -67,7 +67,7 @@ const RECENT_PROBLEMS: usize = 1000;
 impl Verify {
     #[doc(hidden)]
     pub fn new(storage: &Storage) -> Self {
-        Self { storage: storage.clone(), deep: false }
+        Self { storage: storage.without_cache(), deep: false }
     }
 
     /// Also replays every commit, to hold `.crc` files and checkpoints against it, and reads every

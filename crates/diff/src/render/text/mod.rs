@@ -39,8 +39,8 @@ impl DiffReport {
         page.line(&[Span::new(self.subtitle(), Ink::Faint)]);
         self.write_rows(&mut page);
         self.write_schema(&mut page);
-        self.write_heat(&mut page);
         self.write_timeline(&mut page);
+        self.write_heat(&mut page);
         if !self.sample.lines.is_empty() {
             page.heading(&self.sample_heading());
             sample::write(&self.sample, &mut page);
@@ -86,7 +86,12 @@ impl DiffReport {
         });
         let table: Vec<_> = table.collect();
         let is_map = steps > 0 && 2 * steps <= page.room_after(&table);
-        page.heading(if is_map { "Modified columns, step by step" } else { "Modified columns" });
+        page.heading(&match self.steps() {
+            [first, .., last] if is_map => {
+                format!("Modified columns, in steps from {} to {}", first.version, last.version)
+            }
+            _ => "Modified columns".to_owned(),
+        });
         page.chart(&table, LONGEST_BAR, |at, room| match is_map {
             true => (lines[at].steps.iter().map(|&rows| shade(rows, most)))
                 .map(|shade| Span::new(SHADES[shade], Ink::Heat(shade)))

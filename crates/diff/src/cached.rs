@@ -1,0 +1,76 @@
+//! Diffs that were made before.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use prodelta_cdf::Identity;
+use prodelta_expr::Scope;
+use prodelta_log::Result;
+use prodelta_log::cache::{CachePart, Slot};
+use prodelta_snapshot::Snapshot;
+use prodelta_snapshot::read::filter_schema;
+use prodelta_zset::{Paired, retained_bytes};
+
+use crate::comparison::{Comparison, Planned};
+use crate::layout::Layout;
+use crate::report::{DiffReport, Extent, Titles};
+use crate::rows::Pass;
+
+struct Kept {
+    identity: Identity,
+    layout: Arc<Layout>,
+    chunks: Vec<Paired>,
+}
+
+impl Comparison {
+    /// The changes, from the cache if it has them.
+    pub(crate) async fn plan(&self) -> Result<Planned> {
+        let Some(slot) = self.slot("rows") else { return self.plan_anew().await };
+        if let Some(kept) = slot.get::<Kept>() {
+            let chunks = stream::iter(kept.chunks.clone()).map(Ok).boxed();
+            return Ok(Planned {
+                identity: kept.identity.clone(),
+                layout: kept.layout.clone(),
+                chunks,
+            });
+        }
+        let planned = self.plan_anew().await?;
+        let (identity, layout) = (planned.identity.clone(), planned.layout.clone());
+        let keep = |chunks| Kept { identity, layout, chunks };
+        Ok(Planned { chunks: slot.record(planned.chunks, memory_size, keep), ..planned })
+    }
+
+    /// The report, from the cache if it has it. It may, even of rows that were too many to keep.
+    pub(crate) async fn report(self, extent: Extent, titles: Titles) -> Result<DiffReport> {
+        let slot = self.slot(("report", extent, &titles));
+        if let Some(kept) = slot.as_ref().and_then(Slot::get::<DiffReport>) {
+            return Ok(DiffReport::clone(&kept));
+        }
+        let report = Pass::counted(self, extent).await?.report(titles).await?;
+        if let Some(slot) = slot {
+            // Spelled out, a report is larger than it is in memory.
+            slot.put(report.clone(), format!("{report:?}").len());
+        }
+        Ok(report)
+    }
+
+    /// `None` without a cache, or if the answer depends on the time of asking.
+    fn slot(&self, what: impl Debug) -> Option<Slot> {
+        let cache = self.columns_of.storage().context().cache.as_ref()?;
+        let filter = self.choices.filter.as_ref();
+        if let Some(filter) = filter {
+            let without_clock = Scope::new(&filter_schema(self.columns_of.definition()));
+            filter.bind_predicate(&without_clock).ok()?;
+        }
+        let ends = [&self.old, &self.new].map(|end| end.as_ref().map(Snapshot::cache_key));
+        let choices =
+            (&self.choices.key, &self.chosen, &self.dropped, filter.map(ToString::to_string));
+        let key = (what, ends, self.columns_of.version(), choices);
+        Some(cache.slot(CachePart::Diffs, self.columns_of.table_id(), key))
+    }
+}
+
+fn memory_size(Paired { deleted, inserted, before, after }: &Paired) -> usize {
+    [deleted, inserted, before, after].into_iter().map(retained_bytes).sum()
+}
