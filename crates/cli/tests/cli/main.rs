@@ -4,6 +4,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod changes;
+mod diff;
 mod input;
 mod maintenance;
 mod output;

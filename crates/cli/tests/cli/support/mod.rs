@@ -44,6 +44,7 @@ impl Shell {
     pub(crate) fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_prodelta"));
         command.args(words(arguments)).current_dir(self.0.path());
+        command.env_remove("COLUMNS").env_remove("CLICOLOR_FORCE");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
