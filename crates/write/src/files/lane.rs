@@ -19,7 +19,7 @@ use super::output::Series;
 
 /// The limits of a row group, with its bytes as Arrow holds them.
 const ROW_GROUP_ROWS: usize = 1 << 20;
-const ROW_GROUP_BYTES: usize = 48 << 20;
+const ROW_GROUP_BYTES: usize = 32 << 20;
 /// The rows on their way to storage hold these, in proportion to their size.
 const TICKETS: u32 = 64;
 

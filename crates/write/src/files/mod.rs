@@ -6,6 +6,7 @@ mod lane;
 mod output;
 mod partition;
 mod statistics;
+mod upload;
 
 use std::collections::HashMap;
 use std::mem::take;
@@ -26,10 +27,11 @@ pub(crate) use self::format::{DEFAULT_TARGET_SIZE, parse_byte_size, parse_codec}
 use self::lane::{Lane, Workshop};
 pub(crate) use self::output::mark_orders_as_type_defined;
 pub(crate) use self::partition::{
-    NULL_FOLDER, is_on_partitions, partition_rows, partition_text, partition_values_in,
+    is_on_partitions, pairs_in, partition_rows, partition_text, partition_values_in,
 };
 pub use self::statistics::StatisticsPlan;
 pub(crate) use self::statistics::split_columns;
+pub(crate) use self::upload::Upload;
 
 /// What an open file may hold in memory, for its next row group and its upload.
 const BYTES_PER_OPEN_FILE: usize = 64 << 20;

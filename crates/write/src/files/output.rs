@@ -3,13 +3,11 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use bytes::Bytes;
-use object_store::{ObjectStoreExt, WriteMultipart};
 use parquet::arrow::arrow_writer::ArrowColumnChunk;
 use parquet::basic::Compression;
 use parquet::file::writer::SerializedFileWriter;
 use prodelta_log::actions::{DataFile, StringPairs};
-use prodelta_log::storage::{Location, encode_path};
+use prodelta_log::storage::encode_path;
 use prodelta_log::tasks::compute;
 use prodelta_log::{Error, Result};
 
@@ -17,10 +15,10 @@ use super::encode::writer_properties;
 use super::format::Content;
 use super::lane::Workshop;
 use super::partition::folders;
+use super::upload::Upload;
 
 /// A larger file is uploaded in parts of this size, as it is written.
 const PART_BYTES: usize = 8 << 20;
-const PARTS_IN_FLIGHT: usize = 2;
 
 /// The files of one partition, of which the last may be open.
 pub(super) struct Series {
@@ -32,10 +30,9 @@ pub(super) struct Series {
 
 struct OpenFile {
     path: String,
-    location: Location,
     /// Its buffer holds what has not been sent yet.
     parquet: SerializedFileWriter<Vec<u8>>,
-    upload: Option<WriteMultipart>,
+    upload: Upload,
 }
 
 impl Series {
@@ -46,6 +43,8 @@ impl Series {
     pub(super) async fn append(mut self, row_group: Vec<ArrowColumnChunk>) -> Result<Self> {
         let mut file = self.open.take().map_or_else(|| self.start(), Ok)?;
         let appended = compute(move || {
+            let sizes = row_group.iter().map(|chunk| chunk.close().bytes_written as usize);
+            file.parquet.inner_mut().reserve(sizes.sum());
             let mut writer = file.parquet.next_row_group()?;
             row_group.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut writer))?;
             writer.close()?;
@@ -56,10 +55,7 @@ impl Series {
         if file.parquet.bytes_written() as u64 >= self.workshop.format.target_size {
             return self.complete(file).await;
         }
-        if file.parquet.inner().len() >= PART_BYTES {
-            let bytes = take(file.parquet.inner_mut());
-            file.send_part(bytes.into()).await?;
-        }
+        file.upload.drain(file.parquet.inner_mut()).await?;
         Ok(Self { open: Some(file), ..self })
     }
 
@@ -89,7 +85,7 @@ impl Series {
         let properties = Arc::new(writer_properties(format).build());
         let schema = format.parquet_schema.root_schema_ptr();
         let parquet = SerializedFileWriter::new(Vec::new(), schema, properties)?;
-        Ok(OpenFile { path, location, parquet, upload: None })
+        Ok(OpenFile { path, parquet, upload: Upload::new(location, PART_BYTES) })
     }
 
     async fn complete(mut self, mut file: OpenFile) -> Result<Self> {
@@ -97,13 +93,7 @@ impl Series {
         let footer = file.parquet.finish()?;
         let mut rest = take(file.parquet.inner_mut());
         mark_orders_as_type_defined(&mut rest, format.parquet_schema.num_columns())?;
-        match file.upload {
-            None => file.location.write(rest).await?,
-            Some(mut upload) => {
-                upload.put(rest.into());
-                upload.finish().await.map_err(file.location.blame())?;
-            }
-        }
+        file.upload.finish(rest).await?;
         let is_data = format.content != Content::Changes;
         self.finished.push(DataFile {
             path: encode_path(&file.path),
@@ -114,27 +104,6 @@ impl Series {
             ..DataFile::default()
         });
         Ok(self)
-    }
-}
-
-impl OpenFile {
-    async fn send_part(&mut self, bytes: Bytes) -> Result<()> {
-        let (store, path) = (self.location.store(), self.location.path());
-        let mut upload = match self.upload.take() {
-            Some(upload) => upload,
-            None => {
-                let started = store.put_multipart(path).await.map_err(self.location.blame())?;
-                WriteMultipart::new_with_chunk_size(started, PART_BYTES)
-            }
-        };
-        if let Err(error) = upload.wait_for_capacity(PARTS_IN_FLIGHT).await {
-            // A store keeps, and bills for, the parts of an upload that is simply dropped.
-            drop(upload.abort().await);
-            return Err(self.location.blame()(error));
-        }
-        upload.put(bytes);
-        self.upload = Some(upload);
-        Ok(())
     }
 }
 

@@ -15,7 +15,7 @@ use prodelta_zset::{compact, group_rows};
 
 use crate::rows::unnamed_batch;
 
-pub(crate) const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
+const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
 /// File systems allow 255 bytes. Readers take partition values from the log, so a name may be cut.
 const LONGEST_FOLDER_NAME: usize = 200;
 
@@ -167,15 +167,30 @@ pub(super) fn folders(partition: &StringPairs) -> String {
     path
 }
 
-/// The table's partition values in the log's spelling, from the `column=value` folders of `path`.
+/// The names and values of the `column=value` folders of `path`, outermost first.
+pub(crate) fn pairs_in(path: &str) -> Result<StringPairs> {
+    let unescape = |text| {
+        let decoded = percent_decode_str(text).decode_utf8();
+        decoded.map_err(|_| {
+            Error::invalid("a folder's name is not UTF-8 once decoded").with_file(path)
+        })
+    };
+    let folders = path.rsplit_once('/').map_or("", |(folders, _)| folders).split('/');
+    let pairs = folders.filter_map(|folder| folder.split_once('=')).map(|(name, value)| {
+        let value =
+            Some(unescape(value)?).filter(|value| !value.is_empty() && value != NULL_FOLDER);
+        Ok((unescape(name)?.into_owned(), value.map(Into::into)))
+    });
+    pairs.collect()
+}
+
+/// The table's partition values in the log's spelling, from the folders of `path`.
 pub(crate) fn partition_values_in(path: &str, definition: &Definition) -> Result<StringPairs> {
-    let folders = path.rsplit('/').skip(1).filter_map(|folder| folder.split_once('='));
-    let decode = |text| percent_decode_str(text).decode_utf8_lossy();
+    let folders = pairs_in(path)?;
     let values = Partitioning::new(definition).0.into_iter().map(|(_, field, name)| {
-        let folder = folders.clone().find(|(key, _)| decode(key).eq_ignore_ascii_case(&name));
+        let folder = folders.iter().rfind(|(key, _)| key.eq_ignore_ascii_case(&name));
         let missing = || Error::invalid(format!("the path has no folder `{name}=…`"));
-        let text = decode(folder.ok_or_else(missing)?.1);
-        let text = Some(&*text).filter(|text| !text.is_empty() && *text != NULL_FOLDER);
+        let text = folder.ok_or_else(missing)?.1.as_deref();
         let value = parse_partition_values([text].into_iter(), &field);
         let value = value.map_err(|error| Error::invalid(error.message()))?;
         Ok((name, partition_text(&value, &field)?.pop().flatten()))

@@ -8,8 +8,6 @@ use prodelta_log::actions::DataFile;
 use prodelta_log::parquet_file::{ParquetFile, Strings};
 use prodelta_log::storage::Storage;
 use prodelta_log::tasks::spawn;
-use prodelta_snapshot::read::uses_hybrid_calendar;
-use serde_json::json;
 
 use crate::draft::Draft;
 use crate::files::StatisticsPlan;
@@ -31,11 +29,10 @@ async fn count(storage: Storage, plan: Arc<StatisticsPlan>, file: DataFile) -> R
     let parquet =
         ParquetFile::open(storage.resolve(&file.path)?, file.size, Strings::Views).await?;
     let footer = parquet.metadata();
-    // Such a footer's dates are not those that a reader gets, or its bounds are of deleted rows.
-    let stats = match uses_hybrid_calendar(footer.file_metadata()) || file.deletion_vector.is_some()
-    {
-        true => json!({"numRecords": footer.file_metadata().num_rows()}).to_string(),
-        false => plan.of_footer(footer),
+    // The footer's bounds may be those of deleted rows.
+    let stats = match file.deletion_vector {
+        Some(_) => StatisticsPlan::row_count_of(footer),
+        None => plan.of_footer(footer),
     };
     Ok(DataFile { stats: Some(stats), ..file })
 }

@@ -10,7 +10,8 @@ use prodelta_log::definition::{Definition, property};
 use prodelta_log::protocol::Feature;
 use prodelta_log::schema::ColumnMapping;
 use prodelta_log::{DataType, Field, Result};
-use serde_json::Value;
+use prodelta_snapshot::read::uses_hybrid_calendar;
+use serde_json::{Value, json};
 
 use self::bounds::{bounds, is_ordered};
 
@@ -66,8 +67,17 @@ impl StatisticsPlan {
         self.leaves.iter().any(|(leaf, data_type)| leaf == path && is_ordered(data_type))
     }
 
+    /// Statistics that have only the number of rows.
+    pub fn row_count_of(footer: &ParquetMetaData) -> String {
+        json!({"numRecords": footer.file_metadata().num_rows()}).to_string()
+    }
+
     /// The statistics as JSON. Any writer's footer will do: what it does not prove is left out.
     pub fn of_footer(&self, footer: &ParquetMetaData) -> String {
+        // Such a footer's dates are not those that a reader gets.
+        if uses_hybrid_calendar(footer.file_metadata()) {
+            return Self::row_count_of(footer);
+        }
         let columns = footer.file_metadata().schema_descr().columns().iter().enumerate();
         let columns: HashMap<&[String], usize> = columns
             .filter(|(_, column)| column.max_rep_level() == 0)

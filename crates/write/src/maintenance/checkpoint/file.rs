@@ -2,29 +2,26 @@
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use object_store::{ObjectStoreExt, WriteMultipart};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::Compression;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::ColumnPath;
+use prodelta_log::Result;
 use prodelta_log::storage::Location;
 use prodelta_log::tasks::compute;
-use prodelta_log::{ErrorKind, Result};
 
-use crate::files::mark_orders_as_type_defined;
+use crate::files::{Upload, mark_orders_as_type_defined};
 
 /// Readers decode a row group on each core, and hold as much as we do here.
 const ROW_GROUP_ROWS: usize = 65_536;
 const ROW_GROUP_BYTES: usize = 32 << 20;
 /// A file up to this size is written with one request.
 const PART_BYTES: usize = 16 << 20;
-const PARTS_IN_FLIGHT: usize = 2;
 
 pub(super) struct CheckpointFile {
-    location: Location,
     encoder: ArrowWriter<Vec<u8>>,
-    upload: Option<WriteMultipart>,
+    upload: Upload,
     rows: usize,
 }
 
@@ -42,7 +39,7 @@ impl CheckpointFile {
             .with_properties(properties.build())
             .with_skip_arrow_metadata(true);
         let encoder = ArrowWriter::try_new_with_options(Vec::new(), schema, options)?;
-        Ok(Self { location, encoder, upload: None, rows: 0 })
+        Ok(Self { encoder, upload: Upload::new(location, PART_BYTES), rows: 0 })
     }
 
     pub(super) fn rows(&self) -> usize {
@@ -73,31 +70,8 @@ impl CheckpointFile {
             mark_orders_as_type_defined(&mut rest, columns)?;
             Ok((self, rest))
         });
-        let (Self { location, encoder, upload, .. }, rest) = finished.await?;
-        let size = encoder.bytes_written() as u64;
-        let is_taken = async || -> Result<bool> {
-            Ok(location.head().await?.is_some_and(|existing| existing.size > 0))
-        };
-        match upload {
-            Some(mut upload) => {
-                // Stores cannot make the end of an upload conditional.
-                if is_taken().await? {
-                    return upload.abort().await.map(|()| None).map_err(location.blame());
-                }
-                upload.put(rest.into());
-                upload.finish().await.map_err(location.blame())?;
-            }
-            None => {
-                let bytes = bytes::Bytes::from(rest);
-                match location.create(bytes.clone()).await {
-                    Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
-                    Err(_) if is_taken().await? => return Ok(None),
-                    Err(_) => location.write(bytes).await?,
-                    Ok(()) => {}
-                }
-            }
-        }
-        Ok(Some(size))
+        let (Self { encoder, upload, .. }, rest) = finished.await?;
+        Ok(upload.finish_unless_taken(rest).await?.then_some(encoder.bytes_written() as u64))
     }
 
     async fn encode(
@@ -105,22 +79,7 @@ impl CheckpointFile {
         work: impl FnOnce(&mut ArrowWriter<Vec<u8>>) -> parquet::errors::Result<()> + Send + 'static,
     ) -> Result<Self> {
         let mut file = compute(move || Ok(work(&mut self.encoder).map(|()| self)?)).await?;
-        if file.encoder.inner().len() >= PART_BYTES {
-            file.upload_encoded().await.map_err(file.location.blame())?;
-        }
+        file.upload.drain(file.encoder.inner_mut()).await?;
         Ok(file)
-    }
-
-    async fn upload_encoded(&mut self) -> object_store::Result<()> {
-        let upload = match &mut self.upload {
-            Some(upload) => upload,
-            unstarted => {
-                let parts = self.location.store().put_multipart(self.location.path()).await?;
-                unstarted.insert(WriteMultipart::new_with_chunk_size(parts, PART_BYTES))
-            }
-        };
-        upload.wait_for_capacity(PARTS_IN_FLIGHT).await?;
-        upload.put(std::mem::take(self.encoder.inner_mut()).into());
-        Ok(())
     }
 }

@@ -1,12 +1,11 @@
 //! Partition columns and values from folders named `column=value`.
 
 use arrow::array::{Array, StringViewArray};
-use percent_encoding::percent_decode_str;
 use prodelta_expr::{cast_text, try_cast_text};
 use prodelta_log::actions::StringPairs;
 use prodelta_log::{DataType, Error, Field, Result, Schema};
 
-use crate::files::{NULL_FOLDER, partition_text};
+use crate::files::{pairs_in, partition_text};
 use crate::maintenance::folder::Entry;
 
 pub(super) struct Partitions {
@@ -48,22 +47,6 @@ impl Partitions {
         }
         Ok(Self { schema, values })
     }
-}
-
-fn pairs_in(path: &str) -> Result<StringPairs> {
-    let unescape = |text| {
-        let decoded = percent_decode_str(text).decode_utf8();
-        decoded.map_err(|_| {
-            Error::invalid("a folder's name is not UTF-8 once decoded").with_file(path)
-        })
-    };
-    let folders = path.rsplit_once('/').map_or("", |(folders, _)| folders).split('/');
-    let pairs = folders.filter_map(|folder| folder.split_once('=')).map(|(name, value)| {
-        let value =
-            Some(unescape(value)?).filter(|value| !value.is_empty() && value != NULL_FOLDER);
-        Ok((unescape(name)?.into_owned(), value.map(Into::into)))
-    });
-    pairs.collect()
 }
 
 /// Only a type that gives every text back will do, so `007` stays text.
