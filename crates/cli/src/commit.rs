@@ -1,9 +1,10 @@
 //! The options and the report of every command that commits.
 
 use prodelta::Outcome;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::exit::Exit;
+use crate::global::OnBranch;
 use crate::report::{Report, count};
 use crate::{arguments, terminal};
 
@@ -11,6 +12,9 @@ use crate::{arguments, terminal};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Commit options")]
 pub(crate) struct Commit {
+    #[command(flatten)]
+    pub(crate) on: OnBranch,
+
     /// Do nothing if application APP has committed N or a higher number before
     #[arg(long, value_name = "APP:N", value_parser = arguments::app_version)]
     pub(crate) txn: Option<(String, i64)>,
@@ -20,7 +24,7 @@ pub(crate) struct Commit {
     pub(crate) message: Option<String>,
 
     #[command(flatten)]
-    report: Report,
+    pub(crate) report: Report,
 }
 
 /// Gives any builder of the library the `--txn` and `--message` of a [`Commit`].
@@ -44,27 +48,31 @@ pub(crate) type Tally = (&'static str, &'static str, &'static str);
 impl Commit {
     /// Prints `outcome`: as JSON with all its metrics, or as a sentence with the `tallies`.
     pub(crate) fn report(&self, outcome: &Outcome, tallies: &[Tally]) -> Exit {
-        let Outcome { version, committed, metrics, warnings, .. } = outcome;
-        warnings.iter().for_each(|warning| terminal::warn(warning));
-        let json = json!({
-            "version": version,
-            "committed": committed,
-            "metrics": metrics,
-            "warnings": warnings,
-        });
         let said = tallies.iter().filter_map(|(metric, noun, verb)| {
-            let number = metrics.get(*metric).filter(|number| **number > 0)?;
+            let number = outcome.metrics.get(*metric).filter(|number| **number > 0)?;
             Some(format!("{} {verb}", count(*number, noun)))
         });
-        let sentence = match (committed, said.collect::<Vec<_>>().join(", ")) {
+        self.report_as(outcome, &outcome_json(outcome), &said.collect::<Vec<_>>())
+    }
+
+    /// Prints `json`, or a sentence on `outcome` that lists what is `said`.
+    pub(crate) fn report_as(&self, outcome: &Outcome, json: &Value, said: &[String]) -> Exit {
+        let Outcome { version, committed, warnings, .. } = outcome;
+        warnings.iter().for_each(|warning| terminal::warn(warning));
+        let sentence = match (committed, said.join(", ")) {
             (false, _) => format!("Nothing to commit. The table stays at version {version}."),
             (true, said) if said.is_empty() => format!("Committed version {version}."),
             (true, said) => format!("Committed version {version}: {said}."),
         };
         // A caller that sees only a failure would commit the change again.
-        if let Err(error) = self.report.print(&json, std::slice::from_ref(&sentence)) {
+        if let Err(error) = self.report.print(json, std::slice::from_ref(&sentence)) {
             terminal::warn(&format!("cannot print the report: {error}. {sentence}"));
         }
         Exit::Done
     }
+}
+
+pub(crate) fn outcome_json(outcome: &Outcome) -> Value {
+    let Outcome { version, committed, metrics, warnings, .. } = outcome;
+    json!({"version": version, "committed": committed, "metrics": metrics, "warnings": warnings})
 }

@@ -79,6 +79,14 @@ pub(crate) fn is_closed_pipe(error: &Error) -> bool {
     error.table().is_none() && source.is_some_and(|io| io.kind() == io::ErrorKind::BrokenPipe)
 }
 
+/// False if the reader has left, which must not cost the rest of the work or the exit status.
+pub(crate) fn was_read(written: Result<()>) -> Result<bool> {
+    match written {
+        Err(error) if is_closed_pipe(&error) => Ok(false),
+        written => written.map(|()| true),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -62,20 +62,39 @@ impl Global {
     }
 }
 
+/// The log that a command works on.
+#[derive(clap::Args)]
+pub(crate) struct OnBranch {
+    /// Work on this branch of the table [default: main]
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
+}
+
+impl OnBranch {
+    pub(crate) fn table(&self, global: &Global, location: &str) -> Result<Table> {
+        let table = global.table(location)?;
+        self.branch.iter().try_fold(table, |table, name| table.branch(name))
+    }
+}
+
 /// One state of a table.
 #[derive(clap::Args)]
 pub(crate) struct State {
     /// A path, or a file, s3, gs, az or abfss URL
     table: String,
 
-    /// A version such as 7, or a time such as 2026-03-01 [default: the latest version]
+    /// A version (7), a time (2026-03-01), a branch or tag, or BRANCH@7 [default: the latest version]
     #[arg(long, value_name = "REF")]
     at: Option<String>,
 }
 
 impl State {
     pub(crate) async fn snapshot(&self, global: &Global) -> Result<Snapshot> {
-        let state = self.at.as_deref().map_or(Ok(Ref::latest()), str::parse)?;
-        global.table(&self.table)?.at(state).await
+        global.table(&self.table)?.at(or_latest(self.at.as_deref())?).await
     }
+}
+
+/// The state that an optional REF names.
+pub(crate) fn or_latest(reference: Option<&str>) -> Result<Ref> {
+    reference.map_or(Ok(Ref::latest()), str::parse)
 }

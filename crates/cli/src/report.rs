@@ -2,11 +2,12 @@
 
 use std::io::{self, BufWriter, Write};
 
+use chrono::{DateTime, SecondsFormat, Utc};
 use futures::{Stream, TryStreamExt};
 use prodelta::Result;
 use serde_json::Value;
 
-use crate::exit::is_closed_pipe;
+use crate::exit::was_read;
 use crate::grid::{Align, Grid};
 use crate::terminal::{self, printable, printable_lines};
 
@@ -32,10 +33,7 @@ impl Report {
             true => printable_lines(&format!("{json:#}\n")).into_owned(),
             false => lines.iter().map(|line| format!("{}\n", printable(line))).collect(),
         };
-        match io::stdout().write_all(text.as_bytes()).map_err(Into::into) {
-            Err(error) if is_closed_pipe(&error) => Ok(()),
-            result => result,
-        }
+        was_read(io::stdout().write_all(text.as_bytes()).map_err(Into::into)).map(drop)
     }
 
     /// Prints `items` as they come. After a failure the JSON array is left open.
@@ -74,6 +72,11 @@ pub(crate) fn grouped(number: u64) -> String {
         ..1000 => number.to_string(),
         _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
     }
+}
+
+/// "2026-03-01T10:00:00.000Z".
+pub(crate) fn time(time: DateTime<Utc>) -> String {
+    time.to_rfc3339_opts(SecondsFormat::Millis, true)
 }
 
 /// "512 B", "1.2 MB".

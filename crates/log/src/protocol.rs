@@ -152,6 +152,12 @@ impl Protocol {
         listed.into_iter().chain(legacy).for_each(|feature| self.add(feature));
     }
 
+    /// Raises the protocol for the features of `other`, but for the one that marks a branch.
+    pub fn add_features_of(&mut self, other: &Self) {
+        let features = other.feature_names().into_iter().filter_map(|name| Feature::named(&name));
+        self.add_all(&features.filter(|feature| *feature != Feature::BRANCH).collect::<Vec<_>>());
+    }
+
     fn add(&mut self, feature: Feature) {
         if self.has(feature) {
             return;

@@ -3,6 +3,7 @@
 //! Start at [`Table`]. Rows go in and come out as Arrow batches. Every operation runs on the
 //! caller's Tokio runtime, and keeps decoding and encoding off its reactor threads.
 
+mod branches;
 mod changes;
 mod diff;
 mod maintenance;
@@ -21,6 +22,7 @@ pub use prodelta_snapshot::{
     FileEntry, HistoryEntry, Ref, RowStream, Scan, Snapshot, Summary, Verification, Verify,
 };
 
+pub use self::branches::*;
 pub use self::changes::*;
 pub use self::diff::*;
 pub use self::maintenance::*;

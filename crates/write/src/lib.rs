@@ -33,9 +33,11 @@ pub use crate::write::{Write, WriteMode};
 #[doc(hidden)]
 pub use crate::{
     draft::Draft,
+    edit::Patch,
     operation::{Operation, Request},
-    rows::RowRules,
+    rows::{RowRules, convert},
 };
 
 /// The writer's name in commits and Parquet footers.
-const ENGINE: &str = concat!("prodelta version ", env!("CARGO_PKG_VERSION"));
+#[doc(hidden)]
+pub const ENGINE: &str = concat!("prodelta version ", env!("CARGO_PKG_VERSION"));

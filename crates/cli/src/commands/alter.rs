@@ -90,7 +90,7 @@ enum Change {
 
 impl Alter {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
-        let alter = self.change.added_to(global.table(&self.table)?.alter())?;
+        let alter = self.change.added_to(self.commit.on.table(global, &self.table)?.alter())?;
         Ok(self.commit.report(&recorded!(self.commit, alter).await?, &[]))
     }
 }

@@ -6,7 +6,7 @@ use prodelta::{ChangePlan, FileChange, Identity, PlanReport, Ref, Result};
 use serde_json::{Value, json};
 
 use crate::exit::Exit;
-use crate::global::Global;
+use crate::global::{Global, OnBranch};
 use crate::huge_pages;
 use crate::output::RowOutput;
 use crate::report::{Report, count, grouped, size};
@@ -33,6 +33,9 @@ pub(crate) struct Changes {
 pub(super) struct Feed {
     /// A path, or a file, s3, gs, az or abfss URL
     table: String,
+
+    #[command(flatten)]
+    on: OnBranch,
 
     /// The state to start from: 3 begins with commit 4 [default: empty]
     #[arg(long, value_name = "REF")]
@@ -94,7 +97,7 @@ enum Algorithm {
 impl Feed {
     pub(super) fn changes(self, global: &Global) -> Result<prodelta::Changes> {
         let state = |text: Option<String>, default| text.map_or(Ok(default), |text| text.parse());
-        let mut changes = (global.table(&self.table)?.changes())
+        let mut changes = (self.on.table(global, &self.table)?.changes())
             .since(state(self.since, Ref::empty())?)
             .until(state(self.until, Ref::latest())?)
             .images(match self.images {

@@ -4,13 +4,16 @@ use prodelta::{Result, Table};
 use serde_json::json;
 
 use crate::exit::Exit;
-use crate::global::Global;
+use crate::global::{Global, OnBranch};
 use crate::report::{Report, count};
 
 #[derive(clap::Args)]
 pub(crate) struct Checkpoint {
     /// A path, or a file, s3, gs, az or abfss URL
     table: String,
+
+    #[command(flatten)]
+    on: OnBranch,
 
     /// Delete nothing from the log, however old
     #[arg(long)]
@@ -26,7 +29,7 @@ pub(crate) struct Checkpoint {
 
 impl Checkpoint {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
-        let table = global.table(&self.table)?;
+        let table = self.on.table(global, &self.table)?;
         match self.compact {
             true => self.compact(&table).await?,
             false => self.checkpoint(&table).await?,

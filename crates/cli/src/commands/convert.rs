@@ -27,7 +27,7 @@ pub(crate) struct Convert {
 
 impl Convert {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
-        let mut convert = global.table(&self.directory)?.convert();
+        let mut convert = self.commit.on.table(global, &self.directory)?.convert();
         for (column, data_type) in self.partition_type {
             convert = convert.partition_type(column, parse_type(&data_type)?);
         }

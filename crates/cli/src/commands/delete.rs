@@ -22,7 +22,8 @@ pub(crate) struct Delete {
 impl Delete {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         let outcome =
-            recorded!(self.commit, global.table(&self.table)?.delete(self.filter)).await?;
+            recorded!(self.commit, self.commit.on.table(global, &self.table)?.delete(self.filter))
+                .await?;
         Ok(self.commit.report(&outcome, &[("numDeletedRows", "row", "deleted")]))
     }
 }

@@ -8,7 +8,7 @@ use arrow::array::StructArray;
 use futures::TryStreamExt;
 use prodelta::{DiffReport, DiffRows, Ref, Result, TextStyle};
 
-use crate::exit::{Exit, is_closed_pipe};
+use crate::exit::{Exit, was_read};
 use crate::global::Global;
 use crate::output::{Cells, Destination, RowOutput};
 use crate::terminal::{self, printable_lines};
@@ -155,12 +155,4 @@ async fn write_changes(rows: &mut DiffRows, out: &mut Destination) -> Result<()>
 fn print(text: &str, mut out: Destination) -> Result<()> {
     let written = out.write_all(text.as_bytes()).map_err(Into::into);
     was_read(written.and_then(|()| out.finish())).map(drop)
-}
-
-/// False if the reader has left, which must not cost the page or the exit status.
-fn was_read(written: Result<()>) -> Result<bool> {
-    match written {
-        Err(error) if is_closed_pipe(&error) => Ok(false),
-        written => written.map(|()| true),
-    }
 }

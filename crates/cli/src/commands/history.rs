@@ -1,6 +1,5 @@
 //! `prodelta history`
 
-use chrono::SecondsFormat;
 use futures::StreamExt;
 use prodelta::{HistoryEntry, Result};
 use serde_json::{Value, json};
@@ -8,7 +7,7 @@ use serde_json::{Value, json};
 use crate::exit::Exit;
 use crate::global::{Global, State};
 use crate::grid::Align;
-use crate::report::{Listed, Report};
+use crate::report::{Listed, Report, time};
 
 #[derive(clap::Args)]
 pub(crate) struct History {
@@ -47,7 +46,7 @@ impl Listed for HistoryEntry {
         let details: Vec<_> = self.message.iter().cloned().chain(said).collect();
         vec![
             self.version.to_string(),
-            time(self),
+            time(self.time),
             self.operation.clone().unwrap_or_default(),
             details.join("; "),
         ]
@@ -56,7 +55,7 @@ impl Listed for HistoryEntry {
     fn json(&self) -> Value {
         json!({
             "version": self.version,
-            "time": time(self),
+            "time": time(self.time),
             "operation": self.operation,
             "message": self.message,
             "user": self.user,
@@ -65,8 +64,4 @@ impl Listed for HistoryEntry {
             "metrics": self.metrics,
         })
     }
-}
-
-fn time(entry: &HistoryEntry) -> String {
-    entry.time.to_rfc3339_opts(SecondsFormat::Millis, true)
 }

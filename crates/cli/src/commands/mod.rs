@@ -1,6 +1,7 @@
 //! The commands. Each has a type for its arguments, with a `run` method.
 
 mod alter;
+mod branch;
 mod changes;
 mod checkpoint;
 mod completions;
@@ -11,9 +12,11 @@ mod files;
 mod follow;
 mod history;
 mod info;
+mod merge;
 mod optimize;
 mod restore;
 mod scan;
+mod tag;
 mod update;
 mod upsert;
 mod vacuum;
@@ -61,6 +64,14 @@ pub(crate) enum Command {
     Follow(follow::Follow),
     /// Compare two states: which rows and columns differ, and how
     Diff(diff::Diff),
+    /// Create, list or delete branches
+    #[command(subcommand)]
+    Branch(branch::Branch),
+    /// Create, list or delete tags, which name a state and keep it
+    #[command(subcommand)]
+    Tag(tag::Tag),
+    /// Bring one branch's changes into another, as one commit
+    Merge(merge::Merge),
     /// Check a table for damage
     Verify(verify::Verify),
     /// Print a script that completes commands in a shell
@@ -87,6 +98,9 @@ impl Command {
             Self::Changes(command) => command.run(global).await,
             Self::Follow(command) => command.run(global).await,
             Self::Diff(command) => command.run(global).await,
+            Self::Branch(command) => command.run(global).await,
+            Self::Tag(command) => command.run(global).await,
+            Self::Merge(command) => command.run(global).await,
             Self::Verify(command) => command.run(global).await,
             Self::Completions(command) => command.run(),
         }

@@ -45,7 +45,7 @@ pub(crate) struct Optimize {
 impl Optimize {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         let columns = self.zorder.iter().map(|column| column.trim());
-        let mut optimize = global.table(&self.table)?.optimize().zorder(columns);
+        let mut optimize = self.commit.on.table(global, &self.table)?.optimize().zorder(columns);
         if let Some(filter) = self.filter {
             optimize = optimize.filter(filter);
         }

@@ -11,7 +11,7 @@ pub(crate) struct Restore {
     /// A path, or a file, s3, gs, az or abfss URL
     table: String,
 
-    /// A version such as 7, or a time such as 2026-03-01
+    /// A version (7), a time (2026-03-01), a branch or tag, or BRANCH@7
     #[arg(long, value_name = "REF")]
     to: String,
 
@@ -21,7 +21,7 @@ pub(crate) struct Restore {
 
 impl Restore {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
-        let restore = global.table(&self.table)?.restore(self.to.parse::<Ref>()?);
+        let restore = self.commit.on.table(global, &self.table)?.restore(self.to.parse::<Ref>()?);
         let tallies =
             [("numRestoredFiles", "file", "restored"), ("numRemovedFiles", "file", "removed")];
         Ok(self.commit.report(&recorded!(self.commit, restore).await?, &tallies))

@@ -26,7 +26,7 @@ pub(crate) struct Update {
 
 impl Update {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
-        let mut update = global.table(&self.table)?.update();
+        let mut update = self.commit.on.table(global, &self.table)?.update();
         for (column, value) in self.set {
             update = update.set(column, value);
         }

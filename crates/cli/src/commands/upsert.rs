@@ -59,7 +59,7 @@ pub(crate) struct Upsert {
 
 impl Upsert {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
-        let table = global.table(&self.table)?;
+        let table = self.commit.on.table(global, &self.table)?;
         let mut columns = table.snapshot().await?.schema().clone();
         let of_scan = ["_row_id", "_row_commit_version"];
         columns.fields.extend(of_scan.map(|name| Field::new(name, DataType::Long)));

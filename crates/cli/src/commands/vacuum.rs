@@ -6,13 +6,16 @@ use prodelta::Result;
 use serde_json::json;
 
 use crate::exit::Exit;
-use crate::global::Global;
+use crate::global::{Global, OnBranch};
 use crate::report::{Report, count, size};
 
 #[derive(clap::Args)]
 pub(crate) struct Vacuum {
     /// A path, or a file, s3, gs, az or abfss URL
     table: String,
+
+    #[command(flatten)]
+    on: OnBranch,
 
     /// Keep the versions of the last N hours [default: delta.deletedFileRetentionDuration, or 168]
     #[arg(long, value_name = "N", value_parser = hours)]
@@ -32,7 +35,7 @@ pub(crate) struct Vacuum {
 
 impl Vacuum {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
-        let mut vacuum = global.table(&self.table)?.vacuum();
+        let mut vacuum = self.on.table(global, &self.table)?.vacuum();
         if let Some(retention) = self.retain_hours {
             vacuum = vacuum.retain(retention);
         }

@@ -4,13 +4,16 @@ use prodelta::{Error, Result, Verification};
 use serde_json::{Value, json};
 
 use crate::exit::Exit;
-use crate::global::Global;
+use crate::global::{Global, OnBranch};
 use crate::report::{Report, count};
 
 #[derive(clap::Args)]
 pub(crate) struct Verify {
     /// A path, or a file, s3, gs, az or abfss URL
     table: String,
+
+    #[command(flatten)]
+    on: OnBranch,
 
     /// Also replay every commit, and check each data file's size, statistics and row IDs
     #[arg(long)]
@@ -22,7 +25,7 @@ pub(crate) struct Verify {
 
 impl Verify {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
-        let verify = global.table(&self.table)?.verify();
+        let verify = self.on.table(global, &self.table)?.verify();
         let found = if self.deep { verify.deep() } else { verify }.await?;
         self.report.print(&json(&found), &text(&found))?;
         match found.problems.len() as u64 {

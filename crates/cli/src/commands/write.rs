@@ -71,7 +71,7 @@ enum Mode {
 impl Write {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         let mode = self.write_mode()?;
-        let table = global.table(&self.table)?;
+        let table = self.commit.on.table(global, &self.table)?;
         let keeps_columns = !self.overwrite_schema && mode != WriteMode::Create;
         let columns = match keeps_columns && table.exists().await? {
             true => table.snapshot().await?.schema().clone(),

@@ -1,6 +1,7 @@
 //! A table's place on a store, and the files that its log may point to.
 
 mod connect;
+mod copy;
 mod location;
 
 use std::borrow::Cow;

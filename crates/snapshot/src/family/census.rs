@@ -135,8 +135,8 @@ impl Census {
                 sides[..at].iter().map(|other| side.intersection(other).copied().collect()),
             );
         }
-        // Of several pins of one state, those of living branches stay, or else the first.
-        let is_orphan = |at: usize| self.holder(pin(at)).is_none();
+        // Of several pins of one state, those of living branches and tags stay, or else the first.
+        let is_orphan = |at: usize| self.holder(pin(at)).is_none() && !self.is_held(pin(at));
         let supersedes = |new: usize, old: usize| match pin(new).state == pin(old).state {
             true => is_orphan(old) && (!is_orphan(new) || pin(new).id < pin(old).id),
             false => pin(new).lineage.contains(&pin(old).state),

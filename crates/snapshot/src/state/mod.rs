@@ -149,6 +149,19 @@ impl Snapshot {
         }))
     }
 
+    /// The same files, read by another definition. It is for comparing, never for committing on.
+    #[must_use]
+    pub fn read_as(&self, definition: Arc<Definition>) -> Self {
+        Self(Arc::new(State {
+            definition,
+            base: self.0.base.clone(),
+            recent: self.0.recent.clone(),
+            checksum: self.checksum(),
+            reconciled: self.0.reconciled.clone(),
+            ..*self.0
+        }))
+    }
+
     /// A listing of the log from version `from`, or earlier, up to at least this version.
     pub async fn listing_from(&self, from: Version) -> Result<Arc<Listing>> {
         let known = &self.0.base.listing;

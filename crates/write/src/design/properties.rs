@@ -124,7 +124,8 @@ impl Design {
 
     fn support_feature(&mut self, name: &str, status: &str) -> Result<()> {
         let unknown = || Error::unsupported(format!("prodelta does not support feature `{name}`"));
-        self.features.push(Feature::named(name).ok_or_else(unknown)?);
+        self.features
+            .push(Feature::named(name).filter(|f| *f != Feature::BRANCH).ok_or_else(unknown)?);
         match Kind::OneOf(&["supported", "enabled"]).normalise(status) {
             Ok(_) => Ok(()),
             Err(_) => {

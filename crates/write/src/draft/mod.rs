@@ -13,7 +13,7 @@ use prodelta_expr::BoundExpr;
 use prodelta_log::actions::{AppTransaction, DataFile, DomainMetadata};
 use prodelta_log::checkpoint::Detail;
 use prodelta_log::definition::{Definition, property};
-use prodelta_log::storage::Storage;
+use prodelta_log::storage::{Location, Storage};
 use prodelta_log::{Context, Error, Field, Result, Schema};
 use prodelta_snapshot::Snapshot;
 use serde_json::{Map, Value};
@@ -202,6 +202,13 @@ impl Draft {
         location.write(bytes).await
     }
 
+    /// Copies `original` to `path` within the table, and deletes it again if the commit fails.
+    pub(crate) async fn copy_file(&self, original: &Location, path: &str) -> Result<()> {
+        let location = self.storage().file(path)?;
+        self.new_files.note(&location);
+        original.copy_to(&location).await
+    }
+
     /// Adds a file that is not live. It gets row IDs unless it has them.
     pub fn add(&mut self, file: DataFile, data_change: bool) {
         self.added.push(DataFile { data_change, ..file });
@@ -241,8 +248,11 @@ impl Draft {
     /// Records an application's version, whatever it was before.
     pub fn set_app_version(&mut self, app_id: &str, version: i64) {
         let last_updated = Some(self.context().now_ms());
-        let transaction = AppTransaction { app_id: app_id.to_owned(), version, last_updated };
-        self.transactions.insert(app_id.to_owned(), transaction);
+        self.set_transaction(AppTransaction { app_id: app_id.to_owned(), version, last_updated });
+    }
+
+    pub fn set_transaction(&mut self, transaction: AppTransaction) {
+        self.transactions.insert(transaction.app_id.clone(), transaction);
     }
 
     pub(crate) async fn is_replay(&self) -> Result<bool> {

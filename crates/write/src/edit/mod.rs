@@ -7,6 +7,7 @@
 mod assign;
 mod find;
 mod key_bounds;
+mod patch;
 mod retire;
 mod steps;
 
@@ -27,7 +28,8 @@ use roaring::RoaringTreemap;
 pub(crate) use self::assign::Assignments;
 pub(crate) use self::find::{Found, Hits, Target, find, find_where, positions};
 pub(crate) use self::key_bounds::{among, within_range};
-pub(crate) use self::retire::Counts;
+pub use self::patch::Patch;
+pub(crate) use self::retire::{Counts, VECTOR_FILE_BYTES};
 use self::steps::{Effects, Shape};
 pub(crate) use self::steps::{Step, Steps};
 use crate::draft::Draft;

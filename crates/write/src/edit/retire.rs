@@ -17,7 +17,7 @@ use super::{Editor, Target};
 use crate::draft::Draft;
 
 /// Deletion vectors share a file up to this size.
-const VECTOR_FILE_BYTES: usize = 16 << 20;
+pub(crate) const VECTOR_FILE_BYTES: usize = 16 << 20;
 
 /// What an edit did.
 #[derive(Debug, Clone, Copy, Default)]

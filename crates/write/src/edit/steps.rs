@@ -66,6 +66,23 @@ impl Shape {
         self.report(rows, "insert", effects)
     }
 
+    pub(super) fn delete(&self, old: &RecordBatch, effects: &mut Effects) -> Result<()> {
+        self.report(old, "delete", effects)
+    }
+
+    pub(super) fn update(
+        &self,
+        old: &RecordBatch,
+        new: &RecordBatch,
+        ids: Option<&ArrayRef>,
+        effects: &mut Effects,
+    ) -> Result<()> {
+        effects.updated += new.num_rows() as u64;
+        effects.data.push(self.stored(new, ids)?);
+        self.report(old, "update_preimage", effects)?;
+        self.report(new, "update_postimage", effects)
+    }
+
     /// `rows` for a data file. They keep their `ids` if they have any, and get a new commit version.
     fn stored(&self, rows: &RecordBatch, ids: Option<&ArrayRef>) -> Result<RecordBatch> {
         if !self.tracks_rows {
@@ -154,15 +171,11 @@ impl Steps {
         for (step, old) in self.divide(rows)? {
             effects.gone |= Hits::at(positions(&old).iter().copied())?.positions;
             let Some(assignments) = &step.assignments else {
-                shape.report(&old, "delete", &mut effects)?;
+                shape.delete(&old, &mut effects)?;
                 continue;
             };
             let new = assignments.evaluate(&old, &shape.rules)?;
-            let ids = old.columns().iter().nth_back(1);
-            effects.updated += new.num_rows() as u64;
-            effects.data.push(shape.stored(&new, ids)?);
-            shape.report(&old, "update_preimage", &mut effects)?;
-            shape.report(&new, "update_postimage", &mut effects)?;
+            shape.update(&old, &new, old.columns().iter().nth_back(1), &mut effects)?;
         }
         Ok(effects)
     }

@@ -51,6 +51,22 @@ pub(super) async fn delete(storage: &Storage, paths: Vec<String>) -> Result<()> 
     Ok(())
 }
 
+/// The paths of all the files in the table's folder, hidden ones included.
+#[doc(hidden)]
+pub async fn list_folder(storage: &Storage) -> Result<Vec<String>> {
+    list(storage, |_| true).map_ok(|(path, _)| path).try_collect().await
+}
+
+/// Deletes `paths`, which are all the table's files, and then its folder.
+#[doc(hidden)]
+pub async fn empty_folder(storage: &Storage, paths: Vec<String>) -> Result<()> {
+    delete(storage, paths).await?;
+    for folder in local_root(storage)?.iter().flat_map(|root| root.ancestors().take(2)) {
+        let _stays_unless_empty = fs::remove_dir(folder);
+    }
+    Ok(())
+}
+
 fn local_root(storage: &Storage) -> Result<Option<PathBuf>> {
     // The store gives paths only for what could be a file, which a file system's root cannot.
     let inside = storage.file("_")?.local_path();

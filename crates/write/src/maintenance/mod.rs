@@ -22,6 +22,7 @@ mod log_cleanup;
 mod log_compaction;
 mod optimize;
 mod restore;
+mod take_over;
 mod vacuum;
 
 use prodelta_log::Result;
@@ -35,6 +36,11 @@ pub use self::log_compaction::CompactLog;
 pub use self::optimize::Optimize;
 pub use self::restore::Restore;
 pub use self::vacuum::{Vacuum, Vacuumed};
+#[doc(hidden)]
+pub use self::{
+    checkpoint::write_checkpoint_copy, folder::empty_folder, folder::list_folder,
+    restore::restore_state, take_over::have_same_files,
+};
 
 const DAY_MS: i64 = 86_400_000;
 

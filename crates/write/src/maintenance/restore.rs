@@ -6,10 +6,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use prodelta_log::actions::{DataFile, FileKey, Metadata};
 use prodelta_log::checkpoint::Detail;
 use prodelta_log::definition::{Definition, property};
-use prodelta_log::protocol::Feature;
 use prodelta_log::schema::{ColumnMapping, keys};
 use prodelta_log::storage::Location;
 use prodelta_log::{Error, Field, Result, Schema};
+use prodelta_snapshot::family::Place;
 use prodelta_snapshot::{HeldTable, Ref, Snapshot};
 
 use crate::design::{clustering_columns, clustering_domain};
@@ -38,14 +38,27 @@ crate::awaitable!(Restore);
 
 impl Operation for Restore {
     async fn stage(self, draft: &mut Draft) -> Result<()> {
-        let latest = draft.base()?.clone();
-        let target = Snapshot::at(draft.storage(), &self.state).await?;
-        target.definition().protocol().check_writable().map_err(target.blame())?;
+        draft.base()?;
+        let target = self.request.table.at(&self.state).await?;
         draft.name("RESTORE");
         draft.parameter("version", target.version());
-        draft.redefine(restored_definition(latest.definition(), target.definition())?);
-        restore_clustering(draft, &latest, &target).await?;
-        restore_files(draft, &target).await
+        if target.table_id() != draft.base()?.table_id() {
+            draft.parameter("source", Place::of(&target).to_string());
+        }
+        restore_state(draft, &target).await
+    }
+}
+
+/// Stages the rows and the definition of `target`, which may be a state of another branch.
+#[doc(hidden)]
+pub async fn restore_state(draft: &mut Draft, target: &Snapshot) -> Result<()> {
+    let latest = draft.base()?.clone();
+    target.definition().protocol().check_writable().map_err(target.blame())?;
+    draft.redefine(restored_definition(latest.definition(), target.definition())?);
+    restore_clustering(draft, &latest, target).await?;
+    match target.table_id() == latest.table_id() {
+        true => restore_files(draft, target).await,
+        false => super::take_over::take_files(draft, target).await,
     }
 }
 
@@ -122,13 +135,21 @@ async fn restore_clustering(draft: &mut Draft, latest: &Snapshot, target: &Snaps
 fn restored_definition(latest: &Definition, target: &Definition) -> Result<Definition> {
     let mut protocol = latest.protocol().clone();
     // Another engine may have dropped a feature since.
-    let features = target.protocol().feature_names();
-    protocol.add_all(&features.iter().filter_map(|name| Feature::named(name)).collect::<Vec<_>>());
+    protocol.add_features_of(target.protocol());
 
     let mut metadata = Metadata { id: latest.metadata().id.clone(), ..target.metadata().clone() };
     let schema = with_identity_marks(target, latest);
     if schema != *target.schema() {
         metadata.schema_string = schema.to_json_string();
+    }
+    if target.metadata().id != metadata.id {
+        // The files that stay keep their row IDs under this log's names.
+        for key in [property::ROW_ID_COLUMN, property::ROW_VERSION_COLUMN] {
+            metadata
+                .configuration
+                .extend(latest.property(key).map(|name| (key.into(), name.into())));
+        }
+        metadata.created_time = latest.metadata().created_time;
     }
     let key = property::MAX_COLUMN_ID;
     let last_column_id = latest.integer(key)?.max(target.integer(key)?);

@@ -17,7 +17,8 @@ use super::input::not_in_table;
 const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 /// `values` as they are stored in `field`.
-pub(crate) fn convert(values: &ArrayRef, field: &Field) -> Result<ArrayRef> {
+#[doc(hidden)]
+pub fn convert(values: &ArrayRef, field: &Field) -> Result<ArrayRef> {
     convert_to(values, &field.data_type).map_err(|error| {
         error.prefixed(format!("column `{}`", field.name)).with_column(&field.name)
     })
@@ -30,7 +31,11 @@ fn convert_to(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         (A::Decimal128(..), _, A::Decimal128(precision, _)) if *from == target => {
             // Arrow does not hold a decimal to its precision, and Parquet would cut it.
             let decimals = values.as_primitive::<arrow::datatypes::Decimal128Type>();
-            decimals.validate_decimal_precision(*precision)?;
+            let limit = 10_u128.pow(u32::from(*precision));
+            // One branchless pass clears nearly every batch. A null may hide any value.
+            if decimals.values().iter().fold(false, |over, v| over | (v.unsigned_abs() >= limit)) {
+                decimals.validate_decimal_precision(*precision)?;
+            }
             values.clone()
         }
         _ if *from == target => values.clone(),

@@ -27,6 +27,11 @@ impl Input {
         Self(RowStream::new(schema, batches))
     }
 
+    #[doc(hidden)]
+    pub fn into_rows(self) -> RowStream {
+        self.0
+    }
+
     pub(crate) fn arrow_schema(&self) -> SchemaRef {
         self.0.schema()
     }

@@ -12,7 +12,7 @@ use arrow::array::{ArrayRef, NullArray, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Field, Schema};
 use prodelta_log::Result;
 
-pub(crate) use self::convert::convert;
+pub use self::convert::convert;
 pub use self::input::Input;
 pub(crate) use self::input::{Intake, not_in_table};
 pub use self::rules::RowRules;

@@ -86,7 +86,7 @@ fn by_key(old: &Bag, new: &Bag) -> Vec<String> {
 
 #[tokio::test]
 async fn feeds_turn_the_old_state_into_the_new_by_every_algorithm() {
-    for seed in 0..SEEDS {
+    for seed in crate::support::seeds(SEEDS) {
         println!("seed {seed}");
         let (table, mut random) = (history(seed).await, Rng::with_seed(seed));
         let latest = table.snapshot().await.unwrap().version();

@@ -199,7 +199,7 @@ async fn history(table: &Table, seed: u64, rng: &mut Rng) -> Vec<State> {
 #[tokio::test]
 async fn diffs_match_a_plain_model_in_both_directions() {
     let (mut modified, mut schema_kinds) = (0, HashSet::new());
-    for seed in 0..SEEDS {
+    for seed in crate::support::seeds(SEEDS) {
         let (mut rng, folder) = (Rng::with_seed(seed), Folder::empty(Place::Memory));
         let options = (seed & 4 > 0).then(|| TableOptions::new().cache(&Cache::new()));
         let table = folder.table_with(options.unwrap_or_default());

@@ -3,6 +3,7 @@
 pub(crate) mod actions;
 mod errors;
 mod folder;
+pub(crate) mod items;
 mod rows;
 mod spy;
 
@@ -11,4 +12,9 @@ pub(crate) use self::folder::{Folder, Place, answer, testdata};
 pub(crate) use self::rows::{
     assert_same_rows, batch, doubles, ids, int64s, longs, parquet_bytes, rows, scan, strings,
 };
-pub(crate) use self::spy::{Kind, Request, SpyStore, When};
+pub(crate) use self::spy::{Kind, SpyStore, When};
+
+/// The seeds of a randomised test: `usual` many, unless `PRODELTA_SEEDS` gives another number.
+pub(crate) fn seeds(usual: u64) -> std::ops::Range<u64> {
+    0..std::env::var("PRODELTA_SEEDS").map_or(usual, |count| count.parse().unwrap())
+}

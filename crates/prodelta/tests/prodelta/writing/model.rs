@@ -214,7 +214,7 @@ async fn run(seed: u64) {
 
 #[tokio::test]
 async fn random_histories_match_a_plain_model() {
-    for seed in 0..std::env::var("PRODELTA_SEEDS").map_or(12, |count| count.parse().unwrap()) {
+    for seed in crate::support::seeds(12) {
         assert!(tokio::spawn(run(seed)).await.is_ok(), "seed {seed} failed");
     }
 }

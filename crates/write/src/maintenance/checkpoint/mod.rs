@@ -1,5 +1,6 @@
 //! Writing a table's state down, so that readers need not replay its commits.
 
+mod copy;
 mod file;
 mod layout;
 mod parsed;
@@ -9,6 +10,7 @@ use prodelta_log::definition::property;
 use prodelta_log::{Result, Version};
 use prodelta_snapshot::{HeldTable, Snapshot};
 
+pub use self::copy::write_checkpoint_copy;
 use super::log_cleanup;
 
 const DEFAULT_INTERVAL: u64 = 10;

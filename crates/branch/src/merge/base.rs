@@ -1,0 +1,67 @@
+//! Finding the newest state that two sides both contain.
+
+use prodelta_log::{Error, ErrorKind, Result};
+use prodelta_snapshot::family::{Family, Lineage, Pin, Place};
+use prodelta_snapshot::{HeldTable, Ref, Snapshot};
+
+/// The state that a merge compares from.
+#[derive(Debug, Clone)]
+pub(super) struct Base {
+    pub(super) place: Place,
+    /// It has the rows of that place, but may be a deep branch's copy of them.
+    pub(super) state: Snapshot,
+    pub(super) lineage: Lineage,
+}
+
+impl Base {
+    pub(super) async fn named(target: &Snapshot, reference: &Ref) -> Result<Self> {
+        Self::of(HeldTable::new(target.storage().clone()).at(reference).await?).await
+    }
+
+    /// The state that contains all of `common`, the lineage that the `sides` share.
+    pub(super) async fn find(sides: [&Snapshot; 2], common: &Lineage) -> Result<Self> {
+        let family = Family::of(sides[0].storage());
+        let mut pins = family.pins().await?;
+        pins.retain(|pin| common.contains(&pin.state));
+        pins.sort_by_key(|pin| sides.iter().all(|side| side.table_id() != pin.holder));
+        for pin in pins.iter().filter(|pin| pin.lineage.covers(common)) {
+            if let Some(state) = family.still_pinned(pin).await? {
+                return Ok(Self { place: pin.state.clone(), state, lineage: pin.lineage.clone() });
+            }
+        }
+        // Pins are kept for the latest states. An older one's base may still be in its log.
+        for head in family.census().await?.heads {
+            let Some(version) = common.version_of(head.state.table_id()) else { continue };
+            let base = match Snapshot::load(head.state.storage(), Some(version)).await {
+                Err(error) if error.kind() == ErrorKind::NotFound => continue,
+                state => Self::of(state?).await?,
+            };
+            if base.lineage.covers(common) {
+                return Ok(base);
+            }
+        }
+        Err(no_base(&pins))
+    }
+
+    async fn of(state: Snapshot) -> Result<Self> {
+        Ok(Self { place: Place::of(&state), lineage: Lineage::of(&state).await?, state })
+    }
+}
+
+/// `shared` are the pins that both sides contain.
+fn no_base(shared: &[Pin]) -> Error {
+    let is_newest = |pin: &&Pin| {
+        !shared.iter().any(|other| other.state != pin.state && other.lineage.contains(&pin.state))
+    };
+    let mut newest: Vec<_> = shared.iter().filter(is_newest).map(|p| p.state.to_string()).collect();
+    newest.sort();
+    newest.dedup();
+    let error = match newest.len() {
+        0 | 1 => Error::not_found("the newest state that both sides contain is no longer kept"),
+        _ => Error::invalid(format!(
+            "the merge base is ambiguous: both sides contain {}, of which none contains the others",
+            newest.join(" and ")
+        )),
+    };
+    error.with_hint("Name the state to compare from (--base), and check the result in a dry run.")
+}

@@ -1,0 +1,115 @@
+//! Conflicts as rows: three for each, which are the base's, the source's and the target's.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, StringViewArray, UInt32Array};
+use arrow::compute::take;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use prodelta_log::Result;
+
+use super::decide::{Clash, Verdicts};
+use super::rows::Shape;
+
+pub(super) const DELETED: &str = "_deleted";
+/// The columns that follow the table's.
+pub(super) const OURS: [&str; 3] = ["_side", DELETED, "_conflicting_columns"];
+pub(super) const SIDES: [&str; 3] = ["base", "source", "target"];
+
+/// A row that both sides of a merge changed, in ways that do not combine.
+#[derive(Debug, Clone)]
+pub struct Conflict {
+    rows: RecordBatch,
+    shape: Arc<Shape>,
+}
+
+/// What a caller's function makes of a [`Conflict`].
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Resolution {
+    /// The source's row, or none if it deleted it.
+    Source,
+    /// The target's row, or none if it deleted it.
+    Target,
+    /// No row.
+    Delete,
+    /// This row, which has the table's columns and the conflict's key.
+    Row(RecordBatch),
+    /// Leave it to the strategy.
+    Unresolved,
+}
+
+impl Conflict {
+    pub(super) fn new(rows: RecordBatch, shape: &Arc<Shape>) -> Self {
+        Self { rows, shape: shape.clone() }
+    }
+
+    /// The key, as one row.
+    pub fn key(&self) -> RecordBatch {
+        self.row(0, &self.shape.key)
+    }
+
+    /// The columns that got two values, or that one side edited while the other deleted the row.
+    pub fn columns(&self) -> Vec<String> {
+        let listed = self.rows.column(self.width() + 2).as_string_view().value(0);
+        serde_json::from_str(listed).unwrap_or_default()
+    }
+
+    /// The row before either side changed it, unless both added it.
+    pub fn base(&self) -> Option<RecordBatch> {
+        self.side(0)
+    }
+
+    /// The source's row, unless it deleted it.
+    pub fn source(&self) -> Option<RecordBatch> {
+        self.side(1)
+    }
+
+    /// The target's row, unless it deleted it.
+    pub fn target(&self) -> Option<RecordBatch> {
+        self.side(2)
+    }
+
+    fn side(&self, row: usize) -> Option<RecordBatch> {
+        let is_absent = self.rows.column(self.width() + 1).as_boolean().value(row);
+        (!is_absent).then(|| self.row(row, &Vec::from_iter(0..self.width())))
+    }
+
+    fn row(&self, row: usize, columns: &[usize]) -> RecordBatch {
+        let row = self.rows.slice(row, 1);
+        row.project(columns).unwrap_or(row)
+    }
+
+    fn width(&self) -> usize {
+        self.shape.schema.fields().len()
+    }
+}
+
+pub(super) fn conflict_schema(table: &Schema) -> SchemaRef {
+    let types = [DataType::Utf8View, DataType::Boolean, DataType::Utf8View];
+    let ours = OURS.into_iter().zip(types).map(|(name, of)| Arc::new(Field::new(name, of, true)));
+    Arc::new(Schema::new(Vec::from_iter(table.fields().iter().cloned().chain(ours))))
+}
+
+impl Verdicts {
+    /// A side without a row has the key, and nulls.
+    pub(super) fn conflict_rows(&self, clashes: &[Clash]) -> Result<RecordBatch> {
+        let sides = || clashes.iter().flat_map(|clash| clash.rows.all().map(|row| (clash, *row)));
+        let rows: UInt32Array = sides().map(|(_, row)| row).collect();
+        let keys: UInt32Array = sides().map(|(clash, row)| row.unwrap_or(clash.any)).collect();
+        let columns = self.rows.columns().iter().enumerate().map(|(column, values)| {
+            take(values, if self.shape.key.contains(&column) { &keys } else { &rows }, None)
+        });
+        let mut columns = columns.collect::<Result<Vec<_>, _>>()?;
+        let schema = &self.shape.schema;
+        let listed = |clash: &Clash| {
+            let names = clash.columns.iter().map(|&column| schema.field(column).name().as_str());
+            serde_json::Value::from_iter(names).to_string()
+        };
+        columns.extend::<[ArrayRef; 3]>([
+            Arc::new(StringViewArray::from_iter_values(clashes.iter().flat_map(|_| SIDES))),
+            Arc::new(sides().map(|(_, row)| Some(row.is_none())).collect::<BooleanArray>()),
+            Arc::new(StringViewArray::from_iter_values(sides().map(|(clash, _)| listed(clash)))),
+        ]);
+        Ok(RecordBatch::try_new(conflict_schema(schema), columns)?)
+    }
+}

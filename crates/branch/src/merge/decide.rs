@@ -1,0 +1,238 @@
+//! What becomes of each key that either side changed. Values are compared a column at a time.
+
+use std::slice;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch, UInt8Array, UInt32Array};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{concat_batches, take, take_record_batch};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt8Type};
+use prodelta_log::{Error, Result};
+use prodelta_zset::{Paired, describe_row, equal_at, group_rows};
+
+use super::report::RowFindings;
+use super::rows::Shape;
+use super::three_way::Three;
+use super::{Options, Strategy};
+
+const ROWS_AT_ONCE: usize = 8192;
+
+/// Where a row comes from.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Role {
+    /// The base's row of a key that the source changed.
+    SourceBase,
+    Source,
+    TargetBase,
+    Target,
+    Resolved,
+    ResolvedAsDeleted,
+}
+
+impl Role {
+    pub(super) fn schema(table: &Schema) -> SchemaRef {
+        let role = Arc::new(Field::new("", DataType::UInt8, false));
+        Arc::new(Schema::new(Vec::from_iter(table.fields().iter().cloned().chain([role]))))
+    }
+
+    pub(super) fn label(rows: &RecordBatch, roles: Vec<u8>) -> Result<RecordBatch> {
+        let columns =
+            rows.columns().iter().cloned().chain([Arc::new(UInt8Array::from(roles)) as _]);
+        Ok(RecordBatch::try_new(Self::schema(rows.schema_ref()), columns.collect())?)
+    }
+}
+
+/// A row of the part, or `None` where a side has none.
+pub(super) type Row = Option<u32>;
+
+/// A key that both sides changed, in ways that do not combine.
+#[derive(Debug)]
+pub(super) struct Clash {
+    pub(super) rows: Three<Row>,
+    /// One of them, for the key.
+    pub(super) any: u32,
+    pub(super) columns: Vec<usize>,
+    /// What the caller's resolutions say.
+    pub(super) resolved: Option<Row>,
+}
+
+#[derive(Debug)]
+struct Change {
+    old: Row,
+    new: Row,
+    /// The columns that keep their old values.
+    kept: Vec<usize>,
+}
+
+/// The outcome for one part of the keys.
+#[derive(Debug)]
+pub(super) struct Verdicts {
+    pub(super) shape: Arc<Shape>,
+    pub(super) rows: RecordBatch,
+    /// Those that are still open.
+    pub(super) clashes: Vec<Clash>,
+    changes: Vec<Change>,
+    /// The target's own changed rows that stay as they are.
+    staying: Vec<u32>,
+    resolved: u64,
+}
+
+impl Verdicts {
+    pub(super) fn new(shape: &Arc<Shape>, part: &[RecordBatch], options: &Options) -> Result<Self> {
+        let mut rows = concat_batches(&Role::schema(&shape.schema), part)?;
+        let roles = rows.remove_column(rows.num_columns() - 1);
+        let (clashes, changes, staying) = Default::default();
+        let mut verdicts =
+            Self { shape: shape.clone(), rows, clashes, changes, staying, resolved: 0 };
+        let mut contested = Vec::new();
+        for slots in verdicts.by_key(roles.as_primitive::<UInt8Type>().values())? {
+            let [source_base, source, target_base, target, row, deleted] = slots;
+            let resolved = row.map(Some).or(deleted.map(|_| None));
+            match (source_base.or(source), target_base.or(target)) {
+                (Some(any), Some(_)) if source_base.is_some() != target_base.is_some() => {
+                    return Err(verdicts.repeated(any));
+                }
+                (Some(any), Some(_)) => {
+                    let rows = Three { base: source_base, source, target };
+                    contested.push(Clash { rows, any, columns: Vec::new(), resolved });
+                }
+                _ if let Some(row) = row.or(deleted) => return Err(verdicts.needless(row)),
+                (Some(_), None) => verdicts.change(source_base, source),
+                (None, _) => verdicts.staying.extend(target),
+            }
+        }
+        verdicts.combine(contested, options.strategy != Strategy::Manual)?;
+        verdicts.resolve(options)?;
+        Ok(verdicts)
+    }
+
+    /// For each key, its row in each [`Role`].
+    fn by_key(&self, roles: &[u8]) -> Result<Vec<[Row; 6]>> {
+        let groups = group_rows(self.rows.project(&self.shape.key)?.columns(), roles.len())?;
+        let mut keys = vec![[None; 6]; groups.first_rows.len()];
+        for ((row, group), &role) in (0..).zip(groups.group_of).zip(roles) {
+            let slots = &mut keys[group as usize];
+            let is_resolved = slots[Role::Resolved as usize..].iter().any(Option::is_some);
+            if role >= Role::Resolved as u8 && is_resolved {
+                let message =
+                    format!("the resolutions have several rows with {}", self.key_of(row));
+                return Err(Error::invalid(message).with_hint("Keep one row for each key."));
+            }
+            if slots[role as usize].replace(row).is_some() {
+                return Err(self.repeated(row));
+            }
+        }
+        Ok(keys)
+    }
+
+    /// Sorts the keys that both sides changed into those that agree, combine and clash.
+    fn combine(&mut self, contested: Vec<Clash>, combines: bool) -> Result<()> {
+        let side = |row: fn(&Three<Row>) -> Row| -> Vec<u32> {
+            contested.iter().map(|key| row(&key.rows).unwrap_or(key.any)).collect()
+        };
+        let (base, source, target) = (side(|r| r.base), side(|r| r.source), side(|r| r.target));
+        let same = |left: &[u32], right: &[u32]| -> Result<Vec<BooleanBuffer>> {
+            let columns = self.rows.columns().iter().map(slice::from_ref);
+            columns.map(|values| equal_at(values, left, values, right)).collect()
+        };
+        let (source_kept, target_kept) = (same(&base, &source)?, same(&base, &target)?);
+        let agreed = same(&source, &target)?;
+        let mut stored: Vec<usize> = (0..self.rows.num_columns()).collect();
+        stored.retain(|&column| !self.shape.is_generated(column));
+        for (at, mut key) in contested.into_iter().enumerate() {
+            let unlike = |same: &[BooleanBuffer]| -> Vec<usize> {
+                stored.iter().copied().filter(|&column| !same[column].value(at)).collect()
+            };
+            let (Three { base, source, target }, mut kept) = (key.rows, Vec::new());
+            key.columns = match (source, target) {
+                (None, None) => Vec::new(),
+                (None, Some(_)) => unlike(&target_kept),
+                (Some(_), None) => unlike(&source_kept),
+                (Some(_), Some(_)) => unlike(&agreed),
+            };
+            let mut takes_any = false;
+            if combines && [base, source, target].iter().all(Option::is_some) {
+                kept.extend(key.columns.extract_if(.., |column| source_kept[*column].value(at)));
+                takes_any = !key.columns.is_empty();
+                key.columns.retain(|column| !target_kept[*column].value(at));
+            }
+            match (key.columns.is_empty() && source.is_some() == target.is_some(), key.resolved) {
+                (false, _) => self.clashes.push(key),
+                (true, Some(_)) => return Err(self.needless(key.any)),
+                (true, None) if takes_any => {
+                    self.changes.push(Change { old: target, new: source, kept })
+                }
+                (true, None) => self.staying.extend(target),
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the key of `clash` the row `chosen`.
+    pub(super) fn settle(&mut self, clash: &Clash, chosen: Row) -> Result<()> {
+        self.resolved += 1;
+        let is_as_it_was = match (clash.rows.target, chosen) {
+            (old, new) if old == new => true,
+            (Some(old), Some(new)) if chosen != clash.rows.source => {
+                equal_at(self.rows.columns(), &[old], self.rows.columns(), &[new])?.value(0)
+            }
+            _ => false,
+        };
+        match is_as_it_was {
+            true => self.staying.extend(clash.rows.target),
+            false => self.change(clash.rows.target, chosen),
+        }
+        Ok(())
+    }
+
+    fn change(&mut self, old: Row, new: Row) {
+        self.changes.push(Change { old, new, kept: Vec::new() });
+    }
+
+    pub(super) fn record(self, found: &mut RowFindings) -> Result<()> {
+        found.resolved += self.resolved;
+        for clashes in self.clashes.chunks(ROWS_AT_ONCE) {
+            found.conflict(&self.conflict_rows(clashes)?)?;
+        }
+        for rows in self.staying.chunks(ROWS_AT_ONCE).filter(|_| self.shape.checks_target) {
+            self.shape.rules.check(&self.taken(rows.iter().copied())?)?;
+        }
+        for changes in self.changes.chunks(ROWS_AT_ONCE) {
+            let updates = || changes.iter().filter(|c| c.old.is_some() && c.new.is_some());
+            let after = self.rows.columns().iter().enumerate().map(|(column, values)| {
+                let rows = updates().map(|c| if c.kept.contains(&column) { c.old } else { c.new });
+                take(values, &rows.collect::<UInt32Array>(), None)
+            });
+            found.change(Paired {
+                deleted: self
+                    .taken(changes.iter().filter_map(|c| c.old.filter(|_| c.new.is_none())))?,
+                inserted: self
+                    .taken(changes.iter().filter_map(|c| c.new.filter(|_| c.old.is_none())))?,
+                before: self.taken(updates().filter_map(|change| change.old))?,
+                after: RecordBatch::try_new(self.rows.schema(), after.collect::<Result<_, _>>()?)?,
+            })?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn taken(&self, rows: impl Iterator<Item = u32>) -> Result<RecordBatch> {
+        Ok(take_record_batch(&self.rows, &UInt32Array::from_iter_values(rows))?)
+    }
+
+    pub(super) fn key_of(&self, row: u32) -> String {
+        describe_row(&self.rows, &self.shape.key, row as usize)
+    }
+
+    fn repeated(&self, row: u32) -> Error {
+        Error::invalid(format!("the key is not unique: more than one row has {}", self.key_of(row)))
+            .with_hint("Add columns to the key until it identifies a row.")
+    }
+
+    fn needless(&self, row: u32) -> Error {
+        Error::invalid(format!(
+            "the resolutions have {}, which is in no conflict",
+            self.key_of(row)
+        ))
+        .with_hint("Take that row out, or write the conflicts to a file again.")
+    }
+}

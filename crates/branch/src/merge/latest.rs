@@ -1,0 +1,100 @@
+//! Settling conflicts by which side's commit last changed the row.
+
+use std::cmp::Ordering;
+use std::mem::take;
+
+use futures::TryStreamExt;
+use prodelta_log::commits::read_commit;
+use prodelta_log::{Error, ErrorKind, Result};
+use prodelta_snapshot::family::{Family, MAIN, Place};
+use prodelta_snapshot::{Snapshot, Timeline};
+use prodelta_zset::{KeyIndex, Paired};
+
+use super::base::Base;
+use super::decide::Verdicts;
+use super::rows::Shape;
+use super::three_way::Three;
+
+pub(super) async fn settle_by_time(
+    verdicts: &mut Verdicts,
+    base: &Base,
+    states: Three<&Snapshot>,
+    shape: &Shape,
+) -> Result<()> {
+    let count = verdicts.clashes.len();
+    if count == 0 {
+        return Ok(());
+    }
+    let keys =
+        verdicts.taken(verdicts.clashes.iter().map(|clash| clash.any))?.project(&shape.key)?;
+    let search = Search { base, shape, keys: KeyIndex::new(keys.columns().to_vec())?, count };
+    let theirs = search.last_changed(states.source).await.map_err(explain)?;
+    let ours = search.last_changed(states.target).await.map_err(explain)?;
+    for (clash, (theirs, ours)) in
+        take(&mut verdicts.clashes).into_iter().zip(theirs.into_iter().zip(ours))
+    {
+        match theirs.zip(ours).map(|(theirs, ours)| theirs.cmp(&ours)) {
+            Some(Ordering::Greater) => verdicts.settle(&clash, clash.rows.source)?,
+            Some(Ordering::Less) => verdicts.settle(&clash, clash.rows.target)?,
+            _ => verdicts.clashes.push(clash),
+        }
+    }
+    Ok(())
+}
+
+struct Search<'a> {
+    base: &'a Base,
+    shape: &'a Shape,
+    keys: KeyIndex,
+    count: usize,
+}
+
+impl Search<'_> {
+    /// For each key, the time of the newest commit since the base that changed its row.
+    async fn last_changed(&self, side: &Snapshot) -> Result<Vec<Option<i64>>> {
+        let (mut times, mut state) = (vec![None; self.count], side.clone());
+        let (mut fork, mut timeline) = (fork_of(&state).await?, Timeline::load(&state, 0).await?);
+        while times.contains(&None) && !self.base.lineage.contains(&Place::of(&state)) {
+            let (storage, version) = (state.storage().clone(), state.version());
+            if let Some(parent) = fork.take_if(|fork| fork.version == version) {
+                state =
+                    Snapshot::load(&Family::of(&storage).log(&parent.log)?, Some(version)).await?;
+                if state.table_id() != parent.table_id {
+                    return Err(Error::not_found(format!("branch `{}` was deleted", parent.log)));
+                }
+                (fork, timeline) = (fork_of(&state).await?, Timeline::load(&state, 0).await?);
+                continue;
+            }
+            let Some(before) = version.checked_sub(1) else { break };
+            let info = read_commit(&storage, version, None).await?.commit_info;
+            let time_ms = timeline.time_of(version, info.as_ref())?;
+            let before = Snapshot::load(&storage, Some(before)).await?;
+            let mut changes = self.shape.compare(&before, &state).await?;
+            while let Some(Paired { deleted, inserted, after, .. }) = changes.try_next().await? {
+                for rows in [deleted, inserted, after] {
+                    for key in self.keys.probe(rows.project(&self.shape.key)?.columns())?.build_rows
+                    {
+                        times[key as usize].get_or_insert(time_ms);
+                    }
+                }
+            }
+            state = before;
+        }
+        Ok(times)
+    }
+}
+
+async fn fork_of(state: &Snapshot) -> Result<Option<Place>> {
+    match Family::name_of(state.storage()).as_str() {
+        MAIN => Ok(None),
+        name => Ok(Family::of(state.storage()).record(name).await?.map(|record| record.from)),
+    }
+}
+
+fn explain(error: Error) -> Error {
+    if error.kind() != ErrorKind::NotFound {
+        return error;
+    }
+    Error::not_found(format!("the history cannot say which side is later: {}", error.message()))
+        .with_hint("Use another strategy.")
+}

@@ -1,0 +1,213 @@
+//! Merging one branch into another, by three-way comparison from their merge base.
+
+mod base;
+mod conflict;
+mod decide;
+mod definition;
+mod latest;
+mod report;
+mod resolve;
+mod rows;
+mod schema;
+mod stage;
+mod three_way;
+
+use std::fmt;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use prodelta_log::{Error, ErrorKind, Result};
+use prodelta_snapshot::family::Family;
+use prodelta_snapshot::{HeldTable, Ref};
+use prodelta_write::{Input, Request};
+
+pub use self::conflict::{Conflict, Resolution};
+use self::report::Findings;
+pub use self::report::{MergeReport, RowCounts, SchemaConflict};
+use self::resolve::Resolutions;
+use self::stage::Attempt;
+
+/// How often a merge starts over because the target moved.
+const MOST_ATTEMPTS: u32 = 5;
+
+/// What becomes of a row that both sides changed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[non_exhaustive]
+pub enum Strategy {
+    /// Edits to different columns combine. A row is a conflict if one column got two values, one
+    /// side deleted what the other edited, or both added it differently.
+    #[default]
+    Property,
+    /// Like `Property`, and a conflicting row is taken whole from the source.
+    Source,
+    /// Like `Property`, and a conflicting row is taken whole from the target.
+    Target,
+    /// Like `Property`, and a conflicting row is taken whole from the side whose commit last
+    /// changed it. If both have the same time, it stays a conflict.
+    Latest,
+    /// Nothing combines: every row that the sides changed differently is a conflict.
+    Manual,
+}
+
+type Resolver = Arc<dyn Fn(&Conflict) -> Result<Resolution> + Send + Sync>;
+
+/// A merge of another branch's changes, as one commit.
+///
+/// Awaiting it fails with [`ErrorKind::Conflict`] if conflicts are left. To see them, call
+/// [`attempt`](Self::attempt) or [`dry_run`](Self::dry_run) instead.
+#[derive(Debug)]
+#[must_use = "nothing is merged until this is awaited"]
+pub struct MergeBranch {
+    request: Request,
+    source: Ref,
+    resolutions: Option<Input>,
+    options: Options,
+}
+
+#[derive(Clone, Default)]
+struct Options {
+    key: Vec<String>,
+    base: Option<Ref>,
+    strategy: Strategy,
+    resolver: Option<Resolver>,
+    resolutions: Option<Arc<Resolutions>>,
+    dry_run: bool,
+}
+
+impl MergeBranch {
+    #[doc(hidden)]
+    pub fn new(table: &HeldTable, source: Ref) -> Self {
+        Self {
+            request: Request::new(table),
+            source,
+            resolutions: None,
+            options: Options::default(),
+        }
+    }
+
+    /// The columns that identify a row. The default is the table property `prodelta.key`. No key
+    /// is needed unless both sides changed rows.
+    pub fn key(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.options.key = columns.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Says what combines, and settles the conflicts that are left to it.
+    pub fn strategy(mut self, strategy: Strategy) -> Self {
+        self.options.strategy = strategy;
+        self
+    }
+
+    /// Asks `resolver` about each conflict, before the strategy. It runs on a blocking thread, and
+    /// is asked again if the merge starts over.
+    pub fn resolve_with(
+        mut self,
+        resolver: impl Fn(&Conflict) -> Result<Resolution> + Send + Sync + 'static,
+    ) -> Self {
+        self.options.resolver = Some(Arc::new(resolver));
+        self
+    }
+
+    /// Settles conflicts before anything else does, with one row for each.
+    ///
+    /// The rows have all the table's columns, as those of [`MergeReport::conflict_rows`] do. One
+    /// whose `_deleted` is true deletes its key. One whose key has no conflict is an error.
+    pub fn resolutions(mut self, rows: impl Into<Input>) -> Self {
+        self.resolutions = Some(rows.into());
+        self
+    }
+
+    /// Compares from this state, and not from the newest one that both sides contain.
+    pub fn base(mut self, state: impl Into<Ref>) -> Self {
+        self.options.base = Some(state.into());
+        self
+    }
+
+    /// Does nothing if application `app_id` has already written `version` or a later one, and else
+    /// records `version` in the same commit.
+    pub fn txn(mut self, app_id: impl Into<String>, version: i64) -> Self {
+        self.request.app_version = Some((app_id.into(), version));
+        self
+    }
+
+    /// Stores `text` with the commit. It shows in the table's history.
+    pub fn message(mut self, text: impl Into<String>) -> Self {
+        self.request.message = Some(text.into());
+        self
+    }
+
+    /// Reports what would change and what conflicts, and writes nothing.
+    pub async fn dry_run(mut self) -> Result<MergeReport> {
+        self.options.dry_run = true;
+        self.attempt().await
+    }
+
+    /// Commits the merge unless conflicts are left, and reports either way.
+    pub async fn attempt(self) -> Result<MergeReport> {
+        let Self { request, source, resolutions, mut options } = self;
+        let family = Family::of(request.table.storage());
+        let source = request.table.at(&source).await?;
+        if let Some(rows) = resolutions {
+            options.resolutions = Some(Arc::new(Resolutions::store(rows.into_rows()).await?));
+        }
+        let mut attempts = 0;
+        loop {
+            attempts += 1;
+            let (mut findings, mut pin) = (Findings::default(), None);
+            let attempt = Attempt {
+                source: &source,
+                options: &options,
+                findings: &mut findings,
+                pin: &mut pin,
+            };
+            let error = match request.clone().run(attempt).await {
+                Ok(mut outcome) => {
+                    if outcome.committed
+                        && let Err(error) = family.tidy().await
+                    {
+                        outcome
+                            .warnings
+                            .push(format!("old merge bases were not released: {error}"));
+                    }
+                    return Ok(findings.into_report(outcome));
+                }
+                Err(error) => error,
+            };
+            // After a failure of storage the commit may yet land, and then needs its pin.
+            if let Some(pin) = pin.filter(|_| error.kind() != ErrorKind::Unavailable) {
+                let _vacuum_releases_it_otherwise = family.release(&pin).await;
+            }
+            if error.kind() != ErrorKind::Conflict || attempts == MOST_ATTEMPTS {
+                return Err(error);
+            }
+        }
+    }
+}
+
+impl IntoFuture for MergeBranch {
+    type Output = Result<MergeReport>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            let table = self.request.table.storage().clone();
+            let report = self.attempt().await?;
+            let message = match (report.schema_conflicts.first(), report.num_conflicts) {
+                (Some(first), _) => format!("the definitions conflict: {}", first.reason),
+                (None, 0) => return Ok(report),
+                (None, 1) => "1 row is in conflict".to_owned(),
+                (None, rows) => format!("{rows} rows are in conflict"),
+            };
+            Err(Error::new(ErrorKind::Conflict, message)
+                .with_table(table)
+                .with_hint("Nothing was committed. A dry run shows each conflict."))
+        })
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Options");
+        fields.field("key", &self.key).field("strategy", &self.strategy).finish_non_exhaustive()
+    }
+}

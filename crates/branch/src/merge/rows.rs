@@ -1,0 +1,221 @@
+//! Comparing each side's rows with the base's, and working out what the target must change.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use futures::{StreamExt, TryStreamExt, future, stream};
+use prodelta_cdf::{Algorithm, Compare};
+use prodelta_log::definition::{Definition, property};
+use prodelta_log::schema::keys;
+use prodelta_log::tasks::{TryStream, compute, pump};
+use prodelta_log::{Error, Result};
+use prodelta_snapshot::Snapshot;
+use prodelta_snapshot::family::{Family, MAIN};
+use prodelta_write::RowRules;
+use prodelta_zset::{MemoryBudget, Paired, Partitioner};
+
+use super::base::Base;
+use super::decide::{Role, Verdicts};
+use super::definition::{is_same, view};
+use super::latest::settle_by_time;
+use super::report::RowFindings;
+use super::three_way::Three;
+use super::{Options, Strategy};
+
+/// The positions of the key's columns: those `given`, or else those of the table's property.
+pub(super) fn key_columns(merged: &Definition, given: &[String]) -> Result<Vec<usize>> {
+    let listed = merged.property(property::KEY).into_iter().flat_map(|key| key.split(','));
+    let names: Vec<&str> = match given {
+        [] => listed.map(str::trim).filter(|name| !name.is_empty()).collect(),
+        _ => given.iter().map(String::as_str).collect(),
+    };
+    names.into_iter().map(|name| merged.schema().require(name)).collect()
+}
+
+/// The merged table's columns, and what its rows must satisfy.
+#[derive(Debug)]
+pub(super) struct Shape {
+    pub(super) definition: Definition,
+    pub(super) schema: SchemaRef,
+    pub(super) key: Vec<usize>,
+    pub(super) rules: RowRules,
+    /// Whether the rules may be new to the target, so that its own changes must pass them too.
+    pub(super) checks_target: bool,
+}
+
+impl Shape {
+    pub(super) fn is_generated(&self, column: usize) -> bool {
+        self.definition.schema().fields[column].metadata.contains_key(keys::GENERATION_EXPRESSION)
+    }
+
+    /// `rows` with their generated columns computed anew, checked against the constraints.
+    pub(super) fn completed(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+        let columns = rows.columns().iter().enumerate();
+        let given = columns.map(|(at, values)| (!self.is_generated(at)).then(|| values.clone()));
+        self.rules.complete(given.collect(), rows.num_rows())
+    }
+
+    /// The rows that differ between two states, in this shape.
+    pub(super) async fn compare(
+        &self,
+        old: &Snapshot,
+        new: &Snapshot,
+    ) -> Result<TryStream<Paired>> {
+        let fields = &self.definition.schema().fields;
+        let is_as_logged = [old, new].iter().all(|state| state.schema().fields == *fields);
+        let (old, new) = (view(old, &self.definition)?, view(new, &self.definition)?);
+        let compare = Compare::new(Some(old), Some(new))
+            .key(self.key.iter().map(|&column| &fields[column].name))
+            .algorithm(if is_as_logged { Algorithm::Auto } else { Algorithm::Files });
+        let schema = self.schema.clone();
+        let chunks = compare.start().await?.chunks.map(move |chunk| {
+            // Row IDs may follow the table's columns.
+            let own = |rows: RecordBatch| {
+                RecordBatch::try_new(
+                    schema.clone(),
+                    rows.columns()[..schema.fields().len()].to_vec(),
+                )
+            };
+            let Paired { deleted, inserted, before, after } = chunk?;
+            let (deleted, inserted) = (own(deleted)?, own(inserted)?);
+            Ok(Paired { deleted, inserted, before: own(before)?, after: own(after)? })
+        });
+        Ok(chunks.boxed())
+    }
+}
+
+pub(super) struct RowMerge<'a> {
+    base: &'a Base,
+    states: Three<&'a Snapshot>,
+    shape: Arc<Shape>,
+    options: &'a Options,
+}
+
+impl<'a> RowMerge<'a> {
+    pub(super) fn new(
+        base: &'a Base,
+        states: Three<&'a Snapshot>,
+        merged: &Definition,
+        key: Vec<usize>,
+        options: &'a Options,
+    ) -> Result<Self> {
+        let shape = Shape {
+            schema: merged.schema().to_arrow().into(),
+            key,
+            rules: RowRules::new(merged, states.target.storage().context())?,
+            checks_target: !is_same(merged, states.target.definition()),
+            definition: merged.clone(),
+        };
+        Ok(Self { base, states, shape: Arc::new(shape), options })
+    }
+
+    pub(super) async fn run(self) -> Result<RowFindings> {
+        let (shape, Three { base, source, target }) = (&self.shape, self.states);
+        let found = RowFindings::new(shape)?;
+        let has_resolutions = self.options.resolutions.is_some();
+        let theirs = shape.compare(&self.base_of_source().await, source).await?;
+        let Some(theirs) = unless_empty(theirs, has_resolutions).await? else {
+            if shape.checks_target {
+                self.check(shape.compare(base, target).await?).await?;
+            }
+            return Ok(found);
+        };
+        match unless_empty(shape.compare(base, target).await?, has_resolutions).await? {
+            None => self.take_all(theirs, found).await,
+            Some(_) if shape.key.is_empty() => {
+                Err(Error::invalid("both sides changed rows, so the merge needs a key").with_hint(
+                    format!("Name its columns (--key), or set the property {}.", property::KEY),
+                ))
+            }
+            Some(ours) => self.weigh(theirs, ours, found).await,
+        }
+    }
+
+    /// The base in the source's own log if that began with it, where row IDs can pair the rows.
+    async fn base_of_source(&self) -> Snapshot {
+        let (source, place) = (self.states.source.storage(), &self.base.place);
+        let name = Family::name_of(source);
+        if self.shape.key.is_empty()
+            && name != MAIN
+            && let Ok(Some(record)) = Family::of(source).record(&name).await
+            && record.from == *place
+            && !record.deep
+            && let Ok(first) = Snapshot::load(source, Some(place.version)).await
+        {
+            return first;
+        }
+        self.states.base.clone()
+    }
+
+    async fn check(&self, mut changes: TryStream<Paired>) -> Result<()> {
+        while let Some(Paired { inserted, after, .. }) = changes.try_next().await? {
+            let shape = self.shape.clone();
+            compute(move || shape.rules.check(&inserted).and(shape.rules.check(&after))).await?;
+        }
+        Ok(())
+    }
+
+    async fn take_all(
+        &self,
+        mut theirs: TryStream<Paired>,
+        mut found: RowFindings,
+    ) -> Result<RowFindings> {
+        while let Some(changes) = theirs.try_next().await? {
+            found = compute(move || found.change(changes).map(|()| found)).await?;
+        }
+        Ok(found)
+    }
+
+    /// Brings together all that is said of each key, a part of the keys at a time.
+    async fn weigh(
+        &self,
+        theirs: TryStream<Paired>,
+        ours: TryStream<Paired>,
+        mut found: RowFindings,
+    ) -> Result<RowFindings> {
+        let (shape, context) = (&self.shape, self.states.target.storage().context());
+        let theirs = labelled(theirs, Role::SourceBase, Role::Source);
+        let resolved = self.options.resolutions.as_ref().map(|rows| rows.labelled(shape));
+        let mut rows = (theirs.chain(labelled(ours, Role::TargetBase, Role::Target)))
+            .chain(stream::iter(resolved.transpose()?).flatten());
+        // The comparisons have budgets of their own, and a part is copied while it is decided.
+        let budget = MemoryBudget::new(context.memory_limit / 4);
+        let mut parts = Partitioner::new(Role::schema(&shape.schema), shape.key.clone(), budget)?;
+        while let Some(rows) = rows.try_next().await? {
+            parts = compute(move || parts.push(rows).map(|()| parts)).await?;
+        }
+        let (judged, options) = (shape.clone(), self.options.clone());
+        let verdicts = parts.finish().map(move |part| Verdicts::new(&judged, &part?, &options));
+        let mut verdicts = pump(verdicts, 1);
+        while let Some(mut verdicts) = verdicts.try_next().await? {
+            if self.options.strategy == Strategy::Latest {
+                settle_by_time(&mut verdicts, self.base, self.states, shape).await?;
+            }
+            found = compute(move || verdicts.record(&mut found).map(|()| found)).await?;
+        }
+        Ok(found)
+    }
+}
+
+/// `None` if there are no `changes`, unless they are `wanted` even so.
+async fn unless_empty(
+    mut changes: TryStream<Paired>,
+    wanted: bool,
+) -> Result<Option<TryStream<Paired>>> {
+    Ok(match changes.try_next().await? {
+        Some(first) => Some(stream::once(future::ok(first)).chain(changes).boxed()),
+        None => wanted.then(|| stream::empty().boxed()),
+    })
+}
+
+fn labelled(changes: TryStream<Paired>, old: Role, new: Role) -> TryStream<RecordBatch> {
+    let batches = changes.map_ok(move |Paired { deleted, inserted, before, after }| {
+        let parts = [(old, deleted), (old, before), (new, after), (new, inserted)].into_iter();
+        let parts = parts.filter(|(_, rows)| rows.num_rows() > 0);
+        stream::iter(
+            parts.map(|(role, rows)| Role::label(&rows, vec![role as u8; rows.num_rows()])),
+        )
+    });
+    batches.try_flatten().boxed()
+}

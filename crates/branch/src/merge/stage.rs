@@ -1,0 +1,169 @@
+//! One attempt at a merge, on the target's latest state.
+
+use futures::TryStreamExt;
+use prodelta_cdf::Compare;
+use prodelta_log::definition::Definition;
+use prodelta_log::{Error, Result};
+use prodelta_snapshot::Snapshot;
+use prodelta_snapshot::family::{LINEAGE_PREFIX, Lineage, Place};
+use prodelta_write::maintenance::{have_same_files, restore_state};
+use prodelta_write::{Draft, Operation, Patch};
+
+use super::Options;
+use super::base::Base;
+use super::definition::{self, describe, is_same};
+use super::report::Findings;
+use super::rows::RowMerge;
+use super::three_way::Three;
+
+const CLUSTERING_DOMAIN: &str = "delta.clustering";
+
+pub(super) struct Attempt<'a> {
+    pub(super) source: &'a Snapshot,
+    pub(super) options: &'a Options,
+    pub(super) findings: &'a mut Findings,
+    /// The ID of the source's pin, once one may exist.
+    pub(super) pin: &'a mut Option<String>,
+}
+
+/// How the target gets the source's changes.
+enum Way {
+    /// There are none.
+    Nothing,
+    /// The target has not changed, and becomes the source. No row is compared.
+    FastForward,
+    /// Row by row, with these key columns.
+    Rows(Box<Definition>, Vec<usize>),
+}
+
+type States<'a> = Three<&'a Snapshot>;
+
+impl Operation for Attempt<'_> {
+    async fn stage(mut self, draft: &mut Draft) -> Result<()> {
+        let (source, target) = (self.source, &draft.base()?.clone());
+        source.definition().protocol().check_writable().map_err(source.blame())?;
+        let (theirs, ours) = futures::try_join!(Lineage::of(source), Lineage::of(target))?;
+        if source.table_id() == target.table_id() || ours.contains(&Place::of(source)) {
+            return Ok(());
+        }
+        let base = match &self.options.base {
+            Some(reference) => Base::named(target, reference).await?,
+            None => Base::find([source, target], &theirs.common(&ours)).await?,
+        };
+        self.findings.base = Some(base.place.clone());
+        let states = Three { base: &base.state, source, target };
+        let way = self.plan(&base, states).await?;
+        if self.options.dry_run || self.findings.has_conflicts() {
+            return Ok(());
+        }
+        let pin = self.pin.insert(draft.context().new_id().to_string());
+        crate::pin::pin(source, pin, target.table_id()).await?;
+
+        // Any other commit may have added a key, or changed a row, that the comparison turned on.
+        draft.forbid_rebase();
+        draft.name("MERGE BRANCH");
+        draft.parameter("source", Place::of(source).to_string());
+        draft.parameter("base", base.place.to_string());
+        theirs.transactions_for(&ours).into_iter().for_each(|txn| draft.set_transaction(txn));
+        carry_transactions(draft, states).await?;
+        match way {
+            Way::Nothing => Ok(()),
+            Way::FastForward => restore_state(draft, source).await,
+            Way::Rows(merged, key) => {
+                draft.redefine(*merged);
+                carry_clustering(draft, states).await?;
+                self.patch(draft, key).await
+            }
+        }
+    }
+}
+
+impl Attempt<'_> {
+    async fn plan(&mut self, base: &Base, states: States<'_>) -> Result<Way> {
+        let (options, sides) = (self.options, states.map(|state| &**state.definition()));
+        let may_skip_rows = !options.dry_run && options.resolutions.is_none();
+        let merged = match definition::merge(sides, states.target.storage().context()) {
+            Ok(merged) => merged,
+            Err(_) if is_unchanged(states.base, states.source).await? => return Ok(Way::Nothing),
+            Err(_) if is_unchanged(states.base, states.target).await? => {
+                return Ok(self.fast_forward(sides));
+            }
+            Err(conflicts) => {
+                self.findings.schema_conflicts = conflicts;
+                return Ok(Way::Nothing);
+            }
+        };
+        let key = super::rows::key_columns(&merged, &options.key)?;
+        // Whole files say nothing of updates, and would have a compaction delete rows.
+        let needs_rows = merged.has_change_data_feed()
+            || merged.assigns_row_ids()
+            || sides.target.is_append_only();
+        if may_skip_rows
+            && !needs_rows
+            && is_same(sides.base, sides.target)
+            && have_same_files(states.base, states.target).await?
+        {
+            return Ok(self.fast_forward(sides));
+        }
+        self.findings.schema_changes = describe(sides.target, &merged);
+        let rows = RowMerge::new(base, states, &merged, key.clone(), options)?.run().await?;
+        if sides.target.is_append_only() && rows.counts.modified + rows.counts.deleted > 0 {
+            return Err(Error::invalid("the target is append-only, and the source changed rows"));
+        }
+        self.findings.rows = Some(rows);
+        Ok(Way::Rows(merged.into(), key))
+    }
+
+    fn fast_forward(&mut self, sides: Three<&Definition>) -> Way {
+        self.findings.schema_changes = describe(sides.target, sides.source);
+        self.findings.is_fast_forward = true;
+        Way::FastForward
+    }
+
+    async fn patch(&self, draft: &mut Draft, key: Vec<usize>) -> Result<()> {
+        let Some(rows) = &self.findings.rows else { return Ok(()) };
+        let mut patch = Patch::new(draft, key, rows.counts.modified + rows.counts.deleted == 0)?;
+        let mut changes = rows.changes();
+        while let Some(changes) = changes.try_next().await? {
+            patch.push(draft, changes).await?;
+        }
+        patch.finish(draft).await
+    }
+}
+
+/// Whether `side` has the definition and the rows of `base`.
+async fn is_unchanged(base: &Snapshot, side: &Snapshot) -> Result<bool> {
+    if !is_same(base.definition(), side.definition()) {
+        return Ok(false);
+    }
+    let mut comparison = Compare::new(Some(base.clone()), Some(side.clone())).start().await?;
+    Ok(comparison.chunks.try_next().await?.is_none())
+}
+
+/// A job that has written to the source has now written to the target.
+async fn carry_transactions(draft: &mut Draft, states: States<'_>) -> Result<()> {
+    let (theirs, ours) =
+        futures::try_join!(states.source.transactions(), states.target.transactions())?;
+    for (app_id, txn) in theirs {
+        let is_ahead = ours.get(&app_id).is_none_or(|known| known.version < txn.version);
+        if is_ahead && !app_id.starts_with(LINEAGE_PREFIX) {
+            draft.set_transaction(txn);
+        }
+    }
+    Ok(())
+}
+
+/// Clustering only guides compaction, so where both sides changed it the target's stays.
+async fn carry_clustering(draft: &mut Draft, states: States<'_>) -> Result<()> {
+    let (mut base, mut source, mut target) = futures::try_join!(
+        states.base.domains(),
+        states.source.domains(),
+        states.target.domains()
+    )?;
+    let [base, source, target] =
+        [&mut base, &mut source, &mut target].map(|domains| domains.remove(CLUSTERING_DOMAIN));
+    if let Some(changed) = source.filter(|source| base == target && base.as_ref() != Some(source)) {
+        draft.set_domain(changed);
+    }
+    Ok(())
+}

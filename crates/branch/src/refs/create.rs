@@ -1,0 +1,131 @@
+//! Creating a branch or a tag: take the name, pin the state, and only then call it ready.
+
+use futures::future::BoxFuture;
+use prodelta_log::storage::Storage;
+use prodelta_log::{Error, ErrorKind, Result};
+use prodelta_snapshot::family::{Family, Kind, Place, Record, Status, check_name};
+use prodelta_snapshot::{HeldTable, Ref, Snapshot};
+use prodelta_write::maintenance::{empty_folder, list_folder};
+
+use super::fork::fork;
+use super::{BranchInfo, TagInfo};
+use crate::pin;
+
+/// Creates a branch. Await it to run it.
+#[derive(Debug, Clone)]
+#[must_use = "nothing is created until this is awaited"]
+pub struct CreateBranch {
+    table: HeldTable,
+    name: String,
+    from: Ref,
+    deep: bool,
+}
+
+impl CreateBranch {
+    #[doc(hidden)]
+    pub fn new(table: &HeldTable, name: String) -> Self {
+        Self { table: table.clone(), name, from: Ref::latest(), deep: false }
+    }
+
+    /// The state to start from, which may be of another branch. The default is the latest.
+    pub fn from(mut self, state: impl Into<Ref>) -> Self {
+        self.from = state.into();
+        self
+    }
+
+    /// Copies the data files. Another engine may then write the branch, and vacuum its parent.
+    pub fn deep(mut self) -> Self {
+        self.deep = true;
+        self
+    }
+
+    async fn run(self) -> Result<BranchInfo> {
+        let family = Family::of(self.table.storage());
+        let (state, record) =
+            claim(&self.table, self.name, Kind::Branch, &self.from, self.deep).await?;
+        let home = family.log(&record.name)?;
+        if let Err(error) = require_empty(&home).await {
+            return Err(give_up(&family, &record, error).await);
+        }
+        match start(&state, &home, record.clone()).await {
+            Ok(record) => Ok(BranchInfo::new(&record, Some(state.version()))),
+            Err(error) => {
+                let emptied = async { empty_folder(&home, list_folder(&home).await?).await };
+                // The name stays taken while files are left, so that deleting it clears them.
+                Err(match emptied.await {
+                    Ok(()) => give_up(&family, &record, error).await,
+                    Err(_) => error,
+                })
+            }
+        }
+    }
+}
+
+impl IntoFuture for CreateBranch {
+    type Output = Result<BranchInfo>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let table = self.table.storage().clone();
+        Box::pin(async move { self.run().await.map_err(|error| error.with_table(table)) })
+    }
+}
+
+#[doc(hidden)]
+pub async fn create_tag(table: &HeldTable, name: String, state: Ref) -> Result<TagInfo> {
+    let family = Family::of(table.storage());
+    let blame = |error: Error| error.with_table(table.storage());
+    let (state, record) = claim(table, name, Kind::Tag, &state, false).await.map_err(blame)?;
+    let made = async {
+        pin::pin(&state, &record.id, &record.id).await?;
+        family.set_status(&record, Status::Ready).await
+    };
+    match made.await {
+        Ok(()) => Ok(TagInfo::new(&record)),
+        Err(error) => Err(blame(give_up(&family, &record, error).await)),
+    }
+}
+
+async fn claim(
+    table: &HeldTable,
+    name: String,
+    kind: Kind,
+    state: &Ref,
+    deep: bool,
+) -> Result<(Snapshot, Record)> {
+    check_name(&name)?;
+    let (state, context) = (table.at(state).await?, table.storage().context());
+    state.definition().protocol().check_writable()?;
+    let (id, created_time) = (context.new_id().to_string(), context.now_ms());
+    let from = Place::of(&state);
+    let record = Record { name, kind, id, status: Status::Creating, from, deep, created_time };
+    Family::of(table.storage()).claim(&record).await?;
+    Ok((state, record))
+}
+
+async fn require_empty(home: &Storage) -> Result<()> {
+    let Some(file) = list_folder(home).await?.pop() else { return Ok(()) };
+    let message = format!("the folder {home} is in the way: it has the file {file}");
+    Err(Error::new(ErrorKind::AlreadyExists, message).with_hint("Move it, or choose another name."))
+}
+
+async fn start(state: &Snapshot, home: &Storage, record: Record) -> Result<Record> {
+    let id = &record.id;
+    if !record.deep {
+        pin::pin(state, id, id).await?;
+    }
+    let record = Record { created_time: fork(state, home, &record).await?, ..record.clone() };
+    if record.deep {
+        pin::publish(state, &Snapshot::load(home, None).await?, id, id).await?;
+    }
+    Family::of(home).set_status(&record, Status::Ready).await?;
+    Ok(record)
+}
+
+/// Takes back what can be, and hands `error` back.
+async fn give_up(family: &Family, record: &Record, error: Error) -> Error {
+    if family.forget(record).await.is_ok() {
+        let _vacuum_releases_it_otherwise = family.release(&record.id).await;
+    }
+    error
+}

@@ -1,0 +1,11 @@
+//! Creating, listing and deleting branches and tags.
+
+mod create;
+mod delete;
+mod fork;
+mod list;
+mod relocate;
+
+pub use self::create::{CreateBranch, create_tag};
+pub use self::delete::{DeleteBranch, delete_tag};
+pub use self::list::{BranchInfo, TagInfo, branches, tags};

@@ -1,0 +1,110 @@
+//! `prodelta branch`
+
+use futures::stream;
+use prodelta::{BranchInfo, Result};
+use serde_json::{Value, json};
+
+use crate::exit::Exit;
+use crate::global::{Global, or_latest};
+use crate::grid::Align;
+use crate::report::{Listed, Report, time};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Branch {
+    /// Start a branch, which shares the data files of the state that it starts from
+    Create {
+        /// A path, or a file, s3, gs, az or abfss URL
+        table: String,
+
+        /// Letters, digits, `-`, `_` and `.`
+        name: String,
+
+        /// The state to start from, which may be of another branch [default: the latest version]
+        #[arg(long, value_name = "REF")]
+        from: Option<String>,
+
+        /// Copy the data files, so that other engines may write the branch and vacuum its parent
+        #[arg(long)]
+        deep: bool,
+
+        #[command(flatten)]
+        report: Report,
+    },
+    /// List the branches other than main
+    List {
+        /// A path, or a file, s3, gs, az or abfss URL
+        table: String,
+
+        #[command(flatten)]
+        report: Report,
+    },
+    /// Delete a branch and its files, merged or not
+    Delete {
+        /// A path, or a file, s3, gs, az or abfss URL
+        table: String,
+
+        /// The branch
+        name: String,
+
+        /// Give up the merge bases of other branches that lie in this one
+        #[arg(long)]
+        force: bool,
+
+        #[command(flatten)]
+        report: Report,
+    },
+}
+
+impl Branch {
+    pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
+        match self {
+            Self::Create { table, name, from, deep, report } => {
+                let from = or_latest(from.as_deref())?;
+                let create = global.table(&table)?.create_branch(name).from(from);
+                let branch = if deep { create.deep() } else { create }.await?;
+                let line = format!("Created branch `{}` from {}.", branch.name, branch.from);
+                report.print(&branch.json(), &[line])?;
+            }
+            Self::List { table, report } => {
+                let branches = global.table(&table)?.branches().await?;
+                report.print_list(stream::iter(branches.into_iter().map(Ok))).await?;
+            }
+            Self::Delete { table, name, force, report } => {
+                let delete = global.table(&table)?.delete_branch(&name);
+                if force { delete.force() } else { delete }.await?;
+                report.print(&json!({"name": name}), &[format!("Deleted branch `{name}`.")])?;
+            }
+        }
+        Ok(Exit::Done)
+    }
+}
+
+impl Listed for BranchInfo {
+    const COLUMNS: &[(&str, Align)] = &[
+        ("name", Align::Whole),
+        ("version", Align::Number),
+        ("from", Align::Whole),
+        ("files", Align::Whole),
+        ("created", Align::Whole),
+    ];
+
+    fn cells(&self) -> Vec<String> {
+        vec![
+            self.name.clone(),
+            self.version.map_or("unusable".to_owned(), |version| version.to_string()),
+            self.from.to_string(),
+            if self.deep { "copied" } else { "shared" }.to_owned(),
+            time(self.created),
+        ]
+    }
+
+    fn json(&self) -> Value {
+        json!({
+            "name": self.name,
+            "version": self.version,
+            "from": self.from.to_string(),
+            "deep": self.deep,
+            "created": time(self.created),
+        })
+    }
+}

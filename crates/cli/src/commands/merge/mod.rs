@@ -1,0 +1,195 @@
+//! `prodelta merge`
+
+mod findings;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use prodelta::{DataType, Error, Field, MergeBranch, MergeReport, Ref, Result, RowStream, Table};
+
+use crate::commit::{Commit, recorded};
+use crate::exit::{Exit, was_read};
+use crate::global::Global;
+use crate::input::{Input, Target};
+use crate::output::RowOutput;
+use crate::report::count;
+use crate::{arguments, terminal};
+
+#[derive(clap::Args)]
+pub(crate) struct Merge {
+    /// A path, or a file, s3, gs, az or abfss URL
+    table: String,
+
+    /// The state to merge: a branch, BRANCH@7, a tag or `main`
+    source: String,
+
+    /// The branch that gets the changes [default: main]
+    #[arg(long, value_name = "BRANCH", conflicts_with = "branch")]
+    into: Option<String>,
+
+    /// Pair rows by these columns, if both sides changed rows [default: prodelta.key]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = arguments::column)]
+    key: Vec<String>,
+
+    /// What becomes of a row that both sides changed
+    #[arg(long, default_value = "property")]
+    strategy: Strategy,
+
+    /// Show what would change and each conflict, and commit nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    /// Write the conflicts to FILE, with the base's, the source's and the target's row of each
+    #[arg(long, value_name = "FILE")]
+    conflicts: Option<PathBuf>,
+
+    /// Settle conflicts with the rows of FILE, one for each; true in _deleted deletes the key
+    #[arg(long, value_name = "FILE")]
+    resolutions: Option<PathBuf>,
+
+    /// Write every change to the target's rows to FILE
+    #[arg(long, value_name = "FILE", requires = "dry_run")]
+    changes: Option<PathBuf>,
+
+    /// Compare from this state [default: the newest one that both sides contain]
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+
+    #[command(flatten)]
+    commit: Commit,
+
+    #[command(flatten)]
+    input: Input,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Strategy {
+    /// Combine edits to different columns, and stop at the conflicts that are left
+    Property,
+    /// Combine, and take a conflicting row whole from the source
+    Source,
+    /// Combine, and take a conflicting row whole from the target
+    Target,
+    /// Combine, and take a conflicting row whole from the side that changed it last
+    Latest,
+    /// Combine nothing
+    Manual,
+}
+
+impl Merge {
+    pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
+        self.check_files()?;
+        let merge = self.request(global).await?;
+        let report = if self.dry_run { merge.dry_run().await } else { merge.attempt().await }?;
+        if !self.dry_run && !report.has_conflicts() {
+            let (json, said) = (findings::summary(&report), findings::tallies(&report));
+            return Ok(self.commit.report_as(&report.outcome, &json, &said));
+        }
+        save(report.conflict_rows(), self.conflicts.as_deref(), global).await?;
+        save(report.changes(), self.changes.as_deref(), global).await?;
+        was_read(match self.commit.report.json {
+            true => findings::print_json(&report).await,
+            false => findings::print_text(&report, self.dry_run, global).await,
+        })?;
+        if !report.has_conflicts() {
+            return Ok(Exit::Done);
+        }
+        self.explain(&report);
+        Ok(Exit::Conflict)
+    }
+
+    fn check_files(&self) -> Result<()> {
+        let edited = self.resolutions.as_ref().and_then(|path| fs::canonicalize(path).ok());
+        let mut written = self.conflicts.iter().chain(&self.changes);
+        match written.find(|path| edited.is_some() && fs::canonicalize(path).ok() == edited) {
+            None => Ok(()),
+            Some(path) => Err(Error::invalid(format!(
+                "`{}` has the resolutions, and would be overwritten",
+                path.display()
+            ))),
+        }
+    }
+
+    async fn request(&self, global: &Global) -> Result<MergeBranch> {
+        let table = self.commit.on.table(global, &self.table)?;
+        let table = self.into.iter().try_fold(table, |table, name| table.branch(name))?;
+        let source: Ref = self.source.parse()?;
+        let mut merge =
+            table.merge_branch(source.clone()).key(&self.key).strategy(self.strategy.into());
+        if let Some(base) = &self.base {
+            merge = merge.base(base.parse::<Ref>()?);
+        }
+        if let Some(file) = &self.resolutions {
+            let target = resolution_columns(&table, source).await?;
+            merge = merge
+                .resolutions(self.input.read(std::slice::from_ref(file), target, global).await?);
+        }
+        Ok(recorded!(self.commit, merge))
+    }
+
+    fn explain(&self, report: &MergeReport) {
+        let (what, hint) = match (report.num_conflicts, &self.conflicts) {
+            (0, _) => (
+                "the two sides' columns or properties conflict".to_owned(),
+                "Alter one side to agree with the other, and merge again.".to_owned(),
+            ),
+            (rows, file) => {
+                let edit = file.as_ref().map_or_else(
+                    || "write the conflicts out with --conflicts FILE".to_owned(),
+                    |file| format!("open `{}`", file.display()),
+                );
+                let hint = format!(
+                    "Choose a --strategy. Or {edit}, keep one row of each key, and give the file \
+                     back with --resolutions."
+                );
+                (format!("{} in conflict", count(rows, "row")), hint)
+            }
+        };
+        terminal::say(&format!("Error: nothing was merged: {what}"));
+        terminal::say(&format!("Hint: {hint}"));
+    }
+}
+
+impl From<Strategy> for prodelta::Strategy {
+    fn from(strategy: Strategy) -> Self {
+        match strategy {
+            Strategy::Property => Self::Property,
+            Strategy::Source => Self::Source,
+            Strategy::Target => Self::Target,
+            Strategy::Latest => Self::Latest,
+            Strategy::Manual => Self::Manual,
+        }
+    }
+}
+
+/// The types to parse a text file to. Either side may have added or widened a column.
+async fn resolution_columns(table: &Table, source: Ref) -> Result<Target> {
+    let mut columns = table.snapshot().await?.schema().clone();
+    for theirs in &table.at(source).await?.schema().fields {
+        match columns.fields.iter_mut().find(|ours| ours.name == theirs.name) {
+            Some(ours) if ours.data_type.widens_to(&theirs.data_type) => ours.clone_from(theirs),
+            Some(_) => {}
+            None => columns.fields.push(theirs.clone()),
+        }
+    }
+    // A side that has no row is written with nulls.
+    columns.fields.iter_mut().for_each(|field| field.nullable = true);
+    columns.fields.push(Field::new("_deleted", DataType::Boolean));
+    Ok(Target { columns, merges_schemas: false })
+}
+
+async fn save(rows: Option<RowStream>, file: Option<&Path>, global: &Global) -> Result<()> {
+    match (rows, file) {
+        (Some(rows), Some(file)) => {
+            RowOutput { format: None, output: Some(file.to_owned()) }.write(rows, global).await
+        }
+        (None, Some(file)) => {
+            terminal::warn(&format!(
+                "no rows were compared, so `{}` is not written",
+                file.display()
+            ));
+            Ok(())
+        }
+        (_, None) => Ok(()),
+    }
+}

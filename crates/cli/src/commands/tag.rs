@@ -1,0 +1,91 @@
+//! `prodelta tag`
+
+use futures::stream;
+use prodelta::{Result, TagInfo};
+use serde_json::{Value, json};
+
+use crate::exit::Exit;
+use crate::global::{Global, or_latest};
+use crate::grid::Align;
+use crate::report::{Listed, Report, time};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Tag {
+    /// Name a state, and keep it from vacuum and log clean-up
+    Create {
+        /// A path, or a file, s3, gs, az or abfss URL
+        table: String,
+
+        /// Letters, digits, `-`, `_` and `.`
+        name: String,
+
+        /// The state, which may be of a branch [default: the latest version]
+        #[arg(long, value_name = "REF")]
+        at: Option<String>,
+
+        #[command(flatten)]
+        report: Report,
+    },
+    /// List the tags
+    List {
+        /// A path, or a file, s3, gs, az or abfss URL
+        table: String,
+
+        #[command(flatten)]
+        report: Report,
+    },
+    /// Delete a tag; the next vacuum frees the files that only it kept
+    Delete {
+        /// A path, or a file, s3, gs, az or abfss URL
+        table: String,
+
+        /// The tag
+        name: String,
+
+        #[command(flatten)]
+        report: Report,
+    },
+}
+
+impl Tag {
+    pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
+        match self {
+            Self::Create { table, name, at, report } => {
+                let tag = global.table(&table)?.create_tag(name, or_latest(at.as_deref())?).await?;
+                let line = format!("Created tag `{}` at {}@{}.", tag.name, tag.branch, tag.version);
+                report.print(&tag.json(), &[line])?;
+            }
+            Self::List { table, report } => {
+                let tags = global.table(&table)?.tags().await?;
+                report.print_list(stream::iter(tags.into_iter().map(Ok))).await?;
+            }
+            Self::Delete { table, name, report } => {
+                global.table(&table)?.delete_tag(&name).await?;
+                report.print(&json!({"name": name}), &[format!("Deleted tag `{name}`.")])?;
+            }
+        }
+        Ok(Exit::Done)
+    }
+}
+
+impl Listed for TagInfo {
+    const COLUMNS: &[(&str, Align)] = &[
+        ("name", Align::Whole),
+        ("branch", Align::Whole),
+        ("version", Align::Number),
+        ("created", Align::Whole),
+    ];
+
+    fn cells(&self) -> Vec<String> {
+        vec![self.name.clone(), self.branch.clone(), self.version.to_string(), time(self.created)]
+    }
+
+    fn json(&self) -> Value {
+        json!({
+            "name": self.name,
+            "branch": self.branch,
+            "version": self.version,
+            "created": time(self.created),
+        })
+    }
+}

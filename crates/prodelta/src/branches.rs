@@ -1,0 +1,65 @@
+//! The branches and tags of a [`Table`], and merging them.
+
+pub use prodelta_branch::{
+    BranchInfo, Conflict, CreateBranch, DeleteBranch, MergeBranch, MergeReport, Resolution,
+    RowCounts, SchemaConflict, Strategy, TagInfo,
+};
+
+use crate::{Ref, Result, Table};
+
+impl Table {
+    /// A branch, or `main`, as a table on which every read and write works.
+    ///
+    /// Storage is not contacted. An operation on it fails if there is no such branch.
+    pub fn branch(&self, name: impl AsRef<str>) -> Result<Self> {
+        Ok(Self { held: self.held.on(name.as_ref())? })
+    }
+
+    /// Creates a branch, which shares the data files of the state that it starts from.
+    ///
+    /// ```no_run
+    /// # async fn example(table: prodelta::Table) -> prodelta::Result<()> {
+    /// table.create_branch("cleanup").await?;
+    /// table.branch("cleanup")?.delete("amount < 0").await?;
+    /// table.merge_branch(prodelta::Ref::named("cleanup")).key(["id"]).await?;
+    /// table.delete_branch("cleanup").await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn create_branch(&self, name: impl Into<String>) -> CreateBranch {
+        CreateBranch::new(&self.held, name.into())
+    }
+
+    /// The branches other than `main`, by name.
+    pub async fn branches(&self) -> Result<Vec<BranchInfo>> {
+        prodelta_branch::branches(&self.held).await
+    }
+
+    /// Deletes a branch with its files. The next vacuum frees those that only it kept.
+    pub fn delete_branch(&self, name: impl Into<String>) -> DeleteBranch {
+        DeleteBranch::new(&self.held, name.into())
+    }
+
+    /// Gives `state` a name, and keeps it from vacuum and log clean-up.
+    pub async fn create_tag(
+        &self,
+        name: impl Into<String>,
+        state: impl Into<Ref>,
+    ) -> Result<TagInfo> {
+        prodelta_branch::create_tag(&self.held, name.into(), state.into()).await
+    }
+
+    /// The tags, by name.
+    pub async fn tags(&self) -> Result<Vec<TagInfo>> {
+        prodelta_branch::tags(&self.held).await
+    }
+
+    /// Deletes a tag. The next vacuum frees the files that only it kept.
+    pub async fn delete_tag(&self, name: impl AsRef<str>) -> Result<()> {
+        prodelta_branch::delete_tag(&self.held, name.as_ref()).await
+    }
+
+    /// Merges `source`, a state of another branch, into this table or branch as one commit.
+    pub fn merge_branch(&self, source: impl Into<Ref>) -> MergeBranch {
+        MergeBranch::new(&self.held, source.into())
+    }
+}

@@ -1,0 +1,127 @@
+//! Rows that both sides changed.
+
+use std::sync::Arc;
+
+use arrow::array::BooleanArray;
+use futures::TryStreamExt;
+use prodelta::{Conflict, Resolution, Strategy, TableOptions};
+
+use super::*;
+use crate::support::{batch, int64s, longs, strings};
+
+/// Key 1 combines, 2 has two values, 3 is edited and deleted, and 4 is added twice.
+async fn diverged() -> (Folder, Table) {
+    let (folder, main, work) = forked(&[VECTORS]).await;
+    let theirs = items(&[(1, "a", 11), (2, "s", 21), (3, "b", 31), (4, "s", 40)]);
+    work.upsert(theirs, ["id"]).await.unwrap();
+    main.upsert(items(&[(1, "t", 10), (2, "a", 22), (4, "t", 40)]), ["id"]).await.unwrap();
+    main.delete("id = 3").await.unwrap();
+    (folder, main)
+}
+
+fn described(conflict: &Conflict) -> String {
+    let sides = [conflict.base(), conflict.source(), conflict.target()];
+    let sides = sides.map(|row| row.map_or("-".into(), |row| int64s(&[row], "n")[0].to_string()));
+    format!("{} {:?} {}", rows(&[conflict.key()])[0], conflict.columns(), sides.join(" "))
+}
+
+#[tokio::test]
+async fn each_conflict_has_its_columns_and_three_rows() {
+    let (_folder, main) = diverged().await;
+    let all = [
+        r#"id=1 ["p", "n"] 10 11 10"#,
+        r#"id=2 ["n"] 20 21 22"#,
+        r#"id=3 ["n"] 30 31 -"#,
+        r#"id=4 ["p"] - 40 40"#,
+    ];
+    let report = merge(&main, "work").attempt().await.unwrap();
+    let mut found: Vec<_> =
+        report.conflicts().map_ok(|c| described(&c)).try_collect().await.unwrap();
+    found.sort();
+    assert_eq!(
+        (found, report.outcome.committed),
+        (all[1..].iter().map(|s| s.to_string()).collect(), false)
+    );
+    let report = merge(&main, "work").strategy(Strategy::Manual).attempt().await.unwrap();
+    let found: Vec<_> = report.conflicts().map_ok(|c| described(&c)).try_collect().await.unwrap();
+    assert!(found.len() == 4 && found.contains(&all[0].to_owned()), "{found:?}");
+    refused(merge(&main, "work").await, ErrorKind::Conflict, "3 rows");
+}
+
+#[tokio::test]
+async fn a_strategy_takes_a_conflicting_row_whole() {
+    let (_folder, main) = diverged().await;
+    assert_eq!(merge(&main, "work").strategy(Strategy::Source).await.unwrap().num_resolved, 3);
+    assert_items(&main, &[(1, "t", 11), (2, "s", 21), (3, "b", 31), (4, "s", 40)]).await;
+    let (_folder, main) = diverged().await;
+    merge(&main, "work").strategy(Strategy::Target).await.unwrap();
+    assert_items(&main, &[(1, "t", 11), (2, "a", 22), (4, "t", 40)]).await;
+}
+
+#[tokio::test]
+async fn latest_goes_by_the_commit_that_changed_the_row() {
+    let (folder, _, _) = forked(&[TIMESTAMPS]).await;
+    let far_ms = 4_000_000_000_000;
+    let on = |branch: &str, second: i64| {
+        let options = TableOptions::new().clock(move || far_ms + 1000 * second);
+        folder.table_with(options).branch(branch).unwrap()
+    };
+    set(&on("work", 1), 1, "n", "11").await;
+    set(&on("main", 2), 1, "n", "12").await;
+    set(&on("main", 3), 2, "n", "22").await;
+    // This copies row 1 to a new file, and does not change it.
+    set(&on("work", 4), 2, "n", "21").await;
+    merge(&on("main", 5), "work").strategy(Strategy::Latest).await.unwrap();
+    assert_items(&folder.table(), &[(1, "a", 12), (2, "a", 21), START[2]]).await;
+
+    set(&on("work", 6), 3, "n", "31").await;
+    set(&on("main", 6), 3, "n", "32").await;
+    let tied = merge(&on("main", 7), "work").strategy(Strategy::Latest).await;
+    refused(tied, ErrorKind::Conflict, "1 row");
+}
+
+#[tokio::test]
+async fn a_callers_function_is_asked_before_the_strategy() {
+    let (_folder, main) = diverged().await;
+    let answer = |id| {
+        move |conflict: &Conflict| {
+            Ok(match int64s(&[conflict.key()], "id")[0] {
+                2 => Resolution::Row(items(&[(id, "both", 43)])),
+                4 => Resolution::Delete,
+                _ => Resolution::Unresolved,
+            })
+        }
+    };
+    refused(merge(&main, "work").resolve_with(answer(9)).await, ErrorKind::Invalid, "resolution");
+    merge(&main, "work").strategy(Strategy::Source).resolve_with(answer(2)).await.unwrap();
+    assert_items(&main, &[(1, "t", 11), (2, "both", 43), (3, "b", 31)]).await;
+}
+
+#[tokio::test]
+async fn resolutions_are_one_whole_row_for_each_conflict() {
+    let (_folder, main) = diverged().await;
+    let with = |rows| merge(&main, "work").resolutions(rows);
+    refused(with(items(&[(2, "x", 0)])).await, ErrorKind::Conflict, "2 rows");
+    refused(with(items(&[(1, "x", 0)])).await, ErrorKind::Invalid, "in no conflict");
+    refused(with(items(&[(2, "x", 0), (2, "y", 0)])).await, ErrorKind::Invalid, "several rows");
+    refused(with(batch([("id", longs([2]))])).await, ErrorKind::Invalid, "lacks column `p`");
+    let deleted = Arc::new(BooleanArray::from(vec![None, Some(false), Some(true)]));
+    let rows = batch([
+        ("id", longs([2, 3, 4])),
+        ("p", strings(["x", "y", "z"])),
+        ("n", longs([1, 2, 3])),
+        ("_deleted", deleted),
+    ]);
+    with(rows).await.unwrap();
+    assert_items(&main, &[(1, "t", 11), (2, "x", 1), (3, "y", 2)]).await;
+}
+
+#[tokio::test]
+async fn a_merge_beyond_the_memory_limit_gives_the_same_rows() {
+    let all = |p, n| items(&Vec::from_iter((0..20_000).map(|id| (id, p, n))));
+    let (folder, main) = table_of(all("a", 0), &[], &[]).await;
+    fork(&main, "work").await.update().set("n", "1").await.unwrap();
+    main.update().set("p", "'b'").await.unwrap();
+    merge(&folder.table_with(TableOptions::new().memory_limit(1 << 20)), "work").await.unwrap();
+    assert_eq!(rows_of(&main).await, rows(&[all("b", 1)]));
+}

@@ -1,0 +1,146 @@
+//! Giving a table the rows of a state of another log, such as a branch's.
+//!
+//! Files that both have are kept. The others are brought into the table's folder, so that it never
+//! comes to depend on the other log.
+
+use std::collections::HashMap;
+use std::mem::replace;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use prodelta_log::Result;
+use prodelta_log::actions::DataFile;
+use prodelta_log::checkpoint::Detail;
+use prodelta_log::deletion_vector::DeletionVectorFile;
+use prodelta_log::storage::{Location, Storage, encode_path};
+use prodelta_snapshot::Snapshot;
+use prodelta_snapshot::read::{Column, FileRead, RowReader};
+
+use crate::draft::Draft;
+use crate::edit::VECTOR_FILE_BYTES;
+use crate::files::Content;
+
+/// Which rows a file's deletion vector masks, however the log spells its place.
+#[derive(PartialEq)]
+enum Mask {
+    None,
+    Inline(String),
+    Stored(Location, Option<u32>),
+}
+
+impl Mask {
+    fn of(file: &DataFile, storage: &Storage) -> Result<Self> {
+        let Some(vector) = &file.deletion_vector else { return Ok(Self::None) };
+        Ok(match vector.location(storage)? {
+            Some(location) => Self::Stored(location, vector.offset),
+            None => Self::Inline(vector.path_or_inline_dv.clone()),
+        })
+    }
+}
+
+/// Whether two states, of one log or two, have the same files with the same deletion vectors.
+#[doc(hidden)]
+pub async fn have_same_files(a: &Snapshot, b: &Snapshot) -> Result<bool> {
+    let masks = async |state: &Snapshot| -> Result<HashMap<Location, Mask>> {
+        let storage = state.storage().clone();
+        let placed = state.data_files(None, Detail::NoStatistics).map(move |file| {
+            file.and_then(|file| Ok((storage.resolve(&file.path)?, Mask::of(&file, &storage)?)))
+        });
+        placed.try_collect().await
+    };
+    Ok(masks(a).await? == masks(b).await?)
+}
+
+/// Stages the files of `state`, whose columns the draft's definition must have.
+pub(super) async fn take_files(draft: &mut Draft, state: &Snapshot) -> Result<()> {
+    let (ours, theirs) = (draft.storage().clone(), state.storage());
+    let numbers_rows = draft.definition()?.assigns_row_ids();
+    let live = draft.read_files(None).await?.into_iter();
+    let live = live.map(|file| Ok((ours.resolve(&file.path)?, file)));
+    let mut unwanted: HashMap<Location, DataFile> = live.collect::<Result<_>>()?;
+    let [mut removed, mut added, mut foreign, mut unnumbered] = [const { Vec::new() }; 4];
+    let mut wanted = state.data_files(None, Detail::Everything);
+    while let Some(file) = wanted.try_next().await? {
+        match unwanted.remove(&theirs.resolve(&file.path)?) {
+            None => foreign.push(file),
+            Some(live) if Mask::of(&live, &ours)? != Mask::of(&file, theirs)? => {
+                let DataFile { deletion_vector, stats, .. } = file;
+                added.push(DataFile { deletion_vector, stats, ..live.clone() });
+                removed.push(live);
+            }
+            Some(live) if numbers_rows && live.base_row_id.is_none() => unnumbered.push(live),
+            Some(_) => {}
+        }
+    }
+    removed.extend(unwanted.into_values());
+    draft.metric("numRemovedFiles", removed.len() as u64);
+    removed.into_iter().try_for_each(|file| draft.remove(file, true))?;
+
+    if numbers_rows {
+        // A copy would bring the other log's row IDs, which this one may have given to other rows.
+        added.extend(rewrite(draft, state, foreign).await?);
+        for file in super::with_row_counts(draft, unnumbered).await? {
+            draft.amend(file);
+        }
+        added = super::with_row_counts(draft, added).await?;
+    } else {
+        added.extend(copy(draft, theirs, foreign).await?);
+    }
+    bring_vectors(draft, theirs, &mut added).await?;
+    draft.metric("numAddedFiles", added.len() as u64);
+    added.into_iter().for_each(|file| draft.add(file, true));
+    Ok(())
+}
+
+async fn copy(draft: &Draft, theirs: &Storage, files: Vec<DataFile>) -> Result<Vec<DataFile>> {
+    let depth = draft.definition()?.partition_columns().len();
+    let copies = stream::iter(files).map(|file| async move {
+        let original = theirs.resolve(&file.path)?;
+        let folders = original.path().as_ref().rsplit('/').skip(1).take(depth);
+        let partition = folders.take_while(|folder| folder.contains('='));
+        let name = format!("part-{}.parquet", draft.context().new_id());
+        let path = partition.fold(name, |path, folder| format!("{folder}/{path}"));
+        draft.copy_file(&original, &path).await?;
+        Ok(DataFile {
+            path: encode_path(&path),
+            time_ms: draft.context().now_ms(),
+            base_row_id: None,
+            default_row_commit_version: None,
+            ..file
+        })
+    });
+    // Every copy must have ended before a failure deletes them.
+    let copies: Vec<_> = copies.buffered(theirs.concurrency()).boxed().collect().await;
+    copies.into_iter().collect()
+}
+
+async fn rewrite(draft: &Draft, state: &Snapshot, files: Vec<DataFile>) -> Result<Vec<DataFile>> {
+    let definition = draft.definition()?;
+    let columns = (0..definition.schema().fields.len()).map(Column::Table).collect();
+    let reader = RowReader::new(state.storage(), definition, columns, None);
+    let mut batches = reader.read_all(stream::iter(files).map(|file| Ok(FileRead::live(file))));
+    let mut writer = draft.file_writer(Content::NewRows)?;
+    while let Some(rows) = batches.try_next().await? {
+        writer.push(rows).await?;
+    }
+    writer.finish().await
+}
+
+/// Stores the deletion vectors of `files`, which are the other log's, in the table's folder.
+async fn bring_vectors(draft: &Draft, theirs: &Storage, files: &mut [DataFile]) -> Result<()> {
+    let wanted: Vec<_> = files.iter().filter_map(|file| file.deletion_vector.clone()).collect();
+    let mut left = wanted.len();
+    let reads = stream::iter(wanted).map(|vector| async move { vector.read(theirs).await });
+    let mut bitmaps = reads.buffered(theirs.concurrency()).boxed();
+    let start = || DeletionVectorFile::new(draft.context().new_id());
+    let mut vectors = start();
+    for file in files {
+        let Some(vector) = &mut file.deletion_vector else { continue };
+        *vector = vectors.push(bitmaps.try_next().await?.unwrap_or_default())?;
+        left -= 1;
+        if vectors.size() >= VECTOR_FILE_BYTES || left == 0 {
+            let (path, bytes) = replace(&mut vectors, start()).finish();
+            draft.put_file(&path, bytes).await?;
+        }
+    }
+    Ok(())
+}
