@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import pyarrow as pa
-
 from table import Table, rows
 
 

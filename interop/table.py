@@ -9,9 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 import pytest
-from pyspark.sql import SparkSession
-
 from command import CommandError, prodelta, to_ipc
+from pyspark.sql import SparkSession
 
 ROW_IDS = ("_metadata.row_id AS _row_id", "_metadata.row_commit_version AS _row_commit_version")
 

@@ -1,7 +1,6 @@
 """Spark reads branches and merged tables, and cannot harm a branch's parent."""
 
 import pytest
-
 from ledger import Ledger, accounts
 from table import Table, property_flags
 

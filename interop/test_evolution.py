@@ -2,7 +2,6 @@
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-
 from ledger import Ledger, accounts, to_arrow
 from table import Table, rows
 
@@ -60,7 +59,9 @@ def test_columns_change_under_both_engines(table: Table) -> None:
         f"INSERT INTO {table} VALUES (5000000000, 0.1, array(70000), struct(300), 'new')",
     )
     table.spark_checkpoint()
-    table.run("write", "--merge-schema", data=pa.table({"id": [3], "sizes": [[2**40]], "on": [True]}))
+    table.run(
+        "write", "--merge-schema", data=pa.table({"id": [3], "sizes": [[2**40]], "on": [True]})
+    )
 
     wanted = {
         "id": [1, 5_000_000_000, 3],

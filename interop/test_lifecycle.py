@@ -3,8 +3,6 @@
 import json
 
 import pytest
-
-
 from ledger import Ledger, accounts, to_arrow
 from table import Table, property_clause, property_flags
 

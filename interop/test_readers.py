@@ -8,10 +8,9 @@ import duckdb
 import polars
 import pyarrow as pa
 import pytest
+from command import prodelta, to_ipc
 from deltalake import DeltaTable, QueryBuilder
 from duckdb_extensions import import_extension
-
-from command import prodelta, to_ipc
 from table import rows
 from values import EVERY_TYPE
 

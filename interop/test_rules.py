@@ -6,9 +6,8 @@ from datetime import date
 import pyarrow as pa
 import pytest
 from delta.tables import DeltaTable, IdentityGenerator
-from pyspark.sql.types import LongType, StructField, StructType
-
 from ledger import accounts, to_arrow
+from pyspark.sql.types import LongType, StructField, StructType
 from table import Table
 
 
@@ -48,7 +47,9 @@ def test_columns_that_spark_declares(table: Table) -> None:
     table.spark_checkpoint()
     table.run("upsert", "--key=name", data=orders(["c", "d"], count=[7, 8]))
 
-    assert [tuple(row.values()) for row in table.assert_agreement().sort_by("name").to_pylist()] == [
+    assert [
+        tuple(row.values()) for row in table.assert_agreement().sort_by("name").to_pylist()
+    ] == [
         (100, "a", april, "2026-04", 5, 10),
         (97, "b", None, None, 4, 8),
         (94, "c", march, "2026-03", 7, 14),

@@ -5,7 +5,6 @@ from functools import reduce
 
 import pyarrow as pa
 import pytest
-
 from table import Table, rows
 from values import EVERY_TYPE, PRIMITIVES
 

@@ -6,24 +6,24 @@ To add a case, put the expression on a line of its own and run this with pyspark
 from pathlib import Path
 
 from pyspark.errors import PySparkException
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 HERE = Path(__file__).parent
 
 
-def lines(name):
+def lines(name: str) -> list[list[str]]:
     return [line.split("\t") for line in (HERE / name).read_text("utf-8").splitlines()]
 
 
-def table(spark):
+def table(spark: SparkSession) -> DataFrame:
     columns = lines("rows.tsv")
     casts = [[f"CAST({value} AS {kind})" for value in values] for _, kind, *values in columns]
-    rows = ", ".join(f"({', '.join(row)})" for row in zip(*casts))
+    rows = ", ".join(f"({', '.join(row)})" for row in zip(*casts, strict=True))
     names = ", ".join(column[0] for column in columns)
     return spark.sql(f"SELECT * FROM VALUES {rows} AS data({names})")
 
 
-def answer(rows, sql):
+def answer(rows: DataFrame, sql: str) -> str:
     try:
         result = rows.selectExpr(f"({sql}) AS value")
         values = [row[0] for row in result.selectExpr("CAST(value AS string)").collect()]
@@ -33,7 +33,7 @@ def answer(rows, sql):
     return f"{result.schema[0].dataType.simpleString()}\t[{shown}]"
 
 
-def main():
+def main() -> None:
     spark = (
         SparkSession.builder.master("local[1]")
         .config("spark.driver.host", "127.0.0.1")
