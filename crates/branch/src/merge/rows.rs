@@ -65,9 +65,11 @@ impl Shape {
         let fields = &self.definition.schema().fields;
         let is_as_logged = [old, new].iter().all(|state| state.schema().fields == *fields);
         let (old, new) = (view(old, &self.definition)?, view(new, &self.definition)?);
-        let compare = Compare::new(Some(old), Some(new))
-            .key(self.key.iter().map(|&column| &fields[column].name))
+        let mut compare = Compare::new(Some(old), Some(new))
             .algorithm(if is_as_logged { Algorithm::Auto } else { Algorithm::Files });
+        if !self.key.is_empty() {
+            compare = compare.key(self.key.iter().map(|&column| &fields[column].name));
+        }
         let schema = self.schema.clone();
         let chunks = compare.start().await?.chunks.map(move |chunk| {
             // Row IDs may follow the table's columns.

@@ -49,7 +49,7 @@ async fn a_merge_base_and_a_tag_outlive_vacuum_and_the_loss_of_old_commits() {
     assert_items(&main, &[(1, "2", 12), START[1], START[2]]).await;
     assert_eq!(rows_at(&main, "first").await.unwrap(), rows(&[items(&START)]));
     let pins = folder.files().into_iter().filter(|f| f.starts_with("_pins") && f.ends_with("json"));
-    assert_eq!(pins.count(), 2, "the tag's and the newest base's");
+    assert_eq!(pins.count(), 3, "two of the tagged fork, and the newest base's");
 }
 
 #[tokio::test]
