@@ -50,6 +50,12 @@ impl Compare {
         self
     }
 
+    /// Ignores the table property `prodelta.key`, which need then be neither read nor unique.
+    pub fn keyless(mut self) -> Self {
+        self.0.request.keyless = true;
+        self
+    }
+
     pub fn columns(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.0.request.columns = names(columns);
         self

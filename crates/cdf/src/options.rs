@@ -49,6 +49,9 @@ pub enum Identity {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Request {
     pub(crate) key: Option<Vec<String>>,
+    /// Leaves the table's own key aside.
+    #[serde(skip)]
+    pub(crate) keyless: bool,
     pub(crate) row_ids: bool,
     pub(crate) columns: Option<Vec<String>>,
     #[serde(serialize_with = "to_sql", deserialize_with = "from_sql")]

@@ -183,6 +183,11 @@ impl BoundExpr {
             .then(|| (left.clone(), right.clone(), null_safe))
     }
 
+    /// `self IN (values)`, which have this expression's type and no nulls.
+    pub fn is_in(self, values: &ArrayRef) -> Result<Self> {
+        Ok(Self::predicate(Op::In(Arc::new(ValueSet::new(values)?)), vec![self]))
+    }
+
     /// `self BETWEEN low AND high`, given as arrays of one row in this expression's type.
     #[must_use]
     pub fn between(self, low: ArrayRef, high: ArrayRef) -> Self {

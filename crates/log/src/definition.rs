@@ -26,6 +26,7 @@ pub mod property {
     pub const KEY: &str = "prodelta.key";
     pub const LOG_RETENTION: &str = "delta.logRetentionDuration";
     pub const MAX_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
+    pub const PAGE_ROWS: &str = "prodelta.pageRows";
     pub const ROW_ID_COLUMN: &str = "delta.rowTracking.materializedRowIdColumnName";
     pub const ROW_TRACKING: &str = "delta.enableRowTracking";
     pub const ROW_TRACKING_SUSPENDED: &str = "delta.rowTrackingSuspended";

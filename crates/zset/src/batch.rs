@@ -1,12 +1,12 @@
 //! Small operations on record batches, all of which work without columns too.
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
-use arrow::compute::take_record_batch;
+use arrow::compute::take_arrays;
 use arrow::datatypes::{Schema, SchemaRef};
 use prodelta_log::{Error, Result};
 
 /// Fails unless `columns` have the types, and keep the nullability, of `schema`.
-pub(crate) fn assemble(
+pub fn assemble(
     schema: &SchemaRef,
     columns: Vec<ArrayRef>,
     rows: usize,
@@ -21,7 +21,8 @@ pub(crate) fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordB
 }
 
 pub(crate) fn take_rows(batch: &RecordBatch, rows: Vec<u32>) -> Result<RecordBatch> {
-    Ok(take_record_batch(batch, &UInt32Array::from(rows))?)
+    let rows = UInt32Array::from(rows);
+    assemble(batch.schema_ref(), take_arrays(batch.columns(), &rows, None)?, rows.len())
 }
 
 pub(crate) fn check_key(schema: &Schema, key: &[usize]) -> Result<()> {

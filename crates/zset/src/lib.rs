@@ -16,6 +16,7 @@ mod zset;
 pub use zset::ZSet;
 #[doc(hidden)]
 pub use {
+    batch::assemble,
     compare::{Groups, KeyIndex, Matches, equal_at, equal_rows, group_rows, hash_rows},
     describe::describe_row,
     memory::{MemoryBudget, Reservation, Spill, SpillReader, compact, retained_bytes},

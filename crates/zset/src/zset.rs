@@ -4,7 +4,7 @@ use std::iter::{self, repeat_n, zip};
 use std::num::NonZeroUsize;
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
-use arrow::buffer::ScalarBuffer;
+use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use arrow::compute::{concat_batches, take_arrays};
 use arrow::datatypes::SchemaRef;
 use prodelta_log::{Error, Result};
@@ -151,6 +151,41 @@ impl ZSet {
 
     fn column_names(&self) -> Vec<&str> {
         self.rows.schema_ref().fields().iter().map(|field| field.name().as_str()).collect()
+    }
+}
+
+#[doc(hidden)]
+impl ZSet {
+    /// The sum of `parts`, not yet consolidated. They all have `schema`.
+    pub fn concat(schema: &SchemaRef, parts: &[Self]) -> Result<Self> {
+        if let [only] = parts {
+            return Ok(only.clone());
+        }
+        let rows = concat_batches(schema, parts.iter().map(Self::rows))?;
+        Ok(Self { rows, weights: parts.iter().flat_map(Self::weights).copied().collect() })
+    }
+
+    #[must_use]
+    pub fn slice(&self, start: usize, length: usize) -> Self {
+        Self { rows: self.rows.slice(start, length), weights: self.weights.slice(start, length) }
+    }
+
+    pub fn take(&self, rows: Vec<u32>) -> Result<Self> {
+        let weights = rows.iter().map(|&row| self.weights[row as usize]).collect();
+        Ok(Self { rows: take_rows(&self.rows, rows)?, weights })
+    }
+
+    /// The rows whose bit is set.
+    pub fn filter(&self, kept: &BooleanBuffer) -> Result<Self> {
+        match kept.count_set_bits() == self.len() {
+            true => Ok(self.clone()),
+            false => self.take(kept.set_indices_u32().collect()),
+        }
+    }
+
+    /// Other `columns` with the same weights.
+    pub fn with_columns(&self, schema: &SchemaRef, columns: Vec<ArrayRef>) -> Result<Self> {
+        Ok(Self { rows: assemble(schema, columns, self.len())?, weights: self.weights.clone() })
     }
 }
 

@@ -161,12 +161,12 @@ fn key_columns(request: &Request, definition: &Definition) -> Result<Vec<usize>>
             return Err(Error::invalid("the key has no columns"));
         }
         (Some(names), _) => positions(definition, names)?,
-        (None, Some(listed)) => {
+        (None, Some(listed)) if !request.keyless => {
             let names = listed.split(',').map(str::trim).filter(|name| !name.is_empty());
             positions(definition, &names.collect::<Vec<_>>())
                 .map_err(|error| error.prefixed(format!("property `{}`", property::KEY)))?
         }
-        (None, None) => Vec::new(),
+        (None, _) => Vec::new(),
     };
     key.sort_unstable();
     key.dedup();

@@ -46,6 +46,8 @@ pub struct Storage(Arc<Inner>);
 struct Inner {
     /// The location as the caller spelled it.
     name: String,
+    /// Any URL in the bucket.
+    origin: Url,
     home: Prefix,
     allowed: Vec<Prefix>,
     context: Context,
@@ -81,6 +83,7 @@ impl Storage {
         Ok(Self(Arc::new(Inner {
             name: location.to_owned(),
             home: Prefix::new(&url, bucket)?,
+            origin: url,
             allowed: allowed.collect::<Result<_>>()?,
             context: config.context,
         })))
@@ -103,9 +106,24 @@ impl Storage {
     }
 
     fn moved(&self, name: String, path: Path) -> Self {
-        let Inner { home, allowed, context, .. } = &*self.0;
-        let home = Prefix { bucket: home.bucket.clone(), path };
-        Self(Arc::new(Inner { name, home, allowed: allowed.clone(), context: context.clone() }))
+        let home = Prefix { bucket: self.0.home.bucket.clone(), path };
+        Self(Arc::new(Inner { name, home, ..Inner::clone(&self.0) }))
+    }
+
+    /// The absolute URL of the folder.
+    pub fn url(&self) -> String {
+        let mut url = self.0.origin.clone();
+        url.set_path(&encode_path(self.0.home.path.as_ref()));
+        url.into()
+    }
+
+    /// Another table, at a [URL](Self::url) that this one's log gives. It must lie where a file of
+    /// this table [could](Self::resolve).
+    pub fn other_table(&self, url: &str) -> Result<Self> {
+        let origin = Url::parse(url).map_err(|_| Error::corrupt(format!("`{url}` is no URL")))?;
+        let Location { bucket, path, .. } = self.resolve(url)?;
+        let (name, home) = (url.to_owned(), Prefix { bucket, path });
+        Ok(Self(Arc::new(Inner { name, origin, home, ..Inner::clone(&self.0) })))
     }
 
     pub fn context(&self) -> &Context {

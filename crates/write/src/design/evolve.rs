@@ -63,7 +63,7 @@ fn widens_unasked(from: &DataType, to: &DataType) -> bool {
 }
 
 /// `incoming`, in which each column that stays as it was keeps its column mapping.
-pub(crate) fn replace_schema(table: &Schema, incoming: Schema) -> Schema {
+pub fn replace_schema(table: &Schema, incoming: Schema) -> Schema {
     Schema::new(incoming.fields.into_iter().map(|new| {
         let same_type = |old: &&Field| old.data_type.to_arrow() == new.data_type.to_arrow();
         let Some(old) = table.field(&new.name).filter(same_type) else { return new };

@@ -16,8 +16,9 @@ use prodelta_log::{Context, DataType, Error, Result, Schema};
 
 pub(crate) use self::clustering::parse_clustering;
 pub use self::clustering::{clustering_columns, clustering_domain};
-pub(crate) use self::evolve::{merge_schemas, replace_schema};
-use crate::files::StatisticsPlan;
+pub(crate) use self::evolve::merge_schemas;
+pub use self::evolve::replace_schema;
+use crate::files::{StatisticsPlan, page_rows};
 use crate::rows::RowRules;
 
 /// The columns that Spark adds to a change feed.
@@ -82,6 +83,7 @@ impl Design {
         // Nobody could write to a table whose rules or statistics name a missing column.
         RowRules::new(&definition, context)?;
         StatisticsPlan::new(&definition)?;
+        page_rows(&definition)?;
         Ok((definition, warning))
     }
 

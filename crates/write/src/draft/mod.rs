@@ -195,18 +195,11 @@ impl Draft {
         FileWriter::new(self.storage(), self.definition()?, content, &self.new_files)
     }
 
-    /// Writes a small file at `path` within the table, which is deleted again if the commit fails.
-    pub async fn put_file(&self, path: &str, bytes: Vec<u8>) -> Result<()> {
+    /// The place for a new file at `path` within the table, which is deleted if the commit fails.
+    pub fn new_file(&self, path: &str) -> Result<Location> {
         let location = self.storage().file(path)?;
         self.new_files.note(&location);
-        location.write(bytes).await
-    }
-
-    /// Copies `original` to `path` within the table, and deletes it again if the commit fails.
-    pub(crate) async fn copy_file(&self, original: &Location, path: &str) -> Result<()> {
-        let location = self.storage().file(path)?;
-        self.new_files.note(&location);
-        original.copy_to(&location).await
+        Ok(location)
     }
 
     /// Adds a file that is not live. It gets row IDs unless it has them.

@@ -47,6 +47,23 @@ pub(crate) fn within_range(
     Ok(Some(key.clone().between(end(false)?, end(true)?)))
 }
 
+/// Exact predicates for two of `keys`: the first, and the one with the most distinct values. A
+/// reader then decodes the other columns only where those hold.
+pub(crate) fn most_telling(keys: &[(BoundExpr, ArrayRef)]) -> Result<Vec<BoundExpr>> {
+    const MOST_COLUMNS: usize = 2;
+    let mut candidates = Vec::new();
+    for (key, values) in keys.iter().filter(|(_, values)| can_bound(values, true)) {
+        let firsts = group_rows(std::slice::from_ref(values), values.len())?.first_rows;
+        candidates.push((key, take(values, &UInt32Array::from(firsts), None)?));
+    }
+    // The first column is the one that a table is most often in order of.
+    if let Some(others) = candidates.get_mut(1..) {
+        others.sort_by_key(|(_, distinct)| std::cmp::Reverse(distinct.len()));
+    }
+    candidates.truncate(MOST_COLUMNS);
+    candidates.into_iter().map(|(key, distinct)| key.clone().is_in(&distinct)).collect()
+}
+
 /// Arrow sorts NaN and -0.0 otherwise than Spark compares them.
 fn can_bound(values: &ArrayRef, nulls_match: bool) -> bool {
     let data_type = values.data_type();

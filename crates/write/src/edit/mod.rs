@@ -27,7 +27,7 @@ use roaring::RoaringTreemap;
 
 pub(crate) use self::assign::Assignments;
 pub(crate) use self::find::{Found, Hits, Target, find, find_where, positions};
-pub(crate) use self::key_bounds::{among, within_range};
+pub(crate) use self::key_bounds::{among, most_telling, within_range};
 pub use self::patch::Patch;
 pub(crate) use self::retire::{Counts, VECTOR_FILE_BYTES};
 use self::steps::{Effects, Shape};

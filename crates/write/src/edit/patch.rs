@@ -16,7 +16,7 @@ use prodelta_zset::{KeyIndex, Paired, describe_row, group_rows, retained_bytes};
 use roaring::RoaringTreemap;
 
 use super::steps::Effects;
-use super::{Editor, Found, Hits, among, find, positions, within_range};
+use super::{Editor, Found, Hits, among, find, most_telling, positions};
 use crate::draft::Draft;
 use crate::rows::RowRules;
 
@@ -107,15 +107,15 @@ impl Patch {
     async fn search(&self, draft: &mut Draft, keys: Vec<ArrayRef>) -> Result<TryStream<Found>> {
         let (definition, columns) = (&self.editor.definition, self.columns());
         let scope = prodelta_expr::Scope::new(&filter_schema(definition));
-        let (mut for_files, mut for_rows) = (Vec::new(), Vec::new());
+        let (mut for_files, mut bound) = (Vec::new(), Vec::new());
         for (&column, values) in columns.iter().zip(&keys) {
             let key = col(&definition.schema().fields[column].name).bind(&scope)?;
             for_files.extend(among(&key, values, true)?);
-            for_rows.extend(within_range(&key, values, true)?);
+            bound.push((key, values.clone()));
         }
         let files = draft.read_files(Some(&BoundExpr::all(for_files))).await?;
         let read = columns.iter().copied().map(Column::Table).chain([Column::Position]).collect();
-        let filter = Some(BoundExpr::all(for_rows));
+        let filter = Some(BoundExpr::all(most_telling(&bound)?));
         let reader = RowReader::new(draft.storage(), definition, read, filter);
         let index = compute(|| KeyIndex::new(keys)).await?;
         Ok(find(&reader, files, move |batch| {

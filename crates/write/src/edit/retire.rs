@@ -117,7 +117,7 @@ async fn mask(draft: &Draft, files: Vec<(Arc<Target>, RoaringTreemap)>) -> Resul
         masked.push(DataFile { deletion_vector, stats, ..target.file.clone() });
         if vectors.size() >= VECTOR_FILE_BYTES || masked.len() == count {
             let (path, bytes) = replace(&mut vectors, start()).finish();
-            draft.put_file(&path, bytes).await?;
+            draft.new_file(&path)?.write(bytes).await?;
         }
     }
     Ok(masked)

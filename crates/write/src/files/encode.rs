@@ -34,7 +34,11 @@ struct ColumnJob {
 }
 
 pub(super) fn writer_properties(format: &Format) -> WriterPropertiesBuilder {
-    WriterProperties::builder().set_compression(format.codec).set_created_by(crate::ENGINE.into())
+    let properties = WriterProperties::builder().set_compression(format.codec);
+    let paged = format.page_rows.iter().fold(properties, |properties, rows| {
+        properties.set_data_page_row_count_limit(rows.get())
+    });
+    paged.set_created_by(crate::ENGINE.into())
 }
 
 /// The column chunks for `batches`, which take about `bytes` in memory.

@@ -1,5 +1,6 @@
 //! What a table's files look like: their columns, names, codec and size.
 
+use std::num::NonZero;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, StructArray};
@@ -43,6 +44,7 @@ pub(super) struct Format {
     pub(super) statistics: StatisticsPlan,
     pub(super) codec: Compression,
     pub(super) target_size: u64,
+    pub(super) page_rows: Option<NonZero<usize>>,
 }
 
 impl Format {
@@ -84,6 +86,7 @@ impl Format {
             statistics: StatisticsPlan::new(definition)?,
             codec: codec.unwrap_or(Compression::SNAPPY),
             target_size: target_file_size(definition)?.unwrap_or(DEFAULT_TARGET_SIZE),
+            page_rows: page_rows(definition)?,
         })
     }
 
@@ -97,6 +100,10 @@ impl Format {
 /// The size in bytes that the table wants its files to have, if it says.
 pub fn target_file_size(definition: &Definition) -> Result<Option<u64>> {
     definition.parsed(property::TARGET_FILE_SIZE, "a size such as `128mb`", parse_byte_size)
+}
+
+pub(crate) fn page_rows(definition: &Definition) -> Result<Option<NonZero<usize>>> {
+    definition.parsed(property::PAGE_ROWS, "a number of rows", |text| text.trim().parse().ok())
 }
 
 /// Spark's spelling of sizes, in which a `k` is 1024.

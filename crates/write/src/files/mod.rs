@@ -23,7 +23,7 @@ use prodelta_zset::{MemoryBudget, Partitioner};
 
 use self::format::Format;
 pub use self::format::{Content, target_file_size};
-pub(crate) use self::format::{DEFAULT_TARGET_SIZE, parse_byte_size, parse_codec};
+pub(crate) use self::format::{DEFAULT_TARGET_SIZE, page_rows, parse_byte_size, parse_codec};
 use self::lane::{Lane, Workshop};
 pub(crate) use self::output::mark_orders_as_type_defined;
 pub(crate) use self::partition::{
@@ -31,7 +31,7 @@ pub(crate) use self::partition::{
 };
 pub use self::statistics::StatisticsPlan;
 pub(crate) use self::statistics::split_columns;
-pub(crate) use self::upload::Upload;
+pub use self::upload::Upload;
 
 /// What an open file may hold in memory, for its next row group and its upload.
 const BYTES_PER_OPEN_FILE: usize = 64 << 20;

@@ -10,19 +10,20 @@ use prodelta_log::{ErrorKind, Result};
 const PARTS_IN_FLIGHT: usize = 2;
 
 /// A file on its way to the store. If it ends within one part, it takes one request.
-pub(crate) struct Upload {
+#[derive(Debug)]
+pub struct Upload {
     location: Location,
     part_bytes: usize,
     parts: Option<WriteMultipart>,
 }
 
 impl Upload {
-    pub(crate) fn new(location: Location, part_bytes: usize) -> Self {
+    pub fn new(location: Location, part_bytes: usize) -> Self {
         Self { location, part_bytes, parts: None }
     }
 
     /// Sends and empties `encoded`, if it fills a part.
-    pub(crate) async fn drain(&mut self, encoded: &mut Vec<u8>) -> Result<()> {
+    pub async fn drain(&mut self, encoded: &mut Vec<u8>) -> Result<()> {
         if encoded.len() < self.part_bytes {
             return Ok(());
         }
@@ -45,7 +46,7 @@ impl Upload {
     }
 
     /// Ends the file with `rest`.
-    pub(crate) async fn finish(self, rest: Vec<u8>) -> Result<()> {
+    pub async fn finish(self, rest: Vec<u8>) -> Result<()> {
         let Some(mut parts) = self.parts else { return self.location.write(rest).await };
         parts.put(rest.into());
         parts.finish().await.map(drop).map_err(self.location.blame())

@@ -99,7 +99,7 @@ async fn copy(draft: &Draft, theirs: &Storage, files: Vec<DataFile>) -> Result<V
         let partition = folders.take_while(|folder| folder.contains('='));
         let name = format!("part-{}.parquet", draft.context().new_id());
         let path = partition.fold(name, |path, folder| format!("{folder}/{path}"));
-        draft.copy_file(&original, &path).await?;
+        original.copy_to(&draft.new_file(&path)?).await?;
         Ok(DataFile {
             path: encode_path(&path),
             time_ms: draft.context().now_ms(),
@@ -139,7 +139,7 @@ async fn bring_vectors(draft: &Draft, theirs: &Storage, files: &mut [DataFile]) 
         left -= 1;
         if vectors.size() >= VECTOR_FILE_BYTES || left == 0 {
             let (path, bytes) = replace(&mut vectors, start()).finish();
-            draft.put_file(&path, bytes).await?;
+            draft.new_file(&path)?.write(bytes).await?;
         }
     }
     Ok(())
