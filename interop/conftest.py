@@ -15,6 +15,7 @@ _STRICT = {
     # Before and after each of its commits, Spark compares the .crc with a replay of the log.
     "spark.databricks.delta.incremental.commit.verify": "true",
     "spark.databricks.delta.checksum.mismatch.fatal": "true",
+    "spark.databricks.delta.checkpoint.exceptionThrowing.enabled": "true",
 }
 
 

@@ -34,7 +34,7 @@ def with_duckdb(table: Path, predicate: str) -> pa.Table:
 def with_polars(table: Path, predicate: str) -> pa.Table:
     """Polars decodes the files itself, and has deltalake list them."""
     files = polars.scan_parquet(DeltaTable(table).file_uris())
-    return files.filter(polars.sql_expr(predicate)).collect().to_arrow()
+    return files.filter(polars.sql_expr(predicate)).collect().rechunk().to_arrow()
 
 
 def write(table: Path, data: pa.Table, *flags: str) -> None:
@@ -50,7 +50,13 @@ def test_every_type(tmp_path: Path, read: Reader) -> None:
     write(table, EVERY_TYPE.slice(0, 3))
     prodelta("checkpoint", table)
     write(table, EVERY_TYPE.slice(3))
-    assert rows(read(table, "id >= 0")) == rows(EVERY_TYPE)
+    found = read(table, "id >= 0")
+    assert rows(found.drop_columns("tags")) == rows(EVERY_TYPE.drop_columns("tags"))
+    # Polars has no maps, and gives their entries as structs.
+    entries = pa.list_(pa.struct([("key", pa.string()), ("value", pa.list_(pa.int64()))]))
+    found, wanted = (data.select(["id", "tags"]) for data in (found, EVERY_TYPE))
+    plain = pa.schema([("id", pa.int32()), ("tags", entries)])
+    assert rows(found.cast(plain)) == rows(wanted.cast(plain))
 
 
 @every_reader

@@ -47,9 +47,8 @@ def test_columns_that_spark_declares(table: Table) -> None:
     table.spark_checkpoint()
     table.run("upsert", "--key=name", data=orders(["c", "d"], count=[7, 8]))
 
-    assert [
-        tuple(row.values()) for row in table.assert_agreement().sort_by("name").to_pylist()
-    ] == [
+    read = sorted(table.assert_agreement().to_pylist(), key=lambda row: row["name"])
+    assert [tuple(row.values()) for row in read] == [
         (100, "a", april, "2026-04", 5, 10),
         (97, "b", None, None, 4, 8),
         (94, "c", march, "2026-03", 7, 14),
@@ -78,8 +77,8 @@ def test_rules_that_we_declare(table: Table) -> None:
     table.refuses("append-only", "write", "--mode=overwrite", data=orders(["x"]))
     table.run("write", data=orders(["c"]))
     table.run("optimize")
-    read = table.assert_agreement().sort_by("name")
-    assert read.to_pydict() == {"name": ["a", "b", "c"], "count": [1, 4, 4]}
+    read = {row["name"]: row["count"] for row in table.assert_agreement().to_pylist()}
+    assert read == {"a": 1, "b": 4, "c": 4}
     table.verify()
 
 
