@@ -1,6 +1,7 @@
 //! Parsers for the values of options. What they refuse is a mistake of syntax.
 
 use std::ops::Range;
+use std::time::Duration;
 
 /// `KEY=VALUE`
 pub(crate) fn key_value(text: &str) -> Result<(String, String), &'static str> {
@@ -39,6 +40,12 @@ pub(crate) fn range(text: &str) -> Result<Range<i64>, &'static str> {
     let ends = text.split_once("..");
     let range = ends.and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?));
     range.filter(|range| range.start <= range.end).ok_or("write it as FROM..TO, such as 100..200")
+}
+
+/// A time to wait.
+pub(crate) fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or("write a number above 0, such as 0.5")
 }
 
 /// A number of bytes, such as `2GB` or `512MiB`.

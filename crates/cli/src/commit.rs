@@ -46,17 +46,23 @@ pub(crate) use recorded;
 pub(crate) type Tally = (&'static str, &'static str, &'static str);
 
 impl Commit {
-    /// Prints `outcome`: as JSON with all its metrics, or as a sentence with the `tallies`.
     pub(crate) fn report(&self, outcome: &Outcome, tallies: &[Tally]) -> Exit {
+        self.report.outcome(outcome, tallies)
+    }
+}
+
+impl Report {
+    /// Prints `outcome`: as JSON with all its metrics, or as a sentence with the `tallies`.
+    pub(crate) fn outcome(&self, outcome: &Outcome, tallies: &[Tally]) -> Exit {
         let said = tallies.iter().filter_map(|(metric, noun, verb)| {
             let number = outcome.metrics.get(*metric).filter(|number| **number > 0)?;
             Some(format!("{} {verb}", count(*number, noun)))
         });
-        self.report_as(outcome, &outcome_json(outcome), &said.collect::<Vec<_>>())
+        self.outcome_as(outcome, &outcome_json(outcome), &said.collect::<Vec<_>>())
     }
 
     /// Prints `json`, or a sentence on `outcome` that lists what is `said`.
-    pub(crate) fn report_as(&self, outcome: &Outcome, json: &Value, said: &[String]) -> Exit {
+    pub(crate) fn outcome_as(&self, outcome: &Outcome, json: &Value, said: &[String]) -> Exit {
         let Outcome { version, committed, warnings, .. } = outcome;
         warnings.iter().for_each(|warning| terminal::warn(warning));
         let sentence = match (committed, said.join(", ")) {
@@ -65,7 +71,7 @@ impl Commit {
             (true, said) => format!("Committed version {version}: {said}."),
         };
         // A caller that sees only a failure would commit the change again.
-        if let Err(error) = self.report.print(json, std::slice::from_ref(&sentence)) {
+        if let Err(error) = self.print(json, std::slice::from_ref(&sentence)) {
             terminal::warn(&format!("cannot print the report: {error}. {sentence}"));
         }
         Exit::Done

@@ -14,9 +14,9 @@ pub(crate) struct Global {
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
 
-    /// Spill to disk rather than hold more rows than this [default: 1GiB]
-    #[arg(long, global = true, value_name = "SIZE", value_parser = arguments::size)]
-    memory_limit: Option<usize>,
+    /// Spill to disk rather than hold more rows than this
+    #[arg(long, global = true, value_name = "SIZE", value_parser = arguments::size, default_value = "1GiB")]
+    pub(crate) memory_limit: usize,
 
     /// Print only results, warnings and errors
     #[arg(long, short, global = true)]
@@ -39,14 +39,15 @@ impl Global {
 
     /// The table at `location`, which need not exist.
     pub(crate) fn table(&self, location: &str) -> Result<Table> {
+        self.table_with(location, TableOptions::new())
+    }
+
+    pub(crate) fn table_with(&self, location: &str, options: TableOptions) -> Result<Table> {
         if Path::new(location).is_file() {
             return Err(Error::invalid(format!("`{location}` is a file, but a table is a folder"))
                 .with_hint("The table comes first: `prodelta COMMAND TABLE ...`."));
         }
-        let mut options = TableOptions::new().threads(self.threads());
-        if let Some(bytes) = self.memory_limit {
-            options = options.memory_limit(bytes);
-        }
+        let mut options = options.threads(self.threads()).memory_limit(self.memory_limit);
         for (key, value) in &self.storage_option {
             options = options.storage_option(key, value);
         }

@@ -9,6 +9,8 @@ mod diff;
 mod maintenance;
 mod options;
 mod table;
+#[cfg(feature = "sql")]
+mod views;
 mod writing;
 
 pub use arrow;
@@ -28,4 +30,6 @@ pub use self::diff::*;
 pub use self::maintenance::*;
 pub use self::options::TableOptions;
 pub use self::table::Table;
+#[cfg(feature = "sql")]
+pub use self::views::*;
 pub use self::writing::*;

@@ -6,11 +6,7 @@ use arrow::datatypes::{Schema, SchemaRef};
 use prodelta_log::{Error, Result};
 
 /// Fails unless `columns` have the types, and keep the nullability, of `schema`.
-pub fn assemble(
-    schema: &SchemaRef,
-    columns: Vec<ArrayRef>,
-    rows: usize,
-) -> Result<RecordBatch> {
+pub fn assemble(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
     Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
 }

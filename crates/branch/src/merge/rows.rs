@@ -65,8 +65,11 @@ impl Shape {
         let fields = &self.definition.schema().fields;
         let is_as_logged = [old, new].iter().all(|state| state.schema().fields == *fields);
         let (old, new) = (view(old, &self.definition)?, view(new, &self.definition)?);
-        let mut compare = Compare::new(Some(old), Some(new))
-            .algorithm(if is_as_logged { Algorithm::Auto } else { Algorithm::Files });
+        let mut compare = Compare::new(Some(old), Some(new)).algorithm(if is_as_logged {
+            Algorithm::Auto
+        } else {
+            Algorithm::Files
+        });
         if !self.key.is_empty() {
             compare = compare.key(self.key.iter().map(|&column| &fields[column].name));
         }

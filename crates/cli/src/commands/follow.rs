@@ -9,6 +9,7 @@ use prodelta::{Delivery, Error, ErrorKind, Result, Subscription};
 use tokio::task::block_in_place;
 
 use super::changes::Feed;
+use crate::arguments;
 use crate::exit::Exit;
 use crate::global::Global;
 use crate::output::{Format, RowOutput, RowWriter};
@@ -36,7 +37,7 @@ pub(crate) struct Follow {
     exec: Option<String>,
 
     /// How long to wait between looks for new commits
-    #[arg(long, value_name = "SECONDS", default_value = "1", value_parser = seconds)]
+    #[arg(long, value_name = "SECONDS", default_value = "1", value_parser = arguments::seconds)]
     interval: Duration,
 
     #[command(flatten)]
@@ -139,9 +140,4 @@ async fn hand_over(
         format!("the command failed on version {version}: {status}"),
     )
     .with_hint("The cursor stays before it, so the next run delivers these rows again."))
-}
-
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    duration.filter(|duration| !duration.is_zero()).ok_or("write a number above 0, such as 0.5")
 }

@@ -16,11 +16,15 @@ mod merge;
 mod optimize;
 mod restore;
 mod scan;
+#[cfg(feature = "sql")]
+mod sql;
 mod tag;
 mod update;
 mod upsert;
 mod vacuum;
 mod verify;
+#[cfg(feature = "sql")]
+mod view;
 mod write;
 
 use prodelta::Result;
@@ -72,6 +76,13 @@ pub(crate) enum Command {
     Tag(tag::Tag),
     /// Bring one branch's changes into another, as one commit
     Merge(merge::Merge),
+    /// Run a query, an INSERT or a DIFF on tables
+    #[cfg(feature = "sql")]
+    Sql(sql::Sql),
+    /// Create, refresh, check or draw a table that is a query's result
+    #[cfg(feature = "sql")]
+    #[command(subcommand)]
+    View(view::View),
     /// Check a table for damage
     Verify(verify::Verify),
     /// Print a script that completes commands in a shell
@@ -101,6 +112,10 @@ impl Command {
             Self::Branch(command) => command.run(global).await,
             Self::Tag(command) => command.run(global).await,
             Self::Merge(command) => command.run(global).await,
+            #[cfg(feature = "sql")]
+            Self::Sql(command) => command.run(global).await,
+            #[cfg(feature = "sql")]
+            Self::View(command) => command.run(global).await,
             Self::Verify(command) => command.run(global).await,
             Self::Completions(command) => command.run(),
         }

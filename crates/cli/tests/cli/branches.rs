@@ -18,14 +18,7 @@ fn diverged() -> Shell {
 
 #[test]
 fn the_manuals_write_audit_publish_example_runs() {
-    let page = include_str!("../../../../docs/branches.md");
-    let example = page.split("```").find_map(|block| block.strip_prefix("console")).unwrap();
-    let (files, transcript) = example.split_at(example.find("$ prodelta").unwrap());
-    let shell = Shell::new();
-    for (name, content) in files.split("$ cat ").skip(1).filter_map(|file| file.split_once('\n')) {
-        shell.write(name, content);
-    }
-    shell.check(transcript);
+    Shell::new().check_page(include_str!("../../../../docs/branches.md"));
 }
 
 #[test]

@@ -10,5 +10,7 @@ mod input;
 mod maintenance;
 mod output;
 mod reading;
+#[cfg(feature = "sql")]
+mod sql;
 mod support;
 mod writing;

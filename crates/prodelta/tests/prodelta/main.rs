@@ -10,4 +10,6 @@ mod maintenance;
 mod reading;
 mod spec;
 mod support;
+#[cfg(feature = "sql")]
+mod views;
 mod writing;

@@ -35,9 +35,10 @@ struct ColumnJob {
 
 pub(super) fn writer_properties(format: &Format) -> WriterPropertiesBuilder {
     let properties = WriterProperties::builder().set_compression(format.codec);
-    let paged = format.page_rows.iter().fold(properties, |properties, rows| {
-        properties.set_data_page_row_count_limit(rows.get())
-    });
+    let paged = format
+        .page_rows
+        .iter()
+        .fold(properties, |properties, rows| properties.set_data_page_row_count_limit(rows.get()));
     paged.set_created_by(crate::ENGINE.into())
 }
 

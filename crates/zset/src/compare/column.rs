@@ -117,19 +117,18 @@ fn values_of(array: &dyn Array) -> Result<Values> {
         DataType::Utf8 | DataType::LargeUtf8 => as_type(&DataType::Utf8View)?,
         DataType::Binary | DataType::LargeBinary => as_type(&DataType::BinaryView)?,
         DataType::Dictionary(_, values) => as_type(values)?,
-        // Some intervals are less strictly aligned than integers of their width.
-        other => {
-            match other.primitive_width().filter(|_| !matches!(other, DataType::Interval(_))) {
-                Some(4) => Values::Bits32(reinterpret(array)),
-                Some(8) => Values::Bits64(reinterpret(array)),
-                Some(16) => Values::Bits128(reinterpret(array)),
-                _ => {
-                    return Err(Error::unsupported(format!(
-                        "cannot compare values of type {other}"
-                    )));
-                }
+        other => match other.primitive_width() {
+            // Some intervals are less strictly aligned than integers of their width.
+            Some(width) if width > 16 || matches!(other, DataType::Interval(_)) => {
+                let data = array.to_data();
+                let bytes = &data.buffers()[0][data.offset() * width..][..data.len() * width];
+                Values::Bytes(BinaryViewArray::from_iter_values(bytes.chunks(width)))
             }
-        }
+            Some(4) => Values::Bits32(reinterpret(array)),
+            Some(8) => Values::Bits64(reinterpret(array)),
+            Some(16) => Values::Bits128(reinterpret(array)),
+            _ => return Err(Error::unsupported(format!("cannot compare values of type {other}"))),
+        },
     })
 }
 

@@ -83,7 +83,7 @@ impl Merge {
         let report = if self.dry_run { merge.dry_run().await } else { merge.attempt().await }?;
         if !self.dry_run && !report.has_conflicts() {
             let (json, said) = (findings::summary(&report), findings::tallies(&report));
-            return Ok(self.commit.report_as(&report.outcome, &json, &said));
+            return Ok(self.commit.report.outcome_as(&report.outcome, &json, &said));
         }
         save(report.conflict_rows(), self.conflicts.as_deref(), global).await?;
         save(report.changes(), self.changes.as_deref(), global).await?;

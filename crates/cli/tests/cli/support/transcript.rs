@@ -33,6 +33,16 @@ impl Shell {
         }
     }
 
+    /// Checks the `console` block of a page, which first shows its input files with `cat`.
+    #[track_caller]
+    pub(crate) fn check_page(&self, page: &str) {
+        let example = page.split("```").find_map(|block| block.strip_prefix("console")).unwrap();
+        let (files, transcript) = example.split_at(example.find(PROMPT).unwrap());
+        let files = files.split("$ cat ").skip(1).filter_map(|file| file.split_once('\n'));
+        files.for_each(|(name, content)| self.write(name, content));
+        self.check(transcript);
+    }
+
     fn record(&self, command: &str) -> Vec<String> {
         let output = self.run(command.strip_suffix(SORT).unwrap_or(command));
         let root = self.path("").display().to_string();

@@ -1,0 +1,78 @@
+//! DataFusion's predicates as prodelta's, where the two mean exactly the same.
+
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{BinaryExpr, Expr as Theirs, Operator};
+use prodelta::chrono::{DateTime, NaiveDate};
+use prodelta::{Expr, Literal, col, lit};
+
+/// Deeper predicates are left to DataFusion.
+const MOST_DEPTH: usize = 32;
+
+pub(crate) fn translate(predicate: &Theirs) -> Option<Expr> {
+    condition(predicate, MOST_DEPTH)
+}
+
+fn condition(predicate: &Theirs, depth: usize) -> Option<Expr> {
+    let inner = |predicate| condition(predicate, depth.checked_sub(1)?);
+    Some(match predicate {
+        Theirs::Column(_) => operand(predicate)?,
+        Theirs::Not(negated) => !inner(negated)?,
+        Theirs::IsNull(value) => operand(value)?.is_null(),
+        Theirs::IsNotNull(value) => operand(value)?.is_not_null(),
+        Theirs::InList(test) => {
+            let values = test.list.iter().map(constant).collect::<Option<Vec<_>>>()?;
+            let is_in = operand(&test.expr)?.is_in(values);
+            if test.negated { !is_in } else { is_in }
+        }
+        Theirs::BinaryExpr(BinaryExpr { left, op, right }) => match op {
+            Operator::And => inner(left)?.and(inner(right)?),
+            Operator::Or => inner(left)?.or(inner(right)?),
+            // The constant shows that the type is one whose order both agree on.
+            _ => match (constant(left), constant(right)) {
+                (None, Some(right)) => compare(operand(left)?, *op, right)?,
+                (Some(left), None) => compare(left, *op, operand(right)?)?,
+                _ => return None,
+            },
+        },
+        _ => return None,
+    })
+}
+
+fn compare(left: Expr, operator: Operator, right: Expr) -> Option<Expr> {
+    Some(match operator {
+        Operator::Eq => left.eq(right),
+        Operator::NotEq => left.not_eq(right),
+        Operator::Lt => left.lt(right),
+        Operator::LtEq => left.lt_eq(right),
+        Operator::Gt => left.gt(right),
+        Operator::GtEq => left.gt_eq(right),
+        Operator::IsNotDistinctFrom => left.null_safe_eq(right),
+        Operator::IsDistinctFrom => !left.null_safe_eq(right),
+        _ => return None,
+    })
+}
+
+fn operand(value: &Theirs) -> Option<Expr> {
+    value.try_as_col().map(|column| col(&column.name))
+}
+
+/// Floats are left out: DataFusion puts a NaN whose sign is set below all numbers.
+fn constant(value: &Theirs) -> Option<Expr> {
+    Some(match *value.as_literal()? {
+        ScalarValue::Boolean(value) => lit(value?),
+        ScalarValue::Int8(value) => lit(value?),
+        ScalarValue::Int16(value) => lit(value?),
+        ScalarValue::Int32(value) => lit(value?),
+        ScalarValue::Int64(value) => lit(value?),
+        ScalarValue::Decimal128(value, _, scale) => {
+            lit(Literal::decimal(value?, scale.try_into().ok()?).ok()?)
+        }
+        ScalarValue::Date32(days) => lit(NaiveDate::from_epoch_days(days?)?),
+        ScalarValue::TimestampMicrosecond(micros, ref zone) => {
+            let time = DateTime::from_timestamp_micros(micros?)?;
+            if zone.is_some() { lit(time) } else { lit(time.naive_utc()) }
+        }
+        ScalarValue::Utf8(ref text) | ScalarValue::Utf8View(ref text) => lit(text.as_ref()?),
+        _ => return None,
+    })
+}

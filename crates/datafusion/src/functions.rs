@@ -1,0 +1,213 @@
+//! The table functions `table_at`, `changes`, `net_changes` and `diff`.
+//!
+//! DataFusion asks for a function's columns without waiting, and we must read the log for them.
+//! So a call that is not known yet fails the planning, which is tried again once it is.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{Session, TableFunctionArgs, TableFunctionImpl, TableProvider};
+use datafusion::common::stats::Precision;
+use datafusion::error::Result as DataFusionResult;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use futures::StreamExt;
+use prodelta::{Changes, Diff, Error, Ref, Result, RowStream, Table};
+use prodelta_log::tasks::deferred;
+
+use crate::scan::{Partition, ScanExec};
+use crate::{DeltaProvider, external};
+
+/// Each function's name, and what it takes after the table. Those after `|` may be left out.
+const SIGNATURES: [(&str, &str); 4] = [
+    ("table_at", "state |"),
+    ("changes", "| since until key"),
+    ("net_changes", "| since until key"),
+    ("diff", "from to | key"),
+];
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Call {
+    function: &'static str,
+    pub(crate) table: String,
+    /// `None` stands for the default.
+    arguments: Vec<Option<String>>,
+}
+
+/// The calls of one statement.
+#[derive(Debug, Default)]
+pub(crate) struct Calls {
+    known: HashMap<Call, Arc<dyn TableProvider>>,
+    unknown: Option<Call>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Functions(Arc<Mutex<Calls>>);
+
+#[derive(Debug)]
+struct Function {
+    name: &'static str,
+    parameters: &'static str,
+    calls: Functions,
+}
+
+impl Functions {
+    pub(crate) fn register(state: &mut SessionState) -> Self {
+        let calls = Self::default();
+        for (name, parameters) in SIGNATURES {
+            state
+                .register_udtf(name, Arc::new(Function { name, parameters, calls: calls.clone() }));
+        }
+        calls
+    }
+
+    /// The call that stopped the planning, if one did.
+    pub(crate) fn take_unknown(&self) -> Option<Call> {
+        self.lock().unknown.take()
+    }
+
+    pub(crate) async fn learn(&self, call: Call, table: &Table) -> Result<()> {
+        let argument = |at: usize| call.arguments.get(at).cloned().flatten();
+        let state = |at, default| argument(at).map_or(Ok(default), |text| text.parse());
+        let key = argument(2)
+            .map(|key| Vec::from_iter(key.split(',').map(|name| name.trim().to_owned())));
+        let (first, second) = (state(0, Ref::empty())?, state(1, Ref::latest())?);
+        let provider: Arc<dyn TableProvider> = match call.function {
+            "table_at" => Arc::new(DeltaProvider::open(table, first).await?),
+            "diff" => {
+                Feed::open(Request::Diff(
+                    key.into_iter().fold(table.diff(first, second), Diff::key),
+                ))
+                .await?
+            }
+            function => {
+                let changes =
+                    key.into_iter().fold(table.changes().since(first).until(second), Changes::key);
+                Feed::open(Request::Changes(if function == "changes" {
+                    changes
+                } else {
+                    changes.net()
+                }))
+                .await?
+            }
+        };
+        self.lock().known.insert(call, provider);
+        Ok(())
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Calls> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Function {
+    fn parse(&self, arguments: &[Expr]) -> Option<Call> {
+        let (needed, optional) = self.parameters.split_once('|')?;
+        let [needed, optional] = [needed, optional].map(|names| names.split_whitespace().count());
+        let mut arguments = arguments.iter().map(|argument| match argument {
+            Expr::Column(bare) => Some(Some(bare.flat_name())),
+            Expr::Literal(value, _) => Some((!value.is_null()).then(|| value.to_string())),
+            _ => None,
+        });
+        let (table, arguments) = (arguments.next()???, arguments.collect::<Option<Vec<_>>>()?);
+        let has_needed = arguments.iter().take(needed).flatten().count() == needed;
+        (has_needed && arguments.len() <= needed + optional).then_some(Call {
+            function: self.name,
+            table,
+            arguments,
+        })
+    }
+}
+
+impl TableFunctionImpl for Function {
+    fn call_with_args(
+        &self,
+        arguments: TableFunctionArgs,
+    ) -> DataFusionResult<Arc<dyn TableProvider>> {
+        let call = self.parse(arguments.exprs()).ok_or_else(|| {
+            let parameters = self.parameters.split_whitespace().filter(|name| *name != "|");
+            let usage = format!("{}(table, {})", self.name, Vec::from_iter(parameters).join(", "));
+            external(Error::invalid(format!("write the call as {usage}, with constants")))
+        })?;
+        let mut calls = self.calls.lock();
+        calls.known.get(&call).cloned().ok_or_else(|| {
+            calls.unknown = Some(call);
+            external(Error::internal("a table function was planned too early"))
+        })
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Request {
+    Changes(Changes),
+    Diff(Diff),
+}
+
+impl Request {
+    async fn stream(self) -> Result<RowStream> {
+        match self {
+            Self::Changes(changes) => changes.stream().await,
+            Self::Diff(diff) => diff.stream().await,
+        }
+    }
+}
+
+/// Changes or a diff. Nothing is pushed down: columns and filters would alter what is a change.
+#[derive(Debug)]
+pub(crate) struct Feed {
+    request: Request,
+    schema: SchemaRef,
+    /// The stream that told the schema, for the first reader.
+    unread: Arc<Mutex<Option<RowStream>>>,
+}
+
+impl Feed {
+    pub(crate) async fn open(request: Request) -> Result<Arc<Self>> {
+        let rows = request.clone().stream().await?;
+        Ok(Arc::new(Self { request, schema: rows.schema(), unread: Arc::new(Some(rows).into()) }))
+    }
+}
+
+#[async_trait]
+impl TableProvider for Feed {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        projection: Option<&[usize]>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        let columns =
+            projection.map_or_else(|| (0..self.schema.fields().len()).collect(), Vec::from);
+        let (projected, schema) = (self.schema.project(&columns)?, self.schema.clone());
+        let (request, unread) = (self.request.clone(), self.unread.clone());
+        let open = move || {
+            let unread = unread.lock().unwrap_or_else(PoisonError::into_inner).take();
+            let (request, schema, columns) = (request.clone(), schema.clone(), columns.clone());
+            deferred(async move {
+                let rows = match unread {
+                    Some(rows) => rows,
+                    None => request.stream().await?,
+                };
+                if rows.schema() != schema {
+                    return Err(Error::invalid("the table's columns changed during the query"));
+                }
+                Ok(rows.map(move |batch| Ok(batch?.project(&columns)?)).boxed())
+            })
+        };
+        let whole =
+            Partition { open: Box::new(open), rows: Precision::Absent, bytes: Precision::Absent };
+        Ok(Arc::new(ScanExec::new("changes".to_owned(), projected.into(), vec![whole])))
+    }
+}

@@ -1,0 +1,110 @@
+//! The leaf of a physical plan: rows that prodelta reads.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::Statistics;
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PhysicalExpr, PlanProperties,
+    StatisticsArgs,
+};
+use futures::TryStreamExt;
+use prodelta_log::tasks::TryStream;
+
+use crate::external;
+
+/// A share of the rows, which can be read any number of times.
+pub(crate) struct Partition {
+    pub(crate) open: Box<dyn Fn() -> TryStream<RecordBatch> + Send + Sync>,
+    pub(crate) rows: Precision<usize>,
+    pub(crate) bytes: Precision<usize>,
+}
+
+pub(crate) struct ScanExec {
+    label: String,
+    partitions: Vec<Partition>,
+    properties: Arc<PlanProperties>,
+}
+
+impl ScanExec {
+    pub(crate) fn new(label: String, schema: SchemaRef, partitions: Vec<Partition>) -> Self {
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(schema),
+            Partitioning::UnknownPartitioning(partitions.len()),
+            EmissionType::Incremental,
+            Boundedness::Bounded,
+        );
+        Self { label, partitions, properties: Arc::new(properties) }
+    }
+}
+
+impl ExecutionPlan for ScanExec {
+    fn name(&self) -> &'static str {
+        "DeltaScanExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        Vec::new()
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        _: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let missing = || external(prodelta::Error::internal(format!("no partition {partition}")));
+        let batches = (self.partitions.get(partition).ok_or_else(missing)?.open)();
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.map_err(external))))
+    }
+
+    fn statistics_from_inputs(
+        &self,
+        _: &[Arc<Statistics>],
+        wanted: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        let sum = |of: fn(&Partition) -> Precision<usize>| {
+            let all = self.partitions.iter().enumerate();
+            let chosen = all.filter(|(at, _)| wanted.partition().is_none_or(|only| only == *at));
+            chosen.fold(Precision::Exact(0), |sum, (_, partition)| sum.add(&of(partition)))
+        };
+        let statistics = Statistics::new_unknown(&self.schema())
+            .with_num_rows(sum(|partition| partition.rows))
+            .with_total_byte_size(sum(|partition| partition.bytes));
+        Ok(Arc::new(statistics))
+    }
+}
+
+impl DisplayAs for ScanExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self:?}")
+    }
+}
+
+impl fmt::Debug for ScanExec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}, partitions={}", self.name(), self.label, self.partitions.len())
+    }
+}

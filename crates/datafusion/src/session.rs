@@ -1,0 +1,174 @@
+//! Running SQL on named tables.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::catalog::{
+    CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList,
+    MemorySchemaProvider, SchemaProvider,
+};
+use datafusion::dataframe::DataFrame;
+use datafusion::execution::SessionState;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::{SQLOptions, SessionContext};
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast;
+use futures::TryStreamExt;
+use prodelta::{Error, Ref, Result, RowStream, Table};
+use prodelta_view::dialect::{self, from_datafusion};
+
+use crate::DeltaProvider;
+use crate::diff_statement::DiffStatement;
+use crate::functions::{Feed, Functions, Request};
+
+/// Tables by name, and SQL on them: queries, `INSERT`, `EXPLAIN` and `DIFF`.
+///
+/// Each statement sees the latest state of a table, and the same one wherever it names it.
+#[derive(Clone)]
+#[must_use]
+pub struct Session {
+    state: SessionState,
+    tables: Vec<(String, Table, Ref)>,
+}
+
+impl Session {
+    /// A session without tables, which uses all cores.
+    pub fn new() -> Self {
+        Self::from_state(SessionContext::new_with_config(dialect::config()).state())
+    }
+
+    /// A session with the settings and functions of `state`, but not its tables.
+    pub fn from_state(state: SessionState) -> Self {
+        Self { state, tables: Vec::new() }
+    }
+
+    /// Lets a query run on this many threads at once.
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.state.config_mut().options_mut().execution.target_partitions = threads.max(1);
+        self
+    }
+
+    /// Makes a query spill to disk, or fail where DataFusion cannot, rather than hold more.
+    pub fn memory_limit(self, bytes: usize) -> Self {
+        let memory_pool = Arc::new(FairSpillPool::new(bytes));
+        let runtime = RuntimeEnv { memory_pool, ..RuntimeEnv::clone(self.state.runtime_env()) };
+        let state = SessionContext::new_with_state(self.state).into_state_builder();
+        Self { state: state.with_runtime_env(runtime.into()).build(), ..self }
+    }
+
+    /// Calls the latest state of `table` by `name`, in which case does not count.
+    pub fn table(self, name: impl Into<String>, table: &Table) -> Self {
+        self.table_at(name, table, Ref::latest())
+    }
+
+    /// Calls a `state` of `table` by `name`. A table that had that name loses it.
+    pub fn table_at(
+        mut self,
+        name: impl Into<String>,
+        table: &Table,
+        state: impl Into<Ref>,
+    ) -> Self {
+        self.tables.push((name.into(), table.clone(), state.into()));
+        self
+    }
+
+    /// Runs one statement. An `INSERT` commits as its one row, the count, is read.
+    pub async fn rows(&self, sql: &str) -> Result<RowStream> {
+        let batches = self.sql(sql).await?.execute_stream().await.map_err(from_datafusion)?;
+        Ok(RowStream::new(batches.schema(), batches.map_err(from_datafusion)))
+    }
+
+    /// Plans one statement.
+    pub async fn sql(&self, sql: &str) -> Result<DataFrame> {
+        if let Some(statement) = DiffStatement::parse(sql)? {
+            let (table, _) = self.named(&statement.table)?;
+            let rows = Feed::open(Request::Diff(statement.of(table))).await?;
+            return SessionContext::new_with_state(self.state.clone())
+                .read_table(rows)
+                .map_err(from_datafusion);
+        }
+        let statement = dialect::parse(&self.state, sql)?;
+        let mut state = self.with_tables_of(&statement).await?;
+        let functions = Functions::register(&mut state);
+        let plan = loop {
+            match (state.statement_to_plan(statement.clone()).await, functions.take_unknown()) {
+                (_, Some(call)) => {
+                    functions.learn(call.clone(), self.named(&call.table)?.0).await?
+                }
+                (plan, None) => break plan.map_err(from_datafusion)?,
+            }
+        };
+        refuse_others(&plan)?;
+        Ok(DataFrame::new(state, plan))
+    }
+
+    /// The session's state, with a catalog of just the tables that `statement` names.
+    async fn with_tables_of(&self, statement: &Statement) -> Result<SessionState> {
+        let (tables, mut opened) =
+            (MemorySchemaProvider::new(), Vec::<(String, Arc<DeltaProvider>)>::new());
+        for reference in self.state.resolve_table_references(statement).map_err(from_datafusion)? {
+            let (name, folded) = (reference.table(), reference.table().to_lowercase());
+            // The planner reports a table that is missing.
+            let Ok((table, state)) = self.named(name) else { continue };
+            let provider = match opened.iter().find(|(known, _)| *known == folded) {
+                Some((_, provider)) => provider.clone(),
+                None => {
+                    let provider = DeltaProvider::open(table, state.clone()).await?;
+                    Arc::new(provider.inserting(inserted_columns(statement)))
+                }
+            };
+            opened.push((folded, provider.clone()));
+            if !tables.table_exist(name) {
+                tables.register_table(name.to_owned(), provider).map_err(from_datafusion)?;
+            }
+        }
+        let defaults = &self.state.config_options().catalog;
+        let (catalog, catalogs) = (MemoryCatalogProvider::new(), MemoryCatalogProviderList::new());
+        catalog
+            .register_schema(&defaults.default_schema, Arc::new(tables))
+            .map_err(from_datafusion)?;
+        catalogs.register_catalog(defaults.default_catalog.clone(), Arc::new(catalog));
+        let mut state = self.state.clone();
+        state.register_catalog_list(Arc::new(catalogs));
+        state.mark_start_execution();
+        Ok(state)
+    }
+
+    fn named(&self, name: &str) -> Result<(&Table, &Ref)> {
+        let found =
+            self.tables.iter().rfind(|(known, ..)| known.to_lowercase() == name.to_lowercase());
+        let unknown = || Error::not_found(format!("the session has no table `{name}`"));
+        found.map(|(_, table, state)| (table, state)).ok_or_else(unknown)
+    }
+}
+
+/// The columns that `statement` lists, if it is an `INSERT` that lists some.
+fn inserted_columns(statement: &Statement) -> Option<Vec<String>> {
+    let Statement::Statement(statement) = statement else { return None };
+    let ast::Statement::Insert(insert) = &**statement else { return None };
+    let names = insert.columns.iter().map(|name| Some(name.0.last()?.as_ident()?.value.clone()));
+    names.collect::<Option<Vec<_>>>().filter(|names| !names.is_empty())
+}
+
+/// What these would define or set would be gone with the statement.
+fn refuse_others(plan: &LogicalPlan) -> Result<()> {
+    let allowed = SQLOptions::new().with_allow_ddl(false).with_allow_statements(false);
+    allowed.verify_plan(plan).map_err(|error| {
+        Error::unsupported(from_datafusion(error).message())
+            .with_hint("A session runs queries, INSERT, EXPLAIN and DIFF.")
+    })
+}
+
+impl Default for Session {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").field("tables", &self.tables).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,47 @@
+//! A [`Table`] that holds the result of a query, and keeps it up to date. It needs feature `sql`.
+
+use prodelta_snapshot::HeldTable;
+pub use prodelta_view::{CreateView, RefreshView, ViewVerification};
+
+use crate::{Result, Table};
+
+impl Table {
+    /// Creates this table as a view of the query `sql`.
+    ///
+    /// ```no_run
+    /// # async fn example(orders: prodelta::Table) -> prodelta::Result<()> {
+    /// let totals = prodelta::Table::new("totals")?;
+    /// let sql = "SELECT customer, sum(amount) AS total FROM orders GROUP BY customer";
+    /// totals.create_view(sql).source("orders", &orders).await?;
+    /// orders.delete("status = 'void'").await?;
+    /// totals.refresh_view().await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn create_view(&self, sql: impl Into<String>) -> CreateView {
+        CreateView::new(&self.held, sql.into())
+    }
+
+    /// Applies what has changed in the view's sources, as one commit.
+    ///
+    /// With a [cache](crate::TableOptions::cache), the view's memory stays loaded between refreshes.
+    pub fn refresh_view(&self) -> RefreshView {
+        RefreshView::new(&self.held)
+    }
+
+    /// Compares the view with a recomputation, and checks its memory.
+    pub async fn verify_view(&self) -> Result<ViewVerification> {
+        prodelta_view::verify(&self.held).await
+    }
+
+    /// The view's query, its graph with what each operator keeps, and its sources, for people.
+    pub async fn explain_view(&self) -> Result<String> {
+        prodelta_view::explain(&self.held).await
+    }
+}
+
+#[doc(hidden)]
+impl From<&Table> for HeldTable {
+    fn from(table: &Table) -> Self {
+        table.held.clone()
+    }
+}

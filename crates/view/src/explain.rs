@@ -1,0 +1,78 @@
+//! Drawing a view's graph.
+
+use std::sync::Arc;
+
+use prodelta_log::Result;
+use prodelta_snapshot::HeldTable;
+
+use crate::graph::Node;
+use crate::memory::Run;
+use crate::plan::Query;
+use crate::record::Record;
+use crate::sources::Given;
+
+#[doc(hidden)]
+pub async fn explain(view: &HeldTable) -> Result<String> {
+    let explained = async {
+        let record = Record::of(&view.latest().await?).await?;
+        let query = Query::parse(&record.sql)?;
+        let sources =
+            Given::default().latest(&query.tables()?, view.storage(), Some(&record)).await?;
+        let plan = query.plan(&sources).await?;
+        let is_current = plan.root.fingerprint() == record.fingerprint;
+        let memory = if is_current { record.memory.as_slice() } else { &[] };
+        let mut drawing = Drawing {
+            lines: vec![record.sql.trim().to_owned(), String::new()],
+            memory,
+            seen: Vec::new(),
+        };
+        drawing.add(&plan.root, "", "");
+        let mut lines = drawing.lines;
+        lines.push(String::new());
+        for (name, known) in &record.sources {
+            let latest = sources.get(name).map_or(known.version, |state| state.version());
+            lines.push(format!(
+                "{name}: version {} of {latest}, at {}",
+                known.version, known.location
+            ));
+        }
+        lines.extend((!is_current).then(|| "The next refresh rebuilds the view.".to_owned()));
+        Ok(lines.join("\n"))
+    };
+    explained.await.map_err(|error: prodelta_log::Error| error.with_table(view.storage()))
+}
+
+struct Drawing<'a> {
+    lines: Vec<String>,
+    memory: &'a [Vec<Run>],
+    /// The nodes drawn so far, as several may read one.
+    seen: Vec<Arc<Node>>,
+}
+
+impl Drawing<'_> {
+    /// `first` leads the node's own line, and `rest` those below it.
+    fn add(&mut self, node: &Arc<Node>, first: &str, rest: &str) {
+        if self.seen.iter().any(|seen| Arc::ptr_eq(seen, node)) {
+            return self.lines.push(format!("{first}{} (as above)", node.label));
+        }
+        self.seen.push(node.clone());
+        self.lines.push(format!("{first}{}", node.label));
+        for layout in node.operator.layouts() {
+            let amount = self.memory.get(layout.number).map(|runs| {
+                let sum = |of: fn(&Run) -> u64| runs.iter().map(of).fold(0, u64::saturating_add);
+                let (rows, bytes) = (sum(|run| run.rows), sum(|run| run.data_bytes));
+                format!(": {rows} stored, in {} kB", bytes.div_ceil(1000))
+            });
+            self.lines.push(format!(
+                "{rest}│  keeps {}{}",
+                layout.holds,
+                amount.unwrap_or_default()
+            ));
+        }
+        for (at, input) in node.inputs.iter().enumerate() {
+            let (branch, below) =
+                if at + 1 == node.inputs.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+            self.add(input, &format!("{rest}{branch}"), &format!("{rest}{below}"));
+        }
+    }
+}

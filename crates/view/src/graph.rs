@@ -1,0 +1,82 @@
+//! A query as a graph of operators. A graph runs once.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use prodelta_log::Context;
+use prodelta_log::tasks::TryStream;
+use prodelta_snapshot::Snapshot;
+use prodelta_zset::ZSet;
+
+use crate::memory::{Layout, Memory};
+
+/// How a node's rows changed. Sets may cancel each other, but every row in them is a row of the old
+/// or the new result, so an expression fails only where a recomputation would.
+pub(crate) type Changes = TryStream<ZSet>;
+
+pub(crate) trait Operator: Send + Sync {
+    /// Does no work until the stream is polled. The stream must be read to its end.
+    fn start(self: Arc<Self>, inputs: Vec<Changes>, pass: &Arc<Pass>) -> Changes;
+
+    /// What it keeps between refreshes.
+    fn layouts(&self) -> Vec<&Layout> {
+        Vec::new()
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Node {
+    /// Says all that the operator does, for people and for the fingerprint.
+    pub(crate) label: String,
+    pub(crate) schema: SchemaRef,
+    pub(crate) operator: Arc<dyn Operator>,
+    pub(crate) inputs: Vec<Arc<Node>>,
+}
+
+/// One run of a graph.
+pub(crate) struct Pass {
+    pub(crate) sources: BTreeMap<String, Snapshot>,
+    /// The states that the memory is of. `None` if it is empty, and the sources are read whole.
+    pub(crate) old_sources: Option<BTreeMap<String, Snapshot>>,
+    pub(crate) memory: Arc<Memory>,
+    pub(crate) context: Context,
+}
+
+impl Node {
+    pub(crate) fn start(&self, pass: &Arc<Pass>) -> Changes {
+        let inputs = self.inputs.iter().map(|input| input.start(pass)).collect();
+        self.operator.clone().start(inputs, pass)
+    }
+
+    pub(crate) fn types(&self) -> Vec<DataType> {
+        self.schema.fields().iter().map(|field| field.data_type().clone()).collect()
+    }
+
+    pub(crate) fn width(&self) -> usize {
+        self.schema.fields().len()
+    }
+
+    /// Equal for two graphs only if one can go on with the other's memory.
+    pub(crate) fn fingerprint(&self) -> String {
+        // Another release of DataFusion may give a function other results.
+        let mut text = datafusion::DATAFUSION_VERSION.split('.').take(1).collect();
+        self.spell(&mut text);
+        format!("{:032x}", xxhash_rust::xxh3::xxh3_128(text.as_bytes()))
+    }
+
+    fn spell(&self, text: &mut String) {
+        let kept = Vec::from_iter(self.operator.layouts().iter().map(|layout| layout.number));
+        let _infallible = write!(text, "({:?} {:?} {kept:?}", self.label, self.types());
+        self.inputs.iter().for_each(|input| input.spell(text));
+        text.push(')');
+    }
+}
+
+/// Within a graph, columns are known by position, and any may be null.
+pub(crate) fn schema_of(types: impl IntoIterator<Item = DataType>) -> SchemaRef {
+    let fields =
+        types.into_iter().enumerate().map(|(at, of)| Field::new(format!("c{at}"), of, true));
+    Arc::new(Schema::new(Vec::from_iter(fields)))
+}

@@ -1,0 +1,143 @@
+//! Streams of rows in the order of their slots, and bringing several of them together.
+
+use std::collections::VecDeque;
+
+use arrow::buffer::ScalarBuffer;
+use arrow::datatypes::SchemaRef;
+use futures::{StreamExt, TryStreamExt, stream};
+use prodelta_log::Result;
+use prodelta_log::tasks::{TryStream, compute};
+use prodelta_zset::{ZSet, retained_bytes};
+
+use super::Key;
+
+/// A part ends at the first slot after this many rows or bytes.
+const PART_ROWS: usize = 32_768;
+const PART_BYTES: usize = 8 << 20;
+
+/// Rows with their slots, ascending.
+#[derive(Debug, Clone)]
+pub(crate) struct Sorted {
+    pub(crate) set: ZSet,
+    pub(crate) slots: ScalarBuffer<i64>,
+}
+
+impl Sorted {
+    pub(crate) fn new(set: ZSet, key: &Key) -> Result<Self> {
+        let slots = key.slots(set.rows())?;
+        if slots.is_sorted() {
+            return Ok(Self { set, slots: slots.into() });
+        }
+        let mut order: Vec<(i64, u32)> = slots.into_iter().zip(0..).collect();
+        order.sort_unstable();
+        let (slots, rows): (Vec<i64>, _) = order.into_iter().unzip();
+        Ok(Self { set: set.take(rows)?, slots: slots.into() })
+    }
+
+    pub(crate) fn slice(&self, start: usize, length: usize) -> Self {
+        Self { set: self.set.slice(start, length), slots: self.slots.slice(start, length) }
+    }
+
+    /// The rows in slices of at most `rows`.
+    pub(crate) fn chunks(self, rows: usize) -> impl Iterator<Item = Self> {
+        let total = self.set.len();
+        (0..total).step_by(rows).map(move |start| self.slice(start, rows.min(total - start)))
+    }
+
+    /// The stream of just these rows.
+    pub(crate) fn into_stream(self) -> TryStream<Self> {
+        stream::iter(self.chunks(usize::MAX)).map(Ok).boxed()
+    }
+}
+
+struct Cursor {
+    /// `None` once it has ended.
+    rest: Option<TryStream<Sorted>>,
+    /// Read and not yet given out, each with the bytes of one row.
+    held: VecDeque<(Sorted, usize)>,
+    /// The last slot read. Later rows have none below it.
+    reached: i64,
+}
+
+impl Cursor {
+    async fn advance(&mut self) -> Result<()> {
+        let Some(rest) = &mut self.rest else { return Ok(()) };
+        match rest.try_next().await? {
+            None => self.rest = None,
+            Some(rows) => {
+                let Some(&last) = rows.slots.last() else { return Ok(()) };
+                let row_bytes = retained_bytes(rows.set.rows()) / rows.set.len();
+                self.reached = last;
+                // A slice retains all of its batch.
+                self.held.push_back((rows, row_bytes.min(PART_BYTES / 1024)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves the rows whose slot `is_due` to `part`, and gives their number and bytes.
+    fn give(&mut self, is_due: impl Fn(&i64) -> bool, part: &mut Vec<ZSet>) -> (usize, usize) {
+        let (mut rows, mut bytes) = (0, 0);
+        while let Some((first, row_bytes)) = self.held.front_mut() {
+            let (due, total) = (first.slots.partition_point(&is_due), first.set.len());
+            part.extend((due > 0).then(|| first.set.slice(0, due)));
+            (rows, bytes) = (rows + due, bytes + due * *row_bytes);
+            if due < total {
+                *first = first.slice(due, total - due);
+                break;
+            }
+            self.held.pop_front();
+        }
+        (rows, bytes)
+    }
+}
+
+/// Cuts sorted `streams` at the same slots. A part has the pieces of each stream, and all the rows
+/// of its slots.
+pub(crate) fn align(streams: Vec<TryStream<Sorted>>) -> TryStream<Vec<Vec<ZSet>>> {
+    cut(streams, |slot, frontier| slot < frontier)
+}
+
+/// One sorted stream of the rows of all `streams`. Equal rows that meet are consolidated.
+pub(crate) fn merge(
+    mut streams: Vec<TryStream<Sorted>>,
+    schema: &SchemaRef,
+    key: &Key,
+) -> TryStream<Sorted> {
+    if streams.len() == 1 {
+        return streams.remove(0);
+    }
+    let (schema, key) = (schema.clone(), key.clone());
+    let merged = cut(streams, |slot, frontier| slot <= frontier).and_then(move |part| {
+        let (schema, key) = (schema.clone(), key.clone());
+        compute(move || Sorted::new(net(&schema, &part.concat())?, &key))
+    });
+    merged.boxed()
+}
+
+/// The consolidated sum of `pieces`.
+pub(crate) fn net(schema: &SchemaRef, pieces: &[ZSet]) -> Result<ZSet> {
+    ZSet::concat(schema, pieces)?.consolidate()
+}
+
+fn cut(streams: Vec<TryStream<Sorted>>, is_due: fn(i64, i64) -> bool) -> TryStream<Vec<Vec<ZSet>>> {
+    let start = |rest| Cursor { rest: Some(rest), held: VecDeque::new(), reached: i64::MIN };
+    let cursors: Vec<Cursor> = streams.into_iter().map(start).collect();
+    let parts = stream::try_unfold(cursors, move |mut cursors| async move {
+        let (mut part, mut rows, mut bytes) = (vec![Vec::new(); cursors.len()], 0, 0);
+        while rows < PART_ROWS && bytes < PART_BYTES {
+            let open = cursors.iter_mut().filter(|cursor| cursor.rest.is_some());
+            let Some(hindmost) = open.min_by_key(|cursor| cursor.reached) else { break };
+            hindmost.advance().await?;
+            let open = cursors.iter().filter(|cursor| cursor.rest.is_some());
+            let frontier = open.map(|cursor| cursor.reached).min();
+            let is_due = |&slot: &i64| frontier.is_none_or(|frontier| is_due(slot, frontier));
+            for (cursor, pieces) in cursors.iter_mut().zip(&mut part) {
+                let given = cursor.give(is_due, pieces);
+                (rows, bytes) = (rows + given.0, bytes + given.1);
+            }
+        }
+        Ok((rows > 0).then_some((part, cursors)))
+    });
+    parts.boxed()
+}

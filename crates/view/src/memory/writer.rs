@@ -1,0 +1,151 @@
+//! Writing runs. A large one gets a file of its own, and the small ones of a refresh share one.
+
+use std::mem::take;
+use std::sync::Arc;
+
+use prodelta_log::storage::{Location, Storage};
+use prodelta_log::tasks::compute;
+use prodelta_log::{Error, Result, Version};
+use prodelta_write::files::Upload;
+use prodelta_zset::ZSet;
+use tokio::sync::Mutex;
+
+use super::block::{ENTRY_BYTES, encode};
+use super::run::Run;
+use super::sorted::Sorted;
+use super::{FOLDER, Key};
+
+const LARGEST_SHARED_BYTES: usize = 1 << 20;
+const PART_BYTES: usize = 8 << 20;
+
+/// The files of one refresh.
+pub(super) struct Output {
+    pub(super) storage: Storage,
+    /// The version that they are for. `None` if nothing is to be kept.
+    version: Option<Version>,
+    shared: Mutex<Option<(String, Vec<u8>)>>,
+    names: Mutex<Vec<String>>,
+}
+
+impl Output {
+    pub(super) fn new(storage: &Storage, version: Option<Version>) -> Self {
+        Self {
+            storage: storage.clone(),
+            version,
+            shared: Mutex::default(),
+            names: Mutex::default(),
+        }
+    }
+
+    /// Stores the small runs.
+    pub(super) async fn finish(&self) -> Result<()> {
+        let Some((name, bytes)) = self.shared.lock().await.take() else { return Ok(()) };
+        self.file(&name)?.write(bytes).await
+    }
+
+    /// Deletes what it can. The next refresh finds the rest.
+    pub(super) async fn discard(&self) {
+        for name in take(&mut *self.names.lock().await) {
+            if let Ok(file) = self.file(&name) {
+                drop(file.delete().await);
+            }
+        }
+    }
+
+    /// The name of the shared file, and where `run` starts in it.
+    async fn share(&self, run: &[u8]) -> (String, u64) {
+        let mut shared = self.shared.lock().await;
+        let (name, bytes) = match &mut *shared {
+            Some(started) => started,
+            unstarted => unstarted.insert((self.new_name().await, Vec::new())),
+        };
+        bytes.extend(run);
+        (name.clone(), (bytes.len() - run.len()) as u64)
+    }
+
+    async fn new_name(&self) -> String {
+        let (version, id) = (self.version.unwrap_or(0), self.storage.context().new_id());
+        let name = format!("{version:020}-{id}.runs");
+        self.names.lock().await.push(name.clone());
+        name
+    }
+
+    fn file(&self, name: &str) -> Result<Location> {
+        self.storage.file(&format!("{FOLDER}/{name}"))
+    }
+}
+
+pub(super) struct RunWriter {
+    output: Arc<Output>,
+    /// The blocks that have not been sent.
+    data: Vec<u8>,
+    index: Vec<u8>,
+    own_file: Option<(String, Upload)>,
+    data_bytes: u64,
+    rows: u64,
+    last_slot: i64,
+}
+
+impl RunWriter {
+    pub(super) fn new(output: &Arc<Output>) -> Self {
+        let (data, index, own_file, data_bytes, rows) = Default::default();
+        Self {
+            output: output.clone(),
+            data,
+            index,
+            own_file,
+            data_bytes,
+            rows,
+            last_slot: i64::MIN,
+        }
+    }
+
+    pub(super) async fn push(&mut self, rows: ZSet, key: Key) -> Result<()> {
+        if rows.is_empty() || self.output.version.is_none() {
+            return Ok(());
+        }
+        self.rows += rows.len() as u64;
+        let (mut data, mut index, earlier) =
+            (take(&mut self.data), take(&mut self.index), self.last_slot);
+        let unsent = data.len();
+        let encoded = compute(move || {
+            let rows = Sorted::new(rows, &key)?;
+            let last_slot = rows.slots[rows.slots.len() - 1];
+            if rows.slots[0] < earlier {
+                return Err(Error::internal("an operator's rows came out of order"));
+            }
+            encode(rows, &mut data, &mut index).map(|()| (data, index, last_slot))
+        });
+        (self.data, self.index, self.last_slot) = encoded.await?;
+        self.data_bytes += (self.data.len() - unsent) as u64;
+        if self.own_file.is_none() && self.data.len() > LARGEST_SHARED_BYTES {
+            let name = self.output.new_name().await;
+            self.own_file = Some((name.clone(), Upload::new(self.output.file(&name)?, PART_BYTES)));
+        }
+        match &mut self.own_file {
+            Some((_, upload)) => upload.drain(&mut self.data).await,
+            None => Ok(()),
+        }
+    }
+
+    /// `None` if there are no rows.
+    pub(super) async fn finish(&mut self) -> Result<Option<Run>> {
+        if self.rows == 0 {
+            return Ok(None);
+        }
+        let mut rest = take(&mut self.data);
+        rest.extend(&self.index);
+        let (file, offset) = match self.own_file.take() {
+            Some((name, upload)) => upload.finish(rest).await.map(|()| (name, 0))?,
+            None => self.output.share(&rest).await,
+        };
+        Ok(Some(Run {
+            file,
+            offset,
+            data_bytes: self.data_bytes,
+            blocks: (self.index.len() / ENTRY_BYTES) as u64,
+            index_checksum: crc32fast::hash(&self.index),
+            rows: self.rows,
+        }))
+    }
+}

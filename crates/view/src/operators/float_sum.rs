@@ -1,0 +1,113 @@
+//! Sums of floats without rounding, so that taking a value out leaves no trace of it.
+
+use num_bigint::{BigInt, Sign};
+
+const MANTISSA_BITS: u32 = 52;
+/// That of the last bit of the smallest float.
+const LEAST_EXPONENT: i64 = -1074;
+
+/// `mantissa * 2^exponent`, and how many values were not finite.
+#[derive(Debug, Clone, Default)]
+pub(super) struct FloatSum {
+    mantissa: BigInt,
+    exponent: i64,
+    /// NaN, infinity and negative infinity.
+    special: [i64; 3],
+}
+
+impl FloatSum {
+    pub(super) fn add(&mut self, value: f64, weight: i64) {
+        if !value.is_finite() {
+            let kind = if value.is_nan() { 0 } else { 1 + usize::from(value < 0.0) };
+            self.special[kind] = self.special[kind].saturating_add(weight);
+            return;
+        }
+        let bits = value.abs().to_bits();
+        let (biased, fraction) = (bits >> MANTISSA_BITS, bits & ((1 << MANTISSA_BITS) - 1));
+        let mantissa = i128::from(fraction | u64::from(biased > 0) << MANTISSA_BITS);
+        let signed = if value < 0.0 { -mantissa } else { mantissa } * i128::from(weight);
+        self.add_scaled(signed.into(), LEAST_EXPONENT + biased.saturating_sub(1).cast_signed());
+    }
+
+    /// Adds the sum that [`Self::to_bytes`] gave `bytes` for, `weight` times.
+    pub(super) fn add_stored(&mut self, bytes: &[u8], weight: i64) {
+        let Some((head, mantissa)) = bytes.split_first_chunk::<32>() else { return };
+        let numbers = Vec::from_iter(head.as_chunks().0.iter().copied().map(i64::from_le_bytes));
+        for (ours, theirs) in self.special.iter_mut().zip(&numbers) {
+            *ours = ours.saturating_add(theirs.saturating_mul(weight));
+        }
+        self.add_scaled(BigInt::from_signed_bytes_le(mantissa) * weight, numbers[3]);
+    }
+
+    fn add_scaled(&mut self, mantissa: BigInt, exponent: i64) {
+        if mantissa.sign() == Sign::NoSign {
+            return;
+        }
+        if exponent < self.exponent || self.mantissa.sign() == Sign::NoSign {
+            self.mantissa <<= (self.exponent - exponent).max(0);
+            self.exponent = exponent;
+        }
+        self.mantissa += mantissa << (exponent - self.exponent);
+    }
+
+    /// Equal sums have equal bytes.
+    pub(super) fn to_bytes(&self) -> Vec<u8> {
+        let zeros = self.mantissa.trailing_zeros();
+        let exponent = zeros.map_or(0, |zeros| self.exponent + zeros.cast_signed());
+        let head = self.special.into_iter().chain([exponent]).flat_map(i64::to_le_bytes);
+        head.chain((&self.mantissa >> zeros.unwrap_or(0)).to_signed_bytes_le()).collect()
+    }
+
+    /// The nearest float.
+    pub(super) fn rounded(&self) -> f64 {
+        match self.special.map(|count| count > 0) {
+            [true, ..] | [_, true, true] => return f64::NAN,
+            [_, true, _] => return f64::INFINITY,
+            [_, _, true] => return f64::NEG_INFINITY,
+            _ => {}
+        }
+        let magnitude = self.mantissa.magnitude();
+        let dropped = magnitude.bits().saturating_sub(64);
+        // A set last bit stands for whatever was dropped, so that a near tie rounds the right way.
+        let is_inexact = magnitude.trailing_zeros().is_some_and(|zeros| zeros < dropped);
+        let leading = (magnitude >> dropped).iter_u64_digits().next().unwrap_or(0);
+        let exponent = self.exponent + dropped.cast_signed();
+        // In two steps, as the whole power of two may not be a float.
+        let steps = [exponent / 2, exponent - exponent / 2];
+        let powers = steps.map(|step| f64::from_bits(((1023 + step) as u64) << MANTISSA_BITS));
+        let value = (leading | u64::from(is_inexact)) as f64 * powers[0] * powers[1];
+        if self.mantissa.sign() == Sign::Minus { -value } else { value }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sum(values: &[(f64, i64)]) -> f64 {
+        let (mut sum, mut restored) = (FloatSum::default(), FloatSum::default());
+        values.iter().for_each(|&(value, weight)| sum.add(value, weight));
+        restored.add_stored(&sum.to_bytes(), 1);
+        assert_eq!(restored.to_bytes(), sum.to_bytes());
+        restored.rounded()
+    }
+
+    #[test]
+    fn a_value_that_is_taken_out_leaves_no_trace() {
+        for kept in [0.1, -3.5, 5e-324, 1e-310, f64::MAX, 0.0] {
+            for gone in [1e300, f64::MAX, 5e-324, f64::INFINITY, f64::NAN] {
+                assert_eq!(sum(&[(gone, 2), (kept, 1), (gone, -2)]), kept);
+            }
+        }
+    }
+
+    #[test]
+    fn the_exact_sum_is_rounded_once() {
+        let half_step = f64::EPSILON / 2.0;
+        assert_eq!(sum(&[(1.0, 1), (half_step, 1)]), 1.0);
+        assert_eq!(sum(&[(1.0, 1), (half_step, 1), (1e-300, 1)]), 1.0 + f64::EPSILON);
+        assert_eq!(sum(&[(0.1, 10)]), 1.0);
+        assert_eq!(sum(&[(-f64::MAX, 2)]), f64::NEG_INFINITY);
+        assert!(sum(&[(f64::INFINITY, 1), (f64::NEG_INFINITY, 1)]).is_nan());
+    }
+}

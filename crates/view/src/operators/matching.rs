@@ -1,0 +1,61 @@
+//! Pairing the rows of two sets by key.
+
+use std::iter::{from_fn, zip};
+
+use arrow::array::ArrayRef;
+use arrow::compute::concat;
+use prodelta_log::Result;
+use prodelta_zset::{ZSet, group_rows};
+
+use crate::memory::Key;
+
+const PAIRS_AT_ONCE: usize = 8192;
+
+/// For each row of one set, the rows of another that have its key.
+pub(super) struct Partners {
+    /// The key of each of our rows, as a number.
+    ours: Vec<u32>,
+    /// Their rows, with those of one key together, and where each key's start.
+    theirs: Vec<u32>,
+    starts: Vec<usize>,
+}
+
+impl Partners {
+    pub(super) fn new(ours: (&ZSet, &Key), theirs: (&ZSet, &Key)) -> Result<Self> {
+        let keys = zip(ours.1.of(ours.0.rows()), theirs.1.of(theirs.0.rows()));
+        let keys = keys.map(|(ours, theirs)| concat(&[&ours, &theirs]));
+        let keys = keys.collect::<Result<Vec<ArrayRef>, _>>()?;
+        let mut groups = group_rows(&keys, ours.0.len() + theirs.0.len())?;
+        let their_keys = groups.group_of.split_off(ours.0.len());
+        let mut starts = vec![0; groups.first_rows.len() + 1];
+        their_keys.iter().for_each(|&key| starts[key as usize + 1] += 1);
+        (1..starts.len()).for_each(|key| starts[key] += starts[key - 1]);
+        let (mut next, mut rows) = (starts.clone(), vec![0; their_keys.len()]);
+        for (row, key) in (0..).zip(their_keys) {
+            rows[next[key as usize]] = row;
+            next[key as usize] += 1;
+        }
+        Ok(Self { ours: groups.group_of, theirs: rows, starts })
+    }
+
+    pub(super) fn of(&self, row: usize) -> &[u32] {
+        let key = self.ours[row] as usize;
+        &self.theirs[self.starts[key]..self.starts[key + 1]]
+    }
+
+    /// Our row and their row of every pair, a bounded number at a time.
+    pub(super) fn pairs(self) -> impl Iterator<Item = (Vec<u32>, Vec<u32>)> {
+        let (mut row, mut done) = (0, 0);
+        from_fn(move || {
+            let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+            while row < self.ours.len() && theirs.len() < PAIRS_AT_ONCE {
+                let left = &self.of(row)[done..];
+                let count = left.len().min(PAIRS_AT_ONCE - theirs.len());
+                theirs.extend(&left[..count]);
+                ours.resize(theirs.len(), row as u32);
+                (row, done) = if count == left.len() { (row + 1, 0) } else { (row, done + count) };
+            }
+            (!ours.is_empty()).then_some((ours, theirs))
+        })
+    }
+}

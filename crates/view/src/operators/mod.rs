@@ -1,0 +1,61 @@
+//! The operators of a graph. Each turns the changes of its inputs into those of its output.
+
+mod collect;
+mod float_sum;
+mod join;
+mod linear;
+mod matching;
+mod order;
+mod source;
+mod sums;
+mod top;
+
+use arrow::buffer::BooleanBuffer;
+use futures::{StreamExt, TryStreamExt, future, stream};
+use prodelta_log::Result;
+use prodelta_log::tasks::{TryStream, compute};
+use prodelta_zset::ZSet;
+
+pub(crate) use self::collect::{Collect, Collection};
+pub(crate) use self::join::{Join, Side, Status};
+pub(crate) use self::linear::{Bucket, Constant, Filter, Project, Shared, Union};
+pub(crate) use self::order::Order;
+pub(crate) use self::source::Source;
+pub(crate) use self::sums::{Measure, Sums};
+pub(crate) use self::top::Top;
+use crate::graph::{Changes, Pass};
+use crate::memory::{Layout, align, net, sort};
+
+/// The input of an operator that has one.
+fn only(inputs: Vec<Changes>) -> Changes {
+    stream::iter(inputs).flatten().boxed()
+}
+
+/// The consolidated `changes`, which are rows of `layout`, in parts that have whole keys.
+fn by_key(changes: Changes, layout: &Layout, pass: &Pass) -> TryStream<ZSet> {
+    let schema = layout.schema.clone();
+    let parts = align(vec![sort(changes, &schema, &layout.key, &pass.context)]);
+    let parts = parts.and_then(move |part| {
+        let schema = schema.clone();
+        compute(move || net(&schema, &part.concat()))
+    });
+    parts.try_filter(|part| future::ready(!part.is_empty())).boxed()
+}
+
+fn where_weight(set: &ZSet, is_kept: fn(i64) -> bool) -> Result<ZSet> {
+    set.filter(&BooleanBuffer::collect_bool(set.len(), |row| is_kept(set.weights()[row])))
+}
+
+pub(crate) fn came(changes: &ZSet) -> Result<ZSet> {
+    where_weight(changes, i64::is_positive)
+}
+
+/// With their negative weights.
+pub(crate) fn went(changes: &ZSet) -> Result<ZSet> {
+    where_weight(changes, i64::is_negative)
+}
+
+/// The consolidated change from `old` to `new`.
+fn difference(old: &ZSet, new: &ZSet) -> Result<ZSet> {
+    net(new.rows().schema_ref(), &[old.negate(), new.clone()])
+}

@@ -1,0 +1,60 @@
+//! The changes of a table, in only the columns that the query uses.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use futures::{StreamExt, TryStreamExt, stream};
+use prodelta_cdf::Compare;
+use prodelta_log::tasks::deferred;
+use prodelta_log::{Error, Result};
+use prodelta_snapshot::Snapshot;
+use prodelta_zset::{Paired, ZSet};
+
+use super::linear::{each, normalised};
+use crate::graph::{Changes, Operator, Pass};
+use crate::sources::blame_source;
+
+pub(crate) struct Source {
+    pub(crate) name: String,
+    pub(crate) columns: Vec<String>,
+    pub(crate) schema: SchemaRef,
+}
+
+impl Operator for Source {
+    fn start(self: Arc<Self>, _: Vec<Changes>, pass: &Arc<Pass>) -> Changes {
+        let old = pass.old_sources.as_ref().map(|sources| sources[&self.name].clone());
+        let (new, name) = (pass.sources[&self.name].clone(), self.name.clone());
+        let rows = deferred(read(old, new, self.columns.clone()));
+        let rows = rows.map_err(move |error| blame_source(error, &name)).boxed();
+        each(vec![rows], pass, move |set| {
+            let lost = |name| Error::internal(format!("column `{name}` was not read"));
+            let columns = self.columns.iter();
+            let columns = columns
+                .map(|name| normalised(set.rows().column_by_name(name).ok_or_else(|| lost(name))?));
+            set.with_columns(&self.schema, columns.collect::<Result<_>>()?)
+        })
+    }
+}
+
+async fn read(old: Option<Snapshot>, new: Snapshot, mut columns: Vec<String>) -> Result<Changes> {
+    if columns.is_empty() {
+        // Rows are counted in a column that is cheap to read.
+        let fields = new.schema().fields.iter();
+        let narrowest =
+            fields.min_by_key(|f| f.data_type.to_arrow().primitive_width().unwrap_or(99));
+        columns.extend(narrowest.map(|field| field.name.clone()));
+    }
+    let Some(old) = old else {
+        let rows = new.scan().columns(columns).stream().await?;
+        return Ok(rows.map_ok(|rows| ZSet::from_rows(rows, 1)).boxed());
+    };
+    if old.version() == new.version() {
+        return Ok(stream::empty().boxed());
+    }
+    let comparison = Compare::new(Some(old), Some(new)).keyless().columns(columns).start().await?;
+    let sets = comparison.chunks.map_ok(|Paired { deleted, inserted, before, after }| {
+        let sides = [(deleted, -1), (before, -1), (after, 1), (inserted, 1)];
+        stream::iter(sides.map(|(rows, weight)| Ok::<_, Error>(ZSet::from_rows(rows, weight))))
+    });
+    Ok(sets.try_flatten().boxed())
+}

@@ -1,0 +1,98 @@
+//! The first rows of each group: `LIMIT`, `min` and `max`.
+//!
+//! All rows are kept, and the leaders once more. The others are read only when a leader goes.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::buffer::BooleanBuffer;
+use futures::{StreamExt, TryStreamExt};
+use prodelta_log::Result;
+use prodelta_log::tasks::compute;
+use prodelta_zset::ZSet;
+
+use super::matching::Partners;
+use super::{Order, by_key, came, difference, only, went};
+use crate::graph::{Changes, Operator, Pass};
+use crate::memory::{Key, Layout, Sorted, align, net};
+
+pub(crate) struct Top {
+    pub(crate) all: Layout,
+    /// The rows up to the end of `ranks`.
+    pub(crate) leaders: Layout,
+    pub(crate) order: Order,
+    /// Those of the output, counted from 0.
+    pub(crate) ranks: Range<i64>,
+}
+
+impl Operator for Top {
+    fn start(self: Arc<Self>, inputs: Vec<Changes>, pass: &Arc<Pass>) -> Changes {
+        let (parts, pass) = (by_key(only(inputs), &self.all, pass), pass.clone());
+        parts.and_then(move |changes| self.clone().step(changes, pass.clone())).boxed()
+    }
+
+    fn layouts(&self) -> Vec<&Layout> {
+        vec![&self.all, &self.leaders]
+    }
+}
+
+impl Top {
+    async fn step(self: Arc<Self>, changes: ZSet, pass: Arc<Pass>) -> Result<ZSet> {
+        let (all, leaders) = (pass.memory.of(&self.all), pass.memory.of(&self.leaders));
+        let old = leaders.look_up(changes.rows()).await?;
+        let (top, sorted) = (self.clone(), (old.clone(), changes.clone()));
+        let (settled, unsettled) = compute(move || top.settle(&sorted.0, &sorted.1)).await?;
+        let keys = vec![(self.all.key.of(unsettled.set.rows()), unsettled.set.len())];
+        let mut parts = align(vec![all.select(keys).await?, unsettled.into_stream()]);
+        let mut new = vec![settled];
+        while let Some(part) = parts.try_next().await? {
+            let top = self.clone();
+            new.push(compute(move || top.leaders_of(&part.concat())).await?);
+        }
+        let finished = compute(move || {
+            let new = ZSet::concat(&self.all.schema, &new)?;
+            let shown = |rows| self.ranked(rows, self.ranks.clone());
+            Ok((difference(&old, &new)?, difference(&shown(&old)?, &shown(&new)?)?))
+        });
+        let (kept, output) = finished.await?;
+        futures::try_join!(all.append(changes), leaders.append(kept)).map(|_| output)
+    }
+
+    /// The new leaders of the groups that lost none, and the changes of the other groups.
+    fn settle(&self, old: &ZSet, changes: &ZSet) -> Result<(ZSet, Sorted)> {
+        let (key, whole_row) = (&self.all.key, &Key::new(0..self.all.schema.fields().len()));
+        let among = |ours: &ZSet, theirs: &ZSet, key| {
+            let partners = Partners::new((ours, key), (theirs, key));
+            partners.map(|found| {
+                BooleanBuffer::collect_bool(ours.len(), |row| !found.of(row).is_empty())
+            })
+        };
+        let fallen = old.filter(&among(old, &went(changes)?, whole_row)?)?;
+        let is_unsettled = among(changes, &fallen, key)?;
+        let candidates =
+            [old.filter(&!&among(old, &fallen, key)?)?, came(&changes.filter(&!&is_unsettled)?)?];
+        Ok((self.leaders_of(&candidates)?, Sorted::new(changes.filter(&is_unsettled)?, key)?))
+    }
+
+    fn leaders_of(&self, pieces: &[ZSet]) -> Result<ZSet> {
+        self.ranked(&net(&self.all.schema, pieces)?, 0..self.ranks.end)
+    }
+
+    /// The copies of `rows` that have one of `ranks` in their group.
+    fn ranked(&self, rows: &ZSet, ranks: Range<i64>) -> Result<ZSet> {
+        let (mut chosen, mut copies) = (Vec::new(), Vec::new());
+        for group in self.order.groups(rows, &self.all.key)? {
+            let mut rank = 0_i64;
+            for row in group {
+                let first = rank;
+                rank = rank.saturating_add(rows.weights()[row as usize]);
+                let count = rank.min(ranks.end) - first.max(ranks.start);
+                if count > 0 {
+                    chosen.push(row);
+                    copies.push(count);
+                }
+            }
+        }
+        ZSet::new(rows.take(chosen)?.rows().clone(), copies)
+    }
+}

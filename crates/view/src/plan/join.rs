@@ -1,0 +1,131 @@
+//! Lowering joins.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::common::{DFSchema, NullEquality};
+use datafusion::logical_expr::{self, JoinType, ident};
+use prodelta_log::Result;
+
+use super::builder::{Builder, Value, extend, node, project};
+use super::refusals::cannot_maintain;
+use crate::dialect::from_datafusion;
+use crate::graph::{Node, schema_of};
+use crate::memory::Key;
+use crate::operators::{Filter, Join, Shared, Side, Status};
+
+/// How two nodes are joined.
+pub(super) struct Condition {
+    pub(super) kind: JoinType,
+    /// For each side, what must be equal.
+    pub(super) keys: [Vec<Value>; 2],
+    pub(super) nulls_match: bool,
+    /// Over the columns of both sides.
+    pub(super) filter: Option<Value>,
+}
+
+impl Builder<'_> {
+    pub(super) fn join(&mut self, join: &logical_expr::Join) -> Result<Arc<Node>> {
+        let (left, right) = (join.left.schema(), join.right.schema());
+        let filter = join
+            .filter
+            .as_ref()
+            .map(|filter| self.value(filter, &left.join(right).map_err(from_datafusion)?));
+        let condition = Condition {
+            kind: join.join_type,
+            keys: [
+                self.values(join.on.iter().map(|(key, _)| key), left)?,
+                self.values(join.on.iter().map(|(_, key)| key), right)?,
+            ],
+            nulls_match: join.null_equality == NullEquality::NullEqualsNull,
+            filter: filter.transpose()?,
+        };
+        let inputs = [self.lower(&join.left)?, self.lower(&join.right)?];
+        if !join.null_aware {
+            return Ok(self.joined(inputs, condition));
+        }
+        if join.join_type != JoinType::LeftAnti || join.on.len() != 1 || join.filter.is_some() {
+            return Err(cannot_maintain("this IN or NOT IN, whose subquery may give null")
+                .with_hint("Write it with EXISTS or NOT EXISTS."));
+        }
+        self.not_in(inputs, condition)
+    }
+
+    pub(super) fn joined(&mut self, inputs: [Arc<Node>; 2], on: Condition) -> Arc<Node> {
+        use Status::{Marked, Matched, Never, Unmatched};
+        let (name, has_pairs, alone) = match on.kind {
+            JoinType::Inner => ("Inner", true, [Never, Never]),
+            JoinType::Left => ("Left", true, [Unmatched, Never]),
+            JoinType::Right => ("Right", true, [Never, Unmatched]),
+            JoinType::Full => ("Full", true, [Unmatched, Unmatched]),
+            JoinType::LeftSemi => ("Semi", false, [Matched, Never]),
+            JoinType::RightSemi => ("Right semi", false, [Never, Matched]),
+            JoinType::LeftAnti => ("Anti", false, [Unmatched, Never]),
+            JoinType::RightAnti => ("Right anti", false, [Never, Unmatched]),
+            JoinType::LeftMark => ("Mark", false, [Marked, Never]),
+            JoinType::RightMark => ("Right mark", false, [Never, Marked]),
+        };
+        let label = format!("{name} join{}", on.text());
+        let pair_schema = schema_of(inputs.iter().flat_map(|input| input.types()));
+        let shown = inputs[usize::from(alone[0] == Never)].types().into_iter();
+        let schema = match has_pairs {
+            true => pair_schema.clone(),
+            false => schema_of(shown.chain(alone.contains(&Marked).then_some(DataType::Boolean))),
+        };
+        let [left_keys, mut right_keys] = on.keys;
+        for (right, left) in right_keys.iter_mut().zip(&left_keys) {
+            right.data_type.clone_from(&left.data_type);
+        }
+        let mut side = |at: usize, keys, holds| {
+            let (input, columns) = extend(inputs[at].clone(), keys);
+            let layout =
+                self.layout(holds, &input.schema, Key { columns, nulls_match: on.nulls_match });
+            (input, Side { layout, width: inputs[at].width(), alone: alone[at] })
+        };
+        let (left, right) = (side(0, left_keys, "left rows"), side(1, right_keys, "right rows"));
+        let filter = on.filter.map(|filter| Filter(filter.expr));
+        let sides = [left.1, right.1];
+        let join = Join { sides, has_pairs, filter, pair_schema, schema: schema.clone() };
+        node(label, &schema, join, [left.0, right.0])
+    }
+
+    /// `x NOT IN (ys)` holds if no y equals x, no y is null, and x is not null or there is no y.
+    fn not_in(&mut self, [left, right]: [Arc<Node>; 2], equal: Condition) -> Result<Arc<Node>> {
+        let [x, y] = equal.keys.clone().map(|mut keys| keys.remove(0));
+        let right = shared(right);
+        let ys = project(right.clone(), vec![y]);
+        let is_null = self.value(&ident("c0").is_null(), &scope_of(&ys)?)?;
+        let kinds = self.distinct(project(ys, vec![is_null]));
+        let width = left.width();
+        let (unequal, places) = extend(self.joined([left, right], equal), vec![x]);
+        let both = DFSchema::try_from(schema_of([unequal.types(), kinds.types()].concat()));
+        let [x, y_is_null] = [places[0], unequal.width()].map(|at| ident(format!("c{at}")));
+        let mut unknown =
+            self.value(&x.is_null().or(y_is_null), &both.map_err(from_datafusion)?)?;
+        unknown.text = "a null on either side of NOT IN".to_owned();
+        let (kind, keys) = (JoinType::LeftAnti, Default::default());
+        let on = Condition { kind, keys, nulls_match: true, filter: Some(unknown) };
+        Ok(super::builder::select(self.joined([unequal, kinds], on), 0..width))
+    }
+}
+
+impl Condition {
+    fn text(&self) -> String {
+        let sign = if self.nulls_match { "<=>" } else { "=" };
+        let keys = self.keys[0].iter().zip(&self.keys[1]);
+        let keys = keys.map(|(left, right)| format!("{} {sign} {}", left.text, right.text));
+        let terms =
+            Vec::from_iter(keys.chain(self.filter.iter().map(|filter| filter.text.clone())));
+        if terms.is_empty() { String::new() } else { format!(" on {}", terms.join(" AND ")) }
+    }
+}
+
+/// A node that several others may read.
+pub(super) fn shared(input: Arc<Node>) -> Arc<Node> {
+    let schema = input.schema.clone();
+    node("Shared".to_owned(), &schema, Shared::new(&schema), [input])
+}
+
+fn scope_of(node: &Node) -> Result<DFSchema> {
+    DFSchema::try_from(node.schema.clone()).map_err(from_datafusion)
+}

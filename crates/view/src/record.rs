@@ -1,0 +1,72 @@
+//! What a view's log says of it, in the metadata domain `prodelta.view`.
+
+use std::collections::BTreeMap;
+
+use prodelta_log::actions::DomainMetadata;
+use prodelta_log::{Error, Result, Version};
+use prodelta_snapshot::Snapshot;
+use serde::{Deserialize, Serialize};
+
+use crate::memory::Run;
+
+const DOMAIN: &str = "prodelta.view";
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Record {
+    pub(crate) sql: String,
+    /// The view's version that this was committed with.
+    pub(crate) version: Version,
+    pub(crate) sources: BTreeMap<String, SourceState>,
+    /// Of the graph that `memory` belongs to.
+    pub(crate) fingerprint: String,
+    /// The runs of each arrangement, oldest first.
+    pub(crate) memory: Vec<Vec<Run>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct SourceState {
+    pub(crate) location: String,
+    pub(crate) table_id: String,
+    pub(crate) version: Version,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Versioned<T> {
+    format_version: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+impl Record {
+    pub(crate) async fn of(view: &Snapshot) -> Result<Self> {
+        let Some(domain) = view.domains().await?.remove(DOMAIN) else {
+            return Err(Error::invalid("the table is not a view"));
+        };
+        let damaged = |error| Error::corrupt(format!("the domain `{DOMAIN}` is damaged: {error}"));
+        let stored: Versioned<serde_json::Value> =
+            serde_json::from_str(&domain.configuration).map_err(damaged)?;
+        if stored.format_version != FORMAT_VERSION {
+            let message = format!("the view has format version {}", stored.format_version);
+            return Err(Error::unsupported(message).with_hint("Use a newer prodelta."));
+        }
+        serde_json::from_value(stored.content).map_err(damaged)
+    }
+
+    pub(crate) fn to_domain(&self) -> Result<DomainMetadata> {
+        let json =
+            serde_json::to_string(&Versioned { format_version: FORMAT_VERSION, content: self });
+        let configuration = json.map_err(|error| Error::internal(error.to_string()))?;
+        Ok(DomainMetadata { domain: DOMAIN.to_owned(), configuration, removed: false })
+    }
+}
+
+impl SourceState {
+    pub(crate) fn of(state: &Snapshot) -> Self {
+        let (location, table_id) = (state.storage().url(), state.table_id().to_owned());
+        Self { location, table_id, version: state.version() }
+    }
+}

@@ -1,0 +1,105 @@
+//! Turning the changes of a graph into those of the view's table.
+
+use std::num::NonZero;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use futures::{StreamExt, TryStreamExt};
+use prodelta_log::tasks::{TryStream, compute, map_parallel, pump};
+use prodelta_log::{Context, Error, Result, Schema};
+use prodelta_write::files::Content;
+use prodelta_write::{Draft, Patch, RowRules, convert};
+use prodelta_zset::{Consolidator, MemoryBudget, Paired, ZSet};
+
+use crate::graph::Changes;
+use crate::memory::{Key, is_whole_number, sort};
+use crate::operators::{came, went};
+
+const BATCH_ROWS: NonZero<usize> = NonZero::new(8192).unwrap();
+
+/// `changes` in the columns of the view.
+pub(crate) fn as_stored(changes: Changes, view: &Schema, context: &Context) -> Changes {
+    let (fields, schema) = (view.fields.clone(), Arc::new(view.to_arrow()));
+    map_parallel(changes, context.threads, move |set| {
+        let columns = set.rows().columns().iter().zip(&fields);
+        let columns = columns.map(|(values, field)| convert(values, field));
+        set.with_columns(&schema, columns.collect::<Result<_>>()?)
+    })
+}
+
+/// Reads all `changes`, and gives their sum in parts, with weights of -1 and +1.
+pub(crate) async fn consolidated(
+    mut changes: Changes,
+    schema: SchemaRef,
+    context: &Context,
+) -> Result<Changes> {
+    let (whole_row, budget) = ((0..schema.fields().len()).collect(), context.memory_limit / 4);
+    let mut sum = Consolidator::new(schema, whole_row, MemoryBudget::new(budget))?;
+    while let Some(set) = changes.try_next().await? {
+        sum = compute(move || sum.push_zset(set).map(|()| sum)).await?;
+    }
+    Ok(expanded(pump(sum.finish(), 1)))
+}
+
+fn expanded(sets: TryStream<ZSet>) -> Changes {
+    let is_flat = |set: &ZSet| set.weights().iter().all(|weight| weight.abs() == 1);
+    let flat = sets.map_ok(move |set| match is_flat(&set) {
+        true => futures::stream::iter([Ok(set)]).boxed(),
+        false => pump(set.expand(BATCH_ROWS), 1),
+    });
+    flat.try_flatten().boxed()
+}
+
+/// Replaces all the view's rows with `rows`.
+pub(crate) async fn replace(draft: &mut Draft, mut rows: Changes) -> Result<()> {
+    let definition = draft.definition()?.clone();
+    let (schema, rules) =
+        (definition.schema().to_arrow(), RowRules::new(&definition, draft.context())?);
+    // Later refreshes then find a row by the statistics of its first column.
+    if is_whole_number(schema.field(0).data_type()) {
+        let sorted = sort(rows, &schema.into(), &Key::new([0]), draft.context());
+        rows = sorted.map_ok(|sorted| sorted.set).boxed();
+    }
+    let mut batches = map_parallel(expanded(rows), draft.context().threads, move |set| {
+        if set.weights().contains(&-1) {
+            return Err(Error::internal("a query gave a row a negative number of times"));
+        }
+        rules.check(set.rows()).map(|()| set.rows().clone())
+    });
+    let (mut writer, mut count) = (draft.file_writer(Content::NewRows)?, 0);
+    while let Some(batch) = batches.try_next().await? {
+        count += batch.num_rows() as u64;
+        writer.push(batch).await?;
+    }
+    let files = writer.finish().await?;
+    if draft.table_exists() {
+        draft.read_files(None).await?.into_iter().try_for_each(|file| draft.remove(file, true))?;
+    }
+    files.into_iter().for_each(|file| draft.add(file, true));
+    draft.metric("numOutputRows", count);
+    Ok(())
+}
+
+/// Deletes and inserts only the rows that change.
+pub(crate) async fn apply(draft: &mut Draft, changes: Changes) -> Result<()> {
+    let definition = draft.definition()?.clone();
+    let (schema, rules) =
+        (definition.schema().to_arrow(), RowRules::new(&definition, draft.context())?);
+    let changes = consolidated(changes, schema.into(), draft.context()).await?;
+    let mut changes = map_parallel(changes, 1, move |set| {
+        let (deleted, inserted) = (went(&set)?.rows().clone(), came(&set)?.rows().clone());
+        let none = RecordBatch::new_empty(deleted.schema());
+        rules.check(&inserted).map(|()| Paired {
+            deleted,
+            inserted,
+            before: none.clone(),
+            after: none,
+        })
+    });
+    let mut patch = Patch::new(draft, Vec::new(), false)?;
+    while let Some(changes) = changes.try_next().await? {
+        patch.push(draft, changes).await?;
+    }
+    patch.finish(draft).await
+}

@@ -1,0 +1,97 @@
+//! Finding the tables that a view's query names.
+
+use std::collections::BTreeMap;
+
+use futures::future::try_join_all;
+use prodelta_log::storage::Storage;
+use prodelta_log::{Error, ErrorKind, Result};
+use prodelta_snapshot::{HeldTable, Snapshot};
+
+use crate::record::{Record, SourceState};
+
+/// States by the names that the query has for their tables.
+pub(crate) type States = BTreeMap<String, Snapshot>;
+
+/// The tables that a caller gives, by names in which case does not count.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Given(Vec<(String, HeldTable)>);
+
+impl Given {
+    pub(crate) fn add(&mut self, name: String, table: HeldTable) {
+        self.0.push((name, table));
+    }
+
+    /// The latest state of each table in `names`: the one given, or else the one recorded.
+    pub(crate) async fn latest(
+        &self,
+        names: &[String],
+        view: &Storage,
+        record: Option<&Record>,
+    ) -> Result<States> {
+        let mut tables = Vec::new();
+        for name in names {
+            let recorded = record.and_then(|record| record.sources.get(name));
+            let table = match (self.named(name)?, recorded) {
+                (Some(table), _) => table.clone(),
+                (None, Some(source)) => HeldTable::new(source.storage(view, name)?),
+                (None, None) => continue,
+            };
+            tables.push((name.clone(), table));
+        }
+        let states = tables.into_iter().map(|(name, table)| async move {
+            let state =
+                table.latest().await.map_err(|error| error.prefixed(format!("source `{name}`")))?;
+            Ok((name, state))
+        });
+        try_join_all(states).await.map(States::from_iter)
+    }
+
+    fn named(&self, name: &str) -> Result<Option<&HeldTable>> {
+        let mut found =
+            self.0.iter().filter(|(given, _)| given.to_lowercase() == name.to_lowercase());
+        match (found.next(), found.next()) {
+            (first, None) => Ok(first.map(|(_, table)| table)),
+            _ => Err(Error::invalid(format!("source `{name}` is given twice"))),
+        }
+    }
+}
+
+impl SourceState {
+    fn storage(&self, view: &Storage, name: &str) -> Result<Storage> {
+        view.other_table(&self.location).map_err(|error| error.prefixed(format!("source `{name}`")))
+    }
+}
+
+impl Record {
+    /// The states that the view was last refreshed to, of the tables whose `latest` are given.
+    pub(crate) async fn states(&self, latest: &States) -> Result<States> {
+        let states = latest.iter().map(|(name, latest)| async move {
+            let state = async {
+                let anew = || Error::not_found("it is not the table that the view was built from");
+                let known =
+                    self.sources.get(name).filter(|known| known.version <= latest.version());
+                let known =
+                    known.filter(|known| known.table_id == latest.table_id()).ok_or_else(anew)?;
+                match known.version == latest.version() {
+                    true => Ok(latest.clone()),
+                    false => Snapshot::load(latest.storage(), Some(known.version)).await,
+                }
+            };
+            Ok((name.clone(), state.await.map_err(|error| blame_source(error, name))?))
+        });
+        try_join_all(Vec::from_iter(states)).await.map(States::from_iter)
+    }
+}
+
+/// Names the source, and says what to do if its history is gone.
+pub(crate) fn blame_source(error: Error, name: &str) -> Error {
+    let error = error.prefixed(format!("source `{name}`"));
+    match error.kind() {
+        // Its own hint would speak of feeds.
+        ErrorKind::NotFound => Error::not_found(error.to_string()).with_hint(
+            "The view needs the state that it was last refreshed to. If that was vacuumed, or the \
+             table replaced, rebuild the view: refresh it with --full.",
+        ),
+        _ => error,
+    }
+}

@@ -1,0 +1,97 @@
+//! Comparing a view with a recomputation.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt};
+use prodelta_log::{Error, ErrorKind, Result};
+use prodelta_snapshot::{HeldTable, Snapshot};
+use prodelta_zset::{ZSet, describe_row};
+
+use crate::graph::Pass;
+use crate::memory::Memory;
+use crate::plan::Query;
+use crate::record::Record;
+use crate::sink;
+use crate::sources::Given;
+
+const MOST_EXAMPLES: usize = 5;
+
+/// How a view compares with its query, run anew on the states that it was last refreshed to.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct ViewVerification {
+    /// The rows that the query gives and the view lacks.
+    pub missing_rows: u64,
+    /// The rows that the view has and the query does not give.
+    pub extra_rows: u64,
+    /// A few of either kind, in words.
+    pub examples: Vec<String>,
+    /// What is wrong with the view's memory, if anything.
+    pub damage: Option<Error>,
+    /// The sources that have newer versions, which is no fault.
+    pub newer_sources: Vec<String>,
+}
+
+impl ViewVerification {
+    /// Whether the rows are right and the memory is whole.
+    pub fn is_sound(&self) -> bool {
+        self.missing_rows + self.extra_rows == 0 && self.damage.is_none()
+    }
+
+    fn note(&mut self, differences: &ZSet) {
+        let columns = Vec::from_iter(0..differences.rows().num_columns());
+        for (row, &weight) in differences.weights().iter().enumerate() {
+            let (count, word) = match weight > 0 {
+                true => (&mut self.missing_rows, "missing"),
+                false => (&mut self.extra_rows, "extra"),
+            };
+            *count += 1;
+            if self.examples.len() < MOST_EXAMPLES {
+                self.examples
+                    .push(format!("{word}: {}", describe_row(differences.rows(), &columns, row)));
+            }
+        }
+    }
+}
+
+#[doc(hidden)]
+pub async fn verify(view: &HeldTable) -> Result<ViewVerification> {
+    let view = view.latest().await?;
+    compare(&view).await.map_err(|error| error.with_table(view.storage()))
+}
+
+async fn compare(view: &Snapshot) -> Result<ViewVerification> {
+    let (record, storage) = (Record::of(view).await?, view.storage().without_cache());
+    let query = Query::parse(&record.sql)?;
+    let latest = Given::default().latest(&query.tables()?, &storage, Some(&record)).await?;
+    let sources = record.states(&latest).await?;
+    let plan = query.plan(&sources).await?;
+    if plan.schema.to_arrow() != view.schema().to_arrow() {
+        return Err(Error::invalid("the view no longer has its query's columns")
+            .with_hint("A refresh rebuilds it."));
+    }
+    let newer = latest.iter().filter(|(name, state)| state.version() > sources[*name].version());
+    let newer_sources = newer.map(|(name, _)| name.clone()).collect();
+    let mut found = ViewVerification { newer_sources, ..ViewVerification::default() };
+    // The memory of another plan is never read: the next refresh rebuilds it.
+    if plan.root.fingerprint() == record.fingerprint {
+        let stored = async {
+            Memory::new(&storage, &plan.layouts, Some(&record.memory), None)?.check().await
+        };
+        match stored.await {
+            Err(error) if error.kind() == ErrorKind::Corrupt => found.damage = Some(error),
+            checked => checked?,
+        }
+    }
+
+    let (memory, context) = (Memory::new(&storage, &plan.layouts, None, None)?, storage.context());
+    let pass = Pass { sources, old_sources: None, memory: memory.into(), context: context.clone() };
+    let wanted = sink::as_stored(plan.root.start(&Arc::new(pass)), &plan.schema, context);
+    let actual = view.scan().stream().await?;
+    let (schema, actual) = (actual.schema(), actual.map_ok(|rows| ZSet::from_rows(rows, -1)));
+    let mut differences = sink::consolidated(wanted.chain(actual).boxed(), schema, context).await?;
+    while let Some(differences) = differences.try_next().await? {
+        found.note(&differences);
+    }
+    Ok(found)
+}
