@@ -1,18 +1,21 @@
 //! Conflicts as rows: three for each, which are the base's, the source's and the target's.
 
+use std::num::NonZero;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, StringViewArray, UInt32Array};
-use arrow::compute::take;
+use arrow::compute::{take, take_arrays};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use prodelta_log::Result;
+use prodelta_log::{Error, Result};
+use prodelta_zset::hash_rows;
 
 use super::decide::{Clash, Verdicts};
 use super::rows::Shape;
 
 pub(super) const DELETED: &str = "_deleted";
+pub(super) const ID: &str = "_conflict_id";
 /// The columns that follow the table's.
-pub(super) const OURS: [&str; 3] = ["_side", DELETED, "_conflicting_columns"];
+pub(super) const OURS: [&str; 4] = ["_side", DELETED, "_conflicting_columns", ID];
 pub(super) const SIDES: [&str; 3] = ["base", "source", "target"];
 
 /// A row that both sides of a merge changed, in ways that do not combine.
@@ -85,12 +88,34 @@ impl Conflict {
 }
 
 pub(super) fn conflict_schema(table: &Schema) -> SchemaRef {
-    let types = [DataType::Utf8View, DataType::Boolean, DataType::Utf8View];
+    let types = [DataType::Utf8View, DataType::Boolean, DataType::Utf8View, DataType::Utf8View];
     let ours = OURS.into_iter().zip(types).map(|(name, of)| Arc::new(Field::new(name, of, true)));
     Arc::new(Schema::new(Vec::from_iter(table.fields().iter().cloned().chain(ours))))
 }
 
+/// The letter keeps a spreadsheet from taking it for a number.
+fn id_text(id: NonZero<u32>) -> String {
+    format!("c{id:08x}")
+}
+
+pub(super) fn parse_id(text: &str) -> Result<NonZero<u32>> {
+    let id = text.strip_prefix('c').and_then(|digits| u32::from_str_radix(digits, 16).ok());
+    id.and_then(NonZero::new).ok_or_else(|| Error::invalid(format!("`{text}` is no `{ID}`")))
+}
+
 impl Verdicts {
+    /// For each of `clashes`, a number that changes when one of its rows does.
+    pub(super) fn conflict_ids(&self, clashes: &[Clash]) -> Result<Vec<NonZero<u32>>> {
+        let rows: UInt32Array =
+            clashes.iter().flat_map(|clash| clash.rows.all().map(|row| *row)).collect();
+        let hashes = hash_rows(&take_arrays(self.rows.columns(), &rows, None)?, rows.len())?;
+        let ids = hashes.chunks(SIDES.len()).map(|sides| {
+            let mixed = sides.iter().fold(0_u64, |mixed, hash| mixed.rotate_left(21) ^ hash);
+            NonZero::new(mixed as u32).unwrap_or(NonZero::<u32>::MIN)
+        });
+        Ok(ids.collect())
+    }
+
     /// A side without a row has the key, and nulls.
     pub(super) fn conflict_rows(&self, clashes: &[Clash]) -> Result<RecordBatch> {
         let sides = || clashes.iter().flat_map(|clash| clash.rows.all().map(|row| (clash, *row)));
@@ -105,10 +130,12 @@ impl Verdicts {
             let names = clash.columns.iter().map(|&column| schema.field(column).name().as_str());
             serde_json::Value::from_iter(names).to_string()
         };
-        columns.extend::<[ArrayRef; 3]>([
+        let ids = self.conflict_ids(clashes)?.into_iter().flat_map(|id| SIDES.map(|_| id_text(id)));
+        columns.extend::<[ArrayRef; 4]>([
             Arc::new(StringViewArray::from_iter_values(clashes.iter().flat_map(|_| SIDES))),
             Arc::new(sides().map(|(_, row)| Some(row.is_none())).collect::<BooleanArray>()),
             Arc::new(StringViewArray::from_iter_values(sides().map(|(clash, _)| listed(clash)))),
+            Arc::new(StringViewArray::from_iter_values(ids)),
         ]);
         Ok(RecordBatch::try_new(conflict_schema(schema), columns)?)
     }

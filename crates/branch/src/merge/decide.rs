@@ -1,12 +1,13 @@
 //! What becomes of each key that either side changed. Values are compared a column at a time.
 
+use std::num::NonZero;
 use std::slice;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch, UInt8Array, UInt32Array};
+use arrow::array::{AsArray, RecordBatch, UInt32Array, UInt64Array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{concat_batches, take, take_record_batch};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt8Type};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt64Type};
 use prodelta_log::{Error, Result};
 use prodelta_zset::{Paired, describe_row, equal_at, group_rows};
 
@@ -31,13 +32,18 @@ pub(super) enum Role {
 
 impl Role {
     pub(super) fn schema(table: &Schema) -> SchemaRef {
-        let role = Arc::new(Field::new("", DataType::UInt8, false));
+        let role = Arc::new(Field::new("", DataType::UInt64, false));
         Arc::new(Schema::new(Vec::from_iter(table.fields().iter().cloned().chain([role]))))
     }
 
-    pub(super) fn label(rows: &RecordBatch, roles: Vec<u8>) -> Result<RecordBatch> {
+    /// The role as a number. That of a resolution also has the ID of the conflict that it answers.
+    pub(super) fn code(self, conflict_id: Option<NonZero<u32>>) -> u64 {
+        u64::from(conflict_id.map_or(0, NonZero::get)) << 32 | self as u64
+    }
+
+    pub(super) fn label(rows: &RecordBatch, roles: Vec<u64>) -> Result<RecordBatch> {
         let columns =
-            rows.columns().iter().cloned().chain([Arc::new(UInt8Array::from(roles)) as _]);
+            rows.columns().iter().cloned().chain([Arc::new(UInt64Array::from(roles)) as _]);
         Ok(RecordBatch::try_new(Self::schema(rows.schema_ref()), columns.collect())?)
     }
 }
@@ -54,6 +60,8 @@ pub(super) struct Clash {
     pub(super) columns: Vec<usize>,
     /// What the caller's resolutions say.
     pub(super) resolved: Option<Row>,
+    /// The ID of the conflict that they were written for, if they have it.
+    pub(super) answers: Option<NonZero<u32>>,
 }
 
 #[derive(Debug)]
@@ -84,8 +92,9 @@ impl Verdicts {
         let (clashes, changes, staying) = Default::default();
         let mut verdicts =
             Self { shape: shape.clone(), rows, clashes, changes, staying, resolved: 0 };
-        let mut contested = Vec::new();
-        for slots in verdicts.by_key(roles.as_primitive::<UInt8Type>().values())? {
+        let codes = roles.as_primitive::<UInt64Type>().values();
+        let (mut contested, mut bases) = (Vec::new(), Vec::new());
+        for slots in verdicts.by_key(codes)? {
             let [source_base, source, target_base, target, row, deleted] = slots;
             let resolved = row.map(Some).or(deleted.map(|_| None));
             match (source_base.or(source), target_base.or(target)) {
@@ -94,23 +103,28 @@ impl Verdicts {
                 }
                 (Some(any), Some(_)) => {
                     let rows = Three { base: source_base, source, target };
-                    contested.push(Clash { rows, any, columns: Vec::new(), resolved });
+                    let answers = row.or(deleted).map(|row| codes[row as usize] >> 32);
+                    let answers = answers.and_then(|id| NonZero::new(id as u32));
+                    contested.push(Clash { rows, any, columns: Vec::new(), resolved, answers });
+                    bases.extend(source_base.zip(target_base));
                 }
                 _ if let Some(row) = row.or(deleted) => return Err(verdicts.needless(row)),
                 (Some(_), None) => verdicts.change(source_base, source),
                 (None, _) => verdicts.staying.extend(target),
             }
         }
+        verdicts.require_one_base(bases)?;
         verdicts.combine(contested, options.strategy != Strategy::Manual)?;
         verdicts.resolve(options)?;
         Ok(verdicts)
     }
 
     /// For each key, its row in each [`Role`].
-    fn by_key(&self, roles: &[u8]) -> Result<Vec<[Row; 6]>> {
-        let groups = group_rows(self.rows.project(&self.shape.key)?.columns(), roles.len())?;
+    fn by_key(&self, codes: &[u64]) -> Result<Vec<[Row; 6]>> {
+        let groups = group_rows(self.rows.project(&self.shape.key)?.columns(), codes.len())?;
         let mut keys = vec![[None; 6]; groups.first_rows.len()];
-        for ((row, group), &role) in (0..).zip(groups.group_of).zip(roles) {
+        for ((row, group), &code) in (0..).zip(groups.group_of).zip(codes) {
+            let role = code as u8;
             let slots = &mut keys[group as usize];
             let is_resolved = slots[Role::Resolved as usize..].iter().any(Option::is_some);
             if role >= Role::Resolved as u8 && is_resolved {
@@ -123,6 +137,13 @@ impl Verdicts {
             }
         }
         Ok(keys)
+    }
+
+    /// Fails if the two sides changed different rows of one key.
+    fn require_one_base(&self, bases: Vec<(u32, u32)>) -> Result<()> {
+        let (theirs, ours): (Vec<_>, Vec<_>) = bases.into_iter().unzip();
+        let differs = !&equal_at(self.rows.columns(), &theirs, self.rows.columns(), &ours)?;
+        differs.set_indices().next().map_or(Ok(()), |at| Err(self.repeated(theirs[at])))
     }
 
     /// Sorts the keys that both sides changed into those that agree, combine and clash.

@@ -12,6 +12,7 @@ use prodelta_snapshot::Snapshot;
 use prodelta_write::RowRules;
 
 use super::SchemaConflict;
+use super::dropped::counterpart;
 use super::schema::SchemaMerge;
 use super::three_way::{Clashes, Three};
 
@@ -183,10 +184,6 @@ pub(super) fn view(state: &Snapshot, merged: &Definition) -> Result<Snapshot> {
 
 /// What going from `old` to `new` changes, in words.
 pub(super) fn describe(old: &Definition, new: &Definition) -> Vec<String> {
-    let counterpart = |field: &Field, of: &Definition, among: &Definition| {
-        let name = field.physical_name(of.mapping());
-        among.schema().fields.iter().find(|f| f.physical_name(among.mapping()) == name).cloned()
-    };
     let mut changes = Vec::new();
     for field in old.schema().fields.iter().filter(|f| counterpart(f, old, new).is_none()) {
         changes.push(format!("drop column `{}`", field.name));

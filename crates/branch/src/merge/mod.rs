@@ -4,6 +4,7 @@ mod base;
 mod conflict;
 mod decide;
 mod definition;
+mod dropped;
 mod latest;
 mod report;
 mod resolve;

@@ -31,7 +31,7 @@ pub struct MergeReport {
     /// The state that was compared from. `None` if there was nothing to merge.
     pub base: Option<Ref>,
     /// The target's rows that change, leaving out those in conflict. `None` for a fast-forward, in
-    /// which the target takes the source's files and no row is compared.
+    /// which the target takes the source's files. Only a dry run tries to compare its rows.
     pub rows: Option<RowCounts>,
     /// How the target's columns and properties change, in words.
     pub schema_changes: Vec<String>,
@@ -89,7 +89,8 @@ impl MergeReport {
     /// The conflicts as rows to edit, three for each. `None` if no row was compared.
     ///
     /// After the table's columns come `_side` (`base`, `source` or `target`), `_deleted` (that side
-    /// has no row) and `_conflicting_columns`. Keep one row of each key, and give them back as
+    /// has no row), `_conflicting_columns` and `_conflict_id`.
+    /// Keep one row of each key, and give them back as
     /// [resolutions](super::MergeBranch::resolutions).
     pub fn conflict_rows(&self) -> Option<RowStream> {
         let found = self.stored.as_ref()?;
@@ -136,7 +137,7 @@ impl Findings {
         MergeReport {
             outcome,
             base: self.base.map(|place| Ref::version(place.version).on(place.log)),
-            rows: (!self.is_fast_forward).then_some(counts),
+            rows: (!self.is_fast_forward || found.is_some()).then_some(counts),
             schema_changes: self.schema_changes,
             schema_conflicts: self.schema_conflicts,
             num_conflicts,

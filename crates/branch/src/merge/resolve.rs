@@ -3,9 +3,8 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::{AsArray, RecordBatch, new_null_array};
 use arrow::compute::concat_batches;
-use arrow::datatypes::SchemaRef;
 use futures::TryStreamExt;
 use prodelta_log::schema::find_name;
 use prodelta_log::tasks::{TryStream, compute, pump};
@@ -14,7 +13,7 @@ use prodelta_snapshot::RowStream;
 use prodelta_write::convert;
 use prodelta_zset::{Spill, equal_at};
 
-use super::conflict::{DELETED, OURS};
+use super::conflict::{DELETED, ID, OURS, parse_id};
 use super::decide::{Role, Verdicts};
 use super::rows::Shape;
 use super::{Conflict, Options, Resolution, Strategy};
@@ -22,35 +21,42 @@ use super::{Conflict, Options, Resolution, Strategy};
 /// The caller's rows, kept in case the merge starts over.
 #[derive(Debug)]
 pub(super) struct Resolutions {
-    schema: SchemaRef,
     rows: Spill,
 }
 
 impl Resolutions {
     pub(super) async fn store(mut batches: RowStream) -> Result<Self> {
-        let (schema, mut rows) = (batches.schema(), Spill::new(batches.schema())?);
+        let mut rows = Spill::new(batches.schema())?;
         while let Some(batch) = batches.try_next().await? {
             rows = compute(move || rows.push(&batch).map(|()| rows)).await?;
         }
-        Ok(Self { schema, rows })
+        Ok(Self { rows })
     }
 
     pub(super) fn labelled(&self, shape: &Arc<Shape>) -> Result<TryStream<RecordBatch>> {
-        let (shape, deleted) = (shape.clone(), self.schema.index_of(DELETED).ok());
-        if shape.definition.schema().field(DELETED).is_some() {
-            let message =
-                format!("resolutions cannot be given to a table with a column `{DELETED}`");
+        let shape = shape.clone();
+        if let Some(name) = OURS.iter().find(|name| shape.definition.schema().field(name).is_some())
+        {
+            let message = format!("resolutions cannot be given to a table with a column `{name}`");
             return Err(Error::unsupported(message));
         }
         let label = move |rows: RecordBatch| {
-            let mut roles = vec![Role::Resolved as u8; rows.num_rows()];
-            if let Some(column) = deleted {
-                let flags = convert(rows.column(column), &Field::new(DELETED, DataType::Boolean))?;
-                let marked =
-                    roles.iter_mut().zip(flags.as_boolean()).filter(|(_, is)| *is == Some(true));
-                marked.for_each(|(role, _)| *role = Role::ResolvedAsDeleted as u8);
-            }
-            Role::label(&conformed(&rows, &shape)?, roles)
+            let ours = |field: Field| match rows.column_by_name(&field.name) {
+                Some(values) => convert(values, &field),
+                None => Ok(new_null_array(&field.data_type.to_arrow(), rows.num_rows())),
+            };
+            let deleted = ours(Field::new(DELETED, DataType::Boolean))?;
+            let ids = ours(Field::new(ID, DataType::String))?;
+            let roles =
+                deleted.as_boolean().iter().zip(ids.as_string_view()).map(|(deleted, id)| {
+                    let role = if deleted == Some(true) {
+                        Role::ResolvedAsDeleted
+                    } else {
+                        Role::Resolved
+                    };
+                    Ok(role.code(id.map(parse_id).transpose()?))
+                });
+            Role::label(&conformed(&rows, &shape)?, roles.collect::<Result<_>>()?)
         };
         Ok(pump(self.rows.reader().map(move |rows| label(rows?)), 1))
     }
@@ -74,6 +80,7 @@ fn conformed(rows: &RecordBatch, shape: &Shape) -> Result<RecordBatch> {
 
 impl Verdicts {
     pub(super) fn resolve(&mut self, options: &Options) -> Result<()> {
+        self.refuse_stale_resolutions()?;
         let (mut written, mut rewritten) = (Vec::new(), Vec::new());
         for clash in take(&mut self.clashes) {
             if let Some(row) = clash.resolved {
@@ -119,5 +126,22 @@ impl Verdicts {
             self.settle(&clash, Some(row))?;
         }
         Ok(())
+    }
+
+    /// A resolution must not overwrite an edit that its author never saw.
+    fn refuse_stale_resolutions(&self) -> Result<()> {
+        if self.clashes.iter().all(|clash| clash.answers.is_none()) {
+            return Ok(());
+        }
+        let mut current = self.clashes.iter().zip(self.conflict_ids(&self.clashes)?);
+        let stale =
+            current.find(|(clash, id)| clash.answers.is_some_and(|answered| answered != *id));
+        stale.map_or(Ok(()), |(clash, _)| {
+            let key = self.key_of(clash.any);
+            Err(Error::invalid(format!(
+                "the row with {key} has changed since its conflict was written out"
+            ))
+            .with_hint("Write the conflicts to another file, and settle that row again."))
+        })
     }
 }

@@ -70,9 +70,10 @@ impl Shape {
         } else {
             Algorithm::Files
         });
-        if !self.key.is_empty() {
-            compare = compare.key(self.key.iter().map(|&column| &fields[column].name));
-        }
+        compare = match self.key.as_slice() {
+            [] => compare.keyless(),
+            key => compare.key(key.iter().map(|&column| &fields[column].name)),
+        };
         let schema = self.schema.clone();
         let chunks = compare.start().await?.chunks.map(move |chunk| {
             // Row IDs may follow the table's columns.
@@ -219,7 +220,7 @@ fn labelled(changes: TryStream<Paired>, old: Role, new: Role) -> TryStream<Recor
         let parts = [(old, deleted), (old, before), (new, after), (new, inserted)].into_iter();
         let parts = parts.filter(|(_, rows)| rows.num_rows() > 0);
         stream::iter(
-            parts.map(|(role, rows)| Role::label(&rows, vec![role as u8; rows.num_rows()])),
+            parts.map(|(role, rows)| Role::label(&rows, vec![role.code(None); rows.num_rows()])),
         )
     });
     batches.try_flatten().boxed()

@@ -3,7 +3,7 @@
 use futures::TryStreamExt;
 use prodelta_cdf::Compare;
 use prodelta_log::definition::Definition;
-use prodelta_log::{Error, Result};
+use prodelta_log::{Error, ErrorKind, Result};
 use prodelta_snapshot::Snapshot;
 use prodelta_snapshot::family::{LINEAGE_PREFIX, Lineage, Place};
 use prodelta_write::maintenance::{have_same_files, restore_state};
@@ -12,8 +12,9 @@ use prodelta_write::{Draft, Operation, Patch};
 use super::Options;
 use super::base::Base;
 use super::definition::{self, describe, is_same};
+use super::dropped::lost_edits;
 use super::report::Findings;
-use super::rows::RowMerge;
+use super::rows::{RowMerge, key_columns};
 use super::three_way::Three;
 
 const CLUSTERING_DOMAIN: &str = "delta.clustering";
@@ -52,7 +53,10 @@ impl Operation for Attempt<'_> {
         };
         self.findings.base = Some(base.place.clone());
         let states = Three { base: &base.state, source, target };
-        let way = self.plan(&base, states).await?;
+        let way = self.plan(&base, states).await.map_err(explain_lost_files)?;
+        if let Way::Rows(merged, key) = &way {
+            lost_edits(states, merged, key).await?.into_iter().for_each(|lost| draft.warn(lost));
+        }
         if self.options.dry_run || self.findings.has_conflicts() {
             return Ok(());
         }
@@ -81,43 +85,63 @@ impl Operation for Attempt<'_> {
 impl Attempt<'_> {
     async fn plan(&mut self, base: &Base, states: States<'_>) -> Result<Way> {
         let (options, sides) = (self.options, states.map(|state| &**state.definition()));
-        let may_skip_rows = !options.dry_run && options.resolutions.is_none();
         let merged = match definition::merge(sides, states.target.storage().context()) {
             Ok(merged) => merged,
             Err(_) if is_unchanged(states.base, states.source).await? => return Ok(Way::Nothing),
             Err(_) if is_unchanged(states.base, states.target).await? => {
-                return Ok(self.fast_forward(sides));
+                return self.fast_forward(base, states).await;
             }
             Err(conflicts) => {
                 self.findings.schema_conflicts = conflicts;
                 return Ok(Way::Nothing);
             }
         };
-        let key = super::rows::key_columns(&merged, &options.key)?;
+        let key = key_columns(&merged, &options.key)?;
         // Whole files say nothing of updates, and would have a compaction delete rows.
         let needs_rows = merged.has_change_data_feed()
             || merged.assigns_row_ids()
             || sides.target.is_append_only();
-        if may_skip_rows
+        if options.resolutions.is_none()
             && !needs_rows
             && is_same(sides.base, sides.target)
             && have_same_files(states.base, states.target).await?
         {
-            return Ok(self.fast_forward(sides));
+            return self.fast_forward(base, states).await;
         }
         self.findings.schema_changes = describe(sides.target, &merged);
-        let rows = RowMerge::new(base, states, &merged, key.clone(), options)?.run().await?;
-        if sides.target.is_append_only() && rows.counts.modified + rows.counts.deleted > 0 {
-            return Err(Error::invalid("the target is append-only, and the source changed rows"));
-        }
-        self.findings.rows = Some(rows);
-        Ok(Way::Rows(merged.into(), key))
+        self.findings.rows =
+            Some(RowMerge::new(base, states, &merged, key.clone(), options)?.run().await?);
+        self.require_allowed(sides.target).map(|()| Way::Rows(merged.into(), key))
     }
 
-    fn fast_forward(&mut self, sides: Three<&Definition>) -> Way {
-        self.findings.schema_changes = describe(sides.target, sides.source);
+    async fn fast_forward(&mut self, base: &Base, states: States<'_>) -> Result<Way> {
+        let (source, target) = (states.source.definition(), states.target.definition());
+        self.findings.schema_changes = describe(target, source);
         self.findings.is_fast_forward = true;
-        Way::FastForward
+        let key = key_columns(source, &self.options.key)?;
+        let is_wanted = self.options.dry_run || target.is_append_only();
+        // The merge itself needs neither a unique key nor columns that can be compared.
+        for key in [key, Vec::new()].into_iter().filter(|_| is_wanted) {
+            let rows =
+                async { RowMerge::new(base, states, source, key, self.options)?.run().await };
+            match rows.await {
+                Err(error) if error.kind() != ErrorKind::Unavailable => {}
+                rows => {
+                    self.findings.rows = Some(rows?);
+                    break;
+                }
+            }
+        }
+        self.require_allowed(target).map(|()| Way::FastForward)
+    }
+
+    fn require_allowed(&self, target: &Definition) -> Result<()> {
+        let counts = self.findings.rows.as_ref().map(|rows| rows.counts);
+        match target.is_append_only() && counts.is_none_or(|rows| rows.modified + rows.deleted > 0)
+        {
+            true => Err(Error::invalid("the target is append-only, and the source changed rows")),
+            false => Ok(()),
+        }
     }
 
     async fn patch(&self, draft: &mut Draft, key: Vec<usize>) -> Result<()> {
@@ -128,6 +152,15 @@ impl Attempt<'_> {
             patch.push(draft, changes).await?;
         }
         patch.finish(draft).await
+    }
+}
+
+fn explain_lost_files(error: Error) -> Error {
+    match error.kind() == ErrorKind::NotFound && error.file().is_some() {
+        true => Error::not_found(error.to_string()).with_hint(
+            "Another engine's vacuum keeps no merge base. Name a state with the same rows (--base).",
+        ),
+        false => error,
     }
 }
 

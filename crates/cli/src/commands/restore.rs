@@ -22,8 +22,11 @@ pub(crate) struct Restore {
 impl Restore {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         let restore = self.commit.on.table(global, &self.table)?.restore(self.to.parse::<Ref>()?);
-        let tallies =
-            [("numRestoredFiles", "file", "restored"), ("numRemovedFiles", "file", "removed")];
+        let tallies = [
+            ("numRestoredFiles", "file", "restored"),
+            ("numAddedFiles", "file", "copied"),
+            ("numRemovedFiles", "file", "removed"),
+        ];
         Ok(self.commit.report(&recorded!(self.commit, restore).await?, &tallies))
     }
 }

@@ -5,7 +5,9 @@ mod findings;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use prodelta::{DataType, Error, Field, MergeBranch, MergeReport, Ref, Result, RowStream, Table};
+use prodelta::{
+    DataType, Error, Field, MergeBranch, MergeReport, Ref, Result, RowStream, Schema, Table,
+};
 
 use crate::commit::{Commit, recorded};
 use crate::exit::{Exit, was_read};
@@ -85,6 +87,7 @@ impl Merge {
             let (json, said) = (findings::summary(&report), findings::tallies(&report));
             return Ok(self.commit.report.outcome_as(&report.outcome, &json, &said));
         }
+        report.outcome.warnings.iter().for_each(|warning| terminal::warn(warning));
         save(report.conflict_rows(), self.conflicts.as_deref(), global).await?;
         save(report.changes(), self.changes.as_deref(), global).await?;
         was_read(match self.commit.report.json {
@@ -131,7 +134,8 @@ impl Merge {
         let (what, hint) = match (report.num_conflicts, &self.conflicts) {
             (0, _) => (
                 "the two sides' columns or properties conflict".to_owned(),
-                "Alter one side to agree with the other, and merge again.".to_owned(),
+                "No strategy settles these. Undo or redo the change on one side, and merge again."
+                    .to_owned(),
             ),
             (rows, file) => {
                 let edit = file.as_ref().map_or_else(
@@ -181,6 +185,9 @@ async fn resolution_columns(table: &Table, source: Ref) -> Result<Target> {
 async fn save(rows: Option<RowStream>, file: Option<&Path>, global: &Global) -> Result<()> {
     match (rows, file) {
         (Some(rows), Some(file)) => {
+            let columns = Schema::from_arrow(&rows.schema())?.check_unique_names();
+            columns
+                .map_err(|error| error.prefixed("a column is named like one that the file adds"))?;
             RowOutput { format: None, output: Some(file.to_owned()) }.write(rows, global).await
         }
         (None, Some(file)) => {

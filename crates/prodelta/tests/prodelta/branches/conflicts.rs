@@ -125,3 +125,25 @@ async fn a_merge_beyond_the_memory_limit_gives_the_same_rows() {
     merge(&folder.table_with(TableOptions::new().memory_limit(1 << 20)), "work").await.unwrap();
     assert_eq!(rows_of(&main).await, rows(&[all("b", 1)]));
 }
+
+#[tokio::test]
+async fn two_rows_of_one_key_are_not_taken_for_one() {
+    let (_folder, main) = table_of(items(&[(1, "a", 10), (1, "b", 10)]), &[], &[]).await;
+    fork(&main, "work").await.delete("p = 'a'").await.unwrap();
+    main.delete("p = 'b'").await.unwrap();
+    refused(merge(&main, "work").await, ErrorKind::Invalid, "the key is not unique");
+}
+
+#[tokio::test]
+async fn a_resolution_does_not_overwrite_a_later_edit() {
+    let (_folder, main, work) = forked(&[]).await;
+    set(&work, 1, "n", "11").await;
+    set(&main, 1, "n", "12").await;
+    let written = merge(&main, "work").dry_run().await.unwrap().conflict_rows().unwrap();
+    let sources_row = written.into_batches().await.unwrap()[0].slice(1, 1);
+    set(&main, 1, "p", "'newer'").await;
+    let resolve = || merge(&main, "work").resolutions(sources_row.clone());
+    refused(resolve().await, ErrorKind::Invalid, "has changed since its conflict");
+    set(&main, 1, "p", "'a'").await;
+    assert_eq!(resolve().await.unwrap().num_resolved, 1);
+}

@@ -21,7 +21,8 @@ async fn one_sides_columns_carry_over_to_the_others_rows() {
         set(edited, 1, "n", "11").await;
         set(edited, 2, "p", "'dropped'").await;
         edited.append(items(&[(4, "c", 40)])).await.unwrap();
-        merge(&main, "work").await.unwrap();
+        let warnings = merge(&main, "work").await.unwrap().outcome.warnings;
+        assert!(warnings.len() == 1 && warnings[0].contains("values of `p`"), "{warnings:?}");
         let expected =
             ["id=1 m=11 p=7", "id=2 m=20 p=null", "id=3 m=30 p=null", "id=4 m=40 p=null"];
         assert_eq!(rows_of(&folder.table()).await, expected);

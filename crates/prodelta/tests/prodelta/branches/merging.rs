@@ -140,3 +140,22 @@ async fn a_job_that_wrote_to_the_source_does_not_write_again_after_the_merge() {
     merge(&main, "work").await.unwrap();
     assert!(!main.append(items(&[(4, "c", 40)])).txn("job", 7).await.unwrap().committed);
 }
+
+#[tokio::test]
+async fn the_dry_run_of_a_fast_forward_ends_as_the_merge_does() {
+    let deleted = |report: prodelta::MergeReport| report.rows.map(|rows| rows.deleted);
+    let (_folder, main, work) = forked(&[]).await;
+    work.alter().set_property(TRACKING.0, TRACKING.1).await.unwrap();
+    work.delete("id > 1").await.unwrap();
+    work.append(items(&[(7, "a", 0), (7, "b", 0)])).await.unwrap();
+    assert_eq!(merge(&main, "work").dry_run().await.map(deleted).unwrap(), Some(2));
+    assert_eq!(merge(&main, "work").await.map(deleted).unwrap(), None);
+    assert_eq!(rows_of(&main).await, rows_of(&work).await);
+
+    let (_folder, main, work) = forked(&[("delta.appendOnly", "true")]).await;
+    let alter = work.alter().set_property("delta.appendOnly", "false");
+    alter.set_property(TRACKING.0, TRACKING.1).await.unwrap();
+    work.delete("id > 1").await.unwrap();
+    refused(merge(&main, "work").dry_run().await, ErrorKind::Invalid, "append-only");
+    refused(merge(&main, "work").await, ErrorKind::Invalid, "append-only");
+}

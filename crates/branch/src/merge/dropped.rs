@@ -1,0 +1,68 @@
+//! Noticing the edits that go with a column that the other side dropped.
+
+use futures::TryStreamExt;
+use prodelta_cdf::{Compare, Identity};
+use prodelta_log::definition::Definition;
+use prodelta_log::{Field, Result};
+use prodelta_snapshot::Snapshot;
+
+use super::three_way::Three;
+
+/// A warning for each side that edited a column which `merged` lacks.
+pub(super) async fn lost_edits(
+    states: Three<&Snapshot>,
+    merged: &Definition,
+    key: &[usize],
+) -> Result<Vec<String>> {
+    let mut warnings = Vec::new();
+    for (side, state) in [("source", states.source), ("target", states.target)] {
+        let own = state.definition();
+        let is_dropped = |field: &&Field| counterpart(field, own, merged).is_none();
+        let dropped =
+            Vec::from_iter(own.schema().fields.iter().filter(is_dropped).map(|f| &f.name));
+        if dropped.is_empty() {
+            continue;
+        }
+        let compare =
+            Compare::new(Some(states.base.clone()), Some(state.clone())).columns(dropped.clone());
+        let key = key
+            .iter()
+            .map(|&at| Some(&counterpart(&merged.schema().fields[at], merged, own)?.name));
+        let compare = match key.collect::<Option<Vec<_>>>().filter(|key| !key.is_empty()) {
+            Some(key) => compare.key(key),
+            None => compare.keyless(),
+        };
+        if has_edits(compare).await? {
+            let names = Vec::from_iter(dropped.iter().map(|name| format!("`{name}`"))).join(", ");
+            warnings.push(format!(
+                "the {side} changed values of {names}, which the other side dropped"
+            ));
+        }
+    }
+    Ok(warnings)
+}
+
+/// The column of `among` that is stored as `field` of `of` is.
+pub(super) fn counterpart<'a>(
+    field: &Field,
+    of: &Definition,
+    among: &'a Definition,
+) -> Option<&'a Field> {
+    let name = field.physical_name(of.mapping());
+    among.schema().fields.iter().find(|other| other.physical_name(among.mapping()) == name)
+}
+
+/// Among whole rows, an edit is one that went and one that came.
+async fn has_edits(compare: Compare) -> Result<bool> {
+    let (mut comparison, mut went, mut came) = (compare.start().await?, false, false);
+    while let Some(changes) = comparison.chunks.try_next().await? {
+        went |= changes.deleted.num_rows() > 0;
+        came |= changes.inserted.num_rows() > 0;
+        if changes.before.num_rows() > 0
+            || (comparison.identity == Identity::WholeRow && went && came)
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
