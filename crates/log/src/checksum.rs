@@ -165,16 +165,22 @@ impl Checksum {
 
     /// Fails if this companion knows commit `version` to have had other bytes.
     pub fn check_commit(&self, version: Version, bytes: &[u8]) -> Result<()> {
-        match self.digests.get(&version) {
-            Some(known) if *known != Digest::of(bytes) => Err(Error::corrupt(
-                "the commit has changed since it was written",
-            )
-            .with_hint(format!(
-                "Restore it from a backup. If it was edited on purpose, delete the .crc files \
-                     in _delta_log from version {version} on."
-            ))),
-            _ => Ok(()),
+        self.check_digest(version, |known| *known == Digest::of(bytes))
+    }
+
+    /// Like [`Self::check_commit`], by the length alone.
+    pub fn check_commit_size(&self, version: Version, size: u64) -> Result<()> {
+        self.check_digest(version, |known| known.0 == size)
+    }
+
+    fn check_digest(&self, version: Version, fits: impl Fn(&Digest) -> bool) -> Result<()> {
+        if self.digests.get(&version).is_none_or(fits) {
+            return Ok(());
         }
+        Err(Error::corrupt("the commit has changed since it was written").with_hint(format!(
+            "Restore it from a backup. If it was edited on purpose, delete the .crc files in \
+             _delta_log from version {version} on."
+        )))
     }
 
     /// Fails if replay gave other totals.

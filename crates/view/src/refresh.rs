@@ -161,7 +161,10 @@ impl Operation for Attempt<'_> {
                 return Err(Error::new(ErrorKind::AlreadyExists, "there is a table here already")
                     .with_hint("Choose another location. A view is updated by refreshing it."));
             }
-            Some((sql, _)) => (sql.clone(), None),
+            Some((sql, _)) => {
+                draft.warn_of_other_files().await;
+                (sql.clone(), None)
+            }
             None => Record::of(draft.base()?).await.map(|old| (old.sql.clone(), Some(old)))?,
         };
         let query = Query::parse(&sql)?;

@@ -110,6 +110,7 @@ impl Write {
     async fn define(&mut self, draft: &mut Draft) -> Result<()> {
         let incoming = self.input.schema()?;
         if !draft.table_exists() {
+            draft.warn_of_other_files().await;
             return self.layout.apply(Design::new(incoming), draft);
         }
         if self.mode == WriteMode::Create {

@@ -60,7 +60,8 @@ pub(crate) struct Upsert {
 impl Upsert {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         let table = self.commit.on.table(global, &self.table)?;
-        let mut columns = table.snapshot().await?.schema().clone();
+        let known = table.snapshot().await?.schema().clone();
+        let mut columns = known.clone();
         let of_scan = ["_row_id", "_row_commit_version"];
         columns.fields.extend(of_scan.map(|name| Field::new(name, DataType::Long)));
         let target = Target { columns, merges_schemas: self.merge_schema };
@@ -71,6 +72,9 @@ impl Upsert {
                 .require(name)
                 .map_err(|error| error.prefixed("the input lacks a part of the key"))?;
         }
+        let unused = given.fields.iter().find(|field| known.field(&field.name).is_none());
+        let unfilled = known.fields.iter().find(|field| given.field(&field.name).is_none());
+        let mismatch = unused.zip(unfilled).filter(|_| self.on.is_some() && !self.merge_schema);
 
         let mut merge = match self.on {
             Some(on) => table.merge(source, on),
@@ -87,6 +91,16 @@ impl Upsert {
         if self.merge_schema {
             merge = merge.merge_schema();
         }
-        Ok(self.commit.report(&recorded!(self.commit, merge).await?, TALLIES))
+        let mut outcome = recorded!(self.commit, merge).await?;
+        let has_inserted =
+            outcome.metrics.get("numTargetRowsInserted").is_some_and(|rows| *rows > 0);
+        outcome.warnings.extend(mismatch.filter(|_| has_inserted).map(|(unused, unfilled)| {
+            format!(
+                "the inserted rows have no `{}` from the input, and its `{}` was not stored. \
+                 Rename that column, or give --no-insert.",
+                unfilled.name, unused.name
+            )
+        }));
+        Ok(self.commit.report(&outcome, TALLIES))
     }
 }

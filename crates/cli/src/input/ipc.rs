@@ -5,7 +5,7 @@ use std::io::{BufReader, Read};
 use arrow::array::RecordBatchReader;
 use arrow::ipc::reader::{FileReader, StreamReader};
 use futures::{StreamExt, TryStreamExt};
-use prodelta::{Error, Result};
+use prodelta::Result;
 use prodelta_log::tasks::{compute, deferred, pump};
 
 use super::file::{ARROW_FILE_MAGIC, Content, InputFile, Stored};
@@ -14,12 +14,7 @@ use super::{Part, unreadable};
 type Reader = Box<dyn RecordBatchReader + Send>;
 
 pub(super) fn open(InputFile { name, head, content, .. }: InputFile) -> Result<Part> {
-    let damaged = unreadable(&name, "Arrow");
-    let blame = move |error: Error| match error.message().contains("IPC decompression requires") {
-        true => Error::unsupported("the Arrow input has compressed buffers")
-            .with_hint("Save it without compression, or as Parquet."),
-        false => damaged(error),
-    };
+    let blame = unreadable(&name, "Arrow");
     let has_footer = head.starts_with(ARROW_FILE_MAGIC);
     let (schema, start): (_, Box<dyn FnOnce() -> Result<Reader> + Send>) = match content {
         Content::Pipe(pipe) if !has_footer => {

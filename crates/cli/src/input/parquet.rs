@@ -2,8 +2,9 @@
 
 use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, stream};
+use parquet::arrow::parquet_to_arrow_schema;
 use parquet::file::metadata::RowGroupMetaData;
-use prodelta::Result;
+use prodelta::{Result, Schema};
 use prodelta_log::parquet_file::{ParquetFile, Strings};
 use prodelta_log::storage::{Storage, StorageConfig};
 use prodelta_log::tasks::{TryStream, compute, concatenate, deferred, pump};
@@ -19,7 +20,14 @@ const BATCHES_AHEAD: usize = 4;
 
 pub(super) fn open(InputFile { name, content, .. }: InputFile, threads: usize) -> Result<Part> {
     let (bytes, blame) = (content.stored()?, unreadable(&name, "Parquet"));
-    let schema = read_footer(&bytes).map_err(&blame)?.schema().clone();
+    let file = read_footer(&bytes).map_err(&blame)?;
+    let (schema, footer) = (file.schema().clone(), file.metadata().file_metadata());
+    // Parquet stores a duration as a bare number, whose unit only the writer's schema has.
+    if let Ok(as_written) =
+        parquet_to_arrow_schema(footer.schema_descr(), footer.key_value_metadata())
+    {
+        Schema::from_arrow(&as_written)?;
+    }
     // The footer is read again, as there may be more files than can be open at once.
     let batches =
         deferred(async move { Ok(decode(compute(move || read_footer(&bytes)).await?, threads)) });

@@ -160,3 +160,13 @@ fn upsert_sets_the_columns_that_the_file_has() {
     );
     shell.fails("upsert t twice.csv --key id", "id = 1");
 }
+
+#[test]
+fn an_upsert_warns_if_it_inserts_rows_without_a_column_that_it_leaves_out() {
+    let shell = Shell::new();
+    shell.write("a.csv", "id,n\n1,1\n");
+    shell.write("b.csv", "sid,n\n88,5\n");
+    shell.ok("write t a.csv");
+    let warning = &shell.json("upsert t b.csv --on 't.id = s.sid'")["warnings"][0];
+    assert!(warning.as_str().unwrap().contains("no `id` from the input, and its `sid`"));
+}

@@ -91,6 +91,36 @@ impl Snapshot {
         }
     }
 
+    /// Fails if the listing shows that a commit on top of this state could not be read, or would
+    /// hide a lost one. A blind append reads no commit, and would not notice otherwise.
+    pub async fn check_continuable(&self) -> Result<()> {
+        let (listing, next) = (&self.0.base.listing, self.version() + 1);
+        let replayed = self.checkpoint_version().map_or(0, |checkpoint| checkpoint + 1)..;
+        if let Some(checksum) = &self.0.checksum {
+            for (&version, file) in listing.commits.range(replayed) {
+                let checked = checksum.check_commit_size(version, file.size);
+                checked.map_err(|error| error.with_file(commit_path(version)))?;
+            }
+        }
+        // The companion is written second, so it is looked for first.
+        let exists = async |path: String| {
+            self.storage().file(&path)?.head().await.map(|file| file.is_some())
+        };
+        if listing.checksums.contains(&next)
+            && exists(checksum_path(next)).await?
+            && !exists(commit_path(next)).await?
+        {
+            return Err(Error::corrupt(
+                "the newest commit is missing, though its .crc file is there",
+            )
+            .with_file(commit_path(next))
+            .with_hint(
+                "Restore it from a backup. If it was deleted on purpose, delete its .crc file too.",
+            ));
+        }
+        Ok(())
+    }
+
     /// `None` if the log no longer continues this state: it was cleaned up, or made anew.
     async fn catch_up(&self) -> Result<Option<Self>> {
         let (storage, held) = (self.storage(), self.version());

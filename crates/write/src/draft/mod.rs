@@ -71,6 +71,7 @@ impl Draft {
         let base = request.table.latest_if_exists().await?;
         if let Some(base) = &base {
             base.definition().protocol().check_writable().map_err(base.blame())?;
+            base.check_continuable().await.map_err(base.blame())?;
         }
         Ok(Self {
             request,

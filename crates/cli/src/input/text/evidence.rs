@@ -120,7 +120,7 @@ impl Evidence {
             [with_point.as_ref(), if is_plain { &with_point } else { &with_comma }.as_ref()];
         let class = match numbers.iter().flatten().next()? {
             Number { has_odd_sign: true, .. } => Class::Word,
-            Number { may_be_code: true, .. } => Class::Code,
+            Number { may_be_code: true, .. } if !is_json => Class::Code,
             _ => Class::Number,
         };
         if !is_plain {

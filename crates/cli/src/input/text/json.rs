@@ -68,7 +68,12 @@ fn malformed(error: &serde_json::Error, text: &str, line: u64) -> Error {
         Some(found) if !error.is_eof() => format!(" at {}", quote(found)),
         _ => String::new(),
     };
-    bad_line(line, format_args!("the row is not valid JSON: {}{place}", problem(error)))
+    let refusal =
+        bad_line(line, format_args!("the row is not valid JSON: {}{place}", problem(error)));
+    match ["NaN", "Infinity"].iter().any(|word| from_error(error, text).starts_with(word)) {
+        true => refusal.with_hint("JSON has no such number. Put it in quotes: \"NaN\"."),
+        false => refusal,
+    }
 }
 
 /// What `error` says, without its place, which is not counted from the start of the file.

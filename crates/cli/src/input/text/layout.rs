@@ -163,7 +163,7 @@ impl Sample {
         let has_title = self.rows[..index].iter().any(|row| row.extent() > 0);
         Ok(Layout {
             delimiter,
-            names: names(header, table)?,
+            names: names(&self.rows[index..], table)?,
             header_below_title: has_title.then_some(header.line),
             first_data_line: self.rows.get(index + 1).map_or(self.end_line, |row| row.line),
             quotes_everything: quotes_everything(&self.rows[index..]),
@@ -216,9 +216,11 @@ fn check_is_header(row: &Record, table: &Schema) -> Result<()> {
     )))
 }
 
-fn names(header: &Record, table: &Schema) -> Result<Vec<String>> {
+/// Empty fields at the header's end are columns only if there are values below them.
+fn names(rows: &[Record], table: &Schema) -> Result<Vec<String>> {
+    let (header, width) = (&rows[0], rows.iter().map(Record::extent).max().unwrap_or(0));
     let mut names: Vec<String> = Vec::new();
-    for (index, text) in header.texts().take(header.extent()).enumerate() {
+    for (index, text) in header.texts().take(width).enumerate() {
         let name = match column_of(table, text).unwrap_or(text.trim()) {
             "" => unnamed(index),
             name => name.to_owned(),

@@ -85,6 +85,9 @@ fn survey(
         files.push(file);
     }
     let has_semicolons = files.iter().all(TextFile::has_semicolons);
+    if !has_semicolons && files.iter().any(TextFile::has_semicolons) {
+        Spelling::require_plain_marks(&survey.evidence(), options)?;
+    }
     let spelling = Spelling::settle(&survey.evidence(), options, has_semicolons, remarks)?;
     let mut schema = survey.schema(spelling, remarks);
     if schema.fields.is_empty() {

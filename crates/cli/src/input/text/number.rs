@@ -1,6 +1,7 @@
 //! Numbers as people write them.
 
 use std::borrow::Cow;
+use std::net::Ipv4Addr;
 use std::str::FromStr;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -66,7 +67,9 @@ impl<'a> Number<'a> {
         };
         let may_be_code = (whole.len() > 1 && whole.starts_with('0'))
             || (fraction.is_empty() && (text.starts_with('+') || group_mark == Some(' ')))
-            || text.ends_with(mark);
+            || text.ends_with(mark)
+            || text.strip_prefix(&*whole).is_some_and(is_like_serial)
+            || (group_mark.is_some() && text.parse::<Ipv4Addr>().is_ok());
         let (is_negative, has_odd_sign) = (negated.is_some(), as_in_accounts.is_some());
         (!whole.is_empty() || !fraction.is_empty()).then_some(Self {
             is_negative,
@@ -142,6 +145,11 @@ impl<'a> Number<'a> {
         let decimals = written.len().saturating_sub(1).min(800);
         is_written(format!("{double:e}")) || is_written(format!("{double:.decimals$e}"))
     }
+}
+
+/// Whether `rest` ends a code such as `12E3`. Programs write an exponent with a sign or a fraction.
+fn is_like_serial(rest: &str) -> bool {
+    rest.strip_prefix('E').is_some_and(|digits| digits.starts_with(|c: char| c.is_ascii_digit()))
 }
 
 /// NaN or an infinity.

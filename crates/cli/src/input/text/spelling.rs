@@ -109,6 +109,13 @@ impl Spelling {
         Ok(Self { mark, order, is_order_given: options.date_order.is_some() })
     }
 
+    /// Files from different places cannot settle each other's decimal mark.
+    pub(super) fn require_plain_marks(columns: &[&Evidence], options: &TextOptions) -> Result<()> {
+        let torn = columns.iter().find_map(|column| column.marks()?.torn.as_ref());
+        torn.filter(|_| options.decimal_mark.is_none())
+            .map_or(Ok(()), |torn| Err(torn.unclear_mark()))
+    }
+
     pub(super) fn moment(self, text: &str) -> Option<Moment> {
         Moment::parse(text, self.order, self.is_order_given)
     }
@@ -125,11 +132,7 @@ fn choose_mark(vote: &Vote<'_>, has_semicolons: bool) -> Result<DecimalMark> {
         ([Some(_), Some(_)], false) | ([None, None], true) => (Point, any_torn),
         ([None, None], false) => (Point, vote.without_usual_reading()),
     };
-    unsettled.map_or(Ok(mark), |example| {
-        Err(example
-            .ambiguous("may have a decimal mark or a thousands separator")
-            .with_hint("Give --decimal-mark point or --decimal-mark comma."))
-    })
+    unsettled.map_or(Ok(mark), |example| Err(example.unclear_mark()))
 }
 
 fn choose_order(vote: &Vote<'_>) -> Result<DateOrder> {
@@ -152,6 +155,11 @@ fn choose_order(vote: &Vote<'_>) -> Result<DateOrder> {
 }
 
 impl Example {
+    fn unclear_mark(&self) -> Error {
+        self.ambiguous("may have a decimal mark or a thousands separator")
+            .with_hint("Give --decimal-mark point or --decimal-mark comma.")
+    }
+
     fn ambiguous(&self, how: &str) -> Error {
         let Self { file, line, column, text } = self;
         Error::invalid(format!("line {line}, column `{column}`: {} {how}", quote(text)))

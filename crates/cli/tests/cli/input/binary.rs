@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, Int32Array, Int64Array, RecordBatch, TimestampNanosecondArray, TimestampSecondArray,
+    ArrayRef, DurationSecondArray, Int32Array, Int64Array, RecordBatch, TimestampNanosecondArray,
+    TimestampSecondArray,
 };
-use arrow::ipc::writer::{FileWriter, StreamWriter};
+use arrow::ipc::CompressionType;
+use arrow::ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 
@@ -147,4 +149,23 @@ fn what_is_no_file_is_refused() {
         [exit 1]
         ",
     );
+}
+
+#[test]
+fn a_duration_is_refused_and_does_not_lose_its_unit() {
+    let shell = Shell::new();
+    shell.write("a.parquet", parquet(&batch("wait", DurationSecondArray::from(vec![1]))));
+    shell.fails("write t a.parquet", "column `wait`: Delta has no type for Arrow's Duration");
+}
+
+#[test]
+fn compressed_arrow_is_read() {
+    let rows = batch("n", Int64Array::from(vec![7; 100]));
+    for codec in [CompressionType::LZ4_FRAME, CompressionType::ZSTD] {
+        let options = IpcWriteOptions::default().try_with_compression(Some(codec)).unwrap();
+        let mut writer =
+            FileWriter::try_new_with_options(Vec::new(), &rows.schema(), options).unwrap();
+        writer.write(&rows).unwrap();
+        assert_eq!(load("a.feather", writer.into_inner().unwrap(), "").1, "7\n".repeat(100));
+    }
 }

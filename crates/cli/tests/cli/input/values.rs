@@ -146,3 +146,19 @@ fn no_value_is_rounded_to_fit() {
         shell.fails(&format!("write t in.csv --type x={data_type}"), &message);
     }
 }
+
+#[test]
+fn addresses_and_serial_numbers_stay_text() {
+    let (columns, rows) = load("a.csv", "ip,code,x,\n10.100.200.101,12E3,1E+05,last\n", "");
+    assert_eq!(columns, "ip string, code string, x double, column_4 string");
+    assert_eq!(rows, "10.100.200.101,12E3,100000.0,last\n");
+    assert_eq!(load("a.jsonl", r#"{"x":12E3}"#, "").0, "x double");
+}
+
+#[test]
+fn a_file_with_semicolons_settles_no_decimal_mark_for_one_with_commas() {
+    let shell = Shell::new();
+    shell.write("a.csv", "id,weight\n1,1.250\n");
+    shell.write("b.csv", "id;weight\n2;2,5\n");
+    shell.fails("write t a.csv b.csv", "`1.250` may have a decimal mark or a thousands separator");
+}
