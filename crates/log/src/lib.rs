@@ -32,6 +32,8 @@ pub mod storage;
 #[doc(hidden)]
 pub mod tasks;
 #[doc(hidden)]
+pub mod versioned;
+#[doc(hidden)]
 pub mod words;
 
 pub use cache::{Cache, CachePart, CacheUsage};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use prodelta_log::actions::DomainMetadata;
-use prodelta_log::{Error, Result, Version};
+use prodelta_log::{Error, Result, Version, versioned};
 use prodelta_snapshot::Snapshot;
 use serde::{Deserialize, Serialize};
 
@@ -33,33 +33,16 @@ pub(crate) struct SourceState {
     pub(crate) version: Version,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Versioned<T> {
-    format_version: u32,
-    #[serde(flatten)]
-    content: T,
-}
-
 impl Record {
     pub(crate) async fn of(view: &Snapshot) -> Result<Self> {
         let Some(domain) = view.domains().await?.remove(DOMAIN) else {
             return Err(Error::invalid("the table is not a view"));
         };
-        let damaged = |error| Error::corrupt(format!("the domain `{DOMAIN}` is damaged: {error}"));
-        let stored: Versioned<serde_json::Value> =
-            serde_json::from_str(&domain.configuration).map_err(damaged)?;
-        if stored.format_version != FORMAT_VERSION {
-            let message = format!("the view has format version {}", stored.format_version);
-            return Err(Error::unsupported(message).with_hint("Use a newer prodelta."));
-        }
-        serde_json::from_value(stored.content).map_err(damaged)
+        versioned::from_json(FORMAT_VERSION, domain.configuration.as_bytes(), "the view's record")
     }
 
     pub(crate) fn to_domain(&self) -> Result<DomainMetadata> {
-        let json =
-            serde_json::to_string(&Versioned { format_version: FORMAT_VERSION, content: self });
-        let configuration = json.map_err(|error| Error::internal(error.to_string()))?;
+        let configuration = versioned::to_json(FORMAT_VERSION, self)?;
         Ok(DomainMetadata { domain: DOMAIN.to_owned(), configuration, removed: false })
     }
 }

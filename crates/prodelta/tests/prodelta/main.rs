@@ -9,6 +9,7 @@ mod diff;
 mod maintenance;
 mod reading;
 mod spec;
+mod stores;
 mod support;
 #[cfg(feature = "sql")]
 mod views;

@@ -9,9 +9,9 @@ mod record;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use prodelta_log::storage::{FileInfo, Location, Storage};
-use prodelta_log::{Error, ErrorKind, Result};
+use prodelta_log::{Error, Result, versioned};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
 pub use self::census::{Census, Head};
 pub use self::lineage::{LINEAGE_PREFIX, Lineage};
@@ -29,14 +29,6 @@ const GRACE_MS: i64 = 7 * 86_400_000;
 #[derive(Debug, Clone)]
 pub struct Family {
     main: Storage,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Versioned<T> {
-    format_version: u32,
-    #[serde(flatten)]
-    content: T,
 }
 
 impl Family {
@@ -88,21 +80,13 @@ impl Family {
 
 async fn read<T: DeserializeOwned>(file: &Location) -> Result<Option<T>> {
     let Some(bytes) = file.read_if_exists().await? else { return Ok(None) };
-    let damaged = |error| {
-        Error::corrupt(format!("the file is damaged: {error}"))
+    versioned::from_json(FORMAT_VERSION, &bytes, "the file").map_err(|error| {
+        error
             .with_file(file)
             .with_hint("Restore it from a backup. Without it, vacuum may delete what it protects.")
-    };
-    let head: Versioned<serde_json::Value> = serde_json::from_slice(&bytes).map_err(damaged)?;
-    if head.format_version != FORMAT_VERSION {
-        let message = format!("the file has format version {}", head.format_version);
-        let error = Error::new(ErrorKind::Unsupported, message).with_file(file);
-        return Err(error.with_hint("Use a newer prodelta."));
-    }
-    serde_json::from_value(head.content).map_err(damaged)
+    })
 }
 
 fn to_bytes(content: &impl Serialize) -> Result<bytes::Bytes> {
-    let json = serde_json::to_vec(&Versioned { format_version: FORMAT_VERSION, content });
-    json.map(Into::into).map_err(|error| Error::internal(error.to_string()))
+    versioned::to_json(FORMAT_VERSION, content).map(Into::into)
 }
