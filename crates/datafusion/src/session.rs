@@ -41,7 +41,7 @@ impl Session {
 
     /// A session with the settings and functions of `state`, but not its tables.
     pub fn from_state(state: SessionState) -> Self {
-        Self { state, tables: Vec::new() }
+        Self { state: dialect::mended(state, &[]), tables: Vec::new() }
     }
 
     /// Lets a query run on this many threads at once.
@@ -76,12 +76,18 @@ impl Session {
 
     /// Runs one statement. An `INSERT` commits as its one row, the count, is read.
     pub async fn rows(&self, sql: &str) -> Result<RowStream> {
-        let batches = self.sql(sql).await?.execute_stream().await.map_err(from_datafusion)?;
+        let batches = dialect::planned(self.sql(sql).await?.execute_stream())
+            .await
+            .map_err(from_datafusion)?;
         Ok(RowStream::new(batches.schema(), batches.map_err(from_datafusion)))
     }
 
     /// Plans one statement.
     pub async fn sql(&self, sql: &str) -> Result<DataFrame> {
+        dialect::planned(self.plan(sql)).await
+    }
+
+    async fn plan(&self, sql: &str) -> Result<DataFrame> {
         if let Some(statement) = DiffStatement::parse(sql)? {
             let (table, _) = self.named(&statement.table)?;
             let rows = Feed::open(Request::Diff(statement.of(table))).await?;
@@ -100,6 +106,7 @@ impl Session {
                 (plan, None) => break plan.map_err(from_datafusion)?,
             }
         };
+        dialect::check_plan(&plan, sql)?;
         refuse_others(&plan)?;
         Ok(DataFrame::new(state, plan))
     }
@@ -155,6 +162,7 @@ fn inserted_columns(statement: &Statement) -> Option<Vec<String>> {
 /// What these would define or set would be gone with the statement.
 fn refuse_others(plan: &LogicalPlan) -> Result<()> {
     let allowed = SQLOptions::new().with_allow_ddl(false).with_allow_statements(false);
+    let allowed = allowed.with_allow_dml(!matches!(plan, LogicalPlan::Copy(_)));
     allowed.verify_plan(plan).map_err(|error| {
         Error::unsupported(from_datafusion(error).message())
             .with_hint("A session runs queries, INSERT, EXPLAIN and DIFF.")

@@ -28,6 +28,14 @@ impl Given {
         view: &Storage,
         record: Option<&Record>,
     ) -> Result<States> {
+        let is_unused =
+            |given: &&String| !names.iter().any(|name| name.to_lowercase() == given.to_lowercase());
+        if let Some(given) =
+            self.0.iter().map(|(name, _)| name).find(is_unused).filter(|_| record.is_some())
+        {
+            return Err(Error::invalid(format!("the view has no source `{given}`"))
+                .with_hint(format!("Its sources are {}.", names.join(", "))));
+        }
         let mut tables = Vec::new();
         for name in names {
             let recorded = record.and_then(|record| record.sources.get(name));

@@ -36,7 +36,13 @@ impl RowWriter {
         mut out: Destination,
         threads: usize,
     ) -> Result<Self> {
+        let names = Vec::from_iter(schema.fields().iter().map(|field| field.name()));
+        let repeated = (0..names.len()).find(|&at| names[..at].contains(&names[at]));
         let encoder = match format {
+            Format::Jsonl | Format::Parquet if let Some(at) = repeated => {
+                return Err(Error::invalid(format!("two columns are named `{}`", names[at]))
+                    .with_hint("This format needs different names. Rename one with AS."));
+            }
             Format::Arrow | Format::Parquet if out.is_terminal() => {
                 return Err(Error::invalid("a terminal cannot show this format")
                     .with_hint("Give -o FILE, or pipe the rows to another program."));

@@ -66,6 +66,10 @@ fn results_of_types_that_no_table_has_are_printed() {
         r#"
         $ prodelta sql "SELECT INTERVAL '1' DAY AS i, TIME '10:30:00' AS t, to_timestamp(0) AS s, [1, 2] AS l, string_agg(customer, '+' ORDER BY id) AS c, cardinality([1]) AS u FROM o" --table o=orders --format jsonl
         {"i":"1 days","t":"10:30:00","s":"1970-01-01T00:00:00","l":[1,2],"c":"ann+bo+ann","u":1}
+        $ prodelta sql "SELECT a.id, b.id FROM o a, o b" --table o=orders --format jsonl
+        ! Error: two columns are named `id`
+        ! Hint: [..]
+        [exit 1]
         $ prodelta sql "SELECT 1" --at o=1
         ! Error: --at names `o`, and no --table does
         [exit 1]

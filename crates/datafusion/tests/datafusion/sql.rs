@@ -148,6 +148,11 @@ async fn a_statement_that_cannot_run_says_why() {
         ("SELECT n FROM a INTERSECT ALL SELECT k FROM a", ErrorKind::Unsupported, "INTERSECT ALL"),
         ("CREATE TABLE c AS SELECT 1", ErrorKind::Unsupported, "CreateMemoryTable"),
         ("DELETE FROM a", ErrorKind::Unsupported, "DELETE"),
+        ("COPY a TO 'never-written.csv'", ErrorKind::Unsupported, "COPY"),
+        ("SELECT id FROM a TABLESAMPLE (1 ROWS)", ErrorKind::Unsupported, "TABLESAMPLE"),
+        ("SELECT k FROM a FULL JOIN a b USING (k)", ErrorKind::Unsupported, "USING"),
+        ("SELECT * FROM a z NATURAL LEFT JOIN a", ErrorKind::Unsupported, "NATURAL"),
+        ("SELECT ID FROM a", ErrorKind::Invalid, "No field named"),
         ("DIFF a FROM VERSION 0", ErrorKind::Invalid, "TO"),
     ] {
         let error = answer(&session, sql).await.unwrap_err();

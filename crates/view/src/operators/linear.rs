@@ -1,11 +1,16 @@
 //! Operators that keep nothing: a row's change passes through on its own.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, make_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanBufferBuilder, Int64Array, RecordBatch, UInt32Array,
+    make_array,
+};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{CastOptions, cast_with_options, prep_null_mask_filter};
-use arrow::datatypes::{DataType, Float32Type, Float64Type, SchemaRef};
+use arrow::compute::{CastOptions, cast_with_options, filter, filter_record_batch};
+use arrow::datatypes::{DataType, Float32Type, Float64Type, SchemaRef, UInt32Type};
+use datafusion::physical_expr::split_conjunction;
 use datafusion::physical_plan::PhysicalExpr;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use prodelta_log::tasks::{compute, deferred, map_parallel, pump};
@@ -40,12 +45,32 @@ pub(crate) struct Shared {
 }
 
 impl Filter {
+    /// A term sees only the rows that the earlier ones pass. One that fails is tried again after the
+    /// others, as planning may have put `10 / n > 1` before `n <> 0`.
     pub(super) fn passes(&self, rows: &RecordBatch) -> Result<BooleanBuffer> {
-        let verdicts = evaluate(&self.0, rows, &DataType::Boolean)?;
-        Ok(match verdicts.as_boolean() {
-            verdicts if verdicts.nulls().is_none() => verdicts.values().clone(),
-            verdicts => prep_null_mask_filter(verdicts).values().clone(),
-        })
+        let mut terms = VecDeque::from(split_conjunction(&self.0));
+        let (total, mut rows, mut failures) = (rows.num_rows(), rows.clone(), 0);
+        let mut places: ArrayRef = Arc::new(UInt32Array::from_iter_values(0..total as u32));
+        while let Some(term) = terms.pop_front().filter(|_| !places.is_empty()) {
+            match evaluate(term, &rows, &DataType::Boolean) {
+                Ok(verdicts) => {
+                    (places, failures) = (filter(&places, verdicts.as_boolean())?, 0);
+                    if !terms.is_empty() {
+                        rows = filter_record_batch(&rows, verdicts.as_boolean())?;
+                    }
+                }
+                Err(error) if failures == terms.len() => return Err(error),
+                Err(_) => {
+                    failures += 1;
+                    terms.push_back(term);
+                }
+            }
+        }
+        let mut passed = BooleanBufferBuilder::new(total);
+        passed.append_n(total, false);
+        let places = places.as_primitive::<UInt32Type>().values().iter();
+        places.for_each(|&row| passed.set_bit(row as usize, true));
+        Ok(passed.finish())
     }
 }
 

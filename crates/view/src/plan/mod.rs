@@ -12,7 +12,6 @@ use std::sync::Arc;
 use datafusion::common::TableReference;
 use datafusion::datasource::empty::EmptyTable;
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::optimizer::Optimizer;
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
@@ -25,13 +24,18 @@ use crate::dialect::{self, from_datafusion};
 use crate::graph::Node;
 use crate::memory::Layout;
 
-/// These would split an operator that we maintain as a whole.
-const RULES_LEFT_OUT: [&str; 2] = ["push_down_limit", "single_distinct_aggregation_to_group_by"];
+/// These would split an operator that we maintain as a whole, or compute a value before its guard.
+const RULES_LEFT_OUT: [&str; 3] = [
+    "push_down_limit",
+    "single_distinct_aggregation_to_group_by",
+    "common_sub_expression_eliminate",
+];
 
 /// A query that has been parsed.
 pub(crate) struct Query {
     state: SessionState,
     statement: Statement,
+    sql: String,
 }
 
 pub(crate) struct Plan {
@@ -46,13 +50,11 @@ impl Query {
     pub(crate) fn parse(sql: &str) -> Result<Self> {
         let mut config = dialect::config();
         config.options_mut().optimizer.enable_physical_uncorrelated_scalar_subquery = false;
-        let mut rules = Optimizer::new().rules;
-        rules.retain(|rule| !RULES_LEFT_OUT.contains(&rule.name()));
-        let state = SessionStateBuilder::new().with_config(config).with_default_features();
-        let state = state.with_optimizer_rules(rules).build();
+        let state = SessionStateBuilder::new().with_config(config).with_default_features().build();
+        let state = dialect::mended(state, &RULES_LEFT_OUT);
         match dialect::parse(&state, sql)? {
             Statement::Statement(query) if matches!(*query, ast::Statement::Query(_)) => {
-                Ok(Self { state, statement: Statement::Statement(query) })
+                Ok(Self { state, statement: Statement::Statement(query), sql: sql.to_owned() })
             }
             _ => Err(Error::invalid("a view's SQL must be a query")),
         }
@@ -60,8 +62,8 @@ impl Query {
 
     /// The tables that it names, as it spells them.
     pub(crate) fn tables(&self) -> Result<Vec<String>> {
-        let tables =
-            self.state.resolve_table_references(&self.statement).map_err(from_datafusion)?;
+        let tables = dialect::with_room(|| self.state.resolve_table_references(&self.statement))
+            .map_err(from_datafusion)?;
         Ok(tables.iter().map(ToString::to_string).collect())
     }
 
@@ -74,8 +76,11 @@ impl Query {
             session.register_table(name, columns).map_err(from_datafusion)?;
         }
         let (state, sources) = (session.state(), sources.clone());
-        let written = state.statement_to_plan(self.statement).await.map_err(from_datafusion)?;
-        compute(move || {
+        let written = dialect::planned(state.statement_to_plan(self.statement))
+            .await
+            .map_err(from_datafusion)?;
+        let lower = move || {
+            dialect::check_plan(&written, &self.sql)?;
             // Optimising would replace `now()` by its value.
             refusals::check(&written)?;
             let optimised = state.optimize(&written).map_err(from_datafusion)?;
@@ -87,7 +92,7 @@ impl Query {
             }
             schema.check_unique_names().map_err(|error| error.with_hint("Rename one with AS."))?;
             Ok(Plan { root, schema, layouts: builder.into_layouts() })
-        })
-        .await
+        };
+        compute(|| dialect::with_room(lower)).await
     }
 }

@@ -46,6 +46,14 @@ fn refusal_of(expr: &Expr) -> Option<Error> {
         }
         Expr::GroupingSet(_) => cannot_maintain("ROLLUP, CUBE or GROUPING SETS")
             .with_hint("Write a UNION ALL of the groupings."),
+        // It would become a join, which repeats a row where the query must fail.
+        Expr::ScalarSubquery(inner)
+            if inner.outer_ref_columns.is_empty()
+                && inner.subquery.max_rows().is_none_or(|rows| rows > 1) =>
+        {
+            cannot_maintain("a scalar subquery that may give several rows")
+                .with_hint("Aggregate its value, as with max(), or give it LIMIT 1.")
+        }
         Expr::Placeholder(value) => cannot_maintain(format!("the parameter `{}`", value.id)),
         _ => return None,
     })

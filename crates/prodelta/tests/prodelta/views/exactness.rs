@@ -42,3 +42,12 @@ async fn a_sum_that_overflows_fails_until_the_source_is_mended() {
     view.refresh_view().await.unwrap();
     assert!(rows_of(&view).await[0].contains("rows=4 total=30"));
 }
+
+#[tokio::test]
+async fn a_guard_keeps_a_row_from_the_expression_that_it_guards() {
+    let sql = "SELECT 60 / n AS x FROM (SELECT * FROM t WHERE n <> 0) WHERE 60 / n > 4";
+    let (_folder, view, source) = view_of(sql, &[]).await;
+    source.append(items(&[(4, "a", 0), (5, "a", 5), (6, "a", 50)])).await.unwrap();
+    view.refresh_view().await.unwrap();
+    assert_eq!(rows_of(&view).await, ["x=12", "x=6"]);
+}

@@ -90,6 +90,11 @@ async fn vacuumed_history_or_a_new_table_takes_a_full_refresh() {
     assert_sound(&view).await;
 
     let other = beside(&folder, "other");
+    refused(
+        view.refresh_view().source("typo", &other).await,
+        ErrorKind::Invalid,
+        "no source `typo`",
+    );
     other.append(items(&START[2..])).await.unwrap();
     refused(view.refresh_view().source("t", &other).await, ErrorKind::NotFound, "not the table");
     refused(view.refresh_view().source("t", &view).full().await, ErrorKind::Invalid, "view itself");

@@ -20,6 +20,7 @@ async fn what_cannot_be_maintained_is_refused_at_creation() {
         ("SELECT current_date AS day", Unsupported, "`current_date()`"),
         ("SELECT rank() OVER (ORDER BY n) AS r FROM t", Unsupported, "window function `rank`"),
         (recursive, Unsupported, "recursive query `r`"),
+        ("SELECT id, (SELECT n FROM t WHERE id = 1) AS x FROM t", Unsupported, "several rows"),
         ("SELECT median(n) AS m FROM t", Unsupported, "median"),
         ("SELECT p, count(*) AS c FROM t GROUP BY ROLLUP (p)", Unsupported, "ROLLUP"),
         ("SELECT n FROM t except /* bag */ all SELECT id FROM t", Unsupported, "EXCEPT ALL"),
@@ -43,7 +44,7 @@ async fn a_long_query_is_maintained_or_refused() {
     let union = |parts| vec!["SELECT n FROM t WHERE id = 1"; parts].join(" UNION ALL ");
     let (folder, view, source) = view_of(&union(40), &[]).await;
     assert_eq!(rows_of(&view).await.len(), 40);
-    let create = beside(&folder, "long").create_view(union(200)).source("t", &source);
+    let create = beside(&folder, "long").create_view(union(190)).source("t", &source);
     refused(create.await, ErrorKind::Unsupported, "steps");
 }
 

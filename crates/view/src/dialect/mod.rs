@@ -1,11 +1,16 @@
 //! How DataFusion is set up, for views and for queries alike.
 
+mod mends;
+mod text;
+
+use std::sync::Arc;
+
 use datafusion::error::DataFusionError;
-use datafusion::execution::SessionState;
+use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionConfig;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use prodelta_log::{Error, ErrorKind, Result};
 
@@ -18,28 +23,46 @@ pub fn config() -> SessionConfig {
     config
 }
 
+/// `state` with our mends, and without the optimizer rules named in `left_out`.
+pub fn mended(state: SessionState, left_out: &[&str]) -> SessionState {
+    let rules = state.optimizers().iter().filter(|rule| !left_out.contains(&rule.name()));
+    let rules = rules.cloned().map(mends::guarded).collect();
+    let mut state =
+        SessionStateBuilder::new_from_existing(state).with_optimizer_rules(rules).build();
+    let _never_fails = state.register_function_rewrite(Arc::new(mends::MapKeys));
+    state
+}
+
 /// The tokens of `sql`, without white space and comments.
 pub fn tokens(sql: &str) -> Result<Vec<Token>> {
     let tokens = Tokenizer::new(&GenericDialect, sql).tokenize();
     let mut tokens = tokens.map_err(|error| Error::invalid(format!("in the SQL: {error}")))?;
     tokens.retain(|token| !matches!(token, Token::Whitespace(_)));
-    Ok(tokens)
+    text::check_depth(&tokens).map(|()| tokens)
 }
 
 /// Parses one statement, and refuses what DataFusion would answer wrongly.
 pub fn parse(state: &SessionState, sql: &str) -> Result<Statement> {
-    for pair in tokens(sql)?.windows(2) {
-        if let [Token::Word(operator), Token::Word(all)] = pair
-            && matches!(operator.keyword, Keyword::INTERSECT | Keyword::EXCEPT)
-            && all.keyword == Keyword::ALL
-        {
-            let name = operator.value.to_uppercase();
-            return Err(Error::unsupported(format!("{name} ALL is not supported"))
-                .with_hint("DataFusion would not count the copies of a row. Leave out ALL."));
-        }
-    }
+    text::check_words(&tokens(sql)?)?;
     let dialect = &state.config_options().sql_parser.dialect;
-    state.sql_to_statement(sql, dialect).map_err(from_datafusion)
+    with_room(|| state.sql_to_statement(sql, dialect)).map_err(from_datafusion)
+}
+
+/// Refuses the `plan` of `sql` if DataFusion would answer it wrongly.
+pub fn check_plan(plan: &LogicalPlan, sql: &str) -> Result<()> {
+    mends::check_using(plan, text::selects_all(&tokens(sql)?))
+}
+
+/// Runs `work` on a stack on which the longest chain can be planned, even in a debug build.
+pub fn with_room<T>(work: impl FnOnce() -> T) -> T {
+    const STACK_BYTES: usize = 16 << 20;
+    stacker::maybe_grow(STACK_BYTES / 2, STACK_BYTES, work)
+}
+
+/// Polls `planning` [with room](with_room).
+pub async fn planned<T>(planning: impl Future<Output = T>) -> T {
+    let mut planning = Box::pin(planning);
+    std::future::poll_fn(|context| with_room(|| planning.as_mut().poll(context))).await
 }
 
 pub fn from_datafusion(error: DataFusionError) -> Error {
@@ -54,5 +77,7 @@ pub fn from_datafusion(error: DataFusionError) -> Error {
         _ => ErrorKind::Invalid,
     };
     let message = error.find_root().strip_backtrace();
-    Error::new(kind, Vec::from_iter(message.lines().map(str::trim)).join(" "))
+    // Its advice on names is about a setting that is ours.
+    let lines = message.lines().filter(|line| !line.contains("enable_ident_normalization"));
+    Error::new(kind, Vec::from_iter(lines.map(str::trim)).join(" "))
 }
