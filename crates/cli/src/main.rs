@@ -1,12 +1,12 @@
 //! The `prodelta` command line.
 
+mod allocator;
 mod arguments;
 mod commands;
 mod commit;
 mod exit;
 mod global;
 mod grid;
-mod huge_pages;
 mod input;
 mod output;
 mod report;

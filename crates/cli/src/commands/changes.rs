@@ -5,9 +5,9 @@ use std::ops::Range;
 use prodelta::{ChangePlan, FileChange, Identity, PlanReport, Ref, Result};
 use serde_json::{Value, json};
 
+use crate::allocator;
 use crate::exit::Exit;
 use crate::global::{Global, OnBranch};
-use crate::huge_pages;
 use crate::output::RowOutput;
 use crate::report::{Report, count, grouped, size};
 
@@ -128,7 +128,7 @@ impl Feed {
 impl Changes {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         // A comparison runs many decoders at once, and huge pages would add a third to its memory.
-        let _without_huge_pages = huge_pages::Deferred::new();
+        let _without_huge_pages = allocator::NoHugePages::new();
         let plan = self.feed.changes(global)?.plan().await?;
         if self.plan {
             let report = plan.report().await?;

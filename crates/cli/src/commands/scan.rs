@@ -7,7 +7,7 @@ use prodelta::Result;
 use crate::exit::Exit;
 use crate::global::{Global, State};
 use crate::output::RowOutput;
-use crate::{arguments, huge_pages};
+use crate::{allocator, arguments};
 
 #[derive(clap::Args)]
 pub(crate) struct Scan {
@@ -40,7 +40,7 @@ pub(crate) struct Scan {
 
 impl Scan {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
-        let huge_pages = huge_pages::Deferred::new();
+        let huge_pages = allocator::NoHugePages::new();
         let mut scan = self.state.snapshot(global).await?.scan();
         if let Some(columns) = self.columns {
             scan = scan.columns(columns);

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use prodelta::{Error, Result, Schema, WriteMode};
 
-use crate::arguments;
 use crate::commit::{Commit, Tally, recorded};
 use crate::exit::Exit;
 use crate::global::Global;
 use crate::input::{Input, Target};
+use crate::{allocator, arguments};
 
 const TALLIES: &[Tally] = &[("numOutputRows", "row", "written"), ("numFiles", "file", "added")];
 
@@ -70,6 +70,8 @@ enum Mode {
 
 impl Write {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
+        let _without_huge_pages = allocator::NoHugePages::new();
+        allocator::return_memory_early();
         let mode = self.write_mode()?;
         let table = self.commit.on.table(global, &self.table)?;
         let keeps_columns = !self.overwrite_schema && mode != WriteMode::Create;
