@@ -59,10 +59,10 @@ pub trait Operation: Send {
     fn stage(self, draft: &mut Draft) -> impl Future<Output = Result<()>> + Send;
 }
 
-/// Makes an [`Operation`] with a field `request` awaitable, and gives it `txn` and `message`.
+/// Gives a builder with a field `request` the methods `txn` and `message`.
 #[doc(hidden)]
 #[macro_export]
-macro_rules! awaitable {
+macro_rules! recordable {
     ($builder:ty) => {
         impl $builder {
             /// Does nothing if application `app_id` has already written `version` or a later one,
@@ -78,6 +78,15 @@ macro_rules! awaitable {
                 self
             }
         }
+    };
+}
+
+/// Makes an [`Operation`] with a field `request` awaitable, and gives it `txn` and `message`.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! awaitable {
+    ($builder:ty) => {
+        $crate::recordable!($builder);
 
         impl std::future::IntoFuture for $builder {
             type Output = prodelta_log::Result<$crate::Outcome>;

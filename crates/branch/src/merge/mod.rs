@@ -124,19 +124,6 @@ impl MergeBranch {
         self
     }
 
-    /// Does nothing if application `app_id` has already written `version` or a later one, and else
-    /// records `version` in the same commit.
-    pub fn txn(mut self, app_id: impl Into<String>, version: i64) -> Self {
-        self.request.app_version = Some((app_id.into(), version));
-        self
-    }
-
-    /// Stores `text` with the commit. It shows in the table's history.
-    pub fn message(mut self, text: impl Into<String>) -> Self {
-        self.request.message = Some(text.into());
-        self
-    }
-
     /// Reports what would change and what conflicts, and writes nothing.
     pub async fn dry_run(mut self) -> Result<MergeReport> {
         self.options.dry_run = true;
@@ -184,6 +171,8 @@ impl MergeBranch {
         }
     }
 }
+
+prodelta_write::recordable!(MergeBranch);
 
 impl IntoFuture for MergeBranch {
     type Output = Result<MergeReport>;

@@ -18,10 +18,9 @@ pub(crate) fn among(
     if !can_bound(values, nulls_match) {
         return Ok(None);
     }
-    let distinct = |values: &ArrayRef| group_rows(std::slice::from_ref(values), values.len());
     let start = values.slice(0, values.len().min(4 * MOST_LISTED));
-    if distinct(&start)?.first_rows.len() <= MOST_LISTED {
-        let values = take(values, &UInt32Array::from(distinct(values)?.first_rows), None)?;
+    if distinct(&start)?.len() <= MOST_LISTED {
+        let values = distinct(values)?;
         if values.len() <= MOST_LISTED {
             let points = (0..values.len()).filter(|&row| values.is_valid(row));
             let points =
@@ -53,8 +52,7 @@ pub(crate) fn most_telling(keys: &[(BoundExpr, ArrayRef)]) -> Result<Vec<BoundEx
     const MOST_COLUMNS: usize = 2;
     let mut candidates = Vec::new();
     for (key, values) in keys.iter().filter(|(_, values)| can_bound(values, true)) {
-        let firsts = group_rows(std::slice::from_ref(values), values.len())?.first_rows;
-        candidates.push((key, take(values, &UInt32Array::from(firsts), None)?));
+        candidates.push((key, distinct(values)?));
     }
     // The first column is the one that a table is most often in order of.
     if let Some(others) = candidates.get_mut(1..) {
@@ -62,6 +60,11 @@ pub(crate) fn most_telling(keys: &[(BoundExpr, ArrayRef)]) -> Result<Vec<BoundEx
     }
     candidates.truncate(MOST_COLUMNS);
     candidates.into_iter().map(|(key, distinct)| key.clone().is_in(&distinct)).collect()
+}
+
+fn distinct(values: &ArrayRef) -> Result<ArrayRef> {
+    let firsts = group_rows(std::slice::from_ref(values), values.len())?.first_rows;
+    Ok(take(values, &UInt32Array::from(firsts), None)?)
 }
 
 /// Arrow sorts NaN and -0.0 otherwise than Spark compares them.
