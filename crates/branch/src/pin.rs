@@ -1,11 +1,11 @@
 //! Pinning a state, so that vacuum and log clean-up cannot take it away.
 
 use arrow::buffer::BooleanBuffer;
-use prodelta_log::Result;
 use prodelta_log::actions::{Action, AppTransaction, DomainMetadata, FileKind, FileList};
 use prodelta_log::checkpoint::Detail;
 use prodelta_log::definition::Definition;
 use prodelta_log::tasks::TryStream;
+use prodelta_log::{Error, Result};
 use prodelta_snapshot::Snapshot;
 use prodelta_snapshot::family::{Family, Lineage, Pin, Place};
 use prodelta_write::maintenance::write_checkpoint_copy;
@@ -32,10 +32,18 @@ pub(crate) fn table_actions<'a>(
     Ok(lines)
 }
 
-/// Pins `state` for `holder`, or fails if vacuum got there first. The caller releases `id` then.
+/// Pins `state` for `holder`, or fails if vacuum got there first. The caller takes it back then.
 pub(crate) async fn pin(state: &Snapshot, id: &str, holder: &str) -> Result<()> {
     publish(state, state, id, holder).await?;
     Family::of(state.storage()).check_kept(state).await
+}
+
+/// Releases a pin whose operation failed with `error`, or else leaves that to vacuum.
+pub(crate) async fn take_back(family: &Family, id: &str, error: &Error) {
+    // If the pin's own write failed, it may yet land, and must then find its checkpoint.
+    let is_on_its_way = error.file().is_some_and(|file| file.ends_with(&format!("{id}.json")));
+    let _released =
+        if is_on_its_way { family.unpublish(id).await } else { family.release(id).await };
 }
 
 /// Pins `state` by the files of `copy`, which has the same version and rows.

@@ -104,6 +104,7 @@ impl Changes {
     }
 
     /// Finds the files to read and checks that they exist, without opening any.
+    #[tracing::instrument(name = "plan_changes", skip_all, fields(table = %self.table.storage()))]
     pub async fn plan(self) -> Result<ChangePlan> {
         if self.net && self.until != Ref::empty() && self.since != Ref::empty() {
             let since = self.since.locate(&self.table, TooLate::TakeLatest).await?;

@@ -1,14 +1,8 @@
 //! Parsers for the values of options. What they refuse is a mistake of syntax.
 
+pub(crate) use prodelta_input::words::key_value;
 use std::ops::Range;
 use std::time::Duration;
-
-/// `KEY=VALUE`
-pub(crate) fn key_value(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text.split_once('=').filter(|(key, _)| !key.trim().is_empty());
-    let (key, value) = pair.ok_or("write it as KEY=VALUE")?;
-    Ok((key.trim().to_owned(), value.to_owned()))
-}
 
 /// One name of a list such as `a, b`.
 pub(crate) fn column(text: &str) -> Result<String, &'static str> {

@@ -1,11 +1,13 @@
 //! The options of every command, and opening a table with them.
 
+use std::io::{self, IsTerminal};
 use std::num::NonZero;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use prodelta::{Error, Ref, Result, Snapshot, Table, TableOptions};
+use prodelta::{Error, Ref, Result, RowStream, Snapshot, Table, TableOptions};
+use prodelta_input::{Input, Remark, Target};
 
-use crate::{arguments, terminal};
+use crate::{arguments, progress, terminal};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
@@ -20,7 +22,7 @@ pub(crate) struct Global {
 
     /// Print only results, warnings and errors
     #[arg(long, short, global = true)]
-    quiet: bool,
+    pub(crate) quiet: bool,
 
     /// A setting of the object store, such as aws_region=eu-west-1
     #[arg(long, global = true, value_name = "KEY=VALUE", value_parser = arguments::key_value)]
@@ -53,6 +55,24 @@ impl Global {
         }
         let options = self.allow_path.iter().fold(options, TableOptions::allow_path);
         Table::with_options(location, options)
+    }
+
+    /// The rows of `files`. The user is told how they were read.
+    pub(crate) async fn read(
+        &self,
+        input: &Input,
+        files: &[PathBuf],
+        target: Target,
+    ) -> Result<RowStream> {
+        let tell = |remark| match remark {
+            Remark::Note(note) => self.note(&note),
+            Remark::Warning(warning) => terminal::warn(&warning),
+        };
+        if io::stdin().is_terminal() && files.iter().any(|file| file == Path::new("-")) {
+            // The line would wipe what is being typed.
+            progress::end();
+        }
+        input.read(files, target, self.threads(), tell).await
     }
 
     /// Tells the user what happened, on standard error, unless asked to be quiet.

@@ -7,10 +7,11 @@ mod commit;
 mod exit;
 mod global;
 mod grid;
-mod input;
 mod output;
+mod progress;
 mod report;
 mod terminal;
+mod trace;
 
 use std::process::ExitCode;
 
@@ -45,12 +46,14 @@ fn run(Cli { command, global }: Cli) -> Result<Exit> {
     // Blocking work never waits for other blocking work, so a small pool cannot deadlock. Each
     // further thread would hold on to memory of its own.
     const SPARE_THREADS: usize = 2;
+    trace::start(global.quiet)?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(global.threads())
         .max_blocking_threads(global.threads() + SPARE_THREADS)
         .enable_all()
         .build()?;
     let exit = runtime.block_on(command.run(&global));
+    progress::end();
     // Reads that ran ahead of a limit or a failure are of no more use.
     runtime.shutdown_background();
     exit

@@ -1,14 +1,17 @@
 //! Reports on standard output: text for people, or one JSON value.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use futures::{Stream, TryStreamExt};
 use prodelta::Result;
+pub(crate) use prodelta_input::words::{count, grouped};
 use serde_json::Value;
 
 use crate::exit::was_read;
 use crate::grid::{Align, Grid};
+use crate::output::Destination;
+use crate::progress;
 use crate::terminal::{self, printable, printable_lines};
 
 #[derive(clap::Args)]
@@ -33,7 +36,8 @@ impl Report {
             true => printable_lines(&format!("{json:#}\n")).into_owned(),
             false => lines.iter().map(|line| format!("{}\n", printable(line))).collect(),
         };
-        was_read(io::stdout().write_all(text.as_bytes()).map_err(Into::into)).map(drop)
+        let written = progress::make_way(|| io::stdout().write_all(text.as_bytes()));
+        was_read(written.map_err(Into::into)).map(drop)
     }
 
     /// Prints `items` as they come. After a failure the JSON array is left open.
@@ -41,7 +45,7 @@ impl Report {
         &self,
         mut items: impl Stream<Item = Result<T>> + Unpin,
     ) -> Result<()> {
-        let mut out = BufWriter::new(io::stdout());
+        let mut out = Destination::stdout()?;
         if self.json {
             let mut separator = "";
             write!(out, "[")?;
@@ -57,20 +61,7 @@ impl Report {
             }
             grid.finish(&mut out)?;
         }
-        Ok(out.flush()?)
-    }
-}
-
-/// "1 file", "1,200 files".
-pub(crate) fn count(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
-}
-
-/// "1,200".
-pub(crate) fn grouped(number: u64) -> String {
-    match number {
-        ..1000 => number.to_string(),
-        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+        out.finish()
     }
 }
 

@@ -3,10 +3,12 @@
 use std::borrow::Cow;
 use std::io::{self, IsTerminal, Write};
 
+use crate::progress;
+
 /// Writes one line to standard error.
 pub(crate) fn say(line: &str) {
     // With standard error gone there is nowhere left to complain.
-    let _ = writeln!(io::stderr().lock(), "{}", printable(line));
+    progress::make_way(|| drop(writeln!(io::stderr().lock(), "{}", printable(line))));
 }
 
 /// Says that something may not be as the user wants it.

@@ -75,6 +75,7 @@ impl Diff {
     }
 
     /// Counts the changes, and keeps only a sample of them.
+    #[tracing::instrument(name = "diff", skip_all, fields(table = %self.table.storage()))]
     pub async fn report(self) -> Result<DiffReport> {
         self.comparison().await?.report(self.extent, self.titles()).await
     }

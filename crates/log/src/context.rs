@@ -3,6 +3,7 @@
 use std::fmt;
 use std::num::NonZero;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use uuid::Uuid;
 
@@ -31,6 +32,15 @@ impl Context {
 
     pub fn new_id(&self) -> Uuid {
         (self.ids)()
+    }
+
+    /// Makes the IDs follow from `seed`. No two writers of a table may share one.
+    pub fn seed_ids(&mut self, seed: u64) {
+        let next = AtomicU64::new(fastrand::Rng::with_seed(seed).u64(..));
+        self.ids = Arc::new(move || {
+            let random = fastrand::Rng::with_seed(next.fetch_add(1, Ordering::Relaxed)).u128(..);
+            uuid::Builder::from_random_bytes(random.to_le_bytes()).into_uuid()
+        });
     }
 }
 

@@ -152,6 +152,12 @@ impl Definition {
         self.protocol.has(feature) && self.flag(key) == Some(true)
     }
 
+    /// The time before which the log has expired.
+    pub fn log_cutoff_ms(&self, now_ms: i64) -> Result<i64> {
+        const USUAL_MS: i64 = 30 * 86_400_000;
+        Ok(now_ms.saturating_sub(self.duration_ms(property::LOG_RETENTION)?.unwrap_or(USUAL_MS)))
+    }
+
     pub fn is_append_only(&self) -> bool {
         self.flag(property::APPEND_ONLY) == Some(true)
     }

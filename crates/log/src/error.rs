@@ -6,6 +6,7 @@ use arrow::error::ArrowError;
 use parquet::errors::ParquetError;
 
 use crate::Version;
+use crate::storage::redacted;
 
 /// A result whose error is an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -48,6 +49,7 @@ struct Details {
     file: Option<String>,
     column: Option<String>,
     source: Option<Source>,
+    is_in_doubt: bool,
 }
 
 impl Error {
@@ -62,6 +64,7 @@ impl Error {
             file: None,
             column: None,
             source: None,
+            is_in_doubt: false,
         }))
     }
 
@@ -98,6 +101,12 @@ impl Error {
     /// The column concerned.
     pub fn column(&self) -> Option<&str> {
         self.0.column.as_deref()
+    }
+
+    /// Whether a commit, or a new branch or tag, was sent and storage never told what became of it:
+    /// it may have landed, or may yet. After any other error, nothing was committed.
+    pub fn is_in_doubt(&self) -> bool {
+        self.0.is_in_doubt
     }
 }
 
@@ -151,6 +160,11 @@ impl Error {
 
     pub fn with_source(mut self, source: impl Into<Source>) -> Self {
         self.0.source = Some(source.into());
+        self
+    }
+
+    pub fn in_doubt(mut self) -> Self {
+        self.0.is_in_doubt = true;
         self
     }
 
@@ -240,18 +254,21 @@ impl From<std::io::Error> for Error {
 impl From<object_store::Error> for Error {
     fn from(error: object_store::Error) -> Self {
         use object_store::Error as Store;
-        match error {
+        let said = error.to_string();
+        let shown = redacted(&said);
+        let ours = match error {
             Store::NotFound { .. } => Self::not_found("the file does not exist"),
             Store::AlreadyExists { .. } => Self::new(ErrorKind::AlreadyExists, "the file exists"),
             Store::NotImplemented { .. } | Store::NotSupported { .. } => {
-                Self::unsupported(format!("the store cannot do this: {error}"))
+                Self::unsupported(format!("the store cannot do this: {shown}"))
             }
             Store::InvalidPath { .. } | Store::UnknownConfigurationKey { .. } => {
-                Self::invalid(error.to_string())
+                Self::invalid(&shown)
             }
-            _ => Self::new(ErrorKind::Unavailable, format!("storage failed: {error}")),
-        }
-        .with_source(error)
+            _ => Self::new(ErrorKind::Unavailable, format!("storage failed: {shown}")),
+        };
+        // Whoever prints the source would get what was taken out.
+        if shown == said { ours.with_source(error) } else { ours }
     }
 }
 

@@ -24,6 +24,8 @@ pub mod listing;
 #[doc(hidden)]
 pub mod parquet_file;
 #[doc(hidden)]
+pub mod progress;
+#[doc(hidden)]
 pub mod protocol;
 #[doc(hidden)]
 pub mod schema;

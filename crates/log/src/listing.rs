@@ -173,6 +173,13 @@ impl Listing {
         }
     }
 
+    /// The newest checkpoint at or before the state that was current at `time_ms`.
+    pub fn checkpoint_as_of(&self, time_ms: i64) -> Option<&CheckpointFiles> {
+        let made = self.commits.iter().take_while(|(_, file)| file.modified_ms <= time_ms);
+        let (current, _) = made.last()?;
+        self.checkpoints.iter().rfind(|files| files.version <= *current)
+    }
+
     fn newest_gap(&self) -> Option<Version> {
         let missing = self.unbroken_since(*self.commits.last_key_value()?.0).checked_sub(1)?;
         let oldest = self.commits.first_key_value().map(|(version, _)| *version)?;

@@ -5,9 +5,11 @@
 //! a small blocking pool cannot deadlock. Dropping a future or stream stops its work.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
@@ -15,6 +17,7 @@ use futures::{FutureExt, Stream, StreamExt, TryStreamExt, future};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::{self, error::TrySendError};
 use tokio::task::JoinHandle;
+use tracing::{Instrument, Span};
 
 use crate::{Error, Result};
 
@@ -23,6 +26,16 @@ pub type TryStream<T> = BoxStream<'static, Result<T>>;
 
 /// A task's result. Its type is erased, or Tokio's task code would be compiled anew for every use.
 type Erased = Box<dyn Any + Send>;
+
+thread_local! {
+    static IS_SIMULATED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Keeps all work that this thread starts on this thread, and all waiting on its runtime's clock.
+/// On a paused runtime of one thread, everything then happens in the same order in every run.
+pub fn simulate_on_this_thread() {
+    IS_SIMULATED.set(true);
+}
 
 /// Work that has started, and is cancelled when dropped.
 #[derive(Debug)]
@@ -43,11 +56,16 @@ impl<T: 'static> Future for Task<T> {
 
 impl Running {
     fn blocking(work: Box<dyn FnOnce() -> Erased + Send>) -> Self {
+        if IS_SIMULATED.get() {
+            return Self::asynchronous(Box::pin(async { work() }));
+        }
+        let span = Span::current();
+        let work = move || span.in_scope(work);
         Self(Handle::try_current().ok().map(|runtime| runtime.spawn_blocking(work)))
     }
 
     fn asynchronous(work: BoxFuture<'static, Erased>) -> Self {
-        Self(Handle::try_current().ok().map(|runtime| runtime.spawn(work)))
+        Self(Handle::try_current().ok().map(|runtime| runtime.spawn(work.in_current_span())))
     }
 
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Erased>> {
@@ -81,6 +99,24 @@ pub fn compute<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'sta
 /// Starts `work`, which then goes on whether or not it is polled.
 pub fn spawn<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Task<T> {
     Task(Running::asynchronous(Box::pin(work.map(|done| Box::new(done) as Erased))), PhantomData)
+}
+
+/// Waits, also on a runtime without timers, where Tokio's own sleep panics.
+pub async fn pause(time: Duration) -> Result<()> {
+    if IS_SIMULATED.get() {
+        tokio::time::sleep(time).await;
+        return Ok(());
+    }
+    let sleep = move || {
+        std::thread::sleep(time);
+        Ok(())
+    };
+    compute(sleep).await
+}
+
+/// Polls `items` within `span`, which closes when they end.
+pub fn in_span<T: Send + 'static>(mut items: TryStream<T>, span: Span) -> TryStream<T> {
+    until_error(stream::poll_fn(move |cx| span.in_scope(|| items.poll_next_unpin(cx))))
 }
 
 /// Starts to run `items` on blocking threads, at most `capacity` items ahead of the consumer.

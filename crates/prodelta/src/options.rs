@@ -68,6 +68,12 @@ impl TableOptions {
         self
     }
 
+    #[doc(hidden)]
+    pub fn seed_ids(mut self, seed: u64) -> Self {
+        self.config.context.seed_ids(seed);
+        self
+    }
+
     pub(crate) fn connect(self, location: &str) -> Result<Storage> {
         Storage::open(location, self.config)
     }

@@ -53,3 +53,10 @@ impl Table {
         Verify::new(self.held.storage())
     }
 }
+
+#[doc(hidden)]
+impl From<&Table> for HeldTable {
+    fn from(table: &Table) -> Self {
+        table.held.clone()
+    }
+}

@@ -1,6 +1,5 @@
 //! A [`Table`] that holds the result of a query, and keeps it up to date. It needs feature `sql`.
 
-use prodelta_snapshot::HeldTable;
 pub use prodelta_view::{CreateView, RefreshView, ViewVerification};
 
 use crate::{Result, Table};
@@ -36,12 +35,5 @@ impl Table {
     /// The view's query, its graph with what each operator keeps, and its sources, for people.
     pub async fn explain_view(&self) -> Result<String> {
         prodelta_view::explain(&self.held).await
-    }
-}
-
-#[doc(hidden)]
-impl From<&Table> for HeldTable {
-    fn from(table: &Table) -> Self {
-        table.held.clone()
     }
 }

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use prodelta_expr::{Expr, col, lit};
 use prodelta_log::checkpoint::Detail;
+use prodelta_log::tasks::in_span;
 use prodelta_log::{Error, Result};
 
 use crate::read::{Column, FileRead, ROW_ID, RowReader, bind_filter, require_row_ids};
@@ -97,7 +98,8 @@ impl Scan {
         let files = snapshot.data_files(filter.as_ref(), Detail::NoStatistics);
         let reader = RowReader::new(storage, definition, self.output_columns()?, filter);
         let batches = reader.read_all(files.map_ok(FileRead::live)).map_err(snapshot.blame());
-        let rows = RowStream::new(reader.schema(), batches);
+        let span = tracing::info_span!("scan", table = %storage, version = snapshot.version());
+        let rows = RowStream::new(reader.schema(), in_span(batches.boxed(), span));
         Ok(match self.limit {
             Some(limit) => rows.limit(limit),
             None => rows,

@@ -119,6 +119,11 @@ struct Traces {
 }
 
 impl Job {
+    #[tracing::instrument(
+        name = "refresh_view",
+        skip_all,
+        fields(table = %self.request.table.storage())
+    )]
     async fn run(self) -> Result<Outcome> {
         let (view, mut attempts) = (&self.request.table, 0);
         loop {
@@ -133,7 +138,7 @@ impl Job {
                     return Ok(outcome);
                 }
                 // The commit may yet land, and then needs its memory.
-                Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
+                Err(error) if error.is_in_doubt() => return Err(error),
                 Err(error) => error,
             };
             if let Some(memory) = traces.memory {

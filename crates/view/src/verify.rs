@@ -55,6 +55,7 @@ impl ViewVerification {
 }
 
 #[doc(hidden)]
+#[tracing::instrument(name = "verify_view", skip_all, fields(table = %view.storage()))]
 pub async fn verify(view: &HeldTable) -> Result<ViewVerification> {
     let view = view.latest().await?;
     compare(&view).await.map_err(|error| error.with_table(view.storage()))

@@ -37,6 +37,7 @@ impl Request {
     }
 
     /// Stages `operation` on the latest state, and commits it if it changes anything.
+    #[tracing::instrument(name = "write", skip_all, fields(table = %self.table.storage()))]
     pub async fn run(self, operation: impl Operation) -> Result<Outcome> {
         let storage = self.table.storage().clone();
         let run = async {

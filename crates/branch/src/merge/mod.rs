@@ -131,6 +131,11 @@ impl MergeBranch {
     }
 
     /// Commits the merge unless conflicts are left, and reports either way.
+    #[tracing::instrument(
+        name = "merge_branch",
+        skip_all,
+        fields(table = %self.request.table.storage())
+    )]
     pub async fn attempt(self) -> Result<MergeReport> {
         let Self { request, source, resolutions, mut options } = self;
         let family = Family::of(request.table.storage());
@@ -161,9 +166,9 @@ impl MergeBranch {
                 }
                 Err(error) => error,
             };
-            // After a failure of storage the commit may yet land, and then needs its pin.
-            if let Some(pin) = pin.filter(|_| error.kind() != ErrorKind::Unavailable) {
-                let _vacuum_releases_it_otherwise = family.release(&pin).await;
+            // A commit that may yet land then needs its pin.
+            if let Some(pin) = pin.filter(|_| !error.is_in_doubt()) {
+                crate::pin::take_back(&family, &pin, &error).await;
             }
             if error.kind() != ErrorKind::Conflict || attempts == MOST_ATTEMPTS {
                 return Err(error);

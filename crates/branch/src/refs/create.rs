@@ -39,6 +39,11 @@ impl CreateBranch {
         self
     }
 
+    #[tracing::instrument(
+        name = "create_branch",
+        skip_all,
+        fields(table = %self.table.storage(), name = self.name)
+    )]
     async fn run(self) -> Result<BranchInfo> {
         let family = Family::of(self.table.storage());
         let (state, record) =
@@ -48,7 +53,10 @@ impl CreateBranch {
             return Err(give_up(&family, &record, error).await);
         }
         match start(&state, &home, record.clone()).await {
-            Ok(record) => Ok(BranchInfo::new(&record, Some(state.version()))),
+            Ok(record) => {
+                make_ready(&family, &record).await?;
+                Ok(BranchInfo::new(&record, Some(state.version())))
+            }
             Err(error) => {
                 let emptied = async { empty_folder(&home, list_folder(&home).await?).await };
                 // The name stays taken while files are left, so that deleting it clears them.
@@ -72,18 +80,16 @@ impl IntoFuture for CreateBranch {
 }
 
 #[doc(hidden)]
+#[tracing::instrument(skip_all, fields(table = %table.storage(), name = name))]
 pub async fn create_tag(table: &HeldTable, name: String, state: Ref) -> Result<TagInfo> {
     let family = Family::of(table.storage());
     let blame = |error: Error| error.with_table(table.storage());
     let (state, record) = claim(table, name, Kind::Tag, &state, false).await.map_err(blame)?;
-    let made = async {
-        pin::pin(&state, &record.id, &record.id).await?;
-        family.set_status(&record, Status::Ready).await
-    };
-    match made.await {
-        Ok(()) => Ok(TagInfo::new(&record)),
-        Err(error) => Err(blame(give_up(&family, &record, error).await)),
+    if let Err(error) = pin::pin(&state, &record.id, &record.id).await {
+        return Err(blame(give_up(&family, &record, error).await));
     }
+    make_ready(&family, &record).await.map_err(blame)?;
+    Ok(TagInfo::new(&record))
 }
 
 async fn claim(
@@ -118,14 +124,21 @@ async fn start(state: &Snapshot, home: &Storage, record: Record) -> Result<Recor
     if record.deep {
         pin::publish(state, &Snapshot::load(home, None).await?, id, id).await?;
     }
-    Family::of(home).set_status(&record, Status::Ready).await?;
     Ok(record)
+}
+
+/// Nothing is taken back after a failure here: the write may have landed, or may yet.
+async fn make_ready(family: &Family, record: &Record) -> Result<()> {
+    family.set_status(record, Status::Ready).await.map_err(|error| {
+        let error = error.prefixed(format!("{record} may or may not have been created"));
+        error.in_doubt().with_hint(format!("Delete the {}, and create it again.", record.kind))
+    })
 }
 
 /// Takes back what can be, and hands `error` back.
 async fn give_up(family: &Family, record: &Record, error: Error) -> Error {
     if family.forget(record).await.is_ok() {
-        let _vacuum_releases_it_otherwise = family.release(&record.id).await;
+        pin::take_back(family, &record.id, &error).await;
     }
     error
 }

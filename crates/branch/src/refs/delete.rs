@@ -32,6 +32,11 @@ impl DeleteBranch {
         self
     }
 
+    #[tracing::instrument(
+        name = "delete_branch",
+        skip_all,
+        fields(table = %self.family.main(), name = self.name)
+    )]
     async fn run(&self) -> Result<()> {
         let family = &self.family;
         let record = existing(family, &self.name, Kind::Branch).await?;
@@ -64,7 +69,7 @@ impl DeleteBranch {
         let census = family.census().await?.without(name);
         let refusal = |what: String| Error::invalid(format!("{what} needs branch `{name}`"));
         for head in &census.heads {
-            if has_files_in(&head.state, home).await? {
+            if family.unless_deleted(&head.name, has_files_in(&head.state, home).await).await? {
                 return Err(refusal(format!("branch `{}`", head.name))
                     .with_hint("It shares files with it. Delete that branch first."));
             }
@@ -83,6 +88,11 @@ impl DeleteBranch {
                     return Err(refusal(owner.to_string()).with_hint(hint));
                 }
                 None if self.force => lost.push(pin.id.clone()),
+                None if census.is_being_merged(pin) => {
+                    return Err(refusal(format!("an unfinished merge of {}", pin.state)).with_hint(
+                        "If that merge was interrupted, run it again, or give it up with --force.",
+                    ));
+                }
                 None => {
                     return Err(refusal(format!("the merge base {}", pin.state)).with_hint(
                         "Two other branches both contain that state. Merge one of them into the \

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use prodelta_log::tasks::{TryStream, concatenate};
+use prodelta_log::tasks::{TryStream, concatenate, in_span};
 use prodelta_log::{Error, Result, Version};
 use prodelta_snapshot::{HistoryEntry, RowStream, Snapshot};
 use prodelta_zset::ZSet;
@@ -145,13 +145,18 @@ impl ChangePlan {
 
     fn in_order<T: Send + 'static>(&self, run: fn(&Feed, Step) -> TryStream<T>) -> TryStream<T> {
         let (feed, steps) = (self.feed.clone(), self.steps.clone());
+        let (table, since, until) = (self.until.storage(), self.since, self.until());
+        let span = tracing::info_span!("read_changes", %table, since, until);
         if let [(_, only)] = &*steps {
-            return run(&feed, only.clone());
+            return in_span(run(&feed, only.clone()), span);
         }
         let width = feed.prepared.threads + 1;
         let runs = (0..steps.len()).filter_map(move |at| {
             Some(&steps[at].1).filter(|step| !step.is_empty()).map(|step| run(&feed, step.clone()))
         });
-        concatenate(stream::iter(runs).map(Ok), width, BATCHES_AHEAD)
+        in_span(
+            span.in_scope(|| concatenate(stream::iter(runs).map(Ok), width, BATCHES_AHEAD)),
+            span,
+        )
     }
 }

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use prodelta::{Clause, DataType, Field, Result, Schema};
+use prodelta_input::{Input, Target};
 
 use crate::arguments;
 use crate::commit::{Commit, Tally, recorded};
 use crate::exit::Exit;
 use crate::global::Global;
-use crate::input::{Input, Target};
 
 const TALLIES: &[Tally] = &[
     ("numTargetRowsUpdated", "row", "updated"),
@@ -65,7 +65,7 @@ impl Upsert {
         let of_scan = ["_row_id", "_row_commit_version"];
         columns.fields.extend(of_scan.map(|name| Field::new(name, DataType::Long)));
         let target = Target { columns, merges_schemas: self.merge_schema };
-        let source = self.input.read(&self.files, target, global).await?;
+        let source = global.read(&self.input, &self.files, target).await?;
         let given = Schema::from_arrow(&source.schema())?;
         for name in &self.key {
             given

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use prodelta::{Error, Result, Schema, WriteMode};
+use prodelta_input::{Input, Target};
 
 use crate::commit::{Commit, Tally, recorded};
 use crate::exit::Exit;
 use crate::global::Global;
-use crate::input::{Input, Target};
 use crate::{allocator, arguments};
 
 const TALLIES: &[Tally] = &[("numOutputRows", "row", "written"), ("numFiles", "file", "added")];
@@ -80,7 +80,8 @@ impl Write {
             false => Schema::default(),
         };
         let target = Target { columns, merges_schemas: self.merge_schema };
-        let mut write = table.write(self.input.read(&self.files, target, global).await?).mode(mode);
+        let mut write =
+            table.write(global.read(&self.input, &self.files, target).await?).mode(mode);
         if let Some(predicate) = self.replace_where {
             write = write.replace_where(predicate);
         }

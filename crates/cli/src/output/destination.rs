@@ -7,10 +7,14 @@ use std::path::{Path, PathBuf};
 use prodelta::{Error, Result};
 use tempfile::TempPath;
 
+use crate::progress;
+
 /// Buffered output. A file is written under another name, and removed unless it is finished.
 pub(crate) struct Destination {
     out: BufWriter<File>,
     rename: Option<(TempPath, PathBuf)>,
+    /// Whether a terminal, or a pager, may show the next bytes where the progress line is.
+    ends_progress: bool,
 }
 
 impl Destination {
@@ -59,12 +63,16 @@ impl Destination {
 
 impl From<File> for Destination {
     fn from(file: File) -> Self {
-        Self { out: BufWriter::new(file), rename: None }
+        let ends_progress = !file.metadata().is_ok_and(|about| about.is_file());
+        Self { out: BufWriter::new(file), rename: None, ends_progress }
     }
 }
 
 impl Write for Destination {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if std::mem::take(&mut self.ends_progress) {
+            progress::end();
+        }
         self.out.write(bytes)
     }
 

@@ -7,6 +7,8 @@ mod branches;
 mod changes;
 mod diff;
 mod input;
+#[cfg(target_os = "linux")]
+mod limits;
 mod maintenance;
 mod output;
 mod reading;

@@ -9,6 +9,22 @@ use super::FileKind;
 use super::parse::{ParsedFile, Text, TextPairs};
 use crate::words::{self, below, equal};
 
+/// Those that may follow `path`, the commonest first.
+const KEYS: [&str; 12] = [
+    "partitionValues",
+    "size",
+    "modificationTime",
+    "dataChange",
+    "stats",
+    "tags",
+    "deletionTimestamp",
+    "extendedFileMetadata",
+    "baseRowId",
+    "defaultRowCommitVersion",
+    "clusteringProvider",
+    "deletionVector",
+];
+
 /// The action that `text` starts with, and the text after it. Its statistics are put in `scratch`.
 pub(super) fn parse<'a: 'b, 'b>(
     text: &'a str,
@@ -21,10 +37,13 @@ pub(super) fn parse<'a: 'b, 'b>(
         () => return None,
     };
     let mut file = ParsedFile { path: line.text()?.into(), ..Default::default() };
-    let mut has_stats = false;
+    let (mut has_stats, mut seen) = (false, 0_u16);
     while line.skip(",") {
         let key = line.text()?;
         line.expect(":")?;
+        let place = KEYS.iter().position(|known| *known == key)?;
+        // The general parser refuses a key that comes twice.
+        seen = Some(seen | 1 << place).filter(|more| *more != seen)?;
         if line.skip("null") {
             continue;
         }

@@ -16,6 +16,8 @@ use crate::deletion_vector::DeletionVector;
 use crate::{Error, Result};
 
 const FILES_PER_LIST: usize = 8192;
+/// Parsed, a line can take many times its size.
+const LONGEST_LINE_BYTES: usize = 64 << 20;
 
 /// The actions of one commit, or of several in a row. Where they overlap, the last one stands.
 #[derive(Debug, Clone, Default)]
@@ -56,6 +58,7 @@ pub struct ActionParser {
 
 impl ActionParser {
     pub fn push(&mut self, bytes: &[u8]) -> Result<()> {
+        check_line_lengths(bytes)?;
         let text = std::str::from_utf8(bytes)
             .map_err(|error| Error::corrupt(format!("the log file is not UTF-8: {error}")))?;
         let (mut rest, mut scratch) = (text.trim_start_matches('\u{feff}'), Vec::new());
@@ -134,6 +137,14 @@ impl Default for ActionParser {
     fn default() -> Self {
         Self::with_capacity(0)
     }
+}
+
+fn check_line_lengths(mut bytes: &[u8]) -> Result<()> {
+    while let Some(window) = bytes.get(..=LONGEST_LINE_BYTES) {
+        let too_long = || Error::unsupported("a line of the log is longer than 64 MiB");
+        bytes = &bytes[memchr::memrchr(b'\n', window).ok_or_else(too_long)? + 1..];
+    }
+    Ok(())
 }
 
 /// The error for the action that follows the text `before`.

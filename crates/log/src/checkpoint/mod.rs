@@ -139,9 +139,12 @@ fn read_files(
 
 fn explain_missing_sidecar(error: Error) -> Error {
     match (error.kind(), error.file()) {
-        (ErrorKind::NotFound, Some(file)) => Error::corrupt("a checkpoint's sidecar is missing")
-            .with_file(file)
-            .with_hint("Restore it. If the commits before the checkpoint exist, delete that."),
+        (ErrorKind::NotFound, Some(file)) => {
+            Error::not_found("a checkpoint's sidecar is missing").with_file(file).with_hint(
+                "Unless this version has just expired, restore the file. If the commits before the \
+                 checkpoint exist, delete that.",
+            )
+        }
         _ => error,
     }
 }

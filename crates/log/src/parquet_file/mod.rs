@@ -7,13 +7,16 @@ mod batches;
 mod cached;
 mod flat;
 mod hints;
+mod limits;
 mod row_group;
 mod source;
+mod thrift;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
+use bytes::Bytes;
 use object_store::ObjectStoreExt;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::file::metadata::{
@@ -65,8 +68,10 @@ impl ParquetFile {
     }
 
     fn read_footer(location: Location, source: Source, strings: Strings) -> Result<Self> {
-        let metadata = ParquetMetaDataReader::new().parse_and_finish(&source)?;
-        check_offsets(&metadata, source.len())?;
+        let footer = footer_of(&source)?;
+        limits::check_depth(&footer)?;
+        let metadata = ParquetMetaDataReader::decode_metadata(&footer)?;
+        limits::check_footer(&metadata, source.len())?;
         let parquet = metadata.file_metadata().schema_descr();
         // A writer's embedded Arrow schema is ignored: only the Parquet types are the file's own.
         let schema = hints::hinted(&parquet_to_arrow_schema(parquet, None)?, parquet, strings);
@@ -112,7 +117,7 @@ impl ParquetFile {
                 decoder.push_range(range, bytes)?;
             }
             let DecodeResult::Data(metadata) = decoder.try_decode()? else { return Ok(self) };
-            check_pages(&metadata, self.size())?;
+            limits::check_page_index(&metadata, self.size())?;
             Ok(Self { metadata: with_schema(metadata, self.schema().clone())?, ..self })
         });
         indexed.await.map_err(blame)
@@ -151,7 +156,6 @@ async fn download_footer(location: &Location, logged_size: u64) -> Result<Source
 }
 
 async fn download_footer_sized(location: &Location, size: u64) -> Result<Source> {
-    let too_short = || Error::corrupt("it is too short");
     if size < TRAILER_BYTES as u64 {
         return Err(too_short());
     }
@@ -166,43 +170,20 @@ async fn download_footer_sized(location: &Location, size: u64) -> Result<Source>
     Ok(Source::downloaded(size, vec![(start, tail)]))
 }
 
-/// The `parquet` crate panics on some impossible footers, and we allocate by their counts.
-fn check_offsets(metadata: &ParquetMetaData, size: u64) -> Result<()> {
-    let sound = metadata.row_groups().iter().all(|group| {
-        (0..=i64::from(u32::MAX)).contains(&group.num_rows())
-            && group.columns().iter().all(|column| {
-                let start = column.dictionary_page_offset().unwrap_or(column.data_page_offset());
-                is_within(start, size)
-                    && is_within(column.compressed_size(), size)
-                    && column.num_values() >= group.num_rows()
-            })
-    });
-    if sound { Ok(()) } else { Err(Error::corrupt("its footer has an impossible size")) }
-}
-
-/// Pages must follow each other, in rows and in bytes, for a selection to find them.
-fn check_pages(metadata: &ParquetMetaData, size: u64) -> Result<()> {
-    for (number, group) in metadata.row_groups().iter().enumerate() {
-        let index = metadata.page_index_for_row_group(number);
-        for pages in (0..group.num_columns()).filter_map(|leaf| index.page_locations(leaf)) {
-            let sound = pages.first().is_none_or(|page| page.first_row_index == 0)
-                && pages.is_sorted_by_key(|page| page.first_row_index)
-                && pages.is_sorted_by_key(|page| page.offset)
-                && pages.iter().all(|page| {
-                    page.first_row_index <= group.num_rows()
-                        && is_within(page.offset, size)
-                        && is_within(page.compressed_page_size.into(), size)
-                });
-            if !sound {
-                return Err(Error::corrupt("its page index has an impossible position"));
-            }
-        }
+/// The footer's own bytes.
+fn footer_of(source: &Source) -> Result<Bytes> {
+    let end = source.len().checked_sub(TRAILER_BYTES as u64).ok_or_else(too_short)?;
+    let trailer = source.get_bytes(end, TRAILER_BYTES)?;
+    let trailer = FooterTail::try_new(trailer.last_chunk().ok_or_else(too_short)?)?;
+    if trailer.is_encrypted_footer() {
+        return Err(Error::unsupported("the Parquet file is encrypted"));
     }
-    Ok(())
+    let length = trailer.metadata_length();
+    Ok(source.get_bytes(end.checked_sub(length as u64).ok_or_else(too_short)?, length)?)
 }
 
-fn is_within(bytes: i64, size: u64) -> bool {
-    u64::try_from(bytes).is_ok_and(|bytes| bytes <= size)
+fn too_short() -> Error {
+    Error::corrupt("it is too short")
 }
 
 /// Names the file, and blames its bytes for whatever the decoder could not do.

@@ -7,6 +7,7 @@ use arrow::array::RecordBatch;
 use parquet::arrow::arrow_reader::RowSelection;
 
 use super::batches::Batches;
+use super::limits::PageLimits;
 use super::{ParquetFile, unreadable};
 use crate::tasks::panic_message;
 use crate::{Error, Result};
@@ -48,7 +49,11 @@ impl RowGroupReader {
         batch_rows: usize,
     ) -> impl Iterator<Item = Result<RecordBatch>> + Send {
         let blame = unreadable(&self.file.location);
-        self.file.source.reuse_buffers();
+        self.file.source.decode_pages(PageLimits::new(
+            self.file.metadata.metadata(),
+            self.row_group,
+            &self.leaves,
+        ));
         let mut decoder = None;
         let mut decode = move || {
             let decoder = match &mut decoder {

@@ -1,12 +1,14 @@
 //! The bytes of a Parquet file, as a blocking decoder sees them.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::sync::{Arc, Mutex, Weak};
 
 use bytes::{Buf, Bytes};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::reader::{ChunkReader, Length};
+
+use super::limits::PageLimits;
 
 /// Enough for most page headers, which are all that is read as a stream.
 const HEADER_BUFFER_BYTES: usize = 512;
@@ -16,6 +18,8 @@ const HEADER_BUFFER_BYTES: usize = 512;
 pub(super) struct Source {
     size: u64,
     content: Content,
+    /// Set once all that is read is pages.
+    limits: Option<Arc<PageLimits>>,
 }
 
 #[derive(Debug, Clone)]
@@ -28,16 +32,17 @@ enum Content {
 impl Source {
     pub(super) fn local(file: File) -> io::Result<Self> {
         let size = file.metadata()?.len();
-        Ok(Self { size, content: Content::Local(Arc::new(file), None) })
+        Ok(Self { size, content: Content::Local(Arc::new(file), None), limits: None })
     }
 
     pub(super) fn downloaded(size: u64, mut parts: Vec<(u64, Bytes)>) -> Self {
         parts.sort_by_key(|(offset, bytes)| (*offset, bytes.len()));
-        Self { size, content: Content::Downloaded(parts.into()) }
+        Self { size, content: Content::Downloaded(parts.into()), limits: None }
     }
 
-    /// Makes this source and its clones reuse the buffers that they read into.
-    pub(super) fn reuse_buffers(&mut self) {
+    /// Makes this source and its clones check each page's header, and reuse their buffers.
+    pub(super) fn decode_pages(&mut self, limits: PageLimits) {
+        self.limits = Some(Arc::new(limits));
         if let Content::Local(_, spares) = &mut self.content {
             *spares = Some(Arc::default());
         }
@@ -55,28 +60,8 @@ impl Source {
                 .is_ok_and(|b| range.start + b.len() as u64 >= range.end),
         }
     }
-}
 
-impl Length for Source {
-    fn len(&self) -> u64 {
-        self.size
-    }
-}
-
-impl ChunkReader for Source {
-    type T = Box<dyn Read>;
-
-    fn get_read(&self, offset: u64) -> Result<Self::T> {
-        Ok(match &self.content {
-            Content::Local(file, _) => {
-                let cursor = Cursor { file: file.clone(), offset };
-                Box::new(BufReader::with_capacity(HEADER_BUFFER_BYTES, cursor))
-            }
-            Content::Downloaded(parts) => Box::new(tail_from(parts, offset)?.reader()),
-        })
-    }
-
-    fn get_bytes(&self, offset: u64, length: usize) -> Result<Bytes> {
+    fn read(&self, offset: u64, length: usize) -> Result<Bytes> {
         if offset.saturating_add(length as u64) > self.size {
             return Err(outside(offset));
         }
@@ -91,6 +76,51 @@ impl ChunkReader for Source {
                 _ => Err(outside(offset)),
             },
         }
+    }
+}
+
+impl Length for Source {
+    fn len(&self) -> u64 {
+        self.size
+    }
+}
+
+impl ChunkReader for Source {
+    type T = PageHeader;
+
+    fn get_read(&self, offset: u64) -> Result<Self::T> {
+        let bytes: Box<dyn BufRead> = match &self.content {
+            Content::Local(file, _) => {
+                let cursor = Cursor { file: file.clone(), offset };
+                Box::new(BufReader::with_capacity(HEADER_BUFFER_BYTES, cursor))
+            }
+            Content::Downloaded(parts) => Box::new(tail_from(parts, offset)?.reader()),
+        };
+        Ok(PageHeader { bytes, unchecked: self.limits.clone() })
+    }
+
+    fn get_bytes(&self, offset: u64, length: usize) -> Result<Bytes> {
+        let bytes = self.read(offset, length)?;
+        // With a page index, a page is read together with its header.
+        if let Some(limits) = self.limits.as_ref().filter(|limits| limits.is_start(offset)) {
+            limits.check(&bytes).map_err(|error| ParquetError::External(error.into()))?;
+        }
+        Ok(bytes)
+    }
+}
+
+/// Checks a header when it is first read. The decoder also asks for some that it never reads.
+pub(super) struct PageHeader {
+    bytes: Box<dyn BufRead>,
+    unchecked: Option<Arc<PageLimits>>,
+}
+
+impl Read for PageHeader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if let Some(limits) = self.unchecked.take() {
+            limits.check(self.bytes.fill_buf()?).map_err(io::Error::other)?;
+        }
+        self.bytes.read(buffer)
     }
 }
 

@@ -5,6 +5,9 @@ use serde_json::{Map, Value, json};
 use super::{DataType, Field, Schema};
 use crate::{Error, Result};
 
+/// Of structs, arrays and maps within a column. The JSON parser stops just beyond it.
+const MOST_LEVELS: usize = 40;
+
 const PRIMITIVES: [(&str, DataType); 14] = [
     ("boolean", DataType::Boolean),
     ("byte", DataType::Byte),
@@ -25,9 +28,14 @@ const PRIMITIVES: [(&str, DataType); 14] = [
 impl Schema {
     /// Parses the `schemaString` of a `metaData` action.
     pub fn parse(text: &str) -> Result<Self> {
-        let value = serde_json::from_str(text)
-            .map_err(|error| Error::corrupt(format!("the schema is not valid JSON: {error}")))?;
+        let too_deep =
+            || Error::unsupported(format!("a column nests more than {MOST_LEVELS} levels deep"));
+        let value = serde_json::from_str(text).map_err(|error| match error.to_string() {
+            cause if cause.starts_with("recursion limit") => too_deep(),
+            cause => Error::corrupt(format!("the schema is not valid JSON: {cause}")),
+        })?;
         match DataType::from_json(&value)? {
+            all if levels(&all) > 1 + MOST_LEVELS => Err(too_deep()),
             DataType::Struct(schema) => Ok(schema),
             other => Err(Error::corrupt(format!("the schema is {other}, not a struct"))),
         }
@@ -99,6 +107,17 @@ impl DataType {
             }),
             primitive => PRIMITIVES.iter().find(|(_, t)| t == primitive).map(|(n, _)| *n).into(),
         }
+    }
+}
+
+fn levels(data_type: &DataType) -> usize {
+    match data_type {
+        DataType::Struct(inner) => {
+            1 + inner.fields.iter().map(|field| levels(&field.data_type)).max().unwrap_or(0)
+        }
+        DataType::Array { element, .. } => 1 + levels(element),
+        DataType::Map { key, value, .. } => 1 + levels(key).max(levels(value)),
+        _ => 0,
     }
 }
 

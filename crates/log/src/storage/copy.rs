@@ -25,11 +25,21 @@ impl Location {
             }
             let mut chunks = self.store().get(&self.path).await?.into_stream();
             let mut upload = WriteMultipart::new(new.store().put_multipart(&new.path).await?);
-            while let Some(chunk) = chunks.try_next().await? {
-                upload.wait_for_capacity(PARTS_IN_FLIGHT).await?;
-                upload.put(chunk);
+            let sent = async {
+                while let Some(chunk) = chunks.try_next().await? {
+                    upload.wait_for_capacity(PARTS_IN_FLIGHT).await?;
+                    upload.put(chunk);
+                }
+                Ok(())
+            };
+            match sent.await {
+                Ok(()) => upload.finish().await.map(drop),
+                // A store keeps, and bills for, the parts of an upload that is simply dropped.
+                Err(error) => {
+                    drop(upload.abort().await);
+                    Err(error)
+                }
             }
-            upload.finish().await.map(drop)
         };
         copied.await.map_err(self.blame())
     }

@@ -3,6 +3,7 @@
 mod connect;
 mod copy;
 mod location;
+mod redact;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -18,6 +19,7 @@ pub use self::connect::StoreOptions;
 use self::connect::{Bucket, BucketId, has_scheme, parse_location};
 use self::location::absent_as_none;
 pub use self::location::{Fetched, FileInfo, Location};
+pub(crate) use self::redact::redacted;
 use crate::tasks::{TryStream, compute};
 use crate::{Context, Error, Result};
 

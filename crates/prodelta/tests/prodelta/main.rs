@@ -11,6 +11,7 @@ mod reading;
 mod spec;
 mod stores;
 mod support;
+mod tracing;
 #[cfg(feature = "sql")]
 mod views;
 mod writing;

@@ -46,9 +46,23 @@ impl Family {
 
     /// `None` if there is no log, as when the branch has just been deleted.
     async fn head(&self, name: String) -> Result<Option<Head>> {
-        let state = Snapshot::load_if_exists(&self.log(&name)?, None).await?;
-        let Some(state) = state else { return Ok(None) };
-        Ok(Some(Head { name, lineage: Lineage::of(&state).await?, state }))
+        let read = async {
+            let state = Snapshot::load_if_exists(&self.log(&name)?, None).await?;
+            let Some(state) = state else { return Ok(None) };
+            Ok(Some(Head { name: name.clone(), lineage: Lineage::of(&state).await?, state }))
+        };
+        self.unless_deleted(&name, read.await).await
+    }
+
+    /// What was `read` from the log `name`, or the default if that failed because the branch is
+    /// being deleted.
+    pub async fn unless_deleted<T: Default>(&self, name: &str, read: Result<T>) -> Result<T> {
+        let Err(error) = read else { return read };
+        let may_be = name != MAIN && error.kind() != ErrorKind::Unavailable;
+        match may_be && self.record(name).await?.is_none_or(|r| r.status != Status::Ready) {
+            true => Ok(T::default()),
+            false => Err(error),
+        }
     }
 
     /// The pinned state, or `None` if the pin has been released since it was listed.
@@ -109,7 +123,8 @@ impl Census {
         self.owner(pin).is_some()
     }
 
-    fn is_being_merged(&self, pin: &Pin) -> bool {
+    /// Whether `pin` is of a merge whose commit has not landed.
+    pub fn is_being_merged(&self, pin: &Pin) -> bool {
         self.holder(pin).is_some_and(|target| !target.lineage.contains(&pin.state))
     }
 

@@ -1,7 +1,8 @@
 //! How those who delete files and those who pin them avoid each other, without a lock.
 //!
 //! A deleter posts a notice of the files, and only then looks for pins. A new pin is published, and
-//! only then checked against the notices and for its files. So one of them sees the other.
+//! only then checked against the notices and for its files. So one of them sees the other. A restore
+//! does as a pin does, with a notice of the files that it brings back.
 
 use std::collections::HashSet;
 
@@ -10,33 +11,45 @@ use prodelta_log::storage::{Location, Storage};
 use prodelta_log::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Family, locations, missing_files, to_bytes};
+use super::{Family, MAIN, locations, missing_files, to_bytes};
 use crate::Snapshot;
 
-const NOTICE_FOLDER: &str = "_pins/deleting";
+const DELETING: &str = "_pins/deleting";
+const RESTORING: &str = "_pins/restoring";
 
 #[derive(Serialize, Deserialize)]
-struct Doomed {
+struct Named {
     /// `main`, or the branch in whose folder they lie.
     log: String,
     paths: Vec<String>,
 }
 
-/// Says that some files are about to be deleted.
+/// Says that some files are about to be deleted, or to be restored.
 #[derive(Debug)]
 #[must_use = "a notice stands until it is withdrawn"]
 pub struct Notice(Location);
 
 impl Notice {
-    /// `paths` are within the folder of `table`.
+    /// Of a deletion. `paths` are within the folder of `table`.
     pub async fn post(table: &Storage, paths: Vec<String>) -> Result<Self> {
+        Self::post_in(DELETING, table, paths).await
+    }
+
+    /// Keeps `files` from every vacuum that has not yet posted a notice of them.
+    pub async fn of_restore(table: &Storage, files: &[Location]) -> Result<Self> {
+        let main = Family::of(table).main;
+        let paths = files.iter().filter_map(|file| main.relative(file)).map(str::to_owned);
+        Self::post_in(RESTORING, &main, paths.collect()).await
+    }
+
+    async fn post_in(folder: &str, table: &Storage, paths: Vec<String>) -> Result<Self> {
         let id = table.context().new_id();
-        let file = Family::of(table).main.file(&format!("{NOTICE_FOLDER}/{id}.json"))?;
-        file.write(to_bytes(&Doomed { log: Family::name_of(table), paths })?).await?;
+        let file = Family::of(table).main.file(&format!("{folder}/{id}.json"))?;
+        file.write(to_bytes(&Named { log: Family::name_of(table), paths })?).await?;
         Ok(Self(file))
     }
 
-    /// To be called once no more of the files will be deleted.
+    /// To be called once no more of the files will be deleted, or the restore has ended.
     pub async fn withdraw(self) -> Result<()> {
         self.0.delete().await?;
         // A table without branches and tags is left without their folders.
@@ -56,21 +69,24 @@ impl Family {
                 .with_hint("Vacuum deletes the files that only old versions use. Take a newer one.")
         };
         let doomed = self.doomed().await?;
+        // Vacuum never deletes the files of a log's latest state, though its notice may name some
+        // that a restore has brought back. Only the deletion of a branch does.
+        let is_branch = Family::name_of(state.storage()) != MAIN;
+        let mut safe = HashSet::new();
+        match Snapshot::load_if_exists(state.storage(), None).await? {
+            Some(latest) if latest.table_id() != state.table_id() => {}
+            Some(_) if is_branch && !doomed.is_empty() => {}
+            Some(latest) if latest.version() == state.version() => return Ok(()),
+            Some(latest) => safe = locations(&latest).try_collect().await?,
+            None => {}
+        }
         let mut files = locations(state);
         while !doomed.is_empty()
             && let Some(file) = files.try_next().await?
         {
-            if doomed.contains(&file) {
+            if doomed.contains(&file) && !safe.contains(&file) {
                 return Err(state.blame()(lost(&file, "is being deleted")));
             }
-        }
-        // Nobody deletes the files of a log's latest state.
-        let mut safe = HashSet::new();
-        match Snapshot::load_if_exists(state.storage(), None).await? {
-            Some(latest) if latest.table_id() != state.table_id() => {}
-            Some(latest) if latest.version() == state.version() => return Ok(()),
-            Some(latest) => safe = locations(&latest).try_collect().await?,
-            None => {}
         }
         match missing_files(state, &mut safe).await?.first() {
             Some(file) => Err(state.blame()(lost(file, "is gone"))),
@@ -78,22 +94,34 @@ impl Family {
         }
     }
 
-    async fn doomed(&self) -> Result<HashSet<Location>> {
-        let mut doomed = HashSet::new();
-        for (_, info, Doomed { log, paths }) in self.read_all(NOTICE_FOLDER).await? {
+    /// The files that someone is about to delete.
+    pub async fn doomed(&self) -> Result<HashSet<Location>> {
+        self.named_in(DELETING).await
+    }
+
+    /// The files that a restore is about to make live.
+    pub async fn returning(&self) -> Result<HashSet<Location>> {
+        self.named_in(RESTORING).await
+    }
+
+    async fn named_in(&self, folder: &str) -> Result<HashSet<Location>> {
+        let mut named = HashSet::new();
+        for (_, info, Named { log, paths }) in self.read_all(folder).await? {
             let log = self.log(&log)?;
             // A name that no store takes is in no log.
             let files = paths.iter().filter_map(|path| log.file(path).ok());
-            doomed.extend(files.filter(|_| !self.is_stale(&info)));
+            named.extend(files.filter(|_| !self.is_stale(&info)));
         }
-        Ok(doomed)
+        Ok(named)
     }
 
-    /// Deletes the notices of deleters that were killed long ago.
+    /// Deletes the notices of those who were killed long ago.
     pub(super) async fn clear_notices(&self) -> Result<()> {
-        for (name, info) in self.main.list_folder(NOTICE_FOLDER, "").await? {
-            if self.is_stale(&info) && name.ends_with(".json") {
-                self.main.file(&format!("{NOTICE_FOLDER}/{name}"))?.delete().await?;
+        for folder in [DELETING, RESTORING] {
+            for (name, info) in self.main.list_folder(folder, "").await? {
+                if self.is_stale(&info) && name.ends_with(".json") {
+                    self.main.file(&format!("{folder}/{name}"))?.delete().await?;
+                }
             }
         }
         Ok(())

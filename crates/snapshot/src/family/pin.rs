@@ -54,8 +54,12 @@ impl Family {
         self.main.file(&pin_path(&pin.id, "json")?)?.write(to_bytes(pin)?).await
     }
 
+    pub async fn unpublish(&self, id: &str) -> Result<()> {
+        self.main.file(&pin_path(id, "json")?)?.delete().await
+    }
+
     pub async fn release(&self, id: &str) -> Result<()> {
-        self.main.file(&pin_path(id, "json")?)?.delete().await?;
+        self.unpublish(id).await?;
         self.pin_checkpoint(id)?.delete().await
     }
 

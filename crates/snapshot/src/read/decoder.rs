@@ -8,7 +8,7 @@ use arrow::datatypes::Schema;
 use parquet::arrow::arrow_reader::RowSelection;
 use parquet::file::metadata::RowGroupMetaData;
 use prodelta_log::storage::Location;
-use prodelta_log::{Error, Result};
+use prodelta_log::{Error, Result, progress};
 
 use super::file::Shared;
 use super::layout::Layout;
@@ -71,6 +71,7 @@ impl Decoder {
             return Err(error.with_file(&self.location));
         };
         self.rows_left -= columns.num_rows();
+        progress::rows_read(columns.num_rows());
         let positions = self.positions.as_mut().map(|rest| rest.take(columns.num_rows()));
         Ok(Decoded { columns, positions: positions.unwrap_or_default() })
     }

@@ -8,13 +8,16 @@ use prodelta_log::commits::read_span;
 use prodelta_log::definition::Definition;
 use prodelta_log::listing::{Listing, checksum_path, commit_path};
 use prodelta_log::storage::Storage;
-use prodelta_log::{Error, Result, Version};
+use prodelta_log::{Error, ErrorKind, Result, Version};
 use tokio::sync::OnceCell;
 
 use super::base::{Base, usable_checkpoints};
 use super::cached::read_commits;
 use super::{Anchor, Snapshot, State};
 use crate::{HeldTable, Ref};
+
+/// How many commits may land while a checkpoint is written, for a held state to still notice it.
+const LOOK_BACK: Version = 100;
 
 #[doc(hidden)]
 impl Snapshot {
@@ -28,6 +31,7 @@ impl Snapshot {
         Self::load_if_exists(storage, version).await?.ok_or_else(missing)
     }
 
+    #[tracing::instrument(name = "read_log", skip_all, fields(table = %storage))]
     pub async fn load_if_exists(
         storage: &Storage,
         version: Option<Version>,
@@ -83,6 +87,11 @@ impl Snapshot {
     }
 
     /// The latest state, or `None` if the table is gone. Only newer commits are read.
+    #[tracing::instrument(
+        name = "read_log",
+        skip_all,
+        fields(table = %self.storage(), since = self.version())
+    )]
     pub async fn refreshed(&self) -> Result<Option<Self>> {
         let storage = self.storage();
         match self.catch_up().await.map_err(|error| error.with_table(storage))? {
@@ -121,6 +130,27 @@ impl Snapshot {
         Ok(())
     }
 
+    /// Whether a clean-up may delete `commit`. One that is interrupted leaves gaps, as a store
+    /// deletes many files at once.
+    pub(crate) async fn has_expired(
+        storage: &Storage,
+        listing: &Listing,
+        commit: Version,
+    ) -> Result<bool> {
+        let Some(latest) = listing.latest().filter(|_| listing.oldest_readable().is_some()) else {
+            return Ok(false);
+        };
+        let latest = Box::pin(Self::from_listing(storage, Arc::new(listing.clone()), latest)).await;
+        match latest.and_then(|state| state.definition().log_cutoff_ms(storage.context().now_ms()))
+        {
+            Ok(cutoff_ms) => {
+                Ok(listing.checkpoint_as_of(cutoff_ms).is_some_and(|kept| commit < kept.version))
+            }
+            Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
+            Err(_) => Ok(false),
+        }
+    }
+
     /// `None` if the log no longer continues this state: it was cleaned up, or made anew.
     async fn catch_up(&self) -> Result<Option<Self>> {
         let (storage, held) = (self.storage(), self.version());
@@ -128,7 +158,11 @@ impl Snapshot {
             let Anchor::Written(_) = self.0.anchor else { return Ok(None) };
             storage.file(&commit_path(held))?.read_if_exists().await
         };
-        let (listing, written) = futures::try_join!(Listing::load(storage, held), written)?;
+        // A checkpoint of an earlier version may have been finished since. Clean-up then deletes
+        // what came before it, and with that the files that this state reads.
+        let unchecked = self.checkpoint_version().map_or(0, |checkpoint| checkpoint + 1);
+        let from = unchecked.clamp(held.saturating_sub(LOOK_BACK), held);
+        let (listing, written) = futures::try_join!(Listing::load(storage, from), written)?;
         let same_log = match self.0.anchor {
             Anchor::Listed(file) => file.is_some() && listing.commits.get(&held) == file.as_ref(),
             Anchor::Written(digest) => written.is_some_and(|bytes| Digest::of(&bytes) == digest),
@@ -185,7 +219,9 @@ async fn unreachable_version(storage: &Storage, version: Version) -> Result<Erro
     let missing = listing.unbroken_since(version).saturating_sub(1);
     let has_older = listing.commits.range(..missing).next().is_some()
         || listing.checkpoints.first().is_some_and(|oldest| oldest.version < missing);
-    let error = match !has_older && listing.oldest_readable().is_some() {
+    let is_cleaned_up = listing.oldest_readable().is_some()
+        && (!has_older || Snapshot::has_expired(storage, &listing, missing).await?);
+    let error = match is_cleaned_up {
         true => Error::not_found(format!("version {version} is no longer in the log")),
         false => Error::corrupt(format!("the log has a gap: commit {missing} is missing"))
             .with_file(commit_path(missing)),

@@ -11,11 +11,11 @@ use arrow::buffer::BooleanBuffer;
 use futures::{StreamExt, TryStreamExt, stream};
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
-use prodelta_log::Result;
 use prodelta_log::actions::{FileKey, FileKind, FileList};
 use prodelta_log::checkpoint::Detail;
 use prodelta_log::checksum::{Checksum, Totals};
 use prodelta_log::tasks::{TryStream, compute, deferred, map_parallel, until_error};
+use prodelta_log::{Result, progress};
 
 use super::Snapshot;
 
@@ -104,6 +104,7 @@ impl Snapshot {
             // One more than the cores, so that none idles while the oldest list is being visited.
             let width = snapshot.storage().context().threads + 1;
             let visited = map_parallel(lists, width, move |(list, newest)| {
+                progress::files_listed(list.len());
                 let (all, selected) = (list.rows_of(kind), select(&list)?);
                 let rows = if counts_all { all } else { &all & &selected };
                 let rows = match newest {

@@ -16,12 +16,16 @@ use prodelta_log::tasks::{compute, spawn};
 use prodelta_log::{Error, Result, Version};
 
 use super::Verification;
+use crate::Snapshot;
 
 /// Returns whether there is a log at all.
 pub(super) async fn check(storage: &Storage, report: &mut Verification) -> Result<bool> {
     let listing = Listing::load(storage, 0).await?;
     let versions: Vec<Version> = listing.commits.keys().copied().collect();
     for pair in versions.windows(2).filter(|pair| pair[1] > pair[0] + 1) {
+        if Snapshot::has_expired(storage, &listing, pair[1] - 1).await? {
+            continue;
+        }
         let gap = Error::corrupt(format!("the log has a gap: commit {} is missing", pair[0] + 1));
         report.note::<()>(Err(gap.with_file(commit_path(pair[0] + 1))))?;
     }

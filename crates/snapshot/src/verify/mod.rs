@@ -77,6 +77,7 @@ impl Verify {
         self
     }
 
+    #[tracing::instrument(name = "verify", skip_all, fields(table = %self.storage))]
     async fn run(self) -> Result<Verification> {
         let mut report = Verification::default();
         if !log::check(&self.storage, &mut report).await? {

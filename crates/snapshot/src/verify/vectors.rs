@@ -32,6 +32,8 @@ pub(super) async fn check(snapshot: &Snapshot, report: &mut Verification) -> Res
             None => {}
         }
     }
+    let mut by_file = Vec::from_iter(by_file);
+    by_file.sort_unstable_by(|(a, _), (b, _)| a.path().cmp(b.path()));
     let checks = stream::iter(by_file).map(|(location, uses)| spawn(check_file(location, uses)));
     let mut checked = checks.buffered(storage.concurrency()).boxed();
     while let Some(outcome) = checked.next().await {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use prodelta_log::listing::commit_path;
 use prodelta_log::storage::Location;
-use prodelta_log::tasks::compute;
+use prodelta_log::tasks::pause;
 use prodelta_log::{Error, ErrorKind, Result, Version};
 use prodelta_snapshot::Snapshot;
 
@@ -19,6 +19,7 @@ const MOST_SENDS: u32 = 3;
 const LONGEST_PAUSE_MS: u64 = 256;
 
 impl Draft {
+    #[tracing::instrument(skip_all, fields(operation = self.description.operation))]
     pub(crate) async fn commit(mut self) -> Result<Outcome> {
         if self.is_empty() {
             return self.unchanged();
@@ -34,11 +35,15 @@ impl Draft {
                 Ok(commit) => commit,
                 Err(error) => return Err(self.abandon(error).await),
             };
-            // After an error here the commit may yet land, so its files must stay.
-            if self.claim(&self.storage().file(&commit_path(version))?, &commit).await? {
-                return Ok(self.landed(version, &commit).await);
+            match self.claim(&self.storage().file(&commit_path(version))?, &commit).await {
+                Ok(true) => return Ok(self.landed(version, &commit).await),
+                Ok(false) => {}
+                // The commit may yet land, so its files must stay.
+                Err(error) if error.is_in_doubt() => return Err(error),
+                Err(error) => return Err(self.abandon(error).await),
             }
             lost_races += 1;
+            tracing::debug!(version, "another writer took the version");
             if let Err(error) = self.try_again(lost_races).await {
                 return Err(self.abandon(error).await);
             }
@@ -54,22 +59,23 @@ impl Draft {
         let mut sends = 0;
         loop {
             let Err(error) = place.create(commit.clone()).await else { return Ok(true) };
-            if !matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::Unavailable) {
+            let may_have_landed =
+                matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::Unavailable);
+            if sends == 0 && !may_have_landed {
                 return Err(error);
             }
             // The request may have landed and lost its reply. Our bytes hold a unique ID.
-            if let Ok(Some(found)) = place.read_if_exists().await {
-                return Ok(found == commit);
+            match place.read_if_exists().await {
+                Ok(Some(found)) => return Ok(found == commit),
+                // A file system that has failed, as when it is full, has nothing still on its way.
+                Ok(None) if place.local_path().is_some() => return Err(error),
+                _ => {}
             }
             sends += 1;
-            if sends == MOST_SENDS {
-                let message = format!("the commit may or may not have landed: {}", error.message());
-                return Err(Error::new(ErrorKind::Unavailable, message).with_file(place).with_hint(
-                    "Look at the table's history. With an application transaction (--txn), it is \
-                     safe to simply run the operation again.",
-                ));
+            if sends == MOST_SENDS || self.pause(sends + 3).await.is_err() {
+                return Err(in_doubt(&error, place));
             }
-            self.pause(sends + 3).await?;
+            tracing::warn!(%error, "the commit is sent again");
         }
     }
 
@@ -85,17 +91,12 @@ impl Draft {
     /// Waits for a random time of up to 2^`exponent` ms, so that rivals fall out of step.
     async fn pause(&self, exponent: u32) -> Result<()> {
         let longest_us = 2_u64.saturating_pow(exponent).min(LONGEST_PAUSE_MS) * 1000;
-        let pause = Duration::from_micros(self.context().new_id().as_u64_pair().1 % longest_us);
-        // Tokio's own sleep panics on a runtime without timers.
-        let sleep = move || {
-            std::thread::sleep(pause);
-            Ok(())
-        };
-        compute(sleep).await
+        pause(Duration::from_micros(self.context().new_id().as_u64_pair().1 % longest_us)).await
     }
 
     /// The commit stands, so nothing that fails from here on may look like a failed write.
     async fn landed(mut self, version: Version, commit: &[u8]) -> Outcome {
+        tracing::info!(version, "committed");
         match self.state_after(commit).await {
             Ok(mut state) => {
                 match self.write_companion(&state, commit).await {
@@ -109,6 +110,7 @@ impl Draft {
             }
             Err(error) => self.warn(format!("the new version could not be read back: {error}")),
         }
+        self.withdraw_notice().await;
         let metrics = self.description.metrics;
         Outcome { version, committed: true, metrics, warnings: self.warnings }
     }
@@ -119,4 +121,12 @@ impl Draft {
             None => Snapshot::load(self.storage(), Some(0)).await,
         }
     }
+}
+
+fn in_doubt(cause: &Error, place: &Location) -> Error {
+    let message = format!("the commit may or may not have landed: {}", cause.message());
+    Error::new(ErrorKind::Unavailable, message).in_doubt().with_file(place).with_hint(
+        "Look at the table's history. With an application transaction (--txn), it is safe to \
+         simply run the operation again.",
+    )
 }

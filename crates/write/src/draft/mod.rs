@@ -16,6 +16,7 @@ use prodelta_log::definition::{Definition, property};
 use prodelta_log::storage::{Location, Storage};
 use prodelta_log::{Context, Error, Field, Result, Schema};
 use prodelta_snapshot::Snapshot;
+use prodelta_snapshot::family::Notice;
 use serde_json::{Map, Value};
 
 use crate::design::Design;
@@ -44,6 +45,7 @@ pub struct Draft {
     description: Description,
     warnings: Vec<String>,
     new_files: NewFiles,
+    notice: Option<Notice>,
 }
 
 /// What the commit depends on. A commit that wins the race and touches it is a conflict.
@@ -87,6 +89,7 @@ impl Draft {
             description: Description::default(),
             warnings: Vec::new(),
             new_files: NewFiles::default(),
+            notice: None,
         })
     }
 
@@ -156,6 +159,7 @@ impl Draft {
     }
 
     pub fn warn(&mut self, warning: String) {
+        tracing::warn!("{warning}");
         self.warnings.push(warning);
     }
 
@@ -201,6 +205,17 @@ impl Draft {
         let location = self.storage().file(path)?;
         self.new_files.note(&location);
         Ok(location)
+    }
+
+    /// Withdraws `notice` once the commit has landed, or is certain not to.
+    pub(crate) fn withdraw_at_end(&mut self, notice: Notice) {
+        self.notice = Some(notice);
+    }
+
+    async fn withdraw_notice(&mut self) {
+        if let Some(notice) = self.notice.take() {
+            let _expires_otherwise = notice.withdraw().await;
+        }
     }
 
     /// Adds a file that is not live. It gets row IDs unless it has them.
@@ -266,7 +281,8 @@ impl Draft {
     }
 
     /// Deletes the files written for a commit that is certain not to land, and hands `error` back.
-    pub(crate) async fn abandon(self, error: Error) -> Error {
+    pub(crate) async fn abandon(mut self, error: Error) -> Error {
+        self.withdraw_notice().await;
         self.new_files.delete(self.storage().concurrency()).await;
         error
     }

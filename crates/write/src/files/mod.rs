@@ -8,7 +8,7 @@ mod partition;
 mod statistics;
 mod upload;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::mem::take;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -18,7 +18,7 @@ use prodelta_log::actions::{DataFile, StringPairs};
 use prodelta_log::definition::Definition;
 use prodelta_log::storage::{Location, Storage};
 use prodelta_log::tasks::{Task, compute, pump};
-use prodelta_log::{Error, Result};
+use prodelta_log::{Error, Result, progress};
 use prodelta_zset::{MemoryBudget, Partitioner};
 
 use self::format::Format;
@@ -59,7 +59,7 @@ impl NewFiles {
 /// be, and written one partition after another at the end.
 pub struct FileWriter {
     workshop: Arc<Workshop>,
-    lanes: HashMap<StringPairs, Lane>,
+    lanes: BTreeMap<StringPairs, Lane>,
     most_lanes: usize,
     /// Whether a partition is done with once the rows of another come.
     grouped: bool,
@@ -77,7 +77,7 @@ impl FileWriter {
         let format = Format::new(definition, content)?;
         Ok(Self {
             workshop: Arc::new(Workshop::new(storage, format, new_files)),
-            lanes: HashMap::new(),
+            lanes: BTreeMap::new(),
             most_lanes: (storage.context().memory_limit / BYTES_PER_OPEN_FILE).clamp(2, 64),
             grouped: false,
             set_aside: None,
@@ -105,6 +105,7 @@ impl FileWriter {
         if rows.num_rows() == 0 {
             return Ok(());
         }
+        progress::rows_written(rows.num_rows());
         if self.workshop.format.partitioning.is_empty() {
             return self.push_to_lane(Vec::new(), rows).await;
         }

@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt, future, stream};
 use object_store::ObjectMeta;
 use prodelta_log::storage::{FileInfo, Storage};
 use prodelta_log::tasks::{TryStream, compute, deferred, interleave};
-use prodelta_log::{Error, Result};
+use prodelta_log::{Error, Result, progress};
 
 /// A path within the table, and what the listing says of it.
 pub(super) type Entry = (String, FileInfo);
@@ -30,7 +30,8 @@ pub(super) fn list(
         let folders: Vec<_> = folders.into_iter().filter(|name| enters(name)).collect();
         let width = storage.concurrency();
         let below = stream::iter(folders).map(move |folder| list_below(&storage, folder));
-        Ok(stream::iter(files).map(Ok).chain(interleave(below, width)).boxed())
+        let all = stream::iter(files).map(Ok).chain(interleave(below, width));
+        Ok(all.inspect_ok(|_| progress::files_listed(1)).boxed())
     })
 }
 

@@ -1,6 +1,6 @@
 //! Deleting the expired part of the log (PROTOCOL.md, "Metadata Cleanup").
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use futures::{TryStreamExt, future};
 use prodelta_log::actions::FileKind;
@@ -13,8 +13,6 @@ use prodelta_snapshot::Snapshot;
 
 use super::{DAY_MS, folder};
 
-const DEFAULT_RETENTION_MS: i64 = 30 * DAY_MS;
-
 /// Deletes what no version within the log's retention needs, and counts the files.
 pub(super) async fn clean(snapshot: &Snapshot) -> Result<u64> {
     let (storage, definition) = (snapshot.storage(), snapshot.definition());
@@ -22,13 +20,12 @@ pub(super) async fn clean(snapshot: &Snapshot) -> Result<u64> {
         return Ok(0);
     }
     definition.protocol().check_writable()?;
-    let retention_ms = definition.duration_ms(property::LOG_RETENTION)?;
     let now_ms = storage.context().now_ms();
-    let cutoff_ms = midnight_before(now_ms - retention_ms.unwrap_or(DEFAULT_RETENTION_MS));
+    let cutoff_ms = midnight_before(definition.log_cutoff_ms(now_ms)?);
 
     let names = storage.list_folder(LOG_FOLDER, "").await?;
     let listing = Listing::from_names(0, names.iter().cloned());
-    let Some(kept) = cutoff_checkpoint(&listing, cutoff_ms) else { return Ok(0) };
+    let Some(kept) = listing.checkpoint_as_of(cutoff_ms) else { return Ok(0) };
     let expired = names.into_iter().filter(|(name, _)| is_expired(name, kept.version));
     let mut expired: Vec<_> = expired.map(|(name, _)| format!("{LOG_FOLDER}/{name}")).collect();
     if expired.is_empty() {
@@ -41,13 +38,6 @@ pub(super) async fn clean(snapshot: &Snapshot) -> Result<u64> {
     expired.extend(unused_sidecars(storage, remaining.collect(), now_ms).await?);
     let count = expired.len() as u64;
     folder::delete(storage, expired).await.map(|()| count)
-}
-
-/// The newest checkpoint at or before the state that was current at `cutoff_ms`.
-fn cutoff_checkpoint(listing: &Listing, cutoff_ms: i64) -> Option<&CheckpointFiles> {
-    let expired = listing.commits.iter().take_while(|(_, file)| file.modified_ms <= cutoff_ms);
-    let (cutoff_commit, _) = expired.last()?;
-    listing.checkpoints.iter().rfind(|files| files.version <= *cutoff_commit)
 }
 
 fn is_expired(name: &str, oldest_kept: Version) -> bool {
@@ -74,7 +64,7 @@ async fn unused_sidecars(
     let cutoff_ms = midnight_before(now_ms - DAY_MS);
     let listed = storage.list_folder(SIDECAR_FOLDER, "").await?.into_iter();
     let old = listed.filter(|(_, file)| file.modified_ms < cutoff_ms);
-    let mut unused: HashSet<_> = old.map(|(name, _)| format!("{SIDECAR_FOLDER}/{name}")).collect();
+    let mut unused: BTreeSet<_> = old.map(|(name, _)| format!("{SIDECAR_FOLDER}/{name}")).collect();
     for files in checkpoints {
         if unused.is_empty() {
             break;
@@ -88,5 +78,5 @@ async fn unused_sidecars(
 }
 
 fn midnight_before(time_ms: i64) -> i64 {
-    time_ms - time_ms.rem_euclid(DAY_MS)
+    time_ms.saturating_sub(time_ms.rem_euclid(DAY_MS))
 }

@@ -34,6 +34,7 @@ impl CompactLog {
         self
     }
 
+    #[tracing::instrument(name = "compact_log", skip_all, fields(table = %self.table.storage()))]
     async fn run(self) -> Result<Option<RangeInclusive<Version>>> {
         let snapshot = self.table.latest().await?;
         let after_checkpoint = snapshot.checkpoint_version().map_or(0, |version| version + 1);

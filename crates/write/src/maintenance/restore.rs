@@ -9,7 +9,7 @@ use prodelta_log::definition::{Definition, property};
 use prodelta_log::schema::{ColumnMapping, keys};
 use prodelta_log::storage::Location;
 use prodelta_log::{Error, Field, Result, Schema};
-use prodelta_snapshot::family::Place;
+use prodelta_snapshot::family::{Family, Notice, Place};
 use prodelta_snapshot::{HeldTable, Ref, Snapshot};
 
 use crate::design::{clustering_columns, clustering_domain};
@@ -79,7 +79,7 @@ async fn restore_files(draft: &mut Draft, target: &Snapshot) -> Result<()> {
             None => returning.push(with_row_ids(file, live_by_path.get(file.path.as_str()))),
         }
     }
-    check_present(target, &returning).await.map_err(target.blame())?;
+    secure(draft, &returning).await.map_err(target.blame())?;
 
     let removed: Vec<_> = live.iter().filter(|f| unwanted.contains_key(&FileKey::of(f))).collect();
     draft.metric("numRestoredFiles", returning.len() as u64);
@@ -106,19 +106,29 @@ fn with_row_ids(file: &DataFile, live: Option<&&DataFile>) -> DataFile {
     }
 }
 
-async fn check_present(target: &Snapshot, files: &[DataFile]) -> Result<()> {
-    let storage = target.storage();
-    let mut needed = HashSet::<Location>::new();
+/// Keeps vacuum away from `files` until the commit has landed, or fails if it got there first.
+async fn secure(draft: &mut Draft, files: &[DataFile]) -> Result<()> {
+    let (storage, mut needed, mut seen) = (draft.storage().clone(), Vec::new(), HashSet::new());
     for file in files {
-        needed.insert(storage.resolve(&file.path)?);
-        let vector = file.deletion_vector.as_ref().map(|vector| vector.location(storage));
-        needed.extend(vector.transpose()?.flatten());
+        needed.push(storage.resolve(&file.path)?);
+        let vector = file.deletion_vector.as_ref().map(|vector| vector.location(&storage));
+        needed.extend(vector.transpose()?.flatten().filter(|shared| seen.insert(shared.clone())));
     }
-    let checks = stream::iter(needed).map(|location| async move {
-        let gone = Error::not_found("a file that the restored version needs is gone")
-            .with_hint("Vacuum deletes the files that only old versions use. Restore a newer one.");
-        location.head().await?.map(drop).ok_or(gone.with_file(&location))
-    });
+    if needed.is_empty() {
+        return Ok(());
+    }
+    draft.withdraw_at_end(Notice::of_restore(&storage, &needed).await?);
+    let lost = |file: &Location, how: &str| {
+        Error::not_found(format!("a file that the restored version needs {how}"))
+            .with_file(file)
+            .with_hint("Vacuum deletes the files that only old versions use. Restore a newer one.")
+    };
+    let doomed = Family::of(&storage).doomed().await?;
+    if let Some(file) = needed.iter().find(|file| doomed.contains(file)) {
+        return Err(lost(file, "is being deleted"));
+    }
+    let checks = stream::iter(needed)
+        .map(|file| async move { file.head().await?.map(drop).ok_or(lost(&file, "is gone")) });
     checks.buffer_unordered(storage.concurrency()).boxed().try_collect().await
 }
 

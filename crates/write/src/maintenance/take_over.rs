@@ -72,6 +72,7 @@ pub(super) async fn take_files(draft: &mut Draft, state: &Snapshot) -> Result<()
         }
     }
     removed.extend(unwanted.into_values());
+    removed.sort_unstable_by(|a, b| a.path.cmp(&b.path));
     draft.metric("numRemovedFiles", removed.len() as u64);
     removed.into_iter().try_for_each(|file| draft.remove(file, true))?;
 

@@ -42,6 +42,7 @@ impl StagedFiles {
     }
 
     #[doc(hidden)]
+    #[tracing::instrument(name = "stage", skip_all, fields(table = %table.storage()))]
     pub async fn write(table: &HeldTable, input: Input) -> Result<Self> {
         let draft = Draft::begin(Request::new(table)).await?;
         let base = draft.base().map_err(|error| error.with_table(table.storage()))?.clone();

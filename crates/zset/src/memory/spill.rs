@@ -90,6 +90,7 @@ impl SpillFile {
     }
 
     fn new_in(schema: SchemaRef, directory: PathBuf) -> Result<Self> {
+        tracing::debug!(directory = %directory.display(), "spilling to disk");
         let file =
             tempfile::tempfile_in(&directory).map_err(|e| failure("create", &directory, e))?;
         Ok(Self { schema, directory, file: Mutex::new(file) })

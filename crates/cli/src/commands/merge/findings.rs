@@ -121,5 +121,5 @@ async fn show(
 }
 
 fn say(line: &str) -> Result<()> {
-    Ok(writeln!(std::io::stdout(), "{}", printable(line))?)
+    Ok(crate::progress::make_way(|| writeln!(std::io::stdout(), "{}", printable(line)))?)
 }

@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use prodelta::{
     DataType, Error, Field, MergeBranch, MergeReport, Ref, Result, RowStream, Schema, Table,
 };
+use prodelta_input::{Input, Target};
 
 use crate::commit::{Commit, recorded};
 use crate::exit::{Exit, was_read};
 use crate::global::Global;
-use crate::input::{Input, Target};
 use crate::output::RowOutput;
 use crate::report::count;
 use crate::{arguments, terminal};
@@ -125,7 +125,7 @@ impl Merge {
         if let Some(file) = &self.resolutions {
             let target = resolution_columns(&table, source).await?;
             merge = merge
-                .resolutions(self.input.read(std::slice::from_ref(file), target, global).await?);
+                .resolutions(global.read(&self.input, std::slice::from_ref(file), target).await?);
         }
         Ok(recorded!(self.commit, merge))
     }

@@ -95,3 +95,51 @@ async fn expiring_transactions_do_not_forget_a_merge() {
     main.checkpoint().await.unwrap();
     assert!(!merge(&folder.table(), "work").await.unwrap().outcome.committed);
 }
+
+#[tokio::test]
+async fn a_merge_in_doubt_keeps_its_source_until_it_is_given_up() {
+    let (folder, main, work) = forked(&[]).await;
+    set(&work, 1, "n", "0").await;
+    (0..3).for_each(|_| folder.spy().fail_next(When::Before, Kind::Put, "table/_delta_log/"));
+    assert!(merge(&main, "work").await.unwrap_err().is_in_doubt());
+    refused(main.delete_branch("work").await, ErrorKind::Invalid, "an unfinished merge of work@1");
+    main.delete_branch("work").force().await.unwrap();
+    assert_items(&main, &START).await;
+}
+
+#[tokio::test]
+async fn a_creation_whose_last_reply_is_lost_leaves_a_whole_branch_or_tag() {
+    let (folder, main) = table_of(items(&START), &[], &[]).await;
+    for name in ["work", "v1"] {
+        let record = format!("_refs/{name}");
+        folder.spy().on_next(When::After, Kind::Put, &record, async { Ok(()) });
+        folder.spy().fail_next(When::After, Kind::Put, &record);
+    }
+    assert!(main.create_branch("work").await.unwrap_err().is_in_doubt());
+    assert!(main.create_tag("v1", 0).await.unwrap_err().is_in_doubt());
+    main.overwrite(items(&OTHER)).await.unwrap();
+    vacuum(&main).await;
+    for name in ["work", "v1"] {
+        assert_eq!(rows_at(&main, name).await.unwrap(), rows(&[items(&START)]));
+    }
+}
+
+#[tokio::test]
+async fn a_vacuum_goes_on_when_a_branch_is_deleted_under_it() {
+    let (folder, main, work) = forked(&[]).await;
+    set(&work, 1, "n", "0").await;
+    main.overwrite(items(&OTHER)).await.unwrap();
+    let rival = folder.table();
+    folder.spy().on_next(
+        When::Before,
+        Kind::Get,
+        "work/_delta_log/00000000000000000001.json",
+        async move {
+            rival.delete_branch("work").await.unwrap();
+            Ok(())
+        },
+    );
+    vacuum(&main).await;
+    assert!(folder.spy().all_hooks_ran());
+    assert_items(&main, &OTHER).await;
+}

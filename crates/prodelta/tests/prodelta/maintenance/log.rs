@@ -98,3 +98,40 @@ async fn a_compacted_log_gives_the_same_rows() {
     assert_same_rows(&scan(&folder.table()).await.unwrap(), &before, "compacted");
     assert_sound(&folder.table(), "compacted").await;
 }
+
+#[tokio::test]
+async fn a_gap_is_no_damage_where_a_clean_up_was_interrupted() {
+    let folder = aged_log(json!({})).await;
+    folder.delete(&log_file(7, "json"));
+    assert_eq!(folder.table().verify().await.unwrap().problems.len(), 0);
+    assert_eq!(
+        folder.table().at(8).await.unwrap_err().message(),
+        "version 8 is no longer in the log"
+    );
+    folder.delete(&log_file(14, "json"));
+    let problems = folder.table().verify().await.unwrap().problems;
+    assert_eq!(
+        Vec::from_iter(problems.iter().map(|p| p.message())),
+        ["the log has a gap: commit 14 is missing"]
+    );
+}
+
+#[tokio::test]
+async fn a_held_state_outlives_the_clean_up_behind_a_checkpoint_that_was_finished_late() {
+    let folder = Folder::empty(Place::Memory);
+    folder.commit(0, &[features(&[], &[]), with_properties(json!({}))]);
+    folder.commit(1, &[add("f1", 1)]);
+    folder.table().checkpoint().await.unwrap();
+    let late = log_file(1, "checkpoint.parquet");
+    let bytes = folder.read(&late);
+    folder.delete_matching("checkpoint");
+    folder.commit(2, &[add("f2", 1)]);
+    folder.table().alter().set_property("has", "a companion").await.unwrap();
+    // From the companion, this state has read no commit yet.
+    let held = folder.table();
+    assert_eq!(held.snapshot().await.unwrap().version(), 3);
+
+    folder.write(&late, bytes);
+    folder.delete(&log_file(0, "json"));
+    assert_eq!(held.snapshot().await.unwrap().summary().await.unwrap().num_files, 2);
+}

@@ -1,10 +1,12 @@
-use prodelta::{DataType, ErrorKind, Field, Schema};
+use prodelta::{DataType, ErrorKind, Field, Schema, Table};
 
 use super::{
-    MAPPING, TRACKING, VECTORS, assert_refused, assert_sound, logged, numbers, race, rows_of,
-    table_of, test_tables, tracked_rows,
+    MAPPING, TRACKING, VECTORS, assert_refused, assert_sound, days_later, logged, numbers, race,
+    rows_of, table_of, test_tables, tracked_rows,
 };
-use crate::support::{Folder, Place, assert_same_rows, batch, int64s, longs, scan};
+use crate::support::{
+    Folder, Kind, Place, When, assert_error, assert_same_rows, batch, int64s, longs, scan,
+};
 
 #[tokio::test]
 async fn any_table_goes_back_one_version_and_forward_again() {
@@ -96,4 +98,36 @@ async fn a_write_that_races_with_a_restore_is_a_conflict() {
     table.append(numbers(1..2)).await.unwrap();
     race(&folder, folder.table().append(numbers(2..3)));
     assert_eq!(table.restore(0).await.unwrap_err().kind(), ErrorKind::Conflict);
+}
+
+/// Version 0's only file has expired, and the second table is for vacuum.
+async fn with_an_expired_version() -> (Folder, Table, Table) {
+    let (folder, table) = table_of(numbers(0..3), &[]).await;
+    table.overwrite(numbers(3..4)).await.unwrap();
+    let retention = table.alter().set_property("delta.deletedFileRetentionDuration", "1 hour");
+    retention.await.unwrap();
+    let later = days_later(&folder, 1);
+    (folder, table, later)
+}
+
+#[tokio::test]
+async fn a_vacuum_spares_the_files_that_a_restore_is_about_to_commit() {
+    let (folder, table, later) = with_an_expired_version().await;
+    folder.spy().on_next(When::Before, Kind::Put, "00003.json", async move {
+        assert_eq!(later.vacuum().await.unwrap().files, [""; 0]);
+        Ok(())
+    });
+    table.restore(0).await.unwrap();
+    assert!(folder.spy().all_hooks_ran());
+    assert_eq!(int64s(&scan(&table).await.unwrap(), "id"), [0, 1, 2]);
+    assert!(folder.files().iter().all(|file| !file.starts_with("_pins")));
+}
+
+#[tokio::test]
+async fn a_restore_is_refused_once_a_vacuum_has_decided_even_if_its_deletion_fails() {
+    let (folder, table, later) = with_an_expired_version().await;
+    folder.spy().fail_next(When::Before, Kind::Delete, ".parquet");
+    assert_eq!(later.vacuum().await.unwrap_err().kind(), ErrorKind::Unavailable);
+    assert_error(&table.restore(0).await.unwrap_err(), ErrorKind::NotFound, &["is being deleted"]);
+    assert_eq!(int64s(&scan(&table).await.unwrap(), "id"), [3]);
 }

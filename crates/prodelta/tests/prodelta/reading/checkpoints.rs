@@ -79,7 +79,7 @@ async fn a_missing_sidecar_is_an_error_and_not_fewer_rows() {
     for name in ["checkpoint_v2_json", "checkpoint_v2_parquet"] {
         let folder = without_checksums(name, Place::Memory);
         folder.delete_matching("checkpoint.0000000002");
-        assert_error(&failure(&folder).await, ErrorKind::Corrupt, &["sidecar", "_sidecars/"]);
+        assert_error(&failure(&folder).await, ErrorKind::NotFound, &["sidecar", "_sidecars/"]);
     }
 }
 

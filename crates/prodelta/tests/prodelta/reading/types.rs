@@ -149,3 +149,16 @@ async fn a_damaged_page_never_gives_a_panic_invalid_text_or_another_row_count() 
         }
     }
 }
+
+#[tokio::test]
+async fn a_changed_byte_in_a_page_with_a_checksum_is_noticed() {
+    let folder = Folder::copy_of("copy_on_write", Place::Memory);
+    for file in folder.files().iter().filter(|file| file.contains("part-")) {
+        // Just after the header of the first page.
+        let mut bytes = folder.read(file);
+        bytes[32] ^= 1;
+        folder.write(file, bytes);
+    }
+    let error = scan(&folder.table()).await.unwrap_err();
+    assert_error(&error, ErrorKind::Corrupt, &["CRC checksum mismatch", "part-"]);
+}

@@ -79,6 +79,7 @@ macro_rules! on_store {
                 racing_writers_lose_no_commit
                 rows_are_changed_and_the_table_kept_up
                 odd_characters_in_paths_survive
+                a_log_leads_vacuum_and_readers_no_further_than_they_may_go
                 a_log_of_more_than_one_page_is_read
                 a_large_file_is_uploaded_in_parts
                 branches_are_created_merged_and_deleted

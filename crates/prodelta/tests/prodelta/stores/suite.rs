@@ -6,10 +6,13 @@ use std::time::Duration;
 use arrow::array::BinaryArray;
 use futures::{StreamExt, TryStreamExt, stream};
 use prodelta::{ErrorKind, Ref, Result, Table};
+use prodelta_snapshot::HeldTable;
+use serde_json::Value;
 
 use super::Lake;
+use crate::support::actions::{Edit, add, lines, log_file, remove};
 use crate::support::items::*;
-use crate::support::{assert_same_rows, batch, ids, int64s, scan};
+use crate::support::{Folder, Place, assert_same_rows, batch, ids, int64s, scan};
 
 const START: [(i64, &str, i64); 3] = [(1, "a", 10), (2, "a", 20), (3, "b", 30)];
 
@@ -79,6 +82,34 @@ pub(super) async fn odd_characters_in_paths_survive(lake: &Lake) -> Result<()> {
     table.delete_branch("work").await?;
     assert_eq!(vacuum_and_verify(&table).await?, values.len());
     assert_items(&table, &Vec::from_iter(rows.into_iter().step_by(2))).await;
+    Ok(())
+}
+
+/// A log is data from elsewhere, and may name any file.
+pub(super) async fn a_log_leads_vacuum_and_readers_no_further_than_they_may_go(
+    lake: &Lake,
+) -> Result<()> {
+    let (table, neighbour) = (lake.table("t"), lake.table("t2"));
+    table.append(ids([1])).await?;
+    neighbour.append(ids([2])).await?;
+    let theirs = neighbour.snapshot().await?.files().try_next().await?.unwrap().path;
+    let storage = HeldTable::from(&table).storage().clone();
+    let commit = async |version, actions: &[Value]| {
+        storage.file(&log_file(version, "json"))?.write(lines(actions)).await
+    };
+    let spellings = [format!("../t2/{theirs}"), format!("{}/t2/{theirs}", lake.url)];
+    commit(1, &spellings.map(|path| remove(&add(&path, 1)).with("deletionTimestamp", 0.into())))
+        .await?;
+    assert_eq!(vacuum_and_verify(&table).await?, 0);
+    assert_eq!(int64s(&scan(&neighbour).await?, "id"), [2]);
+
+    let local = Folder::empty(Place::Disk);
+    let size = local.data_file("f", &ids([3]))["add"]["size"].as_u64().unwrap();
+    commit(2, &[add(&format!("{}f", local.url()), size as usize)]).await?;
+    match lake.url.starts_with("file:") {
+        true => assert_eq!(int64s(&scan(&table).await?, "id"), [1, 3]),
+        false => drop(refused(scan(&table).await, ErrorKind::Invalid, "outside the table's store")),
+    }
     Ok(())
 }
 

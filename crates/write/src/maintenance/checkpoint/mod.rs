@@ -68,6 +68,7 @@ pub(super) async fn on_interval(snapshot: &Snapshot) -> Result<()> {
     Ok(())
 }
 
+#[tracing::instrument(skip_all, fields(table = %snapshot.storage(), version = snapshot.version()))]
 async fn checkpoint(snapshot: &Snapshot, keep_log: bool) -> Result<Checkpointed> {
     let version = snapshot.version();
     let written = snapshot.checkpoint_version() != Some(version) && writer::write(snapshot).await?;

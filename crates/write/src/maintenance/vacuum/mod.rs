@@ -3,6 +3,7 @@
 mod listed;
 mod needed;
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
@@ -65,6 +66,7 @@ impl Vacuum {
         self
     }
 
+    #[tracing::instrument(name = "vacuum", skip_all, fields(table = %self.table.storage()))]
     async fn run(self) -> Result<Vacuumed> {
         let snapshot = self.table.latest().await?;
         self.vacuum(&snapshot).await.map_err(snapshot.blame())
@@ -85,23 +87,42 @@ impl Vacuum {
             true => None,
             false => Some(Notice::post(storage, paths(&unneeded)).await?),
         };
-        let swept = async {
-            // Listing takes long, and a restore or a new pin may have claimed files meanwhile.
-            let latest = self.table.latest().await?;
-            if !unneeded.is_empty() {
-                self.keep_family(&latest, horizon_ms, &mut needed).await?;
-                unneeded.retain(|(path, _)| !needed.contains(path));
+        let mut version = self.spare_the_claimed(&mut unneeded, horizon_ms, &mut needed).await;
+        if version.is_ok() && !self.dry_run {
+            match folder::delete(storage, paths(&unneeded)).await {
+                // A deletion may still be on its way to the server, so the notice stays.
+                Err(error) if !storage.is_local() => return Err(error),
+                deleted => version = deleted.and(version),
             }
-            let size = unneeded.iter().map(|(_, file)| file.size).sum();
-            if !self.dry_run {
-                folder::delete(storage, paths(&unneeded)).await?;
-                Family::of(storage).tidy().await?;
-            }
-            Ok(Vacuumed { version: latest.version(), files: paths(&unneeded), size })
-        };
-        let swept: Result<_> = swept.await;
+        }
         let withdrawn = OptionFuture::from(notice.map(Notice::withdraw)).await.transpose();
-        swept.and_then(|vacuumed| withdrawn.map(|_| vacuumed))
+        let version = version.and_then(|version| withdrawn.map(|_| version))?;
+        if !self.dry_run {
+            Family::of(storage).tidy().await?;
+        }
+        let size = unneeded.iter().map(|(_, file)| file.size).sum();
+        Ok(Vacuumed { version, files: paths(&unneeded), size })
+    }
+
+    /// Listing takes long, and a restore or a new pin may have claimed files meanwhile. Gives the
+    /// latest version.
+    async fn spare_the_claimed(
+        &self,
+        unneeded: &mut Vec<Entry>,
+        horizon_ms: i64,
+        needed: &mut Needed,
+    ) -> Result<Version> {
+        let storage = self.table.storage();
+        // In this order, a restore is seen by its notice or by its commit.
+        let returning = Family::of(storage).returning().await?;
+        let latest = self.table.latest().await?;
+        if !unneeded.is_empty() {
+            self.keep_family(&latest, horizon_ms, needed).await?;
+            let returning: HashSet<_> =
+                returning.iter().filter_map(|f| storage.relative(f)).collect();
+            unneeded.retain(|(path, _)| !needed.contains(path) && !returning.contains(&**path));
+        }
+        Ok(latest.version())
     }
 
     /// Keeps what `state` needs, and every branch, tag and merge base that may share its files.
@@ -115,7 +136,8 @@ impl Vacuum {
         let family = Family::of(state.storage());
         let census = family.census().await?;
         for head in &census.heads {
-            self.keep(&head.state, horizon_ms, needed).await?;
+            let kept = self.keep(&head.state, horizon_ms, needed).await;
+            family.unless_deleted(&head.name, kept).await?;
         }
         for pin in census.needed() {
             if needed.is_new(&pin.id, pin.state.version)

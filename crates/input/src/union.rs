@@ -10,11 +10,11 @@ use prodelta_log::schema::find_name;
 
 use super::Part;
 
-pub(super) struct Union(SchemaRef);
+pub(crate) struct Union(SchemaRef);
 
 impl Union {
     /// The columns of all `parts`, matched by name. Each must have them all, unless `fills_gaps`.
-    pub(super) fn of(parts: &[Part], fills_gaps: bool) -> Result<Self> {
+    pub(crate) fn of(parts: &[Part], fills_gaps: bool) -> Result<Self> {
         let mut columns: Vec<(Field, &str)> = Vec::new();
         for part in parts {
             // Matching by name would drop the second of two columns.
@@ -50,11 +50,11 @@ impl Union {
         Ok(Self(Arc::new(Schema::new(fields))))
     }
 
-    pub(super) fn schema(&self) -> SchemaRef {
+    pub(crate) fn schema(&self) -> SchemaRef {
         self.0.clone()
     }
 
-    pub(super) fn conform(&self, batch: RecordBatch) -> Result<RecordBatch> {
+    pub(crate) fn conform(&self, batch: RecordBatch) -> Result<RecordBatch> {
         let columns =
             self.0.fields().iter().map(|field| match position(batch.schema_ref(), field) {
                 None => Ok(new_null_array(field.data_type(), batch.num_rows())),

@@ -13,7 +13,7 @@ use super::{Part, unreadable};
 
 type Reader = Box<dyn RecordBatchReader + Send>;
 
-pub(super) fn open(InputFile { name, head, content, .. }: InputFile) -> Result<Part> {
+pub(crate) fn open(InputFile { name, head, content, .. }: InputFile) -> Result<Part> {
     let blame = unreadable(&name, "Arrow");
     let has_footer = head.starts_with(ARROW_FILE_MAGIC);
     let (schema, start): (_, Box<dyn FnOnce() -> Result<Reader> + Send>) = match content {

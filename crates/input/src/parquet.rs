@@ -18,7 +18,7 @@ const BATCH_BYTES: usize = 2 << 20;
 /// How far a row group is decoded before its turn comes.
 const BATCHES_AHEAD: usize = 4;
 
-pub(super) fn open(InputFile { name, content, .. }: InputFile, threads: usize) -> Result<Part> {
+pub(crate) fn open(InputFile { name, content, .. }: InputFile, threads: usize) -> Result<Part> {
     let (bytes, blame) = (content.stored()?, unreadable(&name, "Parquet"));
     let file = read_footer(&bytes).map_err(&blame)?;
     let (schema, footer) = (file.schema().clone(), file.metadata().file_metadata());

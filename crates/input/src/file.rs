@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use prodelta::{Error, Result};
 
-pub(super) const ARROW_FILE_MAGIC: &[u8] = b"ARROW1";
+pub(crate) const ARROW_FILE_MAGIC: &[u8] = b"ARROW1";
 const ARROW_STREAM_MAGIC: &[u8] = &[0xff; 4];
 const HEAD_BYTES: u64 = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub(super) enum InputFormat {
+pub(crate) enum InputFormat {
     Csv,
     Tsv,
     #[value(aliases = ["json", "ndjson"])]
@@ -21,30 +21,30 @@ pub(super) enum InputFormat {
     Parquet,
 }
 
-pub(super) struct InputFile {
+pub(crate) struct InputFile {
     /// For messages.
-    pub(super) name: String,
-    pub(super) format: InputFormat,
+    pub(crate) name: String,
+    pub(crate) format: InputFormat,
     /// The first bytes.
-    pub(super) head: Vec<u8>,
-    pub(super) content: Content,
+    pub(crate) head: Vec<u8>,
+    pub(crate) content: Content,
 }
 
-pub(super) enum Content {
+pub(crate) enum Content {
     Regular(PathBuf),
     /// Can be read only once.
     Pipe(Box<dyn Read + Send>),
 }
 
 /// Bytes that can be read again, by one reader at a time.
-pub(super) enum Stored {
+pub(crate) enum Stored {
     At(PathBuf),
     /// A temporary file without a name, which is gone however the program ends.
     Copy(File),
 }
 
 impl InputFile {
-    pub(super) fn open(path: &Path, format: Option<InputFormat>) -> Result<Self> {
+    pub(crate) fn open(path: &Path, format: Option<InputFormat>) -> Result<Self> {
         let is_stdin = path == Path::new("-");
         let name = if is_stdin { "<stdin>".to_owned() } else { path.display().to_string() };
         if !is_stdin && path.is_dir() {
@@ -103,7 +103,7 @@ fn refuse_packed(head: &[u8]) -> Result<()> {
 }
 
 impl Content {
-    pub(super) fn stored(self) -> Result<Stored> {
+    pub(crate) fn stored(self) -> Result<Stored> {
         let mut pipe = match self {
             Self::Regular(path) => return Ok(Stored::At(path)),
             Self::Pipe(pipe) => pipe,
@@ -120,7 +120,7 @@ impl Content {
 
 impl Stored {
     /// The bytes from their start.
-    pub(super) fn open(&self) -> io::Result<File> {
+    pub(crate) fn open(&self) -> io::Result<File> {
         match self {
             Self::At(path) => File::open(path),
             Self::Copy(file) => file.try_clone().and_then(|mut file| file.rewind().map(|()| file)),

@@ -9,7 +9,7 @@ use super::bad_line;
 
 const BLOCK_BYTES: usize = 256 << 10;
 /// A quote that is never closed must not draw a whole large file into memory.
-const LONGEST_RECORD_BYTES: usize = 256 << 20;
+const LONGEST_RECORD_BYTES: usize = 64 << 20;
 
 pub(super) struct TextReader {
     bytes: Box<dyn Read + Send>,
@@ -55,7 +55,8 @@ impl TextReader {
             return Err(bad_line(self.line, format_args!("the row is longer than {most} MiB"))
                 .with_hint("Look there for a quote that is not closed."));
         }
-        let (wanted, mut block) = (self.window.len().max(BLOCK_BYTES), Vec::new());
+        let to_limit = LONGEST_RECORD_BYTES - self.window.len();
+        let (wanted, mut block) = (self.window.len().min(to_limit).max(BLOCK_BYTES), Vec::new());
         self.is_whole = self.bytes.by_ref().take(wanted as u64).read_to_end(&mut block)? < wanted;
         let room = self.decoder.max_utf8_buffer_length_without_replacement(block.len());
         self.window.reserve(room.unwrap_or_default());

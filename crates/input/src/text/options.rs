@@ -5,10 +5,10 @@ use prodelta::{DataType, Field, Result, Schema};
 
 use super::number::DecimalMark;
 use super::time::DateOrder;
-use crate::arguments;
+use crate::words::key_value;
 
-#[derive(Clone, clap::Args)]
-pub(in crate::input) struct TextOptions {
+#[derive(Debug, Clone, clap::Args)]
+pub(crate) struct TextOptions {
     /// The type of a new CSV or JSON column, such as 'price=decimal(10,2)'; may be repeated
     #[arg(long = "type", value_name = "COLUMN=TYPE", value_parser = column_type)]
     pub(super) types: Vec<(String, DataType)>,
@@ -66,7 +66,7 @@ impl TextOptions {
 }
 
 fn column_type(text: &str) -> Result<(String, DataType), String> {
-    let (name, data_type) = arguments::key_value(text).map_err(|_| "write it as COLUMN=TYPE")?;
+    let (name, data_type) = key_value(text).map_err(|_| "write it as COLUMN=TYPE")?;
     Ok((name, prodelta_expr::parse_type(&data_type).map_err(|error| error.to_string())?))
 }
 

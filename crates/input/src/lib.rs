@@ -1,10 +1,13 @@
 //! Rows from files: Parquet, Arrow, CSV and JSON Lines.
+//!
+//! This crate is a part of the `prodelta` command line, and no promise to other programs.
 
 mod file;
 mod ipc;
 mod parquet;
 mod text;
 mod union;
+pub mod words;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,14 +19,14 @@ use prodelta::{Error, ErrorKind, Result, RowStream, Schema};
 use prodelta_log::tasks::{TryStream, compute};
 
 use self::file::{InputFile, InputFormat};
+pub use self::text::Remark;
 use self::text::TextOptions;
 use self::union::Union;
-use crate::global::Global;
 
 /// The options of a command that takes rows.
-#[derive(clap::Args)]
+#[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Input options")]
-pub(crate) struct Input {
+pub struct Input {
     /// The format of the files [default: by extension, else by content]
     #[arg(long, value_name = "FORMAT")]
     input_format: Option<InputFormat>,
@@ -33,11 +36,12 @@ pub(crate) struct Input {
 }
 
 /// What is known of the table that the rows are for.
-pub(crate) struct Target {
+#[derive(Debug)]
+pub struct Target {
     /// Text is parsed to the types of these columns. Those of others are inferred.
-    pub(crate) columns: Schema,
+    pub columns: Schema,
     /// Whether a column that only some of the files have is null in the others.
-    pub(crate) merges_schemas: bool,
+    pub merges_schemas: bool,
 }
 
 /// The rows of one file. Nothing is decoded, and no regular file is open, until they are polled.
@@ -49,18 +53,20 @@ struct Part {
 
 impl Input {
     /// The rows of all `paths`, in order. `-` is standard input.
-    pub(crate) async fn read(
+    #[tracing::instrument(name = "read_input", skip_all)]
+    pub async fn read(
         &self,
         paths: &[PathBuf],
         target: Target,
-        global: &Global,
+        threads: usize,
+        tell: impl Fn(Remark),
     ) -> Result<RowStream> {
         if paths.iter().filter(|path| *path == Path::new("-")).count() > 1 {
             return Err(Error::invalid("standard input, `-`, can be read only once"));
         }
         let (mut parts, mut texts) = (Vec::new(), Vec::new());
         for (position, path) in paths.iter().cloned().enumerate() {
-            let (format, threads) = (self.input_format, global.threads());
+            let format = self.input_format;
             let file = compute(move || InputFile::open(&path, format)).await?;
             let open: fn(InputFile, usize) -> Result<Part> = match file.format {
                 InputFormat::Parquet => parquet::open,
@@ -80,7 +86,7 @@ impl Input {
             let typed = typed.collect::<Result<Vec<_>>>()?.into_iter().flat_map(|s| s.fields);
             let known = Schema::new(target.columns.fields.into_iter().chain(typed));
             let (positions, files): (Vec<_>, _) = texts.into_iter().unzip();
-            let read = text::open(files, known, self.text.clone(), global).await?;
+            let read = text::open(files, known, self.text.clone(), threads, tell).await?;
             parts.extend(positions.into_iter().zip(read));
             parts.sort_by_key(|(position, _)| *position);
         }

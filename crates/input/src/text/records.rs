@@ -11,8 +11,8 @@ use super::json::JsonRows;
 use super::layout::{Layout, skip_lines};
 use super::reader::TextReader;
 use super::{Remark, TextOptions, bad_line, encoding};
-use crate::input::file::{InputFile, InputFormat, Stored};
-use crate::report::count;
+use crate::file::{InputFile, InputFormat, Stored};
+use crate::words::count;
 
 const CHUNK_ROWS: usize = 8192;
 const CHUNK_BYTES: usize = 2 << 20;

@@ -10,7 +10,7 @@ use super::evidence::{Evidence, Reading};
 use super::records::TextFile;
 use super::spelling::Spelling;
 use super::time::DateOrder;
-use crate::report::count;
+use crate::words::count;
 
 /// How deep JSON may nest. Each level is a call, here and in every reader of the table.
 pub(super) const MOST_LEVELS: usize = 64;

@@ -37,11 +37,11 @@ use self::spelling::Spelling;
 use self::survey::Survey;
 use super::Part;
 use super::file::InputFile;
-use crate::global::Global;
-use crate::terminal;
 
 /// What the user should know about how the input was read.
-enum Remark {
+#[derive(Debug)]
+pub enum Remark {
+    /// What was detected.
     Note(String),
     /// The rows may not be what the user meant.
     Warning(String),
@@ -52,7 +52,8 @@ pub(super) async fn open(
     files: Vec<InputFile>,
     known: Schema,
     options: TextOptions,
-    global: &Global,
+    threads: usize,
+    tell: impl Fn(Remark),
 ) -> Result<Vec<Part>> {
     let (files, schema, spelling, remarks) = compute(move || {
         let mut remarks = Vec::new();
@@ -60,13 +61,8 @@ pub(super) async fn open(
         Ok((files, schema, spelling, remarks))
     })
     .await?;
-    for remark in remarks {
-        match remark {
-            Remark::Note(note) => global.note(&note),
-            Remark::Warning(warning) => terminal::warn(&warning),
-        }
-    }
-    files.into_iter().map(|file| parse(file, &schema, spelling, global.threads())).collect()
+    remarks.into_iter().for_each(tell);
+    files.into_iter().map(|file| parse(file, &schema, spelling, threads)).collect()
 }
 
 fn survey(
