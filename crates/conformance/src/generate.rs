@@ -1,0 +1,92 @@
+//! Writing cases.
+
+use std::fs;
+use std::path::Path;
+
+use fastrand::Rng;
+use prodelta::{Error, Result, Table, TableOptions, Version};
+use serde_json::Value;
+
+use crate::case::{Case, FORMAT_VERSION, Info, VersionMetadata, at};
+use crate::model::{Dice, Feature, History};
+use crate::question::Question;
+
+/// Writes a case for each of `features` and `mixtures` more that have several, and counts them.
+pub async fn generate(
+    folder: &Path,
+    seed: u64,
+    features: &[Feature],
+    mixtures: usize,
+) -> Result<usize> {
+    fs::create_dir_all(folder).map_err(at(folder))?;
+    // A case does not depend on which others are asked for.
+    let dice = |number: usize| Dice::Seeded(Rng::with_seed(seed.rotate_left(24) ^ number as u64));
+    for &feature in features {
+        let name = format!("{}_{seed}", feature.name());
+        write_case(folder, name, &[feature], dice(feature as usize)).await?;
+    }
+    for number in 0..mixtures {
+        let mut dice = dice(Feature::all().len() + number);
+        let mixture = Feature::mixture(features, &mut dice);
+        write_case(folder, format!("mixture{number}_{seed}"), &mixture, dice).await?;
+    }
+    Ok(features.len() + mixtures)
+}
+
+async fn write_case(
+    folder: &Path,
+    name: String,
+    features: &[Feature],
+    mut dice: Dice<'_>,
+) -> Result<()> {
+    let names = if features.is_empty() { &[Feature::Basic] } else { features }.iter();
+    let names: Vec<_> = names.map(|feature| feature.name()).collect();
+    let description = format!("A random history of a table with: {}.", names.join(", "));
+    let info = Info { name, description, format_version: Some(FORMAT_VERSION), features: names };
+    let case = Case::create(folder.join(&info.name), info)?;
+    let options = TableOptions::new().seed_ids(dice.below(usize::MAX) as u64);
+    let table = Table::with_options(case.table().to_string_lossy(), options)?;
+    let history = History::write(&table, features, &mut dice).await?;
+    let log = case.table().join("_delta_log");
+    let metadata = metadata_by_version(&log, history.latest())?;
+    for question in history.questions(&mut dice) {
+        let rows = history.answer(&question)?;
+        let Question::Rows { version } = question else {
+            case.expect_feed(&question, &rows)?;
+            continue;
+        };
+        let name =
+            if version == history.latest() { "latest".to_owned() } else { question.to_string() };
+        case.expect_version(&name, &metadata[version as usize], &rows)?;
+    }
+    // A reader that passed over the checkpoint would otherwise get the right rows too.
+    for version in 0..history.oldest() {
+        for file in ["json", "crc"].map(|kind| log.join(format!("{version:020}.{kind}"))) {
+            fs::remove_file(&file).map_err(at(&file))?;
+        }
+    }
+    Ok(())
+}
+
+/// Straight from the commits' JSON.
+fn metadata_by_version(log: &Path, latest: Version) -> Result<Vec<VersionMetadata>> {
+    let (mut all, mut about) = (Vec::new(), VersionMetadata::default());
+    for version in 0..=latest {
+        let file = log.join(format!("{version:020}.json"));
+        let malformed = |error: serde_json::Error| at(&file)(Error::corrupt(error.to_string()));
+        for line in fs::read_to_string(&file).map_err(at(&file))?.lines() {
+            let action: Value = serde_json::from_str(line).map_err(malformed)?;
+            if let Some(protocol) = action.get("protocol") {
+                let number =
+                    |key: &str| serde_json::from_value(protocol[key].clone()).map_err(malformed);
+                about.protocol.min_reader_version = number("minReaderVersion")?;
+                about.protocol.min_writer_version = number("minWriterVersion")?;
+            }
+            if let Some(properties) = action.pointer("/metaData/configuration") {
+                about.properties = serde_json::from_value(properties.clone()).map_err(malformed)?;
+            }
+        }
+        all.push(VersionMetadata { version, ..about.clone() });
+    }
+    Ok(all)
+}

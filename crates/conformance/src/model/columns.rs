@@ -1,0 +1,173 @@
+//! The columns of a case. Each has a few values, no two of them equal, and a row holds their places.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, StringArray, StructArray};
+use arrow::compute::{cast, concat};
+use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, Schema as ArrowSchema};
+use arrow::json::ReaderBuilder;
+use parquet::variant::json_to_variant;
+use prodelta::{DataType, Error, Field, Result, Schema};
+
+use super::{Dice, Feature};
+
+#[derive(Debug, Clone)]
+pub(super) struct Column {
+    /// Stays through a rename, and is not used again after a drop.
+    pub(super) number: usize,
+    pub(super) name: String,
+    pub(super) data_type: DataType,
+    /// Null comes first.
+    pub(super) values: ArrayRef,
+    pub(super) is_partition: bool,
+    /// What it can be widened to.
+    pub(super) wider: Option<DataType>,
+}
+
+const TEXTS: &[&str] = &[
+    r#""a""#,
+    r#""""#,
+    r#""é雪 🎉""#,
+    r#""a text of more than 32 characters, cut in statistics""#,
+];
+const INTEGERS: &[&str] = &["0", "7", "-2147483648", "2147483647"];
+const FLOATS: &[&str] = &["-0.0", "1.5", "0.1", r#""NaN""#, r#""-inf""#];
+const DATES: &[&str] =
+    &[r#""1970-01-01""#, r#""1969-12-31""#, r#""2024-02-29""#, r#""9999-12-31""#];
+const TIMES: &[&str] = &[
+    r#""1970-01-01T00:00:00""#,
+    r#""1969-12-31T23:59:59.999999""#,
+    r#""2024-03-10T02:30:00.000001""#,
+];
+const CENTS: &[&str] = &["0.00", "-0.01", "9999999.99"];
+
+impl Column {
+    /// `values` are JSON.
+    fn new(name: &str, data_type: DataType, values: &[&str]) -> Result<Self> {
+        let values = match data_type {
+            DataType::Variant => variants(values)?,
+            _ => parsed(&data_type, values)?,
+        };
+        let name = name.to_owned();
+        Ok(Self { number: 0, name, data_type, values, is_partition: false, wider: None })
+    }
+
+    fn widening(self, to: DataType) -> Self {
+        Self { wider: Some(to), ..self }
+    }
+
+    pub(super) fn added(name: &str, number: usize, dice: &mut Dice<'_>) -> Result<Self> {
+        let column = match dice.one_in(2) {
+            true => Self::new(name, DataType::String, TEXTS)?,
+            false => Self::new(name, DataType::Integer, INTEGERS)?,
+        };
+        Ok(Self { number, ..column })
+    }
+
+    pub(super) fn widened(&self) -> Result<Self> {
+        let data_type = self.wider.clone().unwrap_or(self.data_type.clone());
+        let values = cast(&self.values, &data_type.to_arrow())?;
+        Ok(Self { data_type, values, wider: None, ..self.clone() })
+    }
+}
+
+/// The columns that a table with `features` starts with, after `id`.
+pub(super) fn first_columns(features: &[Feature], dice: &mut Dice<'_>) -> Result<Vec<Column>> {
+    let mut columns = vec![
+        Column::new("text", DataType::String, TEXTS)?,
+        Column::new("number", DataType::Integer, INTEGERS)?,
+    ];
+    for feature in features {
+        columns.extend(match feature {
+            Feature::PrimitiveTypes => primitive_columns()?,
+            Feature::NestedTypes => nested_columns()?,
+            Feature::Partitions => partition_columns(dice)?,
+            Feature::TypeWidening => narrow_columns()?,
+            Feature::TimestampNtz => vec![Column::new("local", DataType::TimestampNtz, TIMES)?],
+            Feature::VariantType => {
+                let values = &["1", r#""a""#, "[true,[],{}]", r#"{"b":null,"a":{"c":"é"}}"#];
+                vec![Column::new("loose", DataType::Variant, values)?]
+            }
+            _ => Vec::new(),
+        });
+    }
+    Ok(columns.into_iter().enumerate().map(|(number, c)| Column { number, ..c }).collect())
+}
+
+fn primitive_columns() -> Result<Vec<Column>> {
+    let huge = "\"-99999999999999999999.999999999999999999\"";
+    Ok(vec![
+        Column::new("flag", DataType::Boolean, &["true", "false"])?,
+        Column::new("tiny", DataType::Byte, &["-128", "127"])?,
+        Column::new("small", DataType::Short, &["-32768", "32767"])?,
+        Column::new("big", DataType::Long, &["-9223372036854775808", "9223372036854775807"])?,
+        Column::new("single", DataType::Float, FLOATS)?,
+        Column::new("real", DataType::Double, FLOATS)?,
+        Column::new("price", DataType::decimal(9, 2)?, CENTS)?,
+        Column::new("exact", DataType::decimal(38, 18)?, &["1", huge])?,
+        Column::new("bytes", DataType::Binary, &[r#""""#, r#""00ff80""#])?,
+        Column::new("day", DataType::Date, DATES)?,
+        Column::new("instant", DataType::Timestamp, TIMES)?,
+    ])
+}
+
+fn nested_columns() -> Result<Vec<Column>> {
+    let array = |element| DataType::Array { element: Box::new(element), contains_null: true };
+    let point = DataType::Struct(Schema::new([
+        Field::new("x", DataType::Integer),
+        Field::new("tags", array(DataType::String)),
+    ]));
+    let (key, value) = (Box::new(DataType::String), Box::new(array(DataType::Long)));
+    let map = DataType::Map { key, value, value_contains_null: true };
+    Ok(vec![
+        Column::new(
+            "point",
+            point.clone(),
+            &["{}", r#"{"x":1,"tags":["a",null]}"#, r#"{"tags":[]}"#],
+        )?,
+        Column::new("path", array(point), &["[]", "[null]", r#"[{"x":2},{"tags":["b"]}]"#])?,
+        Column::new("lookup", map, &["{}", r#"{"":null}"#, r#"{"b":[1,null],"a":[]}"#])?,
+    ])
+}
+
+/// One of text, and one of another type.
+fn partition_columns(dice: &mut Dice<'_>) -> Result<Vec<Column>> {
+    let (data_type, values) = match dice.below(5) {
+        0 => (DataType::Integer, INTEGERS),
+        1 => (DataType::Date, DATES),
+        2 => (DataType::Timestamp, TIMES),
+        3 => (DataType::decimal(9, 2)?, CENTS),
+        _ => (DataType::Boolean, &["true", "false"][..]),
+    };
+    let odd = &[r#""a b/c=d""#, r#""50%25 + é:""#];
+    let columns =
+        [Column::new("zone", DataType::String, odd)?, Column::new("slot", data_type, values)?];
+    Ok(columns.map(|column| Column { is_partition: true, ..column }).into())
+}
+
+fn narrow_columns() -> Result<Vec<Column>> {
+    Ok(vec![
+        Column::new("count", DataType::Integer, INTEGERS)?.widening(DataType::Long),
+        Column::new("ratio", DataType::Float, FLOATS)?.widening(DataType::Double),
+        Column::new("cost", DataType::decimal(9, 2)?, CENTS)?.widening(DataType::decimal(20, 4)?),
+    ])
+}
+
+fn parsed(data_type: &DataType, values: &[&str]) -> Result<ArrayRef> {
+    let lines: String = ["null"].iter().chain(values).map(|v| format!("{{\"v\":{v}}}\n")).collect();
+    let schema = ArrowSchema::new(vec![ArrowField::new("v", data_type.to_arrow(), true)]);
+    let batches = ReaderBuilder::new(Arc::new(schema)).build(lines.as_bytes())?;
+    let batches = batches.collect::<Result<Vec<_>, _>>()?;
+    Ok(concat(&Vec::from_iter(batches.iter().map(|batch| batch["v"].as_ref())))?)
+}
+
+fn variants(values: &[&str]) -> Result<ArrayRef> {
+    let texts: StringArray = [None].into_iter().chain(values.iter().map(Some)).collect();
+    let made = ArrayRef::from(json_to_variant(&(Arc::new(texts) as ArrayRef))?);
+    let (made, ArrowType::Struct(fields)) = (made.as_struct(), DataType::Variant.to_arrow()) else {
+        return Err(Error::internal("a variant is no struct"));
+    };
+    let parts = fields.iter().map(|field| cast(&made[field.name()], field.data_type()));
+    let parts = parts.collect::<Result<_, _>>()?;
+    Ok(Arc::new(StructArray::try_new(fields, parts, made.nulls().cloned())?))
+}
