@@ -1,0 +1,141 @@
+//! Changes the table, and tries again where that is said to be safe.
+
+use async_trait::async_trait;
+use prodelta::{ErrorKind, Outcome};
+
+use super::Actor;
+use crate::Verdict;
+use crate::model::{Edit, Filter, PARTS, Rows};
+use crate::oracle::MAIN;
+use crate::process::Process;
+use crate::rows::{Label, perform, to_batch};
+use crate::world::World;
+
+const MOST_ATTEMPTS: u32 = 3;
+
+pub(crate) struct Writer {
+    pub(crate) process: Process,
+    /// Whether it numbers its edits as application transactions, and so may repeat any of them.
+    uses_txn: bool,
+}
+
+pub(crate) async fn create_table(world: &World) -> Verdict {
+    let mut founder = Writer::new(Process::sheltered("founder", world)?);
+    let rows = founder.new_rows(6, &PARTS);
+    let edit = world.oracle.lock().plan(MAIN, Edit::Append(rows.clone()));
+    let attempt = world.oracle.lock().begin(edit);
+    let write = founder.process.tables().main.append(to_batch(&rows)?).message(attempt.to_string());
+    let write = write.partition_by(world.setting.is_partitioned.then_some("part"));
+    let properties = world.setting.properties.iter();
+    let outcome = properties.fold(write, |write, (key, value)| write.property(*key, value)).await?;
+    world.oracle.lock().end(attempt, Ok(&outcome))
+}
+
+#[async_trait(?Send)]
+impl Actor for Writer {
+    async fn work(&mut self) -> Verdict {
+        for _ in 0..self.process.rng.u8(..=2).max(1) {
+            self.process.dawdle().await;
+            let edit = match self.process.rng.u8(..24) {
+                0 => Edit::SetProperty,
+                1 | 2 => Edit::Restore(self.process.rng.u64(..=self.latest())),
+                _ => self.draw_edit(),
+            };
+            self.commit(MAIN, edit).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Writer {
+    pub(crate) fn new(mut process: Process) -> Self {
+        Self { uses_txn: process.rng.bool(), process }
+    }
+
+    pub(crate) fn draw_edit(&mut self) -> Edit {
+        let rng = &mut self.process.rng;
+        let (part, remainder) = (PARTS[rng.usize(..PARTS.len())], rng.i64(0..3));
+        let filter = match rng.u8(..4) {
+            0 => Filter::Part(part),
+            1 => Filter::Value(remainder),
+            _ => Filter::Some(part, remainder),
+        };
+        match rng.u8(..14) {
+            0..=3 => Edit::Append(self.new_rows(3, &[part])),
+            4 | 5 => Edit::Delete(filter),
+            6..=8 => Edit::Scramble(filter, rng.i64(1..1000)),
+            9 => Edit::Move(filter, PARTS[rng.usize(..PARTS.len())]),
+            10 => Edit::ReplacePart(part, self.new_rows(2, &[part])),
+            11 => Edit::Optimize,
+            _ => {
+                // Only the first rows: a later ID may be on its way in with a blind append.
+                let known = (rng.i64(1..=6), (part, rng.i64(0..1000)));
+                Edit::Upsert(self.new_rows(1, &PARTS).into_iter().chain([known]).collect())
+            }
+        }
+    }
+
+    /// Gives the outcome, unless the writer gave up.
+    pub(crate) async fn commit(&mut self, log: &str, edit: Edit) -> Verdict<Option<Outcome>> {
+        let planned = self.process.world.oracle.lock().plan(log, edit.clone());
+        for _ in 0..MOST_ATTEMPTS {
+            let is_in_doubt = match self.send(log, &edit, planned).await? {
+                Some(Ok(outcome)) => return Ok(Some(outcome)),
+                Some(Err(error)) if error.kind() == ErrorKind::NotFound => break,
+                told => told.is_none_or(|told| told.is_err_and(|error| error.is_in_doubt())),
+            };
+            if is_in_doubt && !self.uses_txn {
+                break;
+            }
+        }
+        Ok(None)
+    }
+
+    /// One attempt. `None` if it was interrupted.
+    pub(crate) async fn send(
+        &mut self,
+        log: &str,
+        edit: &Edit,
+        planned: usize,
+    ) -> Verdict<Option<prodelta::Result<Outcome>>> {
+        let process = &mut self.process;
+        let attempt = process.world.oracle.lock().begin(planned);
+        process.note(|| format!("starts attempt {attempt} on {log}: {edit:?}"));
+        let txn = self.uses_txn.then(|| (format!("{} on {log}", process.name), planned as i64));
+        let label = Label { attempt, txn };
+        let told =
+            process.run(async |tables| perform(&tables.main.branch(log)?, edit, label).await);
+        let Some(told) = told.await? else { return Ok(None) };
+        process.world.oracle.lock().end(attempt, told.as_ref())?;
+        let oldest_kept = process.world.oracle.lock().oldest_kept();
+        process.count(match (&told, edit) {
+            (Ok(Outcome { committed: false, .. }), _) => "edits with nothing to do",
+            (Ok(_), Edit::Merge { .. }) => "branch merges",
+            (Ok(_), Edit::Restore(_)) => "restores",
+            (Ok(_), _) => "edits committed",
+            (Err(error), _) if error.is_in_doubt() => "commits in doubt",
+            (Err(error), _) => match (error.kind(), edit) {
+                (ErrorKind::Conflict, _) => "conflicts",
+                (ErrorKind::Unavailable, _) => "edits failed",
+                (ErrorKind::NotFound, Edit::Restore(version))
+                    // A killed vacuum's notice can name files that an earlier restore brought back.
+                    if *version < oldest_kept || error.message().ends_with("is being deleted") =>
+                {
+                    "restores refused"
+                }
+                _ => return told.map(|_| None).map_err(|error| process.blame(error.into())),
+            },
+        });
+        Ok(Some(told))
+    }
+
+    pub(crate) fn new_rows(&mut self, count: usize, parts: &[&'static str]) -> Rows {
+        let Process { world, rng, .. } = &mut self.process;
+        let row = |part: &&'static str| (world.oracle.lock().new_id(), (*part, rng.i64(0..1000)));
+        parts.iter().cycle().take(count).map(row).collect()
+    }
+
+    fn latest(&self) -> prodelta::Version {
+        self.process.world.oracle.lock().latest(MAIN)
+    }
+}

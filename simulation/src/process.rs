@@ -1,0 +1,146 @@
+//! A program that uses the table. When it is killed, it starts again with nothing in memory.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use prodelta::object_store::path::Path;
+use prodelta::{Cache, ErrorKind, Result, Table, TableOptions};
+use tokio::time::sleep;
+
+use crate::client::{Client, Fates};
+use crate::weather::Fate;
+use crate::world::{Shared, World};
+use crate::{Verdict, Violation};
+
+pub(crate) struct Process {
+    pub(crate) name: String,
+    pub(crate) world: World,
+    pub(crate) rng: Rng,
+    fates: Fates,
+    life: Life,
+}
+
+struct Life {
+    client: Client,
+    tables: Tables,
+}
+
+/// Handles that remember what they last saw, for as long as the process lives.
+pub(crate) struct Tables {
+    pub(crate) main: Table,
+    pub(crate) view: Table,
+}
+
+impl Process {
+    /// A process whose requests meet the world's weather.
+    pub(crate) fn new(name: &str, world: &World) -> Verdict<Self> {
+        let (outside, outage) = (world.clone(), Shared::new(0));
+        let fate = move |access, _: &Path, rng: &mut Rng| match outside.is_calm() {
+            true => Fate::Served,
+            false => {
+                let time = outside.clock.elapsed();
+                outside.setting.weather.fate(access, time, &mut outage.lock(), rng)
+            }
+        };
+        Self::with_fates(name, world, Arc::new(fate))
+    }
+
+    /// A process whose requests never fail.
+    pub(crate) fn sheltered(name: &str, world: &World) -> Verdict<Self> {
+        Self::with_fates(name, world, Arc::new(|_, _, _| Fate::Served))
+    }
+
+    pub(crate) fn with_fates(name: &str, world: &World, fates: Fates) -> Verdict<Self> {
+        let life = Life::start(name, world, &fates)?;
+        Ok(Self { name: name.to_owned(), world: world.clone(), rng: world.new_rng(), fates, life })
+    }
+
+    pub(crate) fn tables(&self) -> &Tables {
+        &self.life.tables
+    }
+
+    pub(crate) fn restart(&mut self) -> Verdict {
+        self.life = Life::start(&self.name, &self.world, &self.fates)?;
+        Ok(())
+    }
+
+    /// What `work` gives, or `None` if it was cancelled or the process was killed.
+    pub(crate) async fn run<T>(
+        &mut self,
+        work: impl AsyncFnOnce(&Tables) -> Result<T>,
+    ) -> Verdict<Option<Result<T>>> {
+        let result = tokio::select! {
+            biased;
+            () = self.life.client.interrupted() => None,
+            result = work(&self.life.tables) => Some(result),
+        };
+        if let Some(Err(error)) = &result {
+            self.note(|| format!("failed: {error}"));
+        }
+        if self.life.client.is_dead() {
+            self.restart()?;
+        }
+        Ok(result)
+    }
+
+    /// What `work` gives, or `None` if a fault got in its way. Any other error is a violation.
+    pub(crate) async fn attempt<T>(
+        &mut self,
+        work: impl AsyncFnOnce(&Tables) -> Result<T>,
+    ) -> Verdict<Option<T>> {
+        match self.run(work).await?.transpose() {
+            Err(error) if error.kind() == ErrorKind::Unavailable && !self.world.is_calm() => {
+                Ok(None)
+            }
+            result => result.map_err(|error| self.blame(error.into())),
+        }
+    }
+
+    /// Attempts `work` until it succeeds.
+    pub(crate) async fn insist<T>(
+        &mut self,
+        work: impl AsyncFn(&Tables) -> Result<T>,
+    ) -> Verdict<T> {
+        loop {
+            match self.attempt(&work).await? {
+                Some(result) => return Ok(result),
+                None => self.dawdle().await,
+            }
+        }
+    }
+
+    /// Waits for about as long as an operation takes.
+    pub(crate) async fn dawdle(&mut self) {
+        sleep(Duration::from_millis(self.rng.u64(..250))).await;
+    }
+
+    pub(crate) fn note(&self, line: impl FnOnce() -> String) {
+        self.world.diary.note(|| format!("{} {}", self.name, line()));
+    }
+
+    pub(crate) fn count(&self, what: &'static str) {
+        self.world.diary.count(what, 1);
+    }
+
+    pub(crate) fn blame(&self, Violation(what): Violation) -> Violation {
+        Violation(format!("{} met {what}", self.name))
+    }
+}
+
+impl Life {
+    fn start(name: &str, world: &World, fates: &Fates) -> Verdict<Self> {
+        let (client, clock, mut rng) =
+            (Client::new(name, world, fates.clone()), world.clock, world.new_rng());
+        let mut options = TableOptions::new()
+            .object_store(Arc::new(client.clone()))
+            .threads(rng.usize(1..=3))
+            .clock(move || clock.now_ms())
+            .seed_ids(rng.u64(..));
+        if rng.u8(..4) == 0 {
+            options = options.cache(&Cache::new());
+        }
+        let open = |name| Table::with_options(format!("memory://lake/{name}"), options.clone());
+        Ok(Self { client, tables: Tables { main: open("t")?, view: open("view")? } })
+    }
+}

@@ -1,0 +1,75 @@
+//! A few hundred seeds, and checks of the simulation itself.
+
+use std::ops::Range;
+
+use prodelta_simulation::{Interruption, Store, Tally, interrupt_every_request, run};
+
+/// Each of these must happen in any 150 seeds, or the seeds prove less than they seem to.
+const EVENTS: [&str; 16] = [
+    "branch merges",
+    "commits in doubt",
+    "conflicts",
+    "deliveries",
+    "files vacuumed",
+    "futures cancelled",
+    "log files cleaned up",
+    "processes killed",
+    "reads",
+    "replies lost",
+    "requests refused",
+    "requests sent twice",
+    "requests that landed late",
+    "restores",
+    "view refreshes",
+    "writes to a full disk",
+];
+
+fn assert_sound(seeds: Range<u64>) {
+    let mut total = Tally::new();
+    for seed in seeds {
+        let run = run(seed, Store::Sound, false);
+        let again = format!("cargo run -p prodelta-simulation -- --seed {seed} --trace");
+        assert_eq!(run.violation, None, "seed {seed}: see `{again}`");
+        run.tally.into_iter().for_each(|(what, times)| *total.entry(what).or_default() += times);
+    }
+    for event in EVENTS {
+        assert!(total.get(event) > Some(&0), "no {event} in {total:#?}");
+    }
+}
+
+#[test]
+fn every_promise_holds_in_the_first_seeds() {
+    assert_sound(0..150);
+}
+
+#[test]
+fn every_promise_holds_in_the_next_seeds() {
+    assert_sound(150..300);
+}
+
+#[test]
+fn a_seed_does_the_same_each_time() {
+    for seed in 0..12 {
+        let [first, again] = [(); 2].map(|()| run(seed, Store::Sound, true).trace);
+        let difference = first.iter().zip(&again).find(|(first, again)| first != again);
+        assert_eq!((difference, first.len()), (None, again.len()), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_store_without_put_if_absent_is_found_out() {
+    let violation = (0..20).find_map(|seed| run(seed, Store::WithoutPutIfAbsent, false).violation);
+    let violation = violation.unwrap().to_string();
+    assert!(violation.contains("replaced another") || violation.contains("repeats"), "{violation}");
+}
+
+#[test]
+fn a_full_disk_and_a_cancelled_future_leave_the_table_as_it_was() {
+    for (interruption, fewest) in [(Interruption::FullDisk, 15), (Interruption::Cancel, 50)] {
+        for seed in 0..4 {
+            let run = interrupt_every_request(seed, interruption);
+            assert_eq!(run.violation, None, "{interruption:?} with seed {seed}");
+            assert!(run.tally["edits interrupted"] >= fewest, "{:?}", run.tally);
+        }
+    }
+}
