@@ -81,6 +81,7 @@ impl Definition {
                 )));
             }
         };
+        schema.check_stored_apart(mapping)?;
         Ok(Self { protocol, metadata, schema, mapping, partition_columns })
     }
 

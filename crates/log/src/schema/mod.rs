@@ -337,6 +337,21 @@ impl Schema {
         }
         Ok(())
     }
+
+    /// Fails if two fields of one struct would be read from the same column of a file.
+    pub fn check_stored_apart(&self, mapping: ColumnMapping) -> Result<()> {
+        let (mut names, mut ids) = (HashSet::new(), HashSet::new());
+        for field in &self.fields {
+            let id = field.column_id().filter(|_| mapping == ColumnMapping::Id);
+            if !names.insert(field.physical_name(mapping)) || id.is_some_and(|id| !ids.insert(id)) {
+                let message =
+                    format!("column `{}` has the physical name or the ID of another", field.name);
+                return Err(Error::corrupt(message).with_column(&field.name));
+            }
+            field.data_type.structs().iter().try_for_each(|s| s.check_stored_apart(mapping))?;
+        }
+        Ok(())
+    }
 }
 
 /// The position of `wanted` among `names`: an exact match, or else one that ignores case.

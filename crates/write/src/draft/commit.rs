@@ -65,10 +65,15 @@ impl Draft {
                 return Err(error);
             }
             // The request may have landed and lost its reply. Our bytes hold a unique ID.
+            let is_local = place.local_path().is_some();
             match place.read_if_exists().await {
+                // It is in place, so the sync of its directory is what failed.
+                Ok(Some(found)) if is_local && found == commit => {
+                    return Err(in_doubt(&error, place));
+                }
                 Ok(Some(found)) => return Ok(found == commit),
                 // A file system that has failed, as when it is full, has nothing still on its way.
-                Ok(None) if place.local_path().is_some() => return Err(error),
+                Ok(None) if is_local => return Err(error),
                 _ => {}
             }
             sends += 1;

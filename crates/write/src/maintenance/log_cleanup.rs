@@ -35,9 +35,11 @@ pub(super) async fn clean(snapshot: &Snapshot) -> Result<u64> {
     // Oldest first, so that an interruption leaves no gap.
     expired.sort_unstable();
     let remaining = listing.checkpoints.iter().filter(|files| files.version >= kept.version);
-    expired.extend(unused_sidecars(storage, remaining.collect(), now_ms).await?);
-    let count = expired.len() as u64;
-    folder::delete(storage, expired).await.map(|()| count)
+    let sidecars = unused_sidecars(storage, remaining.collect(), now_ms).await?;
+    let count = (expired.len() + sidecars.len()) as u64;
+    folder::delete(storage, expired).await?;
+    // Only now, or an interruption could leave a checkpoint without its sidecars.
+    folder::delete(storage, sidecars).await.map(|()| count)
 }
 
 fn is_expired(name: &str, oldest_kept: Version) -> bool {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{DAY_MS, assert_sound, days_later, now_ms, with_properties};
 use crate::support::actions::{add, features, log_file, remove};
-use crate::support::{Folder, Place, assert_same_rows, scan};
+use crate::support::{Folder, Kind, Place, When, assert_same_rows, scan};
 
 /// Commits 0 to 20 with V2 checkpoints at 5, 10 and 20. What is older than commit 16 has expired.
 async fn aged_log(mut properties: Value) -> Folder {
@@ -134,4 +134,18 @@ async fn a_held_state_outlives_the_clean_up_behind_a_checkpoint_that_was_finishe
     folder.write(&late, bytes);
     folder.delete(&log_file(0, "json"));
     assert_eq!(held.snapshot().await.unwrap().summary().await.unwrap().num_files, 2);
+}
+
+#[tokio::test]
+async fn a_sidecar_outlasts_its_checkpoint() {
+    let folder = Folder::empty(Place::Memory);
+    let table = with_properties(json!({"delta.checkpointPolicy": "v2"}));
+    folder.commit(0, &[features(&["v2Checkpoint"], &[]), table, add("f0", 1)]);
+    folder.table().checkpoint().await.unwrap();
+    folder.commit(1, &[add("f1", 1)]);
+    folder.spy().fail_next(When::Before, Kind::Delete, "0.checkpoint.");
+    assert!(days_later(&folder, 99).checkpoint().await.is_err());
+    assert_eq!(count(&folder, "_sidecars"), 2);
+    days_later(&folder, 99).checkpoint().await.unwrap();
+    assert_eq!(count(&folder, "_sidecars"), 1);
 }

@@ -106,3 +106,22 @@ async fn a_type_change_that_is_no_widening_is_refused() {
     folder.commit(1, &[features(&["typeWidening"], &[]), columns]);
     assert_error(&failure(&folder).await, ErrorKind::Unsupported, &["`id`", "to string"]);
 }
+
+#[tokio::test]
+async fn two_columns_that_are_stored_as_one_are_refused() {
+    for (mode, names, ids) in [("name", ["x", "x"], [1, 2]), ("id", ["x", "y"], [1, 1])] {
+        let column = |name, at: usize| {
+            let stored = json!({
+                "delta.columnMapping.physicalName": names[at],
+                "delta.columnMapping.id": ids[at],
+            });
+            field(name, json!("long"), stored)
+        };
+        let table = metadata_of(vec![column("a", 0), column("b", 1)])
+            .with("configuration", json!({"delta.columnMapping.mode": mode}));
+        let folder = Folder::empty(Place::Memory);
+        folder.commit(0, &[features(&["columnMapping"], &[]), table]);
+        let error = folder.table().snapshot().await.unwrap_err();
+        assert_error(&error, ErrorKind::Corrupt, &["column `b` has the physical name or the ID"]);
+    }
+}

@@ -166,7 +166,8 @@ impl ObjectStore for SpyStore {
                 Ok(path)
             }
         });
-        deleted.boxed()
+        // Like a server, it goes on with the other files whether or not the caller waits for them.
+        stream::once(deleted.collect::<Vec<_>>()).flat_map(stream::iter).boxed()
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
