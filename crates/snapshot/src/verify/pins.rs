@@ -7,7 +7,7 @@ use prodelta_log::{Error, Result};
 
 use super::Verification;
 use crate::Snapshot;
-use crate::family::{Family, MAIN, missing_files};
+use crate::family::{Family, MAIN, Status, missing_files};
 
 /// Checks one branch or, from the main table, all that is pinned.
 pub(super) async fn check(table: &Storage, report: &mut Verification) -> Result<()> {
@@ -19,6 +19,10 @@ pub(super) async fn check(table: &Storage, report: &mut Verification) -> Result<
         check_files(&head.state, &format!("branch `{}`", head.name), &mut seen, report).await?;
     }
     for pin in census.needed().into_iter().filter(|pin| concerns_us(&pin.home)) {
+        // A deep branch that is half made or half deleted lacks files, and nobody can use it.
+        if census.owner(pin).is_some_and(|owner| owner.status != Status::Ready) {
+            continue;
+        }
         let base = || format!("the merge base {}", pin.state);
         let what = census.owner(pin).map_or_else(base, ToString::to_string);
         if let Some(Some(state)) = report.note(family.still_pinned(pin).await)? {

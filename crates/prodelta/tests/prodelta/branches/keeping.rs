@@ -143,3 +143,13 @@ async fn a_vacuum_goes_on_when_a_branch_is_deleted_under_it() {
     assert!(folder.spy().all_hooks_ran());
     assert_items(&main, &OTHER).await;
 }
+
+#[tokio::test]
+async fn a_deep_branch_that_is_half_deleted_is_no_damage() {
+    let (folder, main) = table_of(items(&START), &[], &[]).await;
+    main.create_branch("copy").deep().await.unwrap();
+    folder.spy().fail_next(When::After, Kind::Delete, "copy/part-");
+    assert_eq!(main.delete_branch("copy").await.unwrap_err().kind(), ErrorKind::Unavailable);
+    assert_sound(&main).await;
+    main.delete_branch("copy").await.unwrap();
+}
