@@ -30,6 +30,8 @@ struct Log {
     states: BTreeMap<Version, Rows>,
     /// Of a branch: its newest version that the main table contains.
     merged: Version,
+    /// A late copy of a request may still put a commit into a deleted branch's folder.
+    is_deleted: bool,
 }
 
 struct Planned {
@@ -99,6 +101,7 @@ impl Oracle {
     /// To be called with each file that is stored.
     pub(crate) fn witness(&mut self, path: &str, bytes: &[u8]) {
         if let Some((log, version)) = commit_at(path).filter(|(log, _)| *log != "view")
+            && self.logs.get(log).is_none_or(|log| !log.is_deleted)
             && let Err(Violation(what)) = self.apply_commit(log, version, bytes)
         {
             self.noticed.get_or_insert(Violation(format!("{log}@{version}: {what}")));
@@ -112,6 +115,10 @@ impl Oracle {
     pub(crate) fn latest(&self, log: &str) -> Version {
         let last = self.logs.get(log).and_then(|log| log.states.last_key_value());
         last.map_or(0, |(version, _)| *version)
+    }
+
+    pub(crate) fn delete_branch(&mut self, name: &str) {
+        self.logs.entry(name.to_owned()).and_modify(|log| log.is_deleted = true);
     }
 
     pub(crate) fn end_day(&mut self) {
@@ -146,7 +153,11 @@ impl Oracle {
         let info = &serde_json::from_slice::<Value>(first_line).unwrap_or_default()["commitInfo"];
         if info["operation"] == "CREATE BRANCH" {
             let states = [(version, self.state(MAIN, version)?.clone())].into();
-            self.logs.entry(log.to_owned()).or_insert(Log { states, merged: version });
+            self.logs.entry(log.to_owned()).or_insert(Log {
+                states,
+                merged: version,
+                is_deleted: false,
+            });
             return Ok(());
         }
         let number = info["userMetadata"].as_str().and_then(|text| text.parse::<usize>().ok());

@@ -4,6 +4,7 @@ use async_trait::async_trait;
 use prodelta::ErrorKind;
 
 use super::reader::read_latest;
+use super::writer::yields_to_vacuum;
 use super::{Actor, Writer};
 use crate::Verdict;
 use crate::model::Edit;
@@ -61,12 +62,16 @@ impl Brancher {
         let is_deep = process.rng.u8(..5) == 0;
         let created = process.attempt(async |tables| {
             let create = tables.main.create_branch(&name);
-            if is_deep { create.deep() } else { create }.await
+            match if is_deep { create.deep() } else { create }.await {
+                Err(error) if yields_to_vacuum(&error) => Ok(false),
+                created => created.map(|_| true),
+            }
         });
-        Ok(created.await?.map(|_| name))
+        Ok((created.await? == Some(true)).then_some(name))
     }
 
     async fn delete(&mut self, name: &str) -> Verdict {
+        self.writer.process.world.oracle.lock().delete_branch(name);
         let deleted = self.writer.process.insist(async |tables| {
             // A merge that was killed has left its pin.
             match tables.main.delete_branch(name).force().await {

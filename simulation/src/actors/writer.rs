@@ -31,6 +31,12 @@ pub(crate) async fn create_table(world: &World) -> Verdict {
     world.oracle.lock().end(attempt, Ok(&outcome))
 }
 
+/// A vacuum's notice can name files that a restore has since brought back. Until it is withdrawn,
+/// prodelta refuses to pin them again.
+pub(super) fn yields_to_vacuum(error: &prodelta::Error) -> bool {
+    error.kind() == ErrorKind::NotFound && error.message().ends_with("is being deleted")
+}
+
 #[async_trait(?Send)]
 impl Actor for Writer {
     async fn work(&mut self) -> Verdict {
@@ -117,11 +123,11 @@ impl Writer {
             (Err(error), _) => match (error.kind(), edit) {
                 (ErrorKind::Conflict, _) => "conflicts",
                 (ErrorKind::Unavailable, _) => "edits failed",
-                (ErrorKind::NotFound, Edit::Restore(version))
-                    // A killed vacuum's notice can name files that an earlier restore brought back.
-                    if *version < oldest_kept || error.message().ends_with("is being deleted") =>
-                {
+                (ErrorKind::NotFound, Edit::Restore(version)) if *version < oldest_kept => {
                     "restores refused"
+                }
+                (_, Edit::Restore(_) | Edit::Merge { .. }) if yields_to_vacuum(error) => {
+                    "refusals for a vacuum's notice"
                 }
                 _ => return told.map(|_| None).map_err(|error| process.blame(error.into())),
             },
