@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::io;
+use std::num::NonZero;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch};
@@ -11,14 +12,18 @@ use futures::future::try_join_all;
 use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
 };
-use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
+use parquet::basic::Compression;
+use parquet::file::properties::{
+    DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT, WriterProperties, WriterPropertiesBuilder,
+};
 use parquet::file::statistics::Statistics;
-use parquet::file::writer::SerializedFileWriter;
+use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::types::ColumnPath;
 use prodelta_log::tasks::{compute, spawn};
 use prodelta_log::{Error, Result};
 use prodelta_zset::hash_rows;
 
+use super::flat::{FlatChunk, FlatColumn};
 use super::format::{Format, as_stored};
 use super::lane::Workshop;
 
@@ -30,16 +35,42 @@ const SAMPLE_ROWS: usize = 2048;
 struct ColumnJob {
     field: Arc<ArrowField>,
     values: Vec<ArrayRef>,
+    first_leaf: usize,
+    tries_dictionary: bool,
     writers: Vec<ArrowColumnWriter>,
 }
 
+/// One Parquet column of a row group, from either encoder.
+pub(super) enum Chunk {
+    Flat(FlatChunk),
+    General(ArrowColumnChunk),
+}
+
+impl Chunk {
+    pub(super) fn size(&self) -> usize {
+        match self {
+            Self::Flat(chunk) => chunk.bytes.len(),
+            Self::General(chunk) => chunk.close().bytes_written as usize,
+        }
+    }
+
+    pub(super) fn append_to(self, group: &mut SerializedRowGroupWriter<Vec<u8>>) -> Result<()> {
+        Ok(match self {
+            Self::Flat(FlatChunk { bytes, close }) => group.append_column(&bytes, close),
+            Self::General(chunk) => chunk.append_to_row_group(group),
+        }?)
+    }
+}
+
 pub(super) fn writer_properties(format: &Format) -> WriterPropertiesBuilder {
-    let properties = WriterProperties::builder().set_compression(format.codec);
-    let paged = format
-        .page_rows
-        .iter()
-        .fold(properties, |properties, rows| properties.set_data_page_row_count_limit(rows.get()));
-    paged.set_created_by(crate::ENGINE.into())
+    WriterProperties::builder()
+        .set_compression(format.codec)
+        .set_data_page_row_count_limit(page_rows(format))
+        .set_created_by(crate::ENGINE.into())
+}
+
+fn page_rows(format: &Format) -> usize {
+    format.page_rows.map_or(DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT, NonZero::get)
 }
 
 /// The column chunks for `batches`, which take about `bytes` in memory.
@@ -47,7 +78,7 @@ pub(super) async fn encode(
     workshop: Arc<Workshop>,
     batches: Vec<RecordBatch>,
     bytes: usize,
-) -> Result<Vec<ArrowColumnChunk>> {
+) -> Result<Vec<Chunk>> {
     let planner = workshop.clone();
     let jobs = compute(move || plan(&planner.format, &batches)).await?;
     let shares = match bytes < LEAST_BYTES_TO_SHARE {
@@ -57,8 +88,9 @@ pub(super) async fn encode(
     let running = shares.into_iter().map(|jobs| {
         let workshop = workshop.clone();
         spawn(async move {
-            let _core = workshop.cores.acquire().await;
-            compute(|| jobs.into_iter().map(ColumnJob::run).collect::<Result<Vec<_>>>()).await
+            let (_core, workshop) = (workshop.cores.acquire().await, workshop.clone());
+            let run = move |job: ColumnJob| job.run(&workshop.format);
+            compute(|| jobs.into_iter().map(run).collect::<Result<Vec<_>>>()).await
         })
     });
     Ok(try_join_all(running).await?.into_iter().flatten().flatten().collect())
@@ -70,17 +102,21 @@ fn plan(format: &Format, batches: &[RecordBatch]) -> Result<Vec<ColumnJob>> {
     for (&column, field) in format.stored.iter().zip(format.stored_schema.fields()) {
         let values: Vec<ArrayRef> =
             batches.iter().map(|rows| rows.column(column).clone()).collect();
-        if is_mostly_distinct(&values)? {
+        let tries_dictionary = !is_mostly_distinct(&values)?;
+        if !tries_dictionary {
             let path = ColumnPath::new(vec![field.name().clone()]);
             properties = properties.set_column_dictionary_enabled(path, false);
         }
-        jobs.push(ColumnJob { field: field.clone(), values, writers: Vec::new() });
+        let (field, writers) = (field.clone(), Vec::new());
+        jobs.push(ColumnJob { field, values, first_leaf: 0, tries_dictionary, writers });
     }
     let root = format.parquet_schema.root_schema_ptr();
     let unused = SerializedFileWriter::new(io::sink(), root, Arc::new(properties.build()))?;
     let factory = ArrowRowGroupWriterFactory::try_new(&unused, format.stored_schema.clone())?;
     for (leaf, writer) in factory.create_column_writers(0)?.into_iter().enumerate() {
-        jobs[format.parquet_schema.get_column_root_idx(leaf)].writers.push(writer);
+        let job = &mut jobs[format.parquet_schema.get_column_root_idx(leaf)];
+        job.first_leaf = leaf - job.writers.len();
+        job.writers.push(writer);
     }
     Ok(jobs)
 }
@@ -109,7 +145,18 @@ fn is_mostly_distinct(values: &[ArrayRef]) -> Result<bool> {
 }
 
 impl ColumnJob {
-    fn run(mut self) -> Result<Vec<ArrowColumnChunk>> {
+    fn run(mut self, format: &Format) -> Result<Vec<Chunk>> {
+        if format.codec == Compression::SNAPPY && self.writers.len() == 1 {
+            let flat = FlatColumn {
+                column: format.parquet_schema.column(self.first_leaf),
+                arrays: &self.values,
+                page_rows: page_rows(format),
+                tries_dictionary: self.tries_dictionary,
+            };
+            if let Some(chunk) = flat.encode() {
+                return Ok(vec![Chunk::Flat(chunk?)]);
+            }
+        }
         for values in self.values {
             let leaves = compute_leaves(&self.field, &as_stored(&values, self.field.data_type())?)?;
             self.writers
@@ -117,7 +164,8 @@ impl ColumnJob {
                 .zip(&leaves)
                 .try_for_each(|(writer, leaf)| writer.write(leaf))?;
         }
-        self.writers.into_iter().map(|writer| without_bounds_if_nan(writer.close()?)).collect()
+        let closed = self.writers.into_iter().map(|writer| without_bounds_if_nan(writer.close()?));
+        closed.map(|chunk| chunk.map(Chunk::General)).collect()
     }
 }
 

@@ -1,6 +1,7 @@
 //! Writing rows as Parquet files, split by partition and rolled at the table's target size.
 
 mod encode;
+mod flat;
 mod format;
 mod lane;
 mod output;

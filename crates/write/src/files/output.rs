@@ -3,7 +3,6 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use parquet::arrow::arrow_writer::ArrowColumnChunk;
 use parquet::basic::Compression;
 use parquet::file::writer::SerializedFileWriter;
 use prodelta_log::actions::{DataFile, StringPairs};
@@ -11,7 +10,7 @@ use prodelta_log::storage::encode_path;
 use prodelta_log::tasks::compute;
 use prodelta_log::{Error, Result};
 
-use super::encode::writer_properties;
+use super::encode::{Chunk, writer_properties};
 use super::format::Content;
 use super::lane::Workshop;
 use super::partition::folders;
@@ -40,13 +39,12 @@ impl Series {
         Self { workshop: workshop.clone(), partition, finished: Vec::new(), open: None }
     }
 
-    pub(super) async fn append(mut self, row_group: Vec<ArrowColumnChunk>) -> Result<Self> {
+    pub(super) async fn append(mut self, row_group: Vec<Chunk>) -> Result<Self> {
         let mut file = self.open.take().map_or_else(|| self.start(), Ok)?;
         let appended = compute(move || {
-            let sizes = row_group.iter().map(|chunk| chunk.close().bytes_written as usize);
-            file.parquet.inner_mut().reserve(sizes.sum());
+            file.parquet.inner_mut().reserve(row_group.iter().map(Chunk::size).sum());
             let mut writer = file.parquet.next_row_group()?;
-            row_group.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut writer))?;
+            row_group.into_iter().try_for_each(|chunk| chunk.append_to(&mut writer))?;
             writer.close()?;
             file.parquet.flush()?;
             Ok(file)
