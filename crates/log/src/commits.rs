@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, future, stream};
 
-use crate::actions::{ActionParser, Actions};
+use crate::actions::{ActionParser, Actions, FileList};
 use crate::checksum::Checksum;
 use crate::listing::{Listing, commit_path, compaction_path};
 use crate::storage::{Fetched, Storage};
@@ -15,6 +15,8 @@ use crate::{Error, ErrorKind, Result, Version};
 /// Small commits are parsed together, up to this much, to spare a hand-over to a thread for each.
 const GROUP_BYTES: u64 = 1 << 20;
 const GROUP_FILES: usize = 32;
+/// The statistics in a longer span of commits are kept compressed.
+const MOST_PLAIN_BYTES: u64 = 8 << 20;
 
 /// A commit, or a compaction of several.
 #[derive(Debug, Clone, Copy)]
@@ -104,12 +106,19 @@ pub async fn read_span(
 ) -> Result<Vec<Arc<Actions>>> {
     let threads = storage.context().threads;
     let groups_in_flight = storage.concurrency().div_ceil(GROUP_FILES).max(threads);
-    let storage = storage.clone();
-    let fetched = stream::iter(grouped(sources(listing, versions))).map(move |group| {
+    let (storage, sources) = (storage.clone(), sources(listing, versions));
+    let is_long = sources.iter().map(|source| source.size).sum::<u64>() > MOST_PLAIN_BYTES;
+    let fetched = stream::iter(grouped(sources)).map(move |group| {
         let fetches: Vec<_> = group.into_iter().map(|file| file.fetch(storage.clone())).collect();
         future::try_join_all(fetches)
     });
-    let parse = move |group| parse_group(group, known.as_deref()).map(Arc::new);
+    let parse = move |group| {
+        let mut actions = parse_group(group, known.as_deref())?;
+        if is_long {
+            actions.files.iter_mut().for_each(FileList::pack);
+        }
+        Ok(Arc::new(actions))
+    };
     // One more than the cores, so that none idles while the oldest group is still being parsed.
     map_parallel(fetched.buffered(groups_in_flight), threads + 1, parse).try_collect().await
 }

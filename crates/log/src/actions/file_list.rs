@@ -7,6 +7,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::Field;
 use arrow::json::writer::{EncoderOptions, make_encoder};
 
+use super::texts::Texts;
 use super::{DataFile, FileKind, StringPairs};
 use crate::deletion_vector::DeletionVector;
 use crate::schema::find_name;
@@ -22,7 +23,7 @@ pub struct FileList {
     pub(super) size: Option<Int64Array>,
     pub(super) time_ms: Option<Int64Array>,
     pub(super) data_change: Option<BooleanArray>,
-    pub(super) stats: Option<StringArray>,
+    pub(super) stats: Option<Texts>,
     pub(super) stats_parsed: Option<StructArray>,
     pub(super) tags: Option<MapArray>,
     pub(super) vectors: Option<Vectors>,
@@ -79,7 +80,8 @@ impl FileList {
         let others = [
             self.kinds.len() + self.path.get_array_memory_size() + vectors,
             of(&self.partition_values) + of(&self.tags) + of(&self.data_change),
-            of(&self.stats) + of(&self.stats_parsed) + of(&self.clustering_provider),
+            self.stats.as_ref().map_or(0, Texts::memory_size),
+            of(&self.stats_parsed) + of(&self.clustering_provider),
         ];
         numbers.map(of).into_iter().chain(others).sum()
     }
@@ -136,7 +138,12 @@ impl FileList {
 
     /// Statistics as JSON.
     pub fn stats(&self) -> Option<&StringArray> {
-        self.stats.as_ref()
+        self.stats.as_ref()?.get()
+    }
+
+    /// Compresses the statistics, which are most of a list. They still read the same.
+    pub(crate) fn pack(&mut self) {
+        self.stats.iter_mut().for_each(Texts::pack);
     }
 
     /// Statistics as a checkpoint's struct, in that file's own types.
@@ -162,19 +169,19 @@ impl FileList {
 
     /// One action on its own.
     pub fn get(&self, row: usize) -> DataFile {
-        let owned = |column: &Option<StringArray>| Some(text_at(column.as_ref()?, row)?.to_owned());
+        let owned = |column: Option<&StringArray>| Some(text_at(column?, row)?.to_owned());
         DataFile {
             path: self.path(row).to_owned(),
             partition_values: pairs_at(&self.partition_values, row),
             size: self.size(row),
             time_ms: self.time_ms(row),
             data_change: self.data_change(row),
-            stats: owned(&self.stats).or_else(|| json_at(self.stats_parsed.as_ref()?, row)),
+            stats: owned(self.stats()).or_else(|| json_at(self.stats_parsed.as_ref()?, row)),
             tags: pairs_at(&self.tags, row),
             deletion_vector: self.deletion_vector(row),
             base_row_id: self.base_row_id(row),
             default_row_commit_version: integer_at(&self.default_row_commit_version, row),
-            clustering_provider: owned(&self.clustering_provider),
+            clustering_provider: owned(self.clustering_provider.as_ref()),
         }
     }
 

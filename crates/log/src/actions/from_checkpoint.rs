@@ -11,6 +11,7 @@ use arrow::datatypes::{DataType, Int64Type};
 
 use super::FileKind;
 use super::file_list::{FileList, Vectors};
+use super::texts::Texts;
 use crate::schema::map_of;
 use crate::{Error, Result};
 
@@ -32,7 +33,7 @@ impl FileList {
             size: integers(files, "size")?,
             time_ms: integers(files, time)?,
             data_change: flags(files, "dataChange")?,
-            stats: text(files, "stats")?,
+            stats: text(files, "stats")?.map(Texts::Plain),
             stats_parsed: nested("stats_parsed").cloned(),
             tags: text_map(files, "tags")?,
             vectors: nested("deletionVector").map(vectors).transpose()?,

@@ -7,6 +7,7 @@ use arrow::array::{
 use super::FileKind;
 use super::file_list::{FileList, Vectors};
 use super::parse::{ParsedFile, TextPairs};
+use super::texts::Texts;
 use crate::Result;
 
 type TextMapBuilder = MapBuilder<StringBuilder, StringBuilder>;
@@ -128,7 +129,7 @@ impl FileListBuilder {
             size: used(self.size.finish()),
             time_ms: used(self.time_ms.finish()),
             data_change: used(self.data_change.finish()),
-            stats: used(self.stats.finish()),
+            stats: used(self.stats.finish()).map(Texts::Plain),
             stats_parsed: None,
             tags: used_map(self.tags.finish()),
             vectors,

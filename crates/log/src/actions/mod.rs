@@ -6,6 +6,7 @@ mod file_list;
 mod from_checkpoint;
 mod list_builder;
 mod parse;
+mod texts;
 mod to_checkpoint;
 
 use std::collections::BTreeMap;

@@ -56,7 +56,7 @@ impl FileList {
 
     /// Statistics as JSON, also of the files that have them only as a struct.
     pub fn stats_as_json(&self) -> StringArray {
-        let json = self.stats.clone().unwrap_or_else(|| StringArray::new_null(self.len()));
+        let json = self.stats().cloned().unwrap_or_else(|| StringArray::new_null(self.len()));
         let Some(parsed) = &self.stats_parsed else { return json };
         let rows = json.iter().enumerate();
         rows.map(|(row, text)| text.map(str::to_owned).or_else(|| json_at(parsed, row))).collect()

@@ -10,6 +10,7 @@ mod hints;
 mod limits;
 mod row_group;
 mod source;
+mod spares;
 mod thrift;
 
 use std::ops::Range;

@@ -2,13 +2,14 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::reader::{ChunkReader, Length};
 
 use super::limits::PageLimits;
+use super::spares::Spares;
 
 /// Enough for most page headers, which are all that is read as a stream.
 const HEADER_BUFFER_BYTES: usize = 512;
@@ -24,7 +25,7 @@ pub(super) struct Source {
 
 #[derive(Debug, Clone)]
 enum Content {
-    Local(Arc<File>, Option<Arc<SpareBuffers>>),
+    Local(Arc<File>, Option<Spares>),
     /// Parts with their offsets, in order.
     Downloaded(Arc<[(u64, Bytes)]>),
 }
@@ -44,7 +45,7 @@ impl Source {
     pub(super) fn decode_pages(&mut self, limits: PageLimits) {
         self.limits = Some(Arc::new(limits));
         if let Content::Local(_, spares) = &mut self.content {
-            *spares = Some(Arc::default());
+            *spares = Some(Spares::default());
         }
     }
 
@@ -67,9 +68,8 @@ impl Source {
         }
         match &self.content {
             Content::Local(file, spares) => {
-                let mut buffer = LentBuffer::of_at_least(length, spares.as_ref());
-                Cursor { file: file.clone(), offset }.read_exact(&mut buffer.bytes[..length])?;
-                Ok(Bytes::from_owner(buffer).slice(..length))
+                let read = |out: &mut [u8]| Cursor { file: file.clone(), offset }.read_exact(out);
+                Ok(spares.clone().unwrap_or_default().filled(length, read)?)
             }
             Content::Downloaded(parts) => match tail_from(parts, offset)? {
                 tail if tail.len() >= length => Ok(tail.slice(..length)),
@@ -135,43 +135,6 @@ fn tail_from(parts: &[(u64, Bytes)], offset: u64) -> Result<Bytes> {
 
 fn outside(offset: u64) -> ParquetError {
     ParquetError::EOF(format!("the data at offset {offset} lies outside its bounds"))
-}
-
-type SpareBuffers = Mutex<Vec<Vec<u8>>>;
-
-/// Goes back to the spares when dropped. A compressed page is dropped at once, so the next
-/// is read into memory that is in the cache and need not be zeroed.
-struct LentBuffer {
-    bytes: Vec<u8>,
-    spares: Weak<SpareBuffers>,
-}
-
-impl LentBuffer {
-    fn of_at_least(length: usize, spares: Option<&Arc<SpareBuffers>>) -> Self {
-        let spare = spares.and_then(|spares| spares.lock().ok()?.pop());
-        let bytes = spare
-            .filter(|bytes| bytes.len() >= length)
-            .unwrap_or_else(|| vec![0; length + length / 8]);
-        Self { bytes, spares: spares.map_or_else(Weak::new, Arc::downgrade) }
-    }
-}
-
-impl AsRef<[u8]> for LentBuffer {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
-}
-
-impl Drop for LentBuffer {
-    fn drop(&mut self) {
-        const MOST_SPARES: usize = 4;
-        if let Some(spares) = self.spares.upgrade()
-            && let Ok(mut spares) = spares.lock()
-            && spares.len() < MOST_SPARES
-        {
-            spares.push(std::mem::take(&mut self.bytes));
-        }
-    }
 }
 
 /// Reads with positions of its own, so that threads can share one file.

@@ -107,7 +107,13 @@ struct Positions {
 impl Positions {
     fn take(&mut self, count: usize) -> Vec<i64> {
         let mut taken = Vec::with_capacity(count);
-        taken.extend(self.mask.set_indices().take(count).map(|bit| self.first + bit as i64));
+        match self.mask.slice(0, count.min(self.mask.len())).count_set_bits() == count {
+            true => taken.extend(self.first..self.first + count as i64),
+            false => {
+                taken
+                    .extend(self.mask.set_indices().take(count).map(|bit| self.first + bit as i64));
+            }
+        }
         let used = taken.last().map_or(0, |last| last + 1 - self.first);
         self.mask = self.mask.slice(used as usize, self.mask.len() - used as usize);
         self.first += used;

@@ -23,14 +23,20 @@ impl ListedRows {
 
     /// A bit for each position in `span`.
     pub(super) fn mask(&self, span: &Range<u64>) -> BooleanBuffer {
-        let rows = (span.end - span.start) as usize;
-        let mut mask = BooleanBufferBuilder::new(rows);
-        mask.append_n(rows, !self.wanted);
-        let mut positions = self.positions.iter();
-        positions.advance_to(span.start);
-        for position in positions.take_while(|position| *position < span.end) {
-            mask.set_bit((position - span.start) as usize, self.wanted);
+        let mut mask = BooleanBufferBuilder::new((span.end - span.start) as usize);
+        for (high, positions) in self.positions.bitmaps() {
+            let base = u64::from(high) << u32::BITS;
+            let Ok(first) = u32::try_from(span.start.saturating_sub(base)) else { continue };
+            let mut runs = positions.range(first..);
+            while let Some(run) = runs.next_range()
+                && let [start, last] = [run.start(), run.end()].map(|low| base + u64::from(*low))
+                && start < span.end
+            {
+                mask.append_n((start - span.start) as usize - mask.len(), !self.wanted);
+                mask.append_n((last.min(span.end - 1) - start + 1) as usize, self.wanted);
+            }
         }
+        mask.append_n((span.end - span.start) as usize - mask.len(), !self.wanted);
         mask.finish()
     }
 }
@@ -58,4 +64,23 @@ pub(super) fn narrowed(mask: &BooleanBuffer, passed: &BooleanBuffer) -> BooleanB
     }
     narrow.append_n(mask.len() - narrow.len(), false);
     narrow.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mask_has_the_listed_runs_within_its_span_also_across_four_billion_rows() {
+        let border = 1 << 32;
+        let runs = [0..3, 9..10, border - 5..border + 2, border + 7..border + 300];
+        let positions = Arc::new(RoaringTreemap::from_iter(runs.into_iter().flatten()));
+        for span in [0..20, 1..2, 3..9, border - 9..border + 9, border + 8..border + 400] {
+            for wanted in [false, true] {
+                let expected = span.clone().map(|row| positions.contains(row) == wanted).collect();
+                let listed = ListedRows { positions: positions.clone(), wanted };
+                assert_eq!(listed.mask(&span), expected, "{span:?}");
+            }
+        }
+    }
 }

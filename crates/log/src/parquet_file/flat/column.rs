@@ -4,10 +4,10 @@ use arrow::array::{ArrayRef, NullBufferBuilder};
 use arrow::buffer::NullBuffer;
 use bytes::Bytes;
 use parquet::basic::Encoding;
-use parquet::column::page::{Page, PageReader};
 
+use super::pages::{DataPage, Pages};
 use super::runs::Runs;
-use super::{FlatColumn, cut_short, is_run, span};
+use super::{FlatColumn, cut_short, is_run, span, unlisted};
 use crate::{Error, Result};
 
 /// The most dictionary keys that are unpacked at once, so that they stay in the nearest cache.
@@ -19,6 +19,7 @@ const WIDEST_MEAN_GAP: usize = 128;
 pub(super) trait Values: Send {
     type Item: Copy + Default + Send;
 
+    /// It is called at most once.
     fn dictionary(&mut self, plain: Bytes, count: u32) -> Result<Vec<Self::Item>>;
 
     /// Appends the values numbered `wanted`, and moves `plain` past the last of them. Its first
@@ -41,8 +42,7 @@ pub(super) trait Values: Send {
 }
 
 pub(super) struct Column<V: Values> {
-    pages: Box<dyn PageReader>,
-    nullable: bool,
+    pages: Pages,
     /// The row after the current page's last.
     page_end: u32,
     /// If the page has nulls: for each of its rows and for its end, the number of the next value.
@@ -65,49 +65,30 @@ enum Encoded {
 }
 
 impl<V: Values> Column<V> {
-    pub(super) fn new(pages: Box<dyn PageReader>, nullable: bool, decoder: V) -> Self {
+    pub(super) fn new(pages: Pages, decoder: V) -> Self {
         let (dictionary, encoded) = (Vec::new(), Encoded::Plain(Bytes::new()));
         let values = PageValues { decoder, dictionary, encoded, next: 0, keys: Vec::new() };
-        Self { pages, nullable, page_end: 0, ranks: None, values }
+        Self { pages, page_end: 0, ranks: None, values }
     }
 
     /// Moves to the page that has `row`. Those on the way are not read.
     fn seek(&mut self, row: u32) -> Result<()> {
         while self.page_end <= row {
-            let ahead = self.pages.peek_next_page()?.ok_or_else(cut_short)?;
-            match ahead.num_rows.or(ahead.num_levels).filter(|_| !ahead.is_dict) {
-                Some(rows) if rows <= (row - self.page_end) as usize => {
-                    self.pages.skip_next_page()?;
-                    self.page_end += rows as u32;
-                }
-                _ => self.load_page()?,
-            }
+            self.page_end += self.pages.skip_up_to(row - self.page_end)?;
+            self.load_page()?;
         }
         Ok(())
     }
 
     fn load_page(&mut self) -> Result<()> {
-        let page = self.pages.get_next_page()?.ok_or_else(cut_short)?;
-        let (rows, bytes) = (page.num_values(), page.buffer());
-        let levels = match page {
-            Page::DictionaryPage { .. } => {
-                self.values.dictionary = self.values.decoder.dictionary(bytes.clone(), rows)?;
-                return Ok(());
-            }
-            Page::DataPage { .. } if !self.nullable => 0..0,
-            Page::DataPage { def_level_encoding: Encoding::RLE, .. } => {
-                4..4 + u32::from_le_bytes(*bytes.first_chunk().ok_or_else(cut_short)?) as usize
-            }
-            Page::DataPage { def_level_encoding, .. } => return Err(unlisted(def_level_encoding)),
-            Page::DataPageV2 {
-                rep_levels_byte_len: start, def_levels_byte_len: length, ..
-            } => start as usize..start as usize + length as usize,
-        };
-        let values = bytes.slice_ref(bytes.get(levels.end..).ok_or_else(cut_short)?);
-        self.values.encoded = match (page.encoding(), values.first()) {
+        let DataPage { rows, levels, encoding, values } = self.pages.next()?;
+        self.values.encoded = match (encoding, values.first()) {
             // A page of nulls may have no bytes at all.
             (Encoding::PLAIN, _) | (_, None) => Encoded::Plain(values),
             (Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY, Some(&width)) => {
+                if let Some((plain, count)) = self.pages.take_dictionary()? {
+                    self.values.dictionary = self.values.decoder.dictionary(plain, count)?;
+                }
                 Encoded::Keys(Runs::new(values.slice(1..), width)?)
             }
             (other, _) => return Err(unlisted(other)),
@@ -115,7 +96,7 @@ impl<V: Values> Column<V> {
         let first = self.page_end;
         self.values.next = first;
         self.page_end = first.checked_add(rows).ok_or_else(cut_short)?;
-        self.ranks = if self.nullable { ranks(bytes.slice(levels), first, rows)? } else { None };
+        self.ranks = levels.map_or(Ok(None), |levels| ranks(levels, first, rows))?;
         Ok(())
     }
 }
@@ -212,8 +193,4 @@ fn ranks(levels: Bytes, first: u32, rows: u32) -> Result<Option<Vec<u32>>> {
         (known..ranks.len()).for_each(|at| ranks[at] += ranks[at - 1]);
     }
     Ok(Some(ranks))
-}
-
-fn unlisted(encoding: Encoding) -> Error {
-    Error::corrupt(format!("a page uses {encoding}, which the footer does not list"))
 }

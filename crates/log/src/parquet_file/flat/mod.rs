@@ -6,10 +6,9 @@
 
 mod column;
 mod numbers;
+mod pages;
 mod runs;
 mod text;
-
-use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{
@@ -18,10 +17,10 @@ use arrow::datatypes::{
 };
 use parquet::basic::{Encoding, Type as Stored};
 use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::file::serialized_reader::SerializedPageReader;
 
 use self::column::{Column, Values};
 use self::numbers::Numbers;
+use self::pages::Pages;
 use self::text::Text;
 use super::ParquetFile;
 use crate::{Error, Result};
@@ -97,21 +96,20 @@ impl Place<'_> {
     fn decoder(&self, values: impl Values + 'static) -> Result<Option<Box<dyn FlatColumn>>> {
         let metadata = self.file.metadata();
         let group = metadata.row_group(self.row_group);
-        let chunk = group.column(self.leaf);
+        let (chunk, rows) = (group.column(self.leaf), group.num_rows() as usize);
         let index = metadata.page_index_for_row_group(self.row_group);
-        let pages = SerializedPageReader::new(
-            Arc::new(self.file.source.clone()),
-            chunk,
-            group.num_rows() as usize,
-            index.page_locations(self.leaf).map(|pages| pages.to_vec()),
-        )?;
-        let nullable = chunk.column_descr().max_def_level() > 0;
-        Ok(Some(Box::new(Column::new(Box::new(pages), nullable, values))))
+        let places = index.page_locations(self.leaf).map(|pages| pages.to_vec());
+        let pages = Pages::new(&self.file.source, chunk, rows, places)?;
+        Ok(Some(Box::new(Column::new(pages, values))))
     }
 }
 
 fn cut_short() -> Error {
     Error::corrupt("a page has fewer values than it should")
+}
+
+fn unlisted(encoding: Encoding) -> Error {
+    Error::corrupt(format!("a page uses {encoding}, which the footer does not list"))
 }
 
 /// Whether ascending `numbers` leave none out.
