@@ -1,11 +1,12 @@
 //! Whether pairs of rows are equal.
 
 use std::borrow::Cow;
+use std::hint::select_unpredictable;
 use std::iter::zip;
 use std::ops::Range;
 
-use arrow::array::{Array, ArrayRef, BinaryViewArray, MAX_INLINE_VIEW_LEN, UInt32Array};
-use arrow::buffer::BooleanBuffer;
+use arrow::array::{Array, ArrayRef, BinaryViewArray, ByteView, MAX_INLINE_VIEW_LEN, UInt32Array};
+use arrow::buffer::{BooleanBuffer, Buffer};
 use arrow::compute::take_arrays;
 use prodelta_log::{Error, Result};
 
@@ -135,7 +136,7 @@ fn equal_bytes(left: &BinaryViewArray, right: &BinaryViewArray, pairs: Pairs) ->
     if left.data_buffers().is_empty() && right.data_buffers().is_empty() {
         return equal_bits(left_views, right_views, pairs);
     }
-    pairs.test(|l, r| {
+    let equal = |l: usize, r: usize| {
         // A view starts with the length and the first four bytes, and holds a short value whole.
         let (a, b) = (left_views[l], right_views[r]);
         if a as u32 <= MAX_INLINE_VIEW_LEN {
@@ -145,7 +146,44 @@ fn equal_bytes(left: &BinaryViewArray, right: &BinaryViewArray, pairs: Pairs) ->
             && left.is_valid(l)
             && right.is_valid(r)
             && left.value(l) == right.value(r)
-    })
+    };
+    let Pairs::Aligned(len) = pairs else { return pairs.test(equal) };
+    let words = (0..len).step_by(u64::BITS as usize).map(|start| {
+        let rows = start..len.min(start + u64::BITS as usize);
+        match is_copy(left, right, rows.clone()) {
+            Some(true) => u64::MAX,
+            _ => rows.rfold(0, |word, row| word << 1 | u64::from(equal(row, row))).to_le(),
+        }
+    });
+    BooleanBuffer::new(Buffer::from_iter(words), 0, len)
+}
+
+/// Whether `rows` lie alike in two stretches of bytes that are equal. Values that were read from
+/// pages with the same rows do, and one comparison then serves for all of them.
+fn is_copy(left: &BinaryViewArray, right: &BinaryViewArray, rows: Range<usize>) -> Option<bool> {
+    /// Bytes between the values are compared in vain.
+    const MOST_WASTE: usize = 1024;
+    let pairs = || zip(&left.views()[rows.clone()], &right.views()[rows.clone()]);
+    let is_long = |view: u128| view as u32 > MAX_INLINE_VIEW_LEN;
+    let Some((&first, &other)) = pairs().find(|(view, _)| is_long(**view)) else {
+        return Some(left.views()[rows.clone()] == right.views()[rows.clone()]);
+    };
+    let [ours, theirs] = [first, other].map(ByteView::from);
+    let (mut alike, mut start, mut end, mut used) = (true, u32::MAX, 0, 0);
+    for (&a, &b) in pairs() {
+        let (long, view) = (is_long(a), ByteView::from(a));
+        let offset = view.offset.wrapping_add(theirs.offset.wrapping_sub(ours.offset));
+        let moved = ByteView { buffer_index: theirs.buffer_index, offset, ..view }.as_u128();
+        alike &= select_unpredictable(long, moved, a) == b;
+        alike &= !long | (view.buffer_index == ours.buffer_index);
+        start = start.min(select_unpredictable(long, view.offset, u32::MAX));
+        end = end.max(select_unpredictable(long, view.offset as usize + view.length as usize, 0));
+        used += view.length as usize;
+    }
+    let bytes = left.data_buffers().get(ours.buffer_index as usize)?.get(start as usize..end)?;
+    let start = (start as usize + theirs.offset as usize).checked_sub(ours.offset as usize)?;
+    let copy = right.data_buffers().get(theirs.buffer_index as usize)?.get(start..)?;
+    Some(alike && bytes.len() <= used + MOST_WASTE && copy.starts_with(bytes))
 }
 
 /// Compares sequences item by item, once `arrange` has ordered the positions of each two.

@@ -118,3 +118,19 @@ fn mismatched_input_is_refused() {
     ];
     assert_eq!(errors.map(|error| error.kind()), [ErrorKind::Invalid; 7]);
 }
+
+#[test]
+fn one_changed_byte_is_found_in_text_that_lies_alike_in_both_arrays() {
+    let texts = Vec::from_iter((0..150).map(|row| "x".repeat(1 + row % 30)));
+    let left = [strings(&texts)];
+    for (row, shift) in (0..texts.len()).flat_map(|row| [(row, 0), (row, 20)]) {
+        let mut changed = texts.clone();
+        changed[row].replace_range(row % 30.., "y");
+        changed.insert(0, "z".repeat(shift));
+        let right = [strings(changed).slice(1, texts.len())];
+        for (a, b) in [(&left, &right), (&right, &left)] {
+            let differing = !&equal_rows(a, b, texts.len()).unwrap();
+            assert_eq!(Vec::from_iter(differing.set_indices()), [row]);
+        }
+    }
+}
