@@ -43,13 +43,11 @@ fn main() -> ExitCode {
 }
 
 fn run(Cli { command, global }: Cli) -> Result<Exit> {
-    // Blocking work never waits for other blocking work, so a small pool cannot deadlock. Each
-    // further thread would hold on to memory of its own.
-    const SPARE_THREADS: usize = 2;
     trace::start(global.quiet)?;
+    // Blocking work never waits for other blocking work, so a small pool cannot deadlock.
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(global.threads())
-        .max_blocking_threads(global.threads() + SPARE_THREADS)
+        .max_blocking_threads(global.threads() + command.spare_threads())
         .enable_all()
         .build()?;
     let exit = runtime.block_on(command.run(&global));

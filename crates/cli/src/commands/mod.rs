@@ -90,6 +90,15 @@ pub(crate) enum Command {
 }
 
 impl Command {
+    /// Threads beyond one for each core, to wait for the disk. Each holds on to memory of its own,
+    /// which costs a stream of many rows more than waiting does.
+    pub(crate) fn spare_threads(&self) -> usize {
+        match self {
+            Self::Scan(_) | Self::Changes(_) | Self::Write(_) => 0,
+            _ => 2,
+        }
+    }
+
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         match self {
             Self::Scan(command) => command.run(global).await,

@@ -83,9 +83,8 @@ impl RowWriter {
                 }
             }
             Encoder::Arrow(writer) => {
-                let mut batches = in_parallel(rows, self.threads, ipc::compact);
-                while let Some(batch) = batches.try_next().await? {
-                    writer.write(&batch, out)?;
+                while let Some(batch) = rows.try_next().await? {
+                    writer.write(&ipc::compact(batch)?, out)?;
                 }
             }
             Encoder::Parquet(writer) => {
