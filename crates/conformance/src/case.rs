@@ -1,6 +1,6 @@
 //! A case on disk, in the layout of the Delta Acceptance Tests with a folder more for feeds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -18,6 +18,7 @@ use crate::question::Question;
 
 pub const FORMAT_VERSION: u32 = 1;
 const INFO: &str = "test_case_info.json";
+const TABLE: &str = "delta";
 const VERSIONS: [&str; 3] = ["expected", "table_version_metadata.json", "table_content"];
 const FEEDS: [&str; 3] = ["expected_feeds", "feed_metadata.json", "feed_content"];
 
@@ -76,22 +77,43 @@ impl Case {
 
     /// The case in `folder`, or those at any depth below it, by name.
     pub fn find_all(folder: &Path) -> Result<Vec<Self>> {
-        if !folder.join(INFO).exists() {
-            let below = entries(folder)?.into_iter().filter(|path| path.is_dir());
-            let found = below.map(|path| Self::find_all(&path)).collect::<Result<Vec<_>>>()?;
-            return Ok(found.into_iter().flatten().collect());
+        let (mut cases, mut seen) = (Vec::new(), BTreeSet::new());
+        let mut unvisited = vec![folder.to_owned()];
+        let is_hidden = |path: &Path| {
+            path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+        };
+        while let Some(folder) = unvisited.pop() {
+            // A link may lead to a folder again.
+            if !seen.insert(fs::canonicalize(&folder).map_err(at(&folder))?) {
+                continue;
+            }
+            let has = |name| folder.join(name).exists();
+            if has(INFO) || (has(TABLE) && has(VERSIONS[0])) {
+                cases.push(Self::open(&folder)?);
+            } else {
+                let below = entries(&folder)?.into_iter().rev();
+                unvisited.extend(below.filter(|path| path.is_dir() && !is_hidden(path)));
+            }
         }
+        Ok(cases)
+    }
+
+    fn open(folder: &Path) -> Result<Self> {
         let info: Info = read_json(&folder.join(INFO))?;
         if let Some(other) = info.format_version.filter(|version| *version != FORMAT_VERSION) {
             return Err(at(folder)(Error::unsupported(format!(
                 "the case has format version {other}"
             ))));
         }
-        Ok(vec![Self { folder: std::path::absolute(folder)?, info }])
+        let case = Self { folder: std::path::absolute(folder)?, info };
+        if !case.table().is_dir() || !case.expectations()?.iter().any(|e| e.protocol.is_some()) {
+            return Err(at(folder)(Error::invalid("the case lacks its table or its versions")));
+        }
+        Ok(case)
     }
 
     pub fn table(&self) -> PathBuf {
-        self.folder.join("delta")
+        self.folder.join(TABLE)
     }
 
     pub fn expect_version(

@@ -94,6 +94,12 @@ fn text(value: &ArrayRef) -> Result<String> {
     };
     Ok(match value.data_type() {
         DataType::Dictionary(_, values) => text(&cast(value, values)?)?,
+        DataType::RunEndEncoded(_, values) => text(&cast(value, values.data_type())?)?,
+        DataType::Date64 => {
+            let day = cast(value, &DataType::Date32)?;
+            let is_midnight = cast(&day, &DataType::Date64)?.as_ref() == value.as_ref();
+            array_value_to_string(if is_midnight { &day } else { value }, 0)?
+        }
         DataType::LargeList(item) | DataType::ListView(item) | DataType::LargeListView(item) => {
             text(&cast(value, &DataType::List(item.clone()))?)?
         }
@@ -126,5 +132,25 @@ fn nanoseconds(unit: TimeUnit) -> i128 {
         TimeUnit::Millisecond => 1_000_000,
         TimeUnit::Microsecond => 1_000,
         TimeUnit::Nanosecond => 1,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{Date32Array, Date64Array, Int32Array, RunArray};
+
+    use super::*;
+
+    #[test]
+    fn runs_and_dates_in_milliseconds_are_compared_by_value() {
+        let batch = |column: ArrayRef| RecordBatch::try_from_iter([("d", column)]).unwrap();
+        let days = batch(Arc::new(Date32Array::from(vec![1, 1])));
+        let runs = RunArray::try_new(&Int32Array::from(vec![2]), &Date32Array::from(vec![1]));
+        assert_eq!(difference(&batch(Arc::new(runs.unwrap())), &days), None);
+        let at = |ms: i64| batch(Arc::new(Date64Array::from(vec![ms, ms])));
+        assert_eq!(difference(&at(86_400_000), &days), None);
+        assert!(difference(&at(86_400_001), &days).is_some());
     }
 }

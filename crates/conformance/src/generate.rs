@@ -6,31 +6,45 @@ use std::path::Path;
 use fastrand::Rng;
 use prodelta::{Error, Result, Table, TableOptions, Version};
 use serde_json::Value;
+use tempfile::TempDir;
 
 use crate::case::{Case, FORMAT_VERSION, Info, VersionMetadata, at};
 use crate::model::{Dice, Feature, History};
 use crate::question::Question;
 
-/// Writes a case for each of `features` and `mixtures` more that have several, and counts them.
+/// Writes a case for each of `features` and `mixtures` more if several can be mixed, and counts them.
 pub async fn generate(
     folder: &Path,
     seed: u64,
     features: &[Feature],
     mixtures: usize,
 ) -> Result<usize> {
-    fs::create_dir_all(folder).map_err(at(folder))?;
+    const MOST_DRAWS: usize = 100;
     // A case does not depend on which others are asked for.
     let dice = |number: usize| Dice::Seeded(Rng::with_seed(seed.rotate_left(24) ^ number as u64));
+    let mut cases = Vec::new();
     for &feature in features {
-        let name = format!("{}_{seed}", feature.name());
-        write_case(folder, name, &[feature], dice(feature as usize)).await?;
+        cases.push((format!("{}_{seed}", feature.name()), vec![feature], dice(feature as usize)));
     }
     for number in 0..mixtures {
         let mut dice = dice(Feature::all().len() + number);
-        let mixture = Feature::mixture(features, &mut dice);
-        write_case(folder, format!("mixture{number}_{seed}"), &mixture, dice).await?;
+        let mut draws = (0..MOST_DRAWS).map(|_| Feature::mixture(features, &mut dice));
+        if let Some(mixture) = draws.find(|mixture| mixture.len() > 1) {
+            cases.push((format!("mixture{number}_{seed}"), mixture, dice));
+        }
     }
-    Ok(features.len() + mixtures)
+    if let Some((name, ..)) = cases.iter().find(|(name, ..)| folder.join(name).exists()) {
+        return Err(at(&folder.join(name))(Error::invalid("the case exists already")));
+    }
+    fs::create_dir_all(folder).map_err(at(folder))?;
+    // `run` passes over hidden folders, so it never meets half a case.
+    let unfinished = TempDir::with_prefix_in(".unfinished", folder).map_err(at(folder))?;
+    let count = cases.len();
+    for (name, features, dice) in cases {
+        write_case(unfinished.path(), name.clone(), &features, dice).await?;
+        fs::rename(unfinished.path().join(&name), folder.join(&name)).map_err(at(folder))?;
+    }
+    Ok(count)
 }
 
 async fn write_case(
@@ -39,8 +53,7 @@ async fn write_case(
     features: &[Feature],
     mut dice: Dice<'_>,
 ) -> Result<()> {
-    let names = if features.is_empty() { &[Feature::Basic] } else { features }.iter();
-    let names: Vec<_> = names.map(|feature| feature.name()).collect();
+    let names: Vec<_> = features.iter().map(|feature| feature.name()).collect();
     let description = format!("A random history of a table with: {}.", names.join(", "));
     let info = Info { name, description, format_version: Some(FORMAT_VERSION), features: names };
     let case = Case::create(folder.join(&info.name), info)?;

@@ -11,7 +11,7 @@ use prodelta_conformance::case::Case;
 use prodelta_conformance::generate::generate;
 use prodelta_conformance::model::Feature;
 use prodelta_conformance::reader::{External, Prodelta, Reader};
-use prodelta_conformance::report::{Checked, Report};
+use prodelta_conformance::report::{Checked, Report, Verdict};
 use tokio::runtime::Runtime;
 
 /// Writes and runs test cases for any reader of Delta Lake tables.
@@ -22,7 +22,7 @@ enum Command {
     Generate {
         /// The folder to put the cases in
         dir: PathBuf,
-        /// The same seed gives the same rows and commits
+        /// The same seed gives the same rows and operations
         #[arg(long, value_name = "N", default_value_t = 0)]
         seed: u64,
         /// Write a case for each of these [default: all]
@@ -32,7 +32,7 @@ enum Command {
         #[arg(long, value_name = "N", default_value_t = 4)]
         mixtures: usize,
     },
-    /// Hold a reader against cases. The status is 1 if it refused one or got one wrong
+    /// Hold a reader against cases. The status is 1 if it refused one, got one wrong or answered none
     Run {
         /// A case, or a folder with cases at any depth
         dir: PathBuf,
@@ -69,7 +69,7 @@ fn execute(command: Command) -> Result<ExitCode> {
             None => run(&dir, &mut Prodelta(Runtime::new()?), json),
             Some((program, arguments)) => {
                 let patience = Duration::from_secs(timeout.into());
-                run(&dir, &mut External::new(program, arguments, patience)?, json)
+                run(&dir, &mut External::new(program, arguments, patience), json)
             }
         },
     }
@@ -81,7 +81,7 @@ fn run(folder: &Path, reader: &mut dyn Reader, as_json: bool) -> Result<ExitCode
         return Err(Error::not_found(format!("there is no case in {}", folder.display())));
     }
     let mut failures = Vec::from_iter(report.failures());
-    failures.dedup_by_key(|failure| (&failure.case, failure.verdict));
+    failures.dedup_by_key(|failure| &failure.case);
     for Checked { case, expectation, verdict, detail, .. } in &failures {
         let detail = detail.iter().flat_map(|detail| detail.lines()).next().unwrap_or_default();
         say(&format!("{case}/{expectation}: {verdict}: {detail}"));
@@ -90,7 +90,8 @@ fn run(folder: &Path, reader: &mut dyn Reader, as_json: bool) -> Result<ExitCode
         true => writeln!(io::stdout(), "{:#}", serde_json::json!(report))?,
         false => write!(io::stdout(), "{report}")?,
     }
-    Ok(if failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let is_any_right = report.results.iter().any(|result| result.verdict == Verdict::Right);
+    Ok(if failures.is_empty() && is_any_right { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 /// Writes to standard error, without the control characters that a reader's text may have.

@@ -58,7 +58,6 @@ impl Reader for Prodelta {
 pub struct External {
     command: Command,
     patience: Duration,
-    scratch: TempDir,
     running: Option<Running>,
 }
 
@@ -81,8 +80,8 @@ struct Request<'a> {
 #[serde(tag = "status", rename_all = "snake_case")]
 enum Reply {
     Ok {
-        #[serde(flatten)]
-        protocol: Option<Protocol>,
+        min_reader_version: Option<i32>,
+        min_writer_version: Option<i32>,
     },
     Refused {
         #[serde(default)]
@@ -92,10 +91,10 @@ enum Reply {
 }
 
 impl External {
-    pub fn new(program: &str, arguments: &[String], patience: Duration) -> Result<Self> {
+    pub fn new(program: &str, arguments: &[String], patience: Duration) -> Self {
         let mut command = Command::new(program);
         command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped());
-        Ok(Self { command, patience, scratch: TempDir::new()?, running: None })
+        Self { command, patience, running: None }
     }
 
     fn start(&mut self) -> Result<Running> {
@@ -117,38 +116,49 @@ impl External {
 
 impl Reader for External {
     fn ask(&mut self, table: &Path, question: &Question) -> Result<Answer> {
-        let output = &self.scratch.path().join("answer");
-        let _absent_at_first = fs::remove_file(output);
+        // A reader that was too late for an earlier question may still write there.
+        let scratch = TempDir::new()?;
+        let output = &scratch.path().join("answer");
         let request = Request { format_version: FORMAT_VERSION, table, output, question };
         let request = serde_json::to_string(&request).map_err(|e| Error::invalid(e.to_string()))?;
+        let is_used = self.running.is_some();
         let mut running = self.running.take().map_or_else(|| self.start(), Ok)?;
-        let reply = match running.exchange(&request, self.patience) {
-            Ok(reply) => reply,
-            Err(what) => return Ok(Answer::Broken(what)),
+        let answer = match running.exchange(&request, self.patience) {
+            Ok(line) => answer_of(&line, output).unwrap_or_else(Answer::Broken),
+            Err(RecvTimeoutError::Disconnected) if is_used => return self.ask(table, question),
+            Err(RecvTimeoutError::Disconnected) => {
+                Answer::Broken("the reader ended without a reply".to_owned())
+            }
+            Err(RecvTimeoutError::Timeout) => {
+                Answer::Broken(format!("no reply came in {} s", self.patience.as_secs()))
+            }
         };
-        self.running = Some(running);
-        Ok(match reply {
-            Reply::Ok { protocol } => match read_rows(output) {
-                Ok(rows) => Answer::Rows(rows, protocol),
-                Err(error) => {
-                    Answer::Broken(format!("its output cannot be read: {}", error.message()))
-                }
-            },
-            Reply::Refused { message } => Answer::Refused(message),
-            Reply::NotOffered => Answer::NotOffered,
-        })
+        // One that broke the rules may be out of step.
+        self.running = Some(running).filter(|_| !matches!(answer, Answer::Broken(_)));
+        Ok(answer)
     }
 }
 
+fn answer_of(line: &str, output: &Path) -> Result<Answer, String> {
+    let malformed = |what: &str| format!("its reply is malformed: {what}");
+    let protocol = match serde_json::from_str(line).map_err(|e| malformed(&e.to_string()))? {
+        Reply::Refused { message } => return Ok(Answer::Refused(message)),
+        Reply::NotOffered => return Ok(Answer::NotOffered),
+        Reply::Ok { min_reader_version: None, min_writer_version: None } => None,
+        Reply::Ok { min_reader_version: Some(reader), min_writer_version: Some(writer) } => {
+            Some(Protocol { min_reader_version: reader, min_writer_version: writer })
+        }
+        Reply::Ok { .. } => return Err(malformed("it has only one of the protocol's versions")),
+    };
+    let rows = read_rows(output).map_err(|e| format!("its output cannot be read: {}", e.message()));
+    Ok(Answer::Rows(rows?, protocol))
+}
+
 impl Running {
-    fn exchange(&mut self, request: &str, patience: Duration) -> Result<Reply, String> {
+    fn exchange(&mut self, request: &str, patience: Duration) -> Result<String, RecvTimeoutError> {
         // A reader that has gone shows in the lack of a reply.
         let _ = self.child.stdin.as_mut().map(|input| writeln!(input, "{request}"));
-        let line = self.replies.recv_timeout(patience).map_err(|error| match error {
-            RecvTimeoutError::Timeout => format!("no reply came in {} s", patience.as_secs()),
-            RecvTimeoutError::Disconnected => "the reader ended without a reply".to_owned(),
-        })?;
-        serde_json::from_str(&line).map_err(|error| format!("its reply is malformed: {error}"))
+        self.replies.recv_timeout(patience)
     }
 }
 
@@ -163,8 +173,12 @@ impl Drop for Running {
 }
 
 fn read_rows(path: &Path) -> Result<RecordBatch> {
-    if fs::read(path)?.starts_with(b"PAR1") {
-        return read_parquet(path);
+    match fs::read(path)? {
+        bytes if bytes.starts_with(b"PAR1") => return read_parquet(path),
+        bytes if bytes.starts_with(b"ARROW1") => {
+            return Err(Error::invalid("it is an Arrow IPC file, and not a stream"));
+        }
+        _ => {}
     }
     let batches = StreamReader::try_new_buffered(File::open(path)?, None)?;
     Ok(concat_batches(&batches.schema(), &batches.collect::<Result<Vec<_>, _>>()?)?)

@@ -20,8 +20,8 @@ pub(super) struct Column {
     /// Null comes first.
     pub(super) values: ArrayRef,
     pub(super) is_partition: bool,
-    /// What it can be widened to.
-    pub(super) wider: Option<DataType>,
+    /// What it can be widened to, and a value that needs that.
+    pub(super) wider: Option<(DataType, &'static str)>,
 }
 
 const TEXTS: &[&str] = &[
@@ -52,8 +52,8 @@ impl Column {
         Ok(Self { number: 0, name, data_type, values, is_partition: false, wider: None })
     }
 
-    fn widening(self, to: DataType) -> Self {
-        Self { wider: Some(to), ..self }
+    fn widening(self, to: DataType, value: &'static str) -> Self {
+        Self { wider: Some((to, value)), ..self }
     }
 
     pub(super) fn added(name: &str, number: usize, dice: &mut Dice<'_>) -> Result<Self> {
@@ -65,8 +65,9 @@ impl Column {
     }
 
     pub(super) fn widened(&self) -> Result<Self> {
-        let data_type = self.wider.clone().unwrap_or(self.data_type.clone());
-        let values = cast(&self.values, &data_type.to_arrow())?;
+        let Some((data_type, wide)) = self.wider.clone() else { return Ok(self.clone()) };
+        let old = cast(&self.values, &data_type.to_arrow())?;
+        let values = concat(&[&old, &parsed(&data_type, &[wide])?.slice(1, 1)])?;
         Ok(Self { data_type, values, wider: None, ..self.clone() })
     }
 }
@@ -147,9 +148,11 @@ fn partition_columns(dice: &mut Dice<'_>) -> Result<Vec<Column>> {
 
 fn narrow_columns() -> Result<Vec<Column>> {
     Ok(vec![
-        Column::new("count", DataType::Integer, INTEGERS)?.widening(DataType::Long),
-        Column::new("ratio", DataType::Float, FLOATS)?.widening(DataType::Double),
-        Column::new("cost", DataType::decimal(9, 2)?, CENTS)?.widening(DataType::decimal(20, 4)?),
+        Column::new("count", DataType::Integer, INTEGERS)?
+            .widening(DataType::Long, "9007199254740993"),
+        Column::new("ratio", DataType::Float, FLOATS)?.widening(DataType::Double, "1e300"),
+        Column::new("cost", DataType::decimal(9, 2)?, CENTS)?
+            .widening(DataType::decimal(20, 4)?, r#""-9999999999999999.9999""#),
     ])
 }
 

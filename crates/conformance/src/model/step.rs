@@ -50,11 +50,10 @@ impl Author<'_, '_> {
     /// Every kind of step that the features allow, in a random order.
     pub(super) fn agenda(&mut self) -> Vec<Kind> {
         use Kind::*;
-        let mut kinds = vec![Append, Upsert, Delete, Delete, Clear, Optimize];
-        kinds.extend(self.dice.one_in(2).then_some(Overwrite));
+        let mut kinds = vec![Append, Upsert, Delete, Delete, Clear, Optimize, Overwrite];
         for feature in self.features {
             kinds.extend(match feature {
-                Feature::Restore => &[Restore, Restore][..],
+                Feature::Restore => &[Restore][..],
                 Feature::AddedColumns => &[Add, Add],
                 Feature::ColumnMapping | Feature::ColumnMappingById => &[Rename, Drop, Add],
                 Feature::TypeWidening => &[Widen, Widen, Widen],
@@ -63,6 +62,8 @@ impl Author<'_, '_> {
         }
         (1..kinds.len()).for_each(|at| kinds.swap(at, self.dice.below(at + 1)));
         kinds.extend([Upsert, Delete]);
+        // After that delete, there is always something to bring back.
+        kinds.extend(self.features.contains(&Feature::Restore).then_some(Restore));
         kinds
     }
 
@@ -83,12 +84,13 @@ impl Author<'_, '_> {
             Kind::Clear => column.filter(|_| first.is_some()).map(|c| Step::Clear(c, keys)),
             Kind::Optimize => Some(Step::Optimize),
             Kind::Restore => {
-                let version = self.dice.below(states.len());
-                Some(Step::Restore(version as Version))
-                    .filter(|_| !narrows(state, &states[version]))
+                let has_more = |old: &State| old.rows.keys().any(|id| !state.rows.contains_key(id));
+                let older =
+                    (0..).zip(states).filter(|(_, old)| has_more(old) && !narrows(state, old));
+                self.dice.pick(&Vec::from_iter(older)).map(|(version, _)| Step::Restore(*version))
             }
             Kind::Add => {
-                let (name, number) = (free_name(state), 100 + states.len());
+                let (name, number) = (free_name(states, self.features), 100 + states.len());
                 Some(Step::Add(Column::added(&name, number, self.dice)?))
             }
             Kind::Drop => column.map(Step::Drop),
@@ -111,9 +113,13 @@ impl Author<'_, '_> {
     }
 }
 
-/// That of a dropped or renamed column if it can, since a reader must not mistake the two.
-fn free_name(state: &State) -> String {
-    let is_free = |name: &String| state.columns.iter().all(|column| column.name != *name);
+/// With column mapping, that of a dropped or renamed column if it can, since a reader must not
+/// mistake the two. Without, a name that a restore took away would be the same column again.
+fn free_name(states: &[State], features: &[Feature]) -> String {
+    let is_mapping = |f: &Feature| matches!(f, Feature::ColumnMapping | Feature::ColumnMappingById);
+    let counted = if features.iter().any(is_mapping) { 1 } else { states.len() };
+    let taken = states.iter().rev().take(counted).flat_map(|state| &state.columns);
+    let is_free = |name: &String| taken.clone().all(|column| column.name != *name);
     let mut names = ["number".to_owned()].into_iter().chain((1..).map(|n| format!("added_{n}")));
     names.find(is_free).unwrap_or_default()
 }
@@ -169,5 +175,18 @@ impl Step {
 fn replace(columns: &mut [Column], new: Column) {
     if let Some(old) = columns.iter_mut().find(|old| old.number == new.number) {
         *old = new;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_used_again_only_under_column_mapping() {
+        let number = Column::added("number", 0, &mut Dice::Scripted(&[])).unwrap();
+        let states = [State { columns: vec![number], ..State::default() }, State::default()];
+        assert_eq!(free_name(&states, &[Feature::ColumnMapping]), "number");
+        assert_eq!(free_name(&states, &[Feature::Restore]), "added_1");
     }
 }

@@ -152,15 +152,41 @@ fn each_way_in_which_a_command_can_answer_has_its_verdict() {
     };
     let ok = json!({"status": "ok"});
     check(copy, ok.clone(), 0, json!({"right": null}));
-    check(":", json!({"status": "not_offered"}), 0, json!({"not_offered": null}));
+    check(":", json!({"status": "not_offered"}), 1, json!({"not_offered": null}));
     check(":", json!({"status": "refused", "message": "no"}), 1, json!({"refused": "no"}));
     check("exit", ok.clone(), 1, json!({"broken": "the reader ended without a reply"}));
     let absent = "its output cannot be read: No such file or directory (os error 2)";
     check(":", ok, 1, json!({"broken": absent}));
     let newer = json!({"status": "ok", "min_reader_version": 3, "min_writer_version": 7});
     check(copy, newer, 1, json!({"wrong": "it read the protocol as 3/7, and not as 1/2"}));
+    let half = "its reply is malformed: it has only one of the protocol's versions";
+    check(copy, json!({"status": "ok", "min_reader_version": 1}), 1, json!({"broken": half}));
     let silent = cases.verdicts(&["--timeout", "0", "--", "sh", "-c", "cat >/dev/null"]);
     assert_eq!(silent, (1, json!({"broken": "no reply came in 0 s"})));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_reader_that_ends_after_each_reply_is_started_again_and_a_link_counts_no_case_twice() {
+    let cases = Cases::only("basic");
+    let reader = ["--", "sh", "-c", r#"read -r request; echo '{"status":"refused"}'"#];
+    assert_eq!(cases.verdicts(&reader), (1, json!({"refused": ""})));
+    let once = cases.program("run", &[]);
+    std::os::unix::fs::symlink(cases.path(""), cases.path("again")).unwrap();
+    assert_eq!(cases.program("run", &[]), once);
+}
+
+#[test]
+fn every_restore_case_restores_and_one_feature_makes_no_mixture() {
+    for seed in 15..20 {
+        let cases = Cases::generate(&format!("--features restore --seed {seed}"));
+        assert_eq!(fs::read_dir(cases.path("")).unwrap().count(), 1);
+        let case = cases.path(&format!("restore_{seed}"));
+        let latest = json_at(&case.join("expected/latest/table_version_metadata.json"));
+        let commit = format!("delta/_delta_log/{:020}.json", latest["version"].as_u64().unwrap());
+        let commit = fs::read_to_string(case.join(commit)).unwrap();
+        assert!(commit.contains("RESTORE") && commit.contains(r#"{"add":"#), "{commit}");
+    }
 }
 
 #[test]
@@ -173,6 +199,12 @@ fn what_cannot_be_run_is_an_error() {
     let cases = Cases::only("basic");
     fails(&cases, "generate", &["--features", "basic"], "exists");
     fails(&cases, "run", &["--", "no-such-reader"], "cannot start `no-such-reader`");
+    for part in ["delta", "expected/latest/table_version_metadata.json", "test_case_info.json"] {
+        let (there, away) = (cases.path(&format!("basic_0/{part}")), cases.path(".away"));
+        fs::rename(&there, &away).unwrap();
+        fails(&cases, "run", &[], "basic_0");
+        fs::rename(away, there).unwrap();
+    }
     let info = json!({"name": "n", "description": "", "format_version": 2});
     fs::write(cases.path("basic_0/test_case_info.json"), info.to_string()).unwrap();
     fails(&cases, "run", &[], "format version 2");
