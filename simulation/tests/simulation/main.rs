@@ -48,6 +48,13 @@ fn every_promise_holds_in_the_next_seeds() {
 }
 
 #[test]
+fn every_promise_holds_in_seeds_with_rare_coincidences() {
+    for seed in [16_014, 20_026, 24_480, 28_204, 31_293, 40_581, 47_291, 76_474] {
+        assert_eq!(run(seed, Store::Sound, false).violation, None, "seed {seed}");
+    }
+}
+
+#[test]
 fn a_seed_does_the_same_each_time() {
     for seed in 0..12 {
         let [first, again] = [(); 2].map(|()| run(seed, Store::Sound, true).trace);

@@ -112,6 +112,8 @@ impl Family {
                 Err(Error::new(ErrorKind::AlreadyExists, format!("{found} already exists"))
                     .with_hint(format!("Choose another name, or delete the {}.", found.kind)))
             }
+            // What is in the way may be our own record, so the name is not known to be taken.
+            Err(unread) if error.kind() == ErrorKind::AlreadyExists => Err(unread),
             _ => Err(error),
         }
     }
