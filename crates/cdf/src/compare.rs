@@ -77,6 +77,13 @@ impl Compare {
         self
     }
 
+    /// Says that vacuum keeps both states however old they are. The files of the commits between
+    /// them are not kept, so they serve as a shortcut only while they are recent.
+    pub fn of_pinned_states(mut self) -> Self {
+        self.0.avoids_expiring = true;
+        self
+    }
+
     pub fn algorithm(mut self, algorithm: Algorithm) -> Self {
         self.0.algorithm = algorithm;
         self

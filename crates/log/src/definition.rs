@@ -159,6 +159,12 @@ impl Definition {
         Ok(now_ms.saturating_sub(self.duration_ms(property::LOG_RETENTION)?.unwrap_or(USUAL_MS)))
     }
 
+    /// How long a removed file and its tombstone are kept.
+    pub fn file_retention_ms(&self) -> Result<i64> {
+        const USUAL_MS: i64 = 7 * 86_400_000;
+        Ok(self.duration_ms(property::DELETED_FILE_RETENTION)?.unwrap_or(USUAL_MS))
+    }
+
     pub fn is_append_only(&self) -> bool {
         self.flag(property::APPEND_ONLY) == Some(true)
     }

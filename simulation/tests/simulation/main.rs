@@ -49,7 +49,7 @@ fn every_promise_holds_in_the_next_seeds() {
 
 #[test]
 fn every_promise_holds_in_seeds_with_rare_coincidences() {
-    for seed in [16_014, 20_026, 24_480, 28_204, 31_293, 40_581, 47_291, 76_474] {
+    for seed in [16_014, 20_026, 24_480, 28_204, 31_293, 40_581, 47_291, 76_474, 92_025] {
         assert_eq!(run(seed, Store::Sound, false).violation, None, "seed {seed}");
     }
 }

@@ -23,8 +23,9 @@ pub(super) async fn lost_edits(
         if dropped.is_empty() {
             continue;
         }
-        let compare =
-            Compare::new(Some(states.base.clone()), Some(state.clone())).columns(dropped.clone());
+        let compare = Compare::new(Some(states.base.clone()), Some(state.clone()))
+            .of_pinned_states()
+            .columns(dropped.clone());
         let key = key
             .iter()
             .map(|&at| Some(&counterpart(&merged.schema().fields[at], merged, own)?.name));

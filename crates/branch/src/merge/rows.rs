@@ -65,11 +65,9 @@ impl Shape {
         let fields = &self.definition.schema().fields;
         let is_as_logged = [old, new].iter().all(|state| state.schema().fields == *fields);
         let (old, new) = (view(old, &self.definition)?, view(new, &self.definition)?);
-        let mut compare = Compare::new(Some(old), Some(new)).algorithm(if is_as_logged {
-            Algorithm::Auto
-        } else {
-            Algorithm::Files
-        });
+        let algorithm = if is_as_logged { Algorithm::Auto } else { Algorithm::Files };
+        let mut compare =
+            Compare::new(Some(old), Some(new)).of_pinned_states().algorithm(algorithm);
         compare = match self.key.as_slice() {
             [] => compare.keyless(),
             key => compare.key(key.iter().map(|&column| &fields[column].name)),

@@ -169,8 +169,8 @@ async fn is_unchanged(base: &Snapshot, side: &Snapshot) -> Result<bool> {
     if !is_same(base.definition(), side.definition()) {
         return Ok(false);
     }
-    let mut comparison = Compare::new(Some(base.clone()), Some(side.clone())).start().await?;
-    Ok(comparison.chunks.try_next().await?.is_none())
+    let compare = Compare::new(Some(base.clone()), Some(side.clone())).of_pinned_states();
+    Ok(compare.start().await?.chunks.try_next().await?.is_none())
 }
 
 /// A job that has written to the source has now written to the target.

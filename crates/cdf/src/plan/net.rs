@@ -25,12 +25,15 @@ pub(crate) struct NetRequest {
     /// Whether to return row IDs if they are the identity.
     pub(crate) shows_identity: bool,
     pub(crate) shows_dropped: bool,
+    /// Whether to do without commits whose files a vacuum may take while they are being read.
+    pub(crate) avoids_expiring: bool,
 }
 
 impl NetRequest {
     pub(crate) fn new(old: Option<Snapshot>, new: Option<Snapshot>, request: Request) -> Self {
         let algorithm = Algorithm::Auto;
-        Self { old, new, request, algorithm, shows_identity: false, shows_dropped: false }
+        let [shows_identity, shows_dropped, avoids_expiring] = [false; 3];
+        Self { old, new, request, algorithm, shows_identity, shows_dropped, avoids_expiring }
     }
 
     pub(crate) async fn plan(self) -> Result<(Prepared, Step)> {
@@ -43,7 +46,8 @@ impl NetRequest {
         });
         let (target, shape) = self.target()?;
         origins.iter().try_for_each(|origin| Source::new(origin, &shape).map(drop))?;
-        let planner = Planner { origins, shape, old, new, algorithm: self.algorithm };
+        let (algorithm, avoids_expiring) = (self.algorithm, self.avoids_expiring);
+        let planner = Planner { origins, shape, old, new, algorithm, avoids_expiring };
         let (origins, step) = planner.choose().await?;
         Ok((Prepared::new(target, origins), step))
     }
@@ -88,12 +92,15 @@ struct Planner {
     old: Option<State>,
     new: Option<State>,
     algorithm: Algorithm,
+    avoids_expiring: bool,
 }
 
 /// The commits between the states, and whether the old state is the later one.
 struct Between {
     commits: Vec<Commit>,
     backwards: bool,
+    /// Whether the first has passed half the time for which vacuum keeps its files.
+    is_expiring: bool,
 }
 
 impl Planner {
@@ -166,7 +173,7 @@ impl Planner {
         match self.between().await {
             Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
             // The two states alone may still do.
-            between => Ok(between.ok()),
+            between => Ok(between.ok().filter(|it| !(it.is_expiring && self.avoids_expiring))),
         }
     }
 
@@ -194,8 +201,12 @@ impl Planner {
             return Err(cannot_fold("row tracking was off on the way"));
         }
         complete_removes(&mut commits, &origins).await?;
+        let now_ms = until.storage().context().now_ms();
+        let age_ms =
+            listing.commits.get(&first).map_or(0, |it| now_ms.saturating_sub(it.modified_ms));
+        let is_expiring = age_ms > until.definition().file_retention_ms().unwrap_or(0) / 2;
         self.origins = origins;
-        Ok(Between { commits, backwards })
+        Ok(Between { commits, backwards, is_expiring })
     }
 
     /// Names the newest commit that cannot be read, as every later one can.

@@ -26,7 +26,6 @@ mod take_over;
 mod vacuum;
 
 use prodelta_log::Result;
-use prodelta_log::definition::{Definition, property};
 use prodelta_snapshot::Snapshot;
 
 pub use self::checkpoint::{Checkpoint, Checkpointed};
@@ -47,9 +46,4 @@ const DAY_MS: i64 = 86_400_000;
 /// Checkpoints the state that a commit made if the table's interval says so, then cleans the log.
 pub(crate) async fn after_commit(snapshot: &Snapshot) -> Result<()> {
     checkpoint::on_interval(snapshot).await.map_err(snapshot.blame())
-}
-
-/// How long a removed file and its tombstone are kept.
-fn deleted_file_retention_ms(definition: &Definition) -> Result<i64> {
-    Ok(definition.duration_ms(property::DELETED_FILE_RETENTION)?.unwrap_or(7 * DAY_MS))
 }

@@ -17,7 +17,6 @@ use serde_json::{Value, json};
 
 use super::file::CheckpointFile;
 use super::layout::Layout;
-use crate::maintenance::deleted_file_retention_ms;
 
 const ACTIONS_PER_SIDECAR: usize = 250_000;
 const BATCHES_AHEAD: usize = 2;
@@ -137,7 +136,7 @@ impl Writer<'_> {
 
     /// The live files or the unexpired tombstones, in batches that are not empty.
     fn file_rows(&self, layout: &Arc<Layout>, kind: FileKind) -> Result<TryStream<RecordBatch>> {
-        let horizon_ms = self.now_ms() - deleted_file_retention_ms(self.snapshot.definition())?;
+        let horizon_ms = self.now_ms() - self.snapshot.definition().file_retention_ms()?;
         let detail = if kind == FileKind::Add { Detail::Everything } else { Detail::NoStatistics };
         let layout = layout.clone();
         let batches = self.snapshot.replay(kind, detail, move |list, mut rows| {

@@ -13,7 +13,6 @@ use prodelta_snapshot::family::{Family, Notice};
 use prodelta_snapshot::{HeldTable, Snapshot};
 
 use self::needed::Needed;
-use super::deleted_file_retention_ms;
 use super::folder::{self, Entry};
 
 const HOUR_MS: f64 = 3_600_000.0;
@@ -156,14 +155,14 @@ impl Vacuum {
         // An unknown feature may need files in ways that we cannot see.
         state.definition().protocol().check_writable()?;
         needed.keep_state(state, horizon_ms).await?;
-        if needed.retention_ms > deleted_file_retention_ms(state.definition())? {
+        if needed.retention_ms > state.definition().file_retention_ms()? {
             needed.keep_removed(state, horizon_ms).await?;
         }
         Ok(())
     }
 
     fn retention_ms(&self, state: &Snapshot) -> Result<i64> {
-        let tables_ms = deleted_file_retention_ms(state.definition())?;
+        let tables_ms = state.definition().file_retention_ms()?;
         let Some(asked) = self.retention else { return Ok(tables_ms) };
         let asked_ms = i64::try_from(asked.as_millis()).unwrap_or(i64::MAX);
         if asked_ms < tables_ms && !self.force {
