@@ -40,6 +40,7 @@ def duck() -> duckdb.DuckDBPyConnection:
     database = duckdb.connect(config=settings)
     duckdb_extensions.import_extension("delta", con=database)
     database.load_extension("delta")
+    database.execute("SET enable_progress_bar = false")
     return database
 
 
