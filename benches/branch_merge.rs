@@ -17,7 +17,7 @@ const RUNS: i64 = 5;
 #[tokio::main]
 async fn main() -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let open = || Table::new(folder.path().to_string_lossy());
+    let open = || Table::new(folder.path());
     open()?.append(orders(0..ROWS)?).property("delta.enableDeletionVectors", "true").await?;
     writeln!(stdout(), "| Changed rows | The main table | Create | Merge | Full scan |")?;
     writeln!(stdout(), "|-|-|-|-|-|")?;
@@ -37,7 +37,7 @@ async fn main() -> Result<()> {
             let (merged, time) =
                 timed(open()?.merge_branch(Ref::named("work")).key(["id"])).await?;
             assert_eq!(
-                merged.rows.map(|rows| rows.modified as i64),
+                merged.counts.map(|rows| rows.modified as i64),
                 main_changes.then_some(CHANGED)
             );
             merges.push(time);

@@ -59,7 +59,7 @@ impl Bench {
     fn checkpoint_reading(&mut self) -> Result<()> {
         const FILES: i64 = 200_000;
         let folder = tempfile::tempdir()?;
-        let open = || Table::new(folder.path().to_string_lossy());
+        let open = || Table::new(folder.path());
         self.runtime.block_on(async {
             open()?.append(orders(0..1)?).await?;
             std::fs::write(folder.path().join(commit_path(1)), add_actions(0..FILES))?;
@@ -109,7 +109,7 @@ impl Bench {
     /// Appends of one row on local disk, with their syncs and their share of checkpoints.
     fn commits(&mut self) -> Result<()> {
         let folder = tempfile::tempdir()?;
-        let table = Table::new(folder.path().to_string_lossy())?;
+        let table = Table::new(folder.path())?;
         self.time("commit", 1, |runtime| {
             runtime.block_on(async { table.append(orders(0..1)?).await })
         });

@@ -35,8 +35,11 @@ pub fn commit(bytes: &[u8]) {
 /// The bytes are a `schemaString`. An odd length turns column mapping on.
 pub fn schema(bytes: &[u8]) {
     let Ok(text) = str::from_utf8(bytes) else { return };
-    let Some(schema) = unless_refused(Schema::parse(text)) else { return };
-    assert_eq!(Schema::parse(&schema.to_json_string()).unwrap().to_arrow(), schema.to_arrow());
+    let Some(schema) = unless_refused(Schema::from_json_string(text)) else { return };
+    assert_eq!(
+        Schema::from_json_string(&schema.to_json_string()).unwrap().to_arrow(),
+        schema.to_arrow()
+    );
     let mode = if text.len() % 2 == 1 { "name" } else { "none" };
     let metadata = json!({"metaData": {
         "id": "t",

@@ -6,9 +6,7 @@ mod merge;
 mod pin;
 mod refs;
 
-pub use crate::merge::{
-    Conflict, MergeBranch, MergeReport, Resolution, RowCounts, SchemaConflict, Strategy,
-};
+pub use crate::merge::{Conflict, MergeBranch, MergeReport, Resolution, SchemaConflict, Strategy};
 pub use crate::refs::{BranchInfo, CreateBranch, DeleteBranch, TagInfo};
 #[doc(hidden)]
 pub use crate::refs::{branches, create_tag, delete_tag, tags};

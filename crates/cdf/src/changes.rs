@@ -19,7 +19,7 @@ use crate::subscription::Subscribe;
 #[must_use = "nothing is read until `stream`, `plan` or `subscribe` is called"]
 pub struct Changes {
     table: HeldTable,
-    since: Ref,
+    pub(crate) since: Ref,
     until: Ref,
     net: bool,
     request: Request,

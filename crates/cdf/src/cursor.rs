@@ -17,35 +17,38 @@ const FORMAT_VERSION: u32 = 1;
 ///
 /// It prints as one line of text, and parses from that. A consumer that stores the text in the same
 /// transaction as the rows gets each change exactly once.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Cursor(Stored);
+
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Cursor {
+struct Stored {
     table_id: String,
     table_version: Version,
 }
 
 impl Cursor {
     pub(crate) fn new(table_id: &str, table_version: Version) -> Self {
-        Self { table_id: table_id.to_owned(), table_version }
+        Self(Stored { table_id: table_id.to_owned(), table_version })
     }
 
     /// The last commit that is behind it.
     pub fn version(&self) -> Version {
-        self.table_version
+        self.0.table_version
     }
 
     /// The ID of its table.
     pub fn table_id(&self) -> &str {
-        &self.table_id
+        &self.0.table_id
     }
 
     /// Fails unless the cursor points into the history of `latest`.
     pub(crate) fn check(&self, latest: &Snapshot) -> Result<()> {
-        let (ours, theirs) = (&self.table_id, latest.table_id());
+        let (ours, theirs) = (&self.0.table_id, latest.table_id());
         let message = if ours != theirs {
             format!("the cursor belongs to the table with ID {ours}, and this one has {theirs}")
-        } else if self.table_version > latest.version() {
-            let (ours, theirs) = (self.table_version, latest.version());
+        } else if self.0.table_version > latest.version() {
+            let (ours, theirs) = (self.0.table_version, latest.version());
             format!("the cursor is at version {ours}, and the table only at {theirs}")
         } else {
             return Ok(());
@@ -60,7 +63,7 @@ impl Cursor {
         let loaded = match fs::read(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             Err(error) => Err(Error::from(error).prefixed("cannot read the cursor")),
-            Ok(bytes) => parse_versioned(&bytes, "cursor", FORMAT_VERSION),
+            Ok(bytes) => parse_versioned(&bytes, "cursor", FORMAT_VERSION).map(Self),
         };
         loaded.map(Some).map_err(|error| error.with_file(path.display()))
     }
@@ -94,7 +97,7 @@ fn cannot_store(path: &Path, error: io::Error) -> Error {
 
 impl fmt::Display for Cursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { table_id, table_version } = self;
+        let Stored { table_id, table_version } = &self.0;
         let json = serde_json::json!({
             "version": FORMAT_VERSION,
             "tableId": table_id,
@@ -108,7 +111,7 @@ impl FromStr for Cursor {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        parse_versioned(text.as_bytes(), "cursor", FORMAT_VERSION)
+        parse_versioned(text.as_bytes(), "cursor", FORMAT_VERSION).map(Self)
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! A state is a set of data files, each with a bitmap of live rows. `plan` subtracts two states
 //! using only the log, `run` reads what is left and cancels the rows that were only copied, and
-//! `columns` gives the rows of every version one shape.
+//! `columns` gives the rows of every version one shape. `work` spreads that over machines.
 //!
 //! This crate is a part of `prodelta`, which is the one to depend on.
 
@@ -10,18 +10,20 @@ mod changes;
 mod columns;
 #[doc(hidden)]
 mod compare;
+mod counts;
 mod cursor;
 mod options;
 mod plan;
 mod run;
 mod subscription;
-mod work_item;
+mod work;
 
 pub use changes::Changes;
 #[doc(hidden)]
 pub use compare::{Compare, Comparison};
+pub use counts::RowCounts;
 pub use cursor::Cursor;
 pub use options::{Algorithm, Identity, Images};
 pub use plan::{ChangePlan, CommitChanges, FileChange, PlanReport, RetypedColumn};
 pub use subscription::{Delivery, Subscribe, Subscription};
-pub use work_item::WorkItem;
+pub use work::{Shuffle, ShuffleReceiver, WorkItem};

@@ -1,7 +1,7 @@
 //! What a caller can ask of a feed.
 
 use prodelta_expr::Expr;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 /// Which rows of an update a feed shows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
@@ -54,7 +54,7 @@ pub(crate) struct Request {
     pub(crate) keyless: bool,
     pub(crate) row_ids: bool,
     pub(crate) columns: Option<Vec<String>>,
-    #[serde(serialize_with = "to_sql", deserialize_with = "from_sql")]
+    #[serde(with = "prodelta_snapshot::filter_as_sql")]
     pub(crate) filter: Option<Expr>,
     pub(crate) images: Images,
     pub(crate) audit: bool,
@@ -68,12 +68,4 @@ impl Request {
 
 pub(crate) fn names(names: impl IntoIterator<Item = impl Into<String>>) -> Option<Vec<String>> {
     Some(names.into_iter().map(Into::into).collect())
-}
-
-fn to_sql<S: Serializer>(filter: &Option<Expr>, out: S) -> Result<S::Ok, S::Error> {
-    filter.as_ref().map(Expr::to_string).serialize(out)
-}
-
-fn from_sql<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Expr>, D::Error> {
-    Ok(Option::<String>::deserialize(input)?.map(Expr::from))
 }

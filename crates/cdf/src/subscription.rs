@@ -7,7 +7,7 @@ use std::time::Duration;
 use arrow::datatypes::SchemaRef;
 use prodelta_log::tasks::compute;
 use prodelta_log::{Error, Result, Version};
-use prodelta_snapshot::{HistoryEntry, RowStream, Snapshot};
+use prodelta_snapshot::{HistoryEntry, Ref, RowStream, Snapshot};
 
 use crate::changes::{Changes, Until};
 use crate::cursor::Cursor;
@@ -71,7 +71,7 @@ impl Subscribe {
         self
     }
 
-    /// Without a cursor, starts with the table's present rows as inserts.
+    /// Without a cursor, starts with the table's present rows as inserts, in place of a `since`.
     pub fn snapshot(mut self) -> Self {
         self.snapshot = true;
         self
@@ -86,6 +86,11 @@ impl Subscribe {
     /// Checks the cursor against the table, and plans the changes that are there already.
     pub async fn start(self) -> Result<Subscription> {
         let Self { changes, mut cursor, file, snapshot, interval } = self;
+        if snapshot && changes.since != Ref::empty() {
+            return Err(Error::invalid(
+                "a subscription starts at `since` or with a snapshot, not both",
+            ));
+        }
         let changes = changes.in_last_log().await?;
         let mut acknowledged = None;
         if let Some(path) = file.clone() {

@@ -58,7 +58,7 @@ async fn write_case(
     let info = Info { name, description, format_version: Some(FORMAT_VERSION), features: names };
     let case = Case::create(folder.join(&info.name), info)?;
     let options = TableOptions::new().seed_ids(dice.below(usize::MAX) as u64);
-    let table = Table::with_options(case.table().to_string_lossy(), options)?;
+    let table = Table::with_options(case.table(), options)?;
     let history = History::write(&table, features, &mut dice).await?;
     let log = case.table().join("_delta_log");
     let metadata = metadata_by_version(&log, history.latest())?;

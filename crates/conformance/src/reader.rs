@@ -40,7 +40,7 @@ pub struct Prodelta(pub Runtime);
 impl Reader for Prodelta {
     fn ask(&mut self, table: &Path, question: &Question) -> Result<Answer> {
         let answer = self.0.block_on(async {
-            let table = Table::new(table.to_string_lossy())?;
+            let table = Table::new(table)?;
             let mut protocol = None;
             if let Question::Rows { version } = question {
                 let (min_reader_version, min_writer_version) =

@@ -3,13 +3,17 @@
 //! A [`Session`] runs SQL on the latest state of its tables. To read one state in a context of
 //! your own, register a [`DeltaProvider`].
 //!
-//! ```no_run
-//! # async fn example() -> prodelta::Result<()> {
-//! let orders = prodelta::Table::open("s3://lake/orders").await?;
+//! ```
+//! # mod doc { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/../prodelta/tests/doc/orders.rs")); }
+//! # doc::run(async |orders, _| {
+//! orders.delete("status = 'void'").await?;
+//!
 //! let session = prodelta_datafusion::Session::new().table("orders", &orders);
-//! let rows = session.rows("SELECT status, count(*) FROM orders GROUP BY status").await?;
-//! let diff = session.rows("DIFF orders KEY (id) FROM VERSION 3 TO BRANCH backfill").await?;
-//! # Ok(()) }
+//! let rows = session.rows("SELECT id FROM orders WHERE amount > 100").await?;
+//! assert_eq!(rows.into_batches().await?[0].num_rows(), 1);
+//! let diff = session.rows("DIFF orders KEY (id) FROM VERSION 0 TO VERSION 1").await?;
+//! assert_eq!(diff.into_batches().await?[0].num_rows(), 1);
+//! # Ok(()) });
 //! ```
 
 mod diff_statement;

@@ -18,7 +18,7 @@ mod tally;
 mod timeline;
 
 pub use render::TextStyle;
-pub use report::{ColumnChanges, DiffCounts, DiffReport, DiffState, TimelineStep};
+pub use report::{ColumnChanges, DiffReport, DiffState, TimelineStep};
 pub use request::Diff;
 pub use rows::DiffRows;
 pub use schema_change::SchemaChange;

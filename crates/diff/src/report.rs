@@ -1,7 +1,7 @@
 //! What a diff adds up to.
 
 use chrono::{DateTime, Utc};
-use prodelta_cdf::Identity;
+use prodelta_cdf::{Identity, RowCounts};
 use prodelta_log::Version;
 use prodelta_snapshot::read::ROW_ID;
 use prodelta_snapshot::{Snapshot, format_time};
@@ -37,7 +37,7 @@ pub struct DiffReport {
     /// What paired them.
     pub identity: Identity,
     /// The rows that differ.
-    pub counts: DiffCounts,
+    pub counts: RowCounts,
     /// The rows that pass the filter and are the same in both states.
     pub unchanged: u64,
     /// The columns that differ in some modified row, in the schema's order.
@@ -61,18 +61,6 @@ pub struct DiffState {
     pub name: String,
     /// `None` for the empty state.
     pub version: Option<Version>,
-}
-
-/// Rows by what happened to them.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-#[non_exhaustive]
-pub struct DiffCounts {
-    /// Only the new state has them.
-    pub added: u64,
-    /// Both states have them, with different values.
-    pub modified: u64,
-    /// Only the old state has them.
-    pub deleted: u64,
 }
 
 /// How often a column changed.
@@ -100,7 +88,7 @@ pub struct TimelineStep {
     pub operation: Option<String>,
     /// `None` if the step cannot be compared as the diff is: its files were vacuumed, say, or the
     /// key was not unique then.
-    pub counts: Option<DiffCounts>,
+    pub counts: Option<RowCounts>,
     /// The columns that changed, by their names in the diff's new state.
     pub columns: Vec<ColumnChanges>,
 }
@@ -108,13 +96,6 @@ pub struct TimelineStep {
 impl DiffState {
     pub(crate) fn of(state: Option<&Snapshot>, name: String) -> Self {
         Self { name, version: state.map(Snapshot::version) }
-    }
-}
-
-impl DiffCounts {
-    /// All the rows that differ.
-    pub fn total(&self) -> u64 {
-        self.added + self.modified + self.deleted
     }
 }
 
@@ -126,7 +107,7 @@ impl DiffReport {
 
     /// The report as a JSON object, without the sample.
     pub fn to_json(&self) -> String {
-        let DiffCounts { added, modified, deleted } = self.counts;
+        let RowCounts { added, modified, deleted, .. } = self.counts;
         let key = match &self.identity {
             Identity::Key(columns) => json!(columns),
             Identity::RowId => json!([ROW_ID]),

@@ -4,15 +4,16 @@ use std::iter::zip;
 use std::ops::AddAssign;
 
 use arrow::buffer::BooleanBuffer;
+use prodelta_cdf::RowCounts;
 use prodelta_log::Result;
 use prodelta_zset::Paired;
 
 use crate::layout::Layout;
-use crate::report::{ColumnChanges, DiffCounts};
+use crate::report::ColumnChanges;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Tally {
-    pub(crate) counts: DiffCounts,
+    pub(crate) counts: RowCounts,
     /// The added and modified rows whose new values pass the filter.
     pub(crate) new_rows: u64,
     /// For each compared column, the rows in which it changed. Empty before the first chunk.
@@ -32,7 +33,7 @@ impl Tally {
             None => modified,
         };
         Ok(Self {
-            counts: DiffCounts { added, modified, deleted },
+            counts: RowCounts::new(added, modified, deleted),
             new_rows: added + still_match,
             columns: differences.iter().map(|rows| rows.count_set_bits() as u64).collect(),
         })

@@ -1,13 +1,13 @@
 //! The way from one state to the other, as a few smaller diffs.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use prodelta_cdf::Identity;
+use prodelta_cdf::{Identity, RowCounts};
 use prodelta_log::commits::read_commit;
 use prodelta_log::{ErrorKind, Result, Version};
 use prodelta_snapshot::{HistoryEntry, Snapshot, Timeline};
 
 use crate::comparison::{Choices, Comparison};
-use crate::report::{ColumnChanges, DiffCounts, Extent, TimelineStep};
+use crate::report::{ColumnChanges, Extent, TimelineStep};
 use crate::rows::Pass;
 use crate::schema_change::counterpart;
 
@@ -15,7 +15,7 @@ use crate::schema_change::counterpart;
 pub(crate) async fn steps(
     diff: &Comparison,
     identity: &Identity,
-    whole: (DiffCounts, &[ColumnChanges]),
+    whole: (RowCounts, &[ColumnChanges]),
     most: usize,
 ) -> Result<Option<Vec<TimelineStep>>> {
     if diff.old.as_ref().zip(diff.new.as_ref()).is_some_and(|(a, b)| a.table_id() != b.table_id()) {
@@ -95,7 +95,7 @@ async fn count(
     identity: &Identity,
     old: &Option<Snapshot>,
     new: &Option<Snapshot>,
-) -> Result<Option<(DiffCounts, Vec<ColumnChanges>)>> {
+) -> Result<Option<(RowCounts, Vec<ColumnChanges>)>> {
     let Some(then) = new.as_ref().or(old.as_ref()) else { return Ok(None) };
     let name_then = |name: &String| Some(counterpart(name, &diff.columns_of, then)?.to_owned());
     let key = match identity {

@@ -23,6 +23,7 @@ mod types;
 
 pub use crate::expr::{Expr, col, lit};
 pub use crate::literal::Literal;
+pub use crate::syntax::{parse_schema, parse_type};
 #[doc(hidden)]
 pub use crate::{
     bound::{BoundExpr, ColumnPath},
@@ -31,5 +32,5 @@ pub use crate::{
     expr::parse_assignment,
     prune::{Bounds, ColumnStatistics, Statistics, StatisticsNeed, Verdict},
     scope::Scope,
-    syntax::{parse_column_path, parse_type},
+    syntax::parse_column_path,
 };

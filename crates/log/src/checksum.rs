@@ -206,7 +206,7 @@ impl Checksum {
         metadata: Option<&Metadata>,
     ) -> Result<()> {
         let ours = &self.metadata;
-        let schema = |metadata: &Metadata| Schema::parse(&metadata.schema_string).ok();
+        let schema = |metadata: &Metadata| Schema::from_json_string(&metadata.schema_string).ok();
         let same = |theirs: &Metadata| {
             (&theirs.id, &theirs.partition_columns, &theirs.configuration)
                 == (&ours.id, &ours.partition_columns, &ours.configuration)

@@ -61,7 +61,7 @@ impl Definition {
         }
         let schema = match metadata.schema_string.as_str() {
             "" => Schema::default(),
-            text => Schema::parse(text)?,
+            text => Schema::from_json_string(text)?,
         };
         schema.all_fields().into_iter().try_for_each(Field::check_type_changes)?;
         let partition_columns = metadata.partition_columns.iter().map(|name| {

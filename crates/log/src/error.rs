@@ -231,6 +231,7 @@ impl From<Error> for ArrowError {
     }
 }
 
+#[doc(hidden)]
 impl From<ParquetError> for Error {
     fn from(error: ParquetError) -> Self {
         match error {

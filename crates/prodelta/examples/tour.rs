@@ -15,8 +15,7 @@ type Result<T = (), E = Box<dyn Error>> = std::result::Result<T, E>;
 #[tokio::main]
 async fn main() -> Result {
     let scratch = tempfile::tempdir()?;
-    let folder = std::env::args().nth(1);
-    let table = Table::new(folder.unwrap_or_else(|| scratch.path().display().to_string()))?;
+    let table = Table::new(std::env::args_os().nth(1).unwrap_or_else(|| scratch.path().into()))?;
 
     let first = orders(&[(1, "paid", 25.0), (2, "void", 9.5), (3, "open", 120.0)])?;
     let create = table.write(first).mode(WriteMode::Create);

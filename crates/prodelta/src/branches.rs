@@ -2,7 +2,7 @@
 
 pub use prodelta_branch::{
     BranchInfo, Conflict, CreateBranch, DeleteBranch, MergeBranch, MergeReport, Resolution,
-    RowCounts, SchemaConflict, Strategy, TagInfo,
+    SchemaConflict, Strategy, TagInfo,
 };
 
 use crate::{Ref, Result, Table};
@@ -17,13 +17,18 @@ impl Table {
 
     /// Creates a branch, which shares the data files of the state that it starts from.
     ///
-    /// ```no_run
-    /// # async fn example(table: prodelta::Table) -> prodelta::Result<()> {
+    /// ```
+    /// # mod doc { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/doc/orders.rs")); }
+    /// # use doc::orders;
+    /// # doc::run(async |table, _| {
     /// table.create_branch("cleanup").await?;
-    /// table.branch("cleanup")?.delete("amount < 0").await?;
-    /// table.merge_branch(prodelta::Ref::named("cleanup")).key(["id"]).await?;
+    /// table.branch("cleanup")?.delete("status = 'void'").await?;
+    /// table.append(orders(&[(4, "open", 42)])).await?;
+    ///
+    /// let report = table.merge_branch(prodelta::Ref::named("cleanup")).key(["id"]).await?;
+    /// assert_eq!(report.counts.map(|rows| rows.deleted), Some(1));
     /// table.delete_branch("cleanup").await?;
-    /// # Ok(()) }
+    /// # Ok(()) });
     /// ```
     pub fn create_branch(&self, name: impl Into<String>) -> CreateBranch {
         CreateBranch::new(&self.held, name.into())

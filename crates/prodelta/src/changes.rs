@@ -2,29 +2,44 @@
 
 pub use prodelta_cdf::{
     Algorithm, ChangePlan, Changes, CommitChanges, Cursor, Delivery, FileChange, Identity, Images,
-    PlanReport, RetypedColumn, Subscribe, Subscription, WorkItem,
+    PlanReport, RetypedColumn, RowCounts, Subscribe, Subscription,
 };
 pub use prodelta_zset::ZSet;
 
-use crate::{Result, RowStream, Table};
+use crate::Table;
 
 impl Table {
     /// Starts a request for the rows that changed between two states.
     ///
-    /// ```no_run
-    /// # async fn example(table: prodelta::Table) -> prodelta::Result<()> {
-    /// let feed = table.changes().since(7).net().key(["id"]).stream().await?;
-    /// for batch in feed.into_batches().await? {
-    ///     println!("{:?}", batch["_change_type"]);
+    /// ```
+    /// # mod doc { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/doc/orders.rs")); }
+    /// # doc::run(async |table, _| {
+    /// use prodelta::arrow::array::AsArray;
+    ///
+    /// table.update().set("amount", "amount + 1").filter("id = 2").await?;
+    /// table.delete("id = 2").await?;
+    ///
+    /// let feed = table.changes().since(0).net().key(["id"]).stream().await?;
+    /// let batches = feed.into_batches().await?;
+    /// assert_eq!(batches[0].num_rows(), 1);
+    /// assert_eq!(batches[0]["_change_type"].as_string_view().value(0), "delete");
+    /// # Ok(()) });
+    /// ```
+    ///
+    /// To follow commits as they arrive, [subscribe](Changes::subscribe):
+    ///
+    /// ```
+    /// # mod doc { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/doc/orders.rs")); }
+    /// # doc::run(async |table, folder| {
+    /// let subscribe = table.changes().subscribe().cursor_file(format!("{folder}/orders.cursor"));
+    /// let mut feed = subscribe.start().await?;
+    /// while let Some(delivery) = feed.poll().await? {
+    ///     assert_eq!(delivery.rows.into_batches().await?[0].num_rows(), 3);
+    ///     feed.acknowledge(&delivery.cursor).await?;
     /// }
-    /// # Ok(()) }
+    /// # Ok(()) });
     /// ```
     pub fn changes(&self) -> Changes {
         Changes::new(self.held.clone())
-    }
-
-    /// The rows of one part of a [`ChangePlan`] of this table, which may have been made elsewhere.
-    pub async fn run_work_item(&self, item: WorkItem) -> Result<RowStream> {
-        item.run(&self.held).await
     }
 }

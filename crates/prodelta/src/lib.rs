@@ -2,6 +2,26 @@
 //!
 //! Start at [`Table`]. Rows go in and come out as Arrow batches. Every operation runs on the
 //! caller's Tokio runtime, and keeps decoding and encoding off its reactor threads.
+//!
+//! ```
+//! # mod doc { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/doc/orders.rs")); }
+//! # use doc::orders;
+//! # doc::run(async |_, folder| {
+//! let table = prodelta::Table::open(format!("{folder}/orders")).await?;
+//! let before = table.snapshot().await?.version();
+//!
+//! table.upsert(orders(&[(3, "paid", 120), (4, "open", 42)]), ["id"]).await?;
+//! table.delete("status = 'void'").await?;
+//!
+//! let diff = table.diff(before, prodelta::Ref::latest()).key(["id"]).report().await?;
+//! assert_eq!((diff.counts.added, diff.counts.modified, diff.counts.deleted), (1, 1, 1));
+//! # Ok(()) });
+//! ```
+//!
+//! | Feature | Gives |
+//! |-|-|
+//! | `cloud` (default) | Tables at `s3`, `gs`, `az` and `abfss` URLs |
+//! | `sql` | Views. It compiles DataFusion |
 
 mod branches;
 mod changes;
@@ -11,12 +31,14 @@ mod options;
 mod table;
 #[cfg(feature = "sql")]
 mod views;
+mod work;
 mod writing;
 
 pub use arrow;
 pub use chrono;
+pub use futures;
 pub use object_store;
-pub use prodelta_expr::{Expr, Literal, col, lit};
+pub use prodelta_expr::{Expr, Literal, col, lit, parse_schema, parse_type};
 pub use prodelta_log::{
     Cache, CachePart, CacheUsage, DataType, Error, ErrorKind, Field, Result, Schema, Version,
 };
@@ -32,4 +54,5 @@ pub use self::options::TableOptions;
 pub use self::table::Table;
 #[cfg(feature = "sql")]
 pub use self::views::*;
+pub use self::work::*;
 pub use self::writing::*;

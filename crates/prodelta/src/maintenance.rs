@@ -9,6 +9,16 @@ use crate::{Ref, Table};
 
 impl Table {
     /// Changes the table's columns, properties or constraints, in one commit.
+    ///
+    /// ```
+    /// # mod doc { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/doc/orders.rs")); }
+    /// # use doc::orders;
+    /// # doc::run(async |table, _| {
+    /// let alter = table.alter().add_column("note", prodelta::DataType::String);
+    /// alter.add_constraint("positive", "amount > 0").await?;
+    /// assert!(table.append(orders(&[(4, "open", -1)])).await.is_err());
+    /// # Ok(()) });
+    /// ```
     pub fn alter(&self) -> Alter {
         Alter::new(&self.held)
     }

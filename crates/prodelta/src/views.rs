@@ -7,14 +7,17 @@ use crate::{Result, Table};
 impl Table {
     /// Creates this table as a view of the query `sql`.
     ///
-    /// ```no_run
-    /// # async fn example(orders: prodelta::Table) -> prodelta::Result<()> {
-    /// let totals = prodelta::Table::new("totals")?;
-    /// let sql = "SELECT customer, sum(amount) AS total FROM orders GROUP BY customer";
+    /// ```
+    /// # mod doc { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/doc/orders.rs")); }
+    /// # doc::run(async |orders, folder| {
+    /// let totals = prodelta::Table::new(format!("{folder}/totals"))?;
+    /// let sql = "SELECT status, sum(amount) AS total FROM orders GROUP BY status";
     /// totals.create_view(sql).source("orders", &orders).await?;
+    ///
     /// orders.delete("status = 'void'").await?;
     /// totals.refresh_view().await?;
-    /// # Ok(()) }
+    /// assert_eq!(totals.snapshot().await?.summary().await?.num_rows, Some(2));
+    /// # Ok(()) });
     /// ```
     pub fn create_view(&self, sql: impl Into<String>) -> CreateView {
         CreateView::new(&self.held, sql.into())

@@ -10,11 +10,36 @@ use crate::{Expr, Result, Schema, Table};
 impl Table {
     /// Creates an empty table. Writing rows creates one too, but only a `schema` can declare
     /// NOT NULL, defaults, generated columns and identity columns.
+    ///
+    /// ```
+    /// # mod doc { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/doc/orders.rs")); }
+    /// # doc::run(async |_, folder| {
+    /// use prodelta::{DataType, Field, Schema, Table};
+    ///
+    /// let schema = Schema::new([
+    ///     Field::new("id", DataType::Long).not_null(),
+    ///     Field::new("status", DataType::String).with_default("'open'"),
+    /// ]);
+    /// let table = Table::new(format!("{folder}/empty"))?;
+    /// assert_eq!(table.create(schema).partition_by(["status"]).await?.version, 0);
+    /// # Ok(()) });
+    /// ```
     pub fn create(&self, schema: Schema) -> Create {
         Create::new(&self.held, schema)
     }
 
     /// Appends `rows`, and creates the table if there is none.
+    ///
+    /// ```
+    /// # mod doc { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/doc/orders.rs")); }
+    /// # use doc::orders;
+    /// # doc::run(async |table, _| {
+    /// let batch = orders(&[(4, "open", 42)]);
+    /// assert!(table.append(batch.clone()).txn("ingest", 7).await?.committed);
+    /// // A job that is run again adds nothing.
+    /// assert!(!table.append(batch).txn("ingest", 7).await?.committed);
+    /// # Ok(()) });
+    /// ```
     pub fn append(&self, rows: impl Into<Input>) -> Write {
         Write::new(&self.held, rows.into())
     }
@@ -30,6 +55,18 @@ impl Table {
     }
 
     /// Deletes the rows for which `predicate` is true.
+    ///
+    /// ```
+    /// # mod doc { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/doc/orders.rs")); }
+    /// # doc::run(async |table, _| {
+    /// use prodelta::{col, lit};
+    ///
+    /// table.delete("amount > 100").await?;
+    /// let from_a_user = "void";
+    /// let outcome = table.delete(col("status").eq(lit(from_a_user))).await?;
+    /// assert_eq!(outcome.metrics["numDeletedRows"], 1);
+    /// # Ok(()) });
+    /// ```
     pub fn delete(&self, predicate: impl Into<Expr>) -> Delete {
         Delete::new(&self.held, predicate.into())
     }
@@ -40,6 +77,22 @@ impl Table {
     }
 
     /// Merges `source` into the table. In `on`, the table is `t` and the source is `s`.
+    ///
+    /// ```
+    /// # mod doc { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/doc/orders.rs")); }
+    /// # use doc::orders;
+    /// # doc::run(async |table, _| {
+    /// use prodelta::Clause;
+    ///
+    /// let outcome = table
+    ///     .merge(orders(&[(1, "paid", 5), (2, "void", 0), (4, "open", 42)]), "t.id = s.id")
+    ///     .when_matched(Clause::delete().when("s.status = 'void'"))
+    ///     .when_matched(Clause::update().set("amount", "t.amount + s.amount"))
+    ///     .when_not_matched(Clause::insert_all())
+    ///     .await?;
+    /// assert_eq!(outcome.metrics["numTargetRowsUpdated"], 1);
+    /// # Ok(()) });
+    /// ```
     pub fn merge(&self, source: impl Into<Input>, on: impl Into<Expr>) -> Merge {
         Merge::new(&self.held, source.into(), Some(on.into()))
     }

@@ -5,6 +5,8 @@
 #[doc(hidden)]
 pub mod family;
 mod files;
+#[doc(hidden)]
+pub mod filter_as_sql;
 mod held;
 mod history;
 mod located;
@@ -28,6 +30,8 @@ pub use history::{HistoryEntry, format_time};
 pub use located::{Located, Resolved, TooLate};
 pub use reference::Ref;
 pub use row_stream::RowStream;
+#[doc(hidden)]
+pub use scan::Choice;
 pub use scan::Scan;
 pub use state::Snapshot;
 pub use verify::{Verification, Verify};

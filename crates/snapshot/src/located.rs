@@ -90,6 +90,18 @@ impl Ref {
         in_branch(table, record, self.point(), too_late).await
     }
 
+    /// A reference to the same state, which later commits do not move.
+    pub async fn pinned(&self, table: &HeldTable, too_late: TooLate) -> Result<Self> {
+        let located = self.locate(table, too_late).await?;
+        let version = match (self.point(), located.point, &located.pin) {
+            (Point::Latest, Resolved::Latest, _) => located.state().await?.version(),
+            (Point::Time(_), Resolved::Version(version), None) => version,
+            _ => return Ok(self.clone()),
+        };
+        let is_here = self.name().is_none() && located.log() == Family::name_of(table.storage());
+        Ok(if is_here { version.into() } else { Self::version(version).on(located.log()) })
+    }
+
     /// The point in the log at `storage`. Fails if the reference leads to another log.
     pub async fn resolve(&self, storage: &Storage, too_late: TooLate) -> Result<Resolved> {
         let located = self.locate(&HeldTable::new(storage.clone()), too_late).await?;

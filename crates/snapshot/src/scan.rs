@@ -1,17 +1,22 @@
 //! Reading the rows of a state.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
-use prodelta_expr::{Expr, col, lit};
+use prodelta_expr::{BoundExpr, Expr, col, lit};
+use prodelta_log::actions::DataFile;
 use prodelta_log::checkpoint::Detail;
+use prodelta_log::definition::Definition;
+use prodelta_log::storage::Storage;
 use prodelta_log::tasks::in_span;
 use prodelta_log::{Error, Result};
+use serde::{Deserialize, Serialize};
 
 use crate::read::{Column, FileRead, ROW_ID, RowReader, bind_filter, require_row_ids};
 use crate::{RowStream, Snapshot};
 
-/// A read of a [`Snapshot`]'s rows. Finish it with [`stream`](Self::stream).
+/// A read of a table's rows, from [`Snapshot::scan`]. Finish it with [`stream`](Self::stream).
 #[derive(Debug, Clone)]
 #[must_use = "a scan reads nothing until `stream` is called"]
 pub struct Scan {
@@ -73,41 +78,79 @@ impl Scan {
 
     /// The rows, in no order.
     pub async fn stream(self) -> Result<RowStream> {
-        let blame = self.snapshot.blame();
-        self.start().map_err(blame)
-    }
-
-    fn start(mut self) -> Result<RowStream> {
-        let snapshot = self.snapshot.clone();
-        let (storage, definition) = (snapshot.storage(), snapshot.definition());
-        if definition.schema().fields.is_empty() {
-            return Err(Error::invalid("the table has no columns to read")
-                .with_hint("Write rows to it with a merged schema first."));
-        }
-        if self.row_ids || !self.row_id_ranges.is_empty() {
-            require_row_ids(definition)?;
-        }
-        let within =
-            |ids: Range<i64>| col(ROW_ID).gt_eq(lit(ids.start)).and(col(ROW_ID).lt(lit(ids.end)));
-        if let Some(any) = self.row_id_ranges.drain(..).map(within).reduce(Expr::or) {
-            self = self.filter(any);
-        }
-        let now_ms = storage.context().now_ms();
-        let filter = self.filter.as_ref().map(|filter| bind_filter(definition, filter, now_ms));
-        let filter = filter.transpose()?;
+        let (snapshot, limit) = (&self.snapshot, self.limit);
+        let (reader, filter) = self.bind(&self.choice()?)?;
         let files = snapshot.data_files(filter.as_ref(), Detail::NoStatistics);
-        let reader = RowReader::new(storage, definition, self.output_columns()?, filter);
         let batches = reader.read_all(files.map_ok(FileRead::live)).map_err(snapshot.blame());
-        let span = tracing::info_span!("scan", table = %storage, version = snapshot.version());
+        let span =
+            tracing::info_span!("scan", table = %snapshot.storage(), version = snapshot.version());
         let rows = RowStream::new(reader.schema(), in_span(batches.boxed(), span));
-        Ok(match self.limit {
+        Ok(match limit {
             Some(limit) => rows.limit(limit),
             None => rows,
         })
     }
 
-    fn output_columns(&self) -> Result<Vec<Column>> {
-        let schema = self.snapshot.schema();
+    /// The state, what to read of it, and the files that may hold those rows, without statistics.
+    #[doc(hidden)]
+    pub async fn into_files(self) -> Result<(Snapshot, Choice, Vec<DataFile>)> {
+        if self.limit.is_some() {
+            return Err(Error::invalid("a scan with a limit cannot be split"));
+        }
+        let choice = self.choice()?;
+        let files = self.snapshot.data_files(self.bind(&choice)?.1.as_ref(), Detail::NoStatistics);
+        let files = files.map_ok(|file| DataFile { stats: None, tags: Vec::new(), ..file });
+        Ok((self.snapshot, choice, files.try_collect().await?))
+    }
+
+    fn choice(&self) -> Result<Choice> {
+        if self.row_ids || !self.row_id_ranges.is_empty() {
+            require_row_ids(self.snapshot.definition()).map_err(self.snapshot.blame())?;
+        }
+        let within =
+            |ids: &Range<i64>| col(ROW_ID).gt_eq(lit(ids.start)).and(col(ROW_ID).lt(lit(ids.end)));
+        let in_any_range = self.row_id_ranges.iter().map(within).reduce(Expr::or);
+        Ok(Choice {
+            columns: self.columns.clone(),
+            filter: self.filter.iter().cloned().chain(in_any_range).reduce(Expr::and),
+            row_ids: self.row_ids,
+            now_ms: self.snapshot.storage().context().now_ms(),
+        })
+    }
+
+    fn bind(&self, choice: &Choice) -> Result<(RowReader, Option<BoundExpr>)> {
+        let state = &self.snapshot;
+        choice.bind(state.storage(), state.definition()).map_err(state.blame())
+    }
+}
+
+/// The columns and rows that a scan wants.
+#[doc(hidden)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Choice {
+    columns: Option<Vec<String>>,
+    #[serde(with = "crate::filter_as_sql")]
+    filter: Option<Expr>,
+    row_ids: bool,
+    /// What `current_timestamp()` means in the filter.
+    now_ms: i64,
+}
+
+#[doc(hidden)]
+impl Choice {
+    /// A reader of these rows, and its filter.
+    pub fn bind(
+        &self,
+        storage: &Storage,
+        definition: &Arc<Definition>,
+    ) -> Result<(RowReader, Option<BoundExpr>)> {
+        let schema = definition.schema();
+        if schema.fields.is_empty() {
+            return Err(Error::invalid("the table has no columns to read")
+                .with_hint("Write rows to it with a merged schema first."));
+        }
+        let filter = self.filter.as_ref().map(|it| bind_filter(definition, it, self.now_ms));
+        let filter = filter.transpose()?;
         let mut chosen: Vec<usize> = match &self.columns {
             Some(names) => names.iter().map(|name| schema.require(name)).collect::<Result<_>>()?,
             None => (0..schema.fields.len()).collect(),
@@ -115,6 +158,7 @@ impl Scan {
         chosen.sort_unstable();
         chosen.dedup();
         let ours = [Column::RowId, Column::RowVersion].into_iter().filter(|_| self.row_ids);
-        Ok(chosen.into_iter().map(Column::Table).chain(ours).collect())
+        let output = chosen.into_iter().map(Column::Table).chain(ours).collect();
+        Ok((RowReader::new(storage, definition, output, filter.clone()), filter))
     }
 }

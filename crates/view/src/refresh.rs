@@ -53,7 +53,7 @@ impl CreateView {
         Self(Job { new: Some((sql, Vec::new())), ..RefreshView::new(view).0 })
     }
 
-    /// Makes `table` the one that the query calls `name`. One that it does not use is ignored.
+    /// Makes `table`, a `&Table`, the one that the query calls `name`. An unused one is ignored.
     pub fn source(mut self, name: impl Into<String>, table: impl Into<HeldTable>) -> Self {
         self.0.given.add(name.into(), table.into());
         self
@@ -79,7 +79,7 @@ impl RefreshView {
         })
     }
 
-    /// Finds the source `name` at `table`, and not where it was. The view remembers the new place.
+    /// Finds the source `name` at `table`, a `&Table`, and not where it was. The view remembers it.
     pub fn source(mut self, name: impl Into<String>, table: impl Into<HeldTable>) -> Self {
         self.0.given.add(name.into(), table.into());
         self

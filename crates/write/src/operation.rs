@@ -55,6 +55,7 @@ impl Request {
 }
 
 /// A change to a table.
+#[doc(hidden)]
 pub trait Operation: Send {
     /// Reads what it needs, writes its files and puts its actions into `draft`.
     fn stage(self, draft: &mut Draft) -> impl Future<Output = Result<()>> + Send;

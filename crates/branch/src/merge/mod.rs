@@ -17,14 +17,14 @@ use std::fmt;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use prodelta_log::{Error, ErrorKind, Result};
+use prodelta_log::{ErrorKind, Result};
 use prodelta_snapshot::family::Family;
 use prodelta_snapshot::{HeldTable, Ref};
 use prodelta_write::{Input, Request};
 
 pub use self::conflict::{Conflict, Resolution};
 use self::report::Findings;
-pub use self::report::{MergeReport, RowCounts, SchemaConflict};
+pub use self::report::{MergeReport, SchemaConflict};
 use self::resolve::Resolutions;
 use self::stage::Attempt;
 
@@ -187,15 +187,8 @@ impl IntoFuture for MergeBranch {
         Box::pin(async move {
             let table = self.request.table.storage().clone();
             let report = self.attempt().await?;
-            let message = match (report.schema_conflicts.first(), report.num_conflicts) {
-                (Some(first), _) => format!("the definitions conflict: {}", first.reason),
-                (None, 0) => return Ok(report),
-                (None, 1) => "1 row is in conflict".to_owned(),
-                (None, rows) => format!("{rows} rows are in conflict"),
-            };
-            Err(Error::new(ErrorKind::Conflict, message)
-                .with_table(table)
-                .with_hint("Nothing was committed. A dry run shows each conflict."))
+            report.check().map_err(|error| error.with_table(table))?;
+            Ok(report)
         })
     }
 }

@@ -8,8 +8,9 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, Schema};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use prodelta_log::Result;
+use prodelta_cdf::RowCounts;
 use prodelta_log::tasks::{TryStream, deferred, pump};
+use prodelta_log::{Error, ErrorKind, Result};
 use prodelta_snapshot::family::Place;
 use prodelta_snapshot::{Ref, RowStream};
 use prodelta_write::Outcome;
@@ -32,7 +33,7 @@ pub struct MergeReport {
     pub base: Option<Ref>,
     /// The target's rows that change, leaving out those in conflict. `None` for a fast-forward, in
     /// which the target takes the source's files. Only a dry run tries to compare its rows.
-    pub rows: Option<RowCounts>,
+    pub counts: Option<RowCounts>,
     /// How the target's columns and properties change, in words.
     pub schema_changes: Vec<String>,
     /// If there are any, no row has been compared.
@@ -42,19 +43,6 @@ pub struct MergeReport {
     /// The conflicts that were settled.
     pub num_resolved: u64,
     stored: Option<RowFindings>,
-}
-
-/// How many rows of the target a merge changes. Without a key or row IDs, an edited row counts as
-/// deleted and added.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct RowCounts {
-    /// Inserted.
-    pub added: u64,
-    /// Updated.
-    pub modified: u64,
-    /// Deleted.
-    pub deleted: u64,
 }
 
 /// Changes to the columns or properties that cannot both be made. No strategy settles one.
@@ -71,6 +59,18 @@ impl MergeReport {
     /// Whether rows or the schema are in conflict, so that nothing was committed.
     pub fn has_conflicts(&self) -> bool {
         self.num_conflicts > 0 || !self.schema_conflicts.is_empty()
+    }
+
+    /// Fails with [`ErrorKind::Conflict`] if it [has conflicts](Self::has_conflicts).
+    pub fn check(&self) -> Result<()> {
+        let message = match (self.schema_conflicts.first(), self.num_conflicts) {
+            (Some(first), _) => format!("the definitions conflict: {}", first.reason),
+            (None, 0) => return Ok(()),
+            (None, 1) => "1 row is in conflict".to_owned(),
+            (None, rows) => format!("{rows} rows are in conflict"),
+        };
+        Err(Error::new(ErrorKind::Conflict, message)
+            .with_hint("Nothing was committed. A dry run shows each conflict."))
     }
 
     /// Each row that is in conflict, in no order.
@@ -137,7 +137,7 @@ impl Findings {
         MergeReport {
             outcome,
             base: self.base.map(|place| Ref::version(place.version).on(place.log)),
-            rows: (!self.is_fast_forward || found.is_some()).then_some(counts),
+            counts: (!self.is_fast_forward || found.is_some()).then_some(counts),
             schema_changes: self.schema_changes,
             schema_conflicts: self.schema_conflicts,
             num_conflicts,

@@ -15,7 +15,6 @@ use super::{Basis, NetRequest, Step};
 use crate::columns::Pairing;
 use crate::options::{Algorithm, Identity, Request};
 use crate::run::Feed;
-use crate::work_item::WorkItem;
 
 /// Batches of a later commit that may wait while an earlier one is being read.
 const BATCHES_AHEAD: usize = 8;
@@ -24,9 +23,9 @@ const BATCHES_AHEAD: usize = 8;
 #[derive(Debug, Clone)]
 pub struct ChangePlan {
     since: Option<Version>,
-    pub(super) until: Snapshot,
-    pub(super) feed: Feed,
-    pub(super) steps: Arc<[(Option<HistoryEntry>, Step)]>,
+    pub(crate) until: Snapshot,
+    pub(crate) feed: Feed,
+    pub(crate) steps: Arc<[(Option<HistoryEntry>, Step)]>,
 }
 
 /// One commit of a feed.
@@ -108,8 +107,8 @@ impl ChangePlan {
         }
     }
 
-    /// The size of the data files that will be opened. Of some, only a part is read.
-    pub fn bytes(&self) -> u64 {
+    /// The size in bytes of the data files that will be opened. Of some, only a part is read.
+    pub fn size(&self) -> u64 {
         self.steps.iter().fold(0, |sum, (_, step)| sum.saturating_add(step.bytes()))
     }
 
@@ -134,13 +133,6 @@ impl ChangePlan {
             let rows = RowStream::new(plan.schema(), plan.feed.rows(step));
             CommitChanges { commit, rows }
         })
-    }
-
-    /// Parts that can run apart from each other, and together give the rows of
-    /// [`stream`](Self::stream). Those of earlier commits come first.
-    pub fn work_items(&self) -> Vec<WorkItem> {
-        let steps = self.steps.iter().flat_map(|(_, step)| step.split());
-        steps.map(|step| WorkItem::new(&self.until, &self.feed, step)).collect()
     }
 
     fn in_order<T: Send + 'static>(&self, run: fn(&Feed, Step) -> TryStream<T>) -> TryStream<T> {

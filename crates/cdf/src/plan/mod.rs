@@ -19,7 +19,7 @@ pub use self::change_plan::{ChangePlan, CommitChanges};
 pub(crate) use self::net::NetRequest;
 pub(crate) use self::prepared::Prepared;
 pub use self::report::{FileChange, PlanReport, RetypedColumn};
-pub(crate) use self::step::{Basis, FileDelta, Placed, Slice, Stamp, Step};
+pub(crate) use self::step::{Basis, FileDelta, Placed, Slice, Stamp, Step, packed};
 use crate::columns::{Origin, Shape, hides_and_shows};
 
 /// Whether a file has the same compared values in all of `origins`.

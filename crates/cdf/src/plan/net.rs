@@ -99,8 +99,6 @@ struct Planner {
 struct Between {
     commits: Vec<Commit>,
     backwards: bool,
-    /// Whether the first has passed half the time for which vacuum keeps its files.
-    is_expiring: bool,
 }
 
 impl Planner {
@@ -173,7 +171,7 @@ impl Planner {
         match self.between().await {
             Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
             // The two states alone may still do.
-            between => Ok(between.ok().filter(|it| !(it.is_expiring && self.avoids_expiring))),
+            between => Ok(between.ok()),
         }
     }
 
@@ -188,6 +186,13 @@ impl Planner {
         }
         let first = since.map_or(0, |since| since.version() + 1);
         let listing = until.listing_from(first).await?;
+        let now_ms = until.storage().context().now_ms();
+        let age_ms =
+            listing.commits.get(&first).map_or(0, |it| now_ms.saturating_sub(it.modified_ms));
+        if self.avoids_expiring && age_ms > until.definition().file_retention_ms().unwrap_or(0) / 2
+        {
+            return Err(cannot_fold("a vacuum may soon take the files of the commits"));
+        }
         let mut origins = self.origins.clone();
         let mut commits = read_commits(first, since, until, &listing, &mut origins).await?;
         let comparable = |origin| Source::new(origin, &self.shape).is_ok();
@@ -201,12 +206,8 @@ impl Planner {
             return Err(cannot_fold("row tracking was off on the way"));
         }
         complete_removes(&mut commits, &origins).await?;
-        let now_ms = until.storage().context().now_ms();
-        let age_ms =
-            listing.commits.get(&first).map_or(0, |it| now_ms.saturating_sub(it.modified_ms));
-        let is_expiring = age_ms > until.definition().file_retention_ms().unwrap_or(0) / 2;
         self.origins = origins;
-        Ok(Between { commits, backwards, is_expiring })
+        Ok(Between { commits, backwards })
     }
 
     /// Names the newest commit that cannot be read, as every later one can.

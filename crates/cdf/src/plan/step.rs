@@ -179,11 +179,8 @@ impl Step {
         }
     }
 
-    /// Steps that give the same rows between them: one for each file where that is possible.
-    pub(crate) fn split(&self) -> Vec<Self> {
-        if !self.rows_stand_alone() {
-            return Some(self).filter(|step| !step.is_empty()).into_iter().cloned().collect();
-        }
+    /// Steps that read the same files between them, each about `size` bytes.
+    pub(crate) fn split(&self, size: u64) -> Vec<Self> {
         let Self { pairing, basis, backwards, .. } = *self;
         let part = |files, recorded| Self {
             pairing,
@@ -193,7 +190,32 @@ impl Step {
             backwards,
             stamp: self.stamp.clone(),
         };
-        let files = self.files.iter().map(|file| part(vec![file.clone()], Vec::new()));
-        files.chain(self.recorded.iter().map(|file| part(Vec::new(), vec![file.clone()]))).collect()
+        let files = packed(self.files.iter().cloned(), size, |file| file.placed().file.size);
+        let recorded = packed(self.recorded.iter().cloned(), size, |placed| placed.file.size);
+        let files = files.into_iter().map(|files| part(files, Vec::new()));
+        files.chain(recorded.into_iter().map(|recorded| part(Vec::new(), recorded))).collect()
     }
+}
+
+/// `files` in groups of at most `size` bytes, or of one file.
+pub(crate) fn packed<T>(
+    files: impl IntoIterator<Item = T>,
+    size: u64,
+    size_of: impl Fn(&T) -> u64,
+) -> Vec<Vec<T>> {
+    /// Opening a file on a remote store takes about as long as reading this much.
+    const LEAST_COST: u64 = 1 << 20;
+    let (mut groups, mut room) = (Vec::<Vec<T>>::new(), 0_u64);
+    for file in files {
+        let cost = size_of(&file).max(LEAST_COST);
+        match groups.last_mut() {
+            Some(group) if cost <= room => group.push(file),
+            _ => {
+                groups.push(vec![file]);
+                room = size;
+            }
+        }
+        room = room.saturating_sub(cost);
+    }
+    groups
 }

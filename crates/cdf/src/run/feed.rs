@@ -98,7 +98,7 @@ impl Feed {
         results.map_err(blame).boxed()
     }
 
-    fn present(
+    pub(super) fn present(
         &self,
         changes: Labelled,
         shape: &Shape,

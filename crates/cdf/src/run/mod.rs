@@ -6,6 +6,7 @@ mod inputs;
 mod labelled;
 mod moved;
 mod net;
+pub(crate) mod parcels;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use prodelta_log::Result;
@@ -27,19 +28,26 @@ fn labelled<T: Send + 'static>(
 ) -> TryStream<T> {
     let (prepared, threads) = (prepared.clone(), prepared.threads);
     if step.pairing != Pairing::Listed {
-        let finished = map_parallel(paired(&prepared, step), threads, move |pairs| {
-            let parts = Labelled::of_pairs(pairs)?.into_iter();
-            let parts: Vec<_> =
-                parts.filter(|part| !part.changes.is_empty()).map(&finish).collect();
-            Ok(stream::iter(parts))
-        });
-        return finished.try_flatten().boxed();
+        return of_pairs(paired(&prepared, step), threads, finish);
     }
     deferred(async move {
         let shape = prepared.shape(step.pairing)?;
         let rows = Inputs::of(step, &prepared, &shape).await?.one_after_another()?;
         Ok(map_parallel(rows, threads, move |rows| finish(rows.label()?.filtered(&shape)?)))
     })
+}
+
+fn of_pairs<T: Send + 'static>(
+    pairs: TryStream<Paired>,
+    threads: usize,
+    finish: impl Fn(Labelled) -> Result<T> + Send + Sync + 'static,
+) -> TryStream<T> {
+    let finished = map_parallel(pairs, threads, move |pairs| {
+        let parts = Labelled::of_pairs(pairs)?.into_iter();
+        let parts: Vec<_> = parts.filter(|part| !part.changes.is_empty()).map(&finish).collect();
+        Ok(stream::iter(parts))
+    });
+    finished.try_flatten().boxed()
 }
 
 /// The net changes of `step` that pass the filter, in the working columns.

@@ -35,8 +35,7 @@ pub(super) async fn consolidated(
     shape: Arc<Shape>,
     prepared: &Prepared,
 ) -> Result<TryStream<Paired>> {
-    let (schema, budget) = (shape.schema.clone(), prepared.budget.clone());
-    let mut sum = Consolidator::new(schema, shape.identity.clone(), budget)?;
+    let mut sum = empty_sum(&shape, prepared)?;
     let mut ready = rows.try_ready_chunks(prepared.threads * 2);
     while let Some(reads) = ready.try_next().await.map_err(|failed| failed.1)? {
         sum = compute(move || {
@@ -45,6 +44,19 @@ pub(super) async fn consolidated(
         })
         .await?;
     }
+    Ok(paired(sum, shape, prepared))
+}
+
+pub(super) fn empty_sum(shape: &Shape, prepared: &Prepared) -> Result<Consolidator> {
+    Consolidator::new(shape.schema.clone(), shape.identity.clone(), prepared.budget.clone())
+}
+
+/// Pairs the rows of `sum` that do not cancel.
+pub(super) fn paired(
+    sum: Consolidator,
+    shape: Arc<Shape>,
+    prepared: &Prepared,
+) -> TryStream<Paired> {
     let width = prepared.threads.min(MOST_PARTS_AT_ONCE);
     let changes = map_parallel(pump(sum.into_parts(), 1), width, move |part| {
         let mut net = part.consolidate()?;
@@ -63,7 +75,7 @@ pub(super) async fn consolidated(
             ),
         })
     });
-    Ok(changes.try_flatten().boxed())
+    changes.try_flatten().boxed()
 }
 
 /// Cancels the rows that differ only in columns that are not compared.

@@ -1,8 +1,7 @@
 //! `prodelta alter`
 
 use clap::Arg;
-use prodelta::Result;
-use prodelta_expr::parse_type;
+use prodelta::{Result, parse_type};
 
 use crate::arguments;
 use crate::commit::{Commit, recorded};

@@ -169,7 +169,7 @@ fn json(plan: &ChangePlan, report: &PlanReport) -> Value {
         "identity": identity,
         "key": key,
         "algorithm": algorithm(plan),
-        "bytes": plan.bytes(),
+        "bytes": plan.size(),
         "files_kept": report.files_kept,
         "retyped_columns": retyped.collect::<Value>(),
         "files": files.collect::<Value>(),
@@ -184,7 +184,7 @@ fn text(plan: &ChangePlan, report: &PlanReport) -> Vec<String> {
         format!("Versions   {since} to {}", plan.until()),
         format!("Identity   {identity} {}", key.join(", ")).trim_end().to_owned(),
         format!("Algorithm  {}", algorithm(plan)),
-        format!("To read    at most {} in {opened}", size(plan.bytes())),
+        format!("To read    at most {} in {opened}", size(plan.size())),
         format!("Kept       {}", count(report.files_kept, "file")),
     ];
     lines.extend(

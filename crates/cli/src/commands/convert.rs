@@ -1,7 +1,6 @@
 //! `prodelta convert`
 
-use prodelta::Result;
-use prodelta_expr::parse_type;
+use prodelta::{Result, parse_type};
 
 use crate::arguments;
 use crate::commit::{Commit, recorded};

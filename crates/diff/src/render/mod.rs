@@ -5,12 +5,12 @@ mod sample;
 mod text;
 mod words;
 
-use prodelta_cdf::Identity;
+use prodelta_cdf::{Identity, RowCounts};
 
 pub(crate) use self::sample::Sample;
 pub use self::text::TextStyle;
 use self::words::{counted, grouped};
-use crate::{ColumnChanges, DiffCounts, DiffReport, DiffState, SchemaChange, TimelineStep};
+use crate::{ColumnChanges, DiffReport, DiffState, SchemaChange, TimelineStep};
 
 /// What happened to a row or a column, which decides its colour.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -59,7 +59,7 @@ fn shade(rows: u64, most: u64) -> usize {
     ((rows as f64 / most.max(1) as f64).sqrt() * SHADES as f64).ceil() as usize
 }
 
-fn parts(counts: DiffCounts) -> [(Kind, u64); 3] {
+fn parts(counts: RowCounts) -> [(Kind, u64); 3] {
     [
         (Kind::Modified, counts.modified),
         (Kind::Added, counts.added),

@@ -74,7 +74,7 @@ impl Parser {
         }
         self.require("<")?;
         let data_type = match name {
-            "struct" => DataType::Struct(Schema::new(self.separated(",", Self::struct_field)?)),
+            "struct" => DataType::Struct(self.fields()?),
             "array" => {
                 DataType::Array { element: Box::new(self.data_type()?), contains_null: true }
             }
@@ -88,6 +88,10 @@ impl Parser {
         Ok(data_type)
     }
 
+    pub(super) fn fields(&mut self) -> Result<Schema> {
+        self.separated(",", Self::struct_field).map(Schema::new)
+    }
+
     fn struct_field(&mut self) -> Result<Field> {
         let name = self.name()?;
         self.eat(":");
@@ -97,7 +101,7 @@ impl Parser {
             field = field.not_null();
         }
         if self.eat("comment") {
-            field.metadata.insert("comment".to_owned(), self.text()?.into());
+            field = field.with_comment(self.text()?);
         }
         Ok(field)
     }

@@ -11,7 +11,7 @@ mod operators;
 mod tokens;
 
 use arrow::array::ArrayRef;
-use prodelta_log::schema::DataType;
+use prodelta_log::schema::{DataType, Schema};
 use prodelta_log::{Error, Result};
 
 use self::tokens::Parser;
@@ -227,6 +227,11 @@ pub(crate) fn parse(sql: &str) -> Result<Ast> {
 /// Reads a type as Spark's DDL writes it, such as `array<struct<a:int>>`.
 pub fn parse_type(sql: &str) -> Result<DataType> {
     Parser::new(sql)?.whole(Parser::data_type)
+}
+
+/// Reads columns as Spark's DDL writes them, such as `id bigint NOT NULL, tags array<string>`.
+pub fn parse_schema(sql: &str) -> Result<Schema> {
+    Parser::new(sql)?.whole(Parser::fields)
 }
 
 /// Splits a column path such as ``a.`b c`.d`` into its names.

@@ -27,7 +27,7 @@ const PRIMITIVES: [(&str, DataType); 14] = [
 
 impl Schema {
     /// Parses the `schemaString` of a `metaData` action.
-    pub fn parse(text: &str) -> Result<Self> {
+    pub fn from_json_string(text: &str) -> Result<Self> {
         let too_deep =
             || Error::unsupported(format!("a column nests more than {MOST_LEVELS} levels deep"));
         let value = serde_json::from_str(text).map_err(|error| match error.to_string() {
@@ -171,7 +171,7 @@ mod tests {
     use crate::ErrorKind;
 
     fn one_column(data_type: &str) -> Result<Schema> {
-        Schema::parse(&format!(
+        Schema::from_json_string(&format!(
             r#"{{"type":"struct","fields":[{{"name":"c","type":{data_type},"nullable":false,"metadata":{{"z":1,"a":[]}}}}]}}"#
         ))
     }
@@ -187,7 +187,7 @@ mod tests {
             schema.fields[0].data_type.to_string(),
             "map<decimal(5,2),array<timestamp_ntz>>"
         );
-        assert_eq!(Schema::parse(&schema.to_json_string()).unwrap(), schema);
+        assert_eq!(Schema::from_json_string(&schema.to_json_string()).unwrap(), schema);
     }
 
     #[test]

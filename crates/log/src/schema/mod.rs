@@ -2,6 +2,7 @@
 
 mod arrow_types;
 mod json;
+mod views;
 mod widening;
 
 use std::collections::HashSet;
@@ -10,10 +11,12 @@ use std::fmt;
 use serde_json::{Map, Value};
 
 pub use self::arrow_types::{is_variant, list_of, map_of, utc_timestamp, variant_type};
+pub use self::views::{retyped, without_views};
 use crate::{Error, Result};
 
 /// Keys of a field's metadata that the protocol defines.
 pub mod keys {
+    pub const COMMENT: &str = "comment";
     pub const COLUMN_ID: &str = "delta.columnMapping.id";
     pub const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
     pub const TYPE_CHANGES: &str = "delta.typeChanges";
@@ -195,6 +198,17 @@ impl Field {
     #[must_use]
     pub fn not_null(self) -> Self {
         Self { nullable: false, ..self }
+    }
+
+    /// The same field, with a description for people.
+    #[must_use]
+    pub fn with_comment(self, text: impl Into<String>) -> Self {
+        self.with_metadata(keys::COMMENT, text.into())
+    }
+
+    /// Its description for people.
+    pub fn comment(&self) -> Option<&str> {
+        self.metadata_text(keys::COMMENT)
     }
 
     /// The same column, computed from the row's other columns by a Spark SQL expression.

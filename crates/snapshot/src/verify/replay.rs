@@ -179,7 +179,12 @@ impl State {
         let essence = |state: &Self| {
             let Metadata { id, schema_string, partition_columns, configuration, .. } =
                 state.metadata.clone()?;
-            Some((id, Schema::parse(&schema_string).ok(), partition_columns, configuration))
+            Some((
+                id,
+                Schema::from_json_string(&schema_string).ok(),
+                partition_columns,
+                configuration,
+            ))
         };
         let fault = match (only_in(replayed, self), only_in(self, replayed)) {
             _ if !same_protocol => "it has another protocol".to_owned(),

@@ -1,20 +1,17 @@
 //! The bytes of a run: blocks of rows, and an index of them (spec/views.md).
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::compute::cast;
-use arrow::datatypes::{DataType, FieldRef, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use arrow::ipc::CompressionType;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
+use prodelta_log::schema::{retyped, without_views};
 use prodelta_log::{Error, Result};
 use prodelta_zset::ZSet;
 
 use super::sorted::Sorted;
 use super::sorter::{unweighted, weighted, weighted_schema};
-use crate::graph::schema_of;
 
 /// Looking up one key decodes about this many rows.
 const BLOCK_ROWS: usize = 1024;
@@ -32,8 +29,8 @@ pub(super) struct Block {
 
 /// Appends the blocks of `rows` to `data`, and their entries to `index`.
 pub(super) fn encode(rows: Sorted, data: &mut Vec<u8>, index: &mut Vec<u8>) -> Result<()> {
-    let schema = weighted_schema(rows.set.rows().schema_ref());
-    let stored = schema_of(schema.fields().iter().map(|field| without_views(field.data_type())));
+    // An array of views would be stored with all the buffers that it points into.
+    let stored = without_views(&weighted_schema(rows.set.rows().schema_ref()));
     let options =
         IpcWriteOptions::default().try_with_compression(Some(CompressionType::LZ4_FRAME))?;
     for Sorted { set, slots } in rows.chunks(BLOCK_ROWS) {
@@ -80,26 +77,5 @@ fn check(bytes: &[u8], checksum: u32) -> Result<()> {
     match crc32fast::hash(bytes) == checksum {
         true => Ok(()),
         false => Err(Error::corrupt("a checksum does not match")),
-    }
-}
-
-fn retyped(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let columns = rows.columns().iter().zip(schema.fields());
-    let columns = columns.map(|(values, field)| cast(values, field.data_type()));
-    Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_, _>>()?)?)
-}
-
-/// An array of views would be stored with all the buffers that it points into.
-fn without_views(data_type: &DataType) -> DataType {
-    let inner = |field: &FieldRef| {
-        Arc::new(field.as_ref().clone().with_data_type(without_views(field.data_type())))
-    };
-    match data_type {
-        DataType::Utf8View => DataType::Utf8,
-        DataType::BinaryView => DataType::Binary,
-        DataType::List(item) => DataType::List(inner(item)),
-        DataType::Map(entries, is_sorted) => DataType::Map(inner(entries), *is_sorted),
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
-        other => other.clone(),
     }
 }

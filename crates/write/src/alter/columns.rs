@@ -9,8 +9,6 @@ use super::dependents::{check_unused, edit_key, edit_statistics_columns, key_col
 use super::paths::{field_at, is_column, parent_of, type_below};
 use crate::design::Design;
 
-const COMMENT: &str = "comment";
-
 /// What is done to a column.
 #[derive(Debug, Clone)]
 pub(super) enum ColumnChange {
@@ -43,7 +41,7 @@ impl ColumnEdit<'_> {
                 self.field().map(|field| field.nullable = *nullable)
             }
             ColumnChange::Default(sql) => self.set_default(sql.as_deref()),
-            ColumnChange::Comment(text) => self.annotate(COMMENT, text.as_deref()),
+            ColumnChange::Comment(text) => self.annotate(keys::COMMENT, text.as_deref()),
         }
     }
 

@@ -23,7 +23,7 @@ pub(super) fn summary(report: &MergeReport) -> Value {
     let schema_conflicts =
         schema_conflicts.map(|c| json!({"column": c.column, "reason": c.reason}));
     json["base"] = report.base.as_ref().map(ToString::to_string).into();
-    json["rows"] = (report.rows)
+    json["rows"] = (report.counts)
         .map(
             |rows| json!({"added": rows.added, "modified": rows.modified, "deleted": rows.deleted}),
         )
@@ -37,7 +37,7 @@ pub(super) fn summary(report: &MergeReport) -> Value {
 
 /// What changes, as parts of a sentence.
 pub(super) fn tallies(report: &MergeReport) -> Vec<String> {
-    let Some(rows) = report.rows else {
+    let Some(rows) = report.counts else {
         return [vec!["fast-forward".to_owned()], report.schema_changes.clone()].concat();
     };
     let counts = [
@@ -93,7 +93,7 @@ pub(super) async fn print_text(report: &MergeReport, dry_run: bool, global: &Glo
             (Some(base), said) if said.is_empty() => format!("Since {base}: no change to take."),
             (Some(base), said) => format!("Since {base}: {said}."),
         })?;
-        let changed = report.rows.map_or(0, |rows| rows.added + 2 * rows.modified + rows.deleted);
+        let changed = report.counts.map_or(0, |rows| rows.added + 2 * rows.modified + rows.deleted);
         show(report.changes(), changed, SAMPLE_ROWS, "--changes FILE", global).await?;
     }
     if report.num_conflicts > 0 {

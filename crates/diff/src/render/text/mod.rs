@@ -3,10 +3,12 @@
 mod grid;
 mod sample;
 
+use prodelta_cdf::RowCounts;
+
 use self::grid::{Ink, Page, Span};
 use super::words::{grouped, percent};
 use super::{Kind, parts, shade};
-use crate::{DiffCounts, DiffReport};
+use crate::DiffReport;
 
 const LONGEST_BAR: usize = 40;
 const WIDEST_NAME: usize = 28;
@@ -146,7 +148,7 @@ fn bar(rows: u64, most: u64, room: usize, ink: Ink) -> Span {
 }
 
 /// One bar for all kinds. Without colours, it is made of their signs.
-fn stacked(counts: DiffCounts, most: u64, room: usize, color: bool) -> Vec<Span> {
+fn stacked(counts: RowCounts, most: u64, room: usize, color: bool) -> Vec<Span> {
     // Each part may be rounded up.
     let room = room.saturating_sub(2);
     let part = |(kind, rows): (Kind, u64)| {

@@ -11,7 +11,7 @@ async fn a_merge_is_one_commit_and_does_nothing_when_repeated() {
     work.append(items(&[(4, "c", 40)])).await.unwrap();
     set(&main, 1, "p", "'z'").await;
     let report = merge(&main, "work").await.unwrap();
-    let counts = report.rows.map(|rows| (rows.added, rows.modified, rows.deleted));
+    let counts = report.counts.map(|rows| (rows.added, rows.modified, rows.deleted));
     assert_eq!((report.outcome.version, counts), (2, Some((1, 1, 1))));
     assert!(logged(&folder, 2, "protocol").is_empty());
     assert!(!merge(&main, "work").await.unwrap().outcome.committed);
@@ -143,7 +143,7 @@ async fn a_job_that_wrote_to_the_source_does_not_write_again_after_the_merge() {
 
 #[tokio::test]
 async fn the_dry_run_of_a_fast_forward_ends_as_the_merge_does() {
-    let deleted = |report: prodelta::MergeReport| report.rows.map(|rows| rows.deleted);
+    let deleted = |report: prodelta::MergeReport| report.counts.map(|rows| rows.deleted);
     let (_folder, main, work) = forked(&[]).await;
     work.alter().set_property(TRACKING.0, TRACKING.1).await.unwrap();
     work.delete("id > 1").await.unwrap();

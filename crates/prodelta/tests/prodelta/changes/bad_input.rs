@@ -1,6 +1,6 @@
 //! What cannot be answered is refused, with what would work.
 
-use prodelta::{Algorithm, ErrorKind, Ref, WorkItem};
+use prodelta::{Algorithm, ErrorKind, Ref};
 
 use super::common::*;
 use crate::support::actions::log_file;
@@ -112,23 +112,4 @@ async fn a_feed_needs_the_commits_after_since_but_not_that_state() {
     let changes = folder.table().changes();
     assert_eq!(feed(changes.clone().since(1)).await, ["5 0 insert 2", "6 0 insert 3"]);
     assert_error(&refusal(changes).await, ErrorKind::NotFound, &["commit 1", "is version 1."]);
-}
-
-#[tokio::test]
-async fn a_work_item_that_is_damaged_or_of_another_table_is_refused() {
-    let ((_ours, table), (_theirs, other)) = (three_rows(&[]).await, three_rows(&[]).await);
-    let item = table.changes().plan().await.unwrap().work_items().remove(0);
-    let text = String::from_utf8(item.to_bytes().unwrap()).unwrap();
-    for (damaged, kind) in [
-        (text[..text.len() / 2].to_owned(), ErrorKind::Corrupt),
-        (text.replace(r#""origin":0"#, r#""origin":1"#), ErrorKind::Corrupt),
-        (text.replacen(r#""version":1"#, r#""version":2"#, 1), ErrorKind::Unsupported),
-    ] {
-        assert_error(&WorkItem::from_bytes(damaged.as_bytes()).unwrap_err(), kind, &["work item"]);
-    }
-    assert_error(
-        &other.run_work_item(item).await.unwrap_err(),
-        ErrorKind::Invalid,
-        &["another table"],
-    );
 }

@@ -25,7 +25,7 @@ async fn a_plan_opens_no_data_file_and_lists_rows_and_row_ids() {
     let expected = ["Some([1..3, 4..5]) Some([]) Some(3)", "Some([]) Some([0..2]) Some(8)"];
     assert_eq!(files.collect::<Vec<_>>(), expected);
     assert_eq!((report.files_kept, plan.algorithm()), (1, Algorithm::Files));
-    assert_eq!(plan.bytes(), report.files.iter().map(|file| file.size).sum::<u64>());
+    assert_eq!(plan.size(), report.files.iter().map(|file| file.size).sum::<u64>());
 }
 
 #[tokio::test]
@@ -91,5 +91,5 @@ async fn rows_that_only_moved_are_settled_without_their_values() {
     data_reads(&folder);
     assert!(sorted(plan.stream()).await.is_empty());
     let read: u64 = data_reads(&folder).iter().map(|(_, bytes)| bytes).sum();
-    assert!(read < plan.bytes() / 3, "{read} of {}", plan.bytes());
+    assert!(read < plan.size() / 3, "{read} of {}", plan.size());
 }

@@ -16,7 +16,7 @@ const COMMITS: usize = 7;
 type Bag = BTreeMap<(i64, i64), i64>;
 
 /// Each of the first 16 seeds has another set of features.
-async fn history(seed: u64) -> Table {
+pub(super) async fn history(seed: u64) -> Table {
     let features = [FEED, TRACKING, VECTORS, MAPPING].into_iter().enumerate();
     let features = features.filter(|(bit, _)| seed >> bit & 1 == 1).map(|(_, feature)| feature);
     let mut random = Rng::with_seed(seed);

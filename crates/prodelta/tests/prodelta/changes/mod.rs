@@ -11,3 +11,4 @@ mod rewrites;
 mod sparks_rows;
 mod sqlite_copy;
 mod subscriptions;
+mod work;

@@ -1,7 +1,7 @@
 //! Identities, columns, filters and images.
 
 use futures::TryStreamExt;
-use prodelta::{Identity, Images, WorkItem};
+use prodelta::{Identity, Images};
 use serde_json::json;
 
 use super::common::*;
@@ -121,22 +121,4 @@ async fn changes_come_as_weighted_rows() {
     let [set] = sets.as_slice() else { panic!("{sets:?}") };
     assert_eq!(set.rows().columns(), [longs([2, 2]), longs([20, 21])]);
     assert_eq!(set.weights(), [-1, 1]);
-}
-
-#[tokio::test]
-async fn work_items_travel_as_bytes_and_give_the_plans_rows() {
-    for name in ["deletion_vectors", "row_tracking", "column_mapping_name", "type_widening"] {
-        let folder = Folder::copy_of(name, Place::Memory);
-        let all = folder.table().changes().filter("id <> 3");
-        for changes in [all.clone(), all.clone().since(0).net().key(["id"]), all.net()] {
-            let (plan, mut found) = (changes.plan().await.unwrap(), Vec::new());
-            for item in plan.work_items() {
-                let item = WorkItem::from_bytes(&item.to_bytes().unwrap()).unwrap();
-                found.extend(sorted(folder.table().run_work_item(item).await.unwrap()).await);
-            }
-            found.sort();
-            assert_eq!(found, sorted(plan.stream()).await, "{name}");
-            assert_eq!(plan.work_items().iter().map(WorkItem::bytes).sum::<u64>(), plan.bytes());
-        }
-    }
 }

@@ -1,0 +1,180 @@
+//! Bringing the old and new rows of each identity together, when different workers read them.
+//!
+//! A sender hashes each row's identity to a bucket. The rows travel as Arrow IPC, so the engine that
+//! moves them needs none of their types, and cannot change a value.
+
+use std::collections::BTreeMap;
+use std::iter::zip;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, BinaryBuilder, Int64Array, RecordBatch, StringViewArray};
+use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::StreamWriter;
+use futures::{StreamExt, TryStreamExt, future, stream};
+use prodelta_log::tasks::{TryStream, compute, map_parallel};
+use prodelta_log::{Error, Result};
+use prodelta_snapshot::RowStream;
+use prodelta_zset::{ZSet, assemble, compact, hash_rows, retained_bytes};
+use serde::{Deserialize, Serialize};
+
+use super::inputs::Inputs;
+use super::{Feed, net, of_pairs};
+use crate::columns::Shape;
+use crate::plan::{Prepared, Step};
+
+/// Rows are dealt out this many bytes at a time, so that parcels are not tiny.
+const DEAL_BYTES: usize = 32 << 20;
+
+/// The buckets of one step. A bucket's ID has the step's number in its upper half.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Buckets {
+    step: u32,
+    count: NonZeroU32,
+    /// The planner's [`hash_sample`].
+    hash_sample: u64,
+}
+
+impl Buckets {
+    pub(crate) fn new(step: usize, count: Option<NonZeroU32>) -> Result<Self> {
+        let count = count.ok_or_else(|| Error::invalid("a shuffle needs at least one bucket"))?;
+        Ok(Self { step: step as u32, count, hash_sample: hash_sample()? })
+    }
+
+    fn id_of(self, hash: u64) -> i64 {
+        // The receiver divides rows by the same hash, so none of its bits may be alike in a bucket.
+        let mixed = hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+        (u64::from(self.step) << 32 | (mixed * u64::from(self.count.get())) >> 32).cast_signed()
+    }
+}
+
+/// Differs between builds whose hashes do.
+fn hash_sample() -> Result<u64> {
+    let release = format!("prodelta {}, in more than a view holds", env!("CARGO_PKG_VERSION"));
+    let text: ArrayRef = Arc::new(StringViewArray::from_iter_values([release]));
+    Ok(hash_rows(&[Arc::new(Int64Array::from(vec![1])), text], 1)?[0])
+}
+
+fn parcel_schema() -> SchemaRef {
+    let fields = [("bucket", DataType::Int64), ("parcel", DataType::Binary)];
+    Arc::new(Schema::new(fields.map(|(name, of)| Field::new(name, of, true)).to_vec()))
+}
+
+/// Every row that `step` reads, in parcels.
+pub(crate) async fn send(prepared: &Prepared, step: Step, buckets: Buckets) -> Result<RowStream> {
+    if buckets.hash_sample != hash_sample()? {
+        return Err(Error::unsupported("this worker hashes rows unlike the one that planned")
+            .with_hint("Install the same release of prodelta on every machine."));
+    }
+    let shape = prepared.shape(step.pairing)?;
+    let rows = Inputs::of(step, prepared, &shape).await?.one_after_another()?;
+    let sets = map_parallel(rows, prepared.threads, |read| read.label()?.into_zset());
+    let most_bytes = DEAL_BYTES.min(prepared.budget.limit_bytes() / prepared.threads);
+    let piles = stream::try_unfold(sets.fuse(), move |mut sets| async move {
+        let (mut pile, mut bytes) = (Vec::new(), 0);
+        while bytes <= most_bytes
+            && let Some(set) = sets.try_next().await?
+        {
+            bytes += retained_bytes(set.rows());
+            pile.push(set);
+        }
+        Ok((!pile.is_empty()).then_some((pile, sets)))
+    });
+    let parcels = map_parallel(piles, prepared.threads, move |pile| deal(&pile, &shape, buckets));
+    Ok(RowStream::new(parcel_schema(), parcels))
+}
+
+fn deal(pile: &[ZSet], shape: &Shape, buckets: Buckets) -> Result<RecordBatch> {
+    let set = ZSet::concat(&shape.schema, pile)?;
+    let hashes = hash_rows(set.rows().project(&shape.identity)?.columns(), set.len())?;
+    let mut hands = BTreeMap::<i64, Vec<u32>>::new();
+    for (row, hash) in zip(0.., hashes) {
+        hands.entry(buckets.id_of(hash)).or_default().push(row);
+    }
+    let ids = Int64Array::from_iter_values(hands.keys().copied());
+    let mut parcels = BinaryBuilder::new();
+    for rows in hands.into_values() {
+        parcels.append_value(wrap(&set.take(rows)?)?);
+    }
+    Ok(RecordBatch::try_new(parcel_schema(), vec![Arc::new(ids), Arc::new(parcels.finish())])?)
+}
+
+/// An IPC stream of the rows, with their weights as the last column.
+fn wrap(set: &ZSet) -> Result<Vec<u8>> {
+    let rows = compact(set.rows())?;
+    let names = rows.schema_ref().fields().iter().map(|field| field.name().as_str());
+    let weights: ArrayRef = Arc::new(Int64Array::from(set.weights().to_vec()));
+    let columns = zip(names, rows.columns().iter().cloned()).chain([("_weight", weights)]);
+    let batch = RecordBatch::try_from_iter(columns)?;
+    let mut writer = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
+    writer.write(&batch)?;
+    Ok(writer.into_inner()?)
+}
+
+fn unwrap(parcel: &[u8], shape: &Shape) -> Result<ZSet> {
+    let batch = StreamReader::try_new(parcel, None)?.next().ok_or_else(foreign)??;
+    let (weights, columns) = batch.columns().split_last().ok_or_else(foreign)?;
+    let weights = weights.as_primitive_opt::<Int64Type>().ok_or_else(foreign)?;
+    let rows = assemble(&shape.schema, columns.to_vec(), batch.num_rows())?;
+    ZSet::new(rows, weights.values().to_vec())
+}
+
+fn foreign() -> Error {
+    Error::invalid("the rows are not parcels from this shuffle's senders")
+}
+
+/// The changes in `parcels`, which are whole buckets in ascending order.
+pub(crate) fn receive(feed: Feed, steps: Vec<Step>, parcels: RowStream) -> TryStream<RecordBatch> {
+    let parcels = parcels.and_then(|batch| future::ready(one_by_one(batch))).try_flatten();
+    let inbox = Inbox { feed, steps, parcels: parcels.boxed().fuse(), peeked: None };
+    let buckets = stream::try_unfold(inbox, |mut inbox| async move {
+        Ok::<_, Error>(inbox.next_bucket().await?.map(|changes| (changes, inbox)))
+    });
+    buckets.try_flatten().try_filter(|batch| future::ready(batch.num_rows() > 0)).boxed()
+}
+
+/// A bucket's ID, and the bytes of one of its parcels.
+type Parcel = (i64, Vec<u8>);
+
+fn one_by_one(batch: RecordBatch) -> Result<TryStream<Parcel>> {
+    let column = |name| batch.column_by_name(name).filter(|column| column.null_count() == 0);
+    let ids = column("bucket").and_then(|ids| ids.as_primitive_opt::<Int64Type>().cloned());
+    let parcels = column("parcel").and_then(|parcels| parcels.as_binary_opt::<i32>().cloned());
+    let (ids, parcels) = ids.zip(parcels).ok_or_else(foreign)?;
+    let rows = (0..ids.len()).map(move |row| Ok((ids.value(row), parcels.value(row).to_vec())));
+    Ok(stream::iter(rows).boxed())
+}
+
+struct Inbox {
+    feed: Feed,
+    steps: Vec<Step>,
+    parcels: stream::Fuse<TryStream<Parcel>>,
+    /// The first parcel of the next bucket.
+    peeked: Option<Parcel>,
+}
+
+impl Inbox {
+    async fn next_bucket(&mut self) -> Result<Option<TryStream<RecordBatch>>> {
+        if self.peeked.is_none() {
+            self.peeked = self.parcels.try_next().await?;
+        }
+        let Some(&(bucket, _)) = self.peeked.as_ref() else { return Ok(None) };
+        let step = self.steps.get((bucket >> 32) as usize).ok_or_else(foreign)?;
+        let (feed, stamp) = (self.feed.clone(), step.stamp.clone());
+        let shape = feed.prepared.shape(step.pairing)?;
+        let mut sum = net::empty_sum(&shape, &feed.prepared)?;
+        while let Some((_, parcel)) = self.peeked.take_if(|(next, _)| *next == bucket) {
+            let shape = shape.clone();
+            let add = move || sum.push_zset(unwrap(&parcel, &shape)?).map(|()| sum);
+            sum = compute(add).await?;
+            self.peeked = self.parcels.try_next().await?;
+        }
+        if self.peeked.as_ref().is_some_and(|(next, _)| *next < bucket) {
+            return Err(Error::invalid("the parcels are not in the order of their buckets"));
+        }
+        let (pairs, threads) =
+            (net::paired(sum, shape.clone(), &feed.prepared), feed.prepared.threads);
+        Ok(Some(of_pairs(pairs, threads, move |rows| feed.present(rows, &shape, stamp.as_ref()))))
+    }
+}

@@ -1,0 +1,142 @@
+//! Branches, tags and merges.
+
+use std::sync::Arc;
+
+use prodelta::{
+    BranchInfo, CreateBranch, DeleteBranch, MergeBranch, MergeReport, RowStream, Strategy, TagInfo,
+};
+use pyo3::prelude::*;
+
+use crate::arguments::{Given, Names, State, Txn, choose, recorded};
+use crate::errors::exception;
+use crate::input;
+use crate::records::{Record, each, outcome, record, row_counts};
+use crate::rows::Rows;
+use crate::runtime::wait;
+use crate::table::Table;
+
+const STRATEGIES: [(&str, Strategy); 5] = [
+    ("property", Strategy::Property),
+    ("source", Strategy::Source),
+    ("target", Strategy::Target),
+    ("latest", Strategy::Latest),
+    ("manual", Strategy::Manual),
+];
+
+#[pymethods]
+impl Table {
+    /// Creates a branch from the state `at`, whose data files it shares unless it is `deep`.
+    #[pyo3(signature = (name, *, at=None, deep=false))]
+    fn create_branch<'py>(
+        &self,
+        py: Python<'py>,
+        name: String,
+        at: Option<State>,
+        deep: bool,
+    ) -> Record<'py> {
+        let create = self.connected()?.create_branch(name).from(State::or_latest(at));
+        branch(py, wait(py, create.with_flag(deep, CreateBranch::deep))?)
+    }
+
+    /// The branches other than `main`, by name.
+    fn branches<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        each(py, wait(py, self.connected()?.branches())?, branch)
+    }
+
+    /// Deletes a branch with its files. `force` gives up the merge bases that lie in it.
+    #[pyo3(signature = (name, *, force=false))]
+    fn delete_branch(&self, py: Python<'_>, name: String, force: bool) -> PyResult<()> {
+        wait(py, self.connected()?.delete_branch(name).with_flag(force, DeleteBranch::force))
+    }
+
+    /// Gives the state `at` a name, and keeps it from vacuum and log clean-up.
+    #[pyo3(signature = (name, *, at=None))]
+    fn create_tag<'py>(&self, py: Python<'py>, name: String, at: Option<State>) -> Record<'py> {
+        tag(py, wait(py, self.connected()?.create_tag(name, State::or_latest(at)))?)
+    }
+
+    /// The tags, by name.
+    fn tags<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        each(py, wait(py, self.connected()?.tags())?, tag)
+    }
+
+    /// Deletes a tag.
+    fn delete_tag(&self, py: Python<'_>, name: &str) -> PyResult<()> {
+        wait(py, self.connected()?.delete_tag(name))
+    }
+
+    /// Merges `source`, a state of another branch, into this table or branch as one commit.
+    ///
+    /// If conflicts are left, it raises `MergeConflictError`, whose `report` has them. Keep one row
+    /// of each key from its `conflict_rows`, and give those as `resolutions`. A `dry_run` only reports.
+    #[pyo3(signature = (
+        source, *, key=None, strategy="property", resolutions=None, base=None, dry_run=false,
+        txn=None, message=None
+    ))]
+    fn merge_branch<'py>(
+        &self,
+        py: Python<'py>,
+        source: State,
+        key: Option<Names>,
+        strategy: &str,
+        resolutions: Option<Bound<'py, PyAny>>,
+        base: Option<State>,
+        dry_run: bool,
+        txn: Option<Txn>,
+        message: Option<String>,
+    ) -> Record<'py> {
+        let merge = (self.connected()?.merge_branch(source.0))
+            .strategy(choose("strategy", strategy, &STRATEGIES)?)
+            .with_names(key, MergeBranch::key)
+            .with(resolutions.as_ref().map(input::rows).transpose()?, MergeBranch::resolutions)
+            .with(base.map(|state| state.0), MergeBranch::base);
+        let merge = recorded!(merge, txn, message);
+        if dry_run {
+            return report(py, wait(py, merge.dry_run())?);
+        }
+        let found = wait(py, merge.attempt())?;
+        let Err(conflict) = found.check() else { return report(py, found) };
+        let raised = exception(py, "MergeConflictError", &conflict)?;
+        raised.setattr("report", report(py, found)?)?;
+        Err(PyErr::from_value(raised))
+    }
+}
+
+fn branch(py: Python<'_>, branch: BranchInfo) -> Record<'_> {
+    record!(py, BranchInfo from branch {
+        name, version, origin: branch.from.to_string(), deep, created
+    })
+}
+
+fn tag(py: Python<'_>, tag: TagInfo) -> Record<'_> {
+    record!(py, TagInfo from tag { name, branch, version, created })
+}
+
+fn report(py: Python<'_>, report: MergeReport) -> Record<'_> {
+    let report = Arc::new(report);
+    record!(py, MergeReport from report {
+        outcome: outcome(py, &report.outcome)?,
+        base: report.base.as_ref().map(ToString::to_string),
+        counts: report.counts.map(|counts| row_counts(py, counts)).transpose()?,
+        schema_changes,
+        schema_conflicts: each(py, &report.schema_conflicts, |py, conflict| {
+            record!(py, SchemaConflict from conflict { column, reason })
+        })?,
+        num_conflicts,
+        num_resolved,
+        changes: rows_of(py, &report, MergeReport::changes)?,
+        conflict_rows: rows_of(py, &report, MergeReport::conflict_rows)?,
+    })
+}
+
+fn rows_of(
+    py: Python<'_>,
+    report: &Arc<MergeReport>,
+    read: fn(&MergeReport) -> Option<RowStream>,
+) -> PyResult<Option<Rows>> {
+    let Some(schema) = read(report).map(|rows| rows.schema()) else { return Ok(None) };
+    let report = report.clone();
+    let none = move || RowStream::new(schema.clone(), futures::stream::empty());
+    wait(py, Rows::of(move || std::future::ready(Ok(read(&report).unwrap_or_else(&none)))))
+        .map(Some)
+}

@@ -1,0 +1,152 @@
+//! Change feeds, at once or as commits arrive.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use prodelta::{Changes, Cursor, Delivery, Images, Subscribe};
+use pyo3::prelude::*;
+
+use crate::arguments::{Given, Names, State, choose};
+use crate::errors::{invalid, to_python};
+use crate::records::{Record, history_entry, record};
+use crate::rows::Rows;
+use crate::runtime::wait;
+use crate::table::Table;
+
+const IMAGES: [(&str, Images); 4] = [
+    ("both", Images::Both),
+    ("after", Images::After),
+    ("before", Images::Before),
+    ("keys", Images::Keys),
+];
+
+/// The arguments that `changes` and `follow` share.
+struct Feed<'a> {
+    since: Option<State>,
+    until: Option<State>,
+    net: bool,
+    key: Option<Names>,
+    columns: Option<Names>,
+    filter: Option<String>,
+    images: &'a str,
+    row_ids: bool,
+    audit: bool,
+}
+
+impl Feed<'_> {
+    fn of(self, table: &Table) -> PyResult<Changes> {
+        Ok((table.connected()?.changes().until(State::or_latest(self.until)))
+            .with(self.since.map(|state| state.0), Changes::since)
+            .with_flag(self.net, Changes::net)
+            .with_names(self.key, Changes::key)
+            .with_names(self.columns, Changes::columns)
+            .with(self.filter, Changes::filter)
+            .images(choose("images", self.images, &IMAGES)?)
+            .with_flag(self.row_ids, Changes::row_ids)
+            .with_flag(self.audit, Changes::audit))
+    }
+}
+
+#[pymethods]
+impl Table {
+    /// The rows that changed after the state `since`, up to `until`, with a `_change_type`.
+    ///
+    /// They come commit by commit or, if `net`, once for each row that differs between the two
+    /// states. `key` pairs old and new rows. The table need not have the change data feed enabled.
+    #[pyo3(signature = (
+        since=None, until=None, *, net=false, key=None, columns=None, filter=None, images="both",
+        row_ids=false, audit=false
+    ))]
+    fn changes(
+        &self,
+        py: Python<'_>,
+        since: Option<State>,
+        until: Option<State>,
+        net: bool,
+        key: Option<Names>,
+        columns: Option<Names>,
+        filter: Option<String>,
+        images: &str,
+        row_ids: bool,
+        audit: bool,
+    ) -> PyResult<Rows> {
+        let feed = Feed { since, until, net, key, columns, filter, images, row_ids, audit };
+        wait(py, feed.of(self)?.plan()).map(Rows::of_changes)
+    }
+
+    /// Like `changes`, as an iterator that waits for each new commit.
+    ///
+    /// It resumes from `cursor`, or else from `cursor_file`. Without either, it starts at `since`
+    /// or, with `snapshot`, with the present rows as inserts. It looks every `interval` seconds.
+    #[pyo3(signature = (
+        since=None, until=None, *, cursor=None, cursor_file=None, snapshot=false, interval=1.0,
+        net=false, key=None, columns=None, filter=None, images="both", row_ids=false, audit=false
+    ))]
+    fn follow(
+        &self,
+        py: Python<'_>,
+        since: Option<State>,
+        until: Option<State>,
+        cursor: Option<&str>,
+        cursor_file: Option<PathBuf>,
+        snapshot: bool,
+        interval: f64,
+        net: bool,
+        key: Option<Names>,
+        columns: Option<Names>,
+        filter: Option<String>,
+        images: &str,
+        row_ids: bool,
+        audit: bool,
+    ) -> PyResult<Subscription> {
+        let feed = Feed { since, until, net, key, columns, filter, images, row_ids, audit };
+        let interval = Duration::try_from_secs_f64(interval)
+            .map_err(|_| invalid(format!("`interval` cannot be {interval} seconds")))?;
+        let subscribe = (feed.of(self)?.subscribe().interval(interval))
+            .with(cursor.map(str::parse).transpose().map_err(to_python)?, Subscribe::resume)
+            .with(cursor_file, Subscribe::cursor_file)
+            .with_flag(snapshot, Subscribe::snapshot);
+        Ok(Subscription(wait(py, subscribe.start())?.into()))
+    }
+}
+
+/// A table's changes in order, as an iterator of `Delivery`. It ends only at the feed's `until`.
+///
+/// Only `acknowledge` moves the cursor file. So after a crash, what was not acknowledged comes again.
+#[pyclass(module = "prodelta", frozen)]
+pub(crate) struct Subscription(tokio::sync::Mutex<prodelta::Subscription>);
+
+#[pymethods]
+impl Subscription {
+    fn __iter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let next = wait(py, async { self.0.lock().await.next().await })?;
+        next.map(|next| delivery(py, next)).transpose()
+    }
+
+    /// The next delivery, or `None` if there is none yet.
+    fn poll<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let next = wait(py, async { self.0.lock().await.poll().await })?;
+        next.map(|next| delivery(py, next)).transpose()
+    }
+
+    /// Records in the cursor file that everything up to a delivery's `cursor` has been dealt with.
+    fn acknowledge(&self, py: Python<'_>, cursor: &str) -> PyResult<()> {
+        let cursor: Cursor = cursor.parse().map_err(to_python)?;
+        wait(py, async { self.0.lock().await.acknowledge(&cursor).await })
+    }
+}
+
+fn delivery(py: Python<'_>, delivery: Delivery) -> Record<'_> {
+    record!(
+        py,
+        Delivery {
+            commit: delivery.commit.map(|entry| history_entry(py, entry)).transpose()?,
+            rows: Rows::once(delivery.rows),
+            cursor: delivery.cursor.to_string(),
+        }
+    )
+}

@@ -1,0 +1,150 @@
+//! Comparing two states.
+
+use prodelta::{DiffReport, SchemaChange, TextStyle};
+use prodelta_snapshot::TooLate;
+use pyo3::prelude::*;
+use pyo3::types::{IntoPyDict, PyDict};
+use tokio::sync::OnceCell;
+
+use crate::arguments::{Given, Names, State};
+use crate::errors::invalid;
+use crate::export::Capsule;
+use crate::records::{Record, each, record, row_counts};
+use crate::rows::Rows;
+use crate::runtime::wait;
+use crate::table::Table;
+
+const TEXT_WIDTH: usize = 100;
+
+#[pymethods]
+impl Table {
+    /// Compares two states, of which either may be the earlier. `new` defaults to the latest.
+    ///
+    /// `key` pairs old and new rows. The report shows `sample` rows, and a timeline of at most
+    /// `timeline_steps` steps.
+    #[pyo3(signature = (
+        old, new=None, *, key=None, columns=None, filter=None, sample=None, timeline_steps=None
+    ))]
+    fn diff(
+        &self,
+        py: Python<'_>,
+        old: State,
+        new: Option<State>,
+        key: Option<Names>,
+        columns: Option<Names>,
+        filter: Option<String>,
+        sample: Option<usize>,
+        timeline_steps: Option<usize>,
+    ) -> PyResult<Diff> {
+        // The rows and the report are read at different times, and must agree.
+        let old = self.pinned(py, old.0, TooLate::Refuse)?;
+        let new = self.pinned(py, State::or_latest(new), TooLate::Refuse)?;
+        let request = (self.connected()?.diff(old, new))
+            .with_names(key, prodelta::Diff::key)
+            .with_names(columns, prodelta::Diff::columns)
+            .with(filter, prodelta::Diff::filter)
+            .with(sample, prodelta::Diff::sample)
+            .with(timeline_steps, prodelta::Diff::timeline_steps);
+        let for_rows = request.clone();
+        let rows = Py::new(py, wait(py, Rows::of(move || for_rows.clone().stream()))?)?;
+        Ok(Diff { request, rows, report: OnceCell::new() })
+    }
+}
+
+/// The differences between two states. It prints as a report, and as HTML in a notebook.
+///
+/// The report is made when it is first needed. As Arrow, a diff is its `rows`.
+#[pyclass(module = "prodelta", frozen)]
+pub(crate) struct Diff {
+    request: prodelta::Diff,
+    /// One row for each change: `_change`, the key, `_changed_columns`, `before` and `after`.
+    #[pyo3(get)]
+    rows: Py<Rows>,
+    report: OnceCell<DiffReport>,
+}
+
+impl Diff {
+    fn report(&self, py: Python<'_>) -> PyResult<&DiffReport> {
+        wait(py, self.report.get_or_try_init(|| self.request.clone().report()))
+    }
+}
+
+#[pymethods]
+impl Diff {
+    /// Whether any row or column differs.
+    #[getter]
+    fn differs(&self, py: Python<'_>) -> PyResult<bool> {
+        Ok(self.report(py)?.differs())
+    }
+
+    /// How many rows were added, modified and deleted.
+    #[getter]
+    fn counts<'py>(&self, py: Python<'py>) -> Record<'py> {
+        row_counts(py, self.report(py)?.counts)
+    }
+
+    /// How many rows are the same in both states.
+    #[getter]
+    fn unchanged(&self, py: Python<'_>) -> PyResult<u64> {
+        Ok(self.report(py)?.unchanged)
+    }
+
+    /// For each column, the number of modified rows in which it changed.
+    #[getter]
+    fn changed_columns<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        self.report(py)?.columns.iter().map(|column| (&column.name, column.rows)).into_py_dict(py)
+    }
+
+    /// The columns that were added, dropped, renamed or retyped.
+    #[getter]
+    fn schema_changes<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        each(py, &self.report(py)?.schema_changes, schema_change)
+    }
+
+    /// The report for a terminal.
+    #[pyo3(signature = (*, width=100, color=false))]
+    fn to_text(&self, py: Python<'_>, width: usize, color: bool) -> PyResult<String> {
+        Ok(self.report(py)?.to_text(TextStyle::new(width).color(color)))
+    }
+
+    /// The report as a page that needs no other file.
+    fn to_html(&self, py: Python<'_>) -> PyResult<String> {
+        Ok(self.report(py)?.to_html())
+    }
+
+    /// The report as JSON.
+    fn to_json(&self, py: Python<'_>) -> PyResult<String> {
+        Ok(self.report(py)?.to_json())
+    }
+
+    fn _repr_html_(&self, py: Python<'_>) -> PyResult<String> {
+        Ok(self.report(py)?.to_html_fragment())
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        self.to_text(py, TEXT_WIDTH, false)
+    }
+
+    #[pyo3(signature = (requested_schema=None))]
+    fn __arrow_c_stream__<'py>(
+        &self,
+        py: Python<'py>,
+        requested_schema: Option<Bound<'py, PyAny>>,
+    ) -> PyResult<Capsule<'py>> {
+        self.rows.get().__arrow_c_stream__(py, requested_schema)
+    }
+}
+
+fn schema_change<'py>(py: Python<'py>, change: &SchemaChange) -> Record<'py> {
+    let text = |value: &dyn ToString| Some(value.to_string());
+    let (kind, column, before, after) = match change {
+        SchemaChange::Added { column, data_type, .. } => ("added", column, None, text(data_type)),
+        SchemaChange::Dropped { column, data_type, .. } => {
+            ("dropped", column, text(data_type), None)
+        }
+        SchemaChange::Renamed { column, from, .. } => ("renamed", column, text(from), text(column)),
+        SchemaChange::Retyped { column, from, to, .. } => ("retyped", column, text(from), text(to)),
+        other => return Err(invalid(format!("the schema change {other:?} has no form in Python"))),
+    };
+    record!(py, SchemaChange { kind: kind, column: column, before: before, after: after })
+}

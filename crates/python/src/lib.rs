@@ -1,0 +1,48 @@
+//! `prodelta._native`: converts Python's arguments, calls the `prodelta` crate, and converts back.
+//!
+//! Doc comments on the classes are their docstrings. `_native.pyi` has their types.
+
+#![expect(clippy::too_many_arguments, reason = "they are Python's keyword arguments")]
+
+mod arguments;
+mod branches;
+mod changes;
+mod diff;
+mod errors;
+mod export;
+mod foreign_reader;
+mod input;
+mod literal;
+mod maintenance;
+mod merge;
+mod records;
+mod rows;
+mod runtime;
+mod snapshot;
+mod table;
+mod work;
+mod writing;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::{
+        changes::Subscription,
+        diff::Diff,
+        literal::{column, literal},
+        merge::Clause,
+        rows::{Batch, Batches, Rows},
+        snapshot::Snapshot,
+        table::Table,
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_init]
+    fn init(module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        crate::foreign_reader::close_at_exit(module.py())
+    }
+}

@@ -1,0 +1,66 @@
+//! Python's values and names as Spark SQL, so that text from users stays text.
+
+use prodelta::chrono::{NaiveDate, NaiveDateTime};
+use prodelta::{Literal, col, lit};
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyBytes, PyDate, PyDateTime, PyFloat, PyString};
+
+use crate::arguments::instant;
+use crate::errors::{invalid, to_python, wrong_type};
+
+/// The Spark SQL for a value, to put into a filter or an update.
+///
+/// It takes `None`, a bool, a number, text, bytes, a date or a datetime. A datetime without a time
+/// zone is a `timestamp_ntz`.
+#[pyfunction]
+pub(crate) fn literal(value: &Bound<'_, PyAny>) -> PyResult<String> {
+    let sql = lit(to_literal(value)?).to_string();
+    // After another minus it would start a comment.
+    Ok(if sql.starts_with('-') { format!("({sql})") } else { sql })
+}
+
+/// The Spark SQL for the column called `name`, whatever characters that has.
+#[pyfunction]
+pub(crate) fn column(name: &str) -> String {
+    col(name).to_string()
+}
+
+fn to_literal(value: &Bound<'_, PyAny>) -> PyResult<Literal> {
+    Ok(if value.is_none() {
+        Literal::null()
+    } else if value.is_instance_of::<PyBool>() {
+        value.extract::<bool>()?.into()
+    } else if value.hasattr("__index__")? {
+        let number = value.extract::<i32>().map(Literal::from);
+        number
+            .or_else(|_| value.extract::<i64>().map(Literal::from))
+            .or_else(|_| decimal(value.str()?))?
+    } else if value.is_instance_of::<PyFloat>() {
+        value.extract::<f64>()?.into()
+    } else if value.is_instance_of::<PyString>() {
+        value.extract::<String>()?.into()
+    } else if value.is_instance_of::<PyBytes>() {
+        value.extract::<&[u8]>()?.into()
+    } else if value.is_instance_of::<PyDateTime>() {
+        match instant(value)? {
+            Some(instant) => instant.into(),
+            None => value.extract::<NaiveDateTime>()?.into(),
+        }
+    } else if value.is_instance_of::<PyDate>() {
+        value.extract::<NaiveDate>()?.into()
+    } else if value.is_instance(&value.py().import("decimal")?.getattr("Decimal")?)? {
+        decimal(value.call_method1("__format__", ("f",))?.str()?)?
+    } else {
+        return Err(wrong_type("None, a bool, a number, text, bytes, a date or a datetime", value));
+    })
+}
+
+/// From digits with an optional sign and point.
+fn decimal(digits: Bound<'_, PyString>) -> PyResult<Literal> {
+    let digits = digits.to_string();
+    let (whole, fraction) = digits.split_once('.').unwrap_or((&digits, ""));
+    match (format!("{whole}{fraction}").parse(), u8::try_from(fraction.len())) {
+        (Ok(unscaled), Ok(scale)) => Literal::decimal(unscaled, scale).map_err(to_python),
+        _ => Err(invalid(format!("{digits} is no decimal of at most 38 digits"))),
+    }
+}

@@ -1,0 +1,57 @@
+//! Results as the dataclasses of `prodelta._records`.
+
+use prodelta::{HistoryEntry, Outcome, RowCounts};
+use pyo3::prelude::*;
+
+use crate::runtime::wait;
+
+pub(crate) type Record<'py> = PyResult<Bound<'py, PyAny>>;
+
+/// An instance of `$class`. Bare names are the fields of `$from`.
+macro_rules! record {
+    ($py:expr, $class:ident from $from:ident { $($field:ident $(: $value:expr)?),* $(,)? }) => {
+        record!($py, $class { $($field: record!(@either $($value,)? &$from.$field)),* })
+    };
+    ($py:expr, $class:ident { $($field:ident: $value:expr),* $(,)? }) => {{
+        let fields = pyo3::types::PyDict::new($py);
+        $(fields.set_item(stringify!($field), $value)?;)*
+        $py.import("prodelta._records")?.getattr(stringify!($class))?.call((), Some(&fields))
+    }};
+    (@either $first:expr $(, $second:expr)?) => { $first };
+}
+pub(crate) use record;
+
+pub(crate) fn each<'py, T>(
+    py: Python<'py>,
+    items: impl IntoIterator<Item = T>,
+    to_record: impl Fn(Python<'py>, T) -> Record<'py>,
+) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    items.into_iter().map(|item| to_record(py, item)).collect()
+}
+
+/// Waits for a commit.
+pub(crate) fn commit(
+    py: Python<'_>,
+    operation: impl IntoFuture<Output = prodelta::Result<Outcome>, IntoFuture: Send>,
+) -> Record<'_> {
+    outcome(py, &wait(py, operation)?)
+}
+
+/// Warnings are also logged, as few callers look at what a write returns.
+pub(crate) fn outcome<'py>(py: Python<'py>, outcome: &Outcome) -> Record<'py> {
+    for warning in &outcome.warnings {
+        let logger = py.import("logging")?.call_method1("getLogger", ("prodelta",))?;
+        logger.call_method1("warning", ("%r", warning))?;
+    }
+    record!(py, Outcome from outcome { version, committed, metrics, warnings })
+}
+
+pub(crate) fn history_entry(py: Python<'_>, entry: HistoryEntry) -> Record<'_> {
+    record!(py, HistoryEntry from entry {
+        version, time, operation, parameters, metrics, user, message, engine
+    })
+}
+
+pub(crate) fn row_counts(py: Python<'_>, counts: RowCounts) -> Record<'_> {
+    record!(py, RowCounts from counts { added, modified, deleted })
+}

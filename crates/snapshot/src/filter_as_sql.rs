@@ -1,0 +1,12 @@
+//! Stores a filter as its SQL, for `#[serde(with)]`.
+
+use prodelta_expr::Expr;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+pub fn serialize<S: Serializer>(filter: &Option<Expr>, out: S) -> Result<S::Ok, S::Error> {
+    filter.as_ref().map(Expr::to_string).serialize(out)
+}
+
+pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Expr>, D::Error> {
+    Ok(Option::<String>::deserialize(input)?.map(Expr::from))
+}
