@@ -1,0 +1,85 @@
+"""Reads and writes Delta Lake tables, and says what changed in them.
+
+Start at `Table`. Rows go in and come out by the Arrow PyCapsule interface, as in
+`pyarrow.table(prodelta.Table(path).scan())`.
+"""
+
+from prodelta._errors import (
+    AlreadyExistsError,
+    ConflictError,
+    CorruptError,
+    Error,
+    InternalError,
+    InvalidError,
+    MergeConflictError,
+    NotFoundError,
+    UnavailableError,
+    UnsupportedError,
+)
+from prodelta._native import VERSION as __version__
+from prodelta._native import (
+    Batch,
+    Clause,
+    Diff,
+    Rows,
+    Snapshot,
+    Subscription,
+    Table,
+    column,
+    literal,
+)
+from prodelta._records import (
+    BranchInfo,
+    Checkpointed,
+    Delivery,
+    Field,
+    FileEntry,
+    HistoryEntry,
+    MergeReport,
+    Outcome,
+    RowCounts,
+    SchemaChange,
+    SchemaConflict,
+    Summary,
+    TagInfo,
+    Vacuumed,
+    Verification,
+)
+
+__all__ = [
+    "AlreadyExistsError",
+    "Batch",
+    "BranchInfo",
+    "Checkpointed",
+    "Clause",
+    "ConflictError",
+    "CorruptError",
+    "Delivery",
+    "Diff",
+    "Error",
+    "Field",
+    "FileEntry",
+    "HistoryEntry",
+    "InternalError",
+    "InvalidError",
+    "MergeConflictError",
+    "MergeReport",
+    "NotFoundError",
+    "Outcome",
+    "RowCounts",
+    "Rows",
+    "SchemaChange",
+    "SchemaConflict",
+    "Snapshot",
+    "Subscription",
+    "Summary",
+    "Table",
+    "TagInfo",
+    "UnavailableError",
+    "UnsupportedError",
+    "Vacuumed",
+    "Verification",
+    "__version__",
+    "column",
+    "literal",
+]

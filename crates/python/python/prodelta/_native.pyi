@@ -1,0 +1,349 @@
+from collections.abc import Mapping, Sequence
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from os import PathLike
+from typing import Literal, Protocol, TypeAlias, final
+
+from prodelta._records import (
+    BranchInfo,
+    Checkpointed,
+    Delivery,
+    Field,
+    FileEntry,
+    HistoryEntry,
+    MergeReport,
+    Outcome,
+    RowCounts,
+    SchemaChange,
+    Summary,
+    TagInfo,
+    Vacuumed,
+    Verification,
+)
+
+__all__ = [
+    "VERSION",
+    "Batch",
+    "Batches",
+    "Clause",
+    "Diff",
+    "Rows",
+    "Snapshot",
+    "Subscription",
+    "Table",
+    "column",
+    "literal",
+]
+
+VERSION: str
+
+class _ArrowStream(Protocol):
+    def __arrow_c_stream__(self) -> object: ...
+
+class _ArrowArray(Protocol):
+    def __arrow_c_array__(self) -> tuple[object, object]: ...
+
+class _ArrowSchema(Protocol):
+    def __arrow_c_schema__(self) -> object: ...
+
+_Input: TypeAlias = _ArrowStream | _ArrowArray
+_Names: TypeAlias = str | Sequence[str]
+_State: TypeAlias = int | str | datetime | date
+_Txn: TypeAlias = tuple[str, int]
+_Images: TypeAlias = Literal["both", "after", "before", "keys"]
+_Mode: TypeAlias = Literal["append", "overwrite", "overwrite_partitions", "create"]
+_Strategy: TypeAlias = Literal["property", "source", "target", "latest", "manual"]
+
+def column(name: str) -> str: ...
+def literal(value: bool | int | float | Decimal | str | bytes | date | datetime | None) -> str: ...
+
+@final
+class Table:
+    def __new__(
+        cls,
+        location: str | PathLike[str],
+        *,
+        branch: str | None = None,
+        storage_options: Mapping[str, str] | None = None,
+        allow_paths: _Names | None = None,
+        threads: int | None = None,
+        memory_limit: int | None = None,
+    ) -> Table: ...
+    @property
+    def location(self) -> str: ...
+    def exists(self) -> bool: ...
+    def snapshot(self, at: _State | None = None) -> Snapshot: ...
+    def scan(
+        self,
+        *,
+        at: _State | None = None,
+        columns: _Names | None = None,
+        filter: str | None = None,
+        limit: int | None = None,
+        row_ids: bool = False,
+    ) -> Rows: ...
+    def history(self, limit: int | None = None) -> list[HistoryEntry]: ...
+    def create(
+        self,
+        schema: str | _ArrowSchema,
+        *,
+        partition_by: _Names | None = None,
+        cluster_by: _Names | None = None,
+        properties: Mapping[str, str] | None = None,
+        txn: _Txn | None = None,
+        message: str | None = None,
+    ) -> Outcome: ...
+    def write(
+        self,
+        rows: _Input,
+        *,
+        mode: _Mode | None = None,
+        replace_where: str | None = None,
+        merge_schema: bool = False,
+        overwrite_schema: bool = False,
+        partition_by: _Names | None = None,
+        cluster_by: _Names | None = None,
+        properties: Mapping[str, str] | None = None,
+        txn: _Txn | None = None,
+        message: str | None = None,
+    ) -> Outcome: ...
+    def delete(
+        self, filter: str, *, txn: _Txn | None = None, message: str | None = None
+    ) -> Outcome: ...
+    def update(
+        self,
+        values: Mapping[str, str],
+        *,
+        filter: str | None = None,
+        txn: _Txn | None = None,
+        message: str | None = None,
+    ) -> Outcome: ...
+    def upsert(
+        self,
+        rows: _Input,
+        key: _Names,
+        *,
+        merge_schema: bool = False,
+        txn: _Txn | None = None,
+        message: str | None = None,
+    ) -> Outcome: ...
+    def merge(
+        self,
+        rows: _Input,
+        on: str | None = None,
+        *,
+        key: _Names | None = None,
+        when_matched: Sequence[Clause] | None = None,
+        when_not_matched: Sequence[Clause] | None = None,
+        when_not_matched_by_source: Sequence[Clause] | None = None,
+        merge_schema: bool = False,
+        txn: _Txn | None = None,
+        message: str | None = None,
+    ) -> Outcome: ...
+    def alter(
+        self,
+        *,
+        set_properties: Mapping[str, str] | None = None,
+        unset_properties: _Names | None = None,
+        drop_constraints: _Names | None = None,
+        drop_columns: _Names | None = None,
+        rename_columns: Mapping[str, str] | None = None,
+        add_columns: Mapping[str, str] | None = None,
+        widen_columns: Mapping[str, str] | None = None,
+        set_not_null: _Names | None = None,
+        drop_not_null: _Names | None = None,
+        set_defaults: Mapping[str, str] | None = None,
+        drop_defaults: _Names | None = None,
+        set_comments: Mapping[str, str] | None = None,
+        add_constraints: Mapping[str, str] | None = None,
+        cluster_by: _Names | None = None,
+        txn: _Txn | None = None,
+        message: str | None = None,
+    ) -> Outcome: ...
+    def restore(
+        self, state: _State, *, txn: _Txn | None = None, message: str | None = None
+    ) -> Outcome: ...
+    def optimize(
+        self,
+        *,
+        filter: str | None = None,
+        zorder: _Names | None = None,
+        target_size: int | None = None,
+        purge: bool = False,
+        full: bool = False,
+        txn: _Txn | None = None,
+        message: str | None = None,
+    ) -> Outcome: ...
+    def convert(
+        self,
+        *,
+        partition_types: Mapping[str, str] | None = None,
+        properties: Mapping[str, str] | None = None,
+        txn: _Txn | None = None,
+        message: str | None = None,
+    ) -> Outcome: ...
+    def checkpoint(self, *, keep_log: bool = False) -> Checkpointed: ...
+    def compact_log(self) -> tuple[int, int] | None: ...
+    def vacuum(
+        self, *, retain: timedelta | None = None, force: bool = False, dry_run: bool = False
+    ) -> Vacuumed: ...
+    def verify(self, *, deep: bool = False) -> Verification: ...
+    def changes(
+        self,
+        since: _State | None = None,
+        until: _State | None = None,
+        *,
+        net: bool = False,
+        key: _Names | None = None,
+        columns: _Names | None = None,
+        filter: str | None = None,
+        images: _Images = "both",
+        row_ids: bool = False,
+        audit: bool = False,
+    ) -> Rows: ...
+    def follow(
+        self,
+        since: _State | None = None,
+        until: _State | None = None,
+        *,
+        cursor: str | None = None,
+        cursor_file: str | PathLike[str] | None = None,
+        snapshot: bool = False,
+        interval: float = 1.0,
+        net: bool = False,
+        key: _Names | None = None,
+        columns: _Names | None = None,
+        filter: str | None = None,
+        images: _Images = "both",
+        row_ids: bool = False,
+        audit: bool = False,
+    ) -> Subscription: ...
+    def diff(
+        self,
+        old: _State,
+        new: _State | None = None,
+        *,
+        key: _Names | None = None,
+        columns: _Names | None = None,
+        filter: str | None = None,
+        sample: int | None = None,
+        timeline_steps: int | None = None,
+    ) -> Diff: ...
+    def branch(self, name: str) -> Table: ...
+    def create_branch(
+        self, name: str, *, at: _State | None = None, deep: bool = False
+    ) -> BranchInfo: ...
+    def branches(self) -> list[BranchInfo]: ...
+    def delete_branch(self, name: str, *, force: bool = False) -> None: ...
+    def create_tag(self, name: str, *, at: _State | None = None) -> TagInfo: ...
+    def tags(self) -> list[TagInfo]: ...
+    def delete_tag(self, name: str) -> None: ...
+    def merge_branch(
+        self,
+        source: _State,
+        *,
+        key: _Names | None = None,
+        strategy: _Strategy = "property",
+        resolutions: _Input | None = None,
+        base: _State | None = None,
+        dry_run: bool = False,
+        txn: _Txn | None = None,
+        message: str | None = None,
+    ) -> MergeReport: ...
+    def __getnewargs_ex__(self) -> tuple[tuple[str], dict[str, object]]: ...
+    def _pin(self, state: _State | None, for_feed: bool) -> str: ...
+    def _run_work_item(self, item: bytes) -> Rows: ...
+    def _run_receiver(self, receiver: bytes, parcels: _Input) -> Rows: ...
+
+@final
+class Snapshot:
+    @property
+    def version(self) -> int: ...
+    @property
+    def table_id(self) -> str: ...
+    @property
+    def schema(self) -> list[Field]: ...
+    @property
+    def partition_columns(self) -> list[str]: ...
+    @property
+    def properties(self) -> dict[str, str]: ...
+    @property
+    def protocol_versions(self) -> tuple[int, int]: ...
+    @property
+    def features(self) -> list[str]: ...
+    def app_version(self, app_id: str) -> int | None: ...
+    def summary(self) -> Summary: ...
+    def files(self, filter: str | None = None) -> list[FileEntry]: ...
+    def scan(
+        self,
+        *,
+        columns: _Names | None = None,
+        filter: str | None = None,
+        limit: int | None = None,
+        row_ids: bool = False,
+    ) -> Rows: ...
+    def __arrow_c_schema__(self) -> object: ...
+
+@final
+class Rows:
+    @property
+    def column_names(self) -> list[str]: ...
+    def with_views(self) -> Rows: ...
+    def __iter__(self) -> Batches: ...
+    def __arrow_c_schema__(self) -> object: ...
+    def __arrow_c_stream__(self, requested_schema: object | None = None) -> object: ...
+    def _work_items(self, size: int) -> list[bytes]: ...
+    def _shuffle(self, size: int, buckets: int) -> tuple[list[bytes], list[bytes], bytes]: ...
+
+@final
+class Batches:
+    def __iter__(self) -> Batches: ...
+    def __next__(self) -> Batch: ...
+
+@final
+class Batch:
+    def __len__(self) -> int: ...
+    def __arrow_c_array__(
+        self, requested_schema: object | None = None
+    ) -> tuple[object, object]: ...
+    def __arrow_c_stream__(self, requested_schema: object | None = None) -> object: ...
+
+@final
+class Clause:
+    @staticmethod
+    def update(values: Mapping[str, str], *, when: str | None = None) -> Clause: ...
+    @staticmethod
+    def update_all(*, when: str | None = None) -> Clause: ...
+    @staticmethod
+    def insert(values: Mapping[str, str], *, when: str | None = None) -> Clause: ...
+    @staticmethod
+    def insert_all(*, when: str | None = None) -> Clause: ...
+    @staticmethod
+    def delete(*, when: str | None = None) -> Clause: ...
+
+@final
+class Subscription:
+    def __iter__(self) -> Subscription: ...
+    def __next__(self) -> Delivery: ...
+    def poll(self) -> Delivery | None: ...
+    def acknowledge(self, cursor: str) -> None: ...
+
+@final
+class Diff:
+    @property
+    def rows(self) -> Rows: ...
+    @property
+    def differs(self) -> bool: ...
+    @property
+    def counts(self) -> RowCounts: ...
+    @property
+    def unchanged(self) -> int: ...
+    @property
+    def changed_columns(self) -> dict[str, int]: ...
+    @property
+    def schema_changes(self) -> list[SchemaChange]: ...
+    def to_text(self, *, width: int = 100, color: bool = False) -> str: ...
+    def to_html(self) -> str: ...
+    def to_json(self) -> str: ...
+    def _repr_html_(self) -> str: ...
+    def __arrow_c_stream__(self, requested_schema: object | None = None) -> object: ...
