@@ -84,7 +84,7 @@ def test_a_variant_reaches_spark_as_one(spark):
     table = prodelta.Table(SPARKS_TABLES / "variant")
     name = next(field.name for field in table.snapshot().schema if field.data_type == "variant")
     found = [
-        row[0] and (row[0].metadata, row[0].value)
+        row[0] and (bytes(row[0].metadata), bytes(row[0].value))
         for row in load(spark, table).select(name).collect()
     ]
     expected = [row and (row["metadata"], row["value"]) for (row,) in tuples(table.scan(), name)]

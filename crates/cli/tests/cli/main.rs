@@ -13,6 +13,8 @@ mod maintenance;
 mod output;
 mod reading;
 #[cfg(feature = "sql")]
+mod reference;
+#[cfg(feature = "sql")]
 mod sql;
 mod support;
 mod writing;
