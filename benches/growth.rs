@@ -88,7 +88,7 @@ fn in_own_process(job: &str, folder: &Path, rows: i64, run: i64) -> Result<(Dura
 }
 
 async fn perform(job: &str, folder: &Path, rows: i64, run: i64) -> Result<()> {
-    let open = |number: i64| Table::new(&folder.join(number.to_string()));
+    let open = |number: i64| Table::new(folder.join(number.to_string()));
     let (table, own) = (open(0)?, run * CHANGED..(run + 1) * CHANGED);
     let net = |since: u64| table.changes().since(since).until(since + 1).net().key(["id"]).stream();
     match job {

@@ -23,7 +23,7 @@ async fn main() -> Result<()> {
     let mut smaller = None;
     for artists in [1000, 10_000, 100_000] {
         let folder = tempfile::tempdir()?;
-        let table = |name: &str| Table::new(&folder.path().join(name));
+        let table = |name: &str| Table::new(folder.path().join(name));
         let (library, mut times) = (Library::create(artists, table).await?, Vec::new());
         for run in 0..RUNS {
             library.rename_artist(artists / RUNS * run + 1, "Renamed").await?;

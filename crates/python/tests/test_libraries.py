@@ -38,7 +38,14 @@ def test_duckdb_finds_rows_by_name_even_those_that_can_be_read_once(table):
 
 def test_the_types_that_only_polars_and_pandas_make_are_written(table):
     status = pl.Series(["open"], dtype=pl.Categorical)
-    table.write(pl.DataFrame({"id": [4], "status": status, }))
+    table.write(
+        pl.DataFrame(
+            {
+                "id": [4],
+                "status": status,
+            }
+        )
+    )
     table.write(pd.DataFrame({"id": [5], "status": pd.Categorical(["due"]), "amount": [None]}))
     assert tuples(table.scan(filter="id > 3")) == [(4, "open", None), (5, "due", None)]
 

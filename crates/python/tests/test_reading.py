@@ -94,7 +94,7 @@ def test_damage_found_while_reading_is_an_error_and_never_an_end(table, tmp_path
         pa.table(table.scan())
     with pytest.raises(prodelta.CorruptError):
         prodelta.Table(tmp_path / "copy").write(table.scan())
-    assert [type(problem) for problem in table.verify(deep=True).problems] == [prodelta.CorruptError]
+    assert list(map(type, table.verify(deep=True).problems)) == [prodelta.CorruptError]
 
 
 def test_a_pickled_table_is_the_same_one_in_another_folder(table, tmp_path, monkeypatch):

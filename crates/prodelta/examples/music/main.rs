@@ -14,7 +14,7 @@ use crate::library::Library;
 #[tokio::main]
 async fn main() -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let table = |name: &str| Table::new(&folder.path().join(name));
+    let table = |name: &str| Table::new(folder.path().join(name));
     let library = Library::create(1000, table).await?;
     writeln!(stdout(), "{}\n", library.view.explain_view().await?)?;
 
