@@ -67,7 +67,8 @@ impl Changes {
         self
     }
 
-    /// Returns only these columns and the key, and ignores changes to any but the filter's.
+    /// Returns only the key and these columns, in this order, and ignores changes to any but the
+    /// filter's.
     pub fn columns(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.request.columns = names(columns);
         self

@@ -25,8 +25,8 @@ pub struct Compare(NetRequest);
 /// The rows in which two states differ.
 pub struct Comparison {
     pub identity: Identity,
-    /// Of every batch: the chosen columns and the key in the new state's order, then any dropped
-    /// columns, then `_row_id` if it is the identity or was asked for.
+    /// Of every batch: the key and the chosen columns, or all in the new state's order, then any
+    /// dropped columns, then `_row_id` if it is the identity or was asked for.
     ///
     /// A column has the wider of its two types. If the new state is empty, the old one's are used.
     pub schema: SchemaRef,

@@ -6,6 +6,8 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::str::FromStr;
 
+use prodelta_log::checksum::Digest;
+use prodelta_log::commits::{commit_digest, was_replaced};
 use prodelta_log::{Error, Result, Version};
 use prodelta_snapshot::Snapshot;
 use serde::Deserialize;
@@ -25,11 +27,19 @@ pub struct Cursor(Stored);
 struct Stored {
     table_id: String,
     table_version: Version,
+    /// Tells that commit from another with its number. `None` if it was not known.
+    commit: Option<Digest>,
 }
 
 impl Cursor {
-    pub(crate) fn new(table_id: &str, table_version: Version) -> Self {
-        Self(Stored { table_id: table_id.to_owned(), table_version })
+    pub(crate) fn new(table_id: &str, table_version: Version, commit: Option<Digest>) -> Self {
+        Self(Stored { table_id: table_id.to_owned(), table_version, commit })
+    }
+
+    /// The cursor at `version` of the log that leads to `latest`.
+    pub(crate) async fn at(latest: &Snapshot, version: Version) -> Result<Self> {
+        let commit = commit_digest(latest.storage(), version).await.map_err(latest.blame())?;
+        Ok(Self::new(latest.table_id(), version, commit))
     }
 
     /// The last commit that is behind it.
@@ -43,18 +53,21 @@ impl Cursor {
     }
 
     /// Fails unless the cursor points into the history of `latest`.
-    pub(crate) fn check(&self, latest: &Snapshot) -> Result<()> {
+    pub(crate) async fn check(&self, latest: &Snapshot) -> Result<()> {
         let (ours, theirs) = (&self.0.table_id, latest.table_id());
         let message = if ours != theirs {
             format!("the cursor belongs to the table with ID {ours}, and this one has {theirs}")
         } else if self.0.table_version > latest.version() {
             let (ours, theirs) = (self.0.table_version, latest.version());
             format!("the cursor is at version {ours}, and the table only at {theirs}")
+        } else if was_replaced(latest.storage(), self.version(), self.0.commit).await? {
+            format!("commit {} is not the one that the cursor has passed", self.version())
         } else {
             return Ok(());
         };
         Err(Error::invalid(message).with_table(latest.storage()).with_hint(
-            "If the table was made anew, discard the cursor and what it delivered, and start again.",
+            "If the table was made anew or came back from a backup, discard the cursor and what \
+             it delivered, and start again.",
         ))
     }
 
@@ -97,12 +110,15 @@ fn cannot_store(path: &Path, error: io::Error) -> Error {
 
 impl fmt::Display for Cursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Stored { table_id, table_version } = &self.0;
-        let json = serde_json::json!({
+        let Stored { table_id, table_version, commit } = &self.0;
+        let mut json = serde_json::json!({
             "version": FORMAT_VERSION,
             "tableId": table_id,
             "tableVersion": table_version,
         });
+        if let Some(commit) = commit {
+            json["commit"] = serde_json::json!(commit);
+        }
         json.fmt(f)
     }
 }

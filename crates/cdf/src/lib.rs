@@ -19,11 +19,15 @@ mod subscription;
 mod work;
 
 pub use changes::Changes;
-#[doc(hidden)]
-pub use compare::{Compare, Comparison};
 pub use counts::RowCounts;
 pub use cursor::Cursor;
 pub use options::{Algorithm, Identity, Images};
 pub use plan::{ChangePlan, CommitChanges, FileChange, PlanReport, RetypedColumn};
 pub use subscription::{Delivery, Subscribe, Subscription};
 pub use work::{Shuffle, ShuffleReceiver, WorkItem};
+#[doc(hidden)]
+pub use {
+    columns::counterpart,
+    compare::{Compare, Comparison},
+    plan::aligned_with,
+};

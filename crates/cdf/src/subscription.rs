@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
-use prodelta_log::tasks::compute;
+use prodelta_log::tasks::{compute, pause};
 use prodelta_log::{Error, Result, Version};
 use prodelta_snapshot::{HistoryEntry, Ref, RowStream, Snapshot};
 
@@ -14,6 +14,8 @@ use crate::cursor::Cursor;
 use crate::plan::{ChangePlan, CommitChanges};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
+
+type Deliveries = Box<dyn Iterator<Item = Delivery> + Send + Sync>;
 
 /// Says where a [`Subscription`] starts. Without a cursor, that is the feed's `since`.
 #[derive(Debug, Clone)]
@@ -38,7 +40,7 @@ pub struct Subscription {
     /// The state that the planned deliveries lead to.
     planned: Cursor,
     schema: SchemaRef,
-    pending: Box<dyn Iterator<Item = CommitChanges> + Send + Sync>,
+    pending: Deliveries,
     acknowledged: Option<Version>,
 }
 
@@ -104,21 +106,24 @@ impl Subscribe {
         let until = changes.last_state().await?;
         let last = end_of(&until)?.clone();
         let since = match &cursor {
-            Some(cursor) => cursor.check(&last).map(|()| Some(cursor.version()))?,
+            Some(cursor) => cursor.check(&last).await.map(|()| Some(cursor.version()))?,
             None if snapshot => None,
             None => changes.first_version(&until).await?,
         };
-        let planned = Cursor::new(last.table_id(), last.version());
+        let planned = Cursor::at(&last, last.version()).await?;
+        let start = match (&cursor, since) {
+            (None, Some(since)) if since <= last.version() => Some(Cursor::at(&last, since).await?),
+            _ => None,
+        };
         let plan = match cursor.is_none() && snapshot {
             true => changes.plan_rows_of(last).await?,
             false => changes.plan_between(since, last).await?,
         };
-        let (schema, pending) = (plan.schema(), deliveries(&plan));
+        let (schema, pending) = (plan.schema(), deliveries(&plan, &planned));
         let mut subscription =
             Subscription { changes, file, interval, planned, schema, pending, acknowledged };
         // A start such as "now" must mean the same after a restart.
-        if let (None, Some(since)) = (cursor, since) {
-            let start = Cursor::new(subscription.planned.table_id(), since);
+        if let Some(start) = start {
             subscription.acknowledge(&start).await?;
         }
         Ok(subscription)
@@ -133,19 +138,20 @@ impl Subscription {
 
     /// The next delivery, or `None` if there is none yet.
     pub async fn poll(&mut self) -> Result<Option<Delivery>> {
-        if let Some(delivery) = self.next_planned() {
+        if let Some(delivery) = self.pending.next() {
             return Ok(Some(delivery));
         }
         let until = self.changes.last_state().await?;
         let last = end_of(&until)?;
-        self.planned.check(last)?;
+        self.planned.check(last).await?;
         if last.version() > self.planned.version() {
+            let planned = Cursor::at(last, last.version()).await?;
             let plan =
                 self.changes.plan_between(Some(self.planned.version()), last.clone()).await?;
-            self.planned = Cursor::new(last.table_id(), last.version());
-            (self.schema, self.pending) = (plan.schema(), deliveries(&plan));
+            (self.schema, self.pending) = (plan.schema(), deliveries(&plan, &planned));
+            self.planned = planned;
         }
-        Ok(self.next_planned())
+        Ok(self.pending.next())
     }
 
     /// Waits for the next delivery. Gives `None` only once the feed's `until` is reached.
@@ -157,7 +163,7 @@ impl Subscription {
             if delivery.is_some() || self.changes.ends_by(self.planned.version()).await? {
                 return Ok(delivery);
             }
-            tokio::time::sleep(self.interval).await;
+            pause(self.interval).await?;
         }
     }
 
@@ -177,12 +183,6 @@ impl Subscription {
         }
         Ok(())
     }
-
-    fn next_planned(&mut self) -> Option<Delivery> {
-        let CommitChanges { commit, rows } = self.pending.next()?;
-        let version = commit.as_ref().map_or(self.planned.version(), |commit| commit.version);
-        Some(Delivery { commit, rows, cursor: Cursor::new(self.planned.table_id(), version) })
-    }
 }
 
 impl fmt::Debug for Subscription {
@@ -191,9 +191,18 @@ impl fmt::Debug for Subscription {
     }
 }
 
-fn deliveries(plan: &ChangePlan) -> Box<dyn Iterator<Item = CommitChanges> + Send + Sync> {
+/// The deliveries of `plan`, whose last leads to `end`.
+fn deliveries(plan: &ChangePlan, end: &Cursor) -> Deliveries {
     let count = if plan.since() == Some(plan.until()) { 0 } else { usize::MAX };
-    Box::new(plan.commits().take(count))
+    let (digests, end) = (plan.digests.clone(), end.clone());
+    Box::new(plan.commits().take(count).map(move |CommitChanges { commit, rows }| {
+        let version = commit.as_ref().map(|commit| commit.version);
+        let cursor = match version.filter(|version| *version != end.version()) {
+            Some(version) => Cursor::new(end.table_id(), version, digests.get(&version).copied()),
+            None => end.clone(),
+        };
+        Delivery { commit, rows, cursor }
+    }))
 }
 
 fn end_of(until: &Until) -> Result<&Snapshot> {

@@ -15,9 +15,9 @@ pub(crate) struct Commit {
     #[command(flatten)]
     pub(crate) on: OnBranch,
 
-    /// Do nothing if application APP has committed N or a higher number before
+    /// Do nothing if application APP has committed N or a higher number before; may be repeated
     #[arg(long, value_name = "APP:N", value_parser = arguments::app_version)]
-    pub(crate) txn: Option<(String, i64)>,
+    pub(crate) txn: Vec<(String, i64)>,
 
     /// Store TEXT with the commit, for `history` to show
     #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true)]
@@ -31,7 +31,7 @@ pub(crate) struct Commit {
 macro_rules! recorded {
     ($commit:expr, $builder:expr) => {{
         let mut builder = $builder;
-        if let Some((app, version)) = &$commit.txn {
+        for (app, version) in &$commit.txn {
             builder = builder.txn(app, *version);
         }
         if let Some(message) = &$commit.message {

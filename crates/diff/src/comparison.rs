@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use futures::{TryStreamExt, future};
-use prodelta_cdf::{Compare, Identity};
+use prodelta_cdf::{Compare, Identity, aligned_with};
 use prodelta_expr::Expr;
 use prodelta_log::Result;
 use prodelta_log::tasks::TryStream;
@@ -47,12 +47,16 @@ pub(crate) struct Planned {
 }
 
 impl Comparison {
-    pub(crate) fn new(
+    pub(crate) async fn new(
         old: Option<Snapshot>,
         new: Option<Snapshot>,
         columns_of: Snapshot,
         choices: &Choices,
     ) -> Result<Self> {
+        let old = match (old, &new) {
+            (Some(old), Some(new)) => Some(aligned_with(old, new).await?),
+            (old, _) => old,
+        };
         let (schema, definition) = (columns_of.schema(), columns_of.definition());
         let mut dropped = Vec::new();
         if let Some(old) = &old {

@@ -57,10 +57,13 @@ impl Layout {
         let now_us = comparison.columns_of.storage().context().now_ms().saturating_mul(1000);
         let scope = Scope::new(&Schema::new(fields.clone())).with_now(now_us);
         let filter = comparison.choices.filter.as_ref().map(|filter| filter.bind_predicate(&scope));
+        let mut shown: Vec<_> = live.clone().filter(is_shown).collect();
+        // A key column that only the filter names comes before the chosen ones too.
+        shown.sort_by_key(|at| comparison.chosen.iter().any(|chosen| chosen.contains(name(at))));
         Ok(Self {
             key: pairs.key.clone(),
-            compared: live.clone().filter(|at| !pairs.key.contains(at)).collect(),
-            shown: live.filter(is_shown).collect(),
+            compared: live.filter(|at| !pairs.key.contains(at)).collect(),
+            shown,
             dropped: (pairs.dropped.clone())
                 .filter(|at| comparison.dropped.contains(name(at)))
                 .collect(),

@@ -37,7 +37,8 @@ impl Diff {
         self
     }
 
-    /// Shows only these columns and the key, and ignores changes to any but the filter's.
+    /// Shows only the key and these columns, in this order, and ignores changes to any but the
+    /// filter's.
     pub fn columns(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.choices.columns = Some(columns.into_iter().map(Into::into).collect());
         self
@@ -94,8 +95,10 @@ impl Diff {
         let compared = async {
             let (old, new) = futures::try_join!(self.state(&self.from), self.state(&self.to))?;
             match old.iter().chain(&new).last().cloned() {
-                Some(columns_of) => Comparison::new(old, new, columns_of, &self.choices),
-                None => Comparison::new(None, None, self.table.latest().await?, &self.choices),
+                Some(columns_of) => Comparison::new(old, new, columns_of, &self.choices).await,
+                None => {
+                    Comparison::new(None, None, self.table.latest().await?, &self.choices).await
+                }
             }
         };
         compared.await.map_err(|error| error.with_table(self.table.storage()))

@@ -1,6 +1,6 @@
-//! How two schemas differ. Columns match by physical name, at any depth.
+//! How two schemas differ. Columns match as they do in a feed, at any depth.
 
-use prodelta_log::schema::{ColumnMapping, find_name};
+use prodelta_log::schema::ColumnMapping;
 use prodelta_log::{DataType, Field, Schema};
 use prodelta_snapshot::Snapshot;
 use serde_json::{Value, json};
@@ -69,13 +69,16 @@ pub(crate) fn counterpart<'a>(
     state: &Snapshot,
     other: &'a Snapshot,
 ) -> Option<&'a str> {
-    let stored = state.schema().field(name)?.physical_name(state.definition().mapping());
-    Some(&stored_as(stored, other.schema(), other.definition().mapping())?.name)
+    let field = (state.schema().field(name)?, state.definition().mapping());
+    Some(&same_field(field, other.schema(), other.definition().mapping())?.name)
 }
 
-fn stored_as<'a>(name: &str, schema: &'a Schema, mapping: ColumnMapping) -> Option<&'a Field> {
-    let names = schema.fields.iter().map(|field| field.physical_name(mapping));
-    find_name(names, name).map(|at| &schema.fields[at])
+fn same_field<'a>(
+    field: (&Field, ColumnMapping),
+    schema: &'a Schema,
+    mapping: ColumnMapping,
+) -> Option<&'a Field> {
+    prodelta_cdf::counterpart(field, (schema, mapping)).map(|at| &schema.fields[at])
 }
 
 /// The changes to the columns of `new` that are `compared`, and the loss of those `dropped`.
@@ -106,8 +109,7 @@ impl Walk {
     fn fields(&mut self, (old_path, old): (&str, &Schema), (new_path, new): (&str, &Schema)) {
         for field in &new.fields {
             let column = format!("{new_path}{}", field.name);
-            let stored = field.physical_name(self.new_mapping);
-            let Some(was) = stored_as(stored, old, self.old_mapping) else {
+            let Some(was) = same_field((field, self.new_mapping), old, self.old_mapping) else {
                 self.found.push(SchemaChange::Added { column, data_type: field.data_type.clone() });
                 continue;
             };
@@ -119,7 +121,7 @@ impl Walk {
             self.types((&from, &was.data_type), (&column, &field.data_type));
         }
         for was in &old.fields {
-            if stored_as(was.physical_name(self.old_mapping), new, self.new_mapping).is_none() {
+            if same_field((was, self.old_mapping), new, self.new_mapping).is_none() {
                 let column = format!("{old_path}{}", was.name);
                 self.found.push(SchemaChange::Dropped { column, data_type: was.data_type.clone() });
             }

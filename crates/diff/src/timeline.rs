@@ -107,7 +107,7 @@ async fn count(
     let columns = diff.chosen.as_ref().map(|chosen| chosen.iter().filter_map(name_then).collect());
     let choices = Choices { key, columns, filter: diff.choices.filter.clone() };
 
-    let mut step = Comparison::new(old.clone(), new.clone(), then.clone(), &choices)?;
+    let mut step = Comparison::new(old.clone(), new.clone(), then.clone(), &choices).await?;
     step.dropped.clear();
     let pass = Pass::counted(step, Extent::default()).await?;
     let columns = pass.tally.columns(&pass.layout).into_iter().filter_map(|column| {

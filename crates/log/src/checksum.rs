@@ -208,8 +208,8 @@ impl Checksum {
         let ours = &self.metadata;
         let schema = |metadata: &Metadata| Schema::from_json_string(&metadata.schema_string).ok();
         let same = |theirs: &Metadata| {
-            (&theirs.id, &theirs.partition_columns, &theirs.configuration)
-                == (&ours.id, &ours.partition_columns, &ours.configuration)
+            (&theirs.id, &theirs.partition_columns, &*theirs.configuration)
+                == (&ours.id, &ours.partition_columns, &*ours.configuration)
                 && (theirs.schema_string == ours.schema_string || schema(theirs) == schema(ours))
         };
         if let Some(logged) = protocol.filter(|logged| !logged.is_equivalent(&self.protocol)) {

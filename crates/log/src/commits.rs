@@ -3,10 +3,11 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, future, stream};
 
 use crate::actions::{ActionParser, Actions, FileList};
-use crate::checksum::Checksum;
+use crate::checksum::{Checksum, Digest};
 use crate::listing::{Listing, commit_path, compaction_path};
 use crate::storage::{Fetched, Storage};
 use crate::tasks::{TryStream, compute, map_parallel, spawn};
@@ -39,12 +40,13 @@ impl Source {
         Ok((self, fetched.map_err(|error| self.explain(error))?))
     }
 
+    /// Gives the bytes that it parsed.
     fn parse(
         &self,
         file: Fetched,
         into: &mut ActionParser,
         known: Option<&Checksum>,
-    ) -> Result<()> {
+    ) -> Result<Bytes> {
         let parsed = file.read().and_then(|bytes| {
             if let Some(checksum) = known.filter(|_| self.first == self.last) {
                 checksum.check_commit(self.first, &bytes)?;
@@ -52,7 +54,7 @@ impl Source {
             if bytes.trim_ascii().is_empty() {
                 return Err(Error::corrupt("the log file is cut short: it is empty"));
             }
-            into.push(&bytes)
+            into.push(&bytes).map(|()| bytes)
         });
         parsed.map_err(|error| self.explain(error))
     }
@@ -79,8 +81,30 @@ pub async fn read_commit(
     known: Option<Arc<Checksum>>,
 ) -> Result<Actions> {
     let source = Source { first: version, last: version, size: 0 };
-    let fetched = source.fetch(storage.clone()).await?;
-    compute(move || parse_group(vec![fetched], known.as_deref())).await
+    let (source, file) = source.fetch(storage.clone()).await?;
+    compute(move || {
+        let mut parser = ActionParser::default();
+        let bytes = source.parse(file, &mut parser, known.as_deref())?;
+        Ok(Actions { digest: Some(Digest::of(&bytes)), ..parser.finish() })
+    })
+    .await
+}
+
+/// What tells commit `version` from another that took its number, if the log still has it.
+pub async fn commit_digest(storage: &Storage, version: Version) -> Result<Option<Digest>> {
+    let bytes = storage.file(&commit_path(version))?.read_if_exists().await?;
+    Ok(bytes.as_deref().map(Digest::of))
+}
+
+/// Whether commit `version` is no longer the one with the digest `known`, as when the table came
+/// back from a backup and was written again. Without either digest, nothing says so.
+pub async fn was_replaced(
+    storage: &Storage,
+    version: Version,
+    known: Option<Digest>,
+) -> Result<bool> {
+    let Some(known) = known else { return Ok(false) };
+    Ok(commit_digest(storage, version).await?.is_some_and(|found| found != known))
 }
 
 /// Reads each of `versions` on its own, several at a time, in the order given.

@@ -34,6 +34,7 @@ pub mod property {
     pub const STATS_AS_JSON: &str = "delta.checkpoint.writeStatsAsJson";
     pub const STATS_AS_STRUCT: &str = "delta.checkpoint.writeStatsAsStruct";
     pub const STATS_COLUMNS: &str = "delta.dataSkippingStatsColumns";
+    pub const SYMLINK_MANIFESTS: &str = "delta.compatibility.symlinkFormatManifest.enabled";
     pub const TARGET_FILE_SIZE: &str = "delta.targetFileSize";
     pub const TRANSACTION_RETENTION: &str = "delta.setTransactionRetentionDuration";
     pub const TYPE_WIDENING: &str = "delta.enableTypeWidening";
@@ -175,6 +176,11 @@ impl Definition {
 
     pub fn writes_deletion_vectors(&self) -> bool {
         self.is_active(Feature::DELETION_VECTORS, property::DELETION_VECTORS)
+            && !self.has_symlink_manifests()
+    }
+
+    pub fn has_symlink_manifests(&self) -> bool {
+        self.flag(property::SYMLINK_MANIFESTS) == Some(true)
     }
 
     pub fn allows_widening(&self) -> bool {

@@ -6,7 +6,7 @@ use arrow::error::ArrowError;
 use parquet::errors::ParquetError;
 
 use crate::Version;
-use crate::storage::redacted;
+use crate::storage::{is_denied_by_system, redacted, refusal_hint};
 
 /// A result whose error is an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -29,10 +29,13 @@ pub enum ErrorKind {
     Corrupt,
     /// The request or its input data is wrong.
     Invalid,
-    /// Storage failed or refused the request. A later attempt may succeed.
+    /// Storage failed. A later attempt may succeed.
     Unavailable,
     /// A bug in prodelta.
     Internal,
+    /// Storage turned the request down, as with HTTP 401, 403 or 501. It will do so again until the
+    /// credentials, the permissions or the store change.
+    Refused,
 }
 
 /// A failure, with its [kind](Error::kind) and the table, version, file and column concerned.
@@ -168,6 +171,11 @@ impl Error {
         self
     }
 
+    /// Whether storage gave no answer, so that nothing is known of the files that were asked for.
+    pub fn is_from_storage(&self) -> bool {
+        matches!(self.0.kind, ErrorKind::Unavailable | ErrorKind::Refused)
+    }
+
     /// Puts `what` before the message: "`what`: message".
     pub fn prefixed(mut self, what: impl fmt::Display) -> Self {
         self.0.message = format!("{what}: {}", self.0.message);
@@ -246,6 +254,7 @@ impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         let kind = match error.kind() {
             std::io::ErrorKind::NotFound => ErrorKind::NotFound,
+            _ if is_denied_by_system(&error) => ErrorKind::Refused,
             _ => ErrorKind::Unavailable,
         };
         Self::new(kind, error.to_string()).with_source(error)
@@ -266,7 +275,13 @@ impl From<object_store::Error> for Error {
             Store::InvalidPath { .. } | Store::UnknownConfigurationKey { .. } => {
                 Self::invalid(&shown)
             }
-            _ => Self::new(ErrorKind::Unavailable, format!("storage failed: {shown}")),
+            _ => match refusal_hint(&error) {
+                Some(hint) => {
+                    let message = format!("storage refused the request: {shown}");
+                    Self::new(ErrorKind::Refused, message).with_hint(hint)
+                }
+                None => Self::new(ErrorKind::Unavailable, format!("storage failed: {shown}")),
+            },
         };
         // Whoever prints the source would get what was taken out.
         if shown == said { ours.with_source(error) } else { ours }

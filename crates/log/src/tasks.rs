@@ -16,6 +16,7 @@ use futures::stream::{self, BoxStream};
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt, future};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::{self, error::TrySendError};
+use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tracing::{Instrument, Span};
 
@@ -102,16 +103,18 @@ pub fn spawn<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + '
 }
 
 /// Waits, also on a runtime without timers, where Tokio's own sleep panics.
+///
+/// The wait has a thread of its own, which ends when the future is dropped. On the blocking pool
+/// it would hold up other work, and the runtime's shutdown.
 pub async fn pause(time: Duration) -> Result<()> {
     if IS_SIMULATED.get() {
         tokio::time::sleep(time).await;
         return Ok(());
     }
-    let sleep = move || {
-        std::thread::sleep(time);
-        Ok(())
-    };
-    compute(sleep).await
+    let (_cancel_on_drop, cancelled) = std::sync::mpsc::channel::<()>();
+    let (wake, woken) = oneshot::channel();
+    std::thread::Builder::new().spawn(move || wake.send(cancelled.recv_timeout(time)))?;
+    woken.await.map(drop).map_err(|_| Error::internal("a timer's thread failed"))
 }
 
 /// Polls `items` within `span`, which closes when they end.

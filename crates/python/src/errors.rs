@@ -19,6 +19,7 @@ fn class_of(kind: ErrorKind) -> &'static str {
         ErrorKind::Corrupt => "CorruptError",
         ErrorKind::Invalid => "InvalidError",
         ErrorKind::Unavailable => "UnavailableError",
+        ErrorKind::Refused => "RefusedError",
         ErrorKind::Internal => "InternalError",
         _ => "Error",
     }

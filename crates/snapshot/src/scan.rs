@@ -1,5 +1,6 @@
 //! Reading the rows of a state.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -43,7 +44,7 @@ impl Snapshot {
 }
 
 impl Scan {
-    /// Reads only these columns. They come in the schema's order.
+    /// Reads only these columns, in this order. One that is named twice comes once.
     pub fn columns(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.columns = Some(names.into_iter().map(Into::into).collect());
         self
@@ -155,8 +156,8 @@ impl Choice {
             Some(names) => names.iter().map(|name| schema.require(name)).collect::<Result<_>>()?,
             None => (0..schema.fields.len()).collect(),
         };
-        chosen.sort_unstable();
-        chosen.dedup();
+        let mut seen = HashSet::new();
+        chosen.retain(|column| seen.insert(*column));
         let ours = [Column::RowId, Column::RowVersion].into_iter().filter(|_| self.row_ids);
         let output = chosen.into_iter().map(Column::Table).chain(ours).collect();
         Ok((RowReader::new(storage, definition, output, filter.clone()), filter))

@@ -59,7 +59,7 @@ impl Layout {
             let mut design = Design::of(definition);
             design.set_property(key, value)?;
             let has_features = design.features.iter().all(|f| definition.protocol().has(*f));
-            if design.properties != *table.properties() || !has_features {
+            if *design.properties != *table.properties() || !has_features {
                 return Err(Error::invalid(format!("the table exists without {key}={value}"))
                     .with_hint("A write sets properties only on a new table. Alter the table."));
             }

@@ -13,7 +13,7 @@ use crate::draft::Draft;
 pub struct Outcome {
     /// The table's version afterwards.
     pub version: Version,
-    /// False if there was nothing to do, or the application transaction had been written before.
+    /// False if there was nothing to change or record, or its `txn` had been committed before.
     pub committed: bool,
     /// Counts of rows, files and bytes, under Spark's names for the operation.
     pub metrics: BTreeMap<String, u64>,
@@ -26,17 +26,17 @@ pub struct Outcome {
 #[doc(hidden)]
 pub struct Request {
     pub table: HeldTable,
-    pub app_version: Option<(String, i64)>,
+    pub app_versions: Vec<(String, i64)>,
     pub message: Option<String>,
 }
 
 #[doc(hidden)]
 impl Request {
     pub fn new(table: &HeldTable) -> Self {
-        Self { table: table.clone(), app_version: None, message: None }
+        Self { table: table.clone(), app_versions: Vec::new(), message: None }
     }
 
-    /// Stages `operation` on the latest state, and commits it if it changes anything.
+    /// Stages `operation` on the latest state, and commits it if it changes or records anything.
     #[tracing::instrument(name = "write", skip_all, fields(table = %self.table.storage()))]
     pub async fn run(self, operation: impl Operation) -> Result<Outcome> {
         let storage = self.table.storage().clone();
@@ -68,9 +68,13 @@ macro_rules! recordable {
     ($builder:ty) => {
         impl $builder {
             /// Does nothing if application `app_id` has already written `version` or a later one,
-            /// and else records `version` in the same commit. A replayed job then writes once.
+            /// and else records `version` in the same commit, even if no row changes. A replayed
+            /// job then writes once.
+            ///
+            /// Several calls record several versions. If only some of them were written before,
+            /// the operation fails.
             pub fn txn(mut self, app_id: impl Into<String>, version: i64) -> Self {
-                self.request.app_version = Some((app_id.into(), version));
+                self.request.app_versions.push((app_id.into(), version));
                 self
             }
 

@@ -7,13 +7,13 @@ use futures::TryStreamExt;
 use prodelta_expr::{BoundExpr, Expr, Scope, col};
 use prodelta_log::actions::DataFile;
 use prodelta_log::tasks::TryStream;
-use prodelta_log::{Error, Result};
+use prodelta_log::{DataType, Error, Result, Schema};
 use prodelta_snapshot::HeldTable;
 use prodelta_zset::{KeyIndex, describe_row};
 use serde_json::json;
 
 use crate::create::{Layout, already_exists, layout_methods};
-use crate::design::{Design, merge_schemas, replace_schema};
+use crate::design::{Design, kept_clustering, merge_schemas, replace_schema};
 use crate::draft::Draft;
 use crate::edit::{Editor, among};
 use crate::files::{Content, FileWriter, is_on_partitions, partition_rows};
@@ -69,9 +69,12 @@ impl Write {
     }
 
     /// Overwrites only the rows for which `predicate` is true. It must be true for every new row.
+    /// Several predicates must all hold.
     pub fn replace_where(mut self, predicate: impl Into<Expr>) -> Self {
-        self.replace_where = Some(predicate.into());
-        self.mode(WriteMode::Overwrite)
+        let all = self.replace_where.take().into_iter().chain([predicate.into()]);
+        self.replace_where = all.reduce(Expr::and);
+        // Any other mode that the caller chose contradicts the predicate, and is refused.
+        if self.mode == WriteMode::Append { self.mode(WriteMode::Overwrite) } else { self }
     }
 
     /// Adds the input's new columns and struct fields to the table. With type widening enabled, it
@@ -82,7 +85,7 @@ impl Write {
     }
 
     /// With [`WriteMode::Overwrite`], gives the table the input's columns, and any partitioning,
-    /// clustering and properties stated here.
+    /// clustering and properties stated here. Those that are not stated stay.
     pub fn overwrite_schema(mut self) -> Self {
         self.overwrite_schema = true;
         self
@@ -106,9 +109,23 @@ impl Write {
         Ok(())
     }
 
+    /// The input's columns that the table is to have.
+    fn incoming_schema(&self, draft: &mut Draft) -> Result<Schema> {
+        let incoming = self.input.schema()?;
+        // An untyped partition column stays, so that the error speaks of its type.
+        let partitions = self.layout.partition_by.iter().flatten();
+        if partitions.filter_map(|name| incoming.field(name)).any(|f| f.data_type == DataType::Void)
+        {
+            return Ok(incoming);
+        }
+        let known = draft.base().ok().filter(|_| !self.overwrite_schema);
+        let known = known.map(|base| base.schema().clone()).unwrap_or_default();
+        Ok(draft.without_untyped(incoming, &known))
+    }
+
     /// Gives the draft the definition under which the rows are written.
     async fn define(&mut self, draft: &mut Draft) -> Result<()> {
-        let incoming = self.input.schema()?;
+        let incoming = self.incoming_schema(draft)?;
         if !draft.table_exists() {
             draft.warn_of_other_files().await;
             return self.layout.apply(Design::new(incoming), draft);
@@ -120,11 +137,14 @@ impl Write {
         let mut design = Design::of(base.definition());
         if self.overwrite_schema {
             design.schema = replace_schema(base.schema(), incoming);
+            if self.layout.cluster_by.is_none() {
+                self.layout.cluster_by = Some(kept_clustering(&base, &design.schema).await?);
+            }
             return self.layout.apply(design, draft);
         }
         self.layout.check(&base).await?;
         if self.merge_schema {
-            merge_schemas(&mut design.schema, &incoming, base.definition().allows_widening());
+            merge_schemas(&mut design.schema, &incoming, Some(base.definition()));
         }
         if design.schema == *base.schema() { Ok(()) } else { draft.redesign(design) }
     }

@@ -71,8 +71,8 @@ fn combine(sides: Definitions<'_>, clashes: &mut Clashes) -> Result<Definition> 
     let is_mapped = mappings.merged() != Some(ColumnMapping::None);
     let mut columns = SchemaMerge { mappings, is_mapped, clashes };
     let schema = columns.fields(Some(base.schema()), source.schema(), target.schema());
-    let mut metadata =
-        Metadata { configuration: properties(sides, clashes)?, ..target.metadata().clone() };
+    let configuration = target.metadata().configuration.with_values(properties(sides, clashes)?);
+    let mut metadata = Metadata { configuration, ..target.metadata().clone() };
     if schema != *target.schema() {
         metadata.schema_string = schema.to_json_string();
     }

@@ -44,6 +44,10 @@ impl Operation for Attempt<'_> {
         let (source, target) = (self.source, &draft.base()?.clone());
         source.definition().protocol().check_writable().map_err(source.blame())?;
         let (theirs, ours) = futures::try_join!(Lineage::of(source), Lineage::of(target))?;
+        draft.name("MERGE BRANCH");
+        if self.options.dry_run {
+            draft.skip_app_versions();
+        }
         if source.table_id() == target.table_id() || ours.contains(&Place::of(source)) {
             return Ok(());
         }
@@ -58,6 +62,7 @@ impl Operation for Attempt<'_> {
             lost_edits(states, merged, key).await?.into_iter().for_each(|lost| draft.warn(lost));
         }
         if self.options.dry_run || self.findings.has_conflicts() {
+            draft.skip_app_versions();
             return Ok(());
         }
         let pin = self.pin.insert(draft.context().new_id().to_string());
@@ -65,7 +70,6 @@ impl Operation for Attempt<'_> {
 
         // Any other commit may have added a key, or changed a row, that the comparison turned on.
         draft.forbid_rebase();
-        draft.name("MERGE BRANCH");
         draft.parameter("source", Place::of(source).to_string());
         draft.parameter("base", base.place.to_string());
         theirs.transactions_for(&ours).into_iter().for_each(|txn| draft.set_transaction(txn));

@@ -1,4 +1,5 @@
-//! How the columns of two versions correspond: by physical name, at any depth.
+//! How the columns of two versions correspond: by physical name, at any depth, once they are
+//! [aligned](super::alignment).
 
 use std::sync::Arc;
 
@@ -7,13 +8,15 @@ use prodelta_log::definition::{Definition, property};
 use prodelta_log::schema::{ColumnMapping, find_name};
 use prodelta_log::{DataType, Field, Result, Schema};
 
+use super::alignment::compared_name;
+
 /// The position in `schema` of the field that holds the same data as `field`.
-pub(crate) fn counterpart(
+pub fn counterpart(
     (field, mapping): (&Field, ColumnMapping),
     (schema, its_mapping): (&Schema, ColumnMapping),
 ) -> Option<usize> {
-    let names = schema.fields.iter().map(|field| field.physical_name(its_mapping));
-    find_name(names, field.physical_name(mapping))
+    let names = schema.fields.iter().map(|field| compared_name(field, its_mapping));
+    find_name(names, compared_name(field, mapping))
 }
 
 /// The positions of the columns of `old` that `new` lacks.
@@ -85,27 +88,18 @@ fn differs_within(
         match counterpart((field, mapping), (parent, version.mapping())) {
             Some(at) => {
                 shown = true;
-                below.push((version, structs_of(&parent.fields[at].data_type)));
+                below.push((version, parent.fields[at].data_type.structs()));
             }
             None => hidden |= may_have_dropped(version, field),
         }
     }
-    let mut inner = structs_of(&field.data_type).into_iter().enumerate();
+    let mut inner = field.data_type.structs().into_iter().enumerate();
     (shown && hidden)
         || inner.any(|(nth, schema)| {
             let parents: Vec<_> =
                 below.iter().map(|(version, all)| (*version, all.get(nth).copied())).collect();
             schema.fields.iter().any(|child| differs_within((child, mapping), &parents))
         })
-}
-
-fn structs_of(data_type: &DataType) -> Vec<&Schema> {
-    match data_type {
-        DataType::Struct(inner) => vec![inner],
-        DataType::Array { element, .. } => structs_of(element),
-        DataType::Map { key, value, .. } => [structs_of(key), structs_of(value)].concat(),
-        _ => Vec::new(),
-    }
 }
 
 /// Whether the files of `version`, whose schema lacks `field`, may hold it.

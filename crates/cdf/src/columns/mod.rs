@@ -1,5 +1,6 @@
 //! Giving the rows of every version the same columns.
 
+mod alignment;
 mod conversion;
 mod evolution;
 mod shape;
@@ -11,7 +12,9 @@ use prodelta_log::definition::Definition;
 use prodelta_log::listing::LOG_FOLDER;
 use prodelta_log::storage::Storage;
 
-pub(crate) use self::evolution::{counterpart, dropped_columns, hides_and_shows, widest};
+pub(crate) use self::alignment::{align, is_aligned};
+pub use self::evolution::counterpart;
+pub(crate) use self::evolution::{dropped_columns, hides_and_shows, widest};
 pub(crate) use self::shape::{Pairing, Shape, Target};
 pub(crate) use self::source::Source;
 

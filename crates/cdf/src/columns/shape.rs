@@ -83,14 +83,11 @@ impl Target {
             require_row_ids(definition)?;
         }
         let table = &definition.schema().fields;
-        let mut chosen: BTreeSet<usize> = match &request.columns {
-            Some(names) => positions(definition, names)?.into_iter().collect(),
-            None => (0..table.len()).collect(),
-        };
-        chosen.extend(&self.key);
+        let mut chosen = self.chosen_columns()?;
         let filter = self.bound_filter()?;
         let filtered = filter.iter().flat_map(BoundExpr::columns).filter(|&at| at < table.len());
-        let read: Vec<usize> = Vec::from_iter(&chosen | &filtered.collect());
+        let read: Vec<usize> =
+            Vec::from_iter(BTreeSet::from_iter(chosen.iter().copied().chain(filtered)));
 
         let mut fields: Vec<_> =
             read.iter().map(|&at| (table[at].clone(), definition.mapping())).collect();
@@ -106,7 +103,7 @@ impl Target {
             Pairing::WholeRow | Pairing::Listed => compared.clone(),
         };
         if request.images == Images::Keys && (!self.key.is_empty() || pairing == Pairing::RowId) {
-            chosen = self.key.iter().copied().collect();
+            chosen.retain(|column| self.key.contains(column));
         }
         let returned = chosen.into_iter().map(working).chain(read.len()..fields.len());
         let returned = returned.chain(row_id.filter(|_| request.row_ids)).collect();
@@ -116,6 +113,16 @@ impl Target {
         let schema = Schema::new(fields.iter().map(|(field, _)| field.clone()).chain(ours));
         let schema = Arc::new(schema.to_arrow());
         Ok(Shape { pairing, schema, fields, row_id, compared, identity, returned, filter })
+    }
+
+    /// The columns to return: those of the key that were not asked for, then those that were.
+    fn chosen_columns(&self) -> Result<Vec<usize>> {
+        let Some(names) = &self.request.columns else {
+            return Ok((0..self.definition.schema().fields.len()).collect());
+        };
+        let (asked, mut seen) = (positions(&self.definition, names)?, BTreeSet::new());
+        let unasked = self.key.iter().filter(|column| !asked.contains(column));
+        Ok(unasked.chain(&asked).copied().filter(|column| seen.insert(*column)).collect())
     }
 
     fn bound_filter(&self) -> Result<Option<BoundExpr>> {

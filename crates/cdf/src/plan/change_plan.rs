@@ -1,16 +1,18 @@
 //! A feed that is planned and checked, and not yet read.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
+use prodelta_log::checksum::Digest;
 use prodelta_log::tasks::{TryStream, concatenate, in_span};
 use prodelta_log::{Error, Result, Version};
 use prodelta_snapshot::{HistoryEntry, RowStream, Snapshot};
 use prodelta_zset::ZSet;
 
-use super::per_commit::plan_commits;
+use super::per_commit::{PlannedCommits, plan_commits};
 use super::{Basis, NetRequest, Step};
 use crate::columns::Pairing;
 use crate::options::{Algorithm, Identity, Request};
@@ -26,6 +28,8 @@ pub struct ChangePlan {
     pub(crate) until: Snapshot,
     pub(crate) feed: Feed,
     pub(crate) steps: Arc<[(Option<HistoryEntry>, Step)]>,
+    /// Of the commits that were read one by one.
+    pub(crate) digests: Arc<BTreeMap<Version, Digest>>,
 }
 
 /// One commit of a feed.
@@ -49,7 +53,13 @@ impl ChangePlan {
         let net = NetRequest { algorithm, ..NetRequest::new(since, Some(until.clone()), request) };
         let (prepared, step) = net.plan().await?;
         let feed = Feed::new(prepared, step.pairing, false)?;
-        Ok(Self { since: version, until, feed, steps: [(None, step)].into() })
+        Ok(Self {
+            since: version,
+            until,
+            feed,
+            steps: [(None, step)].into(),
+            digests: Arc::default(),
+        })
     }
 
     pub(crate) async fn per_commit(
@@ -59,10 +69,17 @@ impl ChangePlan {
         algorithm: Algorithm,
     ) -> Result<Self> {
         let first = since.map_or(0, |since| since + 1);
-        let (prepared, steps) = plan_commits(first, &until, request, algorithm).await?;
+        let PlannedCommits { prepared, steps, digests } =
+            plan_commits(first, &until, request, algorithm).await?;
         let pairing = prepared.target.pairing(prepared.target.request.row_ids);
         let steps = steps.into_iter().map(|(entry, step)| (Some(entry), step)).collect();
-        Ok(Self { since, until, feed: Feed::new(prepared, pairing, true)?, steps })
+        Ok(Self {
+            since,
+            until,
+            feed: Feed::new(prepared, pairing, true)?,
+            steps,
+            digests: Arc::new(digests),
+        })
     }
 
     /// The rows of `state` in the columns of a per-commit feed, as if its last commit had inserted
@@ -73,7 +90,13 @@ impl ChangePlan {
         let (prepared, step) = NetRequest::new(None, Some(state.clone()), request).plan().await?;
         let feed = Feed::new(prepared, step.pairing, true)?;
         let step = Step { stamp: Some(last.clone().into()), ..step };
-        Ok(Self { since: None, until: state, feed, steps: [(Some(last), step)].into() })
+        Ok(Self {
+            since: None,
+            until: state,
+            feed,
+            steps: [(Some(last), step)].into(),
+            digests: Arc::default(),
+        })
     }
 
     /// The version that the changes start from, or `None` for the empty state.

@@ -3,16 +3,19 @@
 use std::slice;
 
 use prodelta_log::storage::Location;
-use prodelta_log::{Error, ErrorKind, Result};
+use prodelta_log::{Error, Result};
 use prodelta_snapshot::Snapshot;
 
 use super::commits::{Commit, complete_removes, oldest_that_works, read_commits};
 use super::fold::{Recorded, fold};
 use super::presence::{Presence, vacuumed};
+use super::replacements::{aligned_with, definitions, replacements};
 use super::states::{State, States};
 use super::step::{Basis, Step};
 use super::{Prepared, reads_alike, revived_column, without_row_ids};
-use crate::columns::{Origin, Shape, Source, Target, dropped_columns, share_a_log, widest};
+use crate::columns::{
+    Origin, Shape, Source, Target, align, dropped_columns, is_aligned, share_a_log, widest,
+};
 use crate::options::{Algorithm, Images, Request};
 
 /// A request for a net change. `None` is the empty state.
@@ -36,7 +39,10 @@ impl NetRequest {
         Self { old, new, request, algorithm, shows_identity, shows_dropped, avoids_expiring }
     }
 
-    pub(crate) async fn plan(self) -> Result<(Prepared, Step)> {
+    pub(crate) async fn plan(mut self) -> Result<(Prepared, Step)> {
+        if let (Some(old), Some(new)) = (&self.old, &self.new) {
+            self.old = Some(aligned_with(old.clone(), new).await?);
+        }
         let mut origins = Vec::new();
         let [old, new] = [&self.old, &self.new].map(|snapshot| {
             let snapshot = snapshot.clone()?;
@@ -104,11 +110,14 @@ struct Between {
 impl Planner {
     async fn choose(mut self) -> Result<(Vec<Origin>, Step)> {
         let must_read_all = !reads_alike(&self.shape, &self.origins);
+        let is_rewritten = self.origins.iter().any(|origin| is_aligned(&origin.definition));
         let mut between = None;
         let candidates = match self.algorithm {
             Algorithm::Files | Algorithm::Log if must_read_all => return Err(revived_column()),
             Algorithm::Full => vec![self.by_states(Basis::Full).await?],
-            Algorithm::Auto if must_read_all => vec![self.by_states(Basis::Full).await?],
+            Algorithm::Auto | Algorithm::Files if must_read_all || is_rewritten => {
+                vec![self.by_states(Basis::Full).await?]
+            }
             Algorithm::Files => vec![self.by_states(Basis::Files).await?],
             Algorithm::Log => {
                 let between = between.insert(self.between().await?);
@@ -169,7 +178,7 @@ impl Planner {
             return Ok(None);
         }
         match self.between().await {
-            Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
+            Err(error) if error.is_from_storage() => Err(error),
             // The two states alone may still do.
             between => Ok(between.ok()),
         }
@@ -195,6 +204,11 @@ impl Planner {
         }
         let mut origins = self.origins.clone();
         let mut commits = read_commits(first, since, until, &listing, &mut origins).await?;
+        let on_the_way = definitions(&origins[self.origins.len()..]);
+        let on_the_way = align(&on_the_way, &replacements(&commits, &origins))?;
+        if on_the_way.iter().any(|definition| is_aligned(definition)) {
+            return Err(cannot_fold("the table was written anew with other physical names"));
+        }
         let comparable = |origin| Source::new(origin, &self.shape).is_ok();
         if !reads_alike(&self.shape, &origins) || !origins.iter().all(comparable) {
             return Err(cannot_fold("a column was dropped or retyped on the way"));

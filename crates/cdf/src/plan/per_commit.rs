@@ -1,21 +1,30 @@
 //! Planning a step for each commit.
 
+use std::collections::BTreeMap;
 use std::slice;
 
+use prodelta_log::checksum::Digest;
 use prodelta_log::{Result, Version};
 use prodelta_snapshot::{HistoryEntry, Snapshot, Timeline};
 
 use super::commits::{Commit, complete_removes, oldest_that_works, read_commits};
 use super::fold::{Recorded, fold};
 use super::presence::{Presence, vacuumed};
+use super::replacements::{definitions, replacements};
 use super::states::{State, States};
 use super::step::{Basis, Stamp, Step};
 use super::{Prepared, reads_alike, revived_column, without_row_ids};
-use crate::columns::{Origin, Pairing, Source, Target, widest};
+use crate::columns::{Origin, Pairing, Source, Target, align, widest};
 use crate::options::{Algorithm, Images, Request};
 
 /// A commit's time can be pushed forward by those before it. Spark looks this far back.
 const COMMITS_THAT_AFFECT_A_TIME: Version = 100;
+
+pub(crate) struct PlannedCommits {
+    pub(crate) prepared: Prepared,
+    pub(crate) steps: Vec<(HistoryEntry, Step)>,
+    pub(crate) digests: BTreeMap<Version, Digest>,
+}
 
 /// The commits from `first` up to `until`, each with its step.
 pub(crate) async fn plan_commits(
@@ -23,11 +32,14 @@ pub(crate) async fn plan_commits(
     until: &Snapshot,
     mut request: Request,
     algorithm: Algorithm,
-) -> Result<(Prepared, Vec<(HistoryEntry, Step)>)> {
+) -> Result<PlannedCommits> {
     let timeline = Timeline::load(until, first.saturating_sub(COMMITS_THAT_AFFECT_A_TIME)).await?;
     let mut origins = Vec::new();
     let mut commits = read_commits(first, None, until, timeline.listing(), &mut origins).await?;
     complete_removes(&mut commits, &origins).await?;
+    let digests = commits.iter().filter_map(|it| Some((it.version, it.actions.digest?))).collect();
+    let aligned = align(&definitions(&origins), &replacements(&commits, &origins))?;
+    origins.iter_mut().zip(aligned).for_each(|(origin, aligned)| origin.definition = aligned);
 
     let definition = widest(until.definition(), origins.iter().map(|origin| &origin.definition))?;
     let now_ms = until.storage().context().now_ms();
@@ -54,7 +66,7 @@ pub(crate) async fn plan_commits(
         steps.push((entry.clone(), Step { stamp: Some(Stamp::from(entry)), ..step }));
     }
     steps.reverse();
-    Ok((prepared, steps))
+    Ok(PlannedCommits { prepared, steps, digests })
 }
 
 /// The ways to read `commit`, the cheapest first.

@@ -32,9 +32,9 @@ fn scan_picks_a_state_columns_and_rows() {
     with_history().check(
         r#"
         $ prodelta scan t --at 0 --columns "shop, ID" --where "id < 3" | sort-rows
-        id,shop
-        1,a
-        2,a
+        shop,id
+        a,1
+        a,2
         $ prodelta scan t --where "shop = 'a'" --limit 1
         id,shop
         2,a

@@ -6,17 +6,17 @@ mod file_list;
 mod from_checkpoint;
 mod list_builder;
 mod parse;
+mod text_map;
 mod texts;
 mod to_checkpoint;
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 pub use self::data_file::{DataFile, FileKind, StringPairs};
 pub use self::file_list::{FileKey, FileList};
 pub use self::parse::{ActionParser, Actions};
+pub use self::text_map::TextMap;
 pub use crate::protocol::Protocol;
 use crate::{Error, Result};
 
@@ -37,23 +37,28 @@ pub struct Metadata {
     pub schema_string: String,
     #[serde(default, deserialize_with = "null_as_default")]
     pub partition_columns: Vec<String>,
-    #[serde(default, deserialize_with = "text_map")]
-    pub configuration: BTreeMap<String, String>,
+    #[serde(default)]
+    pub configuration: TextMap,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub created_time: Option<i64>,
+    /// The fields that we do not know, to be written back.
+    #[serde(flatten)]
+    pub unknown: Map<String, Value>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Format {
+    #[serde(deserialize_with = "null_as_parquet")]
     pub provider: String,
-    #[serde(deserialize_with = "text_map")]
-    pub options: BTreeMap<String, String>,
+    pub options: TextMap,
+    #[serde(flatten)]
+    pub unknown: Map<String, Value>,
 }
 
 impl Default for Format {
     fn default() -> Self {
-        Self { provider: "parquet".to_owned(), options: BTreeMap::new() }
+        Self { provider: "parquet".to_owned(), options: TextMap::default(), unknown: Map::new() }
     }
 }
 
@@ -151,8 +156,6 @@ where
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
-/// Like Spark, takes a number or a boolean for its text. A null is as good as absent.
-fn text_map<'de, D: Deserializer<'de>>(map: D) -> Result<BTreeMap<String, String>, D::Error> {
-    let map: BTreeMap<String, Option<parse::Text<'de>>> = null_as_default(map)?;
-    Ok(map.into_iter().filter_map(|(key, value)| Some((key, value?.0.into_owned()))).collect())
+fn null_as_parquet<'de, D: Deserializer<'de>>(provider: D) -> Result<String, D::Error> {
+    Ok(Option::deserialize(provider)?.unwrap_or_else(|| Format::default().provider))
 }

@@ -12,6 +12,7 @@ use super::{
     AppTransaction, CommitInfo, DataFile, DomainMetadata, FileKind, FileList, Metadata, Protocol,
     Sidecar, common_line,
 };
+use crate::checksum::Digest;
 use crate::deletion_vector::DeletionVector;
 use crate::{Error, Result};
 
@@ -32,6 +33,8 @@ pub struct Actions {
     pub sidecars: Vec<Sidecar>,
     /// Every file action, in order and not yet reconciled.
     pub files: Vec<FileList>,
+    /// Of the commit's file, if one commit was read on its own.
+    pub digest: Option<Digest>,
 }
 
 impl Actions {

@@ -3,7 +3,7 @@
 use arrow::array::{Array, AsArray, BooleanArray, RecordBatch};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::nullif;
-use arrow::json::LineDelimitedWriter;
+use arrow::json::writer::{LineDelimited, WriterBuilder};
 use parquet::arrow::arrow_reader::RowSelection;
 
 use super::leaves::ActionLeaves;
@@ -71,7 +71,9 @@ fn rows_with_keys(probe: RowGroupReader, wanted: &[RareAction]) -> Result<RowSel
 
 /// Going through JSON lets commits and checkpoints share one parser.
 fn as_json(rows: RowGroupReader, wanted: &[RareAction]) -> Result<Vec<u8>> {
-    let mut writer = LineDelimitedWriter::new(Vec::new());
+    // Without explicit nulls, a property whose value is null would be lost.
+    let mut writer =
+        WriterBuilder::new().with_explicit_nulls(true).build::<_, LineDelimited>(Vec::new());
     for batch in rows.batches(ACTIONS_PER_BATCH) {
         let batch = batch?;
         for action in wanted {

@@ -160,7 +160,7 @@ impl Schema {
             let in_column = |e: Error| e.prefixed(format!("column `{name}`")).with_column(name);
             Ok(Field::new(name, type_of(field).map_err(in_column)?))
         });
-        Ok(Self { fields: fields.collect::<Result<_>>()? })
+        Ok(Self::new(fields.collect::<Result<Vec<_>>>()?))
     }
 }
 

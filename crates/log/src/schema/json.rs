@@ -2,7 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{DataType, Field, Schema};
+use super::logged_form::keys_besides;
+use super::{DataType, Field, LoggedForm, Schema};
 use crate::{Error, Result};
 
 /// Of structs, arrays and maps within a column. The JSON parser stops just beyond it.
@@ -48,14 +49,18 @@ impl Schema {
 
     fn to_json(&self) -> Value {
         let fields = self.fields.iter().map(|field| {
-            json!({
+            let mut json = json!({
                 "name": field.name,
                 "type": field.data_type.to_json(),
                 "nullable": field.nullable,
                 "metadata": field.metadata,
-            })
+            });
+            field.logged.restore(&mut json);
+            json
         });
-        json!({"type": "struct", "fields": fields.collect::<Vec<_>>()})
+        let known = [("type", "struct".into()), ("fields", fields.collect())];
+        let known = known.into_iter().map(|(key, value)| (key.to_owned(), value));
+        Value::Object(known.chain(self.unknown.clone()).collect())
     }
 }
 
@@ -73,6 +78,8 @@ impl DataType {
                 let fields = fields.ok_or_else(|| malformed("`fields` is not a list"))?;
                 Ok(Self::Struct(Schema {
                     fields: fields.iter().map(field).collect::<Result<_>>()?,
+                    is_user_defined: false,
+                    unknown: keys_besides(value, &["type", "fields"]),
                 }))
             }
             Some("array") => Ok(Self::Array {
@@ -85,7 +92,11 @@ impl DataType {
                 value_contains_null: flag("valueContainsNull"),
             }),
             // Spark stores a user-defined type as the plain type that backs it.
-            Some("udt") => Self::from_json(member(value, "sqlType")?),
+            Some("udt") => {
+                let mut stored = Self::from_json(member(value, "sqlType")?)?;
+                stored.structs_mut().into_iter().for_each(|inner| inner.is_user_defined = true);
+                Ok(stored)
+            }
             _ => Err(Error::unsupported(format!("the type {} is not supported", value["type"]))),
         }
     }
@@ -133,6 +144,7 @@ fn field(value: &Value) -> Result<Field> {
             .get("metadata")
             .and_then(Value::as_object)
             .map_or_else(Map::new, Map::clone),
+        logged: LoggedForm::of(value),
     })
 }
 

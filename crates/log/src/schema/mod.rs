@@ -1,7 +1,9 @@
 //! A table's columns and types, as the log records them.
 
 mod arrow_types;
+mod char_type;
 mod json;
+mod logged_form;
 mod views;
 mod widening;
 
@@ -11,6 +13,7 @@ use std::fmt;
 use serde_json::{Map, Value};
 
 pub use self::arrow_types::{is_variant, list_of, map_of, utc_timestamp, variant_type};
+pub use self::logged_form::LoggedForm;
 pub use self::views::{retyped, without_views};
 use crate::{Error, Result};
 
@@ -103,6 +106,8 @@ pub struct Field {
     /// The comment, column mapping, generation expression and the like.
     #[doc(hidden)]
     pub metadata: Map<String, Value>,
+    #[doc(hidden)]
+    pub logged: LoggedForm,
 }
 
 /// The columns of a table, or the fields of a struct.
@@ -111,6 +116,11 @@ pub struct Field {
 pub struct Schema {
     /// The fields, in order.
     pub fields: Vec<Field>,
+    /// Whether this is how a user-defined type is stored. Its class then fixes the fields, which
+    /// get no column mapping.
+    is_user_defined: bool,
+    /// The keys of its JSON that we do not know, to be written back.
+    unknown: Vec<(String, Value)>,
 }
 
 /// How the columns of the schema are found in data files.
@@ -148,19 +158,22 @@ impl DataType {
             }
     }
 
-    /// The structs directly below this type, looking through arrays and maps.
-    fn structs(&self) -> Vec<&Schema> {
+    /// The structs directly below this type, looking through arrays and maps, but not into a
+    /// user-defined type.
+    #[doc(hidden)]
+    pub fn structs(&self) -> Vec<&Schema> {
         match self {
-            Self::Struct(inner) => vec![inner],
+            Self::Struct(inner) if !inner.is_user_defined => vec![inner],
             Self::Array { element, .. } => element.structs(),
             Self::Map { key, value, .. } => [key.structs(), value.structs()].concat(),
             _ => Vec::new(),
         }
     }
 
-    fn structs_mut(&mut self) -> Vec<&mut Schema> {
+    #[doc(hidden)]
+    pub fn structs_mut(&mut self) -> Vec<&mut Schema> {
         match self {
-            Self::Struct(inner) => vec![inner],
+            Self::Struct(inner) if !inner.is_user_defined => vec![inner],
             Self::Array { element, .. } => element.structs_mut(),
             Self::Map { key, value, .. } => {
                 key.structs_mut().into_iter().chain(value.structs_mut()).collect()
@@ -191,7 +204,13 @@ impl fmt::Display for DataType {
 impl Field {
     /// A nullable field.
     pub fn new(name: impl Into<String>, data_type: DataType) -> Self {
-        Self { name: name.into(), data_type, nullable: true, metadata: Map::new() }
+        Self {
+            name: name.into(),
+            data_type,
+            nullable: true,
+            metadata: Map::new(),
+            logged: LoggedForm::default(),
+        }
     }
 
     /// The same field, refusing nulls.
@@ -267,7 +286,7 @@ impl Field {
 impl Schema {
     /// A schema of `fields`.
     pub fn new(fields: impl IntoIterator<Item = Field>) -> Self {
-        Self { fields: fields.into_iter().collect() }
+        Self { fields: fields.into_iter().collect(), ..Self::default() }
     }
 
     /// The field called `name`. As in Spark, case does not matter.

@@ -70,7 +70,9 @@ impl Bucket {
 fn cloud_store(service: &str, url: &Url, options: &StoreOptions) -> Result<Arc<dyn ObjectStore>> {
     macro_rules! build {
         ($builder:ty) => {{
-            let mut builder = <$builder>::from_env().with_url(url.as_str());
+            let mut builder = <$builder>::from_env()
+                .with_url(url.as_str())
+                .with_http_connector(super::refusal::http::Connector);
             for (key, value) in &options.0 {
                 builder = builder.with_config(key.to_ascii_lowercase().parse()?, value);
             }

@@ -108,6 +108,17 @@ impl Location {
         self.store().put(&self.path, bytes.into()).await.map(drop).map_err(self.blame())
     }
 
+    /// Like [`Self::write`], for a file that Spark may have written. On a local disk Hadoop keeps a
+    /// checksum in `.NAME.crc`, and refuses a file that no longer fits it.
+    pub async fn replace(&self, bytes: impl Into<PutPayload>) -> Result<()> {
+        if let (Some(path), Some(name)) = (self.local_path(), self.path.filename()) {
+            let checksum = path.with_file_name(format!(".{name}.crc"));
+            let removed = compute(|| Ok(std::fs::remove_file(checksum)?)).await;
+            absent_as_none(removed).map_err(self.blame())?;
+        }
+        self.write(bytes).await
+    }
+
     /// Writes the file atomically, or fails with [`ErrorKind::AlreadyExists`].
     ///
     /// After any error the write may still have landed, as stores retry when a reply is lost.

@@ -4,6 +4,7 @@ mod connect;
 mod copy;
 mod location;
 mod redact;
+mod refusal;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -12,22 +13,23 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, future};
 use object_store::ObjectStore;
 use object_store::path::Path;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use url::Url;
+use percent_encoding::{percent_decode_str, percent_encode_byte};
+use url::{Position, Url};
 
 pub use self::connect::StoreOptions;
 use self::connect::{Bucket, BucketId, has_scheme, parse_location};
 use self::location::absent_as_none;
 pub use self::location::{Fetched, FileInfo, Location};
 pub(crate) use self::redact::redacted;
+pub(crate) use self::refusal::{is_denied_by_system, refusal_hint};
 use crate::tasks::{TryStream, compute};
 use crate::{Context, Error, Result};
 
 /// Requests in flight to a remote store, where latency and not the CPU sets the pace.
 const REMOTE_CONCURRENCY: usize = 64;
 
-const ENCODED_IN_LOG: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'/').remove(b'=').remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+/// Besides letters and digits, the ASCII that Java's `URI` leaves as it is in a path.
+const PLAIN_IN_LOG: &str = "/=-_.~!$&'()*+,:;@";
 
 /// How to reach a table.
 #[derive(Clone, Default)]
@@ -182,6 +184,14 @@ impl Storage {
         }
     }
 
+    /// A path in the log as Hadoop spells it: absolute, and not percent-encoded.
+    pub fn hadoop_path(&self, uri: &str) -> Result<String> {
+        if has_scheme(uri) {
+            return Ok(decode(uri)?.into_owned());
+        }
+        Ok(format!("{}/{}", &self.0.origin[..Position::BeforePath], self.resolve(uri)?.path))
+    }
+
     /// The path of `location` within the table's folder, if it lies there.
     pub fn relative<'a>(&self, location: &'a Location) -> Option<&'a str> {
         let at_home = location.bucket.id == self.0.home.bucket.id;
@@ -227,9 +237,23 @@ impl Storage {
     }
 }
 
-/// The spelling in the log of a path within the table.
+/// The spelling in the log of a path within the table. It is exactly Spark's, as engines compare
+/// spellings: with another, their removes miss our adds, and Spark's vacuum deletes live files.
 pub fn encode_path(relative: &str) -> String {
-    utf8_percent_encode(relative, ENCODED_IN_LOG).to_string()
+    // Before the first slash, a colon would be taken for the end of a scheme.
+    let has_early_colon = relative.split('/').next().is_some_and(|first| first.contains(':'));
+    let mut encoded = String::from(if has_early_colon { "./" } else { "" });
+    for c in relative.chars() {
+        let is_plain = match c.is_ascii() {
+            true => c.is_ascii_alphanumeric() || PLAIN_IN_LOG.contains(c),
+            false => !c.is_control() && !c.is_whitespace(),
+        };
+        match is_plain {
+            true => encoded.push(c),
+            false => encoded.extend(c.encode_utf8(&mut [0; 4]).bytes().map(percent_encode_byte)),
+        }
+    }
+    encoded
 }
 
 fn decode(uri: &str) -> Result<Cow<'_, str>> {
@@ -321,6 +345,18 @@ mod tests {
         let location = remote(&[]).resolve("p=a%253Ab%20c+d/f").unwrap();
         assert_eq!(location.path().as_ref(), "my table/p=a%3Ab c+d/f");
         assert_eq!(remote(&[]).resolve(&encode_path("p=a%3Ab c+d/f")).unwrap(), location);
+    }
+
+    #[test]
+    fn a_path_is_escaped_as_spark_escapes_it() {
+        for (path, logged) in [
+            ("p=a@b+(c),'d'*é/t=1:2/f", "p=a@b+(c),'d'*é/t=1:2/f"),
+            ("p=a b%#?[\u{3000}/f", "p=a%20b%25%23%3F%5B%E3%80%80/f"),
+            ("ab:/f", "./ab:/f"),
+        ] {
+            assert_eq!(encode_path(path), logged);
+            assert_eq!(remote(&[]).resolve(logged).unwrap(), remote(&[]).file(path).unwrap());
+        }
     }
 
     #[test]

@@ -13,6 +13,7 @@ from prodelta._errors import (
     InvalidError,
     MergeConflictError,
     NotFoundError,
+    RefusedError,
     UnavailableError,
     UnsupportedError,
 )
@@ -66,6 +67,7 @@ __all__ = [
     "MergeReport",
     "NotFoundError",
     "Outcome",
+    "RefusedError",
     "RowCounts",
     "Rows",
     "SchemaChange",

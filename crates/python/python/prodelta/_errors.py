@@ -55,7 +55,11 @@ class InvalidError(Error, ValueError):
 
 
 class UnavailableError(Error):
-    """Storage failed or refused the request. A later attempt may succeed."""
+    """Storage failed. A later attempt may succeed."""
+
+
+class RefusedError(Error):
+    """Storage turned the request down, and will again until credentials or permissions change."""
 
 
 class InternalError(Error):

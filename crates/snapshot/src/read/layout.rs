@@ -92,9 +92,11 @@ impl Layout {
         };
         match source {
             Source::Constant(value) => repeat(value, decoded.num_rows()),
-            Source::Stored { root, field } => stored(*root, &field.data_type).map_err(|error| {
-                error.prefixed(format!("column `{}`", field.name)).with_column(&field.name)
-            }),
+            Source::Stored { root, field } => stored(*root, &field.data_type)
+                .and_then(|values| field.padded(values))
+                .map_err(|error| {
+                    error.prefixed(format!("column `{}`", field.name)).with_column(&field.name)
+                }),
             Source::Tracked { root, fallback } => {
                 let mut values = match *fallback {
                     Fallback::Same(value) => vec![value; decoded.num_rows()],

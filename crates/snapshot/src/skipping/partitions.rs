@@ -17,7 +17,7 @@ pub fn parse_partition_values<'a>(
     let is_null =
         |text: &&str| field.data_type != DataType::String && *text == "__HIVE_DEFAULT_PARTITION__";
     let texts: StringViewArray = texts.map(|text| text.filter(|text| !is_null(text))).collect();
-    cast_text(&texts, &data_type).map_err(|error| {
+    cast_text(&texts, &data_type).and_then(|values| field.padded(values)).map_err(|error| {
         let error = error.prefixed(format!("partition column `{}`", field.name));
         error.into_corrupt().with_column(&field.name)
     })

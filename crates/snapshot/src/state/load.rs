@@ -8,7 +8,7 @@ use prodelta_log::commits::read_span;
 use prodelta_log::definition::Definition;
 use prodelta_log::listing::{Listing, checksum_path, commit_path};
 use prodelta_log::storage::Storage;
-use prodelta_log::{Error, ErrorKind, Result, Version};
+use prodelta_log::{Error, Result, Version};
 use tokio::sync::OnceCell;
 
 use super::base::{Base, usable_checkpoints};
@@ -146,7 +146,7 @@ impl Snapshot {
             Ok(cutoff_ms) => {
                 Ok(listing.checkpoint_as_of(cutoff_ms).is_some_and(|kept| commit < kept.version))
             }
-            Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
+            Err(error) if error.is_from_storage() => Err(error),
             Err(_) => Ok(false),
         }
     }

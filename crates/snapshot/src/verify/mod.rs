@@ -45,9 +45,7 @@ impl Verification {
     fn note<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
         match result {
             Ok(value) => Ok(Some(value)),
-            Err(error)
-                if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Unsupported) =>
-            {
+            Err(error) if error.is_from_storage() || error.kind() == ErrorKind::Unsupported => {
                 Err(error)
             }
             Err(error) => {

@@ -183,7 +183,7 @@ impl State {
                 id,
                 Schema::from_json_string(&schema_string).ok(),
                 partition_columns,
-                configuration,
+                BTreeMap::clone(&configuration),
             ))
         };
         let fault = match (only_in(replayed, self), only_in(self, replayed)) {

@@ -5,7 +5,10 @@ use prodelta_log::schema::{ColumnMapping, keys};
 use prodelta_log::{DataType, Field, Result, Schema};
 use serde_json::json;
 
-use super::dependents::{check_unused, edit_key, edit_statistics_columns, key_columns, refusal};
+use super::dependents::{
+    check_unused, check_widening, edit_key, edit_statistics_columns, is_computed, key_columns,
+    refusal,
+};
 use super::paths::{field_at, is_column, parent_of, type_below};
 use crate::design::Design;
 
@@ -94,7 +97,7 @@ impl ColumnEdit<'_> {
     }
 
     fn widen(&mut self, wider: &DataType) -> Result<()> {
-        let (path, is_partition) = (self.path, self.partition_index().is_some());
+        let path = self.path;
         // The change is recorded on the nearest struct field, with the way from there.
         let schema = &mut self.design.schema;
         let depth = (1..=path.len()).rfind(|depth| field_at(schema, &path[..*depth]).is_ok());
@@ -104,19 +107,11 @@ impl ColumnEdit<'_> {
         if narrow == *wider {
             return Ok(());
         }
-        let refuse = |why: &str| refusal("widen", path, why);
         if !narrow.widens_to(wider) {
-            return Err(refuse(&format!("{narrow} to {wider} is no widening")).with_hint(
+            return Err(refusal("widen", path, &format!("{narrow} to {wider} is no widening")).with_hint(
                 "Integers grow to larger ones, to double (up to int) or to a decimal that holds \
                  them; float to double; decimals to more digits; date to timestamp_ntz.",
             ));
-        }
-        // Readers parse the text of old partition values as the new type.
-        if is_partition && !wider.to_arrow().is_integer() {
-            return Err(refuse("the table is partitioned by it"));
-        }
-        if is_computed(field) {
-            return Err(refuse("the table computes its values"));
         }
         let mut change = json!({"fromType": narrow.to_json(), "toType": wider.to_json()});
         if !steps.is_empty() {
@@ -124,14 +119,7 @@ impl ColumnEdit<'_> {
         }
         let changes = field.metadata.entry(keys::TYPE_CHANGES).or_insert_with(|| json!([]));
         changes.as_array_mut().into_iter().for_each(|changes| changes.push(change.take()));
-        check_unused(self.old, path, "widen")?;
-        match self.old.allows_widening() {
-            true => Ok(()),
-            false => Err(refuse("type widening is off").with_hint(format!(
-                "Set the property {}=true first. Older readers then refuse the table.",
-                property::TYPE_WIDENING
-            ))),
-        }
+        check_widening(self.old, path, wider)
     }
 
     fn set_default(&mut self, sql: Option<&str>) -> Result<()> {
@@ -174,10 +162,4 @@ impl ColumnEdit<'_> {
         let physical = self.old.physical_path(self.path);
         physical.is_ok_and(|path| self.clustering.iter().any(|column| column.starts_with(&path)))
     }
-}
-
-fn is_computed(field: &Field) -> bool {
-    [keys::GENERATION_EXPRESSION, keys::IDENTITY_START]
-        .iter()
-        .any(|key| field.metadata.contains_key(*key))
 }

@@ -3,7 +3,7 @@
 use prodelta_expr::{Expr, Scope, parse_column_path};
 use prodelta_log::definition::{Definition, property};
 use prodelta_log::schema::keys;
-use prodelta_log::{Error, Result};
+use prodelta_log::{DataType, Error, Field, Result};
 use serde_json::Value;
 
 use super::paths::{is_column, is_within, quoted};
@@ -24,6 +24,33 @@ pub(super) fn check_unused(definition: &Definition, path: &[String], verb: &str)
     Ok(())
 }
 
+/// Fails unless the table allows the column at `path` to take the `wider` type.
+pub(crate) fn check_widening(table: &Definition, path: &[String], wider: &DataType) -> Result<()> {
+    let refuse = |why| refusal("widen", path, why);
+    let is_partition = table.metadata().partition_columns.iter().any(|name| is_column(name, path));
+    // Readers parse the text of old partition values as the new type.
+    if is_partition && !wider.to_arrow().is_integer() {
+        return Err(refuse("the table is partitioned by it"));
+    }
+    if path.first().and_then(|name| table.schema().field(name)).is_some_and(is_computed) {
+        return Err(refuse("the table computes its values"));
+    }
+    check_unused(table, path, "widen")?;
+    match table.allows_widening() {
+        true => Ok(()),
+        false => Err(refuse("type widening is off").with_hint(format!(
+            "Set the property {}=true first. Older readers then refuse the table.",
+            property::TYPE_WIDENING
+        ))),
+    }
+}
+
+pub(super) fn is_computed(field: &Field) -> bool {
+    [keys::GENERATION_EXPRESSION, keys::IDENTITY_START]
+        .iter()
+        .any(|key| field.metadata.contains_key(*key))
+}
+
 pub(super) fn refusal(verb: &str, path: &[String], why: &str) -> Error {
     let name = path.join(".");
     Error::invalid(format!("cannot {verb} column `{name}`: {why}")).with_column(name)
@@ -32,7 +59,7 @@ pub(super) fn refusal(verb: &str, path: &[String], why: &str) -> Error {
 /// Each expression, with what has it and how to be rid of it.
 fn expressions(definition: &Definition) -> Vec<(String, String, &'static str)> {
     let mut all = Vec::new();
-    for (key, sql) in &definition.metadata().configuration {
+    for (key, sql) in definition.metadata().configuration.iter() {
         if let Some(name) = key.strip_prefix(property::CONSTRAINT_PREFIX) {
             all.push((format!("constraint `{name}`"), sql.clone(), "Drop the constraint first."));
         }
@@ -53,7 +80,7 @@ fn expressions(definition: &Definition) -> Vec<(String, String, &'static str)> {
 }
 
 /// The columns of the property `prodelta.key`, which are plain names.
-pub(super) fn key_columns(key: Option<&str>) -> impl Iterator<Item = &str> {
+pub(crate) fn key_columns(key: Option<&str>) -> impl Iterator<Item = &str> {
     key.into_iter().flat_map(|list| list.split(',')).map(str::trim)
 }
 

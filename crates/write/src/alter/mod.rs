@@ -14,7 +14,8 @@ use serde_json::{Value, json};
 
 use self::change::Change;
 use self::columns::ColumnChange;
-pub(crate) use self::paths::column_path;
+pub(crate) use self::dependents::{check_widening, key_columns};
+pub(crate) use self::paths::{column_path, quoted};
 use crate::design::clustering_columns;
 use crate::draft::Draft;
 use crate::files::StatisticsPlan;

@@ -65,7 +65,7 @@ fn has_no(data_type: &DataType, name: &str) -> Error {
 }
 
 /// `path` as SQL.
-pub(super) fn quoted(path: &[String]) -> String {
+pub(crate) fn quoted(path: &[String]) -> String {
     let quote = |name: &String| match name.chars().all(|c| c.is_ascii_alphabetic() || c == '_') {
         true => name.clone(),
         false => format!("`{}`", name.replace('`', "``")),

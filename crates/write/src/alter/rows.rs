@@ -13,7 +13,7 @@ use crate::maintenance::with_row_counts;
 /// Fails if a row breaks a constraint that the draft has and `old` has not.
 pub(super) async fn check_new_constraints(draft: &mut Draft, old: &Definition) -> Result<()> {
     let new = draft.definition()?.clone();
-    for (key, sql) in &new.metadata().configuration {
+    for (key, sql) in new.metadata().configuration.iter() {
         let name = key.strip_prefix(property::CONSTRAINT_PREFIX);
         let Some(name) = name.filter(|_| old.property(key) != Some(sql)) else { continue };
         let holds = Expr::parse(sql)?;

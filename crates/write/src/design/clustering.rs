@@ -2,11 +2,11 @@
 
 use prodelta_log::actions::DomainMetadata;
 use prodelta_log::definition::Definition;
-use prodelta_log::{Error, Result};
+use prodelta_log::{DataType, Error, Result, Schema};
 use prodelta_snapshot::Snapshot;
 use serde::{Deserialize, Serialize};
 
-use crate::alter::column_path;
+use crate::alter::{column_path, quoted};
 use crate::files::StatisticsPlan;
 
 const DOMAIN: &str = "delta.clustering";
@@ -22,6 +22,35 @@ struct Clustering {
 /// The clustering columns of `state`, as paths of physical names.
 pub async fn clustering_columns(state: &Snapshot) -> Result<Vec<Vec<String>>> {
     state.domains().await?.get(DOMAIN).map_or(Ok(Vec::new()), parse_clustering)
+}
+
+/// The names of the clustering columns of `state`, which its new `schema` must have too.
+pub(crate) async fn kept_clustering(state: &Snapshot, schema: &Schema) -> Result<Vec<String>> {
+    let columns = clustering_columns(state).await?.into_iter().map(|physical| {
+        let path = logical_path(state.definition(), &physical);
+        let kept = path.as_ref().filter(|path| schema.resolve(path).is_ok());
+        kept.map(|path| quoted(path)).ok_or_else(|| {
+            let name = path.as_ref().unwrap_or(&physical).join(".");
+            Error::invalid(format!(
+                "the table is clustered by `{name}`, which the new schema lacks"
+            ))
+            .with_column(name)
+            .with_hint("Name the new clustering columns, or first alter the table to have none.")
+        })
+    });
+    columns.collect()
+}
+
+fn logical_path(definition: &Definition, physical: &[String]) -> Option<Vec<String>> {
+    let (mut path, mut parent) = (Vec::new(), definition.schema());
+    for name in physical {
+        let field = parent.fields.iter().find(|f| f.physical_name(definition.mapping()) == name)?;
+        path.push(field.name.clone());
+        if let DataType::Struct(inner) = &field.data_type {
+            parent = inner;
+        }
+    }
+    Some(path)
 }
 
 pub(crate) fn parse_clustering(domain: &DomainMetadata) -> Result<Vec<Vec<String>>> {

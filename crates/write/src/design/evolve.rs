@@ -1,59 +1,79 @@
 //! Fitting a table's schema to the rows that come in.
 
+use prodelta_log::definition::Definition;
 use prodelta_log::schema::keys;
 use prodelta_log::{DataType, Field, Schema};
 use serde_json::{Value, json};
 
-/// Adds the columns and struct fields of `incoming` that `table` lacks, at the end.
+use crate::alter::check_widening;
+
+/// Adds the columns and struct fields of `incoming` that `ours` lacks, at the end.
 ///
-/// With `widen`, a type also grows to an incoming one of its own family. Any other difference is
-/// left for the conversion of the values to settle.
-pub(crate) fn merge_schemas(table: &mut Schema, incoming: &Schema, widen: bool) {
+/// If `ours` is the schema of a `table`, a type also grows to an incoming one of its own family,
+/// where `alter` could widen it. Any other difference is left for the conversion of the values.
+pub(crate) fn merge_schemas(ours: &mut Schema, incoming: &Schema, table: Option<&Definition>) {
+    merge_fields(ours, incoming, table, &[]);
+}
+
+fn merge_fields(
+    ours: &mut Schema,
+    incoming: &Schema,
+    table: Option<&Definition>,
+    parent: &[String],
+) {
     for new in &incoming.fields {
-        let Some(index) = table.index_of(&new.name) else {
-            table.fields.push(new.clone());
+        let Some(index) = ours.index_of(&new.name) else {
+            ours.fields.extend((new.data_type != DataType::Void).then(|| new.clone()));
             continue;
         };
-        let field = &mut table.fields[index];
-        let mut changes = Vec::new();
-        merge_types(&mut field.data_type, &new.data_type, widen, "", &mut changes);
-        if !changes.is_empty() {
+        let field = &mut ours.fields[index];
+        let path = [parent, std::slice::from_ref(&field.name)].concat();
+        let mut merge = TypeMerge { table, field_depth: path.len(), changes: Vec::new() };
+        merge.types(&mut field.data_type, &new.data_type, &path);
+        if !merge.changes.is_empty() {
             let recorded = field.metadata.entry(keys::TYPE_CHANGES).or_insert_with(|| json!([]));
-            recorded.as_array_mut().into_iter().for_each(|all| all.append(&mut changes));
+            recorded.as_array_mut().into_iter().for_each(|all| all.append(&mut merge.changes));
         }
     }
 }
 
-/// `path` leads from the nearest struct field to the type, as in `element.key`.
-fn merge_types(
-    table: &mut DataType,
-    incoming: &DataType,
-    widen: bool,
-    path: &str,
-    changes: &mut Vec<Value>,
-) {
-    use DataType::{Array, Map, Struct, Void};
-    let below =
-        |step: &str| if path.is_empty() { step.to_owned() } else { format!("{path}.{step}") };
-    match (table, incoming) {
-        (Struct(table), Struct(incoming)) => merge_schemas(table, incoming, widen),
-        (Array { element, .. }, Array { element: new, .. }) => {
-            merge_types(element, new, widen, &below("element"), changes);
-        }
-        (Map { key, value, .. }, Map { key: new_key, value: new_value, .. }) => {
-            merge_types(key, new_key, widen, &below("key"), changes);
-            merge_types(value, new_value, widen, &below("value"), changes);
-        }
-        (table @ Void, _) => *table = incoming.clone(),
-        (table, _) if widen && widens_unasked(table, incoming) => {
-            let mut change = json!({"fromType": table.to_json(), "toType": incoming.to_json()});
-            if !path.is_empty() {
-                change["fieldPath"] = path.into();
+/// The merge of one field's type.
+struct TypeMerge<'a> {
+    table: Option<&'a Definition>,
+    /// The length of the field's path. The steps after it, such as `element.key`, lie within it.
+    field_depth: usize,
+    changes: Vec<Value>,
+}
+
+impl TypeMerge<'_> {
+    fn types(&mut self, ours: &mut DataType, incoming: &DataType, path: &[String]) {
+        use DataType::{Array, Map, Struct, Void};
+        let below = |step: &str| [path, &[step.to_owned()]].concat();
+        match (ours, incoming) {
+            (Struct(ours), Struct(incoming)) => merge_fields(ours, incoming, self.table, path),
+            (Array { element, .. }, Array { element: new, .. }) => {
+                self.types(element, new, &below("element"));
             }
-            changes.push(change);
-            *table = incoming.clone();
+            (Map { key, value, .. }, Map { key: new_key, value: new_value, .. }) => {
+                self.types(key, new_key, &below("key"));
+                self.types(value, new_value, &below("value"));
+            }
+            (ours @ Void, _) => *ours = incoming.clone(),
+            (ours, _)
+                if widens_unasked(ours, incoming)
+                    && self
+                        .table
+                        .is_some_and(|table| check_widening(table, path, incoming).is_ok()) =>
+            {
+                let mut change = json!({"fromType": ours.to_json(), "toType": incoming.to_json()});
+                if path.len() > self.field_depth {
+                    change["fieldPath"] = path[self.field_depth..].join(".").into();
+                }
+                self.changes.push(change);
+                *ours = incoming.clone();
+            }
+            _ => {}
         }
-        _ => {}
     }
 }
 
@@ -62,13 +82,14 @@ fn widens_unasked(from: &DataType, to: &DataType) -> bool {
     from.widens_to(to) && from.to_arrow().is_integer() == to.to_arrow().is_integer()
 }
 
-/// `incoming`, in which each column that stays as it was keeps its column mapping.
+/// `incoming`, in which each column that stays as it was keeps its column mapping, and its type as
+/// the log has it.
 pub fn replace_schema(table: &Schema, incoming: Schema) -> Schema {
     Schema::new(incoming.fields.into_iter().map(|new| {
         let same_type = |old: &&Field| old.data_type.to_arrow() == new.data_type.to_arrow();
         let Some(old) = table.field(&new.name).filter(same_type) else { return new };
-        let mut kept = Field::new(new.name, old.data_type.clone());
-        kept.metadata.clone_from(&old.metadata);
+        let mut kept = old.clone();
+        (kept.name, kept.nullable) = (new.name, true);
         kept.metadata.retain(|key, _| key == keys::COLUMN_ID || key == keys::PHYSICAL_NAME);
         kept
     }))

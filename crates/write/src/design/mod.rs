@@ -1,21 +1,23 @@
 //! Changing a table's definition: its columns, partitioning, properties and protocol.
 
 mod clustering;
+mod consistency;
 mod evolve;
 mod mapping;
 mod properties;
+mod untyped;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use prodelta_log::actions::Metadata;
+use prodelta_log::actions::{Metadata, TextMap};
 use prodelta_log::definition::{Definition, property};
 use prodelta_log::protocol::{Feature, Protocol};
 use prodelta_log::schema::keys;
 use prodelta_log::{Context, DataType, Error, Result, Schema};
 
-pub(crate) use self::clustering::parse_clustering;
 pub use self::clustering::{clustering_columns, clustering_domain};
+pub(crate) use self::clustering::{kept_clustering, parse_clustering};
 pub(crate) use self::evolve::merge_schemas;
 pub use self::evolve::replace_schema;
 use crate::files::{StatisticsPlan, page_rows};
@@ -32,7 +34,7 @@ pub struct Design {
     pub schema: Schema,
     pub partition_columns: Vec<String>,
     /// What users set goes through [`Self::set_property`].
-    pub properties: BTreeMap<String, String>,
+    pub properties: TextMap,
     /// Features to add beyond those that the schema and the properties need.
     pub features: Vec<Feature>,
     /// The lowest reader and writer versions that were asked for.
@@ -84,6 +86,7 @@ impl Design {
         RowRules::new(&definition, context)?;
         StatisticsPlan::new(&definition)?;
         page_rows(&definition)?;
+        consistency::check(self.old.as_deref(), &definition)?;
         Ok((definition, warning))
     }
 
@@ -97,6 +100,7 @@ impl Design {
         }
         self.schema.check_unique_names()?;
         for field in self.schema.all_fields() {
+            field.check_user_defined_types()?;
             if field.name.is_empty() {
                 return Err(Error::invalid("a column has no name"));
             }

@@ -7,6 +7,8 @@ use prodelta_log::{Error, Result};
 use super::Design;
 use crate::files::{parse_byte_size, parse_codec};
 
+/// A key with one of these that is not [`KNOWN`] would do nothing, so it is refused.
+const PREFIXES: [&str; 2] = ["delta.", "prodelta."];
 const MIN_READER_VERSION: &str = "delta.minReaderVersion";
 const MIN_WRITER_VERSION: &str = "delta.minWriterVersion";
 
@@ -24,7 +26,7 @@ enum Kind {
     Internal,
 }
 
-const KNOWN: [(&str, Kind); 35] = [
+const KNOWN: [(&str, Kind); 32] = [
     (property::APPEND_ONLY, Kind::Flag),
     (property::CHANGE_DATA_FEED, Kind::Flag),
     (property::CHECKPOINT_INTERVAL, Kind::Integer(1, i32::MAX)),
@@ -39,8 +41,10 @@ const KNOWN: [(&str, Kind); 35] = [
     (property::IN_COMMIT_TIMESTAMPS_VERSION, Kind::Internal),
     (property::INDEXED_COLUMN_COUNT, Kind::Integer(-1, i32::MAX)),
     (property::ISOLATION_LEVEL, Kind::OneOf(&["Serializable", "WriteSerializable"])),
+    (property::KEY, Kind::Text),
     (property::LOG_RETENTION, Kind::Duration),
     (property::MAX_COLUMN_ID, Kind::Internal),
+    (property::PAGE_ROWS, Kind::Integer(1, i32::MAX)),
     (property::ROW_ID_COLUMN, Kind::Internal),
     (property::ROW_TRACKING, Kind::Flag),
     (property::ROW_TRACKING_SUSPENDED, Kind::Internal),
@@ -48,19 +52,13 @@ const KNOWN: [(&str, Kind); 35] = [
     (property::STATS_AS_JSON, Kind::Flag),
     (property::STATS_AS_STRUCT, Kind::Flag),
     (property::STATS_COLUMNS, Kind::Text),
+    (property::SYMLINK_MANIFESTS, Kind::Flag),
     (property::TARGET_FILE_SIZE, Kind::Size),
     (property::TRANSACTION_RETENTION, Kind::Duration),
     (property::TYPE_WIDENING, Kind::Flag),
     (property::VARIANT_SHREDDING, Kind::Flag),
     (MIN_READER_VERSION, Kind::Integer(1, 3)),
     (MIN_WRITER_VERSION, Kind::Integer(1, 7)),
-    // Hints to Spark, which a writer may pass over.
-    ("delta.autoOptimize.autoCompact", Kind::Flag),
-    ("delta.autoOptimize.optimizeWrite", Kind::Flag),
-    ("delta.checkpointRetentionDuration", Kind::Duration),
-    ("delta.dataSkippingStringPrefixLength", Kind::Integer(0, i32::MAX)),
-    ("delta.randomPrefixLength", Kind::Integer(1, i32::MAX)),
-    ("delta.randomizeFilePrefixes", Kind::Flag),
 ];
 
 impl Kind {
@@ -91,7 +89,7 @@ impl Kind {
 }
 
 impl Design {
-    /// Sets a property for a user. Of the `delta.` ones, unknown keys and bad values are refused.
+    /// Sets a property for a user. Of Delta's and ours, unknown keys and bad values are refused.
     pub fn set_property(&mut self, key: &str, value: &str) -> Result<()> {
         if let Some(name) = strip_prefix(key, property::FEATURE_PREFIX) {
             return self.support_feature(name, value);
@@ -116,10 +114,10 @@ impl Design {
         let is_internal =
             |(known, kind): &(&str, Kind)| *known == key && matches!(kind, Kind::Internal);
         // Another engine may have set a `delta.` property that we do not know.
-        if !KNOWN.iter().any(is_internal) && self.properties.remove(key).is_some() {
+        if !KNOWN.iter().any(is_internal) && self.properties.unset(key) {
             return Ok(true);
         }
-        Ok(self.properties.remove(&classify(key)?.0).is_some())
+        Ok(self.properties.unset(&classify(key)?.0))
     }
 
     fn support_feature(&mut self, name: &str, status: &str) -> Result<()> {
@@ -135,7 +133,7 @@ impl Design {
     }
 }
 
-/// The usual spelling of `key`, and its kind if it is one of Delta's.
+/// The usual spelling of `key`, and its kind if it is one of Delta's or ours.
 fn classify(key: &str) -> Result<(String, Option<Kind>)> {
     if let Some(name) = strip_prefix(key, property::CONSTRAINT_PREFIX) {
         return Ok((format!("{}{}", property::CONSTRAINT_PREFIX, name.to_lowercase()), None));
@@ -145,12 +143,17 @@ fn classify(key: &str) -> Result<(String, Option<Kind>)> {
             Err(Error::invalid(format!("property `{key}` is kept by the writer and cannot be set")))
         }
         Some((key, kind)) => Ok((key.to_owned(), Some(kind))),
-        None if strip_prefix(key, "delta.").is_none() => Ok((key.to_owned(), None)),
         None => {
-            let settable = KNOWN.iter().filter(|(_, kind)| !matches!(kind, Kind::Internal));
+            let Some(prefix) = PREFIXES.into_iter().find(|it| strip_prefix(key, it).is_some())
+            else {
+                return Ok((key.to_owned(), None));
+            };
+            let settable = KNOWN
+                .iter()
+                .filter(|(key, kind)| key.starts_with(prefix) && !matches!(kind, Kind::Internal));
             let keys = settable.map(|(key, _)| *key).collect::<Vec<_>>().join(", ");
             Err(Error::unsupported(format!("property `{key}` is unknown or not supported"))
-                .with_hint(format!("The `delta.` properties are {keys}.")))
+                .with_hint(format!("The `{prefix}` properties are {keys}.")))
         }
     }
 }

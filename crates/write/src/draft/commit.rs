@@ -21,11 +21,10 @@ const LONGEST_PAUSE_MS: u64 = 256;
 impl Draft {
     #[tracing::instrument(skip_all, fields(operation = self.description.operation))]
     pub(crate) async fn commit(mut self) -> Result<Outcome> {
+        // Even if no row changes: unrecorded, a replay would change rows that came later.
+        self.record_app_versions();
         if self.is_empty() {
             return self.unchanged();
-        }
-        if let Some((app_id, version)) = self.request.app_version.clone() {
-            self.set_app_version(&app_id, version);
         }
         let id = self.context().new_id().to_string();
         let mut lost_races = 0;
@@ -90,7 +89,7 @@ impl Draft {
             return Err(Error::new(ErrorKind::Conflict, message));
         }
         self.pause(lost_races).await?;
-        self.rebase().await
+        self.rebase(self.request.table.latest().await?).await
     }
 
     /// Waits for a random time of up to 2^`exponent` ms, so that rivals fall out of step.
@@ -109,6 +108,9 @@ impl Draft {
                     Err(error) => self.warn(format!("the checksum file was not written: {error}")),
                 }
                 self.request.table.hold(state.clone());
+                if let Err(error) = self.renew_manifests(&state).await {
+                    self.warn(format!("the symlink manifests are out of date: {error}"));
+                }
                 if let Err(error) = crate::maintenance::after_commit(&state).await {
                     self.warn(format!("the checkpoint or the log's clean-up failed: {error}"));
                 }
@@ -118,6 +120,15 @@ impl Draft {
         self.withdraw_notice().await;
         let metrics = self.description.metrics;
         Outcome { version, committed: true, metrics, warnings: self.warnings }
+    }
+
+    async fn renew_manifests(&self, state: &Snapshot) -> Result<()> {
+        if !state.definition().has_symlink_manifests() {
+            return Ok(());
+        }
+        // A new definition may have other partitions, or have just turned the manifests on.
+        let changed = self.new_definition.is_none().then(|| self.file_actions().collect());
+        crate::maintenance::renew_manifests(state, changed).await
     }
 
     async fn state_after(&self, commit: &[u8]) -> Result<Snapshot> {

@@ -28,11 +28,11 @@ pub(super) enum Isolation {
 impl Draft {
     pub(super) fn isolation(&self) -> Result<Isolation> {
         let level = self.definition()?.property(property::ISOLATION_LEVEL).unwrap_or_default();
+        let involves_rows =
+            !self.reads.partitions.is_empty() || self.file_actions().any(|file| file.data_change);
         Ok(match self.new_definition {
             Some(_) => Isolation::Serializable,
-            None if !self.file_actions().any(|file| file.data_change) => {
-                Isolation::SnapshotIsolation
-            }
+            None if !involves_rows => Isolation::SnapshotIsolation,
             None if level.eq_ignore_ascii_case("WriteSerializable") => Isolation::WriteSerializable,
             None => Isolation::Serializable,
         })
@@ -43,13 +43,14 @@ impl Draft {
         if version == self.base()?.version() {
             return Ok(());
         }
+        // The draft stays on its own base, on which its application versions were checked.
+        let base = self.base()?.clone();
         self.base = Some(Snapshot::load(self.storage(), Some(version)).await?);
-        self.rebase().await
+        self.rebase(base).await
     }
 
-    /// Moves the draft to the latest state, or fails with a conflict.
-    pub(super) async fn rebase(&mut self) -> Result<()> {
-        let latest = self.request.table.latest().await?;
+    /// Moves the draft on to the state `latest`, or fails with a conflict.
+    pub(super) async fn rebase(&mut self, latest: Snapshot) -> Result<()> {
         let replaced = |base: &Snapshot| base.table_id() != latest.table_id();
         if latest.version() < self.next_version() || self.base.as_ref().is_some_and(replaced) {
             return Err(Error::new(ErrorKind::Conflict, "the table was replaced meanwhile"));

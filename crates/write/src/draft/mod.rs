@@ -4,6 +4,7 @@ mod commit;
 mod companion;
 mod conflicts;
 mod render;
+mod txn;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -190,6 +191,11 @@ impl Draft {
         Ok(files)
     }
 
+    /// Makes the commit conflict with one that removes or masks any of these files.
+    pub(crate) fn depend_on(&mut self, paths: impl IntoIterator<Item = String>) {
+        self.reads.paths.extend(paths);
+    }
+
     /// Makes the commit conflict with any other that lands first.
     pub fn forbid_rebase(&mut self) {
         self.reads.everything = true;
@@ -252,23 +258,6 @@ impl Draft {
 
     pub fn set_domain(&mut self, domain: DomainMetadata) {
         self.domains.insert(domain.domain.clone(), domain);
-    }
-
-    /// Records an application's version, whatever it was before.
-    pub fn set_app_version(&mut self, app_id: &str, version: i64) {
-        let last_updated = Some(self.context().now_ms());
-        self.set_transaction(AppTransaction { app_id: app_id.to_owned(), version, last_updated });
-    }
-
-    pub fn set_transaction(&mut self, transaction: AppTransaction) {
-        self.transactions.insert(transaction.app_id.clone(), transaction);
-    }
-
-    pub(crate) async fn is_replay(&self) -> Result<bool> {
-        let (Some(base), Some((app_id, version))) = (&self.base, &self.request.app_version) else {
-            return Ok(false);
-        };
-        Ok(base.app_version(app_id).await?.is_some_and(|written| written >= *version))
     }
 
     pub(crate) fn unchanged(self) -> Result<Outcome> {

@@ -26,11 +26,15 @@ enum Value {
 pub(crate) struct Assignments {
     values: Vec<Value>,
     is_insert: bool,
+    /// The columns whose old values decide whether a generated column is computed again.
+    generation_columns: Vec<usize>,
 }
 
 impl Assignments {
     pub(crate) fn new(rules: &RowRules, is_insert: bool) -> Self {
-        Self { values: vec![Value::Unset; rules.schema().fields.len()], is_insert }
+        let values = vec![Value::Unset; rules.schema().fields.len()];
+        let generation_columns = if is_insert { Vec::new() } else { rules.generation_columns() };
+        Self { values, is_insert, generation_columns }
     }
 
     /// Sets `column`, which may be a path such as `address.city`, to `value`.
@@ -74,7 +78,7 @@ impl Assignments {
 
     /// The columns that [`Self::evaluate`] uses.
     pub(crate) fn columns(&self) -> Vec<usize> {
-        let mut used = Vec::new();
+        let mut used = self.generation_columns.clone();
         for (column, value) in self.values.iter().enumerate() {
             let keeps_old = !self.is_insert && matches!(value, Value::Unset | Value::Fields(_));
             used.extend(keeps_old.then_some(column));
@@ -93,7 +97,8 @@ impl Assignments {
                 value.evaluate(rows, field, old).map(Some)
             }
         });
-        rules.complete(columns.collect::<Result<_>>()?, rows.num_rows())
+        let old = (!self.is_insert).then_some(rows);
+        rules.complete_from(old, columns.collect::<Result<_>>()?, rows.num_rows())
     }
 }
 

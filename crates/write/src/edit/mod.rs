@@ -73,7 +73,7 @@ impl Editor {
     pub(crate) async fn insert(&mut self, rows: &RecordBatch) -> Result<()> {
         let mut effects = Effects::default();
         self.shape.insert(rows, &mut effects)?;
-        self.absorb(effects).await
+        self.absorb(effects, None).await
     }
 
     /// Inserts what `steps` make of the `source` rows, which match no row of the table.
@@ -87,7 +87,7 @@ impl Editor {
         let mut effects =
             map_parallel(stream::iter(source), self.storage.context().threads, insert);
         while let Some(effects) = effects.try_next().await? {
-            self.absorb(effects).await?;
+            self.absorb(effects, None).await?;
         }
         Ok(())
     }
@@ -124,7 +124,7 @@ impl Editor {
             if !effects.gone.is_empty() {
                 self.touch(&target, &effects.gone);
             }
-            self.absorb(effects).await?;
+            self.absorb(effects, Some(&target)).await?;
         }
         Ok(())
     }
@@ -185,16 +185,18 @@ impl Editor {
         gone.len() - before
     }
 
-    async fn absorb(&mut self, effects: Effects) -> Result<()> {
+    /// Writes what became of some rows of `origin`, or of new rows.
+    async fn absorb(&mut self, effects: Effects, origin: Option<&Target>) -> Result<()> {
+        let origin = origin.map(|origin| origin.file.partition_values.clone()).unwrap_or_default();
         self.counts.inserted += effects.inserted;
         self.counts.updated += effects.updated;
         self.counts.deleted += effects.gone.len() - effects.updated;
         for rows in effects.data {
-            self.data.push(rows).await?;
+            self.data.push_from(&origin, rows).await?;
         }
         if let Some(feed) = &mut self.feed {
             for rows in effects.feed {
-                feed.push(rows).await?;
+                feed.push_from(&origin, rows).await?;
             }
         }
         Ok(())

@@ -164,7 +164,7 @@ impl Patch {
         if !effects.gone.is_empty() {
             self.editor.touch(&found.target, &effects.gone);
         }
-        self.editor.absorb(effects).await
+        self.editor.absorb(effects, Some(&found.target)).await
     }
 
     async fn row_ids(&self, found: &Found, rows: RoaringTreemap) -> Result<Option<ArrayRef>> {

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 use std::mem::{replace, take};
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::TryStreamExt;
 use prodelta_log::actions::DataFile;
 use prodelta_log::deletion_vector::DeletionVectorFile;
-use prodelta_log::tasks::concatenate;
 use prodelta_log::{Error, Result};
-use prodelta_snapshot::read::{Column, FileRead, Rows};
+use prodelta_snapshot::read::{FileRead, Rows};
 use roaring::RoaringTreemap;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::{Editor, Target};
 use crate::draft::Draft;
+use crate::files::{kept_columns, read_in_order};
 
 /// Deletion vectors share a file up to this size.
 pub(crate) const VECTOR_FILE_BYTES: usize = 16 << 20;
@@ -92,16 +92,10 @@ impl Editor {
         let order = |read: &FileRead| (read.file.partition_values.clone(), read.file.time_ms);
         reads.sort_by_cached_key(order);
         self.data.expect_grouped();
-        let tracking = [Column::RowId, Column::RowVersion].into_iter();
-        let columns = (0..self.definition.schema().fields.len()).map(Column::Table);
-        let columns = columns.chain(tracking.filter(|_| self.definition.tracks_rows()));
-        let reader = self.reader(columns.collect());
-        let opened = reader.open_all(stream::iter(reads).map(Ok));
-        let row_groups = opened.map_ok(|file| stream::iter(file.row_groups()).map(Ok::<_, Error>));
-        let mut batches = concatenate(row_groups.try_flatten(), reader.width(), 2);
-        while let Some(rows) = batches.try_next().await? {
+        let mut batches = read_in_order(&self.reader(kept_columns(&self.definition)), reads);
+        while let Some((origin, rows)) = batches.try_next().await? {
             self.counts.copied += rows.num_rows() as u64;
-            self.data.push(rows).await?;
+            self.data.push_from(&origin, rows).await?;
         }
         Ok(())
     }

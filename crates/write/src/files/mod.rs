@@ -6,6 +6,7 @@ mod format;
 mod lane;
 mod output;
 mod partition;
+mod rewrite;
 mod statistics;
 mod upload;
 
@@ -28,10 +29,11 @@ pub(crate) use self::format::{DEFAULT_TARGET_SIZE, page_rows, parse_byte_size, p
 use self::lane::{Lane, Workshop};
 pub(crate) use self::output::mark_orders_as_type_defined;
 pub(crate) use self::partition::{
-    is_on_partitions, pairs_in, partition_rows, partition_text, partition_values_in,
+    NULL_FOLDER, is_on_partitions, pairs_in, partition_rows, partition_text, partition_values_in,
 };
+pub(crate) use self::rewrite::{FileRows, kept_columns, read_in_order};
 pub use self::statistics::StatisticsPlan;
-pub(crate) use self::statistics::split_columns;
+pub(crate) use self::statistics::{is_ordered, split_columns};
 pub use self::upload::Upload;
 
 /// What an open file may hold in memory, for its next row group and its upload.
@@ -102,6 +104,15 @@ impl FileWriter {
 
     /// Adds rows in canonical types: the table's columns, then those that the [`Content`] adds.
     pub async fn push(&mut self, rows: RecordBatch) -> Result<()> {
+        self.push_from(&Vec::new(), rows).await
+    }
+
+    /// Like [`Self::push`], for rows that come from a file with the partition values `origin`.
+    pub(crate) async fn push_from(
+        &mut self,
+        origin: &StringPairs,
+        rows: RecordBatch,
+    ) -> Result<()> {
         let rows = self.workshop.format.labelled(&rows)?;
         if rows.num_rows() == 0 {
             return Ok(());
@@ -111,7 +122,10 @@ impl FileWriter {
             return self.push_to_lane(Vec::new(), rows).await;
         }
         let open: Vec<StringPairs> = self.lanes.keys().cloned().collect();
-        let room = if self.grouped { usize::MAX } else { self.most_lanes - open.len() };
+        let spellings = self.workshop.format.partitioning.zoneless_in(origin)?;
+        // Rows that are set aside would lose their spellings.
+        let writes_all = self.grouped || !spellings.is_empty();
+        let room = if writes_all { usize::MAX } else { self.most_lanes - open.len() };
         let (workshop, set_aside) = (self.workshop.clone(), self.set_aside.take());
         let sorted = compute(move || {
             let (parts, rest) = workshop.format.partitioning.split(&rows, &open, room)?;
@@ -119,7 +133,8 @@ impl FileWriter {
         });
         let (parts, set_aside) = sorted.await?;
         self.set_aside = set_aside;
-        for (partition, rows) in parts {
+        for (mut partition, rows) in parts {
+            spellings.apply(&mut partition);
             self.push_to_lane(partition, rows).await?;
         }
         Ok(())

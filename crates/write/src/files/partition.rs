@@ -9,13 +9,14 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use prodelta_expr::{BoundExpr, Scope, col};
 use prodelta_log::actions::{DataFile, StringPairs};
 use prodelta_log::definition::Definition;
+use prodelta_log::schema::find_name;
 use prodelta_log::{DataType, Error, Field, Result};
 use prodelta_snapshot::skipping::parse_partition_values;
 use prodelta_zset::{compact, group_rows};
 
 use crate::rows::unnamed_batch;
 
-const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
+pub(crate) const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
 /// File systems allow 255 bytes. Readers take partition values from the log, so a name may be cut.
 const LONGEST_FOLDER_NAME: usize = 200;
 
@@ -40,6 +41,20 @@ impl Partitioning {
 
     pub(super) fn columns(&self) -> Vec<usize> {
         self.0.iter().map(|(column, ..)| *column).collect()
+    }
+
+    /// Those of the partition values `origin` that are timestamps without a zone: each as we would
+    /// spell it, and as it is.
+    pub(super) fn zoneless_in(&self, origin: &StringPairs) -> Result<Spellings> {
+        let mut spellings = Vec::new();
+        for (at, (_, field, name)) in self.0.iter().enumerate() {
+            let logged = find_name(origin.iter().map(|(key, _)| key.as_str()), name);
+            let text = logged.and_then(|logged| origin[logged].1.as_deref());
+            if let Some(text) = text.filter(|text| lacks_zone(text, field)) {
+                spellings.push((at, respelled(Some(text), field)?, text.to_owned()));
+            }
+        }
+        Ok(Spellings(spellings))
     }
 
     /// The rows of the `open` partitions and of up to `room` others, and then all the rest.
@@ -100,6 +115,37 @@ impl Partitioning {
         (0..).zip(found.group_of).for_each(|(row, group)| groups[group as usize].1.push(row));
         Ok(groups)
     }
+}
+
+/// Spellings of partition values that rewritten rows must keep. Spark reads a timestamp without a
+/// zone in its session's zone, so our spelling in UTC would move the rows for it.
+#[derive(Debug)]
+pub(super) struct Spellings(Vec<(usize, Option<String>, String)>);
+
+impl Spellings {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn apply(&self, partition: &mut StringPairs) {
+        for (at, ours, logged) in &self.0 {
+            if partition[*at].1 == *ours {
+                partition[*at].1 = Some(logged.clone());
+            }
+        }
+    }
+}
+
+fn lacks_zone(text: &str, field: &Field) -> bool {
+    let time = text.split_once(' ').map(|(_date, time)| time);
+    field.data_type == DataType::Timestamp
+        && time.is_some_and(|time| time.chars().all(|c| c.is_ascii_digit() || ":.".contains(c)))
+}
+
+/// A partition value in our spelling.
+fn respelled(text: Option<&str>, field: &Field) -> Result<Option<String>> {
+    let value = parse_partition_values([text].into_iter(), field)?;
+    Ok(partition_text(&value, field)?.pop().flatten())
 }
 
 /// Some of `rows`, which do not keep the others' text alive.
@@ -191,9 +237,9 @@ pub(crate) fn partition_values_in(path: &str, definition: &Definition) -> Result
         let folder = folders.iter().rfind(|(key, _)| key.eq_ignore_ascii_case(&name));
         let missing = || Error::invalid(format!("the path has no folder `{name}=…`"));
         let text = folder.ok_or_else(missing)?.1.as_deref();
-        let value = parse_partition_values([text].into_iter(), &field);
-        let value = value.map_err(|error| Error::invalid(error.message()))?;
-        Ok((name, partition_text(&value, &field)?.pop().flatten()))
+        let ours = respelled(text, &field).map_err(|error| Error::invalid(error.message()))?;
+        // Only the writer of the folder knows the zone of its time.
+        Ok((name, text.filter(|text| lacks_zone(text, &field)).map(str::to_owned).or(ours)))
     });
     values.collect()
 }

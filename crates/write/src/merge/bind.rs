@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use prodelta_expr::{BoundExpr, Scope};
 use prodelta_log::definition::Definition;
-use prodelta_log::{Error, Result, Schema};
+use prodelta_log::{DataType, Error, Result, Schema};
 use prodelta_snapshot::read::filter_schema;
 
 use super::clause::Action;
@@ -20,6 +20,7 @@ pub(super) struct Plan {
     pub(super) rules: Arc<RowRules>,
     pub(super) source_schema: Schema,
     pub(super) condition: Condition,
+    pub(super) is_by_key: bool,
     pub(super) matched: Arc<Steps>,
     pub(super) not_matched: Arc<Steps>,
     pub(super) not_matched_by_source: Arc<Steps>,
@@ -95,6 +96,7 @@ impl Plan {
             rules,
             source_schema,
             condition,
+            is_by_key: statement.is_by_key,
             matched,
             not_matched,
             not_matched_by_source: by_source,
@@ -188,7 +190,8 @@ impl Binder<'_> {
         let mut columns = (self.condition.target_width..).zip(&self.source_schema.fields);
         let dropped = columns.find(|(column, field)| {
             let is_known = self.rules.schema().field(&field.name).is_some();
-            !is_known && !used.contains(column) && !describes_row(&field.name)
+            let has_values = field.data_type != DataType::Void;
+            has_values && !is_known && !used.contains(column) && !describes_row(&field.name)
         });
         dropped.map_or(Ok(()), |(_, field)| Err(not_in_table(&field.name, self.rules.schema())))
     }

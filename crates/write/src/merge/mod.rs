@@ -3,6 +3,7 @@
 mod bind;
 mod clause;
 mod join;
+mod new_keys;
 mod run;
 
 use prodelta_expr::{Expr, col};
@@ -24,7 +25,8 @@ const SOURCE: &str = "s";
 /// A merge of a source's rows into a table, as one commit. Add clauses, then await it.
 ///
 /// Each row takes the first clause of its kind whose condition holds. If two source rows match one
-/// row of the table, the merge fails, unless it only inserts or deletes every match.
+/// row of the table, the merge fails, unless it only inserts or deletes every match. A merge by key
+/// also fails if it would insert two rows with one key.
 #[derive(Debug)]
 #[must_use = "nothing is merged until this is awaited"]
 pub struct Merge {
@@ -38,6 +40,8 @@ pub struct Merge {
 struct Statement {
     /// `None` for a key without columns.
     on: Option<Expr>,
+    /// Whether `on` compares a key, which no two inserted rows may share.
+    is_by_key: bool,
     matched: Vec<Clause>,
     not_matched: Vec<Clause>,
     not_matched_by_source: Vec<Clause>,
@@ -53,7 +57,11 @@ impl Merge {
     #[doc(hidden)]
     pub fn on_key(table: &HeldTable, source: Input, key: Vec<String>) -> Self {
         let same = |name: String| col(TARGET).field(&name).null_safe_eq(col(SOURCE).field(name));
-        Self::new(table, source, key.into_iter().map(same).reduce(Expr::and))
+        // New rows have no row ID yet, and each gets its own.
+        let is_by_key = !key.iter().any(|name| describes_row(name));
+        let mut merge = Self::new(table, source, key.into_iter().map(same).reduce(Expr::and));
+        merge.statement.is_by_key = is_by_key;
+        merge
     }
 
     /// Updates or deletes rows of the table that match a source row.
@@ -94,11 +102,8 @@ impl Operation for Merge {
         let before = draft.definition()?.clone();
         if self.merge_schema {
             let mut design = Design::of(&before);
-            merge_schemas(
-                &mut design.schema,
-                &statement.stored(&source_schema),
-                before.allows_widening(),
-            );
+            let incoming = draft.without_untyped(statement.stored(&source_schema), before.schema());
+            merge_schemas(&mut design.schema, &incoming, Some(&before));
             draft.redesign(design)?;
         }
         let plan = Plan::new(&statement, source_schema, draft)?;

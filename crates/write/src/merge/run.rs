@@ -16,6 +16,7 @@ use roaring::RoaringTreemap;
 
 use super::bind::Plan;
 use super::join::Join;
+use super::new_keys::NewKeys;
 use crate::draft::Draft;
 use crate::edit::{Counts, Editor, Found, find, find_where};
 use crate::rows::{Input, convert};
@@ -33,11 +34,25 @@ pub(super) async fn run(plan: Plan, source: Input, draft: &mut Draft) -> Result<
     let mut editor = Editor::new(draft, plan.rules.clone(), plan.changes_rows())?;
     let mut batches = canonical(source, &plan, draft.context().threads).fuse().boxed();
     let mut source_rows = 0;
+    let mut new_keys = NewKeys::new(draft.context().memory_limit / 10);
     // A part is held twice while it is joined up, and the files being written need room too.
     while let Some(part) = next_part(&mut batches, draft.context().memory_limit / 5).await? {
         source_rows += part.num_rows() as u64;
-        merge_part(&plan, part, &matched, &mut editor, draft).await?;
+        let unmatched = merge_part(&plan, part, &matched, &mut editor, draft).await?;
+        if plan.not_matched.is_empty() {
+            continue;
+        }
+        editor.insert_unmatched(unmatched.batches(), &plan.not_matched).await?;
+        if plan.is_by_key {
+            let plan = plan.clone();
+            let noted = compute(move || {
+                unmatched.batches().try_for_each(|rows| new_keys.add(&plan, &rows?))?;
+                Ok(new_keys)
+            });
+            new_keys = noted.await?;
+        }
     }
+    compute(|| new_keys.check_unique()).await?;
     let with_source = *editor.counts();
     if !plan.not_matched_by_source.is_empty() {
         revise_unmatched(&plan, &matched, &mut editor, draft).await?;
@@ -74,13 +89,30 @@ async fn next_part(
     compute(move || Ok(Some(concat_batches(&schema, &part)?))).await
 }
 
+/// The rows of a part of the source that match none of the table's.
+struct Unmatched {
+    source: RecordBatch,
+    rows: UInt32Array,
+}
+
+impl Unmatched {
+    fn batches(&self) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<> {
+        let (source, rows) = (self.source.clone(), self.rows.clone());
+        (0..rows.len()).step_by(INSERTS_AT_ONCE).map(move |start| {
+            let rows = rows.slice(start, INSERTS_AT_ONCE.min(rows.len() - start));
+            Ok(take_record_batch(&source, &rows)?)
+        })
+    }
+}
+
+/// Runs the clauses for the rows of the table that match one of `part`.
 async fn merge_part(
     plan: &Arc<Plan>,
     part: RecordBatch,
     matched: &Matched,
     editor: &mut Editor,
     draft: &mut Draft,
-) -> Result<()> {
+) -> Result<Unmatched> {
     let planned = plan.clone();
     let join = Arc::new(compute(move || Join::new(planned, part)).await?);
     let files = draft.read_files(Some(&join.file_filter)).await?;
@@ -103,16 +135,9 @@ async fn merge_part(
         true => found.try_for_each(|_| future::ok(())).await?,
         false => editor.apply(found.boxed(), &plan.matched, Some(&join.source)).await?,
     }
-    if plan.not_matched.is_empty() {
-        return Ok(());
-    }
     let unmatched = (0..).zip(has_match.iter()).filter(|(_, has_match)| !has_match.load(Relaxed));
-    let unmatched = UInt32Array::from_iter_values(unmatched.map(|(row, _)| row));
-    let batches = (0..unmatched.len()).step_by(INSERTS_AT_ONCE).map(move |start| {
-        let rows = unmatched.slice(start, INSERTS_AT_ONCE.min(unmatched.len() - start));
-        Ok(take_record_batch(&join.source, &rows)?)
-    });
-    editor.insert_unmatched(batches, &plan.not_matched).await
+    let rows = UInt32Array::from_iter_values(unmatched.map(|(row, _)| row));
+    Ok(Unmatched { source: join.source.clone(), rows })
 }
 
 /// Notes the `found` rows, and leaves out those that an earlier part of the source has matched.

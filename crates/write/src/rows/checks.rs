@@ -29,7 +29,7 @@ impl Check {
     /// The table's constraints, invariants and limits on the length of text.
     pub(super) fn all_of(definition: &Definition, scope: &Scope) -> Result<Vec<Self>> {
         let mut checks = Vec::new();
-        for (key, sql) in &definition.metadata().configuration {
+        for (key, sql) in definition.metadata().configuration.iter() {
             if let Some(name) = key.strip_prefix(property::CONSTRAINT_PREFIX) {
                 checks.push(Self::new(&format!("constraint `{name}`"), &sql.into(), scope)?);
             }

@@ -84,7 +84,8 @@ fn convert_to(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
 fn structure(values: &StructArray, schema: &Schema, fields: &Fields) -> Result<ArrayRef> {
     let names = values.column_names();
     Schema::new(names.iter().map(|name| Field::new(*name, DataType::Void))).check_unique_names()?;
-    if let Some(extra) = names.iter().find(|name| schema.index_of(name).is_none()) {
+    let mut typed = values.fields().iter().filter(|f| !f.data_type().is_null()).map(|f| f.name());
+    if let Some(extra) = typed.find(|name| schema.index_of(name).is_none()) {
         return Err(not_in_table(extra, schema));
     }
     let children =

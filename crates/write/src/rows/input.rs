@@ -7,7 +7,7 @@ use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
 use futures::{StreamExt, stream};
 use prodelta_log::schema::unknown_column;
 use prodelta_log::tasks::{TryStream, deferred, map_parallel, pump};
-use prodelta_log::{Error, Result, Schema};
+use prodelta_log::{DataType, Error, Result, Schema};
 use prodelta_snapshot::RowStream;
 
 use super::{RowRules, convert};
@@ -95,8 +95,11 @@ impl Intake {
         let table = rules.schema();
         let mut sources = vec![None; table.fields.len()];
         for (source, field) in input.schema()?.fields.iter().enumerate() {
-            let column =
-                table.index_of(&field.name).ok_or_else(|| not_in_table(&field.name, table))?;
+            let column = match table.index_of(&field.name) {
+                Some(column) => column,
+                None if field.data_type == DataType::Void => continue,
+                None => return Err(not_in_table(&field.name, table)),
+            };
             rules.check_insertable(column)?;
             sources[column] = Some(source);
         }

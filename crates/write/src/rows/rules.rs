@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, new_null_array};
+use arrow::compute::kernels::zip::zip;
 use arrow::compute::nullif;
 use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
 use prodelta_expr::{BoundExpr, Expr, Scope};
@@ -85,6 +86,15 @@ impl RowRules {
         matches!(self.origins[column], Origin::Generated(_))
     }
 
+    /// The generated columns, and those that they are computed from.
+    pub(crate) fn generation_columns(&self) -> Vec<usize> {
+        let used = self.origins.iter().enumerate().flat_map(|(column, origin)| match origin {
+            Origin::Generated(expression) => [vec![column], expression.columns()].concat(),
+            _ => Vec::new(),
+        });
+        used.collect()
+    }
+
     pub(crate) fn is_identity(&self, column: usize) -> bool {
         matches!(self.origins[column], Origin::Identity(_))
     }
@@ -112,6 +122,20 @@ impl RowRules {
 
     /// Rows from the `given` columns, in canonical types. The others are derived, and all checked.
     pub fn complete(&self, given: Vec<Option<ArrayRef>>, rows: usize) -> Result<RecordBatch> {
+        self.complete_from(None, given, rows)
+    }
+
+    /// Like [`Self::complete`], for rows that replace the `old` ones. Of those, the
+    /// [`generation_columns`](Self::generation_columns) are used.
+    ///
+    /// A generated value stays where its inputs do. Spark may have computed it in another time
+    /// zone than ours, and the row would then move to another partition.
+    pub fn complete_from(
+        &self,
+        old: Option<&RecordBatch>,
+        given: Vec<Option<ArrayRef>>,
+        rows: usize,
+    ) -> Result<RecordBatch> {
         let mut columns = given.clone();
         for (column, values) in columns.iter_mut().enumerate() {
             let filled = match (values.take(), &self.origins[column]) {
@@ -125,7 +149,12 @@ impl RowRules {
         let mut batch = self.assemble(&columns)?;
         for (column, origin) in self.origins.iter().enumerate() {
             let Origin::Generated(expression) = origin else { continue };
-            let computed = self.as_stored(column, expression.evaluate(&batch)?)?;
+            let mut computed = self.as_stored(column, expression.evaluate(&batch)?)?;
+            if let Some(old) = old {
+                let inputs = |rows: &RecordBatch| rows.project(&expression.columns());
+                let same = equal_rows(inputs(old)?.columns(), inputs(&batch)?.columns(), rows)?;
+                computed = zip(&same.into(), old.column(column), &computed)?;
+            }
             if given[column].is_some() {
                 self.check_generated(&batch, column, expression, &computed)?;
             }
@@ -163,8 +192,10 @@ impl RowRules {
         Ok(RecordBatch::try_new(self.arrow_schema.clone(), columns)?)
     }
 
-    /// The log cannot tell an empty partition value from null, so the checks must see null.
+    /// `values` as a reader will get them, which is what the checks must see: padded, and with
+    /// null for an empty partition value, which the log cannot tell apart.
     fn as_stored(&self, column: usize, values: ArrayRef) -> Result<ArrayRef> {
+        let values = self.schema.fields[column].padded(values)?;
         let empty: BooleanArray = match self.schema.fields[column].data_type {
             _ if !self.partition_columns.contains(&column) => return Ok(values),
             DataType::String => values.as_string_view().lengths().map(|n| Some(n == 0)).collect(),

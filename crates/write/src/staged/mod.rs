@@ -83,8 +83,8 @@ fn rules_of(table: &Snapshot) -> Result<RowRules> {
 
 /// A commit of staged files. Await it.
 ///
-/// It is a conflict if the table's schema or properties have changed since a file was staged, or
-/// if the file has been committed already.
+/// It is a conflict if, since the first file was staged, the table's schema or properties have
+/// changed, a staged file has been committed, or a file to be removed has lost rows.
 #[derive(Debug)]
 #[must_use = "nothing is committed until this is awaited"]
 pub struct Transaction {
@@ -140,6 +140,8 @@ impl Operation for Transaction {
         draft.name("WRITE");
         draft.parameter("mode", if self.removed.is_empty() { "Append" } else { "Overwrite" });
         add_all(draft, files);
+        // The staged rows may be a rewrite of the removed files, as those were at `staged_at`.
+        draft.depend_on(self.removed.iter().cloned());
         draft.check_since(staged_at).await?;
         if self.removed.is_empty() {
             return Ok(());

@@ -7,6 +7,7 @@ mod costs;
 mod evolution;
 mod histories;
 mod options;
+mod replaced;
 mod rewrites;
 mod sparks_rows;
 mod sqlite_copy;

@@ -122,3 +122,22 @@ async fn changes_come_as_weighted_rows() {
     assert_eq!(set.rows().columns(), [longs([2, 2]), longs([20, 21])]);
     assert_eq!(set.weights(), [-1, 1]);
 }
+
+#[tokio::test]
+async fn chosen_columns_come_in_the_order_given_after_the_rest_of_the_key() {
+    let rows = crate::support::items::items(&[(1, "a", 10)]);
+    let (_folder, table) = table_of(rows, &[]).await;
+    let scan = table.snapshot().await.unwrap().scan().columns(["n", "id", "N"]).filter("p = 'a'");
+    assert_eq!(sorted(scan.stream().await.unwrap()).await, ["10 1"]);
+    let changes = table.changes().net().key(["p"]);
+    assert_eq!(
+        sorted(changes.clone().columns(["n", "id"]).stream().await.unwrap()).await,
+        ["a 10 1 insert"]
+    );
+    assert_eq!(sorted(changes.columns(["n", "p"]).stream().await.unwrap()).await, ["10 a insert"]);
+    let diff = table.diff(prodelta::Ref::empty(), 0).key(["p"]).columns(["n", "id"]);
+    assert_eq!(
+        sorted(diff.stream().await.unwrap()).await,
+        ["added a [] null {p: a, n: 10, id: 1}"]
+    );
+}

@@ -109,3 +109,66 @@ async fn a_bad_cursor_file_is_refused_and_left_alone() {
     let nowhere = table.changes().subscribe().cursor_file(home.path().join("no/cursor"));
     assert_error(&nowhere.start().await.unwrap_err(), ErrorKind::NotFound, &["cannot store"]);
 }
+
+#[tokio::test]
+async fn a_table_that_came_back_from_a_backup_and_was_written_again_is_refused() {
+    for net in [false, true] {
+        let (folder, table) = three_rows(&[]).await;
+        let backup = folder.files();
+        table.append(pairs([(4, 40)])).await.unwrap();
+        table.append(pairs([(5, 50)])).await.unwrap();
+        let changes = || if net { table.changes().net() } else { table.changes() };
+        let (mut running, mut cursors) = (changes().subscribe().start().await.unwrap(), Vec::new());
+        while let Some(delivery) = running.poll().await.unwrap() {
+            cursors.push(delivery.cursor.to_string().parse::<Cursor>().unwrap());
+        }
+        folder
+            .files()
+            .iter()
+            .filter(|file| !backup.contains(file))
+            .for_each(|file| folder.delete(file));
+        for id in 6..9 {
+            table.append(pairs([(id, 0)])).await.unwrap();
+        }
+        assert_error(
+            &running.poll().await.unwrap_err(),
+            ErrorKind::Invalid,
+            &["commit 2", "backup"],
+        );
+        for cursor in cursors {
+            let is_in_backup = cursor.version() == 0;
+            assert_eq!(changes().subscribe().resume(cursor).start().await.is_ok(), is_in_backup);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_cursor_without_a_commit_digest_resumes_by_its_version() {
+    let (_folder, table) = three_rows(&[]).await;
+    table.append(pairs([(4, 40)])).await.unwrap();
+    let id = table.snapshot().await.unwrap().table_id().to_owned();
+    let cursor = format!(r#"{{"version":1,"tableId":"{id}","tableVersion":0}}"#).parse().unwrap();
+    let mut resumed = table.changes().subscribe().resume(cursor).start().await.unwrap();
+    assert_eq!(drain(&mut resumed).await, ["4 40 insert 1"]);
+}
+
+#[test]
+fn waiting_for_a_commit_needs_no_timers_and_no_blocking_thread() {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime.max_blocking_threads(1).build().unwrap().block_on(async {
+        let (_folder, table) = three_rows(&[]).await;
+        let waiting = async |interval| {
+            let from_now = table.changes().since(Ref::latest()).subscribe().interval(interval);
+            let mut subscription = from_now.start().await.unwrap();
+            tokio::spawn(async move { subscription.next().await.unwrap().unwrap().cursor })
+        };
+        let _never_wakes = waiting(Duration::from_secs(86_400)).await;
+        let wakes = waiting(Duration::from_millis(1)).await;
+        for _ in 0..10 {
+            table.snapshot().await.unwrap();
+            tokio::task::yield_now().await;
+        }
+        table.append(pairs([(4, 40)])).await.unwrap();
+        assert_eq!(wakes.await.unwrap().version(), 1);
+    });
+}

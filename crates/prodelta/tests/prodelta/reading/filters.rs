@@ -130,11 +130,11 @@ async fn rows_keep_their_values_across_batches() {
 }
 
 #[tokio::test]
-async fn columns_come_in_the_schemas_order_and_filters_add_up() {
+async fn columns_come_in_the_order_given_and_filters_add_up() {
     let folder = Folder::copy_of("copy_on_write", Place::Memory);
     let scan = folder.table().at(0).await.unwrap().scan().columns(["NAME", "id", "id"]);
     let found = read(scan.filter("part = 1").filter(col("id").lt(lit(2)))).await.unwrap();
-    assert_eq!(rows(&found), ["id=1 name=\"name-1\""]);
+    assert_eq!(rows(&found), ["name=\"name-1\" id=1"]);
 }
 
 #[tokio::test]

@@ -31,7 +31,7 @@ async fn a_secret_is_in_no_error_debug_text_or_commit() {
     let history: Vec<_> = futures::StreamExt::collect(history).await;
     let options = s3_options(&loopback("PRODELTA_TEST_S3"), "wrongsecret");
     let refusal = Lake { options, ..lake.clone() }.table("t").snapshot().await.unwrap_err();
-    assert_eq!(refusal.kind(), ErrorKind::Unavailable);
+    assert_eq!(refusal.kind(), ErrorKind::Refused);
     let (state, write) = (table.snapshot().await.unwrap(), table.append(ids([2])));
     let shown = format!(
         "{refusal} {refusal:?} {:?} {table:?} {state:?} {write:?} {history:?}",

@@ -1,6 +1,7 @@
 //! One suite for every kind of store. `.ci/with-servers` runs the tests that need a server.
 
 mod guards;
+mod refusals;
 mod suite;
 
 use std::sync::Arc;

@@ -37,7 +37,9 @@ async fn every_table_of_another_engine_can_be_copied_and_appended_to() {
         let copy = Folder::empty(Place::Memory).table();
         let write = copy.append(state.scan().stream().await.unwrap());
         write.partition_by(state.partition_columns()).property(MAPPING.0, "id").await.unwrap();
-        assert_same_rows(&scan(&copy).await.unwrap(), &original, &name);
+        // A new table leaves void columns out.
+        let typed = rows(&original).into_iter().map(|row| row.replace(" nothing=null", ""));
+        assert_eq!(rows_of(&copy).await, Vec::from_iter(typed), "{name}");
 
         if !state.features().contains(&"identityColumns".to_owned()) {
             source.append(original.clone()).await.unwrap();

@@ -155,3 +155,24 @@ async fn clauses_that_make_no_sense_are_refused() {
         refused(merge.await, ErrorKind::Invalid, cause);
     }
 }
+
+#[tokio::test]
+async fn a_merge_by_key_inserts_no_key_twice() {
+    let (folder, table) = table_of(items(&[(0, "a", 0)]), &[], &[]).await;
+    let twice = || items(&[(7, "a", 1), (7, "b", 2)]);
+    refused(table.upsert(twice(), ["id"]).await, ErrorKind::Invalid, "new key id = 7");
+
+    // Under this limit the two rows are in different parts of the source.
+    let small = folder.table_with(prodelta::TableOptions::new().memory_limit(64 << 10));
+    let parts =
+        (0..8).map(|part| items(&Vec::from_iter((1..=500).map(|n| (part * 500 + n, "a", 0)))));
+    let source = Vec::from_iter(parts.chain([items(&[(7, "b", 0)])]));
+    refused(small.upsert(source, ["id"]).await, ErrorKind::Invalid, "new key id = 7");
+    assert_eq!(folder.files().iter().filter(|file| file.ends_with(".parquet")).count(), 1);
+
+    let only_one = Clause::insert_all().when("s.n = 2");
+    table.merge_on_key(twice(), ["id"]).when_not_matched(only_one).await.unwrap();
+    // As in Spark, a condition names no key.
+    table.merge(twice(), "t.id = s.n").when_not_matched(Clause::insert_all()).await.unwrap();
+    assert_items(&table, &[(0, "a", 0), (7, "a", 1), (7, "b", 2), (7, "b", 2)]).await;
+}

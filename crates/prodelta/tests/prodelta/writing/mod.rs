@@ -1,9 +1,12 @@
 //! Writing tables: every operation, every table feature, and races between writers.
 
+mod char_columns;
 mod commits;
 mod conflicts;
 mod conversion;
 mod files;
+mod foreign_metadata;
+mod manifests;
 mod merge;
 mod model;
 mod overwrite;
@@ -11,6 +14,8 @@ mod row_edits;
 mod rules;
 mod schema;
 mod staged;
+mod time_zones;
+mod txns;
 
 use arrow::array::RecordBatch;
 use prodelta::{Result, Table};

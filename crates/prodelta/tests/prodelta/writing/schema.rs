@@ -104,3 +104,88 @@ async fn a_table_that_could_not_work_is_not_created() {
     }
     assert_eq!(folder.files(), Vec::<String>::new());
 }
+
+#[tokio::test]
+async fn a_column_without_a_type_is_left_out_until_it_has_one() {
+    let untyped = |id| {
+        let nulls = || Arc::new(NullArray::new(1)) as _;
+        let home = StructArray::from(batch([("zip", longs([id])), ("city", nulls())]));
+        batch([("id", longs([id])), ("home", Arc::new(home) as _), ("later", nulls())])
+    };
+    let table = Folder::empty(Place::Memory).table();
+    let created = table.append(untyped(1)).await.unwrap();
+    assert!(created.warnings.iter().any(|warning| warning.contains("`home.city`")));
+    table.write(untyped(2)).mode(prodelta::WriteMode::Overwrite).overwrite_schema().await.unwrap();
+    table.append(untyped(3)).await.unwrap();
+    table.append(untyped(4)).merge_schema().await.unwrap();
+    table.upsert(untyped(5), ["id"]).merge_schema().await.unwrap();
+    assert_eq!(rows_of(&table).await, [2, 3, 4, 5].map(|id| format!("id={id} home={{zip={id}}}")));
+    table.append(batch([("later", strings(["x"]))])).merge_schema().await.unwrap();
+    assert_eq!(rows_of(&table).await[4], r#"id=null home=null later="x""#);
+}
+
+#[tokio::test]
+async fn merging_makes_no_widening_that_alter_refuses() {
+    let table = Folder::empty(Place::Memory).table();
+    let schema = Schema::new([
+        Field::new("p", DataType::Float),
+        Field::new("checked", DataType::Integer),
+        Field::new("input", DataType::Integer),
+        Field::new("output", DataType::Integer).generated_as("input + 1"),
+        Field::new("free", DataType::Integer),
+    ]);
+    let create =
+        table.create(schema).partition_by(["p"]).property("delta.enableTypeWidening", "true");
+    create.property("delta.constraints.small", "checked IS NULL OR checked < 9").await.unwrap();
+    let wide = [
+        ("p", doubles([0.5])),
+        ("checked", longs([1])),
+        ("input", longs([1])),
+        ("output", longs([2])),
+        ("free", longs([1])),
+    ];
+    table.append(batch(wide.clone())).merge_schema().await.unwrap();
+    table.upsert(batch(wide), ["free"]).merge_schema().await.unwrap();
+    let state = table.snapshot().await.unwrap();
+    let types =
+        Vec::from_iter(state.schema().fields.iter().map(|field| field.data_type.to_string()));
+    assert_eq!(types, ["float", "int", "int", "int", "bigint"]);
+}
+
+#[tokio::test]
+async fn overwriting_the_schema_keeps_the_clustering_or_is_refused() {
+    let folder = Folder::empty(Place::Memory);
+    let table = folder.table();
+    let write = table.append(items(&[(1, "a", 0)])).cluster_by(["n"]);
+    write.property(MAPPING.0, MAPPING.1).await.unwrap();
+    let overwrite =
+        |rows| table.write(rows).mode(prodelta::WriteMode::Overwrite).overwrite_schema();
+    refused(overwrite(ids([1])).await, ErrorKind::Invalid, "clustered by `n`");
+    overwrite(batch([("n", strings(["now text"]))])).await.unwrap();
+    let schema = logged(&folder, 1, "metaData")[0]["schemaString"].as_str().unwrap().to_owned();
+    let schema: Value = serde_json::from_str(&schema).unwrap();
+    let physical = &schema["fields"][0]["metadata"]["delta.columnMapping.physicalName"];
+    let clustering = json!({"clusteringColumns": [[physical]]}).to_string();
+    assert_eq!(logged(&folder, 1, "domainMetadata")[0]["configuration"], clustering);
+}
+
+#[tokio::test]
+async fn a_property_that_would_do_nothing_or_stop_spark_is_refused() {
+    let flag = Arc::new(arrow::array::BooleanArray::from(vec![true])) as _;
+    let rows = batch([("id", longs([1])), ("p", longs([1])), ("flag", flag)]);
+    let (_, table) = table_of(rows, &["p"], &[]).await;
+    let statistics = "delta.dataSkippingStatsColumns";
+    for (key, value, kind, cause) in [
+        ("delta.autoOptimize.autoCompact", "true", ErrorKind::Unsupported, "not supported"),
+        ("delta.randomizeFilePrefixes", "true", ErrorKind::Unsupported, "not supported"),
+        ("prodelta.keys", "id", ErrorKind::Unsupported, "unknown"),
+        ("prodelta.key", "di", ErrorKind::Invalid, "no column `di`"),
+        (statistics, "p", ErrorKind::Invalid, "partition column"),
+        (statistics, "flag", ErrorKind::Invalid, "type boolean"),
+        (statistics, "id,ID", ErrorKind::Invalid, "twice"),
+    ] {
+        refused(table.alter().set_property(key, value).await, kind, cause);
+    }
+    table.alter().set_property("Prodelta.Key", "id").set_property(statistics, "id").await.unwrap();
+    assert_eq!(table.snapshot().await.unwrap().properties()["prodelta.key"], "id");
+}

@@ -66,3 +66,18 @@ async fn a_job_swaps_a_file_for_one_of_its_own() {
         assert!(error.message().contains(cause), "{error}");
     }
 }
+
+#[tokio::test]
+async fn a_rewrite_does_not_undo_a_delete_that_landed_after_it_was_staged() {
+    let (folder, table) = table_of(ids([1, 2]), &[], &[VECTORS]).await;
+    let path = logged(&folder, 0, "add")[0]["path"].as_str().unwrap().to_owned();
+    let rewrite = |staged| table.transaction().add_files(staged).remove_file(&path);
+    let staged = table.stage(ids([1, 2])).await.unwrap();
+    table.delete("id = 2").await.unwrap();
+    refused(rewrite(staged).await, ErrorKind::Conflict, "changed file");
+
+    let staged = table.stage(ids([1])).await.unwrap();
+    table.append(ids([3])).await.unwrap();
+    rewrite(staged).await.unwrap();
+    assert_eq!(rows_of(&table).await, ["id=1", "id=3"]);
+}

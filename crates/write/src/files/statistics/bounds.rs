@@ -15,7 +15,7 @@ const MS_PER_DAY: i64 = 86_400_000;
 
 type Pair<T> = (Option<T>, Option<T>);
 
-pub(super) fn is_ordered(data_type: &DataType) -> bool {
+pub(crate) fn is_ordered(data_type: &DataType) -> bool {
     let stored = data_type.to_arrow();
     stored.is_numeric() || stored.is_temporal() || stored.is_string()
 }

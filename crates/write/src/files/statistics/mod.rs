@@ -13,7 +13,8 @@ use prodelta_log::{DataType, Field, Result};
 use prodelta_snapshot::read::uses_hybrid_calendar;
 use serde_json::{Value, json};
 
-use self::bounds::{bounds, is_ordered};
+use self::bounds::bounds;
+pub(crate) use self::bounds::is_ordered;
 
 const DEFAULT_INDEXED_COLUMNS: i64 = 32;
 

@@ -184,5 +184,5 @@ async fn announce(snapshot: &Snapshot, hint: &Value) -> Result<()> {
     if named > Some(snapshot.version()) {
         return Ok(());
     }
-    file.write(format!("{hint}\n")).await
+    file.replace(format!("{hint}\n")).await
 }

@@ -33,7 +33,7 @@ impl Columns {
     fn include(&mut self, file: &ParquetFile) -> Result<()> {
         let schema = Schema::from_arrow(file.schema())?;
         schema.check_unique_names()?;
-        merge_schemas(&mut self.schema, &schema, false);
+        merge_schemas(&mut self.schema, &schema, None);
         check_fields(&self.schema, &schema)?;
         for leaf in file.metadata().file_metadata().schema_descr().columns() {
             if let Some(LogicalType::Timestamp(time)) = leaf.logical_type_ref()
@@ -63,7 +63,7 @@ async fn open((location, size): (Location, u64)) -> Result<ParquetFile> {
 
 /// Fails if a field of `file` has another type in `table`.
 fn check_fields(table: &Schema, file: &Schema) -> Result<()> {
-    file.fields.iter().try_for_each(|field| {
+    file.fields.iter().filter(|field| field.data_type != DataType::Void).try_for_each(|field| {
         let known = &table.fields[table.require(&field.name)?];
         check_type(&field.name, &known.data_type, &field.data_type)
     })

@@ -5,13 +5,13 @@ mod curve;
 mod sort;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, stream};
 use prodelta_expr::Expr;
 use prodelta_log::actions::DataFile;
 use prodelta_log::checkpoint::Detail;
-use prodelta_log::tasks::{TryStream, compute, concatenate, map_parallel, pump};
+use prodelta_log::tasks::{TryStream, compute, map_parallel, pump};
 use prodelta_log::{Error, Result};
 use prodelta_snapshot::read::{Column, FileRead, RowReader, bind_filter};
 use prodelta_snapshot::{HeldTable, Snapshot};
@@ -20,7 +20,9 @@ use self::choice::{Choice, Reach};
 use self::curve::{Order, Sample};
 use self::sort::Sorter;
 use crate::draft::Draft;
-use crate::files::{Content, DEFAULT_TARGET_SIZE, target_file_size};
+use crate::files::{
+    Content, DEFAULT_TARGET_SIZE, FileRows, kept_columns, read_in_order, target_file_size,
+};
 use crate::operation::{Operation, Request};
 
 const BATCHES_AHEAD: usize = 2;
@@ -48,8 +50,9 @@ impl Optimize {
     }
 
     /// Looks only at the files that may hold rows for which `predicate` is true.
+    /// Several filters must all hold.
     pub fn filter(mut self, predicate: impl Into<Expr>) -> Self {
-        self.filter = Some(predicate.into());
+        self.filter = self.filter.into_iter().chain([predicate.into()]).reduce(Expr::and);
         self
     }
 
@@ -145,52 +148,43 @@ async fn rewrite(
     let mut writer = draft.file_writer(Content::KeptRows)?.with_target_size(target_size);
     writer.expect_grouped();
     let mut rows = match order {
-        None => read(base, kept_columns(base), partitions.concat()),
+        None => read(base, kept_columns(base.definition()), partitions.concat()),
         Some(order) => {
             let (base, order) = (base.clone(), order.clone());
             let each = move |files| sorted(base.clone(), order.clone(), files);
             stream::iter(partitions).then(each).try_flatten().boxed()
         }
     };
-    while let Some(batch) = rows.try_next().await? {
-        writer.push(batch).await?;
+    while let Some((origin, batch)) = rows.try_next().await? {
+        writer.push_from(&origin, batch).await?;
     }
     writer.finish().await
 }
 
-fn kept_columns(base: &Snapshot) -> Vec<Column> {
-    let tracked = [Column::RowId, Column::RowVersion].into_iter();
-    let tracked = tracked.filter(|_| base.definition().tracks_rows());
-    (0..base.schema().fields.len()).map(Column::Table).chain(tracked).collect()
-}
-
-/// The live rows of `files`, in order: rows that were written together stay together.
-fn read(base: &Snapshot, columns: Vec<Column>, files: Vec<DataFile>) -> TryStream<RecordBatch> {
+fn read(base: &Snapshot, columns: Vec<Column>, files: Vec<DataFile>) -> TryStream<FileRows> {
     let reader = RowReader::new(base.storage(), base.definition(), columns, None);
-    let opened = reader.open_all(stream::iter(files).map(|file| Ok(FileRead::live(file))));
-    let row_groups = opened.map_ok(|file| stream::iter(file.row_groups()).map(Ok)).try_flatten();
-    concatenate(row_groups, reader.width(), BATCHES_AHEAD)
+    read_in_order(&reader, files.into_iter().map(FileRead::live).collect())
 }
 
-/// The live rows of `files` along the curve. A first pass over its columns finds their spread.
-async fn sorted(
-    base: Snapshot,
-    order: Order,
-    files: Vec<DataFile>,
-) -> Result<TryStream<RecordBatch>> {
+/// The live rows of one partition's `files` along the curve. A first pass over its columns finds
+/// their spread.
+async fn sorted(base: Snapshot, order: Order, files: Vec<DataFile>) -> Result<TryStream<FileRows>> {
+    let origin =
+        Arc::new(files.first().map(|file| file.partition_values.clone()).unwrap_or_default());
     let context = base.storage().context();
     let sample = read(&base, order.columns(), files.clone())
-        .try_fold(Sample::new(&order)?, |sample, batch| compute(move || sample.with(&batch)));
+        .try_fold(Sample::new(&order)?, |sample, (_, batch)| compute(move || sample.with(&batch)));
     let sample = sample.await?;
     let curve = compute(|| Ok(sample.into_curve())).await?;
-    let place = move |batch: RecordBatch| Ok((curve.positions(&batch)?, batch));
-    let sorter = map_parallel(read(&base, kept_columns(&base), files), context.threads, place)
-        .try_fold(Sorter::new(context.memory_limit / 4), |mut sorter, (positions, batch)| {
-            compute(move || sorter.push(&batch, positions).map(|()| sorter))
-        });
+    let place = move |(_, batch): FileRows| Ok((curve.positions(&batch)?, batch));
+    let sorter =
+        map_parallel(read(&base, kept_columns(base.definition()), files), context.threads, place)
+            .try_fold(Sorter::new(context.memory_limit / 4), |mut sorter, (positions, batch)| {
+                compute(move || sorter.push(&batch, positions).map(|()| sorter))
+            });
     let sorter = sorter.await?;
     let batches = compute(|| sorter.finish()).await?;
-    Ok(pump(batches, BATCHES_AHEAD))
+    Ok(pump(batches, BATCHES_AHEAD).map_ok(move |batch| (origin.clone(), batch)).boxed())
 }
 
 /// No feed would show the loss of a row here, so it must not get into the log.

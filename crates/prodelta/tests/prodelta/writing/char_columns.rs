@@ -1,0 +1,39 @@
+//! `char(n)` is padded as in Spark, so a value is the same whoever wrote it.
+
+use serde_json::json;
+
+use super::*;
+use crate::support::actions::{Edit, field, metadata_of, protocol};
+
+/// Row 1 is padded in its file, and row 2 is not.
+fn codes() -> Folder {
+    let folder = Folder::empty(Place::Memory);
+    let code = field("code", json!("string"), json!({"__CHAR_VARCHAR_TYPE_STRING": "char(4)"}));
+    let mut actions =
+        vec![protocol(), metadata_of(vec![code, field("n", json!("long"), json!({}))])];
+    for (n, code) in [(1, "ab  "), (2, "é")] {
+        let file = folder.data_file(&format!("{n}.parquet"), &coded(code, n));
+        let bounds = json!({"code": code});
+        actions.push(
+            file.with_stats(json!({"numRecords": 1, "minValues": bounds, "maxValues": bounds})),
+        );
+    }
+    folder.commit(0, &actions);
+    folder
+}
+
+fn coded(code: &str, n: i64) -> RecordBatch {
+    batch([("code", strings([code])), ("n", longs([n]))])
+}
+
+#[tokio::test]
+async fn values_are_read_and_written_with_their_padding() {
+    let folder = codes();
+    let table = folder.table();
+    table.append(coded("x", 3)).await.unwrap();
+    assert_eq!(stats(&logged(&folder, 1, "add")[0])["minValues"]["code"], "x   ");
+    assert_eq!(
+        rows_of(&table).await,
+        [r#"code="ab  " n=1"#, r#"code="x   " n=3"#, r#"code="é   " n=2"#]
+    );
+}

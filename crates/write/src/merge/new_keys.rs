@@ -1,0 +1,53 @@
+//! Making sure that a merge by key inserts one row for each key.
+
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
+use prodelta_log::{Error, Result};
+use prodelta_zset::{Consolidator, MemoryBudget, describe_row};
+
+use super::bind::Plan;
+
+/// The keys of the rows inserted so far, from all parts of the source. They spill if need be.
+#[derive(Debug)]
+pub(super) struct NewKeys {
+    memory_bytes: usize,
+    counts: Option<Consolidator>,
+}
+
+impl NewKeys {
+    pub(super) fn new(memory_bytes: usize) -> Self {
+        Self { memory_bytes, counts: None }
+    }
+
+    /// Notes the keys of those `unmatched` source rows that a clause inserts. Blocks.
+    pub(super) fn add(&mut self, plan: &Plan, unmatched: &RecordBatch) -> Result<()> {
+        let target_width = plan.condition.target_width;
+        let inserts = plan.not_matched.any_condition().reindex(|column| column - target_width);
+        let rows =
+            filter_record_batch(unmatched, &BooleanArray::from(inserts.matches(unmatched)?))?;
+        let keys = plan.condition.keys.iter().map(|key| {
+            let name =
+                key.source.columns().first().map_or("", |&at| rows.schema_ref().field(at).name());
+            Ok((name, key.source.evaluate(&rows)?, true))
+        });
+        let keys = RecordBatch::try_from_iter_with_nullable(keys.collect::<Result<Vec<_>>>()?)?;
+        let start =
+            || Consolidator::new(keys.schema(), Vec::new(), MemoryBudget::new(self.memory_bytes));
+        let counts = self.counts.take().map_or_else(start, Ok)?;
+        self.counts.insert(counts).push(keys, 1)
+    }
+
+    /// Fails if a key came more than once. Blocks.
+    pub(super) fn check_unique(self) -> Result<()> {
+        for keys in self.counts.into_iter().flat_map(Consolidator::finish) {
+            let keys = keys?;
+            if let Some(row) = keys.weights().iter().position(|count| *count > 1) {
+                let columns = Vec::from_iter(0..keys.rows().num_columns());
+                let key = describe_row(keys.rows(), &columns, row);
+                return Err(Error::invalid(format!("several source rows have the new key {key}"))
+                    .with_hint("Keep one source row for each key, or add a column to the key."));
+            }
+        }
+        Ok(())
+    }
+}
