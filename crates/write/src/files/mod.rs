@@ -145,7 +145,7 @@ impl FileWriter {
         if let Some(set_aside) = self.set_aside.take() {
             let workshop = self.workshop.clone();
             let parts = set_aside
-                .finish()
+                .finish_cutting_large_keys()
                 .flat_map(move |batches| workshop.format.partitioning.regroup(batches));
             let mut parts = pump(parts, 2);
             while let Some((partition, rows)) = parts.try_next().await? {

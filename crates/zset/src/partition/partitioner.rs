@@ -12,7 +12,7 @@ use crate::memory::{MemoryBudget, Reservation};
 ///
 /// While everything fits there is one partition, and the disk is not touched. A partition may
 /// hold many keys, in any order; the rows of one key stay in the order in which they were pushed.
-/// The one exception: a key too large for the budget comes as several partitions in a row.
+/// A key that alone is too large for the budget comes whole too.
 #[derive(Debug)]
 pub struct Partitioner(Splitter);
 
@@ -30,7 +30,13 @@ impl Partitioner {
 
     /// The partitions, none of them empty.
     pub fn finish(self) -> Partitions {
-        Partitions { pieces: self.0.finish(), unread: None, reservation: None }
+        Partitions { pieces: self.0.finish(), cuts_keys: false, unread: None, reservation: None }
+    }
+
+    /// Like [`Self::finish`], but a key too large for the budget comes as several partitions in a
+    /// row. It is for callers that pass rows on, and judge no key by one partition.
+    pub fn finish_cutting_large_keys(self) -> Partitions {
+        Partitions { cuts_keys: true, ..self.finish() }
     }
 }
 
@@ -38,20 +44,22 @@ impl Partitioner {
 #[derive(Debug)]
 pub struct Partitions {
     pieces: Pieces,
+    cuts_keys: bool,
     /// The rest of a key that is too large for the budget.
     unread: Option<Bucket>,
     reservation: Option<Reservation>,
 }
 
 impl Partitions {
-    /// Reads as much of `bucket` as the budget allows.
+    /// Reads `bucket`, or as much of it as the budget allows if keys may be cut.
     fn read(&mut self, mut bucket: Bucket) -> Result<Vec<RecordBatch>> {
         let settings = &self.pieces.settings;
         let mut reservation = settings.budget.reserve(0);
         let mut batches = Vec::new();
         for &stored in &bucket.batches {
             let cost = settings.stored_cost(&[stored]);
-            if !batches.is_empty() && reservation.bytes() + cost > settings.budget.limit_bytes() {
+            let is_full = reservation.bytes() + cost > settings.budget.limit_bytes();
+            if self.cuts_keys && is_full && !batches.is_empty() {
                 break;
             }
             reservation.grow(cost);

@@ -55,7 +55,7 @@ fn a_consolidator_agrees_with_the_model_under_any_budget() {
 }
 
 #[test]
-fn a_partitioner_keeps_the_rows_of_each_key_in_order() {
+fn a_partitioner_keeps_the_rows_of_each_key_together_and_in_order() {
     let by_key = |rows: Vec<Row>| {
         let mut sorted = rows;
         sorted.sort_by(|a, b| a[0].cmp(&b[0]));
@@ -70,8 +70,14 @@ fn a_partitioner_keeps_the_rows_of_each_key_in_order() {
             for rows in rows.chunks(45) {
                 partitioner.push(to_batch(rng, &schema, rows)).unwrap();
             }
-            let batches = partitioner.finish().flat_map(Result::unwrap);
-            assert_eq!(by_key(batches.flat_map(|batch| to_rows(&batch)).collect()), by_key(rows));
+            let partitions = partitioner.finish().map(Result::unwrap);
+            let partitions: Vec<Vec<Row>> =
+                partitions.map(|batches| batches.iter().flat_map(to_rows).collect()).collect();
+            let mut partition_of_key = BTreeMap::new();
+            for (i, rows) in partitions.iter().enumerate() {
+                assert!(rows.iter().all(|row| *partition_of_key.entry(&row[0]).or_insert(i) == i));
+            }
+            assert_eq!(by_key(partitions.concat()), by_key(rows));
             assert_eq!(budget.reserved_bytes(), 0);
         });
     }
@@ -84,7 +90,7 @@ fn partition(keys: &[i64], budget: &MemoryBudget) -> Vec<Vec<i64>> {
     for start in (0..keys.len()).step_by(500) {
         partitioner.push(all.slice(start, 500)).unwrap();
     }
-    let partitions = partitioner.finish().map(Result::unwrap).map(|batches| {
+    let partitions = partitioner.finish_cutting_large_keys().map(Result::unwrap).map(|batches| {
         assert!(batches.iter().map(retained_bytes).sum::<usize>() <= budget.limit_bytes());
         batches.iter().flat_map(first_column).collect()
     });
