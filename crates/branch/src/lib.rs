@@ -2,6 +2,7 @@
 //!
 //! This crate is a part of `prodelta`, which is the one to depend on.
 
+mod keep;
 mod merge;
 mod pin;
 mod refs;

@@ -5,10 +5,12 @@ use prodelta_log::actions::{Action, AppTransaction, DomainMetadata, FileKind, Fi
 use prodelta_log::checkpoint::Detail;
 use prodelta_log::definition::Definition;
 use prodelta_log::tasks::TryStream;
-use prodelta_log::{Error, Result};
+use prodelta_log::{Error, ErrorKind, Result};
 use prodelta_snapshot::Snapshot;
 use prodelta_snapshot::family::{Family, Lineage, Pin, Place};
-use prodelta_write::maintenance::write_checkpoint_copy;
+use prodelta_write::maintenance::{free_kept_files, write_checkpoint_copy};
+
+use crate::keep::Keeper;
 
 /// Lists of files, each with its live rows.
 pub(crate) type Files = TryStream<(FileList, BooleanBuffer)>;
@@ -33,9 +35,10 @@ pub(crate) fn table_actions<'a>(
 }
 
 /// Pins `state` for `holder`, or fails if vacuum got there first. The caller takes it back then.
-pub(crate) async fn pin(state: &Snapshot, id: &str, holder: &str) -> Result<()> {
-    publish(state, state, id, holder).await?;
-    Family::of(state.storage()).check_kept(state).await
+///
+/// Gives the state with the paths that the pin keeps.
+pub(crate) async fn pin(state: &Snapshot, id: &str, holder: &str, kept: bool) -> Result<Snapshot> {
+    pin_copy(state, state, id, holder, kept).await
 }
 
 /// Releases a pin whose operation failed with `error`, or else leaves that to vacuum.
@@ -44,26 +47,56 @@ pub(crate) async fn take_back(family: &Family, id: &str, error: &Error) {
     let is_on_its_way = error.file().is_some_and(|file| file.ends_with(&format!("{id}.json")));
     let _released =
         if is_on_its_way { family.unpublish(id).await } else { family.release(id).await };
+    let _or_left_to_vacuum = free_kept_files(family).await;
 }
 
-/// Pins `state` by the files of `copy`, which has the same version and rows.
-pub(crate) async fn publish(
+/// Like [`pin`], by the files of `copy`, which has the same version and rows.
+pub(crate) async fn pin_copy(
     state: &Snapshot,
     copy: &Snapshot,
     id: &str,
     holder: &str,
-) -> Result<()> {
+    kept: bool,
+) -> Result<Snapshot> {
     let family = Family::of(state.storage());
     let (transactions, domains) = futures::try_join!(state.transactions(), state.domains())?;
     let actions = table_actions(state.definition(), transactions.values(), domains.values())?;
+    let keeper = if kept { Keeper::new(copy.storage(), id).await? } else { None };
+    let files = keeper.clone().map_or_else(|| files_of(copy), |keeper| keeper.files(copy));
     let file = family.pin_checkpoint(id)?;
     let pin = Pin {
-        size: write_checkpoint_copy(file, state.definition(), &actions, files_of(copy)).await?,
+        size: write_checkpoint_copy(file, state.definition(), &actions, files).await?,
         id: id.to_owned(),
         holder: holder.to_owned(),
         state: Place::of(state),
         lineage: Lineage::of(state).await?,
         home: Family::name_of(copy.storage()),
+        kept,
     };
-    family.publish(&pin).await
+    let Some(keeper) = keeper else {
+        family.publish(&pin).await?;
+        return family.check_kept(copy).await.map(|()| copy.clone());
+    };
+    // The files come first: a merge may take any published pin for its base.
+    let pinned = family.pinned(&pin).await?;
+    keeper.make_files(&pinned).await.map_err(explain_lost_file)?;
+    family.publish(&pin).await?;
+    match family.check_kept(&pinned).await {
+        // A kept file that was to be shared may have been freed before the pin counted.
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            keeper.replace_missing(&pinned).await.map_err(explain_lost_file)?;
+            family.check_kept(&pinned).await?;
+        }
+        checked => checked?,
+    }
+    Ok(pinned)
+}
+
+fn explain_lost_file(error: Error) -> Error {
+    match error.file().filter(|_| error.kind() == ErrorKind::NotFound) {
+        Some(file) => Error::not_found("a file of this state is gone")
+            .with_file(file)
+            .with_hint("Vacuum deletes the files that only old versions use. Take a newer one."),
+        None => error,
+    }
 }

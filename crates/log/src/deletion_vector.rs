@@ -4,7 +4,7 @@ use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::storage::{Location, Storage};
+use crate::storage::{Location, Storage, encode_path};
 use crate::tasks::compute;
 use crate::{Error, ErrorKind, Result};
 
@@ -60,6 +60,18 @@ impl DeletionVector {
         let Some((folder, id)) = at.and_then(|at| text.split_at_checked(at)) else { return self };
         let path_or_inline_dv = format!("{}{id}", spell(folder).trim_end_matches('/'));
         Self { path_or_inline_dv, ..self }
+    }
+
+    /// The same vector, in a file of the same name at `path` within `table`. `to_table` leads there
+    /// from the folder of the log.
+    #[must_use]
+    pub fn moved_to(self, table: &Storage, to_table: &str, path: &str) -> Self {
+        if self.storage_type == "p" {
+            let url = format!("{}/{}", table.url().trim_end_matches('/'), encode_path(path));
+            return Self { path_or_inline_dv: url, ..self };
+        }
+        let folder = path.rsplit_once('/').map_or("", |(folder, _)| folder);
+        self.with_folder(|_| format!("{to_table}{folder}"))
     }
 
     /// The positions of the deleted rows, counted from the data file's start.

@@ -17,6 +17,8 @@ impl Table {
 
     /// Creates a branch, which shares the data files of the state that it starts from.
     ///
+    /// Its files are kept from other engines' vacuums as a [tag's](Self::create_tag) are.
+    ///
     /// ```
     /// # mod doc { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/doc/orders.rs")); }
     /// # use doc::orders;
@@ -45,12 +47,25 @@ impl Table {
     }
 
     /// Gives `state` a name, and keeps it from vacuum and log clean-up.
+    ///
+    /// Against other engines' vacuums, its files get hard links on a file system. On an object store
+    /// they are copied, if the log shows that another engine writes the table.
     pub async fn create_tag(
         &self,
         name: impl Into<String>,
         state: impl Into<Ref>,
     ) -> Result<TagInfo> {
-        prodelta_branch::create_tag(&self.held, name.into(), state.into()).await
+        prodelta_branch::create_tag(&self.held, name.into(), state.into(), false).await
+    }
+
+    /// Like [`Self::create_tag`], but links and copies no file. Another engine's vacuum can destroy
+    /// such a tag.
+    pub async fn create_shallow_tag(
+        &self,
+        name: impl Into<String>,
+        state: impl Into<Ref>,
+    ) -> Result<TagInfo> {
+        prodelta_branch::create_tag(&self.held, name.into(), state.into(), true).await
     }
 
     /// The tags, by name.

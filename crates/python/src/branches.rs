@@ -26,15 +26,19 @@ const STRATEGIES: [(&str, Strategy); 5] = [
 #[pymethods]
 impl Table {
     /// Creates a branch from the state `at`, whose data files it shares unless it is `deep`.
-    #[pyo3(signature = (name, *, at=None, deep=false))]
+    ///
+    /// A `shallow` one links and copies no file, so another engine's vacuum can destroy it.
+    #[pyo3(signature = (name, *, at=None, deep=false, shallow=false))]
     fn create_branch<'py>(
         &self,
         py: Python<'py>,
         name: String,
         at: Option<State>,
         deep: bool,
+        shallow: bool,
     ) -> Record<'py> {
         let create = self.connected()?.create_branch(name).from(State::or_latest(at));
+        let create = create.with_flag(shallow, CreateBranch::shallow);
         branch(py, wait(py, create.with_flag(deep, CreateBranch::deep))?)
     }
 
@@ -50,9 +54,22 @@ impl Table {
     }
 
     /// Gives the state `at` a name, and keeps it from vacuum and log clean-up.
-    #[pyo3(signature = (name, *, at=None))]
-    fn create_tag<'py>(&self, py: Python<'py>, name: String, at: Option<State>) -> Record<'py> {
-        tag(py, wait(py, self.connected()?.create_tag(name, State::or_latest(at)))?)
+    ///
+    /// A `shallow` tag links and copies no file, so another engine's vacuum can destroy it.
+    #[pyo3(signature = (name, *, at=None, shallow=false))]
+    fn create_tag<'py>(
+        &self,
+        py: Python<'py>,
+        name: String,
+        at: Option<State>,
+        shallow: bool,
+    ) -> Record<'py> {
+        let (table, state) = (self.connected()?, State::or_latest(at));
+        let created = match shallow {
+            true => wait(py, table.create_shallow_tag(name, state))?,
+            false => wait(py, table.create_tag(name, state))?,
+        };
+        tag(py, created)
     }
 
     /// The tags, by name.
@@ -104,12 +121,12 @@ impl Table {
 
 fn branch(py: Python<'_>, branch: BranchInfo) -> Record<'_> {
     record!(py, BranchInfo from branch {
-        name, version, origin: branch.from.to_string(), deep, created
+        name, version, origin: branch.from.to_string(), deep, shallow, created
     })
 }
 
 fn tag(py: Python<'_>, tag: TagInfo) -> Record<'_> {
-    record!(py, TagInfo from tag { name, branch, version, created })
+    record!(py, TagInfo from tag { name, branch, version, shallow, created })
 }
 
 fn report(py: Python<'_>, report: MergeReport) -> Record<'_> {

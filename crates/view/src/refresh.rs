@@ -167,7 +167,7 @@ impl Operation for Attempt<'_> {
                     .with_hint("Choose another location. A view is updated by refreshing it."));
             }
             Some((sql, _)) => {
-                draft.warn_of_other_files().await;
+                draft.require_own_folder().await?;
                 (sql.clone(), None)
             }
             None => Record::of(draft.base()?).await.map(|old| (old.sql.clone(), Some(old)))?,

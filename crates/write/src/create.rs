@@ -1,11 +1,9 @@
 //! Creating a table, and the layout that a new table is given.
 
-use futures::StreamExt;
 use prodelta_log::protocol::Feature;
 use prodelta_log::{Error, ErrorKind, Result, Schema};
 use prodelta_snapshot::{HeldTable, Snapshot};
 use serde_json::json;
-use uuid::fmt::Hyphenated;
 
 use crate::design::{Design, clustering_columns, clustering_domain};
 use crate::draft::Draft;
@@ -96,28 +94,6 @@ macro_rules! layout_methods {
 }
 pub(crate) use layout_methods;
 
-impl Draft {
-    /// Warns if the folder of a new table has files that no log will know, and vacuum will delete.
-    #[doc(hidden)]
-    pub async fn warn_of_other_files(&mut self) {
-        const MOST_LISTED: usize = 1000;
-        let storage = self.storage().clone();
-        let mut files = storage.list_all().take(MOST_LISTED);
-        while let Some(Ok((file, _))) = files.next().await {
-            let Some(path) = storage.relative(&file) else { continue };
-            let is_hidden = path.split('/').any(|name| name.starts_with(['_', '.']));
-            // A writer that creates the table at the same time has files here too.
-            let id = path.rsplit_once("part-").and_then(|(_, rest)| rest.get(..Hyphenated::LENGTH));
-            if !is_hidden && id.is_none_or(|id| id.parse::<Hyphenated>().is_err()) {
-                return self.warn(format!(
-                    "the folder has other files, such as `{path}`. They are not part of the table, \
-                     and a vacuum will delete them. (`convert` makes a table of Parquet files.)"
-                ));
-            }
-        }
-    }
-}
-
 pub(crate) fn already_exists() -> Error {
     Error::new(ErrorKind::AlreadyExists, "the table exists already")
         .with_hint("Append to it or overwrite it, or choose another location.")
@@ -148,7 +124,7 @@ impl Operation for Create {
         if draft.table_exists() {
             return Err(already_exists());
         }
-        draft.warn_of_other_files().await;
+        draft.require_own_folder().await?;
         self.layout.apply(Design::new(self.schema), draft)?;
         let metadata = draft.definition()?.metadata().clone();
         draft.name("CREATE TABLE");

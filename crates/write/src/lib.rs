@@ -16,6 +16,7 @@ pub mod files;
 pub mod maintenance;
 mod merge;
 mod operation;
+mod own_folder;
 mod rows;
 mod staged;
 mod update;
@@ -33,7 +34,7 @@ pub use crate::write::{Write, WriteMode};
 #[doc(hidden)]
 pub use crate::{
     draft::Draft,
-    edit::Patch,
+    edit::{Patch, find_any_key},
     operation::{Operation, Request},
     rows::{RowRules, convert},
 };

@@ -127,7 +127,7 @@ impl Write {
     async fn define(&mut self, draft: &mut Draft) -> Result<()> {
         let incoming = self.incoming_schema(draft)?;
         if !draft.table_exists() {
-            draft.warn_of_other_files().await;
+            draft.require_own_folder().await?;
             return self.layout.apply(Design::new(incoming), draft);
         }
         if self.mode == WriteMode::Create {

@@ -23,7 +23,7 @@ impl Base {
         let family = Family::of(sides[0].storage());
         let mut pins = family.pins().await?;
         pins.retain(|pin| common.contains(&pin.state));
-        pins.sort_by_key(|pin| sides.iter().all(|side| side.table_id() != pin.holder));
+        pins.sort_by_key(|pin| (!pin.kept, sides.iter().all(|side| side.table_id() != pin.holder)));
         for pin in pins.iter().filter(|pin| pin.lineage.covers(common)) {
             if let Some(state) = family.still_pinned(pin).await? {
                 return Ok(Self { place: pin.state.clone(), state, lineage: pin.lineage.clone() });

@@ -1,5 +1,6 @@
 //! Merging one branch into another, by three-way comparison from their merge base.
 
+mod added;
 mod base;
 mod conflict;
 mod decide;

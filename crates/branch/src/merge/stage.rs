@@ -10,12 +10,14 @@ use prodelta_write::maintenance::{have_same_files, restore_state};
 use prodelta_write::{Draft, Operation, Patch};
 
 use super::Options;
+use super::added::require_new_keys;
 use super::base::Base;
 use super::definition::{self, describe, is_same};
 use super::dropped::lost_edits;
 use super::report::Findings;
 use super::rows::{RowMerge, key_columns};
 use super::three_way::Three;
+use crate::keep;
 
 const CLUSTERING_DOMAIN: &str = "delta.clustering";
 
@@ -65,8 +67,9 @@ impl Operation for Attempt<'_> {
             draft.skip_app_versions();
             return Ok(());
         }
+        let is_kept = keep::is_wanted_for_base([source, target]).await?;
         let pin = self.pin.insert(draft.context().new_id().to_string());
-        crate::pin::pin(source, pin, target.table_id()).await?;
+        crate::pin::pin(source, pin, target.table_id(), is_kept).await?;
 
         // Any other commit may have added a key, or changed a row, that the comparison turned on.
         draft.forbid_rebase();
@@ -113,8 +116,9 @@ impl Attempt<'_> {
             return self.fast_forward(base, states).await;
         }
         self.findings.schema_changes = describe(sides.target, &merged);
-        self.findings.rows =
-            Some(RowMerge::new(base, states, &merged, key.clone(), options)?.run().await?);
+        let found = RowMerge::new(base, states, &merged, key.clone(), options)?.run().await?;
+        require_new_keys(&found, states.target, &merged, &key).await?;
+        self.findings.rows = Some(found);
         self.require_allowed(sides.target).map(|()| Way::Rows(merged.into(), key))
     }
 
@@ -162,7 +166,7 @@ impl Attempt<'_> {
 fn explain_lost_files(error: Error) -> Error {
     match error.kind() == ErrorKind::NotFound && error.file().is_some() {
         true => Error::not_found(error.to_string()).with_hint(
-            "Another engine's vacuum keeps no merge base. Name a state with the same rows (--base).",
+            "Another engine's vacuum takes a shallow merge base. Name a state with its rows (--base).",
         ),
         false => error,
     }

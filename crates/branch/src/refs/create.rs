@@ -9,7 +9,14 @@ use prodelta_write::maintenance::{empty_folder, list_folder};
 
 use super::fork::fork;
 use super::{BranchInfo, TagInfo};
-use crate::pin;
+use crate::{keep, pin};
+
+/// How a new branch or tag holds on to its files.
+#[derive(Debug, Clone, Copy, Default)]
+struct Depth {
+    deep: bool,
+    shallow: bool,
+}
 
 /// Creates a branch. Await it to run it.
 #[derive(Debug, Clone)]
@@ -18,13 +25,13 @@ pub struct CreateBranch {
     table: HeldTable,
     name: String,
     from: Ref,
-    deep: bool,
+    depth: Depth,
 }
 
 impl CreateBranch {
     #[doc(hidden)]
     pub fn new(table: &HeldTable, name: String) -> Self {
-        Self { table: table.clone(), name, from: Ref::latest(), deep: false }
+        Self { table: table.clone(), name, from: Ref::latest(), depth: Depth::default() }
     }
 
     /// The state to start from, which may be of another branch. The default is the latest.
@@ -33,9 +40,15 @@ impl CreateBranch {
         self
     }
 
-    /// Copies the data files. Another engine may then write the branch, and vacuum its parent.
+    /// Copies the data files. Another engine may then write the branch.
     pub fn deep(mut self) -> Self {
-        self.deep = true;
+        self.depth.deep = true;
+        self
+    }
+
+    /// Links and copies no file. Another engine's vacuum of the parent can then destroy the branch.
+    pub fn shallow(mut self) -> Self {
+        self.depth.shallow = true;
         self
     }
 
@@ -47,7 +60,7 @@ impl CreateBranch {
     async fn run(self) -> Result<BranchInfo> {
         let family = Family::of(self.table.storage());
         let (state, record) =
-            claim(&self.table, self.name, Kind::Branch, &self.from, self.deep).await?;
+            claim(&self.table, self.name, Kind::Branch, &self.from, self.depth).await?;
         let home = family.log(&record.name)?;
         if let Err(error) = require_empty(&home).await {
             return Err(give_up(&family, &record, error).await);
@@ -81,11 +94,17 @@ impl IntoFuture for CreateBranch {
 
 #[doc(hidden)]
 #[tracing::instrument(skip_all, fields(table = %table.storage(), name = name))]
-pub async fn create_tag(table: &HeldTable, name: String, state: Ref) -> Result<TagInfo> {
+pub async fn create_tag(
+    table: &HeldTable,
+    name: String,
+    state: Ref,
+    shallow: bool,
+) -> Result<TagInfo> {
     let family = Family::of(table.storage());
     let blame = |error: Error| error.with_table(table.storage());
-    let (state, record) = claim(table, name, Kind::Tag, &state, false).await.map_err(blame)?;
-    if let Err(error) = pin::pin(&state, &record.id, &record.id).await {
+    let depth = Depth { deep: false, shallow };
+    let (state, record) = claim(table, name, Kind::Tag, &state, depth).await.map_err(blame)?;
+    if let Err(error) = pin::pin(&state, &record.id, &record.id, record.kept).await {
         return Err(blame(give_up(&family, &record, error).await));
     }
     make_ready(&family, &record).await.map_err(blame)?;
@@ -97,14 +116,20 @@ async fn claim(
     name: String,
     kind: Kind,
     state: &Ref,
-    deep: bool,
+    Depth { deep, shallow }: Depth,
 ) -> Result<(Snapshot, Record)> {
     check_name(&name)?;
+    if deep && shallow {
+        return Err(Error::invalid("a branch cannot be both deep and shallow"));
+    }
     let (state, context) = (table.at(state).await?, table.storage().context());
     state.definition().protocol().check_writable()?;
+    // A deep branch is there for other engines, whose vacuum of it would take its merge base.
+    let kept = deep || (!shallow && keep::is_wanted(&state).await?);
     let (id, created_time) = (context.new_id().to_string(), context.now_ms());
     let from = Place::of(&state);
-    let record = Record { name, kind, id, status: Status::Creating, from, deep, created_time };
+    let record =
+        Record { name, kind, id, status: Status::Creating, from, deep, kept, created_time };
     Family::of(table.storage()).claim(&record).await?;
     Ok((state, record))
 }
@@ -117,12 +142,13 @@ async fn require_empty(home: &Storage) -> Result<()> {
 
 async fn start(state: &Snapshot, home: &Storage, record: Record) -> Result<Record> {
     let id = &record.id;
-    if !record.deep {
-        pin::pin(state, id, id).await?;
-    }
-    let record = Record { created_time: fork(state, home, &record).await?, ..record.clone() };
+    let pinned = match record.deep {
+        true => state.clone(),
+        false => pin::pin(state, id, id, record.kept).await?,
+    };
+    let record = Record { created_time: fork(&pinned, home, &record).await?, ..record.clone() };
     if record.deep {
-        pin::publish(state, &Snapshot::load(home, None).await?, id, id).await?;
+        pin::pin_copy(state, &Snapshot::load(home, None).await?, id, id, record.kept).await?;
     }
     Ok(record)
 }

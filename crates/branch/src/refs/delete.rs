@@ -2,11 +2,11 @@
 
 use futures::future::BoxFuture;
 use futures::{TryStreamExt, future};
-use prodelta_log::storage::Storage;
+use prodelta_log::storage::{Spellings, Storage};
 use prodelta_log::{Error, Result};
 use prodelta_snapshot::family::{Family, Kind, MAIN, Notice, Record, Status, locations};
 use prodelta_snapshot::{HeldTable, Snapshot};
-use prodelta_write::maintenance::{empty_folder, list_folder};
+use prodelta_write::maintenance::{empty_folder, free_kept_files, list_folder};
 
 /// Deletes a branch with its files, whether or not it has been merged. Await it to run it.
 ///
@@ -60,7 +60,7 @@ impl DeleteBranch {
             family.forget(&record).await
         };
         deleted.await.and(notice.withdraw().await)?;
-        family.tidy().await
+        tidy(family).await
     }
 
     /// Gives the pins that cannot outlast the branch, if they may go.
@@ -119,9 +119,16 @@ pub async fn delete_tag(table: &HeldTable, name: &str) -> Result<()> {
     let family = Family::of(table.storage());
     let deleted = async {
         family.forget(&existing(&family, name, Kind::Tag).await?).await?;
-        family.tidy().await
+        tidy(&family).await
     };
     deleted.await.map_err(|error| error.with_table(family.main()))
+}
+
+/// Releases the pins, and frees the kept files, that only a deleted branch or tag needed.
+async fn tidy(family: &Family) -> Result<()> {
+    family.tidy().await?;
+    let _or_left_to_vacuum = free_kept_files(family).await;
+    Ok(())
 }
 
 /// Whatever its status, so that an interrupted creation or deletion can be cleared away.
@@ -137,5 +144,6 @@ async fn existing(family: &Family, name: &str, kind: Kind) -> Result<Record> {
 }
 
 async fn has_files_in(state: &Snapshot, folder: &Storage) -> Result<bool> {
-    locations(state).try_any(|file| future::ready(folder.relative(&file).is_some())).await
+    let folder = Spellings::within(folder)?;
+    locations(state).try_any(|file| future::ready(!folder.paths_of(&file).is_empty())).await
 }

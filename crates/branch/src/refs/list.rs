@@ -17,6 +17,8 @@ pub struct BranchInfo {
     pub from: Ref,
     /// Whether it has its own copy of that state's files.
     pub deep: bool,
+    /// Whether another engine's vacuum of its parent can destroy it.
+    pub shallow: bool,
     /// When it was created.
     pub created: DateTime<Utc>,
 }
@@ -31,6 +33,8 @@ pub struct TagInfo {
     pub branch: String,
     /// That state's version.
     pub version: Version,
+    /// Whether another engine's vacuum can destroy it.
+    pub shallow: bool,
     /// When it was created.
     pub created: DateTime<Utc>,
 }
@@ -39,14 +43,16 @@ impl BranchInfo {
     pub(super) fn new(record: &Record, version: Option<Version>) -> Self {
         let Place { log, version: fork, .. } = &record.from;
         let (name, from) = (record.name.clone(), Ref::version(*fork).on(log));
-        Self { name, version, from, deep: record.deep, created: created(record) }
+        let (deep, shallow) = (record.deep, !record.deep && !record.kept);
+        Self { name, version, from, deep, shallow, created: created(record) }
     }
 }
 
 impl TagInfo {
     pub(super) fn new(record: &Record) -> Self {
         let Place { log: branch, version, .. } = record.from.clone();
-        Self { name: record.name.clone(), branch, version, created: created(record) }
+        let (name, shallow) = (record.name.clone(), !record.kept);
+        Self { name, branch, version, shallow, created: created(record) }
     }
 }
 

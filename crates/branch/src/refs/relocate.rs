@@ -44,6 +44,7 @@ fn from_branch(path: &str, parent: &str) -> String {
 pub(super) fn copied(state: &Snapshot, home: &Storage) -> Files {
     let copier = Copier {
         parent: state.storage().clone(),
+        family: Family::of(home),
         home: home.clone(),
         vector_files: HashMap::new(),
         due: Vec::new(),
@@ -60,6 +61,7 @@ pub(super) fn copied(state: &Snapshot, home: &Storage) -> Files {
 
 struct Copier {
     parent: Storage,
+    family: Family,
     home: Storage,
     /// Many deletion vectors share a file.
     vector_files: HashMap<Location, Uuid>,
@@ -71,7 +73,8 @@ impl Copier {
         let original = self.parent.resolve(list.path(row))?;
         // Files from several folders could have one name.
         let fresh = || format!("part-{}.parquet", self.home.context().new_id());
-        let path = self.parent.relative(&original).map_or_else(fresh, str::to_owned);
+        let named_as = self.family.original(original.clone());
+        let path = self.parent.relative(&named_as).map_or_else(fresh, str::to_owned);
         self.due.push((original, self.home.file(&path)?));
         let vector = list.deletion_vector(row).map(|vector| self.place_vector(vector));
         Ok((encode_path(&path), vector.transpose()?))

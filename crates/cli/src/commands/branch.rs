@@ -23,9 +23,13 @@ pub(crate) enum Branch {
         #[arg(long, value_name = "REF")]
         from: Option<String>,
 
-        /// Copy the data files, so that other engines may write the branch and vacuum its parent
+        /// Copy the data files, so that other engines may write the branch
         #[arg(long)]
         deep: bool,
+
+        /// Link and copy no file, although another engine's vacuum can then destroy the branch
+        #[arg(long, conflicts_with = "deep")]
+        shallow: bool,
 
         #[command(flatten)]
         report: Report,
@@ -58,9 +62,10 @@ pub(crate) enum Branch {
 impl Branch {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         match self {
-            Self::Create { table, name, from, deep, report } => {
+            Self::Create { table, name, from, deep, shallow, report } => {
                 let from = or_latest(from.as_deref())?;
                 let create = global.table(&table)?.create_branch(name).from(from);
+                let create = if shallow { create.shallow() } else { create };
                 let branch = if deep { create.deep() } else { create }.await?;
                 let line = format!("Created branch `{}` from {}.", branch.name, branch.from);
                 report.print(&branch.json(), &[line])?;
@@ -104,6 +109,7 @@ impl Listed for BranchInfo {
             "version": self.version,
             "from": self.from.to_string(),
             "deep": self.deep,
+            "shallow": self.shallow,
             "created": time(self.created),
         })
     }

@@ -23,6 +23,10 @@ pub(crate) enum Tag {
         #[arg(long, value_name = "REF")]
         at: Option<String>,
 
+        /// Link and copy no file, although another engine's vacuum can then destroy the tag
+        #[arg(long)]
+        shallow: bool,
+
         #[command(flatten)]
         report: Report,
     },
@@ -50,8 +54,12 @@ pub(crate) enum Tag {
 impl Tag {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         match self {
-            Self::Create { table, name, at, report } => {
-                let tag = global.table(&table)?.create_tag(name, or_latest(at.as_deref())?).await?;
+            Self::Create { table, name, at, shallow, report } => {
+                let (table, state) = (global.table(&table)?, or_latest(at.as_deref())?);
+                let tag = match shallow {
+                    true => table.create_shallow_tag(name, state).await?,
+                    false => table.create_tag(name, state).await?,
+                };
                 let line = format!("Created tag `{}` at {}@{}.", tag.name, tag.branch, tag.version);
                 report.print(&tag.json(), &[line])?;
             }
@@ -85,6 +93,7 @@ impl Listed for TagInfo {
             "name": self.name,
             "branch": self.branch,
             "version": self.version,
+            "shallow": self.shallow,
             "created": time(self.created),
         })
     }

@@ -109,9 +109,9 @@ async fn hold(queries: &[&str], mut lake: Lake, size: i64, steps: usize) -> Resu
 }
 
 async fn hold_for_seeds(queries: &'static [&str]) {
-    for seed in 0..std::env::var("PRODELTA_SEEDS").map_or(2, |count| count.parse().unwrap()) {
+    for seed in 0..std::env::var("PRODELTA_SEEDS").map_or(3, |count| count.parse().unwrap()) {
         let options =
-            TableOptions::new().memory_limit(if seed % 2 == 0 { 1 << 30 } else { 1 << 14 });
+            TableOptions::new().memory_limit([1 << 30, 1 << 14, 1 << 10][seed as usize % 3]);
         let held = tokio::spawn(hold(queries, Lake::new(seed, options), 24, 6)).await;
         assert!(matches!(held, Ok(Ok(()))), "seed {seed}: {held:?}");
     }

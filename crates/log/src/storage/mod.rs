@@ -5,6 +5,7 @@ mod copy;
 mod location;
 mod redact;
 mod refusal;
+mod spelling;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -18,10 +19,12 @@ use url::{Position, Url};
 
 pub use self::connect::StoreOptions;
 use self::connect::{Bucket, BucketId, has_scheme, parse_location};
+pub use self::copy::link_all;
 use self::location::absent_as_none;
 pub use self::location::{Fetched, FileInfo, Location};
 pub(crate) use self::redact::redacted;
 pub(crate) use self::refusal::{is_denied_by_system, refusal_hint};
+pub use self::spelling::{Spellings, folded};
 use crate::tasks::{TryStream, compute};
 use crate::{Context, Error, Result};
 

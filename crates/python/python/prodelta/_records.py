@@ -139,6 +139,7 @@ class BranchInfo:
     version: int | None
     origin: str
     deep: bool
+    shallow: bool = False
     created: datetime
 
 
@@ -149,6 +150,7 @@ class TagInfo:
     name: str
     branch: str
     version: int
+    shallow: bool = False
     created: datetime
 
 

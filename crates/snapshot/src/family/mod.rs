@@ -1,6 +1,7 @@
 //! A main table with its branches, tags and pins (spec/branches.md).
 
 mod census;
+mod kept;
 mod lineage;
 mod name;
 mod notice;
@@ -14,9 +15,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::census::{Census, Head};
+pub use self::kept::{KEPT_FOLDER, split_kept};
 pub use self::lineage::{LINEAGE_PREFIX, Lineage};
 pub use self::name::{MAIN, check_name};
-pub use self::notice::Notice;
+pub use self::notice::{Doomed, Notice};
 pub use self::pin::{Pin, locations, missing_files};
 pub use self::record::{Kind, Place, Record, Status};
 

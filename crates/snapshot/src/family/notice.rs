@@ -7,7 +7,7 @@
 use std::collections::HashSet;
 
 use futures::TryStreamExt;
-use prodelta_log::storage::{Location, Storage};
+use prodelta_log::storage::{Location, Spellings, Storage, folded};
 use prodelta_log::{Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -60,6 +60,25 @@ impl Notice {
     }
 }
 
+/// The files that someone is about to delete.
+#[derive(Debug)]
+pub struct Doomed {
+    main: Spellings,
+    /// Within the main table, and folded.
+    paths: HashSet<String>,
+}
+
+impl Doomed {
+    pub fn is_empty(&self) -> bool {
+        self.paths.is_empty()
+    }
+
+    /// Whether `file` is one of them, under any of its paths.
+    pub fn contains(&self, file: &Location) -> bool {
+        !self.is_empty() && self.main.paths_of(file).iter().any(|p| self.paths.contains(&folded(p)))
+    }
+}
+
 impl Family {
     /// Fails if a file of `state`, whose pin has been published, is gone or about to go.
     pub async fn check_kept(&self, state: &Snapshot) -> Result<()> {
@@ -76,7 +95,10 @@ impl Family {
         match Snapshot::load_if_exists(state.storage(), None).await? {
             Some(latest) if latest.table_id() != state.table_id() => {}
             Some(_) if is_branch && !doomed.is_empty() => {}
-            Some(latest) if latest.version() == state.version() => return Ok(()),
+            // A pin's checkpoint may name kept files, which the log's same version does not.
+            Some(latest) if latest.version() == state.version() && !state.is_pinned() => {
+                return Ok(());
+            }
             Some(latest) => safe = locations(&latest).try_collect().await?,
             None => {}
         }
@@ -94,9 +116,10 @@ impl Family {
         }
     }
 
-    /// The files that someone is about to delete.
-    pub async fn doomed(&self) -> Result<HashSet<Location>> {
-        self.named_in(DELETING).await
+    pub async fn doomed(&self) -> Result<Doomed> {
+        let named = self.named_in(DELETING).await?;
+        let paths = named.iter().filter_map(|file| self.main.relative(file)).map(folded).collect();
+        Ok(Doomed { main: Spellings::within(&self.main)?, paths })
     }
 
     /// The files that a restore is about to make live.

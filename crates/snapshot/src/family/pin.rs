@@ -31,6 +31,9 @@ pub struct Pin {
     pub home: String,
     /// The checkpoint's, in bytes.
     pub size: u64,
+    /// Whether the checkpoint names no file that another engine's vacuum can delete.
+    #[serde(default)]
+    pub kept: bool,
 }
 
 impl Family {

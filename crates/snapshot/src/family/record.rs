@@ -23,6 +23,9 @@ pub struct Record {
     /// The state that a tag names, or that a branch started from.
     pub from: Place,
     pub deep: bool,
+    /// Whether its pin is [kept](super::Pin::kept). The merge bases of a branch then are too.
+    #[serde(default)]
+    pub kept: bool,
     pub created_time: i64,
 }
 
@@ -104,6 +107,7 @@ impl Family {
     /// Takes the name for `record`. Of several who try at once, one wins.
     pub async fn claim(&self, record: &Record) -> Result<()> {
         let file = self.record_file(&record.name)?;
+        self.refuse_other_case(&record.name).await?;
         let Err(error) = file.create(to_bytes(record)?).await else { return Ok(()) };
         // The request may have landed and lost its reply.
         match read::<Record>(&file).await {
@@ -116,6 +120,19 @@ impl Family {
             Err(unread) if error.kind() == ErrorKind::AlreadyExists => Err(unread),
             _ => Err(error),
         }
+    }
+
+    /// Two such names would be one file if the folder came to a file system that ignores case.
+    async fn refuse_other_case(&self, name: &str) -> Result<()> {
+        let listed = self.main.list_folder(RECORD_FOLDER, "").await?;
+        let mut names = listed.iter().filter_map(|(file, _)| file.strip_suffix(".json"));
+        let Some(taken) = names.find(|taken| *taken != name && taken.eq_ignore_ascii_case(name))
+        else {
+            return Ok(());
+        };
+        let message =
+            format!("`{taken}` already exists, and `{name}` differs from it only in case");
+        Err(Error::new(ErrorKind::AlreadyExists, message).with_hint("Choose another name."))
     }
 
     pub async fn set_status(&self, record: &Record, status: Status) -> Result<()> {

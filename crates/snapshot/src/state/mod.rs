@@ -162,6 +162,11 @@ impl Snapshot {
         }))
     }
 
+    /// Whether the state comes from a pin's checkpoint, and not from a log.
+    pub(crate) fn is_pinned(&self) -> bool {
+        self.0.base.listing.from == Version::MAX
+    }
+
     /// A listing of the log from version `from`, or earlier, up to at least this version.
     pub async fn listing_from(&self, from: Version) -> Result<Arc<Listing>> {
         let known = &self.0.base.listing;

@@ -41,7 +41,7 @@ async fn check_files(
     let missing = report.note(missing_files(state, seen).await)?.unwrap_or_default();
     report.problems.extend(missing.iter().map(|file| {
         Error::not_found(format!("a file that {what} needs is missing")).with_file(file).with_hint(
-            "Another engine's vacuum knows no branches and tags. Restore the file from a backup.",
+            "Another engine's vacuum breaks shallow branches and tags. Restore the file from a backup.",
         )
     }));
     Ok(())

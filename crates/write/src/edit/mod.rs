@@ -7,6 +7,7 @@
 mod assign;
 mod find;
 mod key_bounds;
+mod lookup;
 mod patch;
 mod retire;
 mod steps;
@@ -28,6 +29,7 @@ use roaring::RoaringTreemap;
 pub(crate) use self::assign::Assignments;
 pub(crate) use self::find::{Found, Hits, Target, find, find_where, positions};
 pub(crate) use self::key_bounds::{among, most_telling, within_range};
+pub use self::lookup::find_any_key;
 pub use self::patch::Patch;
 pub(crate) use self::retire::{Counts, VECTOR_FILE_BYTES};
 use self::steps::{Effects, Shape};

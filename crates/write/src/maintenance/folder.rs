@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::ErrorKind::NotFound;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use futures::{StreamExt, TryStreamExt, future, stream};
 use object_store::ObjectMeta;
@@ -11,19 +11,19 @@ use prodelta_log::tasks::{TryStream, compute, deferred, interleave};
 use prodelta_log::{Error, Result, progress};
 
 /// A path within the table, and what the listing says of it.
-pub(super) type Entry = (String, FileInfo);
+pub(crate) type Entry = (String, FileInfo);
 
 /// The files at any depth, in no order, but for those in top-level folders that `enters` refuses.
 ///
 /// Links to folders are not followed: what lies behind one is outside the table, or is the
 /// table's own under a second name.
-pub(super) fn list(
+pub(crate) fn list(
     storage: &Storage,
     enters: impl Fn(&str) -> bool + Send + 'static,
 ) -> TryStream<Entry> {
     let storage = storage.clone();
     deferred(async move {
-        let (files, folders) = match local_root(&storage)? {
+        let (files, folders) = match storage.local_folder()? {
             Some(root) => compute(move || read_folder(&root, "")).await?,
             None => list_top(&storage).await?,
         };
@@ -37,7 +37,7 @@ pub(super) fn list(
 
 /// Deletes the files at `paths`, in about that order, and the folders that this empties.
 pub(super) async fn delete(storage: &Storage, paths: Vec<String>) -> Result<()> {
-    if let Some(root) = local_root(storage)? {
+    if let Some(root) = storage.local_folder()? {
         return compute(move || paths.iter().try_for_each(|path| delete_local(&root, path))).await;
     }
     let in_store = paths.iter().map(|path| Ok(storage.file(path)?.path().clone()));
@@ -62,16 +62,10 @@ pub async fn list_folder(storage: &Storage) -> Result<Vec<String>> {
 #[doc(hidden)]
 pub async fn empty_folder(storage: &Storage, paths: Vec<String>) -> Result<()> {
     delete(storage, paths).await?;
-    for folder in local_root(storage)?.iter().flat_map(|root| root.ancestors().take(2)) {
+    for folder in storage.local_folder()?.iter().flat_map(|root| root.ancestors().take(2)) {
         let _stays_unless_empty = fs::remove_dir(folder);
     }
     Ok(())
-}
-
-fn local_root(storage: &Storage) -> Result<Option<PathBuf>> {
-    // The store gives paths only for what could be a file, which a file system's root cannot.
-    let inside = storage.file("_")?.local_path();
-    Ok(inside.and_then(|path| path.parent().map(Path::to_owned)))
 }
 
 async fn list_top(storage: &Storage) -> Result<(Vec<Entry>, Vec<String>)> {
@@ -83,7 +77,7 @@ async fn list_top(storage: &Storage) -> Result<(Vec<Entry>, Vec<String>)> {
 }
 
 fn list_below(storage: &Storage, folder: String) -> Result<TryStream<Entry>> {
-    let Some(root) = local_root(storage)? else {
+    let Some(root) = storage.local_folder()? else {
         let (root, folder) = (storage.file("")?, storage.file(&folder)?);
         let files = folder.store().list(Some(folder.path())).map_err(Error::from);
         return Ok(files.try_filter_map(move |file| future::ok(entry(root.path(), &file))).boxed());

@@ -16,12 +16,13 @@ macro_rules! runnable {
 
 mod checkpoint;
 mod convert;
-mod folder;
+pub(crate) mod folder;
 mod footers;
 mod log_cleanup;
 mod log_compaction;
 mod manifests;
 mod optimize;
+mod originals;
 mod restore;
 mod take_over;
 mod vacuum;
@@ -40,7 +41,7 @@ pub use self::vacuum::{Vacuum, Vacuumed};
 #[doc(hidden)]
 pub use self::{
     checkpoint::write_checkpoint_copy, folder::empty_folder, folder::list_folder,
-    restore::restore_state, take_over::have_same_files,
+    restore::restore_state, take_over::have_same_files, vacuum::free_kept_files,
 };
 
 const DAY_MS: i64 = 86_400_000;

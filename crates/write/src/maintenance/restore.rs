@@ -2,16 +2,17 @@
 
 use std::collections::{HashMap, HashSet};
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, future, stream};
 use prodelta_log::actions::{DataFile, FileKey, Metadata};
 use prodelta_log::checkpoint::Detail;
 use prodelta_log::definition::{Definition, property};
 use prodelta_log::schema::{ColumnMapping, keys};
-use prodelta_log::storage::Location;
+use prodelta_log::storage::{Location, link_all};
 use prodelta_log::{Error, Field, Result, Schema};
 use prodelta_snapshot::family::{Family, Notice, Place};
 use prodelta_snapshot::{HeldTable, Ref, Snapshot};
 
+use super::originals::Originals;
 use crate::design::{clustering_columns, clustering_domain};
 use crate::draft::Draft;
 use crate::operation::{Operation, Request};
@@ -63,7 +64,9 @@ pub async fn restore_state(draft: &mut Draft, target: &Snapshot) -> Result<()> {
 }
 
 async fn restore_files(draft: &mut Draft, target: &Snapshot) -> Result<()> {
-    let wanted: Vec<DataFile> = target.data_files(None, Detail::Everything).try_collect().await?;
+    let mut originals = Originals::of(draft.storage());
+    let wanted = target.data_files(None, Detail::Everything).map(|file| originals.respell(file?));
+    let wanted: Vec<DataFile> = wanted.try_collect().await?;
     let live = draft.read_files(None).await?;
     let live_by_path: HashMap<&str, &DataFile> =
         live.iter().map(|f| (f.path.as_str(), f)).collect();
@@ -79,7 +82,7 @@ async fn restore_files(draft: &mut Draft, target: &Snapshot) -> Result<()> {
             None => returning.push(with_row_ids(file, live_by_path.get(file.path.as_str()))),
         }
     }
-    secure(draft, &returning).await.map_err(target.blame())?;
+    secure(draft, &returning, &originals).await.map_err(target.blame())?;
 
     let removed: Vec<_> = live.iter().filter(|f| unwanted.contains_key(&FileKey::of(f))).collect();
     draft.metric("numRestoredFiles", returning.len() as u64);
@@ -107,7 +110,8 @@ fn with_row_ids(file: &DataFile, live: Option<&&DataFile>) -> DataFile {
 }
 
 /// Keeps vacuum away from `files` until the commit has landed, or fails if it got there first.
-async fn secure(draft: &mut Draft, files: &[DataFile]) -> Result<()> {
+/// A file that is gone comes back if a tag has kept it.
+async fn secure(draft: &mut Draft, files: &[DataFile], originals: &Originals) -> Result<()> {
     let (storage, mut needed, mut seen) = (draft.storage().clone(), Vec::new(), HashSet::new());
     for file in files {
         needed.push(storage.resolve(&file.path)?);
@@ -127,9 +131,15 @@ async fn secure(draft: &mut Draft, files: &[DataFile]) -> Result<()> {
     if let Some(file) = needed.iter().find(|file| doomed.contains(file)) {
         return Err(lost(file, "is being deleted"));
     }
-    let checks = stream::iter(needed)
-        .map(|file| async move { file.head().await?.map(drop).ok_or(lost(&file, "is gone")) });
-    checks.buffer_unordered(storage.concurrency()).boxed().try_collect().await
+    let checks = stream::iter(needed).map(|file| async move {
+        match (file.head().await?, originals.kept(&file)) {
+            (Some(_), _) => Ok(None),
+            (None, Some(kept)) => Ok(Some((kept.clone(), file))),
+            (None, None) => Err(lost(&file, "is gone")),
+        }
+    });
+    let gone = checks.buffer_unordered(storage.concurrency()).try_filter_map(future::ok);
+    link_all(&storage, gone.boxed().try_collect().await?).await
 }
 
 async fn restore_clustering(draft: &mut Draft, latest: &Snapshot, target: &Snapshot) -> Result<()> {

@@ -13,6 +13,7 @@ use prodelta_log::checkpoint::Detail;
 use prodelta_log::deletion_vector::DeletionVectorFile;
 use prodelta_log::storage::{Location, Storage, encode_path};
 use prodelta_snapshot::Snapshot;
+use prodelta_snapshot::family::Family;
 use prodelta_snapshot::read::{Column, FileRead, RowReader};
 
 use crate::draft::Draft;
@@ -31,7 +32,7 @@ impl Mask {
     fn of(file: &DataFile, storage: &Storage) -> Result<Self> {
         let Some(vector) = &file.deletion_vector else { return Ok(Self::None) };
         Ok(match vector.location(storage)? {
-            Some(location) => Self::Stored(location, vector.offset),
+            Some(location) => Self::Stored(Family::of(storage).original(location), vector.offset),
             None => Self::Inline(vector.path_or_inline_dv.clone()),
         })
     }
@@ -41,9 +42,10 @@ impl Mask {
 #[doc(hidden)]
 pub async fn have_same_files(a: &Snapshot, b: &Snapshot) -> Result<bool> {
     let masks = async |state: &Snapshot| -> Result<HashMap<Location, Mask>> {
-        let storage = state.storage().clone();
+        let (storage, family) = (state.storage().clone(), Family::of(state.storage()));
         let placed = state.data_files(None, Detail::NoStatistics).map(move |file| {
-            file.and_then(|file| Ok((storage.resolve(&file.path)?, Mask::of(&file, &storage)?)))
+            let file = file?;
+            Ok((family.original(storage.resolve(&file.path)?), Mask::of(&file, &storage)?))
         });
         placed.try_collect().await
     };
@@ -53,14 +55,15 @@ pub async fn have_same_files(a: &Snapshot, b: &Snapshot) -> Result<bool> {
 /// Stages the files of `state`, whose columns the draft's definition must have.
 pub(super) async fn take_files(draft: &mut Draft, state: &Snapshot) -> Result<()> {
     let (ours, theirs) = (draft.storage().clone(), state.storage());
+    let family = Family::of(&ours);
     let numbers_rows = draft.definition()?.assigns_row_ids();
     let live = draft.read_files(None).await?.into_iter();
-    let live = live.map(|file| Ok((ours.resolve(&file.path)?, file)));
+    let live = live.map(|file| Ok((family.original(ours.resolve(&file.path)?), file)));
     let mut unwanted: HashMap<Location, DataFile> = live.collect::<Result<_>>()?;
     let [mut removed, mut added, mut foreign, mut unnumbered] = [const { Vec::new() }; 4];
     let mut wanted = state.data_files(None, Detail::Everything);
     while let Some(file) = wanted.try_next().await? {
-        match unwanted.remove(&theirs.resolve(&file.path)?) {
+        match unwanted.remove(&family.original(theirs.resolve(&file.path)?)) {
             None => foreign.push(file),
             Some(live) if Mask::of(&live, &ours)? != Mask::of(&file, theirs)? => {
                 let DataFile { deletion_vector, stats, .. } = file;

@@ -147,3 +147,29 @@ async fn a_resolution_does_not_overwrite_a_later_edit() {
     set(&main, 1, "p", "'a'").await;
     assert_eq!(resolve().await.unwrap().num_resolved, 1);
 }
+
+#[tokio::test]
+async fn a_row_that_outgrows_the_memory_limit_is_judged_whole() {
+    let large = "x".repeat(100_000);
+    let (folder, _) = table_of(items(&[(1, &large, 0), (2, &large, 0)]), &[], &[]).await;
+    let main = folder.table_with(TableOptions::new().memory_limit(1 << 18));
+    let work = fork(&main, "work").await;
+    set(&main, 1, "p", "'small'").await;
+    set(&work, 1, "n", "1").await;
+    set(&main, 2, "n", "2").await;
+    set(&work, 2, "n", "3").await;
+    assert_eq!(merge(&main, "work").dry_run().await.unwrap().num_conflicts, 1);
+    merge(&main, "work").strategy(Strategy::Target).await.unwrap();
+    assert_items(&main, &[(1, "small", 1), (2, &large, 2)]).await;
+}
+
+#[tokio::test]
+async fn a_second_row_of_a_key_that_neither_side_touched_is_refused() {
+    let (_folder, main, work) = forked(&[]).await;
+    work.append(items(&[(4, "c", 40), (2, "c", 0)])).await.unwrap();
+    set(&main, 1, "n", "11").await;
+    refused(merge(&main, "work").await, ErrorKind::Invalid, "not unique");
+    work.delete("n = 0").await.unwrap();
+    merge(&main, "work").await.unwrap();
+    assert_items(&main, &[(1, "a", 11), START[1], START[2], (4, "c", 40)]).await;
+}

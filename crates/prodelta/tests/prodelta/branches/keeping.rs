@@ -153,3 +153,15 @@ async fn a_deep_branch_that_is_half_deleted_is_no_damage() {
     assert_sound(&main).await;
     main.delete_branch("copy").await.unwrap();
 }
+
+#[tokio::test]
+async fn a_vacuum_of_the_main_table_honours_the_longer_retention_of_a_branch() {
+    let retention = "delta.deletedFileRetentionDuration";
+    let (_folder, main, work) = forked(&[(retention, "interval 0 seconds")]).await;
+    work.alter().set_property(retention, "interval 7 days").await.unwrap();
+    work.overwrite(items(&OTHER)).await.unwrap();
+    main.overwrite(items(&START)).await.unwrap();
+    merge(&main, "work").await.unwrap();
+    main.vacuum().await.unwrap();
+    assert_eq!(rows_at(&main, "work@1").await.unwrap(), rows(&[items(&START)]));
+}

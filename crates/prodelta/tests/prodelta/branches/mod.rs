@@ -6,14 +6,16 @@ mod keeping;
 mod merging;
 mod model;
 mod names;
+mod other_engines;
 mod reading;
+mod released;
 
 use std::time::Duration;
 
 use prodelta::{ErrorKind, MergeBranch, Ref, Result, Table};
 
 use crate::support::items::*;
-use crate::support::{Folder, Kind, When, assert_error, rows};
+use crate::support::{Folder, Kind, Place, When, assert_error, rows};
 
 const START: [(i64, &str, i64); 3] = [(1, "a", 10), (2, "a", 20), (3, "b", 30)];
 
@@ -49,6 +51,19 @@ async fn rows_at(table: &Table, reference: &str) -> Result<Vec<String>> {
 /// Deletes all that vacuum may, and gives the paths.
 async fn vacuum(table: &Table) -> Vec<String> {
     table.vacuum().retain(Duration::ZERO).force().await.unwrap().files
+}
+
+/// Deletes the visible files that the latest version of the table at `prefix` does not need.
+async fn vacuum_as_another_engine(folder: &Folder, prefix: &str) {
+    let alone = Folder::empty(Place::Memory);
+    for file in folder.files() {
+        let path = file.strip_prefix(prefix);
+        if let Some(path) = path.filter(|p| p.starts_with("_delta_log") || !p.starts_with('_')) {
+            alone.write(path, folder.read(&file));
+        }
+    }
+    let unneeded = alone.table().vacuum().retain(Duration::ZERO).force().dry_run().await.unwrap();
+    unneeded.files.iter().for_each(|path| folder.delete(&format!("{prefix}{path}")));
 }
 
 async fn assert_sound(table: &Table) {

@@ -24,6 +24,7 @@ struct Commit {
 
 struct Family {
     random: Rng,
+    folder: Folder,
     main: Table,
     commits: Vec<Commit>,
     heads: BTreeMap<String, usize>,
@@ -81,6 +82,9 @@ impl Family {
             6 => {
                 table.checkpoint().await?;
                 vacuum(&table).await;
+                if let Folder::Disk(_) = self.folder {
+                    vacuum_as_another_engine(&self.folder, "").await;
+                }
                 return Ok(());
             }
             7 | 8 if self.heads.len() < 4 => {
@@ -130,8 +134,15 @@ async fn run(seed: u64) {
     properties.retain(|_| random.bool());
     let partition_by = if random.bool() { &["p"][..] } else { &[] };
     let first: State = (0..KEYS - 2).map(|id| (id, ("a", 0))).collect();
-    let (_folder, main) = table_of(batch_of(&first), partition_by, &properties).await;
-    let mut family = Family { random, main, commits: Vec::new(), heads: BTreeMap::new() };
+    let folder = Folder::empty(if seed.is_multiple_of(2) { Place::Disk } else { Place::Memory });
+    let main = folder.table_with(crate::support::options_of(seed));
+    let write = main.append(batch_of(&first)).partition_by(partition_by.iter().copied());
+    properties
+        .iter()
+        .fold(write, |write, (key, value)| write.property(*key, *value))
+        .await
+        .unwrap();
+    let mut family = Family { random, folder, main, commits: Vec::new(), heads: BTreeMap::new() };
     family.commit("main", first, &[]);
     for step in 0..STEPS {
         family.step().await.unwrap_or_else(|error| panic!("step {step}: {error}"));

@@ -134,3 +134,12 @@ async fn a_record_of_a_newer_format_is_refused_and_stops_vacuum() {
     refused(main.vacuum().await, ErrorKind::Unsupported, "format version 2");
     assert_items(&main, &START).await;
 }
+
+#[tokio::test]
+async fn two_names_never_differ_only_in_case() {
+    let (_folder, main, work) = forked(&[]).await;
+    refused(main.create_branch("Work").await, ErrorKind::AlreadyExists, "only in case");
+    refused(main.create_tag("WORK", 0).await, ErrorKind::AlreadyExists, "only in case");
+    refused(main.delete_branch("Work").await, ErrorKind::NotFound, "`Work`");
+    assert_items(&work, &START).await;
+}

@@ -20,8 +20,9 @@ pub(super) async fn history(seed: u64) -> Table {
     let features = [FEED, TRACKING, VECTORS, MAPPING].into_iter().enumerate();
     let features = features.filter(|(bit, _)| seed >> bit & 1 == 1).map(|(_, feature)| feature);
     let mut random = Rng::with_seed(seed);
-    let (_, table) =
+    let (folder, _) =
         table_of(pairs((0..20).map(|id| (id, id % 3))), &Vec::from_iter(features)).await;
+    let table = folder.table_with(crate::support::options_of(seed));
     for step in 1..=COMMITS as i64 {
         let some = format!("id % {} = 1", random.u8(2..6));
         let fresh = (step * 100..step * 100 + 4).map(|id| (id, 0));

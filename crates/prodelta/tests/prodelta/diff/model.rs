@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use fastrand::Rng;
-use prodelta::{Cache, DataType, Field, Schema, SchemaChange, Table, TableOptions};
+use prodelta::{Cache, DataType, Field, Schema, SchemaChange, Table};
 
 use super::{MAPPED, changes, sums};
 use crate::support::{Folder, Place, batch, longs};
@@ -201,8 +201,9 @@ async fn diffs_match_a_plain_model_in_both_directions() {
     let (mut modified, mut schema_kinds) = (0, HashSet::new());
     for seed in crate::support::seeds(SEEDS) {
         let (mut rng, folder) = (Rng::with_seed(seed), Folder::empty(Place::Memory));
-        let options = (seed & 4 > 0).then(|| TableOptions::new().cache(&Cache::new()));
-        let table = folder.table_with(options.unwrap_or_default());
+        let options = crate::support::options_of(seed);
+        let table =
+            folder.table_with(if seed & 4 > 0 { options.cache(&Cache::new()) } else { options });
         let states = history(&table, seed, &mut rng).await;
         let pairs: Vec<_> = (0..PAIRS).map(|_| [0; 2].map(|_| rng.usize(..states.len()))).collect();
         for [from, to] in pairs.into_iter().flat_map(|[a, b]| [[a, b], [b, a]]) {

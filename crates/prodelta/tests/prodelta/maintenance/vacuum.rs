@@ -153,3 +153,48 @@ async fn the_vectors_of_live_files_stay() {
     assert!(done.files.iter().any(|file| file.ends_with(".bin")));
     assert_sound(&folder.table(), "vacuumed").await;
 }
+
+#[tokio::test]
+async fn a_live_file_stays_under_any_case_and_normalisation() {
+    let folder =
+        with_files(Place::Disk, &["c=US/live", "c=e\u{301}/live", "c=US/dead", "c=FR/live"]);
+    let live = [add("c=us/live", 1), add("c=%C3%89/live", 1)];
+    folder.commit(0, &[&[protocol(), with_properties(json!({}))], &live[..]].concat());
+    assert_eq!(vacuum_all(&days_later(&folder, 1)).await.files, ["c=FR/live", "c=US/dead"]);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_file_stays_that_the_log_names_through_links() {
+    use std::os::unix::fs::symlink;
+    let folder = with_files(Place::Disk, &["real/live", "real/dead", "real/target"]);
+    symlink("real", folder.path_of("p=1")).unwrap();
+    symlink("p=1/target", folder.path_of("second")).unwrap();
+    symlink("second", folder.path_of("first")).unwrap();
+    folder
+        .commit(0, &[protocol(), with_properties(json!({})), add("p=1/live", 1), add("first", 1)]);
+    assert_eq!(vacuum_all(&days_later(&folder, 1)).await.files, ["real/dead"]);
+}
+
+#[tokio::test]
+async fn a_raised_retention_keeps_the_files_vectors_and_change_files_of_its_versions() {
+    let files = ["_change_data/c", "f", "f.bin", "timeless", "untracked"];
+    let folder = with_files(Place::Disk, &files);
+    for file in files {
+        let file = std::fs::File::options().write(true).open(folder.path_of(file)).unwrap();
+        file.set_modified(std::time::UNIX_EPOCH).unwrap();
+    }
+    let (masked, timeless) =
+        (with_vector("f", &format!("{}f.bin", folder.url())), add("timeless", 1));
+    let table = [features(&["deletionVectors"], &[]), with_properties(json!({}))];
+    folder.commit(0, &[&table[..], &[masked.clone(), timeless]].concat());
+    let change =
+        json!({"cdc": {"path": files[0], "partitionValues": {}, "size": 1, "dataChange": false}});
+    let timeless = json!({"remove": {"path": "timeless", "dataChange": true}});
+    folder.commit(1, &[removed_in(0, &masked), timeless, change]);
+    days_later(&folder, 10).checkpoint().await.unwrap();
+    let raised = json!({"delta.deletedFileRetentionDuration": "interval 20 days"});
+    folder.commit(2, &[with_properties(raised)]);
+    assert_eq!(days_later(&folder, 10).vacuum().await.unwrap().files, ["untracked"]);
+    assert_eq!(days_later(&folder, 21).vacuum().await.unwrap().files, files[..4]);
+}

@@ -18,3 +18,8 @@ pub(crate) use self::spy::{Kind, SpyStore, When};
 pub(crate) fn seeds(usual: u64) -> std::ops::Range<u64> {
     0..std::env::var("PRODELTA_SEEDS").map_or(usual, |count| count.parse().unwrap())
 }
+
+/// Options for a randomised test. Every third seed has so little memory that all rows spill.
+pub(crate) fn options_of(seed: u64) -> prodelta::TableOptions {
+    prodelta::TableOptions::new().memory_limit(if seed % 3 == 1 { 1 << 10 } else { 1 << 30 })
+}

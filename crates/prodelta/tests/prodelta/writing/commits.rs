@@ -188,16 +188,3 @@ async fn no_commit_goes_on_top_of_a_cut_or_lost_one() {
     folder.delete(&format!("{last}.crc"));
     assert_eq!(append().await.unwrap().version, 1);
 }
-
-#[tokio::test]
-async fn a_new_table_warns_of_the_files_that_its_vacuum_would_delete() {
-    let rivals = "p=a/part-5e1f0000-0000-4000-8000-000000000001.snappy.parquet";
-    for (file, warns) in
-        [("p=a/part-00000-old.parquet", true), ("_SUCCESS", false), (rivals, false)]
-    {
-        let folder = Folder::empty(Place::Disk);
-        folder.write(file, "");
-        let warnings = folder.table().append(items(&[(1, "a", 0)])).await.unwrap().warnings;
-        assert_eq!(warnings.iter().any(|warning| warning.contains(file)), warns, "{warnings:?}");
-    }
-}

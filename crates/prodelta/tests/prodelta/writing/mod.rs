@@ -10,6 +10,7 @@ mod manifests;
 mod merge;
 mod model;
 mod overwrite;
+mod own_folder;
 mod row_edits;
 mod rules;
 mod schema;

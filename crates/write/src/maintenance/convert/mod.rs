@@ -81,6 +81,7 @@ impl Operation for Convert {
             draft.warn("the directory is a Delta table already".to_owned());
             return Ok(());
         }
+        draft.require_no_outer_table().await?;
         let entries = list(draft.storage()).await?;
         let columns = Columns::read(draft.storage(), &entries).await?;
         let partitions = Partitions::read(&entries, &self.partition_types, &columns.schema)?;

@@ -6,13 +6,15 @@ use futures::TryStreamExt;
 use prodelta_log::Result;
 use prodelta_log::definition::Definition;
 use prodelta_log::listing::LOG_FOLDER;
+use prodelta_log::storage::Storage;
 use prodelta_snapshot::Snapshot;
+use prodelta_snapshot::family::{Family, KEPT_FOLDER, MAIN, split_kept};
 
 use crate::maintenance::folder::{self, Entry};
 
 const CHANGE_DATA_FOLDER: &str = "_change_data";
 
-/// The table's own files that are not hidden and for which `wanted` holds, sorted.
+/// The table's own files that are not hidden and for which `wanted` holds.
 pub(super) async fn list(
     snapshot: &Snapshot,
     wanted: impl Fn(&Entry) -> bool,
@@ -33,8 +35,24 @@ pub(super) async fn list(
     found.retain(|(path, _)| {
         !path.match_indices('/').any(|(at, _)| inner_tables.contains(&path[..at]))
     });
-    found.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
     Ok(found)
+}
+
+/// The main table's kept files, but for those of a pin that is still being made. Their age says
+/// nothing, as a link has the time of its original.
+pub(super) async fn list_kept(table: &Storage) -> Result<Vec<Entry>> {
+    if Family::name_of(table) != MAIN {
+        return Ok(Vec::new());
+    }
+    let listed = folder::list(&table.below(KEPT_FOLDER)?, |_| true);
+    let listed = listed.map_ok(|(path, file)| (format!("{KEPT_FOLDER}/{path}"), file));
+    let mut files: Vec<Entry> = listed.try_collect().await?;
+    if !files.is_empty() {
+        // A pin's checkpoint is written before its files, so this later listing has it.
+        let unpublished = Family::of(table).unpublished_pins().await?;
+        files.retain(|(path, _)| split_kept(path).is_some_and(|(id, _)| !unpublished.contains(id)));
+    }
+    Ok(files)
 }
 
 /// Names that start with `_` or `.` are hidden, but for those of feed and partition folders.

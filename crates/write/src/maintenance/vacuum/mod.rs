@@ -2,18 +2,17 @@
 
 mod listed;
 mod needed;
+mod sweep;
 
-use std::collections::HashSet;
 use std::time::Duration;
 
-use futures::future::OptionFuture;
 use prodelta_log::definition::property;
+use prodelta_log::protocol::Feature;
 use prodelta_log::{Error, Result, Version};
-use prodelta_snapshot::family::{Family, Notice};
+use prodelta_snapshot::family::{Family, MAIN};
 use prodelta_snapshot::{HeldTable, Snapshot};
 
-use self::needed::Needed;
-use super::folder::{self, Entry};
+use self::sweep::Sweep;
 
 const HOUR_MS: f64 = 3_600_000.0;
 
@@ -73,92 +72,27 @@ impl Vacuum {
 
     async fn vacuum(&self, snapshot: &Snapshot) -> Result<Vacuumed> {
         let storage = snapshot.storage();
-        let retention_ms = self.retention_ms(snapshot)?;
-        let horizon_ms = storage.context().now_ms().saturating_sub(retention_ms);
-        let mut needed = Needed::new(storage, retention_ms);
-        self.keep_family(snapshot, horizon_ms, &mut needed).await?;
-        let mut unneeded = listed::list(snapshot, |(path, file)| {
-            file.modified_ms <= horizon_ms && !needed.contains(path)
-        })
-        .await?;
-        let paths = |files: &[Entry]| files.iter().map(|(path, _)| path.clone()).collect();
-        let notice = match self.dry_run || unneeded.is_empty() {
-            true => None,
-            false => Some(Notice::post(storage, paths(&unneeded)).await?),
-        };
-        let mut version = self.spare_the_claimed(&mut unneeded, horizon_ms, &mut needed).await;
-        if version.is_ok() && !self.dry_run {
-            match folder::delete(storage, paths(&unneeded)).await {
-                // A deletion may still be on its way to the server, so the notice stays.
-                Err(error) if !storage.is_local() => return Err(error),
-                deleted => version = deleted.and(version),
-            }
+        if snapshot.definition().protocol().has(Feature::BRANCH) && Family::name_of(storage) == MAIN
+        {
+            return Err(Error::invalid("this branch was not opened below its main table")
+                .with_hint(
+                    "Vacuum must see what else needs its files. Give the main table, and --branch.",
+                ));
         }
-        let withdrawn = OptionFuture::from(notice.map(Notice::withdraw)).await.transpose();
-        let version = version.and_then(|version| withdrawn.map(|_| version))?;
+        let mut sweep = self.sweep(snapshot)?;
+        sweep.keep_family(snapshot).await?;
+        let mut unneeded = listed::list(snapshot, |entry| sweep.has_expired(entry)).await?;
+        unneeded.extend(listed::list_kept(storage).await?);
+        let done = sweep.delete(snapshot, unneeded).await?;
         if !self.dry_run {
             Family::of(storage).tidy().await?;
         }
-        let size = unneeded.iter().map(|(_, file)| file.size).sum();
-        Ok(Vacuumed { version, files: paths(&unneeded), size })
+        Ok(done)
     }
 
-    /// Listing takes long, and a restore or a new pin may have claimed files meanwhile. Gives the
-    /// latest version.
-    async fn spare_the_claimed(
-        &self,
-        unneeded: &mut Vec<Entry>,
-        horizon_ms: i64,
-        needed: &mut Needed,
-    ) -> Result<Version> {
-        let storage = self.table.storage();
-        // In this order, a restore is seen by its notice or by its commit.
-        let returning = Family::of(storage).returning().await?;
-        let latest = self.table.latest().await?;
-        if !unneeded.is_empty() {
-            self.keep_family(&latest, horizon_ms, needed).await?;
-            let returning: HashSet<_> =
-                returning.iter().filter_map(|f| storage.relative(f)).collect();
-            unneeded.retain(|(path, _)| !needed.contains(path) && !returning.contains(&**path));
-        }
-        Ok(latest.version())
-    }
-
-    /// Keeps what `state` needs, and every branch, tag and merge base that may share its files.
-    async fn keep_family(
-        &self,
-        state: &Snapshot,
-        horizon_ms: i64,
-        needed: &mut Needed,
-    ) -> Result<()> {
-        self.keep(state, horizon_ms, needed).await?;
-        let family = Family::of(state.storage());
-        let census = family.census().await?;
-        for head in &census.heads {
-            let kept = self.keep(&head.state, horizon_ms, needed).await;
-            family.unless_deleted(&head.name, kept).await?;
-        }
-        for pin in census.needed() {
-            if needed.is_new(&pin.id, pin.state.version)
-                && let Some(pinned) = family.still_pinned(pin).await?
-            {
-                needed.keep_state(&pinned, horizon_ms).await?;
-            }
-        }
-        Ok(())
-    }
-
-    async fn keep(&self, state: &Snapshot, horizon_ms: i64, needed: &mut Needed) -> Result<()> {
-        if !needed.is_new(&format!("{} {}", state.storage(), state.table_id()), state.version()) {
-            return Ok(());
-        }
-        // An unknown feature may need files in ways that we cannot see.
-        state.definition().protocol().check_writable()?;
-        needed.keep_state(state, horizon_ms).await?;
-        if needed.retention_ms > state.definition().file_retention_ms()? {
-            needed.keep_removed(state, horizon_ms).await?;
-        }
-        Ok(())
+    fn sweep(&self, state: &Snapshot) -> Result<Sweep> {
+        let is_forced = self.force && self.retention.is_some();
+        Sweep::new(&self.table, self.retention_ms(state)?, is_forced, self.dry_run)
     }
 
     fn retention_ms(&self, state: &Snapshot) -> Result<i64> {
@@ -181,3 +115,15 @@ impl Vacuum {
 }
 
 runnable!(Vacuum => Vacuumed);
+
+/// Deletes the kept files that no branch, tag or merge base needs, and nothing else.
+#[doc(hidden)]
+pub async fn free_kept_files(family: &Family) -> Result<()> {
+    let kept = listed::list_kept(family.main()).await?;
+    if kept.is_empty() {
+        return Ok(());
+    }
+    let vacuum = Vacuum::new(&HeldTable::new(family.main().clone()));
+    let latest = vacuum.table.latest().await?;
+    vacuum.sweep(&latest)?.delete(&latest, kept).await.map(drop)
+}

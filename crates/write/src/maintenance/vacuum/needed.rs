@@ -1,6 +1,7 @@
 //! The files that vacuum must keep.
 
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
 use foldhash::HashSet;
 use foldhash::quality::FixedState;
@@ -8,40 +9,36 @@ use futures::TryStreamExt;
 use prodelta_log::actions::{FileKind, FileList};
 use prodelta_log::checkpoint::Detail;
 use prodelta_log::commits::read_each_commit;
-use prodelta_log::storage::{Location, Storage};
+use prodelta_log::storage::{Location, Spellings, Storage, folded};
+use prodelta_log::tasks::compute;
 use prodelta_log::{Result, Version};
 use prodelta_snapshot::Snapshot;
+use prodelta_snapshot::family::Family;
 
 /// The files in one table's folder that some state needs.
 ///
-/// Only hashes are held. A collision keeps a file too long, and can lose none.
+/// Only hashes of folded paths are held. Confusing two files keeps one too long, and loses none.
 #[derive(Debug)]
 pub(super) struct Needed {
-    /// The table whose folder is vacuumed. The states may be of other tables.
-    home: Storage,
+    home: Arc<Home>,
     hashes: HashSet<u64>,
     /// The logs and pins that have been read, with their versions.
     read: HashSet<(String, Version)>,
-    pub(super) retention_ms: i64,
 }
 
-#[derive(Hash)]
-enum Spelling<'a> {
-    Path(&'a str),
-    /// The name of a file that seems to lie elsewhere. A link or a mount may lead back here.
-    Name(&'a str),
-}
-
-impl Spelling<'_> {
-    fn hashed(&self) -> u64 {
-        FixedState::default().hash_one(self)
-    }
+/// The table whose folder is vacuumed. The states may be of other tables.
+#[derive(Debug)]
+struct Home {
+    storage: Storage,
+    family: Family,
+    spellings: Spellings,
 }
 
 impl Needed {
-    pub(super) fn new(home: &Storage, retention_ms: i64) -> Self {
-        let (hashes, read) = Default::default();
-        Self { home: home.clone(), hashes, read, retention_ms }
+    pub(super) fn new(storage: &Storage) -> Result<Self> {
+        let (family, spellings) = (Family::of(storage), Spellings::within(storage)?);
+        let home = Arc::new(Home { storage: storage.clone(), family, spellings });
+        Ok(Self { home, hashes: HashSet::default(), read: HashSet::default() })
     }
 
     /// Whether this is the first time that `version` of `source` comes up.
@@ -51,8 +48,11 @@ impl Needed {
 
     /// Whether the file at `path` within the table is needed.
     pub(super) fn contains(&self, path: &str) -> bool {
-        let spellings = [Spelling::Path(path), Spelling::Name(file_name(path))];
-        spellings.iter().any(|spelling| self.hashes.contains(&spelling.hashed()))
+        self.hashes.contains(&path_hash(path)) || self.hashes.contains(&name_hash(path))
+    }
+
+    pub(super) fn keep_file(&mut self, file: Location) {
+        self.home.hash_file(file, &mut self.hashes);
     }
 
     /// Keeps the files of `state`, and those that its tombstones say were live after `horizon_ms`.
@@ -60,7 +60,9 @@ impl Needed {
         for kind in [FileKind::Add, FileKind::Remove] {
             let (home, log) = (self.home.clone(), state.storage().clone());
             let mut lists = state.replay(kind, Detail::NoStatistics, move |list, rows| {
-                hashes_of(&home, &log, list, rows.set_indices(), horizon_ms)
+                let is_needed =
+                    |&row: &usize| kind == FileKind::Add || list.time_ms(row) > horizon_ms;
+                home.hash_rows(&log, list, rows.set_indices().filter(is_needed))
             });
             while let Some(hashes) = lists.try_next().await? {
                 self.hashes.extend(hashes);
@@ -69,58 +71,89 @@ impl Needed {
         Ok(())
     }
 
-    /// Keeps the files that commits removed after `horizon_ms`, whose tombstones a checkpoint may
-    /// have let go.
-    pub(super) async fn keep_removed(&mut self, state: &Snapshot, horizon_ms: i64) -> Result<()> {
+    /// Keeps the change files of the commits after `horizon_ms`, and the files that those removed.
+    ///
+    /// The state's tombstones do not suffice: a checkpoint lets them go by the retention of its day.
+    pub(super) async fn keep_history(&mut self, state: &Snapshot, horizon_ms: i64) -> Result<()> {
         let listing = state.listing_from(0).await?;
-        let covered = listing.commits.range(..=state.checkpoint_version().unwrap_or(0));
-        let recent = covered.skip_while(|(_, file)| file.modified_ms <= horizon_ms);
-        let versions: Vec<_> = recent.map(|(version, _)| *version).collect();
-        let mut commits = read_each_commit(state.storage(), versions.into_iter(), None);
-        while let Some((_, actions)) = commits.try_next().await? {
-            for list in &actions.files {
-                let rows = list.rows_of(FileKind::Remove);
-                let rows = rows.set_indices();
-                self.hashes.extend(hashes_of(&self.home, state.storage(), list, rows, horizon_ms)?);
+        let versions = listing.commits.range(..=state.version()).map(|(version, _)| *version);
+        let newest_first = Vec::from_iter(versions).into_iter().rev();
+        let mut commits = read_each_commit(state.storage(), newest_first, None);
+        while let Some((version, actions)) = commits.try_next().await? {
+            let info = actions.commit_info.as_ref();
+            let logged_ms =
+                info.and_then(|i| i.in_commit_timestamp().or(i.0["timestamp"].as_i64()));
+            let stored_ms = listing.commits.get(&version).map(|file| file.modified_ms);
+            if logged_ms.max(stored_ms) <= Some(horizon_ms) {
+                break;
             }
+            let (home, log) = (self.home.clone(), state.storage().clone());
+            let hashes = compute(move || {
+                let lists = actions.files.iter();
+                lists.map(|list| home.hash_rows(&log, list, replaced(list, horizon_ms))).collect()
+            });
+            let hashes: Vec<_> = hashes.await?;
+            self.hashes.extend(hashes.into_iter().flatten());
         }
         Ok(())
     }
 }
 
-/// The data files and deletion vectors of `rows`, which come from the log of table `log`.
-fn hashes_of(
-    home: &Storage,
-    log: &Storage,
-    list: &FileList,
-    rows: impl Iterator<Item = usize>,
-    horizon_ms: i64,
-) -> Result<Vec<u64>> {
-    let hash = |location: Option<Location>, logged: &str| {
-        let spelling = match &location {
-            Some(location) => match home.relative(location) {
-                Some(path) => Spelling::Path(path),
-                None => Spelling::Name(file_name(location.path().as_ref())),
-            },
-            None => Spelling::Name(file_name(logged)),
-        };
-        spelling.hashed()
-    };
-    let mut hashes = Vec::new();
-    for row in rows.filter(|&row| list.kind(row) == FileKind::Add || list.time_ms(row) > horizon_ms)
-    {
-        hashes.push(hash(log.resolve(list.path(row)).ok(), list.path(row)));
-        let Some(vector) = list.deletion_vector(row) else { continue };
-        match vector.location(log) {
-            Ok(None) => {}
-            // Without its name, we could delete the very file.
-            Err(error) if vector.storage_type != "p" => return Err(error),
-            located => hashes.push(hash(located.ok().flatten(), &vector.path_or_inline_dv)),
-        }
-    }
-    Ok(hashes)
+/// The rows of a recent commit that only its feed, or the version before it, needs.
+fn replaced(list: &FileList, horizon_ms: i64) -> impl Iterator<Item = usize> {
+    (0..list.len()).filter(move |&row| match list.kind(row) {
+        FileKind::Add => false,
+        FileKind::Cdc => true,
+        // A `remove` need not have a time. It is then as recent as its commit.
+        FileKind::Remove => list.time_ms(row) == 0 || list.time_ms(row) > horizon_ms,
+    })
 }
 
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
+impl Home {
+    /// The data files and deletion vectors of `rows`, which come from the log of table `log`.
+    fn hash_rows(
+        &self,
+        log: &Storage,
+        list: &FileList,
+        rows: impl Iterator<Item = usize>,
+    ) -> Result<Vec<u64>> {
+        let mut hashes = Vec::new();
+        for row in rows {
+            match log.resolve(list.path(row)) {
+                Ok(file) => self.hash_file(file, &mut hashes),
+                Err(_) => hashes.push(name_hash(list.path(row))),
+            }
+            let Some(vector) = list.deletion_vector(row) else { continue };
+            match vector.location(log) {
+                Ok(None) => {}
+                Ok(Some(file)) => self.hash_file(file, &mut hashes),
+                Err(_) if vector.storage_type == "p" => {
+                    hashes.push(name_hash(&vector.path_or_inline_dv));
+                }
+                // Without its name, we could delete the very file.
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(hashes)
+    }
+
+    /// A kept file keeps its original too, by which the log's own version is read.
+    fn hash_file(&self, file: Location, hashes: &mut impl Extend<u64>) {
+        let original = Some(self.family.original(file.clone())).filter(|found| *found != file);
+        for file in original.iter().chain([&file]) {
+            hashes.extend(self.spellings.paths_of(file).iter().map(|path| path_hash(path)));
+            // The file seems to lie elsewhere, but a mount may lead back here.
+            if self.storage.relative(file).is_none() {
+                hashes.extend([name_hash(file.path().as_ref())]);
+            }
+        }
+    }
+}
+
+fn path_hash(path: &str) -> u64 {
+    FixedState::default().hash_one(("path", folded(path)))
+}
+
+fn name_hash(path: &str) -> u64 {
+    FixedState::default().hash_one(("name", folded(path.rsplit('/').next().unwrap_or(path))))
 }

@@ -1,0 +1,141 @@
+//! Giving the files of a state their kept paths.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt};
+use prodelta_log::Result;
+use prodelta_log::actions::{FileKind, FileList};
+use prodelta_log::checkpoint::Detail;
+use prodelta_log::deletion_vector::DeletionVector;
+use prodelta_log::storage::{Location, Storage, encode_path, link_all};
+use prodelta_snapshot::Snapshot;
+use prodelta_snapshot::family::{
+    BRANCH_FOLDER, Family, KEPT_FOLDER, Kind, MAIN, locations, missing_files, split_kept,
+};
+
+use crate::pin::Files;
+
+const LINKS_AT_ONCE: usize = 4096;
+
+/// Works for one pin: first it names the kept files, and then it makes those that are new.
+pub(crate) struct Keeper {
+    pin_id: String,
+    family: Family,
+    /// The log to which paths are relative, and its name.
+    log: Storage,
+    name: String,
+    /// The branches that other engines refuse to vacuum.
+    sheltered: HashSet<String>,
+    /// For the original of each file that is kept already, that pin's ID and the file's size.
+    existing: HashMap<String, (String, u64)>,
+}
+
+impl Keeper {
+    /// `None` if `log` is known to name no file that another engine can vacuum.
+    pub(crate) async fn new(log: &Storage, pin_id: &str) -> Result<Option<Arc<Self>>> {
+        let (family, name) = (Family::of(log), Family::name_of(log));
+        let mut sharing = family.records().await?;
+        sharing.retain(|record| record.kind == Kind::Branch && !record.deep);
+        if sharing.iter().any(|branch| branch.name == name && branch.kept) {
+            return Ok(None);
+        }
+        let sheltered = sharing.into_iter().map(|branch| branch.name).collect();
+        let (pin_id, existing) = (pin_id.to_owned(), existing(&family).await?);
+        Ok(Some(Arc::new(Self { pin_id, family, log: log.clone(), name, sheltered, existing })))
+    }
+
+    /// The files of `state` under their kept paths.
+    pub(crate) fn files(self: Arc<Self>, state: &Snapshot) -> Files {
+        state.replay(FileKind::Add, Detail::Everything, move |list, rows| {
+            let places = rows.set_indices().map(|row| {
+                let vector = list.deletion_vector(row).map(|vector| self.place_vector(vector));
+                Ok((self.place(list, row)?, vector.transpose()?))
+            });
+            Ok((list.relocated(&rows, places.collect::<Result<_>>()?), rows.clone()))
+        })
+    }
+
+    /// Links or copies the files that `pinned`, which has these [files](Self::files), adds.
+    pub(crate) async fn make_files(&self, pinned: &Snapshot) -> Result<()> {
+        let (main, mut seen) = (self.family.main(), HashSet::new());
+        let mut chunks = locations(pinned).try_chunks(LINKS_AT_ONCE).boxed();
+        while let Some(files) = chunks.try_next().await.map_err(|failed| failed.1)? {
+            let new = files.into_iter().filter(|file| {
+                let kept = main.relative(file).and_then(split_kept);
+                // Many deletion vectors share a file.
+                kept.is_some_and(|(id, _)| id == self.pin_id) && seen.insert(file.clone())
+            });
+            let pairs = new.map(|kept| (self.family.original(kept.clone()), kept)).collect();
+            link_all(main, pairs).await?;
+        }
+        Ok(())
+    }
+
+    /// Makes the kept files of `pinned` anew that are gone.
+    pub(crate) async fn replace_missing(&self, pinned: &Snapshot) -> Result<()> {
+        let missing = missing_files(pinned, &mut HashSet::new()).await?.into_iter();
+        let pairs = missing.map(|file| (self.family.original(file.clone()), file));
+        link_all(self.family.main(), pairs.filter(|(original, file)| original != file).collect())
+            .await
+    }
+
+    fn place(&self, list: &FileList, row: usize) -> Result<String> {
+        let (logged, file) = (list.path(row), self.log.resolve(list.path(row))?);
+        let Some(original) = self.exposed(&file) else { return Ok(logged.to_owned()) };
+        // The log's spelling stays, so that a restore can give it back.
+        let spelled = match logged.strip_prefix("../../") {
+            _ if self.name == MAIN => logged.to_owned(),
+            Some(from_main) => from_main.to_owned(),
+            None => format!("{BRANCH_FOLDER}/{}/{logged}", self.name),
+        };
+        let folder = self.folder_for(original, Some(list.size(row)));
+        let (main, kept) = (self.family.main(), format!("{folder}/{spelled}"));
+        let path = format!("{folder}/{original}");
+        let is_same = main.resolve(&kept).ok() == Some(main.file(&path)?);
+        Ok(format!("{}{}", self.to_main(), if is_same { kept } else { encode_path(&path) }))
+    }
+
+    fn place_vector(&self, vector: DeletionVector) -> Result<DeletionVector> {
+        let file = vector.location(&self.log)?;
+        let Some(original) = file.as_ref().and_then(|file| self.exposed(file)) else {
+            return Ok(vector);
+        };
+        let path = format!("{}/{original}", self.folder_for(original, None));
+        Ok(vector.moved_to(self.family.main(), self.to_main(), &path))
+    }
+
+    /// The path of `file` within the main table, if another engine's vacuum can delete it there.
+    fn exposed<'a>(&self, file: &'a Location) -> Option<&'a str> {
+        let path = self.family.main().relative(file)?;
+        let mut names = path.split('/');
+        let is_sheltered = names.next() == Some(BRANCH_FOLDER)
+            && names.next().is_some_and(|branch| self.sheltered.contains(branch));
+        (!is_sheltered && split_kept(path).is_none()).then_some(path)
+    }
+
+    fn folder_for(&self, original: &str, size: Option<u64>) -> String {
+        let existing = self.existing.get(original);
+        let existing = existing.filter(|(_, kept_size)| size.is_none_or(|size| size == *kept_size));
+        format!("{KEPT_FOLDER}/{}", existing.map_or(&self.pin_id, |(id, _)| id))
+    }
+
+    fn to_main(&self) -> &'static str {
+        if self.name == MAIN { "" } else { "../../" }
+    }
+}
+
+/// The kept files that another pin can share: those that are finished, and not being deleted.
+async fn existing(family: &Family) -> Result<HashMap<String, (String, u64)>> {
+    let (doomed, unpublished) = futures::try_join!(family.doomed(), family.unpublished_pins())?;
+    let (mut existing, mut files) = (HashMap::new(), family.main().below(KEPT_FOLDER)?.list_all());
+    while let Some((file, info)) = files.try_next().await? {
+        if let Some((id, original)) = family.main().relative(&file).and_then(split_kept)
+            && !unpublished.contains(id)
+            && !doomed.contains(&file)
+        {
+            existing.insert(original.to_owned(), (id.into(), info.size));
+        }
+    }
+    Ok(existing)
+}

@@ -1,0 +1,46 @@
+//! Which branches, tags and merge bases get kept files.
+
+use futures::{StreamExt, TryStreamExt, future, stream};
+use prodelta_log::commits::read_commit;
+use prodelta_log::listing::Listing;
+use prodelta_log::storage::Storage;
+use prodelta_log::{ErrorKind, Result};
+use prodelta_snapshot::Snapshot;
+use prodelta_snapshot::family::{Family, MAIN, Record};
+
+/// Whether a new branch or tag of `state` gets kept files, unless the caller says otherwise.
+///
+/// Links cost nothing. Copies are made only where another engine is to be expected.
+pub(crate) async fn is_wanted(state: &Snapshot) -> Result<bool> {
+    Ok(state.storage().is_local()
+        || branch_of(state).await?.is_some_and(|branch| branch.kept || branch.deep)
+        || has_other_writers(Family::of(state.storage()).main()).await?)
+}
+
+/// A merge base is as safe as the safer of the branches that need it.
+pub(crate) async fn is_wanted_for_base([source, target]: [&Snapshot; 2]) -> Result<bool> {
+    let (source, target) = futures::try_join!(branch_of(source), branch_of(target))?;
+    Ok(source.into_iter().chain(target).any(|branch| branch.kept))
+}
+
+async fn branch_of(state: &Snapshot) -> Result<Option<Record>> {
+    match Family::name_of(state.storage()).as_str() {
+        MAIN => Ok(None),
+        name => Family::of(state.storage()).record(name).await,
+    }
+}
+
+/// Whether any commit that the log still has was made by another engine.
+async fn has_other_writers(table: &Storage) -> Result<bool> {
+    let versions = Vec::from_iter(Listing::load(table, 0).await?.commits.into_keys().rev());
+    let answers = stream::iter(versions).map(|version| async move {
+        let info = match read_commit(table, version, None).await {
+            // The log's clean-up has taken it since the listing.
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
+            commit => commit?.commit_info,
+        };
+        let engine = info.as_ref().and_then(|info| info.text("engineInfo"));
+        Ok(!engine.is_some_and(|engine| engine.starts_with("prodelta ")))
+    });
+    answers.buffered(table.concurrency()).boxed().try_any(future::ready).await
+}

@@ -1,0 +1,53 @@
+//! Refusing to add a key that the target has already.
+//!
+//! The comparisons see only the rows that changed, and so not a second row of an untouched key.
+
+use std::mem::take;
+
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
+use futures::TryStreamExt;
+use prodelta_log::definition::Definition;
+use prodelta_log::{Error, Result};
+use prodelta_snapshot::Snapshot;
+use prodelta_write::find_any_key;
+use prodelta_zset::{compact, describe_row, retained_bytes};
+
+use super::definition::view;
+use super::report::RowFindings;
+
+pub(super) async fn require_new_keys(
+    found: &RowFindings,
+    target: &Snapshot,
+    merged: &Definition,
+    key: &[usize],
+) -> Result<()> {
+    if key.is_empty() || found.counts.added == 0 {
+        return Ok(());
+    }
+    let target = view(target, merged)?;
+    // The keys are held twice while they are joined up, and their index is larger than they are.
+    let most_bytes = target.storage().context().memory_limit / 8;
+    let (mut changes, mut waiting, mut bytes) = (found.changes(), Vec::new(), 0);
+    while let Some(changes) = changes.try_next().await? {
+        if changes.inserted.num_rows() > 0 {
+            let keys = compact(&changes.inserted.project(key)?)?;
+            bytes += retained_bytes(&keys);
+            waiting.push(keys);
+        }
+        if bytes > most_bytes {
+            require_absent(&target, key, take(&mut waiting)).await?;
+            bytes = 0;
+        }
+    }
+    require_absent(&target, key, waiting).await
+}
+
+async fn require_absent(target: &Snapshot, key: &[usize], keys: Vec<RecordBatch>) -> Result<()> {
+    let Some(first) = keys.first() else { return Ok(()) };
+    let keys = concat_batches(first.schema_ref(), &keys)?;
+    let Some(row) = find_any_key(target, key, keys.clone()).await? else { return Ok(()) };
+    let key = describe_row(&keys, &Vec::from_iter(0..key.len()), row as usize);
+    Err(Error::invalid(format!("the key is not unique: the source adds a second row with {key}"))
+        .with_hint("Delete one of the two in the source, or add columns to the key."))
+}
