@@ -8,7 +8,7 @@ use arrow::array::{
 use arrow::buffer::{BooleanBuffer, OffsetBuffer};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
-use prodelta_expr::{BoundExpr, Scope};
+use prodelta_expr::{BoundExpr, Padding, Scope};
 use prodelta_log::{Error, Result};
 use prodelta_zset::{Paired, equal_rows};
 
@@ -55,7 +55,11 @@ impl Layout {
             }
         }
         let now_us = comparison.columns_of.storage().context().now_ms().saturating_mul(1000);
-        let scope = Scope::new(&Schema::new(fields.clone())).with_now(now_us);
+        let marked = fields.iter().map(|field| {
+            let column = comparison.columns_of.schema().field(field.name());
+            column.and_then(Padding::of_column).map_or(field.clone(), |of| of.mark(field.clone()))
+        });
+        let scope = Scope::new(&Schema::new(Vec::from_iter(marked))).with_now(now_us);
         let filter = comparison.choices.filter.as_ref().map(|filter| filter.bind_predicate(&scope));
         let mut shown: Vec<_> = live.clone().filter(is_shown).collect();
         // A key column that only the filter names comes before the chosen ones too.

@@ -11,13 +11,16 @@ use prodelta_log::Result;
 
 use crate::cast::CastMode;
 use crate::eval::{self, Args, ValueSet};
+use crate::padding::Pad;
 use crate::syntax::Comparison;
-use crate::{Literal, bind};
+use crate::types::is_decimal;
+use crate::{Literal, Padding, bind};
 
 /// An expression that is ready to be evaluated. Cloning it is cheap.
 #[derive(Clone)]
 pub struct BoundExpr(Arc<Node>);
 
+#[derive(Clone)]
 struct Node {
     op: Op,
     args: Vec<BoundExpr>,
@@ -25,6 +28,8 @@ struct Node {
     uses_columns: bool,
     /// The number of nodes, counting a shared one each time that it is used.
     size: usize,
+    /// The parts of a nested column that are `char(n)`.
+    padding: Option<Padding>,
 }
 
 #[derive(Debug, Clone)]
@@ -45,6 +50,7 @@ pub(crate) enum Op {
     Case,
     Coalesce,
     Cast(CastMode),
+    Pad(Pad),
     /// Anything that needs all of its arguments and that pruning cannot see through.
     Call(Kernel),
 }
@@ -118,9 +124,24 @@ impl BoundExpr {
         eval::matches(self, batch.columns(), batch.num_rows())
     }
 
-    /// Converts the result for storing in a column of type `target`.
+    /// Converts the result as Spark does for storing it in a column of type `target`.
     pub fn assign_to(self, target: &ArrowType) -> Result<Self> {
         bind::assign(self, target)
+    }
+
+    /// Like [`Self::assign_to`], but a value that would be cut or rounded is an error.
+    pub fn assign_exactly(self, target: &ArrowType) -> Result<Self> {
+        bind::assign_exactly(self, target)
+    }
+
+    /// Like [`Self::assign_exactly`], but rounds to a float, and a computed value to a decimal.
+    pub fn assign_uncut(self, target: &ArrowType) -> Result<Self> {
+        let rounds = target.is_floating() || (is_decimal(target) && self.uses_columns());
+        if rounds || target.is_nested() {
+            self.assign_to(target)
+        } else {
+            self.assign_exactly(target)
+        }
     }
 
     /// The operands of a top-level `AND`, or else the expression itself.
@@ -169,6 +190,7 @@ impl BoundExpr {
                 path.fields.push(*index);
                 Some(path)
             }
+            (Op::Pad(Pad { trims: false, .. }), [column]) => column.as_column(),
             _ => None,
         }
     }
@@ -206,7 +228,7 @@ impl BoundExpr {
     pub(crate) fn new(op: Op, args: Vec<Self>, data_type: ArrowType) -> Self {
         let uses_columns = matches!(op, Op::Column(_)) || args.iter().any(Self::uses_columns);
         let size = args.iter().fold(1, |size: usize, arg| size.saturating_add(arg.size()));
-        let expr = Self(Arc::new(Node { op, args, data_type, uses_columns, size }));
+        let expr = Self(Arc::new(Node { op, args, data_type, uses_columns, size, padding: None }));
         if uses_columns || expr.as_constant().is_some() {
             return expr;
         }
@@ -216,6 +238,22 @@ impl BoundExpr {
 
     pub(crate) fn column(index: usize, data_type: ArrowType) -> Self {
         Self::new(Op::Column(index), Vec::new(), data_type)
+    }
+
+    /// The value of a column, or of a part of one, that has `padding`.
+    pub(crate) fn padded(self, padding: Option<&Padding>) -> Self {
+        match padding {
+            Some(&Padding::Char(width)) if *self.data_type() == ArrowType::Utf8View => {
+                Pad { width, trims: false }.of(self)
+            }
+            Some(_) => Self(Arc::new(Node { padding: padding.cloned(), ..Node::clone(&self.0) })),
+            None => self,
+        }
+    }
+
+    /// See [`Padding::part`].
+    pub(crate) fn padding_of(&self, part: &str) -> Option<Padding> {
+        self.0.padding.as_ref()?.part(part).cloned()
     }
 
     pub(crate) fn constant(value: ArrayRef) -> Self {

@@ -10,10 +10,12 @@ mod bind;
 mod bound;
 mod calendar;
 mod cast;
+mod embedding;
 mod eval;
 mod expr;
 mod functions;
 mod literal;
+mod padding;
 mod prune;
 mod scope;
 mod syntax;
@@ -29,8 +31,12 @@ pub use crate::{
     bound::{BoundExpr, ColumnPath},
     calendar::epoch_days,
     cast::{cast_text, try_cast_text},
+    embedding::Step,
     expr::parse_assignment,
+    functions::function_names,
+    padding::{Padding, schema_with_padding},
     prune::{Bounds, ColumnStatistics, Statistics, StatisticsNeed, Verdict},
     scope::Scope,
-    syntax::parse_column_path,
+    syntax::{Comparison, parse_column_path, unescape},
+    types::common_type,
 };

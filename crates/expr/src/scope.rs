@@ -4,13 +4,19 @@ use arrow::datatypes::{Fields, Schema};
 use prodelta_log::schema::{DataType, find_name, unknown_column};
 use prodelta_log::{Error, Result};
 
-use crate::BoundExpr;
+use crate::types::struct_fields;
+use crate::{BoundExpr, Padding, parse_column_path};
 
 /// The columns of one or more tables, numbered across the tables in order.
-#[derive(Debug, Clone)]
+///
+/// A `char(n)` is known by its field's [mark](Padding::mark).
+#[derive(Debug, Clone, Default)]
 pub struct Scope {
     tables: Vec<Table>,
     now_micros: Option<i64>,
+    is_stored: bool,
+    /// What `_0`, `_1` and so on stand for in a template.
+    operands: Vec<BoundExpr>,
 }
 
 #[derive(Debug, Clone)]
@@ -24,7 +30,23 @@ impl Table {
     fn column(&self, name: &str) -> Option<Result<BoundExpr>> {
         let index = find_name(self.fields.iter().map(|field| field.name().as_str()), name)?;
         let data_type = DataType::from_arrow(self.fields[index].data_type());
-        Some(data_type.map(|t| BoundExpr::column(self.first_column + index, t.to_arrow())))
+        let (number, padding) =
+            (self.first_column + index, Padding::of_marked(&self.fields[index]));
+        Some(data_type.map(|t| BoundExpr::operand(number, t.to_arrow(), padding.as_ref())))
+    }
+
+    /// Whether `path` leads to a column or to a field within one, with or without the alias.
+    fn has_path(&self, path: &[String]) -> bool {
+        let leads = |path: &[String]| {
+            let end = path.iter().try_fold(Some(&self.fields), |fields, name| {
+                let fields = fields?;
+                let at = find_name(fields.iter().map(|field| field.name().as_str()), name)?;
+                Some(struct_fields(fields[at].data_type()))
+            });
+            end.is_some()
+        };
+        let is_alias = |name: &str| find_name(self.alias.as_deref().into_iter(), name).is_some();
+        leads(path) || (path.len() > 1 && is_alias(&path[0]) && leads(&path[1..]))
     }
 
     fn full_name(&self, column: &str) -> String {
@@ -36,7 +58,7 @@ impl Scope {
     /// The columns of one table.
     pub fn new(schema: &Schema) -> Self {
         let table = Table { alias: None, fields: schema.fields().clone(), first_column: 0 };
-        Self { tables: vec![table], now_micros: None }
+        Self { tables: vec![table], ..Self::default() }
     }
 
     /// Tables with aliases. A column is `alias.name`, or just `name` if only one table has it.
@@ -51,7 +73,17 @@ impl Scope {
                 first_column,
             }
         });
-        Self { tables: tables.collect(), now_micros: None }
+        Self { tables: tables.collect(), ..Self::default() }
+    }
+
+    pub(crate) fn of_operands(operands: Vec<BoundExpr>) -> Self {
+        Self { operands, ..Self::default() }
+    }
+
+    /// For what a table's definition holds, where double quotes make a string whatever it spells.
+    #[must_use]
+    pub fn stored(self) -> Self {
+        Self { is_stored: true, ..self }
     }
 
     /// Fixes the value of `current_timestamp()`, which is refused without it.
@@ -64,15 +96,30 @@ impl Scope {
     #[must_use]
     pub fn only(&self, alias: &str) -> Self {
         let tables = self.tables.iter().filter(|table| table.alias.as_deref() == Some(alias));
-        Self { tables: tables.cloned().collect(), ..*self }
+        Self { tables: tables.cloned().collect(), ..self.clone() }
     }
 
     pub(crate) fn now_micros(&self) -> Option<i64> {
         self.now_micros
     }
 
+    pub(crate) fn is_stored(&self) -> bool {
+        self.is_stored
+    }
+
+    /// Whether `text` is the name of a column, or a path such as `t.address.city`.
+    pub(crate) fn spells_column(&self, text: &str) -> bool {
+        let split = Vec::from_iter(text.split('.').map(str::to_owned));
+        let paths = [vec![text.to_owned()], split].into_iter().chain(parse_column_path(text).ok());
+        paths.into_iter().any(|path| self.tables.iter().any(|table| table.has_path(&path)))
+    }
+
     /// The column called `name`, if any table has one.
     pub(crate) fn column(&self, name: &str) -> Option<Result<BoundExpr>> {
+        let number = name.strip_prefix('_').and_then(|digits| digits.parse::<usize>().ok());
+        if let Some(operand) = number.and_then(|number| self.operands.get(number)) {
+            return Some(Ok(operand.clone()));
+        }
         let mut found = self.tables.iter().filter_map(|table| Some((table, table.column(name)?)));
         let (first, column) = found.next()?;
         let Some((second, _)) = found.next() else { return Some(column) };

@@ -103,7 +103,7 @@ pub(crate) fn is_ordered(data_type: &ArrowType) -> bool {
 }
 
 /// The type in which values of two types are compared or mixed.
-pub(crate) fn common_type(left: &ArrowType, right: &ArrowType) -> Option<ArrowType> {
+pub fn common_type(left: &ArrowType, right: &ArrowType) -> Option<ArrowType> {
     use ArrowType::{Date32, Float64, Int64, List, Null, Utf8View};
     Some(match (left, right) {
         _ if left == right => left.clone(),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use futures::TryStreamExt;
-use prodelta_expr::{BoundExpr, Expr, Scope, col};
+use prodelta_expr::{BoundExpr, Expr, Scope, col, schema_with_padding};
 use prodelta_log::actions::DataFile;
 use prodelta_log::tasks::TryStream;
 use prodelta_log::{DataType, Error, Result, Schema};
@@ -211,7 +211,7 @@ struct Region {
 
 impl Region {
     fn new(sql: Expr, draft: &Draft) -> Result<Self> {
-        let scope = Scope::new(&draft.definition()?.schema().to_arrow());
+        let scope = Scope::new(&schema_with_padding(draft.definition()?.schema()));
         let scope = scope.with_now(draft.context().now_ms().saturating_mul(1000));
         Ok(Self { predicate: sql.bind_predicate(&scope)?, sql })
     }
@@ -291,7 +291,7 @@ async fn files_beside(draft: &mut Draft, new: &[DataFile]) -> Result<Vec<DataFil
         let rows = partition_rows(&definition, files)?;
         Ok(rows.project(definition.partition_columns())?.columns().to_vec())
     };
-    let (written, scope) = (keys(new)?, Scope::new(&definition.schema().to_arrow()));
+    let (written, scope) = (keys(new)?, Scope::new(&schema_with_padding(definition.schema())));
     let mut near = Vec::new();
     for (name, values) in definition.metadata().partition_columns.iter().zip(&written) {
         near.extend(among(&col(name).bind(&scope)?, values, true)?);

@@ -25,22 +25,26 @@ pub(super) fn field(base: BoundExpr, name: &str) -> Result<BoundExpr> {
     let names = fields.iter().map(|field| field.name().as_str());
     let index = find_name(names.clone(), name).ok_or_else(|| unknown_column(name, names))?;
     let data_type = fields[index].data_type().clone();
-    Ok(BoundExpr::new(Op::Field(index), vec![base], data_type))
+    let padding = base.padding_of(name);
+    Ok(BoundExpr::new(Op::Field(index), vec![base], data_type).padded(padding.as_ref()))
 }
 
 pub(super) fn subscript(base: BoundExpr, index: BoundExpr) -> Result<BoundExpr> {
     let (container, index_type) = (base.data_type().clone(), index.data_type());
+    let padding = base.padding_of("");
     if let ArrowType::List(element) = &container
         && (index_type.is_integer() || index_type.is_null())
     {
         let args = vec![base, argument(index, &ArrowType::Int64)?];
-        return Ok(BoundExpr::call(args, element.data_type().clone(), element_at));
+        let element = BoundExpr::call(args, element.data_type().clone(), element_at);
+        return Ok(element.padded(padding.as_ref()));
     }
     if let Some((key, value)) = map_parts(&container)
         && common_type(key, index_type).is_some()
     {
         require_order(key)?;
-        return Ok(BoundExpr::call(vec![base, argument(index, key)?], value.clone(), value_at));
+        let value = BoundExpr::call(vec![base, argument(index, key)?], value.clone(), value_at);
+        return Ok(value.padded(padding.as_ref()));
     }
     match index.as_text() {
         Some(name) if struct_fields(&container).is_some() => field(base, name),

@@ -26,6 +26,25 @@ pub(crate) fn assign(value: BoundExpr, to: &ArrowType) -> Result<BoundExpr> {
     Ok(assigned)
 }
 
+/// Like [`assign`], but a value that would be cut or rounded is an error.
+pub(crate) fn assign_exactly(value: BoundExpr, to: &ArrowType) -> Result<BoundExpr> {
+    // A constant such as `1e-1` is meant as it is written, and not as the nearest double.
+    let is_written = value.as_constant().is_some() && *value.data_type() == ArrowType::Float64;
+    let value = match is_written && *to == ArrowType::Float32 {
+        true => cast(value, &ArrowType::Utf8View, CastMode::Strict)?,
+        false => value,
+    };
+    let assigned = match value.as_text() {
+        Some(_) if value.data_type() != to => {
+            cast::check(value.data_type(), to, CastMode::Strict)?;
+            BoundExpr::new(Op::Cast(CastMode::Exact), vec![value], to.clone())
+        }
+        _ => cast(value, to, CastMode::Exact)?,
+    };
+    super::raise_constant_errors(&assigned)?;
+    Ok(assigned)
+}
+
 /// Converts the argument of a function: as for storing it, and from a string to anything.
 pub(crate) fn argument(value: BoundExpr, to: &ArrowType) -> Result<BoundExpr> {
     let from = value.data_type().clone();

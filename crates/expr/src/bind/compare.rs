@@ -11,6 +11,7 @@ use super::coerce::{fit_to_decimal, unify};
 use crate::bound::Op;
 use crate::cast::{CastMode, cast};
 use crate::eval::{self, Value, ValueSet, power_of_ten};
+use crate::padding::pad_alike;
 use crate::syntax::Comparison;
 use crate::types::{is_decimal, is_lossless, is_ordered, type_name};
 use crate::{BoundExpr, Literal};
@@ -27,7 +28,8 @@ pub(crate) fn compare(
     let right = whole_limit(comparison, &left, &right).unwrap_or(right);
     let left = fit_to_decimal(left, right.data_type())?;
     let right = fit_to_decimal(right, left.data_type())?;
-    let (mut sides, common) = unify(vec![left, right])?;
+    let (sides, common) = unify(vec![left, right])?;
+    let mut sides = pad_alike(sides);
     require_order(&common)?;
     if let [left, right] = sides.as_slice()
         && let Some(constant) = right.as_constant()
@@ -73,6 +75,7 @@ pub(crate) fn require_order(data_type: &ArrowType) -> Result<()> {
 /// `args[0] IN (args[1..])`
 pub(super) fn is_in(args: Vec<BoundExpr>) -> Result<BoundExpr> {
     let (args, common) = unify(args)?;
+    let args = pad_alike(args);
     require_order(&common)?;
     let Some((subject, items)) = args.split_first() else { return Ok(BoundExpr::literal(false)) };
     let (mut constants, mut tests) = (Vec::<&dyn Array>::new(), Vec::new());

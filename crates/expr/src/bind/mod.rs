@@ -6,11 +6,12 @@ mod coerce;
 mod compare;
 mod conditional;
 mod pattern;
+mod quotes;
 
 use prodelta_log::{Error, Result};
 
 pub(crate) use self::arithmetic::{arithmetic, negate};
-pub(crate) use self::coerce::{argument, assign, cast, condition, number, unify};
+pub(crate) use self::coerce::{argument, assign, assign_exactly, cast, condition, number, unify};
 pub(crate) use self::compare::{compare, require_order};
 pub(crate) use self::conditional::{case, coalesce};
 use crate::bound::Op;
@@ -22,9 +23,14 @@ use crate::{BoundExpr, Scope, eval, functions};
 const MAX_NODES: usize = 4_000_000;
 
 pub(crate) fn bind(ast: &Ast, scope: &Scope) -> Result<BoundExpr> {
-    let bound = Binder { scope }.bind(ast, 1)?;
+    let bound = bind_types(ast, scope)?;
     raise_constant_errors(&bound)?;
     Ok(bound)
+}
+
+/// Like [`bind`], but a constant that fails to fold fails only when it is evaluated.
+pub(crate) fn bind_types(ast: &Ast, scope: &Scope) -> Result<BoundExpr> {
+    Binder { scope }.bind(ast, 1)
 }
 
 /// Reports a constant that failed to fold, such as a malformed date, unless a branch guards it.
@@ -62,6 +68,7 @@ impl Binder<'_> {
         if nodes > MAX_NODES {
             return Err(too_large());
         }
+        quotes::check(ast, &args, self.scope)?;
         let bound = self.combine(&ast.form, args)?;
         if bound.size() > MAX_NODES { Err(too_large()) } else { Ok(bound) }
     }
@@ -96,6 +103,7 @@ impl Binder<'_> {
             (Form::TooDeep, _) => Err(syntax::too_deep()),
             (Form::Name(name), _) => self.name(name),
             (Form::Literal(value), _) => Ok(BoundExpr::constant(value.clone())),
+            (Form::DoubleQuoted(text), _) => Ok(BoundExpr::literal(text)),
             (Form::Interval(_), _) => Err(Error::unsupported("an INTERVAL is not a value here")
                 .with_hint("Add it to a date or timestamp, or subtract it from one.")),
             (Form::Field(name), [base]) => access::field(base.clone(), name),

@@ -7,7 +7,7 @@ use arrow::compute::kernels::comparison;
 use arrow::datatypes::DataType as ArrowType;
 use prodelta_log::{Error, Result};
 
-use super::{argument, compare};
+use super::argument;
 use crate::BoundExpr;
 use crate::bound::Op;
 use crate::eval::Args;
@@ -38,7 +38,8 @@ pub(super) fn like(
     // Equality and prefixes are faster, and statistics can answer them.
     let start = BoundExpr::literal(&prefix);
     if rest.is_empty() {
-        return compare(Comparison::Eq, text, start);
+        // Unlike `=`, a pattern must match the blanks of a `char(n)` too.
+        return Ok(BoundExpr::predicate(Op::Compare(Comparison::Eq), vec![text, start]));
     }
     let starts = BoundExpr::predicate(Op::StartsWith, vec![text, start]);
     Ok(match rest.as_str() {

@@ -3,6 +3,7 @@
 //! Each conversion gives null for a value that it cannot convert. Unless the cast is a
 //! `TRY_CAST`, such a null then becomes an error that names the value.
 
+mod exact;
 mod from_text;
 mod nested;
 mod number;
@@ -31,6 +32,14 @@ pub(crate) enum CastMode {
     Try,
     /// Storing in a column: fewer types convert, and struct fields pair by name, not by position.
     Assign,
+    /// Like `Assign`, but a value that would be cut or rounded is an error.
+    Exact,
+}
+
+impl CastMode {
+    fn stores(self) -> bool {
+        matches!(self, Self::Assign | Self::Exact)
+    }
 }
 
 /// Refuses a cast that is wrong whatever the values are.
@@ -40,7 +49,7 @@ pub(crate) fn check(from: &ArrowType, to: &ArrowType, mode: CastMode) -> Result<
     if from == to || *from == Null {
         return Ok(());
     }
-    let prints_nested = from.is_nested() && *to == Utf8View && mode != CastMode::Assign;
+    let prints_nested = from.is_nested() && *to == Utf8View && !mode.stores();
     if is_variant(from) || is_variant(to) || prints_nested {
         return Err(Error::unsupported(format!(
             "casting {from_name} to {to_name} is not supported"
@@ -59,7 +68,7 @@ pub(crate) fn check(from: &ArrowType, to: &ArrowType, mode: CastMode) -> Result<
         || (is_count(from) && to.is_numeric());
     match (flat && storable, flat && castable, mode) {
         (true, ..) | (_, true, CastMode::Strict | CastMode::Try) => Ok(()),
-        (_, true, CastMode::Assign) => {
+        (_, true, CastMode::Assign | CastMode::Exact) => {
             Err(Error::invalid(format!("cannot store {from_name} in a column of type {to_name}"))
                 .with_hint(format!("Convert it with CAST(value AS {to_name}).")))
         }
@@ -73,6 +82,7 @@ pub(crate) fn cast(array: &ArrayRef, to: &ArrowType, mode: CastMode) -> Result<A
         from if from == to => return Ok(array.clone()),
         ArrowType::Null => return Ok(new_null_array(to, array.len())),
         from if from.is_nested() => return nested::cast_nested(array, to, mode),
+        _ if mode == CastMode::Exact => return exact::cast_exactly(array, to),
         ArrowType::Utf8View => try_cast_text(array.as_string_view(), to)?,
         _ if *to == ArrowType::Utf8View => to_text::to_text(array)?,
         from if is_datetime(from) && is_datetime(to) => cast_datetime(array, to),

@@ -44,7 +44,9 @@ fn source_fields(from: &Fields, to: &Fields, mode: CastMode) -> Option<Vec<usize
     let names = from.iter().map(|field| field.name().as_str());
     match mode {
         _ if from.len() != to.len() => None,
-        CastMode::Assign => to.iter().map(|field| find_name(names.clone(), field.name())).collect(),
+        _ if mode.stores() => {
+            to.iter().map(|field| find_name(names.clone(), field.name())).collect()
+        }
         _ => Some((0..to.len()).collect()),
     }
 }

@@ -35,6 +35,11 @@ pub(crate) fn evaluate(expr: &BoundExpr, columns: &[ArrayRef], len: usize) -> Re
     Rows::attempt(columns, len, |rows| rows.evaluate(expr))
 }
 
+/// Computes the root of `expr` from the `values` of all its operands.
+pub(crate) fn apply(expr: &BoundExpr, values: Vec<Value>, len: usize) -> Result<Value> {
+    Rows { columns: &[], positions: None, len, guarded: false }.apply(expr, values)
+}
+
 pub(crate) fn matches(expr: &BoundExpr, columns: &[ArrayRef], len: usize) -> Result<BooleanBuffer> {
     // As in Spark's filters, a row is dropped at its first conjunct that is not true.
     let conjuncts = match expr.op() {
@@ -101,6 +106,7 @@ impl<'a> Rows<'a> {
             (Op::In(set), [value]) => Arc::new(set.contains(value.array())?),
             (Op::StartsWith, [text, prefix]) => Arc::new(starts_with(text, prefix)?),
             (Op::Cast(mode), [value]) => cast(value.array(), expr.data_type(), *mode)?,
+            (Op::Pad(pad), _) => pad.apply(&Args::new(values, len, ArrowType::Utf8View))?,
             (Op::Call(kernel), _) => kernel.0(&Args::new(values, len, expr.data_type().clone()))?,
             (op, _) => return Err(Error::internal(format!("{op:?} has the wrong operands"))),
         };

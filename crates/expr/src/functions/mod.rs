@@ -56,6 +56,11 @@ pub(crate) fn bind(name: &str, args: Vec<BoundExpr>, scope: &Scope) -> Result<Bo
     bound.map_err(|error| error.prefixed(format!("{name}()")))
 }
 
+/// Every name that a function has.
+pub fn function_names() -> impl Iterator<Item = &'static str> {
+    FAMILIES.into_iter().flatten().flat_map(|function| function.0).copied().chain(CASTS)
+}
+
 fn unsupported(name: &str) -> Error {
     let mut known: Vec<&str> =
         FAMILIES.into_iter().flatten().map(|function| function.0[0]).collect();

@@ -100,6 +100,7 @@ impl BoundExpr {
                 (Op::Cast(_), [value]) if keeps_order(value.data_type(), expr.data_type()) => {
                     pending.push(value);
                 }
+                (Op::Pad(_), args) => pending.extend(args),
                 (op, args) if is_test(op) => pending.extend(args),
                 _ => {}
             }
@@ -176,6 +177,7 @@ impl Judge {
             (Op::Cast(mode), [value]) if keeps_order(value.data_type(), expr.data_type()) => {
                 self.range(value)?.cast(expr.data_type(), *mode)
             }
+            (Op::Pad(pad), [text]) => self.range(text)?.padded(*pad),
             (op, _) if is_test(op) => self.truth(expr).map(Truth::into_range),
             _ => self.opaque_range(expr),
         }

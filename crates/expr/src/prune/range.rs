@@ -9,6 +9,7 @@ use prodelta_log::{Error, Result};
 use super::Bounds;
 use crate::cast::{CastMode, cast};
 use crate::eval::{Value, nan_rows, uniform};
+use crate::padding::Pad;
 use crate::types::{is_datetime, is_lossless};
 
 /// NaN is kept apart from the other values, so that a container which may hold one still has a
@@ -88,6 +89,13 @@ impl Range {
             error: &self.error | containers,
             ..self
         }
+    }
+
+    /// The range of text after it is padded.
+    pub(super) fn padded(self, pad: Pad) -> Result<Self> {
+        let min = self.min.map(|bounds| pad.lower_bounds(bounds))?;
+        let max = self.max.map(|bounds| pad.upper_bounds(bounds))?;
+        Ok(Self { min, max, ..self })
     }
 
     /// The range after a cast that keeps order.

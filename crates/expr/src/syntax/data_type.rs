@@ -4,6 +4,7 @@ use prodelta_log::schema::{DataType, Field, Schema};
 use prodelta_log::{Error, Result};
 
 use super::tokens::{Parser, Token};
+use crate::Padding;
 
 impl Parser {
     pub(super) fn data_type(&mut self) -> Result<DataType> {
@@ -86,6 +87,29 @@ impl Parser {
         };
         self.require(">")?;
         Ok(data_type)
+    }
+
+    /// Reads any type, and keeps only where it has `char(n)`.
+    pub(super) fn padding(&mut self) -> Result<Option<Padding>> {
+        let name = self.name()?.to_ascii_lowercase();
+        if self.eat("(") {
+            let sizes = self.separated(",", Self::whole_number)?;
+            let width = usize::try_from(sizes[0]).ok().filter(|_| name == "char");
+            return self.require(")").map(|()| width.map(Padding::Char));
+        }
+        if self.eat("<>") || !self.eat("<") {
+            return Ok(None);
+        }
+        let mut parts = self.separated(",", |parser| {
+            let field = if name == "struct" { parser.name()? } else { String::new() };
+            parser.eat(":");
+            Ok(parser.nested(Self::padding)?.map(|padding| (field, padding)))
+        })?;
+        self.require(">")?;
+        Ok(match name.as_str() {
+            "struct" => Padding::of_fields(parts.into_iter().flatten().collect()),
+            _ => parts.pop().flatten().map(|(_, item)| Padding::Items(item.into())),
+        })
     }
 
     pub(super) fn fields(&mut self) -> Result<Schema> {

@@ -18,7 +18,10 @@ impl Parser {
     /// The constant that comes next, if one does.
     pub(super) fn literal(&mut self) -> Result<Option<Ast>> {
         let (literal, tokens) = match (self.peek(0), self.peek(1)) {
-            (Token::Text(_), _) => return Ok(Some(constant(self.text()?))),
+            (Token::Text(text, true), next) if !matches!(next, Token::Text(..)) => {
+                (Ast::leaf(Form::DoubleQuoted(text.clone())), 1)
+            }
+            (Token::Text(..), _) => return Ok(Some(constant(self.text()?))),
             (Token::Number(text), _) => (constant(number(text)?), 1),
             (_, Token::Number(text)) if self.sees(0, "-") => {
                 (constant(number(&format!("-{text}"))?), 2)
@@ -28,7 +31,7 @@ impl Parser {
             _ if self.sees(0, "true") => (constant(true), 1),
             _ if self.sees(0, "false") => (constant(false), 1),
             _ if self.sees_interval() => return self.interval().map(Some),
-            (Token::Word(keyword), Token::Text(text)) => (typed(keyword, text)?, 2),
+            (Token::Word(keyword), Token::Text(text, _)) => (typed(keyword, text)?, 2),
             _ => return Ok(None),
         };
         for _ in 0..tokens {
@@ -39,14 +42,14 @@ impl Parser {
 
     fn sees_interval(&self) -> bool {
         self.sees(0, "interval")
-            && (matches!(self.peek(1), Token::Text(_)) || self.interval_term(1).is_some())
+            && (matches!(self.peek(1), Token::Text(..)) || self.interval_term(1).is_some())
     }
 
     /// The `[-]amount unit` that starts `ahead`, and its length in tokens.
     fn interval_term(&self, ahead: usize) -> Option<(String, Unit, usize)> {
         let sign = if self.sees(ahead, "-") { "-" } else { "" };
         match (self.peek(ahead + sign.len()), self.peek(ahead + sign.len() + 1)) {
-            (Token::Number(amount) | Token::Text(amount), Token::Word(unit)) => {
+            (Token::Number(amount) | Token::Text(amount, _), Token::Word(unit)) => {
                 Some((format!("{sign}{amount}"), Unit::named(unit)?, sign.len() + 2))
             }
             _ => None,
@@ -181,7 +184,7 @@ fn bytes(hex: &str) -> Result<Vec<u8>> {
 }
 
 /// The value of a string that stood between two `quote`s.
-pub(super) fn unescape(escaped: &str, quote: char) -> Result<String> {
+pub fn unescape(escaped: &str, quote: char) -> Result<String> {
     // UTF-16, because a character may be written as two \u escapes.
     let mut units = Vec::with_capacity(escaped.len());
     let mut rest = escaped;

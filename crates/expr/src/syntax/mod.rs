@@ -14,7 +14,9 @@ use arrow::array::ArrayRef;
 use prodelta_log::schema::{DataType, Schema};
 use prodelta_log::{Error, Result};
 
+pub use self::literals::unescape;
 use self::tokens::Parser;
+use crate::Padding;
 use crate::cast::CastMode;
 
 /// How deep a tree may be. Everything that walks one recurses, and relies on this.
@@ -39,6 +41,8 @@ pub(crate) enum Form {
     Subscript,
     /// An array of one row.
     Literal(ArrayRef),
+    /// A string in double quotes.
+    DoubleQuoted(String),
     Interval(Interval),
     Not,
     Negate,
@@ -74,14 +78,22 @@ pub(crate) enum Interval {
     Micros(i64),
 }
 
+/// An operator that compares two values.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Comparison {
+pub enum Comparison {
+    /// `=`
     Eq,
+    /// `<>`
     NotEq,
+    /// `<`
     Lt,
+    /// `<=`
     LtEq,
+    /// `>`
     Gt,
+    /// `>=`
     GtEq,
+    /// `<=>`
     NullSafeEq,
 }
 
@@ -232,6 +244,11 @@ pub fn parse_type(sql: &str) -> Result<DataType> {
 /// Reads columns as Spark's DDL writes them, such as `id bigint NOT NULL, tags array<string>`.
 pub fn parse_schema(sql: &str) -> Result<Schema> {
     Parser::new(sql)?.whole(Parser::fields)
+}
+
+/// Where a type that Spark declared, such as `array<char(2)>`, has `char(n)`.
+pub(crate) fn parse_padding(declared: &str) -> Option<Padding> {
+    Parser::new(declared).and_then(|parser| parser.whole(Parser::padding)).ok()?
 }
 
 /// Splits a column path such as ``a.`b c`.d`` into its names.

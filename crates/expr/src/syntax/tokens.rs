@@ -40,7 +40,8 @@ pub(super) enum Token {
     Quoted(String),
     /// A number, with its type suffix if it has one.
     Number(String),
-    Text(String),
+    /// A string, and whether it stood in double quotes.
+    Text(String, bool),
     Hex(String),
     Symbol(String),
     End,
@@ -124,7 +125,7 @@ impl Parser {
     /// One string. Neighbouring strings are joined.
     pub(super) fn text(&mut self) -> Result<String> {
         let mut joined: Option<String> = None;
-        while let Token::Text(part) = self.peek(0) {
+        while let Token::Text(part, _) = self.peek(0) {
             joined.get_or_insert_default().push_str(part);
             self.advance();
         }
@@ -147,7 +148,7 @@ impl Parser {
     pub(super) fn expected(&self, what: &str) -> Error {
         let found = match self.tokens.last() {
             None | Some((Token::End, _)) => "the end".to_owned(),
-            Some((Token::Text(_) | Token::Hex(_), at)) => format!("a string {}", place(*at)),
+            Some((Token::Text(..) | Token::Hex(_), at)) => format!("a string {}", place(*at)),
             Some((Token::Word(t) | Token::Quoted(t) | Token::Number(t) | Token::Symbol(t), at)) => {
                 format!("`{t}` {}", place(*at))
             }
@@ -181,10 +182,10 @@ fn push(tokens: &mut Vec<(Token, Location)>, raw: Raw, at: Location, touches: bo
             Some(Token::Word(prefix)),
         ) if prefix.eq_ignore_ascii_case("r") => {
             tokens.pop();
-            Token::Text(raw)
+            Token::Text(raw, false)
         }
-        (Raw::SingleQuotedString(escaped), _) => Token::Text(unescape(&escaped, '\'')?),
-        (Raw::DoubleQuotedString(escaped), _) => Token::Text(unescape(&escaped, '"')?),
+        (Raw::SingleQuotedString(escaped), _) => Token::Text(unescape(&escaped, '\'')?, false),
+        (Raw::DoubleQuotedString(escaped), _) => Token::Text(unescape(&escaped, '"')?, true),
         (Raw::HexStringLiteral(digits), _) => Token::Hex(digits),
         // The end of `array<array<int>>`.
         (Raw::ShiftRight, _) => {

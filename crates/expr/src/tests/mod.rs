@@ -2,7 +2,9 @@
 
 mod interface;
 mod limits;
+mod padding;
 mod pruning;
+mod quotes;
 mod spark;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};

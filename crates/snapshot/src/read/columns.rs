@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use arrow::datatypes::Schema as ArrowSchema;
-use prodelta_expr::{BoundExpr, Expr, Scope};
+use prodelta_expr::{BoundExpr, Expr, Scope, schema_with_padding};
 use prodelta_log::definition::{Definition, property};
 use prodelta_log::schema::keys;
 use prodelta_log::{DataType, Error, Field, Result, Schema};
@@ -68,7 +68,7 @@ pub fn require_row_ids(definition: &Definition) -> Result<()> {
 pub fn filter_schema(definition: &Definition) -> ArrowSchema {
     let ours = [Column::RowId, Column::RowVersion].map(|c| c.field(definition).into_owned());
     let ours = ours.into_iter().filter(|_| require_row_ids(definition).is_ok());
-    Schema::new(definition.schema().fields.iter().cloned().chain(ours)).to_arrow()
+    schema_with_padding(&Schema::new(definition.schema().fields.iter().cloned().chain(ours)))
 }
 
 /// Binds a predicate to [`filter_schema`].

@@ -13,7 +13,7 @@ use crate::files::split_columns;
 /// Fails if a constraint or a generated column uses the field at `path`, or what it lies in or holds.
 pub(super) fn check_unused(definition: &Definition, path: &[String], verb: &str) -> Result<()> {
     let schema = definition.schema();
-    let scope = Scope::new(&schema.to_arrow()).with_now(0);
+    let scope = Scope::new(&schema.to_arrow()).stored().with_now(0);
     for (user, sql, remedy) in expressions(definition) {
         let used = Expr::from(sql.as_str()).bind(&scope).map_err(|error| error.prefixed(&user))?;
         let used = used.column_paths().into_iter().map(|at| schema.names_at(at.column, &at.fields));

@@ -5,6 +5,7 @@ mod consistency;
 mod evolve;
 mod mapping;
 mod properties;
+mod quotes;
 mod untyped;
 
 use std::collections::HashSet;
@@ -84,6 +85,7 @@ impl Design {
         let definition = Definition::new(protocol, metadata)?;
         // Nobody could write to a table whose rules or statistics name a missing column.
         RowRules::new(&definition, context)?;
+        quotes::check_quotes(&definition, self.old.as_deref())?;
         StatisticsPlan::new(&definition)?;
         page_rows(&definition)?;
         consistency::check(self.old.as_deref(), &definition)?;

@@ -48,7 +48,7 @@ impl Assignments {
         let path = column_path(column, rules.schema())?;
         let fields = rules.schema().resolve(&path)?;
         let data_type = fields.last().map_or(&DataType::Void, |field| &field.data_type);
-        let bound = value.bind(scope)?.assign_to(&data_type.to_arrow());
+        let bound = value.bind(scope)?.assign_uncut(&data_type.to_arrow());
         let bound =
             bound.map_err(|e| e.prefixed(format!("column `{column}`")).with_column(column))?;
         self.allow(rules.schema().require(&path[0])?, rules)?;

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, new_null_array}
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::nullif;
 use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
-use prodelta_expr::{BoundExpr, Expr, Scope};
+use prodelta_expr::{BoundExpr, Expr, Scope, schema_with_padding};
 use prodelta_log::definition::Definition;
 use prodelta_log::schema::keys;
 use prodelta_log::{Context, DataType, Error, Field, Result, Schema};
@@ -42,7 +42,7 @@ impl RowRules {
     pub fn new(definition: &Definition, context: &Context) -> Result<Self> {
         let schema = definition.schema().clone();
         let arrow_schema = Arc::new(schema.to_arrow());
-        let scope = Scope::new(&arrow_schema);
+        let scope = Scope::new(&schema_with_padding(&schema)).stored();
         let now_us = context.now_ms().saturating_mul(1000);
         let origins = schema.fields.iter().map(|field| {
             let in_column = |e: Error| e.prefixed(format!("column `{}`", field.name));
@@ -248,7 +248,7 @@ fn origin(field: &Field, scope: &Scope, now_us: i64) -> Result<Origin> {
     if let Some(identity) = Identity::of(field)? {
         return Ok(Origin::Identity(identity));
     }
-    let no_columns = Scope::new(&ArrowSchema::empty()).with_now(now_us);
+    let no_columns = Scope::new(&ArrowSchema::empty()).stored().with_now(now_us);
     match field.metadata_text(keys::DEFAULT) {
         Some(sql) => bind(sql, &no_columns).map(Origin::Default),
         None => Ok(Origin::Null),

@@ -1,0 +1,167 @@
+//! Columns of type `char(n)`, whose values are filled up with blanks to `n` characters.
+//!
+//! A table stores them as strings, and has the declared type in the column's metadata. Its files
+//! may hold the values with or without the blanks.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, StringViewArray};
+use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, Fields, Schema as ArrowSchema};
+use prodelta_log::schema::{DataType, Field, Schema, find_name, keys};
+use prodelta_log::{Error, Result};
+
+use crate::BoundExpr;
+use crate::bound::Op;
+use crate::eval::Args;
+use crate::syntax::{parse_padding, quote_name};
+
+/// Where a type has `char(n)`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Padding {
+    /// The value itself, with its width in characters.
+    Char(usize),
+    /// Those fields of a struct that have any.
+    Fields(Vec<(String, Padding)>),
+    /// The elements of an array, or the values of a map.
+    Items(Box<Padding>),
+}
+
+/// `schema` in Arrow, with each column [marked](Padding::mark) that has a `char(n)`.
+pub fn schema_with_padding(schema: &Schema) -> ArrowSchema {
+    let fields = schema.fields.iter().map(|field| match Padding::of_column(field) {
+        Some(padding) => padding.mark(field.to_arrow()),
+        None => field.to_arrow(),
+    });
+    ArrowSchema::new(fields.collect::<Fields>())
+}
+
+impl Padding {
+    /// That of a table's column or of a field within one.
+    pub fn of_column(field: &Field) -> Option<Self> {
+        let declared = field.metadata_text(keys::CHAR_VARCHAR).and_then(parse_padding);
+        declared.or_else(|| Self::within(&field.data_type))
+    }
+
+    /// That of a struct which has the columns of `schema`.
+    pub fn of_row(schema: &Schema) -> Option<Self> {
+        let padded = |field: &Field| Some((field.name.clone(), Self::of_column(field)?));
+        Self::of_fields(schema.fields.iter().filter_map(padded).collect())
+    }
+
+    /// That which `field` is [marked](Self::mark) with.
+    pub fn of_marked(field: &ArrowField) -> Option<Self> {
+        parse_padding(field.metadata().get(keys::CHAR_VARCHAR)?)
+    }
+
+    pub(crate) fn of_fields(fields: Vec<(String, Self)>) -> Option<Self> {
+        (!fields.is_empty()).then_some(Self::Fields(fields))
+    }
+
+    fn within(data_type: &DataType) -> Option<Self> {
+        match data_type {
+            DataType::Struct(inner) => Self::of_row(inner),
+            DataType::Array { element: item, .. } | DataType::Map { value: item, .. } => {
+                Some(Self::Items(Self::within(item)?.into()))
+            }
+            _ => None,
+        }
+    }
+
+    /// `field` with this as its metadata, where a [`Scope`](crate::Scope) finds it.
+    pub fn mark(&self, field: ArrowField) -> ArrowField {
+        field.with_metadata(HashMap::from([(keys::CHAR_VARCHAR.to_owned(), self.to_string())]))
+    }
+
+    /// That of the struct field called `name`, or else of any element or map value.
+    pub fn part(&self, name: &str) -> Option<&Self> {
+        match self {
+            Self::Char(_) => None,
+            Self::Fields(fields) => {
+                Some(&fields[find_name(fields.iter().map(|(name, _)| name.as_str()), name)?].1)
+            }
+            Self::Items(item) => Some(item),
+        }
+    }
+}
+
+impl fmt::Display for Padding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Char(width) => write!(f, "char({width})"),
+            Self::Fields(fields) => {
+                let fields = fields.iter().map(|(name, of)| format!("{}:{of}", quote_name(name)));
+                write!(f, "struct<{}>", Vec::from_iter(fields).join(","))
+            }
+            Self::Items(item) => write!(f, "array<{item}>"),
+        }
+    }
+}
+
+/// Fills text up with blanks to `width` characters.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Pad {
+    pub(crate) width: usize,
+    /// Whether longer text loses the blanks at its end.
+    pub(crate) trims: bool,
+}
+
+impl Pad {
+    pub(crate) fn of(self, text: BoundExpr) -> BoundExpr {
+        BoundExpr::new(Op::Pad(self), vec![text], ArrowType::Utf8View)
+    }
+
+    pub(crate) fn apply(self, args: &Args) -> Result<ArrayRef> {
+        let (given, texts) = (args.value(0)?.array(), args.text(0)?);
+        if given.as_string_view().iter().flatten().all(|text| text.chars().count() == self.width) {
+            return Ok(given.clone());
+        }
+        args.map_text(|row, out| {
+            Args::check_text_size(self.width)?;
+            out.push_str(if self.trims {
+                texts.at(row).trim_end_matches(' ')
+            } else {
+                texts.at(row)
+            });
+            out.extend(std::iter::repeat_n(' ', self.width.saturating_sub(out.chars().count())));
+            Ok(())
+        })
+    }
+
+    /// For each minimum of some text, one that holds once the text is padded.
+    pub(crate) fn lower_bounds(self, minimums: &ArrayRef) -> Result<ArrayRef> {
+        map_bounds(minimums, |min| min.chars().take(self.width).collect())
+    }
+
+    /// For each maximum of some text, one that holds once the text is padded.
+    pub(crate) fn upper_bounds(self, maximums: &ArrayRef) -> Result<ArrayRef> {
+        // `a` sorts before `a\t`, but after it once it is padded. `!` follows the blank.
+        map_bounds(maximums, |max| match max.split_once(|c| c < ' ') {
+            Some((start, _)) => format!("{start}!"),
+            None if max.chars().count() >= self.width => max.to_owned(),
+            None => format!("{max}!"),
+        })
+    }
+}
+
+fn map_bounds(bounds: &ArrayRef, map: impl Fn(&str) -> String) -> Result<ArrayRef> {
+    let bounds =
+        bounds.as_string_view_opt().ok_or_else(|| Error::internal("a bound is no text"))?;
+    Ok(Arc::new(StringViewArray::from_iter(bounds.iter().map(|bound| bound.map(&map)))))
+}
+
+/// Gives the sides of a comparison one width if one is a `char(n)`, so that blanks at their ends
+/// do not count.
+pub(crate) fn pad_alike(sides: Vec<BoundExpr>) -> Vec<BoundExpr> {
+    let width_of = |side: &BoundExpr| match side.op() {
+        Op::Pad(pad) => Some(pad.width),
+        _ => None,
+    };
+    let Some(declared) = sides.iter().filter_map(width_of).max() else { return sides };
+    let constants = sides.iter().filter_map(BoundExpr::as_text);
+    let lengths = constants.map(|text| text.trim_end_matches(' ').chars().count());
+    let pad = Pad { width: lengths.fold(declared, usize::max), trims: true };
+    let padded = |side| if width_of(&side) == Some(pad.width) { side } else { pad.of(side) };
+    sides.into_iter().map(padded).collect()
+}
