@@ -1,11 +1,16 @@
 //! `DIFF table [KEY (columns)] [WHERE predicate] FROM state TO state`
 
+use std::sync::Arc;
+
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 use prodelta::{Diff, Error, Ref, Result, Table, col, lit};
-use prodelta_view::dialect::tokens;
+use prodelta_view::dialect::Dialect;
+
+use crate::feed::{Feed, Request};
+use crate::heads::Heads;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct DiffStatement {
@@ -20,7 +25,7 @@ pub(crate) struct DiffStatement {
 impl DiffStatement {
     /// `None` if `sql` is another kind of statement.
     pub(crate) fn parse(sql: &str) -> Result<Option<Self>> {
-        let tokens = tokens(sql)?;
+        let tokens = Dialect::Spark.tokens(sql)?;
         let mut parser = Parser::new(&GenericDialect).with_tokens(tokens.clone());
         if !skip(&mut parser, "DIFF") {
             return Ok(None);
@@ -57,9 +62,12 @@ impl DiffStatement {
         parser.expect_token(&Token::EOF).map(|_| Self { table, key, filter, from, to })
     }
 
-    pub(crate) fn of(self, table: &Table) -> Diff {
-        let diff = self.key.into_iter().fold(table.diff(self.from, self.to), Diff::key);
-        self.filter.into_iter().fold(diff, Diff::filter)
+    pub(crate) async fn open(self, table: &Table) -> Result<Arc<Feed>> {
+        let request = |from, to| {
+            let diff = self.key.into_iter().fold(table.diff(from, to), Diff::key);
+            Request::Diff(self.filter.into_iter().fold(diff, Diff::filter))
+        };
+        Feed::open(&mut Heads::default(), table, [self.from, self.to], request).await
     }
 }
 
@@ -93,11 +101,12 @@ fn skip(parser: &mut Parser, word: &str) -> bool {
     is_next
 }
 
-/// Spark would take a name in double quotes for text, and a backslash in text for an escape.
+/// Spark would take a name in double quotes for text.
 fn in_spark_sql(tokens: &[Token]) -> String {
     let spelled = tokens.iter().map(|token| match token {
         Token::Word(name) if name.quote_style.is_some() => col(&name.value).to_string(),
         Token::SingleQuotedString(text) => lit(text).to_string(),
+        Token::DuckIntDiv => "div".to_owned(),
         other => other.to_string(),
     });
     Vec::from_iter(spelled).join(" ")
@@ -134,7 +143,7 @@ mod tests {
 
     #[test]
     fn a_filter_keeps_its_meaning_and_its_own_from() {
-        let sql = r#"DIFF t WHERE "a b" IS DISTINCT FROM 'c\' FROM VERSION 0 TO VERSION 1"#;
+        let sql = r#"DIFF t WHERE "a b" IS DISTINCT FROM 'c\\' FROM VERSION 0 TO VERSION 1"#;
         let filter = DiffStatement::parse(sql).unwrap().unwrap().filter;
         assert_eq!(filter.unwrap(), r"`a b` IS DISTINCT FROM 'c\\'");
     }

@@ -1,15 +1,35 @@
 //! DataFusion's predicates as prodelta's, where the two mean exactly the same.
 
+use datafusion::arrow::datatypes::Schema;
 use datafusion::common::ScalarValue;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{BinaryExpr, Expr as Theirs, Operator};
 use prodelta::chrono::{DateTime, NaiveDate};
 use prodelta::{Expr, Literal, col, lit};
+use prodelta_expr::Padding;
 
 /// Deeper predicates are left to DataFusion.
 const MOST_DEPTH: usize = 32;
 
-pub(crate) fn translate(predicate: &Theirs) -> Option<Expr> {
-    condition(predicate, MOST_DEPTH)
+/// `predicate` is over the columns of `table`.
+pub(crate) fn translate(predicate: &Theirs, table: &Schema) -> Option<Expr> {
+    let differs = predicate.exists(|part| Ok(would_be_padded(part, table))).ok()?;
+    condition(predicate, MOST_DEPTH).filter(|_| !differs)
+}
+
+/// Whether `test` compares a `char(n)` with text of another length, which only a filter would pad.
+fn would_be_padded(test: &Theirs, table: &Schema) -> bool {
+    let sides = match test {
+        Theirs::BinaryExpr(binary) => vec![&*binary.left, &*binary.right],
+        Theirs::InList(test) => test.list.iter().chain([&*test.expr]).collect(),
+        _ => return false,
+    };
+    let padding = sides
+        .iter()
+        .find_map(|side| Padding::of_marked(table.field_with_name(&side.try_as_col()?.name).ok()?));
+    let Some(Padding::Char(width)) = padding else { return false };
+    let mut texts = sides.iter().filter_map(|side| side.as_literal()?.try_as_str()?);
+    texts.any(|text| text.chars().count() != width)
 }
 
 fn condition(predicate: &Theirs, depth: usize) -> Option<Expr> {
@@ -56,7 +76,7 @@ fn operand(value: &Theirs) -> Option<Expr> {
     value.try_as_col().map(|column| col(&column.name))
 }
 
-/// Floats are left out: DataFusion puts a NaN whose sign is set below all numbers.
+/// NaN is left out: DataFusion puts one whose sign is set below all numbers. A scan gives none.
 fn constant(value: &Theirs) -> Option<Expr> {
     Some(match *value.as_literal()? {
         ScalarValue::Boolean(value) => lit(value?),
@@ -64,6 +84,8 @@ fn constant(value: &Theirs) -> Option<Expr> {
         ScalarValue::Int16(value) => lit(value?),
         ScalarValue::Int32(value) => lit(value?),
         ScalarValue::Int64(value) => lit(value?),
+        ScalarValue::Float32(value) => lit(value.filter(|x| !x.is_nan())?),
+        ScalarValue::Float64(value) => lit(value.filter(|x| !x.is_nan())?),
         ScalarValue::Decimal128(value, _, scale) => {
             lit(Literal::decimal(value?, scale.try_into().ok()?).ok()?)
         }

@@ -6,19 +6,14 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use async_trait::async_trait;
-use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::catalog::{Session, TableFunctionArgs, TableFunctionImpl, TableProvider};
-use datafusion::common::stats::Precision;
+use datafusion::catalog::{TableFunctionArgs, TableFunctionImpl, TableProvider};
 use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, TableType};
-use datafusion::physical_plan::ExecutionPlan;
-use futures::StreamExt;
-use prodelta::{Changes, Diff, Error, Ref, Result, RowStream, Table};
-use prodelta_log::tasks::deferred;
+use datafusion::logical_expr::Expr;
+use prodelta::{Changes, Diff, Error, Ref, Result, Table};
 
-use crate::scan::{Partition, ScanExec};
+use crate::feed::{Feed, Request};
+use crate::heads::Heads;
 use crate::{DeltaProvider, external};
 
 /// Each function's name, and what it takes after the table. Those after `|` may be left out.
@@ -69,29 +64,26 @@ impl Functions {
         self.lock().unknown.take()
     }
 
-    pub(crate) async fn learn(&self, call: Call, table: &Table) -> Result<()> {
+    pub(crate) async fn learn(&self, call: Call, table: &Table, heads: &mut Heads) -> Result<()> {
         let argument = |at: usize| call.arguments.get(at).cloned().flatten();
         let state = |at, default| argument(at).map_or(Ok(default), |text| text.parse());
         let key = argument(2)
             .map(|key| Vec::from_iter(key.split(',').map(|name| name.trim().to_owned())));
         let (first, second) = (state(0, Ref::empty())?, state(1, Ref::latest())?);
         let provider: Arc<dyn TableProvider> = match call.function {
-            "table_at" => Arc::new(DeltaProvider::open(table, first).await?),
-            "diff" => {
-                Feed::open(Request::Diff(
-                    key.into_iter().fold(table.diff(first, second), Diff::key),
-                ))
-                .await?
-            }
+            "table_at" => Arc::new(DeltaProvider::among(heads, table, &first).await?),
             function => {
-                let changes =
-                    key.into_iter().fold(table.changes().since(first).until(second), Changes::key);
-                Feed::open(Request::Changes(if function == "changes" {
-                    changes
-                } else {
-                    changes.net()
-                }))
-                .await?
+                let request = |first, second| {
+                    if function == "diff" {
+                        return Request::Diff(
+                            key.into_iter().fold(table.diff(first, second), Diff::key),
+                        );
+                    }
+                    let changes = table.changes().since(first).until(second);
+                    let changes = key.into_iter().fold(changes, Changes::key);
+                    Request::Changes(if function == "changes" { changes } else { changes.net() })
+                };
+                Feed::open(heads, table, [first, second], request).await?
             }
         };
         self.lock().known.insert(call, provider);
@@ -137,77 +129,5 @@ impl TableFunctionImpl for Function {
             calls.unknown = Some(call);
             external(Error::internal("a table function was planned too early"))
         })
-    }
-}
-
-#[derive(Debug, Clone)]
-pub(crate) enum Request {
-    Changes(Changes),
-    Diff(Diff),
-}
-
-impl Request {
-    async fn stream(self) -> Result<RowStream> {
-        match self {
-            Self::Changes(changes) => changes.stream().await,
-            Self::Diff(diff) => diff.stream().await,
-        }
-    }
-}
-
-/// Changes or a diff. Nothing is pushed down: columns and filters would alter what is a change.
-#[derive(Debug)]
-pub(crate) struct Feed {
-    request: Request,
-    schema: SchemaRef,
-    /// The stream that told the schema, for the first reader.
-    unread: Arc<Mutex<Option<RowStream>>>,
-}
-
-impl Feed {
-    pub(crate) async fn open(request: Request) -> Result<Arc<Self>> {
-        let rows = request.clone().stream().await?;
-        Ok(Arc::new(Self { request, schema: rows.schema(), unread: Arc::new(Some(rows).into()) }))
-    }
-}
-
-#[async_trait]
-impl TableProvider for Feed {
-    fn schema(&self) -> SchemaRef {
-        self.schema.clone()
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::Temporary
-    }
-
-    async fn scan(
-        &self,
-        _: &dyn Session,
-        projection: Option<&[usize]>,
-        _: &[Expr],
-        _: Option<usize>,
-    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        let columns =
-            projection.map_or_else(|| (0..self.schema.fields().len()).collect(), Vec::from);
-        let (projected, schema) = (self.schema.project(&columns)?, self.schema.clone());
-        let (request, unread) = (self.request.clone(), self.unread.clone());
-        let open = move || {
-            let unread = unread.lock().unwrap_or_else(PoisonError::into_inner).take();
-            let (request, schema, columns) = (request.clone(), schema.clone(), columns.clone());
-            deferred(async move {
-                let rows = match unread {
-                    Some(rows) => rows,
-                    None => request.stream().await?,
-                };
-                if rows.schema() != schema {
-                    return Err(Error::invalid("the table's columns changed during the query"));
-                }
-                Ok(rows.map(move |batch| Ok(batch?.project(&columns)?)).boxed())
-            })
-        };
-        let whole =
-            Partition { open: Box::new(open), rows: Precision::Absent, bytes: Precision::Absent };
-        Ok(Arc::new(ScanExec::new("changes".to_owned(), projected.into(), vec![whole])))
     }
 }

@@ -17,19 +17,17 @@
 //! ```
 
 mod diff_statement;
+mod feed;
 mod filters;
 mod functions;
+mod heads;
 mod insert;
 mod provider;
 mod scan;
 mod session;
 
 pub use datafusion;
-use datafusion::error::DataFusionError;
+use prodelta_view::dialect::external;
 
 pub use crate::provider::DeltaProvider;
 pub use crate::session::Session;
-
-fn external(error: prodelta::Error) -> DataFusionError {
-    DataFusionError::External(Box::new(error))
-}

@@ -14,47 +14,61 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt, stream};
 use prodelta::{Error, Ref, RowStream, Snapshot, Table, WriteMode};
-use prodelta_expr::BoundExpr;
+use prodelta_expr::{BoundExpr, schema_with_padding};
 use prodelta_log::actions::DataFile;
 use prodelta_log::checkpoint::Detail;
 use prodelta_snapshot::read::{Column, FileRead, RowReader, bind_filter};
 
 use crate::external;
 use crate::filters::translate;
-use crate::insert::TableSink;
+use crate::heads::Heads;
+use crate::insert::{TableSink, given_columns, left_out, state_read};
 use crate::scan::{Partition, ScanExec};
 
 /// One state of a table. Columns, filters and limits are pushed into its scans.
 ///
-/// It never sees a later commit, not even that of its own `INSERT`. Outside a
-/// [`Session`](crate::Session), a column that an `INSERT` leaves out is null and not its default.
+/// It never sees a later commit, not even that of its own `INSERT`. An `INSERT` that reads the
+/// table conflicts with any commit since that state which changed what it read.
+///
+/// Outside a [`Session`](crate::Session), operators and casts mean what the context makes them mean.
 #[derive(Debug, Clone)]
 pub struct DeltaProvider {
     state: Snapshot,
     schema: SchemaRef,
     /// Where an `INSERT` goes, if this is the latest state of a table or branch.
     writable: Option<Table>,
-    /// The columns that an `INSERT` lists, where that is known.
-    inserted: Option<Vec<String>>,
+    /// What stands in for each column where an `INSERT` does not list it.
+    left_out: Vec<Expr>,
+    /// Whether it serves one statement, whose write then starts from `state` whatever it reads.
+    is_for_one_statement: bool,
 }
 
 impl DeltaProvider {
     /// The `state` of `table`. Only the latest state of the table or of a branch takes `INSERT`.
     pub async fn open(table: &Table, state: impl Into<Ref>) -> prodelta::Result<Self> {
-        let reference = state.into();
-        let writable = match reference.name() {
-            Some(name) => {
-                (reference == Ref::named(name)).then(|| table.branch(name)).transpose()?
-            }
-            None => (reference == Ref::latest()).then(|| table.clone()),
-        };
-        let state = table.at(reference).await?;
-        Ok(Self { schema: state.schema().to_arrow().into(), state, writable, inserted: None })
+        Self::among(&mut Heads::default(), table, &state.into()).await
     }
 
-    /// Leaves the other columns of an `INSERT` to the table's defaults and generators.
-    pub(crate) fn inserting(self, columns: Option<Vec<String>>) -> Self {
-        Self { inserted: columns, ..self }
+    /// Like [`Self::open`], but the latest state is the one in `heads`.
+    pub(crate) async fn among(
+        heads: &mut Heads,
+        table: &Table,
+        state: &Ref,
+    ) -> prodelta::Result<Self> {
+        let branch = state.name().map_or(Ok(table.clone()), |name| table.branch(name));
+        let (state, is_latest) = heads.state(table, state).await?;
+        let (schema, writable) = (schema_with_padding(state.schema()), is_latest.then_some(branch));
+        Ok(Self {
+            left_out: schema.fields().iter().map(|column| left_out(column)).collect(),
+            schema: schema.into(),
+            state,
+            writable: writable.transpose()?,
+            is_for_one_statement: false,
+        })
+    }
+
+    pub(crate) fn for_one_statement(self) -> Self {
+        Self { is_for_one_statement: true, ..self }
     }
 
     fn bound(&self, filter: &prodelta::Expr) -> prodelta::Result<BoundExpr> {
@@ -78,6 +92,7 @@ impl DeltaProvider {
         label.extend(limit.map(|limit| format!(", limit={limit}")));
 
         let fraction = columns.len() as f64 / self.schema.fields().len().max(1) as f64;
+        let schema = Arc::new(self.schema.project(&columns)?);
         let columns = columns.into_iter().map(Column::Table).collect();
         let reader = RowReader::new(state.storage(), state.definition(), columns, bound);
         let partitions = shares(files, width).into_iter().map(|files| {
@@ -97,7 +112,8 @@ impl DeltaProvider {
             };
             Partition { open: Box::new(open), rows, bytes: Precision::Inexact(bytes as usize) }
         });
-        Ok(ScanExec::new(label, reader.schema(), partitions.collect()))
+        let heads = self.writable.iter().map(|_| state.clone()).collect();
+        Ok(ScanExec::new(label, schema, partitions.collect(), heads))
     }
 }
 
@@ -125,6 +141,10 @@ impl TableProvider for DeltaProvider {
         self.schema.clone()
     }
 
+    fn get_column_default(&self, column: &str) -> Option<&Expr> {
+        self.left_out.get(self.schema.index_of(column).ok()?)
+    }
+
     fn table_type(&self) -> TableType {
         TableType::Base
     }
@@ -133,7 +153,7 @@ impl TableProvider for DeltaProvider {
         &self,
         filters: &[&Expr],
     ) -> Result<Vec<TableProviderFilterPushDown>> {
-        let support = filters.iter().map(|filter| match translate(filter) {
+        let support = filters.iter().map(|filter| match translate(filter, &self.schema) {
             Some(ours) if self.bound(&ours).is_ok() => TableProviderFilterPushDown::Exact,
             _ => TableProviderFilterPushDown::Unsupported,
         });
@@ -151,7 +171,7 @@ impl TableProvider for DeltaProvider {
             projection.map_or_else(|| (0..self.schema.fields().len()).collect(), Vec::from);
         let ours = filters.iter().map(|filter| {
             let refusal = || Error::internal(format!("the filter {filter} cannot be pushed down"));
-            translate(filter).ok_or_else(refusal).map_err(external)
+            translate(filter, &self.schema).ok_or_else(refusal).map_err(external)
         });
         let filter = ours.collect::<Result<Vec<_>>>()?.into_iter().reduce(prodelta::Expr::and);
         let planned = self.plan(columns, filter, limit, session.config().target_partitions()).await;
@@ -173,11 +193,11 @@ impl TableProvider for DeltaProvider {
         };
         let past = || Error::invalid("rows can only be inserted into the latest state of a branch");
         let table = self.writable.clone().ok_or_else(past).map_err(external)?;
-        let is_given = |at: &usize| {
-            self.inserted.as_ref().is_none_or(|names| names.contains(self.schema.field(*at).name()))
-        };
-        let given = (0..self.schema.fields().len()).filter(is_given).collect();
-        let sink = TableSink { table, mode, schema: self.schema.clone(), given };
+        let given = given_columns(&input);
+        let read = state_read(&input, &self.state)?;
+        let reads_table = read.is_some();
+        let base = read.or_else(|| self.is_for_one_statement.then(|| self.state.clone()));
+        let sink = TableSink { table, mode, schema: self.schema.clone(), given, base, reads_table };
         Ok(Arc::new(DataSinkExec::new(input, Arc::new(sink), None)))
     }
 }

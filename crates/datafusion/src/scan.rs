@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
@@ -17,8 +17,10 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PhysicalExpr, PlanProperties,
     StatisticsArgs,
 };
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
+use prodelta::Snapshot;
 use prodelta_log::tasks::TryStream;
+use prodelta_view::dialect::with_one_nan;
 
 use crate::external;
 
@@ -33,17 +35,24 @@ pub(crate) struct ScanExec {
     label: String,
     partitions: Vec<Partition>,
     properties: Arc<PlanProperties>,
+    /// The states that it reads because they were the latest.
+    pub(crate) heads: Vec<Snapshot>,
 }
 
 impl ScanExec {
-    pub(crate) fn new(label: String, schema: SchemaRef, partitions: Vec<Partition>) -> Self {
+    pub(crate) fn new(
+        label: String,
+        schema: SchemaRef,
+        partitions: Vec<Partition>,
+        heads: Vec<Snapshot>,
+    ) -> Self {
         let properties = PlanProperties::new(
             EquivalenceProperties::new(schema),
             Partitioning::UnknownPartitioning(partitions.len()),
             EmissionType::Incremental,
             Boundedness::Bounded,
         );
-        Self { label, partitions, properties: Arc::new(properties) }
+        Self { label, partitions, properties: Arc::new(properties), heads }
     }
 }
 
@@ -77,6 +86,14 @@ impl ExecutionPlan for ScanExec {
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let missing = || external(prodelta::Error::internal(format!("no partition {partition}")));
         let batches = (self.partitions.get(partition).ok_or_else(missing)?.open)();
+        let schema = self.schema();
+        let batches = batches.map(move |batch| {
+            let batch = batch?;
+            let columns =
+                batch.columns().iter().map(with_one_nan).collect::<prodelta::Result<_>>()?;
+            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+            Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
+        });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.map_err(external))))
     }
 

@@ -14,18 +14,19 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{SQLOptions, SessionContext};
 use datafusion::sql::parser::Statement;
-use datafusion::sql::sqlparser::ast;
 use futures::TryStreamExt;
 use prodelta::{Error, Ref, Result, RowStream, Table};
-use prodelta_view::dialect::{self, from_datafusion};
+use prodelta_view::dialect::{self, Dialect, from_datafusion};
 
 use crate::DeltaProvider;
 use crate::diff_statement::DiffStatement;
-use crate::functions::{Feed, Functions, Request};
+use crate::functions::Functions;
+use crate::heads::Heads;
 
 /// Tables by name, and SQL on them: queries, `INSERT`, `EXPLAIN` and `DIFF`.
 ///
-/// Each statement sees the latest state of a table, and the same one wherever it names it.
+/// Each statement sees the latest state of a table, and the same one wherever it names it. An
+/// `INSERT` starts from that state, and fails with a conflict rather than undo a later commit.
 #[derive(Clone)]
 #[must_use]
 pub struct Session {
@@ -41,7 +42,7 @@ impl Session {
 
     /// A session with the settings and functions of `state`, but not its tables.
     pub fn from_state(state: SessionState) -> Self {
-        Self { state: dialect::mended(state, &[]), tables: Vec::new() }
+        Self { state: Dialect::Spark.set_up(state, &[]), tables: Vec::new() }
     }
 
     /// Lets a query run on this many threads at once.
@@ -90,29 +91,34 @@ impl Session {
     async fn plan(&self, sql: &str) -> Result<DataFrame> {
         if let Some(statement) = DiffStatement::parse(sql)? {
             let (table, _) = self.named(&statement.table)?;
-            let rows = Feed::open(Request::Diff(statement.of(table))).await?;
+            let rows = statement.open(table).await?;
             return SessionContext::new_with_state(self.state.clone())
                 .read_table(rows)
                 .map_err(from_datafusion);
         }
-        let statement = dialect::parse(&self.state, sql)?;
-        let mut state = self.with_tables_of(&statement).await?;
+        let statement = Dialect::Spark.parse(&self.state, sql)?;
+        let mut heads = Heads::default();
+        let mut state = self.with_tables_of(&statement, &mut heads).await?;
         let functions = Functions::register(&mut state);
         let plan = loop {
             match (state.statement_to_plan(statement.clone()).await, functions.take_unknown()) {
                 (_, Some(call)) => {
-                    functions.learn(call.clone(), self.named(&call.table)?.0).await?
+                    functions.learn(call.clone(), self.named(&call.table)?.0, &mut heads).await?
                 }
                 (plan, None) => break plan.map_err(from_datafusion)?,
             }
         };
-        dialect::check_plan(&plan, sql)?;
+        Dialect::Spark.check_plan(&plan, sql)?;
         refuse_others(&plan)?;
-        Ok(DataFrame::new(state, plan))
+        Ok(DataFrame::new(state, Dialect::Spark.typed_query(plan)?))
     }
 
     /// The session's state, with a catalog of just the tables that `statement` names.
-    async fn with_tables_of(&self, statement: &Statement) -> Result<SessionState> {
+    async fn with_tables_of(
+        &self,
+        statement: &Statement,
+        heads: &mut Heads,
+    ) -> Result<SessionState> {
         let (tables, mut opened) =
             (MemorySchemaProvider::new(), Vec::<(String, Arc<DeltaProvider>)>::new());
         for reference in self.state.resolve_table_references(statement).map_err(from_datafusion)? {
@@ -122,8 +128,8 @@ impl Session {
             let provider = match opened.iter().find(|(known, _)| *known == folded) {
                 Some((_, provider)) => provider.clone(),
                 None => {
-                    let provider = DeltaProvider::open(table, state.clone()).await?;
-                    Arc::new(provider.inserting(inserted_columns(statement)))
+                    let provider = DeltaProvider::among(heads, table, state).await?;
+                    Arc::new(provider.for_one_statement())
                 }
             };
             opened.push((folded, provider.clone()));
@@ -149,14 +155,6 @@ impl Session {
         let unknown = || Error::not_found(format!("the session has no table `{name}`"));
         found.map(|(_, table, state)| (table, state)).ok_or_else(unknown)
     }
-}
-
-/// The columns that `statement` lists, if it is an `INSERT` that lists some.
-fn inserted_columns(statement: &Statement) -> Option<Vec<String>> {
-    let Statement::Statement(statement) = statement else { return None };
-    let ast::Statement::Insert(insert) = &**statement else { return None };
-    let names = insert.columns.iter().map(|name| Some(name.0.last()?.as_ident()?.value.clone()));
-    names.collect::<Option<Vec<_>>>().filter(|names| !names.is_empty())
 }
 
 /// What these would define or set would be gone with the statement.

@@ -66,6 +66,11 @@ impl Ref {
         self.name.as_deref()
     }
 
+    #[doc(hidden)]
+    pub fn is_time(&self) -> bool {
+        matches!(self.point, Point::Time(_))
+    }
+
     pub(crate) fn point(&self) -> Point {
         self.point
     }

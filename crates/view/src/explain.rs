@@ -5,6 +5,7 @@ use std::sync::Arc;
 use prodelta_log::Result;
 use prodelta_snapshot::HeldTable;
 
+use crate::dialect::Dialect;
 use crate::graph::Node;
 use crate::memory::Run;
 use crate::plan::Query;
@@ -15,7 +16,7 @@ use crate::sources::Given;
 pub async fn explain(view: &HeldTable) -> Result<String> {
     let explained = async {
         let record = Record::of(&view.latest().await?).await?;
-        let query = Query::parse(&record.sql)?;
+        let query = Query::parse(&record.sql, record.dialect)?;
         let sources =
             Given::default().latest(&query.tables()?, view.storage(), Some(&record)).await?;
         let plan = query.plan(&sources).await?;
@@ -35,6 +36,9 @@ pub async fn explain(view: &HeldTable) -> Result<String> {
                 "{name}: version {} of {latest}, at {}",
                 known.version, known.location
             ));
+        }
+        if record.dialect == Dialect::DataFusion {
+            lines.push("The query has DataFusion's literals and operators.".to_owned());
         }
         lines.extend((!is_current).then(|| "The next refresh rebuilds the view.".to_owned()));
         Ok(lines.join("\n"))

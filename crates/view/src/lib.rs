@@ -19,7 +19,7 @@ mod sources;
 mod verify;
 
 #[doc(hidden)]
-pub use crate::{explain::explain, verify::verify};
+pub use crate::{explain::explain, sources::is_same_table, verify::verify};
 pub use crate::{
     refresh::{CreateView, RefreshView},
     verify::ViewVerification,

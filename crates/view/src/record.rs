@@ -3,19 +3,23 @@
 use std::collections::BTreeMap;
 
 use prodelta_log::actions::DomainMetadata;
-use prodelta_log::{Error, Result, Version, versioned};
+use prodelta_log::{Error, ErrorKind, Result, Version, versioned};
 use prodelta_snapshot::Snapshot;
 use serde::{Deserialize, Serialize};
 
+use crate::dialect::Dialect;
 use crate::memory::Run;
 
 const DOMAIN: &str = "prodelta.view";
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Record {
     pub(crate) sql: String,
+    /// Format version 1 lacks it.
+    #[serde(default = "first_dialect")]
+    pub(crate) dialect: Dialect,
     /// The view's version that this was committed with.
     pub(crate) version: Version,
     pub(crate) sources: BTreeMap<String, SourceState>,
@@ -33,12 +37,26 @@ pub(crate) struct SourceState {
     pub(crate) version: Version,
 }
 
+fn first_dialect() -> Dialect {
+    Dialect::DataFusion
+}
+
 impl Record {
     pub(crate) async fn of(view: &Snapshot) -> Result<Self> {
         let Some(domain) = view.domains().await?.remove(DOMAIN) else {
             return Err(Error::invalid("the table is not a view"));
         };
-        versioned::from_json(FORMAT_VERSION, domain.configuration.as_bytes(), "the view's record")
+        let read = |format_version| {
+            versioned::from_json(
+                format_version,
+                domain.configuration.as_bytes(),
+                "the view's record",
+            )
+        };
+        read(FORMAT_VERSION).or_else(|error| match error.kind() {
+            ErrorKind::Unsupported => read(1),
+            _ => Err(error),
+        })
     }
 
     pub(crate) fn to_domain(&self) -> Result<DomainMetadata> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures::TryStreamExt;
 use futures::future::BoxFuture;
 use prodelta_cdf::Compare;
+use prodelta_expr::schema_with_padding;
 use prodelta_log::definition::property;
 use prodelta_log::protocol::Feature;
 use prodelta_log::{Error, ErrorKind, Result};
@@ -12,6 +13,7 @@ use prodelta_snapshot::{HeldTable, Snapshot};
 use prodelta_write::design::{Design, replace_schema};
 use prodelta_write::{Draft, Operation, Outcome, Request};
 
+use crate::dialect::Dialect;
 use crate::graph::Pass;
 use crate::memory::{Memory, clean_up};
 use crate::plan::{Plan, Query};
@@ -172,7 +174,8 @@ impl Operation for Attempt<'_> {
             }
             None => Record::of(draft.base()?).await.map(|old| (old.sql.clone(), Some(old)))?,
         };
-        let query = Query::parse(&sql)?;
+        let dialect = old.as_ref().map_or(Dialect::Spark, |old| old.dialect);
+        let query = Query::parse(&sql, dialect)?;
         let sources = job.given.latest(&query.tables()?, draft.storage(), old.as_ref()).await?;
         let states = sources.iter().map(|(name, state)| (name.clone(), SourceState::of(state)));
         let states = states.collect();
@@ -181,18 +184,23 @@ impl Operation for Attempt<'_> {
                 draft.warn("the view was changed from elsewhere, and is rebuilt".to_owned());
                 None
             }
-            Some(old) if old.sources == states => return Ok(()),
+            // A view in the other dialect may have wrong rows, which only its plan shows.
+            Some(old) if old.sources == states && dialect == Dialect::Spark => return Ok(()),
             old => old,
         };
         refuse_cycle(&sources, traces.base.as_ref())?;
         let plan = query.plan(&sources).await?;
         let fingerprint = plan.root.fingerprint();
-        let same_columns =
-            draft.base().is_ok_and(|view| view.schema().to_arrow() == plan.schema.to_arrow());
+        let same_columns = draft.base().is_ok_and(|view| {
+            schema_with_padding(view.schema()) == schema_with_padding(&plan.schema)
+        });
         if old.take_if(|old| old.fingerprint != fingerprint || !same_columns).is_some() {
             draft.warn(
                 "the query's plan or a source's columns changed, so the view is rebuilt".into(),
             );
+        }
+        if old.as_ref().is_some_and(|old| old.sources == states) {
+            return Ok(());
         }
 
         // Changes on top of another refresh would count twice.
@@ -218,8 +226,14 @@ impl Operation for Attempt<'_> {
             Some(_) => sink::apply(draft, changes).await?,
             None => sink::replace(draft, changes).await?,
         }
-        let record =
-            Record { sql, version, sources: states, fingerprint, memory: memory.finish().await? };
+        let record = Record {
+            sql,
+            dialect,
+            version,
+            sources: states,
+            fingerprint,
+            memory: memory.finish().await?,
+        };
         draft.set_domain(traces.record.insert(record).to_domain()?);
         Ok(())
     }
@@ -229,6 +243,9 @@ fn define(draft: &mut Draft, plan: &Plan, job: &Job) -> Result<()> {
     let Some((_, properties)) = &job.new else {
         let mut design = Design::of(draft.base()?.definition());
         design.schema = replace_schema(&design.schema, plan.schema.clone());
+        for (field, planned) in design.schema.fields.iter_mut().zip(&plan.schema.fields) {
+            field.metadata.extend(planned.metadata.clone());
+        }
         return draft.redesign(design);
     };
     let mut design = Design::new(plan.schema.clone());

@@ -49,9 +49,17 @@ impl Given {
         let states = tables.into_iter().map(|(name, table)| async move {
             let state =
                 table.latest().await.map_err(|error| error.prefixed(format!("source `{name}`")))?;
-            Ok((name, state))
+            Ok::<_, Error>((name, state))
         });
-        try_join_all(states).await.map(States::from_iter)
+        let states: Vec<(String, Snapshot)> = try_join_all(states).await?;
+        // Two names for one table must see one version of it.
+        let newest = |state: &Snapshot| {
+            let seen =
+                states.iter().map(|(_, seen)| seen).filter(|seen| is_same_table(seen, state));
+            let newer = seen.filter(|seen| seen.version() > state.version());
+            newer.max_by_key(|seen| seen.version()).unwrap_or(state).clone()
+        };
+        Ok(states.iter().map(|(name, state)| (name.clone(), newest(state))).collect())
     }
 
     fn named(&self, name: &str) -> Result<Option<&HeldTable>> {
@@ -89,6 +97,16 @@ impl Record {
         });
         try_join_all(Vec::from_iter(states)).await.map(States::from_iter)
     }
+}
+
+/// Whether two states are of one log. A copy of a table has its ID, and a link another path.
+pub fn is_same_table(one: &Snapshot, other: &Snapshot) -> bool {
+    let folder = |state: &Snapshot| {
+        state.storage().file("_delta_log").ok()?.local_path()?.canonicalize().ok()
+    };
+    one.table_id() == other.table_id()
+        && (one.storage().url() == other.storage().url()
+            || folder(one).is_some_and(|path| Some(path) == folder(other)))
 }
 
 /// Names the source, and says what to do if its history is gone.

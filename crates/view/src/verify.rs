@@ -63,7 +63,7 @@ pub async fn verify(view: &HeldTable) -> Result<ViewVerification> {
 
 async fn compare(view: &Snapshot) -> Result<ViewVerification> {
     let (record, storage) = (Record::of(view).await?, view.storage().without_cache());
-    let query = Query::parse(&record.sql)?;
+    let query = Query::parse(&record.sql, record.dialect)?;
     let latest = Given::default().latest(&query.tables()?, &storage, Some(&record)).await?;
     let sources = record.states(&latest).await?;
     let plan = query.plan(&sources).await?;

@@ -64,7 +64,7 @@ fn a_follower_refreshes_as_commits_arrive() {
 fn results_of_types_that_no_table_has_are_printed() {
     shop().check(
         r#"
-        $ prodelta sql "SELECT INTERVAL '1' DAY AS i, TIME '10:30:00' AS t, to_timestamp(0) AS s, [1, 2] AS l, string_agg(customer, '+' ORDER BY id) AS c, cardinality([1]) AS u FROM o" --table o=orders --format jsonl
+        $ prodelta sql "SELECT INTERVAL '1' DAY AS i, TIME '10:30:00' AS t, to_timestamp_nanos(0) AS s, [1, 2] AS l, string_agg(customer, '+' ORDER BY id) AS c, cardinality([1]) AS u FROM o" --table o=orders --format jsonl
         {"i":"1 days","t":"10:30:00","s":"1970-01-01T00:00:00","l":[1,2],"c":"ann+bo+ann","u":1}
         $ prodelta sql "SELECT a.id, b.id FROM o a, o b" --table o=orders --format jsonl
         ! Error: two columns are named `id`

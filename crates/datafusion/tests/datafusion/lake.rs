@@ -24,6 +24,25 @@ impl Lake {
         Self { options, random: Rng::with_seed(seed), next_id: 0 }
     }
 
+    /// A lake whose table `a` has the rows of a query.
+    pub(crate) async fn of(sql: &str) -> Self {
+        let lake = Self::new(0, TableOptions::new());
+        lake.table("a").append(Session::new().rows(sql).await.unwrap()).await.unwrap();
+        lake
+    }
+
+    /// The rows of a query on `a` and `b`, which a view of it must have too.
+    pub(crate) async fn queried_and_viewed(&mut self, sql: &str) -> Result<Vec<String>> {
+        let name = format!("view{}", self.random.u64(..));
+        let (session, view) = (self.session(&name), self.table(&name).create_view(sql));
+        let view = view.source("a", &self.table("a")).source("b", &self.table("b"));
+        let (queried, created) = (answer(&session, sql).await, view.await);
+        assert_eq!(queried.is_ok(), created.is_ok(), "{sql}: {queried:?} {created:?}");
+        let queried = queried?;
+        assert_eq!(answer(&session, "SELECT * FROM v").await?, queried, "{sql}");
+        Ok(queried)
+    }
+
     pub(crate) fn table(&self, name: &str) -> Table {
         Table::with_options(format!("memory://lake/{name}"), self.options.clone()).unwrap()
     }

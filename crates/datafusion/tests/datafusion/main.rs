@@ -3,7 +3,14 @@
 // A helper that fails should stop its test as a failed assertion does.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod chars;
 mod dialect;
+mod expressions;
+mod inserts;
 mod lake;
+mod races;
+#[allow(dead_code, reason = "these tests need only a part of it")]
+#[path = "../../../prodelta/tests/prodelta/support/spy.rs"]
+mod spy;
 mod sql;
 mod views;

@@ -105,7 +105,13 @@ async fn an_insert_takes_the_tables_defaults_and_keeps_its_rules() {
     answer(&session, "INSERT INTO a (n, id) VALUES (NULL, 2)").await.unwrap();
     let error = answer(&session, "INSERT INTO a VALUES (3, 0), (0, 0)").await.unwrap_err();
     assert!(error.kind() == ErrorKind::Invalid && error.message().contains("positive"), "{error}");
-    assert_eq!(answer(&session, "SELECT * FROM a").await.unwrap(), ["1|7", "2|null"]);
+    answer(&session, "INSERT INTO a (id) SELECT max(id) + 1 FROM a LIMIT 1").await.unwrap();
+
+    let context = SessionContext::new();
+    let provider = DeltaProvider::open(&table, Ref::latest()).await.unwrap();
+    context.register_table("t", Arc::new(provider)).unwrap();
+    context.sql("INSERT INTO t (id) VALUES (4)").await.unwrap().collect().await.unwrap();
+    assert_eq!(answer(&session, "SELECT * FROM a").await.unwrap(), ["1|7", "2|null", "3|7", "4|7"]);
 }
 
 #[tokio::test]

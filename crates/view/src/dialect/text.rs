@@ -7,7 +7,7 @@ use prodelta_log::{Error, Result};
 /// DataFusion recurses once for each link of a chain such as `a + b + c`, and would overflow a stack.
 const LONGEST_CHAIN: usize = 200;
 
-fn keyword(token: &Token) -> Keyword {
+pub(super) fn keyword(token: &Token) -> Keyword {
     if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword }
 }
 

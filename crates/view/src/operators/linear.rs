@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanBufferBuilder, Int64Array, RecordBatch, UInt32Array,
-    make_array,
 };
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{CastOptions, cast_with_options, filter, filter_record_batch};
-use arrow::datatypes::{DataType, Float32Type, Float64Type, SchemaRef, UInt32Type};
+use arrow::datatypes::{DataType, SchemaRef, UInt32Type};
 use datafusion::physical_expr::split_conjunction;
 use datafusion::physical_plan::PhysicalExpr;
 use futures::{StreamExt, TryStreamExt, future, stream};
@@ -19,7 +18,7 @@ use prodelta_zset::{Spill, ZSet};
 use tokio::sync::OnceCell;
 
 use super::only;
-use crate::dialect::from_datafusion;
+use crate::dialect::{from_datafusion, normalised};
 use crate::graph::{Changes, Operator, Pass};
 use crate::memory::{stable_hashes, unweighted, weighted, weighted_schema};
 
@@ -162,35 +161,4 @@ fn evaluate(expr: &Arc<dyn PhysicalExpr>, rows: &RecordBatch, to: &DataType) -> 
 pub(super) fn converted(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     cast_with_options(values, to, &CastOptions { safe: false, ..CastOptions::default() })
         .map_err(Error::from)
-}
-
-/// With one zero and one NaN. Rows that cancel must give equal results in every expression.
-pub(super) fn normalised(values: &ArrayRef) -> Result<ArrayRef> {
-    Ok(match values.data_type() {
-        DataType::Float32 => {
-            let normal = |x: f32| if x.is_nan() { f32::NAN } else { x + 0.0 };
-            Arc::new(values.as_primitive::<Float32Type>().unary::<_, Float32Type>(normal))
-        }
-        DataType::Float64 => {
-            let normal = |x: f64| if x.is_nan() { f64::NAN } else { x + 0.0 };
-            Arc::new(values.as_primitive::<Float64Type>().unary::<_, Float64Type>(normal))
-        }
-        nested if has_floats(nested) => {
-            let data = values.to_data();
-            let children = data.child_data().iter();
-            let children =
-                children.map(|child| Ok(normalised(&make_array(child.clone()))?.to_data()));
-            let children = children.collect::<Result<_>>()?;
-            make_array(data.into_builder().child_data(children).build()?)
-        }
-        _ => values.clone(),
-    })
-}
-
-fn has_floats(data_type: &DataType) -> bool {
-    match data_type {
-        DataType::List(inner) | DataType::Map(inner, _) => has_floats(inner.data_type()),
-        DataType::Struct(fields) => fields.iter().any(|field| has_floats(field.data_type())),
-        other => other.is_floating(),
-    }
 }

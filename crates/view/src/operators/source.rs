@@ -10,7 +10,8 @@ use prodelta_log::{Error, Result};
 use prodelta_snapshot::Snapshot;
 use prodelta_zset::{Paired, ZSet};
 
-use super::linear::{each, normalised};
+use super::linear::each;
+use crate::dialect::normalised;
 use crate::graph::{Changes, Operator, Pass};
 use crate::sources::blame_source;
 

@@ -15,7 +15,7 @@ use datafusion::physical_plan::PhysicalExpr;
 use prodelta_log::Result;
 use prodelta_snapshot::Snapshot;
 
-use crate::dialect::from_datafusion;
+use crate::dialect::{from_datafusion, guarded_terms};
 use crate::graph::{Node, Operator, schema_of};
 use crate::memory::{Key, Layout};
 use crate::operators::{Bucket, Order, Project, Top};
@@ -60,8 +60,17 @@ impl<'a> Builder<'a> {
 
     /// `expr`, for rows that have the columns of `scope`.
     pub(super) fn value(&self, expr: &Expr, scope: &DFSchema) -> Result<Value> {
-        let bound =
-            self.state.create_physical_expr(expr.clone(), scope).map_err(from_datafusion)?;
+        self.guarded(expr, scope, false)
+    }
+
+    /// Like [`Self::value`], for a [`Filter`](crate::operators::Filter).
+    pub(super) fn condition(&self, expr: &Expr, scope: &DFSchema) -> Result<Value> {
+        self.guarded(expr, scope, true)
+    }
+
+    fn guarded(&self, expr: &Expr, scope: &DFSchema, is_filter: bool) -> Result<Value> {
+        let guarded = guarded_terms(expr.clone(), is_filter).map_err(from_datafusion)?;
+        let bound = self.state.create_physical_expr(guarded, scope).map_err(from_datafusion)?;
         let data_type = expr.get_type(scope).map_err(from_datafusion)?;
         Ok(Value { expr: bound, data_type, text: expr.clone().unalias_nested().data.to_string() })
     }

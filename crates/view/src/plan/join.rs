@@ -30,7 +30,7 @@ impl Builder<'_> {
         let filter = join
             .filter
             .as_ref()
-            .map(|filter| self.value(filter, &left.join(right).map_err(from_datafusion)?));
+            .map(|filter| self.condition(filter, &left.join(right).map_err(from_datafusion)?));
         let condition = Condition {
             kind: join.join_type,
             keys: [

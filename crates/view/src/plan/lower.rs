@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{FetchType, Limit, LogicalPlan, SkipType, TableScan, Values};
+use prodelta_expr::Padding;
 use prodelta_log::{Result, Schema};
 use prodelta_zset::assemble;
 
@@ -24,7 +25,8 @@ impl Builder<'_> {
                 project(self.lower(&step.input)?, values)
             }
             LogicalPlan::Filter(step) => {
-                let Value { expr, text, .. } = self.value(&step.predicate, step.input.schema())?;
+                let Value { expr, text, .. } =
+                    self.condition(&step.predicate, step.input.schema())?;
                 let input = self.lower(&step.input)?;
                 node(format!("Filter {text}"), &input.schema.clone(), Filter(expr), [input])
             }
@@ -65,6 +67,9 @@ impl Builder<'_> {
         if fields.iter().any(|field| field.physical_name(mapping) != field.name) {
             label +=
                 &format!(" stored as {}", listed(fields.iter().map(|f| f.physical_name(mapping))));
+        }
+        if let Some(padding) = Padding::of_row(&used) {
+            label += &format!(" padded as {padding}");
         }
         let schema = schema_of(used.fields.iter().map(|field| field.data_type.to_arrow()));
         Ok(node(label, &schema, Source { name, columns, schema: schema.clone() }, []))

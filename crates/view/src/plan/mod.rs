@@ -15,12 +15,14 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
+use prodelta_expr::{Padding, schema_with_padding};
+use prodelta_log::schema::keys;
 use prodelta_log::tasks::compute;
-use prodelta_log::{Error, Result, Schema};
+use prodelta_log::{DataType, Error, Result, Schema};
 use prodelta_snapshot::Snapshot;
 
 use self::builder::Builder;
-use crate::dialect::{self, from_datafusion};
+use crate::dialect::{self, Dialect, from_datafusion};
 use crate::graph::Node;
 use crate::memory::Layout;
 
@@ -36,6 +38,7 @@ pub(crate) struct Query {
     state: SessionState,
     statement: Statement,
     sql: String,
+    dialect: Dialect,
 }
 
 pub(crate) struct Plan {
@@ -47,14 +50,15 @@ pub(crate) struct Plan {
 }
 
 impl Query {
-    pub(crate) fn parse(sql: &str) -> Result<Self> {
+    pub(crate) fn parse(sql: &str, dialect: Dialect) -> Result<Self> {
         let mut config = dialect::config();
         config.options_mut().optimizer.enable_physical_uncorrelated_scalar_subquery = false;
         let state = SessionStateBuilder::new().with_config(config).with_default_features().build();
-        let state = dialect::mended(state, &RULES_LEFT_OUT);
-        match dialect::parse(&state, sql)? {
+        let state = dialect.set_up(state, &RULES_LEFT_OUT);
+        match dialect.parse(&state, sql)? {
             Statement::Statement(query) if matches!(*query, ast::Statement::Query(_)) => {
-                Ok(Self { state, statement: Statement::Statement(query), sql: sql.to_owned() })
+                let statement = Statement::Statement(query);
+                Ok(Self { state, statement, sql: sql.to_owned(), dialect })
             }
             _ => Err(Error::invalid("a view's SQL must be a query")),
         }
@@ -71,7 +75,7 @@ impl Query {
     pub(crate) async fn plan(self, sources: &BTreeMap<String, Snapshot>) -> Result<Plan> {
         let session = SessionContext::new_with_state(self.state);
         for (name, source) in sources {
-            let columns = Arc::new(EmptyTable::new(source.schema().to_arrow().into()));
+            let columns = Arc::new(EmptyTable::new(schema_with_padding(source.schema()).into()));
             let name = TableReference::bare(name.as_str());
             session.register_table(name, columns).map_err(from_datafusion)?;
         }
@@ -80,15 +84,22 @@ impl Query {
             .await
             .map_err(from_datafusion)?;
         let lower = move || {
-            dialect::check_plan(&written, &self.sql)?;
+            self.dialect.check_plan(&written, &self.sql)?;
             // Optimising would replace `now()` by its value.
             refusals::check(&written)?;
+            let written = self.dialect.typed_view(written)?;
             let optimised = state.optimize(&written).map_err(from_datafusion)?;
             let mut builder = Builder::new(&state, &sources);
             let root = builder.lower(&optimised)?;
             let mut schema = Schema::from_arrow(optimised.schema().as_arrow())?;
             for (field, as_written) in schema.fields.iter_mut().zip(written.schema().fields()) {
                 field.name.clone_from(as_written.name());
+                // A filter on the view must see a `char(n)` as the query does.
+                if let Some(padding @ Padding::Char(_)) = Padding::of_marked(as_written)
+                    && field.data_type == DataType::String
+                {
+                    field.metadata.insert(keys::CHAR_VARCHAR.into(), padding.to_string().into());
+                }
             }
             schema.check_unique_names().map_err(|error| error.with_hint("Rename one with AS."))?;
             Ok(Plan { root, schema, layouts: builder.into_layouts() })

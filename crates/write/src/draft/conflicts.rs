@@ -12,6 +12,7 @@ use prodelta_snapshot::Snapshot;
 use prodelta_snapshot::skipping::FileFilter;
 
 use super::Draft;
+use crate::Operation;
 
 /// Which rows added by another commit are a conflict. `Debug` gives the name in the log.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,6 +48,17 @@ impl Draft {
         let base = self.base()?.clone();
         self.base = Some(Snapshot::load(self.storage(), Some(version)).await?);
         self.rebase(base).await
+    }
+
+    /// Stages `operation` on the state `read`. Each commit since then is checked as a rival.
+    #[doc(hidden)]
+    pub async fn stage_on(&mut self, read: Snapshot, operation: impl Operation) -> Result<()> {
+        let latest = self.base()?.clone();
+        read.definition().protocol().check_writable()?;
+        let is_latest = latest.version() == read.version() && latest.table_id() == read.table_id();
+        self.base = Some(read);
+        operation.stage(self).await?;
+        if is_latest { Ok(()) } else { self.rebase(latest).await }
     }
 
     /// Moves the draft on to the state `latest`, or fails with a conflict.

@@ -26,7 +26,7 @@ async fn a_float_sum_does_not_drift_and_recovers_from_nan() {
 
 #[tokio::test]
 async fn an_expression_never_sees_an_old_row_beside_a_new_one() {
-    let sql = "SELECT 60 / (a.n - b.n) AS x FROM t a JOIN t b ON a.id + 1 = b.id AND 1 / (a.n - b.n) < 9 WHERE a.id = 1";
+    let sql = "SELECT 60 div (a.n - b.n) AS x FROM t a JOIN t b ON a.id + 1 = b.id AND 1 / (a.n - b.n) < 9 WHERE a.id = 1";
     let (_folder, view, source) = view_of(sql, &[]).await;
     source.update().set("n", "30 - n").filter("p = 'a'").await.unwrap();
     view.refresh_view().await.unwrap();
@@ -45,7 +45,7 @@ async fn a_sum_that_overflows_fails_until_the_source_is_mended() {
 
 #[tokio::test]
 async fn a_guard_keeps_a_row_from_the_expression_that_it_guards() {
-    let sql = "SELECT 60 / n AS x FROM (SELECT * FROM t WHERE n <> 0) WHERE 60 / n > 4";
+    let sql = "SELECT 60 div n AS x FROM (SELECT * FROM t WHERE n <> 0) WHERE 60 / n > 4";
     let (_folder, view, source) = view_of(sql, &[]).await;
     source.append(items(&[(4, "a", 0), (5, "a", 5), (6, "a", 50)])).await.unwrap();
     view.refresh_view().await.unwrap();

@@ -4,6 +4,7 @@
 
 mod exactness;
 mod lifecycle;
+mod migration;
 mod music;
 mod races;
 mod refusals;

@@ -64,7 +64,7 @@ async fn a_view_on_a_server_reads_no_local_source_unless_allowed() {
 async fn a_newer_format_is_refused() {
     let (folder, _, _) = view_of(TOTALS, &[]).await;
     let mut domain = logged(&folder, 0, "domainMetadata").remove(0);
-    domain["configuration"] = r#"{"formatVersion":2}"#.into();
+    domain["configuration"] = r#"{"formatVersion":3}"#.into();
     folder.commit(1, &[serde_json::json!({"domainMetadata": domain})]);
-    refused(folder.table().refresh_view().await, ErrorKind::Unsupported, "format version 2");
+    refused(folder.table().refresh_view().await, ErrorKind::Unsupported, "format version 3");
 }
