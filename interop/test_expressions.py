@@ -13,13 +13,12 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 import pytest
-
 from command import prodelta, to_ipc
 
 _PRICES = [129.95, 187782.63, 0.1, -0.0, 3.0, 0.30000000000000004, math.nan, None]
 _COSTS = [Decimal(text) for text in ("129.95", "0.10", "-2.50", "3.00", "0.00")] + [None]
 
-# In a form, I stands for an integer, E for an exact number, F for a double, S for text, B for a test.
+# In a form, I is an integer, E an exact number, F a double, S text and B a test.
 _LEAVES = {
     "I": ["i", "l", "1", "3", "7", "(-2)"],
     "E": ["cost", "i", "129.95", "0.1", "2.5", "3"],
@@ -80,7 +79,9 @@ def _values(table: pa.Table, name: str) -> list[object]:
 def test_filters_queries_and_views_agree_with_duckdb(tmp_path: Path, seed: int) -> None:
     rng, source, view = random.Random(seed), tmp_path / "t", tmp_path / "v"
     expressions = {f"{kind}{n}": _expression(kind, 3, rng) for kind in "IEFSB" for n in range(12)}
-    query = f"SELECT id, {', '.join(f'{sql} AS {name}' for name, sql in expressions.items())} FROM t"
+    query = (
+        f"SELECT id, {', '.join(f'{sql} AS {name}' for name, sql in expressions.items())} FROM t"
+    )
     first, second = _rows(rng, 0), _rows(rng, 30)
     prodelta("write", source, "-", stdin=to_ipc(first))
     prodelta("view", "create", view, "--sql", query, "--source", f"t={source}")
