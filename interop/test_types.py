@@ -103,8 +103,8 @@ def test_spark_skips_no_row_on_our_statistics(table: Table) -> None:
     truth = frame.selectExpr("id", f"array({', '.join(EDGES)})").collect()
     wanted = {(edge, id) for id, held in truth for edge, h in zip(EDGES, held, strict=True) if h}
     assert {edge for edge, _ in wanted} == set(EDGES)
-    # Spark's Parquet filters lose a -0.0 in a dictionary, and the days that the Julian calendar
-    # lacks. They do so in its own files too, once those have dictionaries and no INT96.
+    # Spark's Parquet filters lose the days that the Julian calendar lacks. They do so in its own
+    # files too, once those have no INT96.
     theirs = Table(table.spark, table.path.with_name("theirs"))
     repeated = frame.selectExpr("*", "explode(sequence(1, 50)) AS copy").drop("copy")
     table.spark.conf.set("spark.sql.parquet.outputTimestampType", "TIMESTAMP_MICROS")
@@ -112,7 +112,7 @@ def test_spark_skips_no_row_on_our_statistics(table: Table) -> None:
     table.spark.conf.unset("spark.sql.parquet.outputTimestampType")
     lost = wanted - found_by_spark(table)
     assert lost <= wanted - found_by_spark(theirs)
-    assert all("1582" in edge or edge == "f64 = 0" for edge, _ in lost)
+    assert all("1582" in edge for edge, _ in lost)
 
     # Spark answers these from the statistics alone, if every file has them.
     extremes = table.spark_read("count(*)", "min(i64)", "min(f32)", "max(f32)", "max(f64)")

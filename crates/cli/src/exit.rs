@@ -64,7 +64,7 @@ fn fail(error: &Error) -> Exit {
     terminal::say(&format!("Error: {error}"));
     let usual_hint = match error.kind() {
         ErrorKind::Conflict => Some("Nothing was committed. It is safe to run the command again."),
-        ErrorKind::Internal => Some("Unless a file is damaged, this is a bug in prodelta."),
+        ErrorKind::Internal => Some("This is a bug in prodelta."),
         _ => None,
     };
     if let Some(hint) = error.hint().or(usual_hint) {

@@ -22,6 +22,10 @@ mod error;
 #[doc(hidden)]
 pub mod listing;
 #[doc(hidden)]
+pub mod pandas;
+#[doc(hidden)]
+pub mod panics;
+#[doc(hidden)]
 pub mod parquet_file;
 #[doc(hidden)]
 pub mod progress;

@@ -73,7 +73,6 @@ impl Running {
         let Some(handle) = &mut self.0 else {
             return Poll::Ready(Err(Error::invalid("prodelta must be called on a Tokio runtime")));
         };
-        // Decoders of other crates can panic on damaged bytes.
         handle.poll_unpin(cx).map_err(|error| match error.try_into_panic() {
             Ok(panic) => Error::internal(format!("a worker failed: {}", panic_message(&*panic))),
             Err(_) => Error::internal("the runtime shut down"),

@@ -7,11 +7,13 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{FieldRef, Schema};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
-    ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelectionPolicy,
+    ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelection, RowSelectionPolicy,
 };
 
+use super::cross_check::check_headers;
 use super::flat::{self, FlatColumn};
 use super::row_group::{RowGroupReader, has_long_runs};
+use crate::panics::in_decoder;
 use crate::{Error, Result};
 
 pub(super) struct Batches {
@@ -23,11 +25,14 @@ pub(super) struct Batches {
     mask: Option<BooleanBuffer>,
     next_row: usize,
     group_rows: usize,
+    /// How many rows are still to be given.
+    rows_left: usize,
 }
 
 impl Batches {
     pub(super) fn new(reader: &RowGroupReader, batch_rows: usize) -> Result<Self> {
         let RowGroupReader { file, row_group, leaves, selection } = reader;
+        check_headers(reader)?;
         let mask = selection.as_ref().and_then(|selection| selection.as_mask().cloned());
         let (mut flat, mut others, mut roots) = (Vec::new(), Vec::new(), Vec::new());
         for &leaf in leaves {
@@ -44,14 +49,34 @@ impl Batches {
         }
         let others = (!others.is_empty()).then(|| general_decoder(reader, others, batch_rows));
         let group_rows = file.metadata().row_group(*row_group).num_rows() as usize;
-        Ok(Self { flat, others: others.transpose()?, batch_rows, mask, next_row: 0, group_rows })
+        let rows_left = selection.as_ref().map_or(group_rows, RowSelection::row_count);
+        let others = others.transpose()?;
+        Ok(Self { flat, others, batch_rows, mask, next_row: 0, group_rows, rows_left })
     }
 
+    /// The next batch. All of them have as many rows as the footer says, or the last is an error.
     pub(super) fn next(&mut self) -> Result<Option<RecordBatch>> {
+        if self.rows_left == 0 {
+            return Ok(None);
+        }
+        let disagree = || Error::corrupt("its pages and its footer disagree on its rows");
+        let batch = self.decode()?.filter(|batch| batch.num_rows() <= self.rows_left);
+        let batch = batch.ok_or_else(disagree)?;
+        self.rows_left -= batch.num_rows();
+        // A caller that has all its rows does not ask again, so the surplus is sought here.
+        if let (0, Some(others)) = (self.rows_left, &mut self.others)
+            && in_decoder(|| others.next().transpose())?.is_some()
+        {
+            return Err(disagree());
+        }
+        Ok(Some(batch))
+    }
+
+    fn decode(&mut self) -> Result<Option<RecordBatch>> {
         let (mut fields, mut columns): (Vec<FieldRef>, Vec<ArrayRef>) = Default::default();
         let mut count = self.batch_rows;
         if let Some(others) = &mut self.others {
-            let Some(batch) = others.next().transpose()? else { return Ok(None) };
+            let Some(batch) = in_decoder(|| others.next().transpose())? else { return Ok(None) };
             if self.flat.is_empty() {
                 return Ok(Some(batch));
             }
@@ -101,5 +126,5 @@ fn general_decoder(
         };
         builder = builder.with_row_selection(selection.clone()).with_row_selection_policy(policy);
     }
-    Ok(builder.build()?)
+    in_decoder(|| builder.build())
 }

@@ -2,7 +2,7 @@
 //! neither a full stack nor a failed allocation can be caught.
 
 use parquet::basic::Type;
-use parquet::file::metadata::ParquetMetaData;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 
 use super::thrift::{I32, LIST, Thrift};
 use crate::{Error, Result};
@@ -69,7 +69,7 @@ pub(super) fn check_footer(metadata: &ParquetMetaData, size: u64) -> Result<()> 
                 let start = column.dictionary_page_offset().unwrap_or(column.data_page_offset());
                 is_within(start, size)
                     && is_within(column.compressed_size(), size)
-                    && column.num_values() >= group.num_rows()
+                    && has_values_for(column, group.num_rows())
             });
         if !sound {
             return Err(Error::corrupt("its footer has an impossible size"));
@@ -79,6 +79,14 @@ pub(super) fn check_footer(metadata: &ParquetMetaData, size: u64) -> Result<()> 
         }
     }
     Ok(())
+}
+
+/// A row has one value, or in a list at least one. Nulls and empty lists count.
+fn has_values_for(column: &ColumnChunkMetaData, rows: i64) -> bool {
+    match column.column_descr().max_rep_level() > 0 && rows > 0 {
+        true => column.num_values() >= rows,
+        false => column.num_values() == rows,
+    }
 }
 
 /// Pages must follow each other, in rows and in bytes, for a selection to find them.

@@ -3,12 +3,16 @@
 //! Requests are made first and asynchronously. Decoding then runs on a blocking thread, and never
 //! waits for the network.
 
+mod as_written;
 mod batches;
 mod cached;
+mod cross_check;
 mod flat;
+mod header;
 mod hints;
 mod limits;
 mod row_group;
+pub mod seal;
 mod source;
 mod spares;
 mod thrift;
@@ -21,15 +25,17 @@ use bytes::Bytes;
 use object_store::ObjectStoreExt;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::file::metadata::{
-    ColumnChunkMask, FooterTail, PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder,
-    ParquetMetaDataReader,
+    ColumnChunkMask, FileMetaData, FooterTail, PageIndexPolicy, ParquetMetaData,
+    ParquetMetaDataOptions, ParquetMetaDataPushDecoder, ParquetMetaDataReader,
 };
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::{DecodeResult, arrow::parquet_to_arrow_schema};
 
+pub use self::header::copy_with_checksum;
 pub use self::hints::Strings;
 pub use self::row_group::RowGroupReader;
 use self::source::Source;
+use crate::panics::in_decoder;
 use crate::storage::Location;
 use crate::tasks::compute;
 use crate::{Error, ErrorKind, Result};
@@ -70,12 +76,18 @@ impl ParquetFile {
 
     fn read_footer(location: Location, source: Source, strings: Strings) -> Result<Self> {
         let footer = footer_of(&source)?;
+        seal::check_footer(&footer)?;
         limits::check_depth(&footer)?;
-        let metadata = ParquetMetaDataReader::decode_metadata(&footer)?;
+        let options = ParquetMetaDataOptions::new().with_encoding_stats_as_mask(false);
+        let metadata = in_decoder(|| {
+            ParquetMetaDataReader::decode_metadata_with_options(&footer, Some(&options))
+        })?;
         limits::check_footer(&metadata, source.len())?;
+        let metadata = with_true_total(metadata);
         let parquet = metadata.file_metadata().schema_descr();
         // A writer's embedded Arrow schema is ignored: only the Parquet types are the file's own.
-        let schema = hints::hinted(&parquet_to_arrow_schema(parquet, None)?, parquet, strings);
+        let natural = in_decoder(|| parquet_to_arrow_schema(parquet, None))?;
+        let schema = hints::hinted(&natural, parquet, strings);
         Ok(Self { location, source, metadata: with_schema(metadata, Arc::new(schema))? })
     }
 
@@ -98,8 +110,13 @@ impl ParquetFile {
 
     /// Also reads the page statistics of the leaves `judged` and the page positions of the leaves
     /// `read`, where the file has them. A selection then skips whole pages unread.
-    pub async fn with_page_index(self, judged: Vec<usize>, read: Vec<usize>) -> Result<Self> {
+    pub async fn with_page_index(self, mut judged: Vec<usize>, read: Vec<usize>) -> Result<Self> {
         let blame = unreadable(&self.location);
+        if seal::is_sealed(self.metadata()) {
+            // The statistics of a list's pages count their values, which `cross_check` needs.
+            let columns = self.metadata.parquet_schema().columns();
+            judged.extend(read.iter().filter(|&&leaf| columns[leaf].max_rep_level() > 0));
+        }
         let mut decoder = ParquetMetaDataPushDecoder::try_new_with_metadata(
             self.size(),
             self.metadata().clone(),
@@ -107,7 +124,8 @@ impl ParquetFile {
         .with_page_index_policy(PageIndexPolicy::Optional)
         .with_column_index_mask(ColumnChunkMask::columns(judged))
         .with_offset_index_mask(ColumnChunkMask::columns(read));
-        let DecodeResult::NeedsData(ranges) = decoder.try_decode().map_err(|e| blame(e.into()))?
+        let DecodeResult::NeedsData(ranges) =
+            in_decoder(|| decoder.try_decode()).map_err(&blame)?
         else {
             return Ok(self);
         };
@@ -115,9 +133,12 @@ impl ParquetFile {
         let indexed = compute(move || {
             for range in ranges {
                 let bytes = source.get_bytes(range.start, (range.end - range.start) as usize)?;
+                seal::check_page_index(&bytes, range.start, self.metadata())?;
                 decoder.push_range(range, bytes)?;
             }
-            let DecodeResult::Data(metadata) = decoder.try_decode()? else { return Ok(self) };
+            let DecodeResult::Data(metadata) = in_decoder(|| decoder.try_decode())? else {
+                return Ok(self);
+            };
             limits::check_page_index(&metadata, self.size())?;
             Ok(Self { metadata: with_schema(metadata, self.schema().clone())?, ..self })
         });
@@ -143,7 +164,26 @@ impl ParquetFile {
 
 fn with_schema(metadata: ParquetMetaData, schema: SchemaRef) -> Result<ArrowReaderMetadata> {
     let options = ArrowReaderOptions::new().with_schema(schema);
-    Ok(ArrowReaderMetadata::try_new(Arc::new(metadata), options)?)
+    in_decoder(|| ArrowReaderMetadata::try_new(Arc::new(metadata), options))
+}
+
+/// Makes the footer's total of rows that of its row groups, by which other readers go. Some writers
+/// leave it at 0, and the `parquet` crate then decodes nothing.
+fn with_true_total(metadata: ParquetMetaData) -> ParquetMetaData {
+    let (file, groups) = (metadata.file_metadata(), metadata.row_groups());
+    let rows = groups.iter().map(|group| group.num_rows()).sum();
+    if file.num_rows() == rows {
+        return metadata;
+    }
+    let file = FileMetaData::new(
+        file.version(),
+        rows,
+        file.created_by().map(str::to_owned),
+        file.key_value_metadata().cloned(),
+        file.schema_descr_ptr(),
+        file.column_orders().cloned(),
+    );
+    ParquetMetaData::new(file, groups.to_vec())
 }
 
 async fn download_footer(location: &Location, logged_size: u64) -> Result<Source> {
@@ -187,12 +227,12 @@ fn too_short() -> Error {
     Error::corrupt("it is too short")
 }
 
-/// Names the file, and blames its bytes for whatever the decoder could not do.
+/// Names the file, and blames its bytes for whatever the decoder refused. Our own bug stays ours.
 fn unreadable(location: &Location) -> impl Fn(Error) -> Error + Send + use<> {
     let location = location.clone();
     move |error| {
         match error.kind() {
-            ErrorKind::Invalid | ErrorKind::Corrupt | ErrorKind::Internal => {
+            ErrorKind::Invalid | ErrorKind::Corrupt => {
                 Error::corrupt(format!("the Parquet file is damaged: {}", error.message()))
                     .with_hint("Restore it from a backup, or read a version that does not use it.")
             }

@@ -1,16 +1,16 @@
 //! Fetching and decoding some columns of one row group.
 
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrow::array::RecordBatch;
 use parquet::arrow::arrow_reader::RowSelection;
 
 use super::batches::Batches;
 use super::limits::PageLimits;
+use super::seal::is_sealed;
 use super::{ParquetFile, unreadable};
-use crate::tasks::panic_message;
-use crate::{Error, Result};
+use crate::Result;
+use crate::panics::in_our_code;
 
 /// Some columns of a row group, ready to be decoded without waiting for the network.
 #[derive(Debug, Clone)]
@@ -67,11 +67,25 @@ impl RowGroupReader {
             if failed {
                 return None;
             }
-            // The `parquet` crate panics on some damaged pages.
-            let batch = catch_unwind(AssertUnwindSafe(&mut decode))
-                .unwrap_or_else(|panic| Err(Error::corrupt(panic_message(&*panic))));
+            let batch = in_our_code(&mut decode);
             failed = batch.is_err();
             batch.map_err(&blame).transpose()
+        })
+    }
+
+    /// For each of the leaves, the selection if only its pages are read.
+    pub(super) fn page_selections(&self) -> impl Iterator<Item = (usize, Option<&RowSelection>)> {
+        // With short runs, the decoder reads through pages that it could skip.
+        let selection = self.selection.as_ref().filter(|selection| has_long_runs(selection));
+        let metadata = self.file.metadata();
+        let (index, is_ours) =
+            (metadata.page_index_for_row_group(self.row_group), is_sealed(metadata));
+        self.leaves.iter().map(move |&leaf| {
+            // A list with NaN has no page statistics, so only all its pages can be cross-checked.
+            let is_list =
+                metadata.row_group(self.row_group).column(leaf).column_descr().max_rep_level() > 0;
+            let needs_all = || is_ours && is_list && index.column_index(leaf).is_none();
+            (leaf, selection.filter(|_| !needs_all()))
         })
     }
 
@@ -79,10 +93,8 @@ impl RowGroupReader {
     fn byte_ranges(&self) -> Vec<Range<u64>> {
         let metadata = self.file.metadata();
         let index = metadata.page_index_for_row_group(self.row_group);
-        // With short runs, the decoder reads through pages that it could skip.
-        let selection = self.selection.as_ref().filter(|selection| has_long_runs(selection));
         let mut ranges = Vec::new();
-        for &leaf in &self.leaves {
+        for (leaf, selection) in self.page_selections() {
             let (start, length) = metadata.row_group(self.row_group).column(leaf).byte_range();
             match (selection, index.page_locations(leaf)) {
                 (Some(selection), Some(pages)) if !pages.is_empty() => {
@@ -107,5 +119,37 @@ pub(super) fn has_long_runs(selection: &RowSelection) -> bool {
     match selection.as_mask() {
         Some(mask) => mask.set_slices().nth(most_runs / 2).is_none(),
         None => selection.iter().nth(most_runs).is_none(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{ArrayRef, Int64Array};
+    use arrow::buffer::BooleanBuffer;
+    use bytes::Bytes;
+    use parquet::arrow::ArrowWriter;
+
+    use super::super::{Source, Strings};
+    use super::*;
+    use crate::ErrorKind;
+    use crate::storage::{Storage, StorageConfig};
+
+    #[test]
+    fn a_panic_in_our_decoder_is_not_blamed_on_the_file() {
+        let values: ArrayRef = Arc::new(Int64Array::from(vec![1, 2, 3]));
+        let rows = RecordBatch::try_from_iter([("n", values)]).unwrap();
+        let mut writer = ArrowWriter::try_new(Vec::new(), rows.schema(), None).unwrap();
+        writer.write(&rows).unwrap();
+        let bytes = Bytes::from(writer.into_inner().unwrap());
+        let source = Source::downloaded(bytes.len() as u64, vec![(0, bytes)]);
+        let location = Storage::open("/", StorageConfig::default()).unwrap().file("f").unwrap();
+        let file = ParquetFile::read_footer(location, source, Strings::Views).unwrap();
+        // A mask that is shorter than its row group is a caller's bug, on which we panic.
+        let selection = Some(RowSelection::from_boolean_buffer(BooleanBuffer::new_set(1)));
+        let reader = RowGroupReader { file, row_group: 0, leaves: vec![0], selection };
+        let error = reader.batches(10).next().unwrap().unwrap_err();
+        assert_eq!((error.kind(), error.file()), (ErrorKind::Internal, Some("f")), "{error}");
     }
 }

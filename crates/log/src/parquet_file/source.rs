@@ -10,6 +10,7 @@ use parquet::file::reader::{ChunkReader, Length};
 
 use super::limits::PageLimits;
 use super::spares::Spares;
+use crate::panics::in_callback;
 
 /// Enough for most page headers, which are all that is read as a stream.
 const HEADER_BUFFER_BYTES: usize = 512;
@@ -62,6 +63,21 @@ impl Source {
         }
     }
 
+    /// Up to `length` of the bytes at `offset`, as far as they can be read without a request.
+    pub(super) fn peek(&self, offset: u64, length: usize) -> Result<Bytes> {
+        match &self.content {
+            Content::Local(file, _) => {
+                let mut bytes =
+                    vec![0; self.size.saturating_sub(offset).min(length as u64) as usize];
+                Cursor { file: file.clone(), offset }.read_exact(&mut bytes)?;
+                Ok(bytes.into())
+            }
+            Content::Downloaded(parts) => {
+                tail_from(parts, offset).map(|tail| tail.slice(..length.min(tail.len())))
+            }
+        }
+    }
+
     fn read(&self, offset: u64, length: usize) -> Result<Bytes> {
         if offset.saturating_add(length as u64) > self.size {
             return Err(outside(offset));
@@ -94,18 +110,22 @@ impl ChunkReader for Source {
                 let cursor = Cursor { file: file.clone(), offset };
                 Box::new(BufReader::with_capacity(HEADER_BUFFER_BYTES, cursor))
             }
-            Content::Downloaded(parts) => Box::new(tail_from(parts, offset)?.reader()),
+            Content::Downloaded(parts) => {
+                Box::new(in_callback(|| tail_from(parts, offset))?.reader())
+            }
         };
         Ok(PageHeader { bytes, unchecked: self.limits.clone() })
     }
 
     fn get_bytes(&self, offset: u64, length: usize) -> Result<Bytes> {
-        let bytes = self.read(offset, length)?;
-        // With a page index, a page is read together with its header.
-        if let Some(limits) = self.limits.as_ref().filter(|limits| limits.is_start(offset)) {
-            limits.check(&bytes).map_err(|error| ParquetError::External(error.into()))?;
-        }
-        Ok(bytes)
+        in_callback(|| {
+            let bytes = self.read(offset, length)?;
+            // With a page index, a page is read together with its header.
+            if let Some(limits) = self.limits.as_ref().filter(|limits| limits.is_start(offset)) {
+                limits.check(&bytes).map_err(|error| ParquetError::External(error.into()))?;
+            }
+            Ok(bytes)
+        })
     }
 }
 
@@ -118,7 +138,8 @@ pub(super) struct PageHeader {
 impl Read for PageHeader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if let Some(limits) = self.unchecked.take() {
-            limits.check(self.bytes.fill_buf()?).map_err(io::Error::other)?;
+            let header = self.bytes.fill_buf()?;
+            in_callback(|| limits.check(header)).map_err(io::Error::other)?;
         }
         self.bytes.read(buffer)
     }

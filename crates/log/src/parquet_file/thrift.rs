@@ -20,7 +20,7 @@ const MOST_LEVELS: u8 = 64;
 /// The bytes not yet read. Each method gives `None` if they end early or make no sense.
 pub(super) struct Thrift<'a>(pub(super) &'a [u8]);
 
-impl Thrift<'_> {
+impl<'a> Thrift<'a> {
     /// Calls `visit` with the ID and the type of each field of a struct. It reads or skips the value.
     pub(super) fn fields(
         &mut self,
@@ -40,6 +40,11 @@ impl Thrift<'_> {
 
     pub(super) fn integer(&mut self) -> Option<i64> {
         self.unsigned().map(|zigzag| (zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed())
+    }
+
+    pub(super) fn binary(&mut self) -> Option<&'a [u8]> {
+        let length = usize::try_from(self.unsigned()?).ok()?;
+        self.0.split_off(..length)
     }
 
     /// The length of a list, and the type of its elements.
@@ -66,7 +71,7 @@ impl Thrift<'_> {
             I16 | I32 | I64 => self.unsigned().map(drop),
             DOUBLE => self.advance(8),
             UUID => self.advance(16),
-            BINARY => self.unsigned().and_then(|length| self.advance(length)),
+            BINARY => self.binary().map(drop),
             LIST | SET => {
                 let (length, kind) = self.list()?;
                 (0..length).try_for_each(|_| element(self, kind))

@@ -129,7 +129,24 @@ impl DataType {
 fn type_of(field: &ArrowField) -> Result<DataType> {
     match field.metadata().get(EXTENSION_NAME) {
         Some(name) if name == VARIANT_EXTENSION => Ok(DataType::Variant),
+        Some(name) if needs_extension(name, field.data_type()) => {
+            Err(Error::unsupported(format!("Delta has no type for `{name}`")).with_hint(
+                "Its stored values mean something else. Convert it to a date, a number or text.",
+            ))
+        }
         _ => DataType::from_arrow(field.data_type()),
+    }
+}
+
+/// Whether the `storage` of the extension type `name` means nothing by itself, as the ordinal of a
+/// pandas period does. Text, JSON, UUIDs, geometries and tensors stand for themselves.
+fn needs_extension(name: &str, storage: &ArrowType) -> bool {
+    match (name, storage) {
+        (_, ArrowType::Dictionary(_, values)) => needs_extension(name, values),
+        ("arrow.uuid", _) => false,
+        ("pandas.interval", _) | (_, ArrowType::FixedSizeBinary(_)) => true,
+        ("arrow.opaque", _) => !storage.is_string(),
+        _ => storage.is_numeric(),
     }
 }
 

@@ -9,6 +9,7 @@ use arrow::datatypes::{DataType as ArrowType, FieldRef};
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::basic::Type as PhysicalType;
 use prodelta_expr::{BoundExpr, Bounds, ColumnPath, ColumnStatistics, Verdict};
+use prodelta_log::panics::in_decoder;
 use prodelta_log::parquet_file::ParquetFile;
 use prodelta_log::{DataType, Result};
 
@@ -130,8 +131,8 @@ impl FooterJudge<'_> {
     fn row_group_bounds(&self, leaf: &Leaf) -> Option<Bounds> {
         let (converter, groups) = (self.converter(leaf)?, self.parquet.metadata().row_groups());
         let measured = Measured {
-            min: converter.row_group_mins(groups).ok()?,
-            max: converter.row_group_maxes(groups).ok()?,
+            min: in_decoder(|| converter.row_group_mins(groups)).ok()?,
+            max: in_decoder(|| converter.row_group_maxes(groups)).ok()?,
             nulls: converter.row_group_null_counts(groups).ok()?,
             nans: converter.row_group_nan_counts(groups).ok()?,
             rows: groups.iter().map(|group| group.num_rows().cast_unsigned()).collect(),
@@ -162,8 +163,8 @@ impl FooterJudge<'_> {
         let ends = starts.clone().skip(1).chain([metadata.row_group(row_group).num_rows()]);
         let rows = starts.zip(ends).map(|(start, end)| u64::try_from(end.checked_sub(start)?).ok());
         let measured = Measured {
-            min: converter.data_page_mins(index, &groups).ok()?,
-            max: converter.data_page_maxes(index, &groups).ok()?,
+            min: in_decoder(|| converter.data_page_mins(index, &groups)).ok()?,
+            max: in_decoder(|| converter.data_page_maxes(index, &groups)).ok()?,
             nulls: converter.data_page_null_counts(index, &groups).ok()?,
             nans: converter.data_page_nan_counts(index, &groups).ok()?,
             rows: rows.collect::<Option<_>>()?,

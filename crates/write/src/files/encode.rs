@@ -5,27 +5,25 @@ use std::io;
 use std::num::NonZero;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::interleave;
-use arrow::datatypes::{DataType as ArrowType, Field as ArrowField};
+use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, Float32Type, Float64Type};
 use futures::future::try_join_all;
-use parquet::arrow::arrow_writer::{
-    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
-};
-use parquet::basic::Compression;
+use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::basic::{Compression, Type as Stored};
 use parquet::file::properties::{
     DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT, WriterProperties, WriterPropertiesBuilder,
 };
-use parquet::file::statistics::Statistics;
-use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
+use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::ColumnPath;
+use prodelta_log::Result;
 use prodelta_log::tasks::{compute, spawn};
-use prodelta_log::{Error, Result};
 use prodelta_zset::hash_rows;
 
 use super::flat::{FlatChunk, FlatColumn};
 use super::format::{Format, as_stored};
 use super::lane::Workshop;
+use super::parquet_file::{Chunk, close_column};
 
 /// Below this, handing columns to other threads costs more than it gives.
 const LEAST_BYTES_TO_SHARE: usize = 256 << 10;
@@ -40,33 +38,10 @@ struct ColumnJob {
     writers: Vec<ArrowColumnWriter>,
 }
 
-/// One Parquet column of a row group, from either encoder.
-pub(super) enum Chunk {
-    Flat(FlatChunk),
-    General(ArrowColumnChunk),
-}
-
-impl Chunk {
-    pub(super) fn size(&self) -> usize {
-        match self {
-            Self::Flat(chunk) => chunk.bytes.len(),
-            Self::General(chunk) => chunk.close().bytes_written as usize,
-        }
-    }
-
-    pub(super) fn append_to(self, group: &mut SerializedRowGroupWriter<Vec<u8>>) -> Result<()> {
-        Ok(match self {
-            Self::Flat(FlatChunk { bytes, close }) => group.append_column(&bytes, close),
-            Self::General(chunk) => chunk.append_to_row_group(group),
-        }?)
-    }
-}
-
 pub(super) fn writer_properties(format: &Format) -> WriterPropertiesBuilder {
     WriterProperties::builder()
         .set_compression(format.codec)
         .set_data_page_row_count_limit(page_rows(format))
-        .set_created_by(crate::ENGINE.into())
 }
 
 fn page_rows(format: &Format) -> usize {
@@ -110,6 +85,15 @@ fn plan(format: &Format, batches: &[RecordBatch]) -> Result<Vec<ColumnJob>> {
         let (field, writers) = (field.clone(), Vec::new());
         jobs.push(ColumnJob { field, values, first_leaf: 0, tries_dictionary, writers });
     }
+    let has_negative_zero =
+        Vec::from_iter(jobs.iter().map(|job| job.values.iter().any(holds_negative_zero)));
+    for (leaf, column) in format.parquet_schema.columns().iter().enumerate() {
+        if matches!(column.physical_type(), Stored::FLOAT | Stored::DOUBLE)
+            && has_negative_zero[format.parquet_schema.get_column_root_idx(leaf)]
+        {
+            properties = properties.set_column_dictionary_enabled(column.path().clone(), false);
+        }
+    }
     let root = format.parquet_schema.root_schema_ptr();
     let unused = SerializedFileWriter::new(io::sink(), root, Arc::new(properties.build()))?;
     let factory = ArrowRowGroupWriterFactory::try_new(&unused, format.stored_schema.clone())?;
@@ -119,6 +103,19 @@ fn plan(format: &Format, batches: &[RecordBatch]) -> Result<Vec<ColumnJob>> {
         job.writers.push(writer);
     }
     Ok(jobs)
+}
+
+/// Spark seeks 0.0 in a dictionary by its bits, and skips a row group that has only -0.0. It does
+/// not filter within lists and maps.
+fn holds_negative_zero(values: &ArrayRef) -> bool {
+    match values.data_type() {
+        ArrowType::Float32 => (values.as_primitive::<Float32Type>().values().iter())
+            .fold(false, |any, value| any | (value.to_bits() == (-0_f32).to_bits())),
+        ArrowType::Float64 => (values.as_primitive::<Float64Type>().values().iter())
+            .fold(false, |any, value| any | (value.to_bits() == (-0_f64).to_bits())),
+        ArrowType::Struct(_) => values.as_struct().columns().iter().any(holds_negative_zero),
+        _ => false,
+    }
 }
 
 /// Whether a dictionary would cost time and save no space, judging by an even sample.
@@ -154,7 +151,8 @@ impl ColumnJob {
                 tries_dictionary: self.tries_dictionary,
             };
             if let Some(chunk) = flat.encode() {
-                return Ok(vec![Chunk::Flat(chunk?)]);
+                let FlatChunk { bytes, close } = chunk?;
+                return Ok(vec![Chunk::new(&bytes, close)?]);
             }
         }
         for values in self.values {
@@ -164,26 +162,6 @@ impl ColumnJob {
                 .zip(&leaves)
                 .try_for_each(|(writer, leaf)| writer.write(leaf))?;
         }
-        let closed = self.writers.into_iter().map(|writer| without_bounds_if_nan(writer.close()?));
-        closed.map(|chunk| chunk.map(Chunk::General)).collect()
+        close_column(format.parquet_schema.get_column_root_ptr(self.first_leaf), self.writers)
     }
-}
-
-/// Parquet's bounds leave NaN out, and a reader that trusts them would skip it. In Spark's order
-/// it is the highest value.
-fn without_bounds_if_nan(mut chunk: ArrowColumnChunk) -> Result<ArrowColumnChunk, Error> {
-    let closed = chunk.close_mut();
-    let unbounded = match closed.metadata.statistics() {
-        Some(known) if known.nan_count_opt().unwrap_or(0) == 0 => return Ok(chunk),
-        Some(Statistics::Float(s)) => {
-            Statistics::float(None, None, None, s.null_count_opt(), false)
-        }
-        Some(Statistics::Double(s)) => {
-            Statistics::double(None, None, None, s.null_count_opt(), false)
-        }
-        _ => return Ok(chunk),
-    };
-    closed.metadata = closed.metadata.clone().into_builder().set_statistics(unbounded).build()?;
-    closed.column_index = None;
-    Ok(chunk)
 }

@@ -5,6 +5,7 @@ mod flat;
 mod format;
 mod lane;
 mod output;
+mod parquet_file;
 mod partition;
 mod rewrite;
 mod statistics;
@@ -27,7 +28,7 @@ use self::format::Format;
 pub use self::format::{Content, target_file_size};
 pub(crate) use self::format::{DEFAULT_TARGET_SIZE, page_rows, parse_byte_size, parse_codec};
 use self::lane::{Lane, Workshop};
-pub(crate) use self::output::mark_orders_as_type_defined;
+pub use self::parquet_file::BatchEncoder;
 pub(crate) use self::partition::{
     NULL_FOLDER, is_on_partitions, pairs_in, partition_rows, partition_text, partition_values_in,
 };

@@ -1,18 +1,17 @@
 //! Putting encoded row groups into files, and the files into the store.
 
-use std::mem::take;
 use std::sync::Arc;
 
 use parquet::basic::Compression;
-use parquet::file::writer::SerializedFileWriter;
+use prodelta_log::Result;
 use prodelta_log::actions::{DataFile, StringPairs};
 use prodelta_log::storage::encode_path;
 use prodelta_log::tasks::compute;
-use prodelta_log::{Error, Result};
 
-use super::encode::{Chunk, writer_properties};
+use super::encode::writer_properties;
 use super::format::Content;
 use super::lane::Workshop;
+use super::parquet_file::{Chunk, FileEncoder};
 use super::partition::folders;
 use super::upload::Upload;
 
@@ -29,8 +28,7 @@ pub(super) struct Series {
 
 struct OpenFile {
     path: String,
-    /// Its buffer holds what has not been sent yet.
-    parquet: SerializedFileWriter<Vec<u8>>,
+    parquet: FileEncoder,
     upload: Upload,
 }
 
@@ -41,19 +39,12 @@ impl Series {
 
     pub(super) async fn append(mut self, row_group: Vec<Chunk>) -> Result<Self> {
         let mut file = self.open.take().map_or_else(|| self.start(), Ok)?;
-        let appended = compute(move || {
-            file.parquet.inner_mut().reserve(row_group.iter().map(Chunk::size).sum());
-            let mut writer = file.parquet.next_row_group()?;
-            row_group.into_iter().try_for_each(|chunk| chunk.append_to(&mut writer))?;
-            writer.close()?;
-            file.parquet.flush()?;
-            Ok(file)
-        });
+        let appended = compute(move || file.parquet.append(row_group).map(|()| file));
         let mut file = appended.await?;
-        if file.parquet.bytes_written() as u64 >= self.workshop.format.target_size {
+        if file.parquet.size() >= self.workshop.format.target_size {
             return self.complete(file).await;
         }
-        file.upload.drain(file.parquet.inner_mut()).await?;
+        file.upload.drain(file.parquet.unsent()).await?;
         Ok(Self { open: Some(file), ..self })
     }
 
@@ -80,45 +71,23 @@ impl Series {
         let path = format!("{root}{}{stem}-{id}{codec}.parquet", folders(&self.partition));
         let location = storage.file(&path)?;
         new_files.note(&location);
-        let properties = Arc::new(writer_properties(format).build());
-        let schema = format.parquet_schema.root_schema_ptr();
-        let parquet = SerializedFileWriter::new(Vec::new(), schema, properties)?;
+        let parquet = FileEncoder::new(&format.parquet_schema, writer_properties(format))?;
         Ok(OpenFile { path, parquet, upload: Upload::new(location, PART_BYTES) })
     }
 
     async fn complete(mut self, mut file: OpenFile) -> Result<Self> {
         let Workshop { storage, format, .. } = &*self.workshop;
-        let footer = file.parquet.finish()?;
-        let mut rest = take(file.parquet.inner_mut());
-        mark_orders_as_type_defined(&mut rest, format.parquet_schema.num_columns())?;
+        let (footer, rest) = file.parquet.finish()?;
         file.upload.finish(rest).await?;
         let is_data = format.content != Content::Changes;
         self.finished.push(DataFile {
             path: encode_path(&file.path),
             partition_values: self.partition.clone(),
-            size: file.parquet.bytes_written() as u64,
+            size: file.parquet.size(),
             time_ms: storage.context().now_ms(),
             stats: is_data.then(|| format.statistics.of_footer(&footer)),
             ..DataFile::default()
         });
         Ok(self)
     }
-}
-
-/// The `parquet` crate marks float columns `IEEE_754_TOTAL_ORDER`, which makes Polars 1.33 refuse
-/// the file and older readers ignore its bounds. Without NaN the bounds hold in either order.
-///
-/// The footer ends with three bytes of Thrift for each column's order, a stop byte, the footer's
-/// length and `PAR1`.
-pub(crate) fn mark_orders_as_type_defined(file_end: &mut [u8], columns: usize) -> Result<()> {
-    const TYPE_DEFINED: u8 = 0x1c;
-    const TOTAL_ORDER: u8 = 0x2c;
-    const AFTER_ORDERS: usize = 9;
-    let unexpected = || Error::internal("the Parquet footer does not end with the column orders");
-    let start = file_end.len().checked_sub(AFTER_ORDERS + 3 * columns).ok_or_else(unexpected)?;
-    for order in file_end[start..].as_chunks_mut::<3>().0.iter_mut().take(columns) {
-        let [kind @ (TYPE_DEFINED | TOTAL_ORDER), 0, 0] = order else { return Err(unexpected()) };
-        *kind = TYPE_DEFINED;
-    }
-    Ok(())
 }

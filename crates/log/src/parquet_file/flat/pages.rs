@@ -12,6 +12,7 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use super::super::source::Source;
 use super::super::spares::Spares;
 use super::{cut_short, unlisted};
+use crate::panics::in_decoder;
 use crate::{Error, Result};
 
 /// Three bytes of Snappy stand for at most 64.
@@ -47,8 +48,10 @@ impl Pages {
         let packed = chunk.clone().into_builder().set_compression(codec).build()?;
         let source = Arc::new(source.clone());
         Ok(Self {
-            reader: SerializedPageReader::new(source.clone(), &packed, rows, places)?,
-            rewound: Some(SerializedPageReader::new(source, chunk, rows, None)?),
+            reader: in_decoder(|| {
+                SerializedPageReader::new(source.clone(), &packed, rows, places)
+            })?,
+            rewound: Some(in_decoder(|| SerializedPageReader::new(source, chunk, rows, None))?),
             is_started: false,
             spares,
             nullable: chunk.column_descr().max_def_level() > 0,
@@ -60,7 +63,7 @@ impl Pages {
     /// A writer whose dictionary grows too large goes on in plain pages, which do without it.
     pub(super) fn take_dictionary(&mut self) -> Result<Option<(Bytes, u32)>> {
         let Some(mut rewound) = self.rewound.take() else { return Ok(None) };
-        match rewound.get_next_page()? {
+        match in_decoder(|| rewound.get_next_page())? {
             Some(Page::DictionaryPage { buf, num_values, .. }) => Ok(Some((buf, num_values))),
             _ => Err(Error::corrupt("a page has keys, but its column has no dictionary")),
         }
@@ -70,19 +73,19 @@ impl Pages {
     pub(super) fn skip_up_to(&mut self, rows: u32) -> Result<u32> {
         let mut left = rows as usize;
         loop {
-            let ahead = self.reader.peek_next_page()?.ok_or_else(cut_short)?;
+            let ahead = in_decoder(|| self.reader.peek_next_page())?.ok_or_else(cut_short)?;
             let is_first = !std::mem::replace(&mut self.is_started, true);
             match ahead.num_rows.or(ahead.num_levels) {
                 _ if ahead.is_dict && is_first => {}
                 Some(rows) if rows <= left && !ahead.is_dict => left -= rows,
                 _ => return Ok(rows - left as u32),
             }
-            self.reader.skip_next_page()?;
+            in_decoder(|| self.reader.skip_next_page())?;
         }
     }
 
     pub(super) fn next(&mut self) -> Result<DataPage> {
-        let page = self.reader.get_next_page()?.ok_or_else(cut_short)?;
+        let page = in_decoder(|| self.reader.get_next_page())?.ok_or_else(cut_short)?;
         let (rows, encoding) = (page.num_values(), page.encoding());
         let (levels, values) = match page {
             Page::DictionaryPage { .. } => {

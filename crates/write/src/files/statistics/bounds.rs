@@ -9,6 +9,8 @@ use parquet::schema::types::ColumnDescriptor;
 use prodelta_log::DataType;
 use serde_json::Value;
 
+use crate::files::parquet_file::{highest_zero, lowest_zero};
+
 /// Longer text is cut, as Spark does.
 const TEXT_PREFIX_CHARS: usize = 32;
 const MS_PER_DAY: i64 = 86_400_000;
@@ -108,6 +110,7 @@ fn floats(statistics: &Statistics) -> Pair<f64> {
         Statistics::Double(known) => pair(known, |value| number(*value)),
         _ => (None, None),
     };
+    let (low, high) = (low.map(lowest_zero), high.map(highest_zero));
     (low, high.filter(|_| statistics.nan_count_opt() == Some(0)))
 }
 

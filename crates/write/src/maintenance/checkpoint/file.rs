@@ -2,8 +2,7 @@
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::ArrowSchemaConverter;
 use parquet::basic::Compression;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::ColumnPath;
@@ -11,7 +10,7 @@ use prodelta_log::Result;
 use prodelta_log::storage::Location;
 use prodelta_log::tasks::compute;
 
-use crate::files::{Upload, mark_orders_as_type_defined};
+use crate::files::{BatchEncoder, Upload};
 
 /// Readers decode a row group on each core, and hold as much as we do here.
 const ROW_GROUP_ROWS: usize = 65_536;
@@ -20,7 +19,7 @@ const ROW_GROUP_BYTES: usize = 32 << 20;
 const PART_BYTES: usize = 16 << 20;
 
 pub(super) struct CheckpointFile {
-    encoder: ArrowWriter<Vec<u8>>,
+    encoder: BatchEncoder,
     upload: Upload,
     rows: usize,
 }
@@ -35,10 +34,8 @@ impl CheckpointFile {
             let column = ColumnPath::new(unique.map(str::to_owned).into());
             properties = properties.set_column_dictionary_enabled(column, false);
         }
-        let options = ArrowWriterOptions::new()
-            .with_properties(properties.build())
-            .with_skip_arrow_metadata(true);
-        let encoder = ArrowWriter::try_new_with_options(Vec::new(), schema, options)?;
+        let parquet = ArrowSchemaConverter::new().convert(&schema)?;
+        let encoder = BatchEncoder::new(schema, &parquet, properties)?;
         Ok(Self { encoder, upload: Upload::new(location, PART_BYTES), rows: 0 })
     }
 
@@ -50,36 +47,31 @@ impl CheckpointFile {
         self.rows += batch.num_rows();
         self.encode(move |encoder| {
             encoder.write(&batch)?;
-            if encoder.memory_size() >= ROW_GROUP_BYTES { encoder.flush() } else { Ok(()) }
+            if encoder.memory_size() >= ROW_GROUP_BYTES { encoder.end_row_group() } else { Ok(()) }
         })
         .await
     }
 
     /// Ends the row group, so that a reader of other kinds of action can skip it.
     pub(super) async fn end_section(self) -> Result<Self> {
-        self.encode(ArrowWriter::flush).await
+        self.encode(BatchEncoder::end_row_group).await
     }
 
     /// Returns the file's size, or `None` if another writer has finished one of this name.
     ///
     /// That one stays: a reader that has seen its footer must go on finding the same bytes.
     pub(super) async fn finish(mut self) -> Result<Option<u64>> {
-        let finished = compute(move || {
-            let columns = self.encoder.finish()?.file_metadata().schema_descr().num_columns();
-            let mut rest = std::mem::take(self.encoder.inner_mut());
-            mark_orders_as_type_defined(&mut rest, columns)?;
-            Ok((self, rest))
-        });
+        let finished = compute(move || self.encoder.finish().map(|rest| (self, rest)));
         let (Self { encoder, upload, .. }, rest) = finished.await?;
-        Ok(upload.finish_unless_taken(rest).await?.then_some(encoder.bytes_written() as u64))
+        Ok(upload.finish_unless_taken(rest).await?.then_some(encoder.size()))
     }
 
     async fn encode(
         mut self,
-        work: impl FnOnce(&mut ArrowWriter<Vec<u8>>) -> parquet::errors::Result<()> + Send + 'static,
+        work: impl FnOnce(&mut BatchEncoder) -> Result<()> + Send + 'static,
     ) -> Result<Self> {
-        let mut file = compute(move || Ok(work(&mut self.encoder).map(|()| self)?)).await?;
-        file.upload.drain(file.encoder.inner_mut()).await?;
+        let mut file = compute(move || work(&mut self.encoder).map(|()| self)).await?;
+        file.upload.drain(file.encoder.unsent()).await?;
         Ok(file)
     }
 }
