@@ -125,6 +125,12 @@ impl Write {
 
     /// Gives the draft the definition under which the rows are written.
     async fn define(&mut self, draft: &mut Draft) -> Result<()> {
+        if self.input.arrow_schema().fields().is_empty() && self.mode == WriteMode::Overwrite {
+            return Err(Error::invalid(
+                "the input has no columns, and would replace rows with nothing",
+            )
+            .with_hint("To empty the table, delete its rows, or give an input with columns."));
+        }
         let incoming = self.incoming_schema(draft)?;
         if !draft.table_exists() {
             draft.require_own_folder().await?;

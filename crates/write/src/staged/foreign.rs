@@ -55,6 +55,7 @@ async fn describe_one(
     let relative = table.storage().relative(&location).ok_or_else(outside)?.to_owned();
     let info = location.head().await?.ok_or_else(|| Error::not_found("the file does not exist"))?;
     let parquet = ParquetFile::open(location, info.size, Strings::Views).await?;
+    parquet.check_self_contained()?;
     for column in parquet.metadata().file_metadata().schema_descr().columns() {
         check_storage_type(column)?;
     }

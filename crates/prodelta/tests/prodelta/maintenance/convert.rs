@@ -1,8 +1,15 @@
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, DurationSecondArray, TimestampNanosecondArray, TimestampSecondArray};
 use futures::TryStreamExt;
-use prodelta::{DataType, ErrorKind};
+use parquet::file::metadata::KeyValue;
+use parquet::file::properties::WriterProperties;
+use prodelta::{DataType, ErrorKind, Table};
+use serde_json::json;
 
 use super::{TRACKING, assert_sound, race, rows_of, tracked_rows};
-use crate::support::{Folder, Place, batch, ids, longs, strings};
+use crate::support::items::table_of;
+use crate::support::{Folder, Place, batch, ids, int64s, longs, parquet_bytes, scan, strings};
 
 fn directory(files: &[&str]) -> Folder {
     let folder = Folder::empty(Place::Memory);
@@ -98,4 +105,115 @@ async fn of_two_racing_conversions_one_commits() {
     race(&folder, folder.table().convert());
     assert_eq!(folder.table().convert().await.unwrap_err().kind(), ErrorKind::Conflict);
     assert_eq!(rows_of(&folder.table()).await, ["id=0"]);
+}
+
+/// A batch of a Spark stream that ran in another place, and committed `files`.
+fn stream_batch(files: &[&str]) -> String {
+    let line = |file| json!({"path": format!("s3a://old/out/{file}"), "size": 9, "action": "add"});
+    files.iter().fold("v1".to_owned(), |batch, file| format!("{batch}\n{}", line(file)))
+}
+
+#[tokio::test]
+async fn only_what_a_spark_stream_committed_is_converted() {
+    for top in ["", "run=1/"] {
+        let files =
+            ["p=a b/0", "p=c/1", "p=c/failed", "p=c/expired"].map(|it| format!("{top}{it}"));
+        let folder = directory(&files.each_ref().map(String::as_str));
+        for (batch, files) in [
+            ("8", &["p=c/expired"][..]),
+            ("9.compact", &["p=a%20b/0"]),
+            ("10", &[]),
+            ("11", &["p=c/1"]),
+            (".12.tmp", &["p=c/failed"]),
+        ] {
+            folder.write(&format!("{top}_spark_metadata/{batch}"), stream_batch(files));
+        }
+        let outcome = folder.table().convert().await.unwrap();
+        assert!(outcome.warnings[0].contains("2 in all"), "{:?}", outcome.warnings);
+        assert_eq!(int64s(&scan(&folder.table()).await.unwrap(), "id"), [0, 1]);
+    }
+}
+
+#[tokio::test]
+async fn a_streams_log_that_cannot_be_trusted_is_refused() {
+    for (batch, content, cause) in [
+        ("1", stream_batch(&["a"]), "lacks batch 0"),
+        ("0", stream_batch(&["a", "gone"]), "is missing"),
+        ("0", stream_batch(&["a"])[..20].to_owned(), "is damaged"),
+        ("0", "v2\n".to_owned(), "not of version `v1`"),
+        ("0", stream_batch(&[]), "committed none"),
+    ] {
+        let folder = directory(&["a"]);
+        folder.write(&format!("_spark_metadata/{batch}"), content);
+        let error = folder.table().convert().await.unwrap_err();
+        assert!(error.message().contains(cause), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn the_files_of_a_table_are_not_converted_without_its_log() {
+    for (log, part, cause) in [
+        ("p=1/_delta_log/00000000000000000000.json", None, "holds a Delta table"),
+        ("metadata/v1.metadata.json", None, "holds an Iceberg table"),
+        (".hoodie/hoodie.properties", None, "holds a Hudi table"),
+        ("data/p=1/.hoodie_partition_metadata", Some("data/p=1"), "holds a Hudi table"),
+        ("metadata/v1.metadata.json", Some("data"), "part of an Iceberg table"),
+        ("data/_spark_metadata/0", Some("data/p=1"), "part of the output of a Spark stream"),
+    ] {
+        let folder = Folder::empty(Place::Disk);
+        folder.data_file("data/p=1/a", &ids([1]));
+        folder.write(log, "{}");
+        let table = Table::new(format!("{}/{}", folder.url(), part.unwrap_or_default())).unwrap();
+        let error = table.convert().await.unwrap_err();
+        assert!(error.message().contains(cause), "{error}");
+    }
+    let folder = directory(&["a", "_old/b"]);
+    folder.write("_old/_delta_log/00000000000000000000.json", "{}");
+    assert_eq!(folder.table().convert().await.unwrap().metrics["numConvertedFiles"], 1);
+}
+
+#[tokio::test]
+async fn a_column_that_only_the_writers_schema_explains_is_refused() {
+    let entry = |key: &str, value: serde_json::Value| {
+        let entries = vec![KeyValue::new(key.to_owned(), value.to_string())];
+        parquet_bytes(
+            &ids([1]),
+            WriterProperties::builder().set_key_value_metadata(Some(entries)).build(),
+        )
+    };
+    let column =
+        |values: ArrayRef| parquet_bytes(&batch([("id", values)]), WriterProperties::default());
+    let spark = json!({"fields": [{"name": "id", "type": "interval day to second"}]});
+    let range = json!({"kind": "range", "name": "key", "start": 4, "stop": 5, "step": 1});
+    for (file, cause) in [
+        (column(Arc::new(DurationSecondArray::from(vec![1]))), "Duration"),
+        (column(Arc::new(TimestampSecondArray::from(vec![1]))), "timestamp_ntz as a bare number"),
+        (entry("org.apache.spark.sql.parquet.row.metadata", spark), "interval day to second"),
+        (entry("pandas", json!({"index_columns": [range]})), "the pandas index `key`"),
+    ] {
+        let folder = Folder::empty(Place::Memory);
+        folder.write("a", file.clone());
+        let converted = folder.table().convert().await.unwrap_err();
+        let (folder, table) = table_of(ids([1]), &[], &[]).await;
+        folder.write("a", file);
+        let staged = table.stage_parquet(["a"]).await.unwrap_err();
+        for error in [converted, staged] {
+            assert!(error.message().contains(cause) && error.file() == Some("a"), "{error}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn nanoseconds_are_converted_only_if_none_would_be_cut() {
+    let convert = |nanos: i64| {
+        let folder = Folder::empty(Place::Memory);
+        folder.data_file(
+            "a",
+            &batch([("at", Arc::new(TimestampNanosecondArray::from(vec![0, nanos])) as ArrayRef)]),
+        );
+        folder.table().convert()
+    };
+    assert!(convert(2000).await.unwrap().warnings[0].contains("`at` is stored in nanoseconds"));
+    let error = convert(2001).await.unwrap_err();
+    assert_eq!((error.column(), error.file()), (Some("at"), Some("a")), "{error}");
 }

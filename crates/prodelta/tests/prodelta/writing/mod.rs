@@ -12,6 +12,7 @@ mod merge;
 mod model;
 mod overwrite;
 mod own_folder;
+mod parquet_files;
 mod row_edits;
 mod rules;
 mod schema;

@@ -2,14 +2,20 @@
 
 use std::collections::BTreeSet;
 
+use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, stream};
 use parquet::basic::{LogicalType, TimeUnit};
+use parquet::schema::types::ColumnDescPtr;
 use prodelta_log::parquet_file::{ParquetFile, Strings};
 use prodelta_log::storage::{Location, Storage};
+use prodelta_log::tasks::compute;
 use prodelta_log::{DataType, Error, ErrorKind, Result, Schema};
 
 use crate::design::merge_schemas;
 use crate::maintenance::folder::Entry;
+use crate::rows::convert;
+
+const BATCH_ROWS: usize = 8192;
 
 #[derive(Default)]
 pub(super) struct Columns {
@@ -31,20 +37,17 @@ impl Columns {
     }
 
     fn include(&mut self, file: &ParquetFile) -> Result<()> {
+        file.check_self_contained()?;
         let schema = Schema::from_arrow(file.schema())?;
         schema.check_unique_names()?;
         merge_schemas(&mut self.schema, &schema, None);
         check_fields(&self.schema, &schema)?;
-        for leaf in file.metadata().file_metadata().schema_descr().columns() {
-            if let Some(LogicalType::Timestamp(time)) = leaf.logical_type_ref()
-                && time.unit == TimeUnit::NANOS
-            {
-                self.warnings.insert(format!(
-                    "column `{}` is stored in nanoseconds: prodelta reads it to the microsecond, \
-                     and Spark cannot read it until a full optimize has rewritten the files",
-                    leaf.path().string()
-                ));
-            }
+        for leaf in leaves(file).iter().filter(|leaf| is_in_nanoseconds(leaf)) {
+            self.warnings.insert(format!(
+                "column `{}` is stored in nanoseconds, which Spark cannot read until a full \
+                 optimize has rewritten the files",
+                leaf.path().string()
+            ));
         }
         Ok(())
     }
@@ -52,13 +55,44 @@ impl Columns {
 
 async fn open((location, size): (Location, u64)) -> Result<ParquetFile> {
     let opened = ParquetFile::open(location.clone(), size, Strings::Views).await;
-    opened.map_err(|error| match error.kind() {
+    let file = opened.map_err(|error| match error.kind() {
         ErrorKind::Corrupt => Error::invalid("the file is not Parquet, or is damaged")
             .with_file(&location)
             .with_hint("Move it out of the directory, or start its name with `_`.")
             .with_source(error),
         _ => error,
-    })
+    })?;
+    check_nanoseconds(&file).await.map_err(location.blame())?;
+    Ok(file)
+}
+
+fn leaves(file: &ParquetFile) -> &[ColumnDescPtr] {
+    file.metadata().file_metadata().schema_descr().columns()
+}
+
+fn is_in_nanoseconds(leaf: &ColumnDescPtr) -> bool {
+    matches!(leaf.logical_type_ref(), Some(LogicalType::Timestamp(time)) if time.unit == TimeUnit::NANOS)
+}
+
+/// Reads the columns that have nanoseconds, and fails if a table would cut one of their values.
+async fn check_nanoseconds(file: &ParquetFile) -> Result<()> {
+    let (all, root) = (leaves(file), |leaf: &ColumnDescPtr| leaf.path().parts()[0].clone());
+    let roots = BTreeSet::from_iter(all.iter().filter(|leaf| is_in_nanoseconds(leaf)).map(root));
+    if roots.is_empty() {
+        return Ok(());
+    }
+    let wanted = Vec::from_iter((0..all.len()).filter(|&leaf| roots.contains(&root(&all[leaf]))));
+    for row_group in 0..file.metadata().num_row_groups() {
+        let mut batches = file.fetch(row_group, &wanted, None).await?.batches(BATCH_ROWS);
+        let fits = |batch: Result<RecordBatch>| {
+            let batch = batch?;
+            let mut columns =
+                batch.columns().iter().zip(Schema::from_arrow(&batch.schema())?.fields);
+            columns.try_for_each(|(values, field)| convert(values, &field).map(drop))
+        };
+        compute(move || batches.try_for_each(fits)).await?;
+    }
+    Ok(())
 }
 
 /// Fails if a field of `file` has another type in `table`.

@@ -2,18 +2,19 @@
 
 mod columns;
 mod hive;
+mod listing;
+mod stream_log;
 
-use futures::{TryStreamExt, future};
 use prodelta_log::actions::DataFile;
 use prodelta_log::definition::property;
 use prodelta_log::schema::{ColumnMapping, keys};
-use prodelta_log::storage::{Storage, encode_path};
+use prodelta_log::storage::encode_path;
 use prodelta_log::{DataType, Error, Field, Result};
 use prodelta_snapshot::HeldTable;
 
 use self::columns::Columns;
 use self::hive::Partitions;
-use super::folder::Entry;
+use self::listing::Listing;
 use super::with_row_counts;
 use crate::design::Design;
 use crate::draft::Draft;
@@ -82,7 +83,14 @@ impl Operation for Convert {
             return Ok(());
         }
         draft.require_no_outer_table().await?;
-        let entries = list(draft.storage()).await?;
+        let Listing { entries, uncommitted } = Listing::read(draft.storage()).await?;
+        if let Some(first) = uncommitted.first() {
+            draft.warn(format!(
+                "the files that the log of the Spark stream does not list are left out, and vacuum \
+                 will delete them: {} in all, such as {first}",
+                uncommitted.len()
+            ));
+        }
         let columns = Columns::read(draft.storage(), &entries).await?;
         let partitions = Partitions::read(&entries, &self.partition_types, &columns.schema)?;
         columns.warnings.into_iter().for_each(|warning| draft.warn(warning));
@@ -117,22 +125,4 @@ impl Operation for Convert {
         }
         Ok(())
     }
-}
-
-/// The files that Spark would read as the directory's data, sorted.
-async fn list(storage: &Storage) -> Result<Vec<Entry>> {
-    let is_hidden =
-        |name: &str| name.starts_with('.') || (name.starts_with('_') && !name.contains('='));
-    let visible = storage.list_all().try_filter_map(|(location, file)| {
-        let path = storage.relative(&location).filter(|path| !path.split('/').any(is_hidden));
-        future::ok(path.filter(|_| file.size > 0).map(|path| (path.to_owned(), file)))
-    });
-    let mut entries: Vec<Entry> = visible.try_collect().await?;
-    if entries.is_empty() {
-        return Err(
-            Error::not_found("there are no files to convert here").with_hint("Check the path.")
-        );
-    }
-    entries.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
-    Ok(entries)
 }
