@@ -51,7 +51,10 @@ pub fn csv(bytes: &[u8]) {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(bytes).unwrap();
     block_on(async {
-        let (files, target) = ([file.path().to_owned()], Target { columns, merges_schemas: true });
+        let (files, target) = (
+            [file.path().to_owned()],
+            Target { columns, merges_schemas: true, replaces_rows: false },
+        );
         let rows = unless_refused(input.read(&files, target, 1, drop).await)?;
         let schema = rows.schema();
         for batch in unless_refused(rows.into_batches().await)? {

@@ -6,9 +6,13 @@ use std::path::{Path, PathBuf};
 
 use prodelta::{Error, Result};
 
+use crate::compression::{Bytes, Compression, read_error, refuse_packed};
+
 pub(crate) const ARROW_FILE_MAGIC: &[u8] = b"ARROW1";
 const ARROW_STREAM_MAGIC: &[u8] = &[0xff; 4];
-const HEAD_BYTES: u64 = 64;
+const PARQUET_MAGIC: &[u8] = b"PAR1\x15";
+/// Enough for the mark of a tar archive.
+const HEAD_BYTES: u64 = 265;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum InputFormat {
@@ -25,20 +29,20 @@ pub(crate) struct InputFile {
     /// For messages.
     pub(crate) name: String,
     pub(crate) format: InputFormat,
-    /// The first bytes.
+    /// The first bytes, once decompressed.
     pub(crate) head: Vec<u8>,
     pub(crate) content: Content,
 }
 
 pub(crate) enum Content {
-    Regular(PathBuf),
+    Regular(PathBuf, Option<Compression>),
     /// Can be read only once.
-    Pipe(Box<dyn Read + Send>),
+    Pipe(Bytes),
 }
 
 /// Bytes that can be read again, by one reader at a time.
 pub(crate) enum Stored {
-    At(PathBuf),
+    At(PathBuf, Option<Compression>),
     /// A temporary file without a name, which is gone however the program ends.
     Copy(File),
 }
@@ -51,23 +55,40 @@ impl InputFile {
             return Err(Error::invalid(format!("`{name}` is a folder, not a file"))
                 .with_hint("Name its files, or pipe a table's rows from `prodelta scan`."));
         }
+        let named = Compression::by_extension(path);
         let opened = || -> io::Result<_> {
-            let mut reader: Box<dyn Read + Send> =
-                if is_stdin { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-            let mut head = Vec::new();
-            reader.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
+            let (mut head, mut bytes) =
+                peek(if is_stdin { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })?;
+            // The name counts too, or a damaged start would be read as text. In `.parquet.gzip`
+            // it only tells the codec of the pages.
+            let named = named.filter(|_| !head.starts_with(PARQUET_MAGIC));
+            let compression = Compression::by_content(&head).or(named);
+            if let Some(compression) = compression {
+                (head, bytes) = peek(compression.decompress(bytes)?)?;
+            }
             let content = match path.canonicalize() {
-                Ok(path) if !is_stdin && path.is_file() => Content::Regular(path),
-                _ => Content::Pipe(Box::new(Cursor::new(head.clone()).chain(reader))),
+                Ok(path) if !is_stdin && path.is_file() => Content::Regular(path, compression),
+                _ => Content::Pipe(bytes),
             };
             Ok((head, content))
         };
         let (head, content) =
-            opened().map_err(|e| Error::from(e).prefixed(format!("cannot read `{name}`")))?;
-        refuse_packed(&head).map_err(|error| error.with_file(&name))?;
-        let format = format.or_else(|| by_extension(path)).unwrap_or_else(|| by_content(&head));
+            opened().map_err(|e| read_error(e).prefixed(format!("cannot read `{name}`")))?;
+        let shown = by_content(&head);
+        if !matches!(shown, InputFormat::Parquet | InputFormat::Arrow) {
+            refuse_packed(&head).map_err(|error| error.with_file(&name))?;
+        }
+        let inner = if named.is_some() { &path.with_extension("") } else { path };
+        let format = format.or_else(|| by_extension(inner)).unwrap_or(shown);
         Ok(Self { name, format, head, content })
     }
+}
+
+/// The first of `bytes`, and all of them.
+fn peek(mut bytes: Bytes) -> io::Result<(Vec<u8>, Bytes)> {
+    let mut head = Vec::new();
+    bytes.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
+    Ok((head.clone(), Box::new(Cursor::new(head).chain(bytes))))
 }
 
 fn by_extension(path: &Path) -> Option<InputFormat> {
@@ -78,7 +99,7 @@ fn by_content(head: &[u8]) -> InputFormat {
     let is_padding = |byte: &&u8| matches!(byte, 0 | 0x80..) || byte.is_ascii_whitespace();
     let mut marks = head.iter().filter(|byte| !is_padding(byte));
     match (marks.next(), marks.next()) {
-        _ if head.starts_with(b"PAR1\x15") => InputFormat::Parquet,
+        _ if head.starts_with(PARQUET_MAGIC) => InputFormat::Parquet,
         _ if head.starts_with(ARROW_STREAM_MAGIC) => InputFormat::Arrow,
         _ if head.strip_prefix(ARROW_FILE_MAGIC).is_some_and(|rest| rest.starts_with(&[0])) => {
             InputFormat::Arrow
@@ -88,41 +109,49 @@ fn by_content(head: &[u8]) -> InputFormat {
     }
 }
 
-/// Read as text, these would give a message about their encoding.
-fn refuse_packed(head: &[u8]) -> Result<()> {
-    const UNPACK: &str = "Decompress it into a pipe, and give `-` as the file.";
-    const EXPORT: &str = "Unpack it, or save the sheet as CSV.";
-    let (kind, hint) = match head {
-        [0x1f, 0x8b, ..] => ("compressed with gzip", UNPACK),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => ("compressed with zstd", UNPACK),
-        [b'P', b'K', 3, 4, ..] => ("a zip archive or a workbook", EXPORT),
-        [0xd0, 0xcf, 0x11, 0xe0, ..] => ("a workbook", EXPORT),
-        _ => return Ok(()),
-    };
-    Err(Error::unsupported(format!("the input is {kind}")).with_hint(hint))
-}
-
 impl Content {
+    /// For a reader that goes from the start to the end, perhaps several times.
     pub(crate) fn stored(self) -> Result<Stored> {
-        let mut pipe = match self {
-            Self::Regular(path) => return Ok(Stored::At(path)),
-            Self::Pipe(pipe) => pipe,
-        };
-        let copy =
-            tempfile::tempfile().and_then(|mut file| io::copy(&mut pipe, &mut file).map(|_| file));
-        copy.map(Stored::Copy).map_err(|error| {
-            Error::from(error)
-                .prefixed("cannot copy the input to a temporary file")
-                .with_hint("Set TMPDIR to a folder with room for it, or give a regular file.")
-        })
+        match self {
+            Self::Regular(path, compression) => Ok(Stored::At(path, compression)),
+            Self::Pipe(pipe) => Stored::copy(pipe),
+        }
+    }
+
+    /// For a reader that needs [`Stored::file`].
+    pub(crate) fn seekable(self) -> Result<Stored> {
+        match self.stored()? {
+            compressed @ Stored::At(_, Some(_)) => Stored::copy(compressed.open()?),
+            plain => Ok(plain),
+        }
     }
 }
 
 impl Stored {
-    /// The bytes from their start.
-    pub(crate) fn open(&self) -> io::Result<File> {
+    fn copy(mut bytes: Bytes) -> Result<Self> {
+        let copy =
+            tempfile::tempfile().and_then(|mut file| io::copy(&mut bytes, &mut file).map(|_| file));
+        copy.map(Self::Copy).map_err(|error| {
+            error.downcast().unwrap_or_else(|error| {
+                Error::from(error)
+                    .prefixed("cannot copy the input to a temporary file")
+                    .with_hint("Set TMPDIR to a folder with room for it, or give a regular file.")
+            })
+        })
+    }
+
+    /// The content from its start.
+    pub(crate) fn open(&self) -> io::Result<Bytes> {
         match self {
-            Self::At(path) => File::open(path),
+            Self::At(_, Some(compression)) => compression.decompress(self.file()?),
+            _ => Ok(Box::new(self.file()?)),
+        }
+    }
+
+    /// The file as it is stored, from its start.
+    pub(crate) fn file(&self) -> io::Result<File> {
+        match self {
+            Self::At(path, _) => File::open(path),
             Self::Copy(file) => file.try_clone().and_then(|mut file| file.rewind().map(|()| file)),
         }
     }

@@ -2,6 +2,7 @@
 //!
 //! This crate is a part of the `prodelta` command line, and no promise to other programs.
 
+mod compression;
 mod file;
 mod ipc;
 mod parquet;
@@ -16,6 +17,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, stream};
 use prodelta::{Error, ErrorKind, Result, RowStream, Schema};
+use prodelta_log::pandas::RangeIndex;
 use prodelta_log::tasks::{TryStream, compute};
 
 use self::file::{InputFile, InputFormat};
@@ -42,6 +44,9 @@ pub struct Target {
     pub columns: Schema,
     /// Whether a column that only some of the files have is null in the others.
     pub merges_schemas: bool,
+    /// Whether rows that the files lack are deleted. An empty file is then refused, as it is what
+    /// a failed export leaves.
+    pub replaces_rows: bool,
 }
 
 /// The rows of one file. Nothing is decoded, and no regular file is open, until they are polled.
@@ -49,6 +54,15 @@ struct Part {
     name: String,
     schema: SchemaRef,
     batches: TryStream<RecordBatch>,
+}
+
+impl Part {
+    /// Adds the column that pandas left in the file's metadata.
+    fn with_index(self, index: Option<RangeIndex>) -> Self {
+        let Some(index) = index else { return self };
+        let (schema, batches) = index.append_to(&self.schema, self.batches);
+        Self { name: self.name, schema, batches }
+    }
 }
 
 impl Input {
@@ -76,17 +90,21 @@ impl Input {
                     continue;
                 }
             };
-            // A decoder may panic on a damaged footer.
             let name = file.name.clone();
             let part = compute(move || open(file, threads)).await;
-            parts.push((position, part.map_err(|error| error.with_file(name))?));
+            let part = part.map_err(|error| error.with_file(&name))?;
+            if target.replaces_rows && part.schema.fields().is_empty() {
+                return Err(empty_replacement().with_file(name));
+            }
+            parts.push((position, part));
         }
         if !texts.is_empty() {
             let typed = parts.iter().map(|(_, part)| Schema::from_arrow(&part.schema));
             let typed = typed.collect::<Result<Vec<_>>>()?.into_iter().flat_map(|s| s.fields);
             let known = Schema::new(target.columns.fields.into_iter().chain(typed));
             let (positions, files): (Vec<_>, _) = texts.into_iter().unzip();
-            let read = text::open(files, known, self.text.clone(), threads, tell).await?;
+            let (options, replaces_rows) = (self.text.clone(), target.replaces_rows);
+            let read = text::open(files, known, options, replaces_rows, threads, tell).await?;
             parts.extend(positions.into_iter().zip(read));
             parts.sort_by_key(|(position, _)| *position);
         }
@@ -106,15 +124,21 @@ fn chain(parts: Vec<Part>, merges_schemas: bool) -> Result<RowStream> {
     Ok(RowStream::new(schema, batches))
 }
 
+fn empty_replacement() -> Error {
+    Error::invalid("the input is empty, and the rows that it lacks would be deleted")
+        .with_hint("If that is meant, use `prodelta delete`, or a CSV that has only its header.")
+}
+
 /// Blames the bytes of the file `name` for whatever its decoder could not do.
 fn unreadable(name: &str, format: &'static str) -> impl Fn(Error) -> Error + Clone + use<> {
     let name = name.to_owned();
     move |error| {
-        if error.kind() == ErrorKind::Unsupported && error.hint().is_some() {
+        // This comes with a hint that is meant for a table's files.
+        let damage = error.message().strip_prefix("the Parquet file is damaged: ");
+        if error.kind() == ErrorKind::Internal || (error.hint().is_some() && damage.is_none()) {
             return error;
         }
-        // The message may already say this much, with a hint that is meant for a table's files.
-        let cause = error.message().trim_start_matches("the Parquet file is damaged: ");
+        let cause = damage.unwrap_or(error.message());
         Error::new(error.kind(), format!("cannot read the input as {format}: {cause}"))
             .with_file(&name)
             .with_hint("The file is damaged, cut short or of another format: see --input-format.")

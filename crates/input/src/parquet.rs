@@ -2,9 +2,8 @@
 
 use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, stream};
-use parquet::arrow::parquet_to_arrow_schema;
 use parquet::file::metadata::RowGroupMetaData;
-use prodelta::{Result, Schema};
+use prodelta::Result;
 use prodelta_log::parquet_file::{ParquetFile, Strings};
 use prodelta_log::storage::{Storage, StorageConfig};
 use prodelta_log::tasks::{TryStream, compute, concatenate, deferred, pump};
@@ -19,25 +18,20 @@ const BATCH_BYTES: usize = 2 << 20;
 const BATCHES_AHEAD: usize = 4;
 
 pub(crate) fn open(InputFile { name, content, .. }: InputFile, threads: usize) -> Result<Part> {
-    let (bytes, blame) = (content.stored()?, unreadable(&name, "Parquet"));
+    let (bytes, blame) = (content.seekable()?, unreadable(&name, "Parquet"));
     let file = read_footer(&bytes).map_err(&blame)?;
-    let (schema, footer) = (file.schema().clone(), file.metadata().file_metadata());
-    // Parquet stores a duration as a bare number, whose unit only the writer's schema has.
-    if let Ok(as_written) =
-        parquet_to_arrow_schema(footer.schema_descr(), footer.key_value_metadata())
-    {
-        Schema::from_arrow(&as_written)?;
-    }
+    file.check_writers_types()?;
+    let (schema, index) = (file.schema().clone(), file.range_index());
     // The footer is read again, as there may be more files than can be open at once.
     let batches =
         deferred(async move { Ok(decode(compute(move || read_footer(&bytes)).await?, threads)) });
-    Ok(Part { name, schema, batches: batches.map_err(blame).boxed() })
+    Ok(Part { name, schema, batches: batches.map_err(blame).boxed() }.with_index(index))
 }
 
 fn read_footer(bytes: &Stored) -> Result<ParquetFile> {
     // Not every file's name is a valid path on a store, and `unreadable` puts in the real one.
     let location = Storage::open("/", StorageConfig::default())?.file("input")?;
-    ParquetFile::of_file(bytes.open()?, location, Strings::Views)
+    ParquetFile::of_file(bytes.file()?, location, Strings::Views)
 }
 
 fn decode(file: ParquetFile, threads: usize) -> TryStream<RecordBatch> {

@@ -1,10 +1,14 @@
 //! Taking rows and schemas from other libraries, by the Arrow PyCapsule interface.
 
+use std::collections::HashMap;
+
 use arrow::array::RecordBatch;
-use arrow::datatypes::Schema as ArrowSchema;
+use arrow::datatypes::{DataType as ArrowType, Schema as ArrowSchema};
 use arrow::ffi_stream::RecordBatchStreamReader;
 use arrow_pyarrow::FromPyArrow;
-use prodelta::{Input, Schema};
+use futures::StreamExt;
+use prodelta::{Input, RowStream, Schema};
+use prodelta_log::pandas::RangeIndex;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
@@ -12,7 +16,44 @@ use crate::errors::{to_python, wrong_type};
 use crate::foreign_reader::ForeignReader;
 use crate::rows::Rows;
 
+const EXTENSION_NAME: &str = "ARROW:extension:name";
+
 pub(crate) fn rows(value: &Bound<'_, PyAny>) -> PyResult<Input> {
+    let rows = columns(value)?.into_rows();
+    let schema = rows.schema();
+    check_categories(value, &schema)?;
+    let Some(index) = RangeIndex::of_schema(&schema) else { return Ok(rows.into()) };
+    let (schema, batches) = index.append_to(&schema, rows.boxed());
+    Ok(RowStream::new(schema, batches).into())
+}
+
+/// Refuses categories that are pandas periods or the like. Arrow's import drops the extension type
+/// of a dictionary's values, so pyarrow is asked for it.
+fn check_categories(value: &Bound<'_, PyAny>, schema: &ArrowSchema) -> PyResult<()> {
+    for field in schema.fields() {
+        if !matches!(field.data_type(), ArrowType::Dictionary(_, values) if !values.is_string()) {
+            continue;
+        }
+        let extension = || {
+            let declared = match value.hasattr("iloc")? {
+                true => (value.py().import("pyarrow")?.getattr("Schema")?)
+                    .call_method1("from_pandas", (value,))?,
+                false => value.getattr("schema")?,
+            };
+            let column = declared.call_method1("field", (field.name(),))?;
+            column.getattr("type")?.getattr("value_type")?.getattr("extension_name")?.extract()
+        };
+        if let Ok(name) = extension() {
+            let metadata = HashMap::from([(EXTENSION_NAME.to_owned(), name)]);
+            let field = field.as_ref().clone().with_metadata(metadata);
+            Schema::from_arrow(&ArrowSchema::new(vec![field])).map_err(to_python)?;
+        }
+    }
+    Ok(())
+}
+
+/// The rows without an index that pandas left in their metadata.
+fn columns(value: &Bound<'_, PyAny>) -> PyResult<Input> {
     if let Ok(ours) = value.cast::<Rows>() {
         // Past the C interface, their errors would lose their kind.
         Ok(ours.get().read().into())
@@ -35,6 +76,7 @@ pub(crate) fn schema(value: &Bound<'_, PyAny>) -> PyResult<Schema> {
     }
     let declared = ArrowSchema::from_pyarrow_bound(value)?;
     let mut schema = Schema::from_arrow(&declared).map_err(to_python)?;
+    schema.fields.extend(RangeIndex::of_schema(&declared).map(|index| index.field()));
     for (field, declared) in schema.fields.iter_mut().zip(declared.fields()) {
         field.nullable = declared.is_nullable();
     }

@@ -22,7 +22,7 @@ pub(crate) struct Upsert {
     /// A path, or a file, s3, gs, az or abfss URL
     table: String,
 
-    /// Parquet, CSV, TSV, JSON Lines or Arrow files; `-` is standard input
+    /// Parquet, CSV, TSV, JSON Lines or Arrow files, perhaps in gzip or zstd; `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 
@@ -64,7 +64,11 @@ impl Upsert {
         let mut columns = known.clone();
         let of_scan = ["_row_id", "_row_commit_version"];
         columns.fields.extend(of_scan.map(|name| Field::new(name, DataType::Long)));
-        let target = Target { columns, merges_schemas: self.merge_schema };
+        let target = Target {
+            columns,
+            merges_schemas: self.merge_schema,
+            replaces_rows: self.delete_missing,
+        };
         let source = global.read(&self.input, &self.files, target).await?;
         let given = Schema::from_arrow(&source.schema())?;
         for name in &self.key {

@@ -17,7 +17,7 @@ pub(crate) struct Write {
     /// A path, or a file, s3, gs, az or abfss URL. A missing table is created
     table: String,
 
-    /// Parquet, CSV, TSV, JSON Lines or Arrow files; `-` is standard input
+    /// Parquet, CSV, TSV, JSON Lines or Arrow files, perhaps in gzip or zstd; `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 
@@ -79,7 +79,10 @@ impl Write {
             true => table.snapshot().await?.schema().clone(),
             false => Schema::default(),
         };
-        let target = Target { columns, merges_schemas: self.merge_schema };
+        // An empty file by itself overwrites no partition.
+        let replaces_rows = mode == WriteMode::Overwrite
+            || (mode == WriteMode::OverwritePartitions && self.files.len() > 1);
+        let target = Target { columns, merges_schemas: self.merge_schema, replaces_rows };
         let mut write =
             table.write(global.read(&self.input, &self.files, target).await?).mode(mode);
         if let Some(predicate) = self.replace_where {

@@ -101,7 +101,7 @@ impl<'a> Cell<'a> {
     /// The JSON that a field holds.
     pub(super) fn to_json(self, path: Path<'_>) -> Result<Self> {
         match self.kind {
-            Kind::Field if is_null_word(self.raw) => Ok(self.null()),
+            Kind::Field if is_null_word(self.raw.trim()) => Ok(self.null()),
             Kind::Field => serde_json::from_str(self.raw)
                 .map(|value| self.with_json(value))
                 .map_err(|error| self.not_json(path, "JSON", &error)),

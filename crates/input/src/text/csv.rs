@@ -13,8 +13,30 @@ use super::reader::TextReader;
 pub(super) struct Record {
     pub(super) line: u64,
     text: String,
-    /// Where each field ends in `text`, and whether it was quoted.
-    ends: Vec<(usize, bool)>,
+    ends: Vec<End>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct End {
+    /// Where a field ends in the record's text.
+    at: usize,
+    is_quoted: bool,
+    /// Whether a blank, outside any quotes, touches the delimiter after the field.
+    is_padded: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Field<'a> {
+    /// All that lies within its quotes, or else between its delimiters.
+    pub(super) text: &'a str,
+    pub(super) is_quoted: bool,
+}
+
+impl<'a> Field<'a> {
+    /// The text without the blanks around it, unless those are quoted.
+    pub(super) fn trimmed(self) -> &'a str {
+        if self.is_quoted { self.text } else { self.text.trim_ascii() }
+    }
 }
 
 enum Stop {
@@ -49,12 +71,12 @@ impl Record {
         self.ends.clear();
         let bytes = text.as_bytes();
         let is_end = |byte: &u8| *byte == delimiter || matches!(byte, b'\n' | b'\r');
-        let after_blanks = |from: usize| {
-            let is_blank = |byte: &&u8| byte.is_ascii_whitespace() && !is_end(byte);
-            from + bytes[from..].iter().take_while(is_blank).count()
-        };
+        let is_blank = |byte: &u8| byte.is_ascii_whitespace() && !is_end(byte);
+        let after_blanks =
+            |from: usize| from + bytes[from..].iter().take_while(|byte| is_blank(byte)).count();
         let mut at = 0;
         loop {
+            let start = at;
             at = after_blanks(at);
             let is_quoted = bytes.get(at) == Some(&b'"');
             if is_quoted {
@@ -67,7 +89,7 @@ impl Record {
                 });
             } else {
                 let length = bytes[at..].iter().position(is_end).unwrap_or(bytes.len() - at);
-                self.text.push_str(text[at..at + length].trim_ascii_end());
+                self.text.push_str(&text[start..at + length]);
                 at += length;
             }
             let row_end = match &bytes[at..] {
@@ -78,7 +100,9 @@ impl Record {
                 [b'\n' | b'\r', ..] => Some(at + 1),
                 _ => return Err(Stop::Malformed("goes on after its closing quote")),
             };
-            self.ends.push((self.text.len(), is_quoted));
+            let is_padded =
+                (at > start && is_blank(&bytes[at - 1])) || bytes.get(at + 1).is_some_and(is_blank);
+            self.ends.push(End { at: self.text.len(), is_quoted, is_padded });
             match row_end {
                 Some(length) => return Ok(length),
                 None => at += 1,
@@ -104,26 +128,37 @@ impl Record {
         self.ends.len()
     }
 
-    /// Each field, and whether it was quoted. Blanks around one that was not are gone.
-    pub(super) fn fields(&self) -> impl Iterator<Item = (&str, bool)> {
-        self.ends.iter().scan(0, |start, &(end, is_quoted)| {
-            Some((&self.text[std::mem::replace(start, end)..end], is_quoted))
+    pub(super) fn fields(&self) -> impl Iterator<Item = Field<'_>> {
+        self.ends.iter().scan(0, |start, &End { at, is_quoted, .. }| {
+            Some(Field { text: &self.text[std::mem::replace(start, at)..at], is_quoted })
         })
     }
 
+    /// The [trimmed](Field::trimmed) fields.
     pub(super) fn texts(&self) -> impl Iterator<Item = &str> {
-        self.fields().map(|(text, _)| text)
+        self.fields().map(Field::trimmed)
     }
 
     /// The number of fields up to the last that has text.
     pub(super) fn extent(&self) -> usize {
-        let last = self.ends.iter().position(|(end, _)| *end == self.text.len());
-        last.filter(|_| !self.text.is_empty()).map_or(0, |last| last + 1)
+        let filled = self.texts().enumerate().filter(|(_, text)| !text.is_empty());
+        filled.last().map_or(0, |(last, _)| last + 1)
     }
 
     /// Whether the row is nothing but blanks and delimiters.
     pub(super) fn is_blank(&self) -> bool {
-        self.ends.iter().all(|end| *end == (0, false))
+        self.fields().all(|field| !field.is_quoted && field.trimmed().is_empty())
+    }
+
+    /// Whether the row is nothing but delimiters.
+    pub(super) fn is_bare(&self) -> bool {
+        self.text.is_empty() && self.is_blank()
+    }
+
+    /// Whether there are delimiters between its texts, and each has a blank beside it.
+    pub(super) fn pads_delimiters(&self) -> bool {
+        let delimiters = self.extent().saturating_sub(1);
+        delimiters > 0 && self.ends[..delimiters].iter().all(|end| end.is_padded)
     }
 }
 
@@ -141,8 +176,8 @@ mod tests {
             );
         }
         assert!(matches!(record.split(row, b',', false), Ok(length) if length == row.len()));
-        let fields: Vec<_> = record.fields().collect();
-        assert_eq!(fields, [("a", false), ("b\"\r\n,", true), ("", false), ("", true)]);
+        let fields: Vec<_> = record.fields().map(|it| (it.text, it.is_quoted)).collect();
+        assert_eq!(fields, [(" a ", false), ("b\"\r\n,", true), ("", false), ("", true)]);
         assert_eq!(record.extent(), 2);
     }
 }

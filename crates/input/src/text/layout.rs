@@ -22,6 +22,8 @@ pub(super) struct Layout {
     pub(super) first_data_line: u64,
     /// Such a file can write a null only as `""`.
     pub(super) quotes_everything: bool,
+    /// The header does, as in `id, name`. Blanks around a field are then no part of its text.
+    pub(super) pads_delimiters: bool,
 }
 
 /// The first rows, as split by one delimiter.
@@ -155,6 +157,7 @@ impl Sample {
                 header_below_title: None,
                 first_data_line: self.rows[0].line,
                 quotes_everything: false,
+                pads_delimiters: false,
             });
         }
         if options.skip_lines.is_none() {
@@ -167,6 +170,7 @@ impl Sample {
             header_below_title: has_title.then_some(header.line),
             first_data_line: self.rows.get(index + 1).map_or(self.end_line, |row| row.line),
             quotes_everything: quotes_everything(&self.rows[index..]),
+            pads_delimiters: header.pads_delimiters(),
         })
     }
 }
@@ -196,7 +200,7 @@ fn find_header(rows: &[Record]) -> Option<usize> {
 fn quotes_everything(rows: &[Record]) -> bool {
     let is_plain = |name: &str| name.chars().all(|c| c.is_alphanumeric() || c == '_');
     let mut filled = rows.iter().filter(|row| !row.is_blank());
-    rows[0].texts().any(is_plain) && filled.all(|row| row.fields().all(|(_, is_quoted)| is_quoted))
+    rows[0].texts().any(is_plain) && filled.all(|row| row.fields().all(|field| field.is_quoted))
 }
 
 /// Data that is taken for names would lose a row, and name the columns after it.

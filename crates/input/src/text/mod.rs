@@ -35,8 +35,8 @@ pub(super) use self::options::TextOptions;
 use self::records::{Chunk, TextFile};
 use self::spelling::Spelling;
 use self::survey::Survey;
-use super::Part;
 use super::file::InputFile;
+use super::{Part, empty_replacement};
 
 /// What the user should know about how the input was read.
 #[derive(Debug)]
@@ -52,12 +52,14 @@ pub(super) async fn open(
     files: Vec<InputFile>,
     known: Schema,
     options: TextOptions,
+    replaces_rows: bool,
     threads: usize,
     tell: impl Fn(Remark),
 ) -> Result<Vec<Part>> {
     let (files, schema, spelling, remarks) = compute(move || {
         let mut remarks = Vec::new();
-        let (files, schema, spelling) = survey(files, known, &options, &mut remarks)?;
+        let (files, schema, spelling) =
+            survey(files, known, &options, replaces_rows, &mut remarks)?;
         Ok((files, schema, spelling, remarks))
     })
     .await?;
@@ -69,6 +71,7 @@ fn survey(
     inputs: Vec<InputFile>,
     known: Schema,
     options: &TextOptions,
+    replaces_rows: bool,
     remarks: &mut Vec<Remark>,
 ) -> Result<(Vec<TextFile>, Schema, Spelling)> {
     let mut survey = Survey::new(options.with_given_types(&known)?, options.date_order);
@@ -77,7 +80,10 @@ fn survey(
         let name = input.name.clone();
         let in_file = |error: Error| error.with_file(&name);
         let file = TextFile::open(input, &known, options, remarks).map_err(in_file)?;
-        survey.read(&file, remarks).map_err(in_file)?;
+        let names_a_column = survey.read(&file, remarks).map_err(in_file)?;
+        if replaces_rows && !names_a_column {
+            return Err(in_file(empty_replacement()));
+        }
         files.push(file);
     }
     let has_semicolons = files.iter().all(TextFile::has_semicolons);

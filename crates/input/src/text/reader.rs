@@ -6,13 +6,14 @@ use encoding_rs::{Decoder, DecoderResult, Encoding};
 use prodelta::Result;
 
 use super::bad_line;
+use crate::compression::{Bytes, read_error};
 
 const BLOCK_BYTES: usize = 256 << 10;
 /// A quote that is never closed must not draw a whole large file into memory.
 const LONGEST_RECORD_BYTES: usize = 64 << 20;
 
 pub(super) struct TextReader {
-    bytes: Box<dyn Read + Send>,
+    bytes: Bytes,
     decoder: Decoder,
     window: String,
     start: usize,
@@ -21,8 +22,8 @@ pub(super) struct TextReader {
 }
 
 impl TextReader {
-    pub(super) fn new(bytes: impl Read + Send + 'static, encoding: &'static Encoding) -> Self {
-        let (bytes, decoder) = (Box::new(bytes), encoding.new_decoder_with_bom_removal());
+    pub(super) fn new(bytes: Bytes, encoding: &'static Encoding) -> Self {
+        let decoder = encoding.new_decoder_with_bom_removal();
         Self { bytes, decoder, window: String::new(), start: 0, line: 1, is_whole: false }
     }
 
@@ -57,7 +58,8 @@ impl TextReader {
         }
         let to_limit = LONGEST_RECORD_BYTES - self.window.len();
         let (wanted, mut block) = (self.window.len().min(to_limit).max(BLOCK_BYTES), Vec::new());
-        self.is_whole = self.bytes.by_ref().take(wanted as u64).read_to_end(&mut block)? < wanted;
+        let read = self.bytes.by_ref().take(wanted as u64).read_to_end(&mut block);
+        self.is_whole = read.map_err(read_error)? < wanted;
         let room = self.decoder.max_utf8_buffer_length_without_replacement(block.len());
         self.window.reserve(room.unwrap_or_default());
         let (decoder, window) = (&mut self.decoder, &mut self.window);

@@ -11,6 +11,7 @@ use super::json::JsonRows;
 use super::layout::{Layout, skip_lines};
 use super::reader::TextReader;
 use super::{Remark, TextOptions, bad_line, encoding};
+use crate::compression::read_error;
 use crate::file::{InputFile, InputFormat, Stored};
 use crate::words::count;
 
@@ -35,7 +36,8 @@ impl TextFile {
     ) -> Result<Self> {
         let bytes = content.stored()?;
         let stated = options.encoding.or_else(|| encoding::evident(&head));
-        let encoding = stated.map_or_else(|| encoding::guess(bytes.open()?), Ok)?;
+        let encoding =
+            stated.map_or_else(|| encoding::guess(bytes.open()?), Ok).map_err(read_error)?;
         if stated.is_none() && encoding != UTF_8 {
             remarks.push(Remark::Warning(format!(
                 "`{name}` is not UTF-8, and is read as {}. If that is wrong, give --encoding.",
@@ -133,20 +135,25 @@ impl Chunks {
                     return Ok(false);
                 }
                 let width = layout.names.len();
+                let is_bare = match layout.pads_delimiters || record.len() == 1 {
+                    true => record.is_blank(),
+                    false => record.is_bare(),
+                };
                 // With one column, a blank line is the only way to write a null.
-                if width > 1
-                    && record.is_blank()
-                    && !(self.options.keep_empty_rows && record.len() > 1)
-                {
+                if width > 1 && is_bare && !(self.options.keep_empty_rows && record.len() > 1) {
                     self.empty_rows += u64::from(record.len() > 1);
                     return Ok(true);
                 }
                 check_width(record, width)?;
                 chunk.lines.push(record.line);
                 let keeps_empty_text = !layout.quotes_everything || !self.options.nulls.is_empty();
-                for (text, is_quoted) in record.fields().take(width) {
+                for field in record.fields().take(width) {
+                    let (trimmed, is_quoted) = (field.trimmed(), field.is_quoted);
+                    let text = if layout.pads_delimiters { trimmed } else { field.text };
+                    let marks_null =
+                        |null: &String| null == text || (null == trimmed && !null.is_empty());
                     let is_null = (text.is_empty() && !(is_quoted && keeps_empty_text))
-                        || self.options.nulls.iter().any(|null| null == text);
+                        || self.options.nulls.iter().any(marks_null);
                     chunk.push(text, if is_null { Kind::Null } else { Kind::Field });
                 }
             }

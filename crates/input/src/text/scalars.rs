@@ -40,8 +40,9 @@ pub(super) fn parse(
             Ok(Arc::new(texts.collect::<Result<StringViewArray>>()?))
         }
         DataType::Binary => {
-            let bytes =
-                |cell: &Cell<'_>| from_hex(&cell.text(path)?).ok_or_else(|| column.refuse(*cell));
+            let bytes = |cell: &Cell<'_>| {
+                from_hex(cell.text(path)?.trim()).ok_or_else(|| column.refuse(*cell))
+            };
             let values =
                 cells.iter().map(|cell| (!cell.is_null()).then(|| bytes(cell)).transpose());
             Ok(Arc::new(values.collect::<Result<BinaryViewArray>>()?))
@@ -98,7 +99,7 @@ impl Column<'_> {
     }
 
     fn refuse(&self, cell: Cell<'_>) -> Error {
-        let text = cell.raw.trim_matches('"');
+        let text = cell.raw.trim_matches('"').trim();
         let is_date_in_some_order = [DateOrder::Dmy, DateOrder::Mdy]
             .iter()
             .any(|order| Moment::parse(text, *order, true).is_some());

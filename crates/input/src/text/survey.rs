@@ -50,19 +50,21 @@ impl Survey {
         Self { columns: Fields { known, ..Fields::default() }, order }
     }
 
-    pub(super) fn read(&mut self, file: &TextFile, remarks: &mut Vec<Remark>) -> Result<()> {
+    /// Says whether the file names any column, in a header or as a key.
+    pub(super) fn read(&mut self, file: &TextFile, remarks: &mut Vec<Remark>) -> Result<bool> {
         let (reading, root) = (Reading { file: &file.name, order: self.order }, Path::default());
         let header = file
             .header()
             .map(|names| names.iter().map(|name| self.columns.place(name)).collect::<Vec<_>>());
-        let mut chunks = file.chunks()?;
+        let (mut chunks, mut names_a_column) = (file.chunks()?, header.is_some());
         for chunk in &mut chunks {
             let chunk = chunk?;
             let Some(places) = &header else {
-                chunk
-                    .column(0)
-                    .into_iter()
-                    .try_for_each(|row| self.columns.observe(row, root, &reading))?;
+                for row in chunk.column(0) {
+                    self.columns.observe(row, root, &reading)?;
+                    names_a_column =
+                        names_a_column || row.entries(root)?.is_some_and(|keys| !keys.is_empty());
+                }
                 continue;
             };
             for (index, place) in places.iter().enumerate() {
@@ -80,7 +82,7 @@ impl Survey {
                 file.name
             )));
         }
-        Ok(())
+        Ok(names_a_column)
     }
 
     /// That of every column and nested field.

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, DurationSecondArray, Int32Array, Int64Array, RecordBatch, TimestampNanosecondArray,
-    TimestampSecondArray,
+    ArrayRef, BooleanArray, DurationSecondArray, Int32Array, Int64Array, RecordBatch,
+    TimestampNanosecondArray, TimestampSecondArray,
 };
 use arrow::ipc::CompressionType;
 use arrow::ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
@@ -168,4 +168,25 @@ fn compressed_arrow_is_read() {
         writer.write(&rows).unwrap();
         assert_eq!(load("a.feather", writer.into_inner().unwrap(), "").1, "7\n".repeat(100));
     }
+}
+
+#[test]
+fn a_footers_total_of_zero_loses_no_rows() {
+    let mut file = parquet(&batch("n", BooleanArray::from(vec![true, false, true])));
+    // In Thrift, the total of 3 rows and then the start of the row groups.
+    let at = file.windows(5).rposition(|bytes| bytes == b"\x16\x06\x19\x1c\x19").unwrap();
+    file[at + 1] = 0;
+    assert_eq!(load("a.parquet", file, "").1, "true\nfalse\ntrue\n");
+}
+
+#[cfg(feature = "sql")]
+#[test]
+fn no_time_is_printed_to_parquet_as_a_bare_number() {
+    let shell = Shell::with_table("all_types");
+    let seconds = "SELECT arrow_cast(5, 'Timestamp(Second, None)') AS at";
+    shell.ok(&format!(r#"sql "{seconds}" --table t=t -o a.parquet"#));
+    shell.ok("write u a.parquet");
+    assert_eq!(columns(&shell, "u"), "at timestamp_ntz");
+    let duration = "SELECT arrow_cast(5, 'Duration(Second)') AS wait";
+    shell.fails(&format!(r#"sql "{duration}" --table t=t -o b.parquet"#), "the duration `wait`");
 }

@@ -128,7 +128,7 @@ fn a_broken_file_names_its_line_and_creates_nothing() {
         (b"a,b\n1,\"5\" disk\"\n", "line 2: field 2 goes on after its closing quote"),
         (b"a,A\n1,2\n", "line 1: two columns are named `A`"),
         (b"a,b\n\xc3\xa9,\xc3\xa9\n1,\xff\n", "line 3: the text is not valid UTF-8"),
-        (b"\x1f\x8b\x08\0", "the input is compressed with gzip"),
+        (b"\xfd7zXZ\0", "the input is compressed with xz"),
     ];
     for (bytes, message) in cases {
         let shell = Shell::new();
@@ -152,4 +152,29 @@ fn rows_and_line_numbers_survive_the_ends_of_blocks() {
     shell
         .fails("write t in.csv", "line 40002, column `id`: `x` is not a valid bigint (file in.csv");
     assert_eq!(shell.json("info t")["version"], 0);
+}
+
+#[test]
+fn text_keeps_its_blanks_unless_the_header_pads_every_delimiter() {
+    let rows = " 1 , x ,\t2026-03-14 \n2,  , - \n";
+    let (kept, trimmed) = ("1,\" x \",2026-03-14\n2,\"  \",\n", "1,x,2026-03-14\n2,,\n");
+    for (header, wanted) in [
+        ("id,note,day", kept),
+        ("id,note ,day ", kept),
+        ("id,\" note\",\" day\"", kept),
+        ("id, note, day", trimmed),
+        ("id ,note ,day", trimmed),
+        ("\"id\", \"note\", \"day\",", trimmed),
+    ] {
+        let (columns, found) = load("a.csv", format!("{header}\n{rows}"), "--null -");
+        assert_eq!((&*columns, &*found), ("id bigint, note string, day date", wanted), "{header}");
+    }
+    assert_eq!(load("a.csv", rows, "--no-header --null -").1, kept);
+    assert_eq!(load("a.csv", "note \n x\n \n\ny\n", "").1, "\" x\"\n\" \"\n\ny\n");
+    assert_eq!(load("a.csv", "a,b\n , \n  \nx,y\n", "").1, "\" \",\" \"\nx,y\n");
+    let typed = "--type a=binary --type b=array<int> --type c=boolean";
+    assert_eq!(
+        load("a.csv", "a,b,c\n ff , [1] , yes\n00, NA , \n", typed).1,
+        "ff,[1],true\n00,,\n"
+    );
 }

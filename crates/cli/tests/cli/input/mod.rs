@@ -5,6 +5,7 @@ mod csv;
 mod json;
 mod round_trip;
 mod values;
+mod whole;
 
 use crate::support::Shell;
 
