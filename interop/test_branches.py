@@ -1,4 +1,4 @@
-"""Spark reads branches and merged tables, and no engine's vacuum harms a branch, a tag or their parent."""
+"""Spark reads branches and merged tables, and no vacuum harms a branch, a tag or their parent."""
 
 from collections.abc import Callable
 

@@ -116,3 +116,10 @@ def test_a_dry_run_reports_and_a_strategy_settles(disputed):
     assert tuples(report.changes, *CHANGE) == [(4, 1, "insert")]
     disputed.merge_branch("side", key="id", strategy="target")
     assert tuples(disputed.scan(filter="id in (1, 4)"), "amount") == [(1,), (200,)]
+
+
+def test_a_branch_or_tag_is_shallow_only_when_asked(edited):
+    assert edited.create_branch("thin", shallow=True).shallow
+    assert edited.create_tag("light", shallow=True).shallow
+    assert not edited.create_branch("safe").shallow
+    assert not edited.create_tag("sound").shallow

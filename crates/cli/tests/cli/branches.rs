@@ -97,3 +97,12 @@ fn conflicts_are_written_out_edited_and_given_back() {
         ",
     );
 }
+
+#[test]
+fn a_branch_or_tag_is_shallow_only_when_asked() {
+    let shell = diverged();
+    for kind in ["branch", "tag"] {
+        assert_eq!(shell.json(&format!("{kind} create t thin-{kind} --shallow"))["shallow"], true);
+        assert_eq!(shell.json(&format!("{kind} create t safe-{kind}"))["shallow"], false);
+    }
+}
