@@ -136,11 +136,12 @@ impl BoundExpr {
 
     /// Like [`Self::assign_exactly`], but rounds to a float, and a computed value to a decimal.
     pub fn assign_uncut(self, target: &ArrowType) -> Result<Self> {
-        let rounds = target.is_floating() || (is_decimal(target) && self.uses_columns());
-        if rounds || target.is_nested() {
-            self.assign_to(target)
-        } else {
-            self.assign_exactly(target)
+        match target {
+            nested if nested.is_nested() => bind::cast(self, nested, CastMode::Uncut),
+            _ if target.is_floating() || (is_decimal(target) && self.uses_columns()) => {
+                self.assign_to(target)
+            }
+            _ => self.assign_exactly(target),
         }
     }
 

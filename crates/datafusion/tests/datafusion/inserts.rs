@@ -104,11 +104,15 @@ async fn columns_of_any_type_may_be_left_out_of_any_query() {
 
 #[tokio::test]
 async fn an_update_cuts_no_value_either() {
-    let lake = Lake::of("SELECT 3 AS n, 1.25 AS cost, DATE '2024-01-31' AS day").await;
+    let lake = Lake::of("SELECT 3 AS n, 1.25 AS cost, DATE '2024-01-31' AS day, [1] AS ns").await;
     let set = async |column, value| lake.table("a").update().set(column, value).await;
-    for (column, value) in
-        [("n", "1.7"), ("n", "n / 2"), ("cost", "1.234"), ("day", "day + INTERVAL 1 HOUR")]
-    {
+    for (column, value) in [
+        ("n", "1.7"),
+        ("n", "n / 2"),
+        ("ns", "array(n / 2)"),
+        ("cost", "1.234"),
+        ("day", "day + INTERVAL 1 HOUR"),
+    ] {
         let error = set(column, value).await.unwrap_err();
         assert!(error.message().contains("exactly"), "{value}: {error}");
     }

@@ -34,11 +34,17 @@ pub(crate) enum CastMode {
     Assign,
     /// Like `Assign`, but a value that would be cut or rounded is an error.
     Exact,
+    /// Like `Exact`, but it rounds to a float or a decimal.
+    Uncut,
 }
 
 impl CastMode {
     fn stores(self) -> bool {
-        matches!(self, Self::Assign | Self::Exact)
+        matches!(self, Self::Assign | Self::Exact | Self::Uncut)
+    }
+
+    fn is_exact_for(self, to: &ArrowType) -> bool {
+        self == Self::Exact || (self == Self::Uncut && !to.is_floating() && !is_decimal(to))
     }
 }
 
@@ -68,7 +74,7 @@ pub(crate) fn check(from: &ArrowType, to: &ArrowType, mode: CastMode) -> Result<
         || (is_count(from) && to.is_numeric());
     match (flat && storable, flat && castable, mode) {
         (true, ..) | (_, true, CastMode::Strict | CastMode::Try) => Ok(()),
-        (_, true, CastMode::Assign | CastMode::Exact) => {
+        (_, true, CastMode::Assign | CastMode::Exact | CastMode::Uncut) => {
             Err(Error::invalid(format!("cannot store {from_name} in a column of type {to_name}"))
                 .with_hint(format!("Convert it with CAST(value AS {to_name}).")))
         }
@@ -82,7 +88,7 @@ pub(crate) fn cast(array: &ArrayRef, to: &ArrowType, mode: CastMode) -> Result<A
         from if from == to => return Ok(array.clone()),
         ArrowType::Null => return Ok(new_null_array(to, array.len())),
         from if from.is_nested() => return nested::cast_nested(array, to, mode),
-        _ if mode == CastMode::Exact => return exact::cast_exactly(array, to),
+        _ if mode.is_exact_for(to) => return exact::cast_exactly(array, to),
         ArrowType::Utf8View => try_cast_text(array.as_string_view(), to)?,
         _ if *to == ArrowType::Utf8View => to_text::to_text(array)?,
         from if is_datetime(from) && is_datetime(to) => cast_datetime(array, to),

@@ -3,9 +3,9 @@
 mod clustering;
 mod consistency;
 mod evolve;
+mod expressions;
 mod mapping;
 mod properties;
-mod quotes;
 mod untyped;
 
 use std::collections::HashSet;
@@ -85,7 +85,7 @@ impl Design {
         let definition = Definition::new(protocol, metadata)?;
         // Nobody could write to a table whose rules or statistics name a missing column.
         RowRules::new(&definition, context)?;
-        quotes::check_quotes(&definition, self.old.as_deref())?;
+        expressions::check_new(&definition, self.old.as_deref())?;
         StatisticsPlan::new(&definition)?;
         page_rows(&definition)?;
         consistency::check(self.old.as_deref(), &definition)?;

@@ -1,4 +1,4 @@
-//! Double quotes and `char(n)`, in every operation that takes an expression.
+//! Double quotes, `char(n)` and cut values, in every operation that takes an expression.
 
 use prodelta::{Clause, DataType, ErrorKind, Field, Schema};
 use serde_json::json;
@@ -56,6 +56,18 @@ async fn double_quotes_in_a_stored_constraint_make_a_string() {
     table.append(items(&[(1, "1", 0)])).await.unwrap();
     refused(table.append(items(&[(1, "id", 0)])).await, ErrorKind::Invalid, "constraint `c`");
     table.alter().add_constraint("other", "id > 0").await.unwrap();
+}
+
+#[tokio::test]
+async fn a_new_default_or_generated_column_cuts_no_fraction() {
+    let [n, half] = ["n", "half"].map(|name| Field::new(name, DataType::Integer));
+    let create = async |column: Field| {
+        let create = Folder::empty(Place::Memory).table().create(Schema::new([n.clone(), column]));
+        create.property("delta.feature.allowColumnDefaults", "supported").await
+    };
+    refused(create(half.clone().with_default("1.7")).await, ErrorKind::Invalid, "exactly");
+    refused(create(half.clone().generated_as("n / 2")).await, ErrorKind::Invalid, "would cut");
+    create(half.generated_as("n div 2")).await.unwrap();
 }
 
 /// A table whose `char(5)` column has `ab` in one file with its blanks, and in one without.
