@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use prodelta_log::actions::DomainMetadata;
+use prodelta_log::checksum::Digest;
+use prodelta_log::commits::commit_digest;
 use prodelta_log::{Error, ErrorKind, Result, Version, versioned};
 use prodelta_snapshot::Snapshot;
 use serde::{Deserialize, Serialize};
@@ -35,6 +37,9 @@ pub(crate) struct SourceState {
     pub(crate) location: String,
     pub(crate) table_id: String,
     pub(crate) version: Version,
+    /// Tells that commit from another with its number. Format version 1 lacks it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) commit: Option<Digest>,
 }
 
 fn first_dialect() -> Dialect {
@@ -59,6 +64,16 @@ impl Record {
         })
     }
 
+    /// Whether the view was last refreshed to exactly these `sources`.
+    pub(crate) fn is_at(&self, sources: &BTreeMap<String, SourceState>) -> bool {
+        self.sources.len() == sources.len()
+            && sources.iter().all(|(name, now)| {
+                self.sources.get(name).is_some_and(|known| {
+                    SourceState { commit: known.commit.or(now.commit), ..known.clone() } == *now
+                })
+            })
+    }
+
     pub(crate) fn to_domain(&self) -> Result<DomainMetadata> {
         let configuration = versioned::to_json(FORMAT_VERSION, self)?;
         Ok(DomainMetadata { domain: DOMAIN.to_owned(), configuration, removed: false })
@@ -66,8 +81,9 @@ impl Record {
 }
 
 impl SourceState {
-    pub(crate) fn of(state: &Snapshot) -> Self {
+    pub(crate) async fn of(state: &Snapshot) -> Result<Self> {
         let (location, table_id) = (state.storage().url(), state.table_id().to_owned());
-        Self { location, table_id, version: state.version() }
+        let commit = commit_digest(state.storage(), state.version()).await?;
+        Ok(Self { location, table_id, version: state.version(), commit })
     }
 }

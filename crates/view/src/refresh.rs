@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::TryStreamExt;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, try_join_all};
 use prodelta_cdf::Compare;
 use prodelta_expr::schema_with_padding;
 use prodelta_log::definition::property;
@@ -177,15 +177,15 @@ impl Operation for Attempt<'_> {
         let dialect = old.as_ref().map_or(Dialect::Spark, |old| old.dialect);
         let query = Query::parse(&sql, dialect)?;
         let sources = job.given.latest(&query.tables()?, draft.storage(), old.as_ref()).await?;
-        let states = sources.iter().map(|(name, state)| (name.clone(), SourceState::of(state)));
-        let states = states.collect();
+        let states = try_join_all(Vec::from_iter(sources.values().map(SourceState::of))).await?;
+        let states = sources.keys().cloned().zip(states).collect();
         let mut old = match old.filter(|_| !job.is_full) {
             Some(old) if !is_as_recorded(draft.base()?, &old).await? => {
                 draft.warn("the view was changed from elsewhere, and is rebuilt".to_owned());
                 None
             }
             // A view in the other dialect may have wrong rows, which only its plan shows.
-            Some(old) if old.sources == states && dialect == Dialect::Spark => return Ok(()),
+            Some(old) if old.is_at(&states) && dialect == Dialect::Spark => return Ok(()),
             old => old,
         };
         refuse_cycle(&sources, traces.base.as_ref())?;
@@ -199,7 +199,7 @@ impl Operation for Attempt<'_> {
                 "the query's plan or a source's columns changed, so the view is rebuilt".into(),
             );
         }
-        if old.as_ref().is_some_and(|old| old.sources == states) {
+        if old.as_ref().is_some_and(|old| old.is_at(&states)) {
             return Ok(());
         }
 

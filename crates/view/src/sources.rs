@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
+use prodelta_log::commits::was_replaced;
 use prodelta_log::storage::Storage;
 use prodelta_log::{Error, ErrorKind, Result};
 use prodelta_snapshot::{HeldTable, Snapshot};
@@ -88,6 +89,11 @@ impl Record {
                     self.sources.get(name).filter(|known| known.version <= latest.version());
                 let known =
                     known.filter(|known| known.table_id == latest.table_id()).ok_or_else(anew)?;
+                if was_replaced(latest.storage(), known.version, known.commit).await? {
+                    let version = known.version;
+                    let message = format!("its commit {version} is not the one that the view has");
+                    return Err(Error::not_found(message));
+                }
                 match known.version == latest.version() {
                     true => Ok(latest.clone()),
                     false => Snapshot::load(latest.storage(), Some(known.version)).await,
@@ -116,7 +122,7 @@ pub(crate) fn blame_source(error: Error, name: &str) -> Error {
         // Its own hint would speak of feeds.
         ErrorKind::NotFound => Error::not_found(error.to_string()).with_hint(
             "The view needs the state that it was last refreshed to. If that was vacuumed, or the \
-             table replaced, rebuild the view: refresh it with --full.",
+             table was replaced or came back from a backup, refresh the view with --full.",
         ),
         _ => error,
     }

@@ -62,7 +62,7 @@ type Resolver = Arc<dyn Fn(&Conflict) -> Result<Resolution> + Send + Sync>;
 pub struct MergeBranch {
     request: Request,
     source: Ref,
-    resolutions: Option<Input>,
+    resolutions: Vec<Input>,
     options: Options,
 }
 
@@ -82,7 +82,7 @@ impl MergeBranch {
         Self {
             request: Request::new(table),
             source,
-            resolutions: None,
+            resolutions: Vec::new(),
             options: Options::default(),
         }
     }
@@ -113,9 +113,10 @@ impl MergeBranch {
     /// Settles conflicts before anything else does, with one row for each.
     ///
     /// The rows have all the table's columns, as those of [`MergeReport::conflict_rows`] do. One
-    /// whose `_deleted` is true deletes its key. One whose key has no conflict is an error.
+    /// whose `_deleted` is true deletes its key. One whose key has no conflict is an error. The
+    /// rows of several calls all count.
     pub fn resolutions(mut self, rows: impl Into<Input>) -> Self {
-        self.resolutions = Some(rows.into());
+        self.resolutions.push(rows.into());
         self
     }
 
@@ -141,8 +142,8 @@ impl MergeBranch {
         let Self { request, source, resolutions, mut options } = self;
         let family = Family::of(request.table.storage());
         let source = request.table.at(&source).await?;
-        if let Some(rows) = resolutions {
-            options.resolutions = Some(Arc::new(Resolutions::store(rows.into_rows()).await?));
+        if !resolutions.is_empty() {
+            options.resolutions = Some(Arc::new(Resolutions::store(resolutions).await?));
         }
         let mut attempts = 0;
         loop {

@@ -179,8 +179,8 @@ impl RowFindings {
         self.counts.added += inserted.num_rows() as u64;
         self.counts.modified += after.num_rows() as u64;
         self.counts.deleted += deleted.num_rows() as u64;
-        let parts =
-            [deleted, self.shape.completed(&inserted)?, before, self.shape.completed(&after)?];
+        let after = self.shape.completed(Some(&before), &after)?;
+        let parts = [deleted, self.shape.completed(None, &inserted)?, before, after];
         self.lengths.push(parts.each_ref().map(RecordBatch::num_rows));
         self.changes.push(&concat_batches(&self.shape.schema, &parts)?)
     }

@@ -9,8 +9,7 @@ use futures::TryStreamExt;
 use prodelta_log::schema::find_name;
 use prodelta_log::tasks::{TryStream, compute, pump};
 use prodelta_log::{DataType, Error, Field, Result};
-use prodelta_snapshot::RowStream;
-use prodelta_write::convert;
+use prodelta_write::{Input, convert};
 use prodelta_zset::{Spill, equal_at};
 
 use super::conflict::{DELETED, ID, OURS, parse_id};
@@ -21,16 +20,20 @@ use super::{Conflict, Options, Resolution, Strategy};
 /// The caller's rows, kept in case the merge starts over.
 #[derive(Debug)]
 pub(super) struct Resolutions {
-    rows: Spill,
+    inputs: Vec<Spill>,
 }
 
 impl Resolutions {
-    pub(super) async fn store(mut batches: RowStream) -> Result<Self> {
-        let mut rows = Spill::new(batches.schema())?;
-        while let Some(batch) = batches.try_next().await? {
-            rows = compute(move || rows.push(&batch).map(|()| rows)).await?;
+    pub(super) async fn store(given: Vec<Input>) -> Result<Self> {
+        let mut inputs = Vec::new();
+        for mut batches in given.into_iter().map(Input::into_rows) {
+            let mut rows = Spill::new(batches.schema())?;
+            while let Some(batch) = batches.try_next().await? {
+                rows = compute(move || rows.push(&batch).map(|()| rows)).await?;
+            }
+            inputs.push(rows);
         }
-        Ok(Self { rows })
+        Ok(Self { inputs })
     }
 
     pub(super) fn labelled(&self, shape: &Arc<Shape>) -> Result<TryStream<RecordBatch>> {
@@ -58,7 +61,8 @@ impl Resolutions {
                 });
             Role::label(&conformed(&rows, &shape)?, roles.collect::<Result<_>>()?)
         };
-        Ok(pump(self.rows.reader().map(move |rows| label(rows?)), 1))
+        let readers = Vec::from_iter(self.inputs.iter().map(Spill::reader));
+        Ok(pump(readers.into_iter().flatten().map(move |rows| label(rows?)), 1))
     }
 }
 

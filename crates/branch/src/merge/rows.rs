@@ -42,6 +42,8 @@ pub(super) struct Shape {
     pub(super) rules: RowRules,
     /// Whether the rules may be new to the target, so that its own changes must pass them too.
     pub(super) checks_target: bool,
+    /// Whether some rows may be the caller's, and not a side's.
+    takes_resolutions: bool,
 }
 
 impl Shape {
@@ -49,11 +51,17 @@ impl Shape {
         self.definition.schema().fields[column].metadata.contains_key(keys::GENERATION_EXPRESSION)
     }
 
-    /// `rows` with their generated columns computed anew, checked against the constraints.
-    pub(super) fn completed(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+    /// `rows`, checked against the constraints. A generated column is computed anew, unless its
+    /// inputs are those of the `old` row or a side has added the row with it.
+    pub(super) fn completed(
+        &self,
+        old: Option<&RecordBatch>,
+        rows: &RecordBatch,
+    ) -> Result<RecordBatch> {
+        let old = old.or(Some(rows).filter(|_| !self.takes_resolutions));
         let columns = rows.columns().iter().enumerate();
         let given = columns.map(|(at, values)| (!self.is_generated(at)).then(|| values.clone()));
-        self.rules.complete(given.collect(), rows.num_rows())
+        self.rules.complete_from(old, given.collect(), rows.num_rows())
     }
 
     /// The rows that differ between two states, in this shape.
@@ -109,6 +117,7 @@ impl<'a> RowMerge<'a> {
             key,
             rules: RowRules::new(merged, states.target.storage().context())?,
             checks_target: !is_same(merged, states.target.definition()),
+            takes_resolutions: options.resolutions.is_some() || options.resolver.is_some(),
             definition: merged.clone(),
         };
         Ok(Self { base, states, shape: Arc::new(shape), options })

@@ -133,7 +133,7 @@ impl Attempt<'_> {
             let rows =
                 async { RowMerge::new(base, states, source, key, self.options)?.run().await };
             match rows.await {
-                Err(error) if error.kind() != ErrorKind::Unavailable => {}
+                Err(error) if !error.is_from_storage() => {}
                 rows => {
                     self.findings.rows = Some(rows?);
                     break;

@@ -58,7 +58,7 @@ impl Family {
     /// being deleted.
     pub async fn unless_deleted<T: Default>(&self, name: &str, read: Result<T>) -> Result<T> {
         let Err(error) = read else { return read };
-        let may_be = name != MAIN && error.kind() != ErrorKind::Unavailable;
+        let may_be = name != MAIN && !error.is_from_storage();
         match may_be && self.record(name).await?.is_none_or(|r| r.status != Status::Ready) {
             true => Ok(T::default()),
             false => Err(error),

@@ -132,7 +132,7 @@ impl RunReader {
 
 fn damaged(error: Error, file: &str) -> Error {
     match error.kind() {
-        ErrorKind::Unavailable => error.with_file(file),
+        ErrorKind::Unavailable | ErrorKind::Refused => error.with_file(file),
         _ => Error::corrupt(format!("the view's memory is damaged: {}", error.message()))
             .with_file(file)
             .with_hint("Rebuild the view: refresh it with --full."),

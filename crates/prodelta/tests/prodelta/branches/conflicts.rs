@@ -104,6 +104,8 @@ async fn resolutions_are_one_whole_row_for_each_conflict() {
     refused(with(items(&[(2, "x", 0)])).await, ErrorKind::Conflict, "2 rows");
     refused(with(items(&[(1, "x", 0)])).await, ErrorKind::Invalid, "in no conflict");
     refused(with(items(&[(2, "x", 0), (2, "y", 0)])).await, ErrorKind::Invalid, "several rows");
+    let twice = with(items(&[(2, "x", 0)])).resolutions(items(&[(3, "x", 0)]));
+    assert_eq!(twice.dry_run().await.unwrap().num_resolved, 2);
     refused(with(batch([("id", longs([2]))])).await, ErrorKind::Invalid, "lacks column `p`");
     let deleted = Arc::new(BooleanArray::from(vec![None, Some(false), Some(true)]));
     let rows = batch([

@@ -159,11 +159,11 @@ fn waiting_for_a_commit_needs_no_timers_and_no_blocking_thread() {
         let (_folder, table) = three_rows(&[]).await;
         let waiting = async |interval| {
             let from_now = table.changes().since(Ref::latest()).subscribe().interval(interval);
-            let mut subscription = from_now.start().await.unwrap();
-            tokio::spawn(async move { subscription.next().await.unwrap().unwrap().cursor })
+            from_now.start().await.unwrap()
         };
-        let _never_wakes = waiting(Duration::from_secs(86_400)).await;
-        let wakes = waiting(Duration::from_millis(1)).await;
+        let intervals = [Duration::from_secs(86_400), Duration::from_millis(1)];
+        let [_never_wakes, wakes] = [waiting(intervals[0]).await, waiting(intervals[1]).await]
+            .map(|mut it| tokio::spawn(async move { it.next().await.unwrap().unwrap().cursor }));
         for _ in 0..10 {
             table.snapshot().await.unwrap();
             tokio::task::yield_now().await;

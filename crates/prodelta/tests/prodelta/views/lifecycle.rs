@@ -175,3 +175,27 @@ async fn the_explanation_shows_what_each_operator_keeps() {
         assert!(text.contains(part), "`{part}` is not in:\n{text}");
     }
 }
+
+#[tokio::test]
+async fn a_source_that_came_back_from_a_backup_is_not_taken_for_the_same() {
+    for appends in [1, 2] {
+        let folder = Folder::empty(Place::Memory);
+        let (source, view) = (folder.table(), beside(&folder, "view"));
+        source.append(items(&[(1, "a", 3)])).await.unwrap();
+        let backup = folder.files();
+        source.append(items(&[(2, "a", 1000)])).await.unwrap();
+        view.create_view("SELECT sum(n) AS s FROM t").source("t", &source).await.unwrap();
+        folder
+            .files()
+            .iter()
+            .filter(|file| !backup.contains(file))
+            .for_each(|file| folder.delete(file));
+        for _ in 0..appends {
+            source.append(items(&[(3, "a", 10)])).await.unwrap();
+        }
+        let error = view.refresh_view().await.unwrap_err();
+        assert_error(&error, ErrorKind::NotFound, &["commit 1", "backup", "--full"]);
+        view.refresh_view().full().await.unwrap();
+        assert_eq!(rows_of(&view).await, [format!("s={}", 3 + 10 * appends)]);
+    }
+}

@@ -37,3 +37,18 @@ async fn values_are_read_and_written_with_their_padding() {
         [r#"code="ab  " n=1"#, r#"code="x   " n=3"#, r#"code="é   " n=2"#]
     );
 }
+
+#[tokio::test]
+async fn padding_does_not_count_in_the_key_of_a_feed_a_merge_or_an_upsert() {
+    let table = codes().table();
+    table.create_branch("b").await.unwrap();
+    table.branch("b").unwrap().upsert(coded("é", 20), ["code"]).await.unwrap();
+    table.upsert(coded("ab", 10), ["code"]).await.unwrap();
+    table.merge_branch(prodelta::Ref::named("b")).key(["code"]).await.unwrap();
+    assert_eq!(rows_of(&table).await, [r#"code="ab  " n=10"#, r#"code="é   " n=20"#]);
+    let counts = table.diff(0, 2).key(["code"]).report().await.unwrap().counts;
+    assert_eq!((counts.added, counts.modified, counts.deleted), (0, 2, 0));
+
+    let twice = vec![coded("x", 1), coded("x ", 2)];
+    refused(table.upsert(twice, ["code"]).await, prodelta::ErrorKind::Invalid, "new key");
+}

@@ -86,6 +86,17 @@ async fn a_schema_change_keeps_all_else_in_any_table() {
 }
 
 #[tokio::test]
+async fn a_number_in_a_fields_metadata_keeps_every_digit() {
+    let (folder, mut chance) = (Folder::empty(Place::Memory), fastrand::Rng::with_seed(1));
+    let means = json!(Vec::from_iter((0..100).map(|_| chance.f64() * 1e-7)));
+    let column = field("id", json!("long"), json!({"means": means}));
+    folder.commit(0, &[protocol(), metadata_of(vec![column])]);
+    folder.table().alter().add_column("added", DataType::Long).await.unwrap();
+    let written = logged(&folder, 1, "metaData").remove(0);
+    assert!(written["schemaString"].as_str().unwrap().contains(&means.to_string()));
+}
+
+#[tokio::test]
 async fn a_null_property_survives_a_checkpoint_and_can_be_unset() {
     let folder = Folder::empty(Place::Memory);
     let metadata = crate::support::actions::metadata(&[("id", "long")]);

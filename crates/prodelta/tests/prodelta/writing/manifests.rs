@@ -45,7 +45,10 @@ async fn each_partition_has_a_manifest_of_its_live_files() {
 async fn a_slow_writer_does_not_leave_its_older_manifest() {
     let (folder, table) = table_of(ids([1]), &[], &[MANIFESTS]).await;
     let rival = folder.table();
-    let rival = async move { rival.delete("true").await.map(drop).or_else(|e| panic!("{e}")) };
+    let rival = async move {
+        rival.delete("true").await.unwrap();
+        Ok(())
+    };
     folder.spy().on_next(When::Before, Kind::Put, "/manifest", rival);
     table.append(ids([2])).await.unwrap();
     assert!(folder.spy().all_hooks_ran());

@@ -92,7 +92,14 @@ async fn a_generated_column_is_computed_again_only_if_its_inputs_change() {
     table.upsert(scan(&table).await.unwrap(), ["id"]).await.unwrap();
     assert_eq!([1, 2].map(|version| partitions(&folder, version, "add")), [["2024-01-02"]; 2]);
 
-    let moved = "CASE WHEN id = 1 THEN TIMESTAMP '2024-03-03 12:00:00' ELSE at END";
+    table.create_branch("b").await.unwrap();
+    let branch = table.branch("b").unwrap();
+    branch.update().set("n", "2").filter("id = 2").await.unwrap();
+    table.update().set("id", "3").filter("id = 1").await.unwrap();
+    branch.merge_branch(prodelta::Ref::named("main")).key(["id"]).await.unwrap();
+    assert_eq!(rows_of(&branch).await.iter().filter(|row| row.ends_with("2024-01-02")).count(), 2);
+
+    let moved = "CASE WHEN id = 3 THEN TIMESTAMP '2024-03-03 12:00:00' ELSE at END";
     table.update().set("at", moved).await.unwrap();
-    assert_eq!(partitions(&folder, 3, "add"), ["2024-01-02", "2024-03-03"]);
+    assert_eq!(partitions(&folder, 4, "add"), ["2024-01-02", "2024-03-03"]);
 }

@@ -72,7 +72,8 @@ async fn staged_files_are_not_committed_over_a_rivals_txn() {
     table.append(ids([2])).txn("job", 1).await.unwrap();
     let rival = folder.table();
     let rival = async move {
-        rival.append(ids([1])).txn("job", 2).await.map(drop).or_else(|e| panic!("{e}"))
+        rival.append(ids([1])).txn("job", 2).await.unwrap();
+        Ok(())
     };
     // The state that the files were staged on is read after the txn has been looked up.
     folder.spy().on_next(When::Before, Kind::Get, "00000000000000000000.crc", rival);
