@@ -13,7 +13,7 @@ import prodelta
 def test_a_scan_takes_columns_a_filter_and_a_limit(table):
     assert tuples(table.scan()) == FIRST_ROWS
     assert tuples(table.scan(columns="id", filter="amount > 10")) == [(1,), (3,)]
-    assert table.scan(columns=["amount", "id"]).column_names == ["id", "amount"]
+    assert table.scan(columns=["amount", "id"]).column_names == ["amount", "id"]
     assert [len(batch) for batch in table.scan(limit=2)] == [2]
 
 
