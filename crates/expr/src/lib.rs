@@ -34,7 +34,7 @@ pub use crate::{
     embedding::Step,
     expr::parse_assignment,
     functions::function_names,
-    padding::{Padding, schema_with_padding},
+    padding::{Padding, padded, schema_with_padding},
     prune::{Bounds, ColumnStatistics, Statistics, StatisticsNeed, Verdict},
     scope::Scope,
     syntax::{Comparison, parse_column_path, unescape},

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, StringViewArray};
+use arrow::array::{Array, ArrayRef, AsArray, StringViewArray, make_array};
 use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, Fields, Schema as ArrowSchema};
 use prodelta_log::schema::{DataType, Field, Schema, find_name, keys};
 use prodelta_log::{Error, Result};
@@ -37,7 +37,47 @@ pub fn schema_with_padding(schema: &Schema) -> ArrowSchema {
     ArrowSchema::new(fields.collect::<Fields>())
 }
 
+/// The canonical `values` of `field` with each `char(n)` padded, as Spark reads and writes them.
+/// Equal values are then equal bytes, whoever wrote them.
+pub fn padded(values: ArrayRef, field: &Field) -> Result<ArrayRef> {
+    match Padding::of_column(field) {
+        Some(padding) => padding.fill(&values),
+        None => Ok(values),
+    }
+}
+
 impl Padding {
+    fn fill(&self, values: &ArrayRef) -> Result<ArrayRef> {
+        Ok(match (self, values.data_type()) {
+            (Self::Char(width), ArrowType::Utf8View) => {
+                let missing = |text: &str| width.saturating_sub(text.chars().count());
+                let texts = values.as_string_view();
+                if texts.iter().flatten().all(|text| missing(text) == 0) {
+                    return Ok(values.clone());
+                }
+                Args::check_text_size(width.saturating_mul(texts.len()))?;
+                let pad = |text: &str| text.to_owned() + &" ".repeat(missing(text));
+                Arc::new(StringViewArray::from_iter(texts.iter().map(|text| text.map(pad))))
+            }
+            (Self::Fields(_), ArrowType::Struct(fields)) => {
+                with_children(values, |at, child| match self.part(fields[at].name()) {
+                    Some(padding) => padding.fill(&child),
+                    None => Ok(child),
+                })?
+            }
+            (Self::Items(item), ArrowType::List(_)) => {
+                with_children(values, |_, elements| item.fill(&elements))?
+            }
+            (Self::Items(item), ArrowType::Map(..)) => with_children(values, |_, entries| {
+                with_children(
+                    &entries,
+                    |at, part| if at == 0 { Ok(part) } else { item.fill(&part) },
+                )
+            })?,
+            _ => values.clone(),
+        })
+    }
+
     /// That of a table's column or of a field within one.
     pub fn of_column(field: &Field) -> Option<Self> {
         let declared = field.metadata_text(keys::CHAR_VARCHAR).and_then(parse_padding);
@@ -84,6 +124,18 @@ impl Padding {
             Self::Items(item) => Some(item),
         }
     }
+}
+
+/// `parent`, with each of its child arrays mapped.
+fn with_children(
+    parent: &ArrayRef,
+    map: impl Fn(usize, ArrayRef) -> Result<ArrayRef>,
+) -> Result<ArrayRef> {
+    let data = parent.to_data();
+    let children = data.child_data().iter().enumerate();
+    let children = children.map(|(at, child)| Ok(map(at, make_array(child.clone()))?.to_data()));
+    let children = children.collect::<Result<_>>()?;
+    Ok(make_array(data.into_builder().child_data(children).build()?))
 }
 
 impl fmt::Display for Padding {

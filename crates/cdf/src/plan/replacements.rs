@@ -33,7 +33,7 @@ pub(super) fn replacements(commits: &[Commit], origins: &[Origin]) -> Vec<bool> 
     judged.collect()
 }
 
-/// `old`, [aligned](crate::columns::align) with `new` if the table was written anew between them.
+/// `old`, aligned with `new` if the table was written anew between them.
 pub async fn aligned_with(old: Snapshot, new: &Snapshot) -> Result<Snapshot> {
     let (ours, theirs) = (old.definition(), new.definition());
     if is_aligned(ours) || !may_need_alignment(ours, theirs) {

@@ -60,6 +60,11 @@ async fn values_meet_in_sparks_types_wherever_they_meet() {
         ("SELECT day + INTERVAL 1 HOUR AS t FROM a WHERE id = 1", "2024-01-31T01:00:00Z"),
         ("SELECT ((((id + n) * 2 - n) * 2 - 1) * 2 - id) / 2 % 7 - 0.5 AS y FROM a", "1.0 2.0 5.5"),
         ("SELECT items[0] AS first FROM a", "7 9 null"),
+        (
+            "SELECT id FROM a WHERE EXISTS (SELECT 1 FROM a b WHERE b.id = a.n HAVING count(*) = 0)",
+            "2 3",
+        ),
+        ("SELECT count(DISTINCT (n - 5) * 0D) AS zeros, count(DISTINCT id) AS ids FROM a", "1|3"),
         ("SELECT 1 + 2 || 3 * 4 AS t, 7 div 2 AS div, 'a\\tb' 'c' AS u", "312|3|a\tbc"),
         (r#"SELECT "n" AS "a""b" FROM a WHERE "id" = 2"#, "7"),
         (r"SELECT id FROM a WHERE regexp_like(s, r'^\d$')", "1"),
@@ -83,6 +88,12 @@ async fn what_would_wrap_around_or_be_misread_is_an_error() {
         (r"SELECT id FROM a WHERE regexp_like(s, '\d')", "lose a backslash"),
         ("SELECT ltrim(s, '0') AS y FROM a", "ambiguous"),
         (r#"SELECT id FROM a WHERE s = "3""#, "No field named"),
+        ("SELECT date_format(day, 'YYYY-MM') AS y FROM a", "YYYY"),
+        ("SELECT id FROM a WHERE EXISTS (SELECT count(*) FROM a b WHERE b.n = a.id)", "EXISTS"),
+        (
+            "SELECT id FROM a WHERE EXISTS (SELECT 1 FROM a b WHERE b.id = a.n HAVING count(*) = a.n)",
+            "EXISTS",
+        ),
     ] {
         let error = lake.queried_and_viewed(sql).await.unwrap_err();
         assert!(error.message().contains(cause), "{sql}: {error}");
@@ -116,6 +127,11 @@ async fn what_only_a_query_can_have_is_typed_too() {
             "SELECT id FROM a WHERE \
              (SELECT sum(b.id) FROM a b WHERE b.id = a.id GROUP BY b.id HAVING sum(b.id) > 2) > 0",
             "3",
+        ),
+        (
+            "SELECT count(*) OVER (PARTITION BY z), rank() OVER (ORDER BY z) \
+             FROM (SELECT (n - 5) * 0D AS z FROM a)",
+            "3|1 3|1 3|1",
         ),
         ("SELECT arrow_typeof(-9223372036854775808)", "Int64"),
         ("SELECT id FROM a WHERE x = ANY (SELECT cost FROM a)", "1"),

@@ -30,7 +30,7 @@ pub(super) struct Layout {
 struct Sample {
     delimiter: u8,
     rows: Vec<Record>,
-    /// The line after the last of the rows.
+    /// The line after the last of the rows, or past any line if the file ends with them.
     end_line: u64,
     /// Why there are no more, unless there were enough.
     failure: Option<Error>,
@@ -104,11 +104,15 @@ fn break_tie(tied: &[Sample], usual: u8, mut reader: TextReader) -> Result<u8> {
 impl Sample {
     fn take(mut reader: TextReader, delimiter: u8, table: &Schema, options: &TextOptions) -> Self {
         let (mut rows, mut bytes, mut failure) = (Vec::new(), 0, None);
+        let mut is_whole = false;
         while rows.len() < SAMPLE_ROWS && bytes < SAMPLE_BYTES {
             let mut row = Record::default();
             match row.read(&mut reader, delimiter) {
                 Ok(true) => bytes += row.texts().map(str::len).sum::<usize>(),
-                Ok(false) => break,
+                Ok(false) => {
+                    is_whole = true;
+                    break;
+                }
                 Err(error) => {
                     failure = Some(error);
                     break;
@@ -125,7 +129,9 @@ impl Sample {
                 .or_else(|| find_header(&rows))
                 .or(first),
         };
-        Self { delimiter, rows, end_line: reader.line(), failure, header }
+        // A last row without a line end leaves the reader in that row's line.
+        let end_line = if is_whole { u64::MAX } else { reader.line() };
+        Self { delimiter, rows, end_line, failure, header }
     }
 
     /// Whether the header is the table's, and how regular the rows are. None if they do not split.

@@ -1,7 +1,6 @@
 //! A table's columns and types, as the log records them.
 
 mod arrow_types;
-mod char_type;
 mod json;
 mod logged_form;
 mod views;

@@ -9,6 +9,7 @@ use arrow::array::{
 };
 use arrow::compute::take;
 use arrow::datatypes::{DataType as ArrowType, Fields, Int64Type, SchemaRef};
+use prodelta_expr::padded;
 use prodelta_log::actions::DataFile;
 use prodelta_log::definition::{Definition, property};
 use prodelta_log::parquet_file::ParquetFile;
@@ -93,7 +94,7 @@ impl Layout {
         match source {
             Source::Constant(value) => repeat(value, decoded.num_rows()),
             Source::Stored { root, field } => stored(*root, &field.data_type)
-                .and_then(|values| field.padded(values))
+                .and_then(|values| padded(values, field))
                 .map_err(|error| {
                     error.prefixed(format!("column `{}`", field.name)).with_column(&field.name)
                 }),

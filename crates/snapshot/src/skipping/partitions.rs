@@ -1,7 +1,7 @@
 //! Partition values, from the log's text to their column's type.
 
 use arrow::array::{ArrayRef, StringViewArray, new_null_array};
-use prodelta_expr::cast_text;
+use prodelta_expr::{cast_text, padded};
 use prodelta_log::{DataType, Field, Result};
 
 /// Parses the values of partition column `field`. A time without a zone is in UTC.
@@ -17,7 +17,7 @@ pub fn parse_partition_values<'a>(
     let is_null =
         |text: &&str| field.data_type != DataType::String && *text == "__HIVE_DEFAULT_PARTITION__";
     let texts: StringViewArray = texts.map(|text| text.filter(|text| !is_null(text))).collect();
-    cast_text(&texts, &data_type).and_then(|values| field.padded(values)).map_err(|error| {
+    cast_text(&texts, &data_type).and_then(|values| padded(values, field)).map_err(|error| {
         let error = error.prefixed(format!("partition column `{}`", field.name));
         error.into_corrupt().with_column(&field.name)
     })

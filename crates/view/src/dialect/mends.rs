@@ -14,28 +14,33 @@ use prodelta_log::{Error, Result};
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 
-/// A rule that would mix the keys of `=` with those of `IS NOT DISTINCT FROM`, kept off the latter.
+/// A rule, kept off the plans that it would get wrong.
 #[derive(Debug)]
-struct NullSafe {
+struct Guarded {
     rule: Rule,
-    must_skip: fn(&LogicalPlan) -> bool,
+    must_skip: Guard,
 }
+
+/// Whether to leave a plan as it is. It fails if the plan cannot be run without the rule.
+type Guard = fn(&LogicalPlan) -> DataFusionResult<bool>;
 
 pub(super) fn guarded(rule: Rule) -> Rule {
-    let must_skip: fn(&LogicalPlan) -> bool = match rule.name() {
-        "extract_equijoin_predicate" => matches_nulls,
+    let must_skip: Guard = match rule.name() {
+        // These two would mix the keys of `=` with those of `IS NOT DISTINCT FROM`.
+        "extract_equijoin_predicate" => |plan| Ok(matches_nulls(plan)),
         "eliminate_cross_join" => |plan| {
-            any_step(plan, |step| {
+            Ok(any_step(plan, |step| {
                 matches_nulls(step)
                     && matches!(step, LogicalPlan::Join(join) if join.join_type == JoinType::Inner)
-            })
+            }))
         },
+        "decorrelate_predicate_subquery" => |plan| super::exists::check(plan).map(|()| false),
         _ => return rule,
     };
-    Arc::new(NullSafe { rule, must_skip })
+    Arc::new(Guarded { rule, must_skip })
 }
 
-impl OptimizerRule for NullSafe {
+impl OptimizerRule for Guarded {
     fn name(&self) -> &str {
         self.rule.name()
     }
@@ -49,7 +54,7 @@ impl OptimizerRule for NullSafe {
         plan: LogicalPlan,
         config: &dyn OptimizerConfig,
     ) -> DataFusionResult<Transformed<LogicalPlan>> {
-        if (self.must_skip)(&plan) {
+        if (self.must_skip)(&plan)? {
             Ok(Transformed::no(plan))
         } else {
             self.rule.rewrite(plan, config)

@@ -4,6 +4,7 @@
 //! meaning that they have in a filter, from the code that gives it to them there: see `typing`.
 
 mod errors;
+mod exists;
 mod floats;
 mod guards;
 mod kernel;

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, new_null_array}
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::nullif;
 use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
-use prodelta_expr::{BoundExpr, Expr, Scope, schema_with_padding};
+use prodelta_expr::{BoundExpr, Expr, Scope, padded, schema_with_padding};
 use prodelta_log::definition::Definition;
 use prodelta_log::schema::keys;
 use prodelta_log::{Context, DataType, Error, Field, Result, Schema};
@@ -195,7 +195,7 @@ impl RowRules {
     /// `values` as a reader will get them, which is what the checks must see: padded, and with
     /// null for an empty partition value, which the log cannot tell apart.
     fn as_stored(&self, column: usize, values: ArrayRef) -> Result<ArrayRef> {
-        let values = self.schema.fields[column].padded(values)?;
+        let values = padded(values, &self.schema.fields[column])?;
         let empty: BooleanArray = match self.schema.fields[column].data_type {
             _ if !self.partition_columns.contains(&column) => return Ok(values),
             DataType::String => values.as_string_view().lengths().map(|n| Some(n == 0)).collect(),

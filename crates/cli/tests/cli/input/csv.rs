@@ -96,6 +96,11 @@ fn a_header_is_matched_loosely_to_the_table() {
 }
 
 #[test]
+fn a_header_without_a_line_end_is_no_row() {
+    assert_eq!(load("in.csv", "id,name", ""), ("id string, name string".into(), String::new()));
+}
+
+#[test]
 fn no_row_is_taken_for_a_header_or_a_title() {
     assert_eq!(
         load("in.csv", ",a\n0,x\n", ""),

@@ -1,5 +1,9 @@
 //! `char(n)` is padded as in Spark, so a value is the same whoever wrote it.
 
+use std::sync::Arc;
+
+use arrow::array::StructArray;
+use arrow::datatypes::DataType;
 use serde_json::json;
 
 use super::*;
@@ -51,4 +55,18 @@ async fn padding_does_not_count_in_the_key_of_a_feed_a_merge_or_an_upsert() {
 
     let twice = vec![coded("x", 1), coded("x ", 2)];
     refused(table.upsert(twice, ["code"]).await, prodelta::ErrorKind::Invalid, "new key");
+}
+
+#[tokio::test]
+async fn a_char_that_spark_declared_within_a_column_is_padded_too() {
+    let folder = Folder::empty(Place::Memory);
+    let texts = json!({"type": "array", "elementType": "string", "containsNull": true});
+    let inner = [field("c", json!("string"), json!({})), field("all", texts, json!({}))];
+    let declared = json!({"__CHAR_VARCHAR_TYPE_STRING": "struct<c:char(2),all:array<char(3)>>"});
+    let column = field("s", json!({"type": "struct", "fields": inner}), declared);
+    let all = arrow::compute::cast(&strings(["y"]), &DataType::new_list(DataType::Utf8, true));
+    let values = StructArray::from(batch([("c", strings(["x"])), ("all", all.unwrap())]));
+    let file = folder.data_file("a.parquet", &batch([("s", Arc::new(values) as _)]));
+    folder.commit(0, &[protocol(), metadata_of(vec![column]), file]);
+    assert_eq!(rows_of(&folder.table()).await, [r#"s={c="x " all=["y  "]}"#]);
 }

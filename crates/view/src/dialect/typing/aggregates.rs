@@ -8,10 +8,11 @@ use arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
+use datafusion::logical_expr::expr::{AggregateFunction, WindowFunctionParams};
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, ExprSchemable, Filter, LogicalPlan, Projection, cast};
 
-use super::binding::normalized;
+use super::binding::{Operand, normalized};
 use super::relations::{columns_of, with_columns};
 use super::{Typing, map_named};
 
@@ -29,6 +30,12 @@ impl Typing {
         let computes =
             Vec::from_iter(keys.chain(calls.iter().map(|call| !self.is_view && !picks(call))));
         let mut widen = |expr: Expr| Ok(expr.transform_up(|part| self.widened(part, &scope))?.data);
+        let step = match self.is_view {
+            true => step,
+            false => map_named(step, &mut |expr| {
+                Ok(expr.transform_up(|part| with_zeros_alike(part, &scope))?.data)
+            })?,
+        };
         let step = map_named(step, &mut widen)?;
         let columns = columns_of(&step)?.into_iter().zip(wanted.fields()).zip(computes);
         let columns = columns.map(|((column, wanted), computes)| match wanted.data_type() {
@@ -61,6 +68,27 @@ impl Typing {
         *value = cast(std::mem::take(value), wider);
         Ok(Transformed::yes(call))
     }
+}
+
+/// DataFusion tells -0.0 from 0.0 in a window's keys and among `DISTINCT` values.
+fn with_zeros_alike(mut call: Expr, scope: &DFSchema) -> Result<Transformed<Expr>> {
+    let compared = match &mut call {
+        Expr::AggregateFunction(AggregateFunction { params, .. }) if params.distinct => {
+            let order = params.order_by.iter_mut().map(|key| &mut key.expr);
+            Vec::from_iter(params.args.iter_mut().chain(order))
+        }
+        Expr::WindowFunction(call) => {
+            let WindowFunctionParams { args, distinct, partition_by, order_by, .. } =
+                &mut call.params;
+            let keys = partition_by.iter_mut().chain(order_by.iter_mut().map(|key| &mut key.expr));
+            Vec::from_iter(keys.chain(args.iter_mut().filter(|_| *distinct)))
+        }
+        _ => return Ok(Transformed::no(call)),
+    };
+    for value in compared {
+        *value = normalized(Operand::new(value.clone(), scope)?, true)?;
+    }
+    Ok(Transformed::yes(call))
 }
 
 /// Moves a `HAVING` below the projection that was put after its aggregate, if one was. Only there

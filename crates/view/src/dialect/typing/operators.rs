@@ -50,7 +50,7 @@ impl Typing {
         match (template.bind(&operands), expr) {
             (Ok(bound), _) => Lowering::new(template, &operands).lower(&bound),
             (Err(error), Expr::ScalarFunction(call))
-                if call.func.inner().downcast_ref::<Unbound>().is_some() =>
+                if call.func.inner().downcast_ref::<Unbound>().is_some() || has_pattern(&call) =>
             {
                 Err(external(error))
             }
@@ -125,6 +125,11 @@ impl Typing {
             },
         }
     }
+}
+
+/// Whether `call` has a date pattern of Spark's. DataFusion would take its letters for plain text.
+fn has_pattern(call: &ScalarFunction) -> bool {
+    matches!(call.name(), "to_char" | "to_date" | "to_timestamp") && call.args.len() > 1
 }
 
 fn is_field_access(expr: &Expr) -> bool {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, stream};
-use parquet::basic::{LogicalType, TimeUnit};
+use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
 use parquet::schema::types::ColumnDescPtr;
 use prodelta_log::parquet_file::{ParquetFile, Strings};
 use prodelta_log::storage::{Location, Storage};
@@ -42,10 +42,16 @@ impl Columns {
         schema.check_unique_names()?;
         merge_schemas(&mut self.schema, &schema, None);
         check_fields(&self.schema, &schema)?;
-        for leaf in leaves(file).iter().filter(|leaf| is_in_nanoseconds(leaf)) {
+        for leaf in leaves(file) {
+            let (form, engine) = match leaf.logical_type_ref() {
+                _ if is_in_nanoseconds(leaf) => ("in nanoseconds", "Spark"),
+                _ if leaf.converted_type() == ConvertedType::UINT_64 => ("unsigned", "Polars"),
+                Some(LogicalType::Float16) => ("as 16-bit floats", "Spark"),
+                _ => continue,
+            };
             self.warnings.insert(format!(
-                "column `{}` is stored in nanoseconds, which Spark cannot read until a full \
-                 optimize has rewritten the files",
+                "column `{}` is stored {form}, which {engine} cannot read until a full optimize \
+                 has rewritten the files",
                 leaf.path().string()
             ));
         }
