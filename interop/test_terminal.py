@@ -31,10 +31,12 @@ def test_a_long_write_shows_its_progress_and_then_clears_the_line(tmp_path: Path
                 assert select.select([terminal], [], [], PATIENCE_SECONDS)[0], shown
                 shown += os.read(terminal, 4096)
 
-        # Without the stream's end marker, the write lasts until its input is closed.
-        writer.stdin.write(to_ipc(pa.table({"id": range(2000)}))[:-8])
+        # The stream's end marker, its last 8 bytes, is held back to make the write last.
+        stream = to_ipc(pa.table({"id": range(2000)}))
+        writer.stdin.write(stream[:-8])
         writer.stdin.flush()
         wait_for(b" s, 2,000 rows written")
+        writer.stdin.write(stream[-8:])
         writer.stdin.close()
         wait_for(b"file added.")
     assert writer.returncode == 0
