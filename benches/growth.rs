@@ -22,21 +22,21 @@ const CHILD: &str = "--job";
 struct Job {
     name: &'static str,
     runs: i64,
-    most_growth: f64,
+    max_growth: f64,
 }
 
 /// In the order in which they run. Each finds the table as those before it left it.
 const JOBS: [Job; 10] = [
-    Job { name: "write", runs: 3, most_growth: 12.0 },
-    Job { name: "scan", runs: 5, most_growth: 12.0 },
-    Job { name: "filtered scan", runs: 5, most_growth: 12.0 },
-    Job { name: "feed of all rows", runs: 5, most_growth: 12.0 },
-    Job { name: "update of 1,000 rows", runs: 5, most_growth: 12.0 },
-    Job { name: "net change of 1,000 rows", runs: 15, most_growth: 1.5 },
-    Job { name: "append of 1,000 rows", runs: 15, most_growth: 1.5 },
-    Job { name: "upsert of 1,000 rows", runs: 5, most_growth: 12.0 },
-    Job { name: "delete of 0.1%", runs: 5, most_growth: 12.0 },
-    Job { name: "net change of 0.1%", runs: 3, most_growth: 12.0 },
+    Job { name: "write", runs: 3, max_growth: 12.0 },
+    Job { name: "scan", runs: 5, max_growth: 12.0 },
+    Job { name: "filtered scan", runs: 5, max_growth: 12.0 },
+    Job { name: "feed of all rows", runs: 5, max_growth: 12.0 },
+    Job { name: "update of 1,000 rows", runs: 5, max_growth: 12.0 },
+    Job { name: "net change of 1,000 rows", runs: 15, max_growth: 1.5 },
+    Job { name: "append of 1,000 rows", runs: 15, max_growth: 1.5 },
+    Job { name: "upsert of 1,000 rows", runs: 5, max_growth: 12.0 },
+    Job { name: "delete of 0.1%", runs: 5, max_growth: 12.0 },
+    Job { name: "net change of 0.1%", runs: 3, max_growth: 12.0 },
 ];
 
 fn main() -> Result<ExitCode> {
@@ -58,7 +58,7 @@ fn compare() -> Result<ExitCode> {
     writeln!(stdout(), "| Job | 1 million rows | 10 million | Growth | Limit | Memory |")?;
     writeln!(stdout(), "|-|-|-|-|-|-|")?;
     let mut exit = ExitCode::SUCCESS;
-    for Job { name, runs, most_growth } in JOBS {
+    for Job { name, runs, max_growth } in JOBS {
         let (mut times, mut peaks_mb) = ([Vec::new(), Vec::new()], [0; 2]);
         for (run, size) in (0..runs).flat_map(|run| [(run, 0), (run, 1)]) {
             let (time, kb) = in_own_process(name, folders[size].path(), SIZES[size], run)?;
@@ -68,8 +68,8 @@ fn compare() -> Result<ExitCode> {
         let [small, large] = times.map(median_ms);
         let (growth, [less, more]) = (large / small, peaks_mb);
         write!(stdout(), "| {name} | {small:.1} ms | {large:.1} ms | {growth:.1}× | ")?;
-        writeln!(stdout(), "{most_growth}× | {less} MB, {more} MB |")?;
-        if growth > most_growth {
+        writeln!(stdout(), "{max_growth}× | {less} MB, {more} MB |")?;
+        if growth > max_growth {
             exit = ExitCode::FAILURE;
         }
     }

@@ -11,7 +11,7 @@ use prodelta::{Result, Table};
 use prodelta_benches::{add_actions, orders};
 use prodelta_log::actions::Actions;
 use prodelta_log::deletion_vector::DeletionVectorFile;
-use prodelta_log::listing::commit_path;
+use prodelta_log::segment::commit_name;
 use prodelta_zset::ZSet;
 use roaring::RoaringTreemap;
 use tokio::runtime::Runtime;
@@ -62,7 +62,7 @@ impl Bench {
         let open = || Table::new(folder.path());
         self.runtime.block_on(async {
             open()?.append(orders(0..1)?).await?;
-            std::fs::write(folder.path().join(commit_path(1)), add_actions(0..FILES))?;
+            std::fs::write(folder.path().join(commit_name(1)), add_actions(0..FILES))?;
             open()?.checkpoint().await
         })?;
         self.time("read_checkpoint", FILES, |runtime| {

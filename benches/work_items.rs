@@ -11,7 +11,7 @@ use prodelta::arrow::array::{AsArray, RecordBatch};
 use prodelta::arrow::datatypes::Int64Type;
 use prodelta::{Result, RowStream, Table, TableOptions, WorkItem};
 use prodelta_benches::{add_actions, count, orders, timed};
-use prodelta_log::listing::commit_path;
+use prodelta_log::segment::commit_name;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -35,7 +35,7 @@ fn open(folder: &Path) -> Result<Table> {
 
 async fn planning(folder: &Path) -> Result<()> {
     open(folder)?.append(orders(0..1)?).await?;
-    std::fs::write(folder.join(commit_path(1)), add_actions(0..FILES))?;
+    std::fs::write(folder.join(commit_name(1)), add_actions(0..FILES))?;
     open(folder)?.checkpoint().await?;
     for (what, filter) in [("a scan of one file", "id = 1234567"), ("a scan of all", "true")] {
         let (bytes, time) = timed(async {

@@ -6,7 +6,7 @@ use futures::TryStreamExt;
 use prodelta::object_store::path::Path;
 use prodelta::object_store::{ObjectStore, ObjectStoreExt};
 use prodelta::{Result, Table, TableOptions};
-use prodelta_log::listing::commit_path;
+use prodelta_log::segment::commit_name;
 use tokio::time::Instant;
 
 use crate::distant::{DistantStore, LATENCY};
@@ -31,7 +31,7 @@ pub struct Cost {
 
 /// Runs the jobs on a table with a checkpoint and 50 newer commits.
 pub fn measure() -> Result<Vec<Cost>> {
-    prodelta_log::tasks::simulate_on_this_thread();
+    prodelta_core::tasks::simulate_on_this_thread();
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     runtime.enable_time().start_paused(true).build()?.block_on(async {
         let store = DistantStore::default();
@@ -56,7 +56,7 @@ fn open(store: &DistantStore) -> Result<Table> {
 async fn build(store: &DistantStore) -> Result<Table> {
     let table = open(store)?;
     table.append(orders(0..1)?).property("delta.checkpointInterval", "1000").await?;
-    store.put(&Path::from(commit_path(1)), add_actions(0..CHECKPOINTED_FILES).into()).await?;
+    store.put(&Path::from(commit_name(1)), add_actions(0..CHECKPOINTED_FILES).into()).await?;
     table.checkpoint().await?;
     for _ in 1..NEWER_COMMITS {
         table.append(orders(0..1)?).await?;

@@ -31,7 +31,7 @@ pub(crate) fn block_on<T>(work: impl Future<Output = T>) -> T {
     thread_local! {
         static RUNTIME: Runtime = Builder::new_current_thread().enable_time().build().unwrap();
     }
-    prodelta_log::tasks::simulate_on_this_thread();
+    prodelta_core::tasks::simulate_on_this_thread();
     RUNTIME.with(|runtime| runtime.block_on(work))
 }
 

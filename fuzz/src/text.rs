@@ -5,7 +5,7 @@ use std::io::Write;
 use clap::Parser;
 use prodelta::arrow::array::BooleanArray;
 use prodelta::arrow::compute::filter_record_batch;
-use prodelta::{Expr, Schema};
+use prodelta::{Expr, Runtime, Schema};
 use prodelta_conformance::compare::difference;
 use prodelta_expr::Scope;
 use prodelta_input::{Input, Target};
@@ -55,7 +55,9 @@ pub fn csv(bytes: &[u8]) {
             [file.path().to_owned()],
             Target { columns, merges_schemas: true, replaces_rows: false },
         );
-        let rows = unless_refused(input.read(&files, target, 1, drop).await)?;
+        let rows = unless_refused(
+            input.read(&files, target, &Runtime::new().with_threads(1), drop).await,
+        )?;
         let schema = rows.schema();
         for batch in unless_refused(rows.into_batches().await)? {
             assert_eq!(batch.schema(), schema);

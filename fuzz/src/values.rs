@@ -7,7 +7,6 @@ use prodelta::{DataType, Expr, Field};
 use prodelta_conformance::compare::difference;
 use prodelta_log::actions::{Actions, FileKind};
 use prodelta_log::deletion_vector::DeletionVector;
-use prodelta_snapshot::HeldTable;
 use prodelta_snapshot::read::bind_filter;
 use prodelta_snapshot::skipping::{
     FileFilter, LoggedStatistics, StatisticsColumn, parse_partition_values,
@@ -22,13 +21,13 @@ pub fn statistics(bytes: &[u8]) {
         OR single = 0.1 OR real > 1 OR price = 0.01 OR exact < 1 OR bytes IS NULL OR point.x > 1 \
         OR day > DATE '2024-01-01' OR instant < '2024-01-01' OR local >= '2024-01-01'";
     static FILES: LazyLock<FileFilter> = LazyLock::new(|| {
-        let definition = EVERY_TYPE.0.definition();
-        FileFilter::new(definition, &bind_filter(definition, &Expr::from(FILTER), 0).unwrap())
+        let config = EVERY_TYPE.0.config();
+        FileFilter::new(config, &bind_filter(config, &Expr::from(FILTER), 0).unwrap())
     });
     let Ok(text) = str::from_utf8(bytes) else { return };
     let line = json!({"add": {"path": "f", "size": 1, "stats": text}}).to_string();
     let files = &Actions::parse(line.as_bytes()).unwrap().files[0];
-    let columns = StatisticsColumn::all(EVERY_TYPE.0.definition()).into_iter().map(|(_, c)| c);
+    let columns = StatisticsColumn::all(EVERY_TYPE.0.config()).into_iter().map(|(_, c)| c);
     // Statistics only save work, so no text is bad enough to refuse a table for.
     let counts = LoggedStatistics::read(files, &Vec::from_iter(columns)).unwrap().num_records;
     assert_eq!(FILES.may_match(files).unwrap().len(), 1);
@@ -91,8 +90,8 @@ pub fn deletion_vector(bytes: &[u8]) {
             let (folder, vectors) = (Folder::default(), "delta.enableDeletionVectors");
             let rows = RecordBatch::try_from_iter([("n", numbers(ROWS as i32))]).unwrap();
             folder.table().append(rows).property(vectors, "true").await.unwrap();
-            let storage = HeldTable::from(&folder.table()).storage().clone();
-            let commit = prodelta_log::commits::read_commit(&storage, 0, None).await.unwrap();
+            let commit =
+                prodelta_log::commits::read_commit(folder.table().log(), 0, None).await.unwrap();
             let file = commit.files_of(FileKind::Add).next().unwrap();
             (folder, json!({"path": file.path, "size": file.size, "dataChange": true}))
         })

@@ -13,7 +13,7 @@ use crate::weather::{Access, Fate};
 use crate::world::World;
 use crate::{Run, Store, Verdict, Violation, promise, simulate};
 
-const MOST_REQUESTS: u32 = 200;
+const MAX_REQUESTS: u32 = 200;
 
 /// What stops an edit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -58,7 +58,7 @@ async fn push_through(world: &World, edit: &Edit, interruption: Interruption) ->
     let mut writer = Writer::new(Process::with_fates("writer", world, fates(interruption, &left))?);
     let before = world.oracle.lock().latest(MAIN);
     let planned = world.oracle.lock().plan(MAIN, edit.clone());
-    for allowed in 0..MOST_REQUESTS {
+    for allowed in 0..MAX_REQUESTS {
         left.store(allowed, Ordering::Relaxed);
         let told = writer.send(MAIN, edit, planned).await?;
         left.store(u32::MAX, Ordering::Relaxed);

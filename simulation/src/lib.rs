@@ -75,7 +75,7 @@ fn simulate(
     keeps_trace: bool,
     story: impl AsyncFnOnce(&World) -> Verdict,
 ) -> Run {
-    prodelta_log::tasks::simulate_on_this_thread();
+    prodelta_core::tasks::simulate_on_this_thread();
     let mut builder = tokio::runtime::Builder::new_current_thread();
     let runtime = match builder.enable_time().start_paused(true).build() {
         Ok(runtime) => runtime,

@@ -93,7 +93,7 @@ impl Process {
             Err(error) if error.kind() == ErrorKind::Unavailable && !self.world.is_calm() => {
                 Ok(None)
             }
-            result => result.map_err(|error| self.blame(error.into())),
+            result => result.map_err(|error| self.with_context(error.into())),
         }
     }
 
@@ -123,7 +123,7 @@ impl Process {
         self.world.diary.count(what, 1);
     }
 
-    pub(crate) fn blame(&self, Violation(what): Violation) -> Violation {
+    pub(crate) fn with_context(&self, Violation(what): Violation) -> Violation {
         Violation(format!("{} met {what}", self.name))
     }
 }

@@ -7,7 +7,10 @@ mod merge;
 mod pin;
 mod refs;
 
-pub use crate::merge::{Conflict, MergeBranch, MergeReport, Resolution, SchemaConflict, Strategy};
-pub use crate::refs::{BranchInfo, CreateBranch, DeleteBranch, TagInfo};
-#[doc(hidden)]
-pub use crate::refs::{branches, create_tag, delete_tag, tags};
+pub use crate::merge::{
+    Conflict, MergeBranch, MergeReport, Resolution, SchemaConflict, Strategy, merge_branch,
+};
+pub use crate::refs::{
+    BranchInfo, CreateBranch, DeleteBranch, TagInfo, branches, create_branch, create_tag,
+    delete_branch, delete_tag, tags,
+};

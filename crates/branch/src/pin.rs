@@ -1,14 +1,15 @@
 //! Pinning a state, so that vacuum and log clean-up cannot take it away.
 
 use arrow::buffer::BooleanBuffer;
+use prodelta_core::tasks::TryStream;
+use prodelta_core::{Error, ErrorKind, Result};
 use prodelta_log::actions::{Action, AppTransaction, DomainMetadata, FileKind, FileList};
 use prodelta_log::checkpoint::Detail;
-use prodelta_log::definition::Definition;
-use prodelta_log::tasks::TryStream;
-use prodelta_log::{Error, ErrorKind, Result};
+use prodelta_log::configuration::TableConfiguration;
+use prodelta_refs::{CommitId, Lineage, Pin, RefStore};
 use prodelta_snapshot::Snapshot;
-use prodelta_snapshot::family::{Family, Lineage, Pin, Place};
-use prodelta_write::maintenance::{free_kept_files, write_checkpoint_copy};
+use prodelta_write::maintenance::free_kept_files;
+use prodelta_write::write_standalone_checkpoint;
 
 use crate::keep::Keeper;
 
@@ -21,12 +22,12 @@ pub(crate) fn files_of(state: &Snapshot) -> Files {
 
 /// What a checkpoint has besides files, as lines of JSON.
 pub(crate) fn table_actions<'a>(
-    definition: &'a Definition,
+    config: &'a TableConfiguration,
     transactions: impl Iterator<Item = &'a AppTransaction>,
     domains: impl Iterator<Item = &'a DomainMetadata>,
 ) -> Result<Vec<u8>> {
     let mut lines = Vec::new();
-    [Action::Protocol(definition.protocol()), Action::MetaData(definition.metadata())]
+    [Action::Protocol(config.protocol()), Action::MetaData(config.metadata())]
         .into_iter()
         .chain(transactions.map(Action::Txn))
         .chain(domains.map(Action::DomainMetadata))
@@ -42,12 +43,11 @@ pub(crate) async fn pin(state: &Snapshot, id: &str, holder: &str, kept: bool) ->
 }
 
 /// Releases a pin whose operation failed with `error`, or else leaves that to vacuum.
-pub(crate) async fn take_back(family: &Family, id: &str, error: &Error) {
+pub(crate) async fn take_back(refs: &RefStore, id: &str, error: &Error) {
     // If the pin's own write failed, it may yet land, and must then find its checkpoint.
     let is_on_its_way = error.file().is_some_and(|file| file.ends_with(&format!("{id}.json")));
-    let _released =
-        if is_on_its_way { family.unpublish(id).await } else { family.release(id).await };
-    let _or_left_to_vacuum = free_kept_files(family).await;
+    let _released = if is_on_its_way { refs.unpublish(id).await } else { refs.release(id).await };
+    let _or_left_to_vacuum = free_kept_files(refs).await;
 }
 
 /// Like [`pin`], by the files of `copy`, which has the same version and rows.
@@ -58,34 +58,34 @@ pub(crate) async fn pin_copy(
     holder: &str,
     kept: bool,
 ) -> Result<Snapshot> {
-    let family = Family::of(state.storage());
+    let refs = RefStore::of(state.log());
     let (transactions, domains) = futures::try_join!(state.transactions(), state.domains())?;
-    let actions = table_actions(state.definition(), transactions.values(), domains.values())?;
-    let keeper = if kept { Keeper::new(copy.storage(), id).await? } else { None };
+    let actions = table_actions(state.config(), transactions.values(), domains.values())?;
+    let keeper = if kept { Keeper::new(copy.log(), id).await? } else { None };
     let files = keeper.clone().map_or_else(|| files_of(copy), |keeper| keeper.files(copy));
-    let file = family.pin_checkpoint(id)?;
+    let file = refs.pin_checkpoint(id)?;
     let pin = Pin {
-        size: write_checkpoint_copy(file, state.definition(), &actions, files).await?,
+        size: write_standalone_checkpoint(file, state.config(), &actions, files).await?,
         id: id.to_owned(),
         holder: holder.to_owned(),
-        state: Place::of(state),
+        state: CommitId::of(state),
         lineage: Lineage::of(state).await?,
-        home: Family::name_of(copy.storage()),
+        home: RefStore::name_of(copy.storage()),
         kept,
     };
     let Some(keeper) = keeper else {
-        family.publish(&pin).await?;
-        return family.check_kept(copy).await.map(|()| copy.clone());
+        refs.publish(&pin).await?;
+        return refs.check_kept(copy).await.map(|()| copy.clone());
     };
     // The files come first: a merge may take any published pin for its base.
-    let pinned = family.pinned(&pin).await?;
+    let pinned = refs.pinned(&pin).await?;
     keeper.make_files(&pinned).await.map_err(explain_lost_file)?;
-    family.publish(&pin).await?;
-    match family.check_kept(&pinned).await {
+    refs.publish(&pin).await?;
+    match refs.check_kept(&pinned).await {
         // A kept file that was to be shared may have been freed before the pin counted.
         Err(error) if error.kind() == ErrorKind::NotFound => {
             keeper.replace_missing(&pinned).await.map_err(explain_lost_file)?;
-            family.check_kept(&pinned).await?;
+            refs.check_kept(&pinned).await?;
         }
         checked => checked?,
     }

@@ -1,10 +1,10 @@
 //! Asking for the changes of a table.
 
+use prodelta_core::{Error, ErrorKind, Result, Version};
 use prodelta_expr::Expr;
 use prodelta_log::protocol::Feature;
-use prodelta_log::{Error, ErrorKind, Result, Version};
-use prodelta_snapshot::family::Family;
-use prodelta_snapshot::{HeldTable, Ref, Resolved, RowStream, Snapshot, TooLate};
+use prodelta_refs::{Ref, RefStore, Resolved, TableHandle};
+use prodelta_snapshot::{RowStream, Snapshot, TooLate};
 
 use crate::options::{Algorithm, Images, Request, names};
 use crate::plan::ChangePlan;
@@ -18,7 +18,7 @@ use crate::subscription::Subscribe;
 #[derive(Debug, Clone)]
 #[must_use = "nothing is read until `stream`, `plan` or `subscribe` is called"]
 pub struct Changes {
-    table: HeldTable,
+    table: TableHandle,
     pub(crate) since: Ref,
     until: Ref,
     net: bool,
@@ -26,14 +26,14 @@ pub struct Changes {
     algorithm: Algorithm,
 }
 
-impl Changes {
-    #[doc(hidden)]
-    pub fn new(table: HeldTable) -> Self {
-        let (since, until) = (Ref::empty(), Ref::latest());
-        let (request, algorithm) = Default::default();
-        Self { table, since, until, net: false, request, algorithm }
-    }
+/// The work of `Table::changes`.
+pub fn changes(table: TableHandle) -> Changes {
+    let (since, until) = (Ref::empty(), Ref::latest());
+    let (request, algorithm) = Default::default();
+    Changes { table, since, until, net: false, request, algorithm }
+}
 
+impl Changes {
     /// The state to start from, so that `since(3)` begins with commit 4. The default is empty.
     pub fn since(mut self, state: impl Into<Ref>) -> Self {
         self.since = state.into();
@@ -108,18 +108,18 @@ impl Changes {
     #[tracing::instrument(name = "plan_changes", skip_all, fields(table = %self.table.storage()))]
     pub async fn plan(self) -> Result<ChangePlan> {
         if self.net && self.until != Ref::empty() && self.since != Ref::empty() {
-            let since = self.since.locate(&self.table, TooLate::TakeLatest).await?;
-            let until = self.until.locate(&self.table, TooLate::TakeLatest).await?;
+            let since = self.table.locate(&self.since, TooLate::TakeLatest).await?;
+            let until = self.table.locate(&self.until, TooLate::TakeLatest).await?;
             // A tag has its state even when the log has let it go.
-            let is_tag = self.since.name().is_some_and(|name| name != since.log());
-            if since.log() != until.log() || is_tag {
+            let is_tag = self.since.name().is_some_and(|name| name != since.log_name());
+            if since.log_name() != until.log_name() || is_tag {
                 let (since, until) = futures::try_join!(since.state(), until.state())?;
                 if since.table_id() == until.table_id() && since.version() > until.version() {
                     return Err(out_of_order(&self.since, &self.until));
                 }
-                let blame = until.blame();
+                let with_context = until.with_context();
                 let planned = ChangePlan::net(Some(since), until, self.request, self.algorithm);
-                return planned.await.map_err(blame);
+                return planned.await.map_err(with_context);
             }
         }
         self.in_last_log().await?.plan_in_one_log().await
@@ -130,9 +130,9 @@ impl Changes {
         if self.until == Ref::latest() {
             return Ok(self);
         }
-        let table = self.until.locate(&self.table, TooLate::TakeLatest).await?.table;
-        let here = Family::name_of(self.table.storage());
-        if Family::name_of(table.storage()) != here {
+        let table = self.table.locate(&self.until, TooLate::TakeLatest).await?.table;
+        let here = RefStore::name_of(self.table.storage());
+        if RefStore::name_of(table.storage()) != here {
             for end in [&mut self.since, &mut self.until] {
                 *end = if end.name().is_some() { end.clone() } else { end.clone().on(&here) };
             }
@@ -163,15 +163,15 @@ impl Changes {
         since: Option<Version>,
         until: Snapshot,
     ) -> Result<ChangePlan> {
-        let (storage, request) = (self.table.storage(), self.request.clone());
+        let (log, request) = (self.table.log(), self.request.clone());
         let planned = async {
             match since {
                 Some(since) if since > until.version() => {
                     // A version that does not exist is the plainer fault.
-                    Snapshot::load(storage, Some(since)).await?;
+                    Snapshot::load(log, Some(since)).await?;
                     Err(out_of_order(&since, &until.version()))
                 }
-                None if !self.net && until.definition().protocol().has(Feature::BRANCH) => {
+                None if !self.net && until.config().protocol().has(Feature::BRANCH) => {
                     Err(starts_at_fork(&until).await)
                 }
                 _ if !self.net => {
@@ -180,28 +180,28 @@ impl Changes {
                 _ => {
                     let since = match since {
                         Some(since) if since == until.version() => Some(until.clone()),
-                        Some(since) => Some(Snapshot::load(storage, Some(since)).await?),
+                        Some(since) => Some(Snapshot::load(log, Some(since)).await?),
                         None => None,
                     };
                     ChangePlan::net(since, until, request, self.algorithm).await
                 }
             }
         };
-        planned.await.map_err(|error| error.with_table(storage))
+        planned.await.map_err(|error| error.with_table(log))
     }
 
     /// The rows of `state` as inserts, in this feed's columns.
     pub(crate) async fn plan_rows_of(&self, state: Snapshot) -> Result<ChangePlan> {
-        let (blame, request) = (state.blame(), self.request.clone());
+        let (with_context, request) = (state.with_context(), self.request.clone());
         let planned = match self.net {
             true => ChangePlan::net(None, state, request, Algorithm::Auto).await,
             false => ChangePlan::dated_rows(state, request).await,
         };
-        planned.map_err(blame)
+        planned.map_err(with_context)
     }
 
     pub(crate) async fn last_state(&self) -> Result<Until> {
-        let until = self.until.locate(&self.table, TooLate::TakeLatest).await?;
+        let until = self.table.locate(&self.until, TooLate::TakeLatest).await?;
         Ok(match until.point {
             Resolved::Empty => Until::Empty(self.table.latest().await?),
             _ => Until::State(until.state().await?),
@@ -210,7 +210,7 @@ impl Changes {
 
     /// Whether no later commit can be part of the feed.
     pub(crate) async fn ends_by(&self, version: Version) -> Result<bool> {
-        match self.until.resolve(self.table.storage(), TooLate::Refuse).await {
+        match self.table.resolve(&self.until, TooLate::Refuse).await {
             Ok(Resolved::Latest) => Ok(false),
             Ok(Resolved::Empty) => Ok(true),
             Ok(Resolved::Version(last)) => Ok(last <= version),
@@ -222,7 +222,7 @@ impl Changes {
 
     /// The version of `since`, or `None` for the empty state.
     pub(crate) async fn first_version(&self, until: &Until) -> Result<Option<Version>> {
-        Ok(match (self.since.resolve(self.table.storage(), TooLate::TakeLatest).await?, until) {
+        Ok(match (self.table.resolve(&self.since, TooLate::TakeLatest).await?, until) {
             (Resolved::Empty, _) => None,
             (Resolved::Version(version), _) => Some(version),
             (Resolved::Latest, Until::State(state)) if self.until == Ref::latest() => {
@@ -247,9 +247,11 @@ fn out_of_order(since: &impl std::fmt::Display, until: &impl std::fmt::Display) 
 }
 
 async fn starts_at_fork(branch: &Snapshot) -> Error {
-    let (family, name) = (Family::of(branch.storage()), Family::name_of(branch.storage()));
-    let fork = family.record(&name).await.ok().flatten().map(|record| record.from.version);
+    let (refs, name) = (RefStore::of(branch.log()), RefStore::name_of(branch.storage()));
+    let fork = refs.entry(&name).await.ok().flatten().map(|entry| entry.from.version);
     let fork = fork.map_or("its fork".to_owned(), |version| format!("{name}@{version}"));
     Error::invalid(format!("the commits of branch `{name}` do not go back to the empty state"))
-        .with_hint(format!("Start at {fork} (--since), or ask for the net change (--net)."))
+        .with_hint(format!("Start at {fork} (`since`), or ask for the net change (`net`)."))
+        .with_option("since")
+        .with_option("net")
 }

@@ -6,14 +6,14 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::str::FromStr;
 
+use prodelta_core::versioned::Format;
+use prodelta_core::{Error, Result, Version};
 use prodelta_log::checksum::Digest;
 use prodelta_log::commits::{commit_digest, was_replaced};
-use prodelta_log::{Error, Result, Version};
 use prodelta_snapshot::Snapshot;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
-const FORMAT_VERSION: u32 = 1;
+const FORMAT: Format = Format { name: "the cursor", field: "version", versions: 1..=1 };
 
 /// The state of one table that a consumer has reached.
 ///
@@ -38,7 +38,7 @@ impl Cursor {
 
     /// The cursor at `version` of the log that leads to `latest`.
     pub(crate) async fn at(latest: &Snapshot, version: Version) -> Result<Self> {
-        let commit = commit_digest(latest.storage(), version).await.map_err(latest.blame())?;
+        let commit = commit_digest(latest.log(), version).await.map_err(latest.with_context())?;
         Ok(Self::new(latest.table_id(), version, commit))
     }
 
@@ -60,7 +60,7 @@ impl Cursor {
         } else if self.0.table_version > latest.version() {
             let (ours, theirs) = (self.0.table_version, latest.version());
             format!("the cursor is at version {ours}, and the table only at {theirs}")
-        } else if was_replaced(latest.storage(), self.version(), self.0.commit).await? {
+        } else if was_replaced(latest.log(), self.version(), self.0.commit).await? {
             format!("commit {} is not the one that the cursor has passed", self.version())
         } else {
             return Ok(());
@@ -76,7 +76,7 @@ impl Cursor {
         let loaded = match fs::read(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             Err(error) => Err(Error::from(error).prefixed("cannot read the cursor")),
-            Ok(bytes) => parse_versioned(&bytes, "cursor", FORMAT_VERSION).map(Self),
+            Ok(bytes) => FORMAT.from_json(&bytes).map(Self),
         };
         loaded.map(Some).map_err(|error| error.with_file(path.display()))
     }
@@ -112,7 +112,7 @@ impl fmt::Display for Cursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Stored { table_id, table_version, commit } = &self.0;
         let mut json = serde_json::json!({
-            "version": FORMAT_VERSION,
+            FORMAT.field: FORMAT.versions.end(),
             "tableId": table_id,
             "tableVersion": table_version,
         });
@@ -127,25 +127,6 @@ impl FromStr for Cursor {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        parse_versioned(text.as_bytes(), "cursor", FORMAT_VERSION).map(Self)
+        FORMAT.from_json(text.as_bytes()).map(Self)
     }
-}
-
-/// Parses a JSON object whose field `version` must be `known`.
-pub(crate) fn parse_versioned<T: DeserializeOwned>(
-    bytes: &[u8],
-    what: &str,
-    known: u32,
-) -> Result<T> {
-    #[derive(Deserialize)]
-    struct Header {
-        version: u32,
-    }
-    let damaged = |error| Error::corrupt(format!("the {what} is damaged: {error}"));
-    let Header { version } = serde_json::from_slice(bytes).map_err(damaged)?;
-    if version != known {
-        return Err(Error::unsupported(format!("the {what} has format version {version}"))
-            .with_hint(format!("This release of prodelta reads version {known}.")));
-    }
-    serde_json::from_slice(bytes).map_err(damaged)
 }

@@ -8,7 +8,6 @@
 
 mod changes;
 mod columns;
-#[doc(hidden)]
 mod compare;
 mod counts;
 mod cursor;
@@ -18,16 +17,12 @@ mod run;
 mod subscription;
 mod work;
 
-pub use changes::Changes;
+pub use changes::{Changes, changes};
+pub use columns::counterpart;
+pub use compare::{Compare, Comparison};
 pub use counts::RowCounts;
 pub use cursor::Cursor;
 pub use options::{Algorithm, Identity, Images};
-pub use plan::{ChangePlan, CommitChanges, FileChange, PlanReport, RetypedColumn};
+pub use plan::{ChangePlan, CommitChanges, FileChange, PlanReport, RetypedColumn, aligned_with};
 pub use subscription::{Delivery, Subscribe, Subscription};
-pub use work::{Shuffle, ShuffleReceiver, WorkItem};
-#[doc(hidden)]
-pub use {
-    columns::counterpart,
-    compare::{Compare, Comparison},
-    plan::aligned_with,
-};
+pub use work::{Shuffle, ShuffleReceiver, WorkItem, run_receiver, run_work_item};

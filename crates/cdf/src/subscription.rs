@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
-use prodelta_log::tasks::{compute, pause};
-use prodelta_log::{Error, Result, Version};
-use prodelta_snapshot::{HistoryEntry, Ref, RowStream, Snapshot};
+use prodelta_core::tasks::{compute, pause};
+use prodelta_core::{Error, Result, Version};
+use prodelta_refs::Ref;
+use prodelta_snapshot::{HistoryEntry, RowStream, Snapshot};
 
 use crate::changes::{Changes, Until};
 use crate::cursor::Cursor;
@@ -163,7 +164,7 @@ impl Subscription {
             if delivery.is_some() || self.changes.ends_by(self.planned.version()).await? {
                 return Ok(delivery);
             }
-            pause(self.interval).await?;
+            pause(self.interval).await;
         }
     }
 

@@ -17,7 +17,7 @@ pub(crate) enum Exit {
     Failed = 1,
     /// The arguments do not parse.
     Usage = 2,
-    /// Another writer got there first, and nothing was committed.
+    /// Another writer got there first, or a merge has conflicts. Nothing was committed.
     Conflict = 3,
     /// Two states differ, and the caller asked to be told this way.
     Different = 4,
@@ -67,10 +67,21 @@ fn fail(error: &Error) -> Exit {
         ErrorKind::Internal => Some("This is a bug in prodelta."),
         _ => None,
     };
-    if let Some(hint) = error.hint().or(usual_hint) {
+    if let Some(hint) = hint(error).as_deref().or(usual_hint) {
         terminal::say(&format!("Hint: {hint}"));
     }
-    if error.kind() == ErrorKind::Conflict { Exit::Conflict } else { Exit::Failed }
+    match error.kind() {
+        ErrorKind::Conflict | ErrorKind::MergeConflict => Exit::Conflict,
+        _ => Exit::Failed,
+    }
+}
+
+/// The hint of `error`, with our flags in place of the library's methods.
+pub(crate) fn hint(error: &Error) -> Option<String> {
+    let as_flag = |hint: String, method: &&str| {
+        hint.replace(&format!("`{method}`"), &format!("--{}", method.replace('_', "-")))
+    };
+    Some(error.options().iter().fold(error.hint()?.to_owned(), as_flag))
 }
 
 /// Whether the reader of our output has left.

@@ -1,10 +1,10 @@
 //! The options of every command, and opening a table with them.
 
 use std::io::{self, IsTerminal};
-use std::num::NonZero;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
-use prodelta::{Error, Ref, Result, RowStream, Snapshot, Table, TableOptions};
+use prodelta::{Error, Ref, Result, RowStream, Runtime, Snapshot, Table, TableOptions};
 use prodelta_input::{Input, Remark, Target};
 
 use crate::{arguments, progress, terminal};
@@ -16,7 +16,7 @@ pub(crate) struct Global {
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
 
-    /// Spill to disk rather than hold more rows than this
+    /// Stay within this much memory, plus 128 MiB, by spilling to disk
     #[arg(long, global = true, value_name = "SIZE", value_parser = arguments::size, default_value = "1GiB")]
     pub(crate) memory_limit: usize,
 
@@ -31,12 +31,18 @@ pub(crate) struct Global {
     /// Let the log point to files below PREFIX, outside the table's own bucket or file system
     #[arg(long, global = true, value_name = "PREFIX")]
     allow_path: Vec<String>,
+
+    #[arg(skip)]
+    runtime: OnceLock<Runtime>,
 }
 
 impl Global {
-    pub(crate) fn threads(&self) -> usize {
-        let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
-        self.threads.map_or_else(cores, usize::from)
+    /// The limits of the whole process. Every table of the command shares them.
+    pub(crate) fn runtime(&self) -> &Runtime {
+        self.runtime.get_or_init(|| {
+            let runtime = Runtime::new().with_memory_limit(self.memory_limit);
+            self.threads.map_or(runtime.clone(), |threads| runtime.with_threads(threads.into()))
+        })
     }
 
     /// The table at `location`, which need not exist.
@@ -49,7 +55,7 @@ impl Global {
             return Err(Error::invalid(format!("`{location}` is a file, but a table is a folder"))
                 .with_hint("The table comes first: `prodelta COMMAND TABLE ...`."));
         }
-        let mut options = options.threads(self.threads()).memory_limit(self.memory_limit);
+        let mut options = options.runtime(self.runtime());
         for (key, value) in &self.storage_option {
             options = options.storage_option(key, value);
         }
@@ -72,7 +78,7 @@ impl Global {
             // The line would wipe what is being typed.
             progress::end();
         }
-        input.read(files, target, self.threads(), tell).await
+        input.read(files, target, self.runtime(), tell).await
     }
 
     /// Tells the user what happened, on standard error, unless asked to be quiet.

@@ -12,7 +12,7 @@ use crate::terminal::printable;
 const PAGE_ROWS: usize = 1000;
 const GAP: &str = "  ";
 /// Text is cut down to this width before a column is left out.
-const NARROWEST: usize = 12;
+const MIN_WIDTH: usize = 12;
 
 /// How a column's cells are set.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -96,9 +96,9 @@ impl Grid {
                 <= room + GAP.len()
         };
         let count =
-            (1..=self.names.len()).take_while(|&count| fits(NARROWEST, count)).count().max(1);
-        let limit = (NARROWEST..=room).take_while(|&limit| fits(limit, count)).last();
-        cut_to(limit.unwrap_or(NARROWEST)).take(count).collect()
+            (1..=self.names.len()).take_while(|&count| fits(MIN_WIDTH, count)).count().max(1);
+        let limit = (MIN_WIDTH..=room).take_while(|&limit| fits(limit, count)).last();
+        cut_to(limit.unwrap_or(MIN_WIDTH)).take(count).collect()
     }
 
     fn line(&self, cells: &[String], widths: &[usize]) -> String {

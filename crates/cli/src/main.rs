@@ -46,8 +46,8 @@ fn run(Cli { command, global }: Cli) -> Result<Exit> {
     trace::start(global.quiet)?;
     // Blocking work never waits for other blocking work, so a small pool cannot deadlock.
     let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(global.threads())
-        .max_blocking_threads(global.threads() + command.spare_threads())
+        .worker_threads(global.runtime().threads())
+        .max_blocking_threads(global.runtime().threads() + command.spare_threads())
         .enable_all()
         .build()?;
     let exit = runtime.block_on(command.run(&global));

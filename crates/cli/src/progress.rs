@@ -109,7 +109,7 @@ impl<S: Subscriber> Layer<S> for Progress {
     }
 
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        if event.metadata().target() == prodelta_log::progress::TARGET {
+        if event.metadata().target() == prodelta::connector::PROGRESS_TARGET {
             event.record(&mut *work());
         }
     }

@@ -3,7 +3,7 @@
 use std::env;
 use std::io::{self, IsTerminal, Write};
 
-use prodelta::{Error, Result};
+use prodelta::{Error, ErrorKind, Result};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::FmtSpan;
@@ -22,14 +22,16 @@ pub(crate) fn start(is_quiet: bool) -> Result<()> {
         lines.with_target(false).with_writer(|| LogLine).with_filter(ours(level))
     });
     let progress = (!is_quiet && io::stderr().is_terminal()).then(|| {
-        let shown = ours(Level::INFO).with_target(prodelta_log::progress::TARGET, Level::TRACE);
+        let shown =
+            ours(Level::INFO).with_target(prodelta::connector::PROGRESS_TARGET, Level::TRACE);
         Progress::start().with_filter(shown)
     });
     if log.is_none() && progress.is_none() {
         return Ok(());
     }
     let subscriber = tracing_subscriber::registry().with(log).with(progress);
-    tracing::subscriber::set_global_default(subscriber).map_err(|e| Error::internal(e.to_string()))
+    tracing::subscriber::set_global_default(subscriber)
+        .map_err(|e| Error::wrap(ErrorKind::Internal, e))
 }
 
 fn log_level() -> Result<Option<Level>> {

@@ -10,7 +10,7 @@ use arrow::compute::concat_batches;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use prodelta::{Error, Result, Version};
+use prodelta::{Error, ErrorKind, Result, Version};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -202,11 +202,12 @@ fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
 
 fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let parsed = serde_json::from_slice(&fs::read(path).map_err(at(path))?);
-    parsed.map_err(|error| at(path)(Error::invalid(error.to_string())))
+    parsed.map_err(|error| at(path)(Error::wrap(ErrorKind::Invalid, error)))
 }
 
 fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
-    let text = serde_json::to_string_pretty(value).map_err(|e| Error::internal(e.to_string()))?;
+    let text =
+        serde_json::to_string_pretty(value).map_err(|e| Error::wrap(ErrorKind::Internal, e))?;
     fs::write(path, text + "\n").map_err(at(path))
 }
 

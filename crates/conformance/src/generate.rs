@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use fastrand::Rng;
-use prodelta::{Error, Result, Table, TableOptions, Version};
+use prodelta::{Error, ErrorKind, Result, Table, TableOptions, Version};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -19,7 +19,7 @@ pub async fn generate(
     features: &[Feature],
     mixtures: usize,
 ) -> Result<usize> {
-    const MOST_DRAWS: usize = 100;
+    const MAX_DRAWS: usize = 100;
     // A case does not depend on which others are asked for.
     let dice = |number: usize| Dice::Seeded(Rng::with_seed(seed.rotate_left(24) ^ number as u64));
     let mut cases = Vec::new();
@@ -28,7 +28,7 @@ pub async fn generate(
     }
     for number in 0..mixtures {
         let mut dice = dice(Feature::all().len() + number);
-        let mut draws = (0..MOST_DRAWS).map(|_| Feature::mixture(features, &mut dice));
+        let mut draws = (0..MAX_DRAWS).map(|_| Feature::mixture(features, &mut dice));
         if let Some(mixture) = draws.find(|mixture| mixture.len() > 1) {
             cases.push((format!("mixture{number}_{seed}"), mixture, dice));
         }
@@ -86,7 +86,8 @@ fn metadata_by_version(log: &Path, latest: Version) -> Result<Vec<VersionMetadat
     let (mut all, mut about) = (Vec::new(), VersionMetadata::default());
     for version in 0..=latest {
         let file = log.join(format!("{version:020}.json"));
-        let malformed = |error: serde_json::Error| at(&file)(Error::corrupt(error.to_string()));
+        let malformed =
+            |error: serde_json::Error| at(&file)(Error::wrap(ErrorKind::Corrupt, error));
         for line in fs::read_to_string(&file).map_err(at(&file))?.lines() {
             let action: Value = serde_json::from_str(line).map_err(malformed)?;
             if let Some(protocol) = action.get("protocol") {

@@ -3,17 +3,12 @@
 //! The program `prodelta-conformance` is the interface. This library serves it and the fuzzer, and
 //! is no promise to other programs.
 
-#[doc(hidden)]
+#![expect(missing_docs, reason = "spec/conformance.md describes its types and fields")]
+
 pub mod case;
-#[doc(hidden)]
 pub mod compare;
-#[doc(hidden)]
 pub mod generate;
-#[doc(hidden)]
 pub mod model;
-#[doc(hidden)]
 pub mod question;
-#[doc(hidden)]
 pub mod reader;
-#[doc(hidden)]
 pub mod report;

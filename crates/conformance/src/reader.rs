@@ -10,7 +10,7 @@ use std::time::Duration;
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::ipc::reader::StreamReader;
-use prodelta::{Algorithm, Error, Result, Table};
+use prodelta::{Algorithm, Error, ErrorKind, Result, Table};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
@@ -120,7 +120,8 @@ impl Reader for External {
         let scratch = TempDir::new()?;
         let output = &scratch.path().join("answer");
         let request = Request { format_version: FORMAT_VERSION, table, output, question };
-        let request = serde_json::to_string(&request).map_err(|e| Error::invalid(e.to_string()))?;
+        let request =
+            serde_json::to_string(&request).map_err(|e| Error::wrap(ErrorKind::Invalid, e))?;
         let is_used = self.running.is_some();
         let mut running = self.running.take().map_or_else(|| self.start(), Ok)?;
         let answer = match running.exchange(&request, self.patience) {

@@ -6,8 +6,8 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
-use prodelta::{Diff, Error, Ref, Result, Table, col, lit};
-use prodelta_view::dialect::Dialect;
+use prodelta::{Diff, Error, ErrorKind, Ref, Result, Table, col, lit};
+use prodelta_sql::Dialect;
 
 use crate::feed::{Feed, Request};
 use crate::heads::Heads;
@@ -31,7 +31,7 @@ impl DiffStatement {
             return Ok(None);
         }
         Self::after_keyword(&mut parser, &tokens).map(Some).map_err(|error| {
-            Error::invalid(error.to_string()).with_hint(
+            Error::wrap(ErrorKind::Invalid, error).with_hint(
                 "Write DIFF table [KEY (a, b)] [WHERE ...] FROM state TO state, where a state is \
                  [BRANCH name] [AT VERSION 7 | AT TIME '2026-03-01'].",
             )

@@ -10,9 +10,9 @@ use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::StreamExt;
+use prodelta::connector::deferred;
 use prodelta::{Changes, Diff, Ref, Result, RowStream, Snapshot, Table};
-use prodelta_expr::Padding;
-use prodelta_log::tasks::deferred;
+use prodelta_sql::Padding;
 
 use crate::heads::Heads;
 use crate::scan::{Partition, ScanExec};

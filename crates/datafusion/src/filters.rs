@@ -6,15 +6,15 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{BinaryExpr, Expr as Theirs, Operator};
 use prodelta::chrono::{DateTime, NaiveDate};
 use prodelta::{Expr, Literal, col, lit};
-use prodelta_expr::Padding;
+use prodelta_sql::Padding;
 
 /// Deeper predicates are left to DataFusion.
-const MOST_DEPTH: usize = 32;
+const MAX_DEPTH: usize = 32;
 
 /// `predicate` is over the columns of `table`.
 pub(crate) fn translate(predicate: &Theirs, table: &Schema) -> Option<Expr> {
     let differs = predicate.exists(|part| Ok(would_be_padded(part, table))).ok()?;
-    condition(predicate, MOST_DEPTH).filter(|_| !differs)
+    condition(predicate, MAX_DEPTH).filter(|_| !differs)
 }
 
 /// Whether `test` compares a `char(n)` with text of another length, which only a filter would pad.

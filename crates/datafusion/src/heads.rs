@@ -1,24 +1,21 @@
 //! The latest state of each table, as one statement sees it.
 
 use prodelta::{Ref, Result, Snapshot, Table};
-use prodelta_snapshot::{HeldTable, Located, Resolved, TooLate};
-use prodelta_view::is_same_table;
 
 /// The first state that was seen of each table or branch. Any later use of it gets the same.
 #[derive(Debug, Default)]
 pub(crate) struct Heads(Vec<Snapshot>);
 
 impl Heads {
-    /// The state that `reference` names, and whether that is the latest of its table or branch.
+    /// The state that `reference` names and, if that is the latest of a table or branch, which.
     pub(crate) async fn state(
         &mut self,
         table: &Table,
         reference: &Ref,
-    ) -> Result<(Snapshot, bool)> {
-        let located = reference.locate(&HeldTable::from(table), TooLate::Refuse).await?;
-        match located.point {
-            Resolved::Latest => Ok((self.head(&located).await?, true)),
-            _ => Ok((located.state().await?, false)),
+    ) -> Result<(Snapshot, Option<Table>)> {
+        match table.head_of(reference.clone()).await? {
+            Some(branch) => Ok((self.head(&branch).await?, Some(branch))),
+            None => Ok((table.at(reference.clone()).await?, None)),
         }
     }
 
@@ -28,23 +25,25 @@ impl Heads {
         table: &Table,
         reference: Ref,
     ) -> Result<(Ref, Option<Snapshot>)> {
-        let located = reference.locate(&HeldTable::from(table), TooLate::TakeLatest).await?;
-        let head = match located.point {
-            Resolved::Latest => self.head(&located).await?,
+        let head = if reference.as_time().is_some() {
             // A time after the last commit stands for the latest state too.
-            Resolved::Version(found) if reference.is_time() => match self.head(&located).await? {
-                head if found >= head.version() => head,
-                _ => return Ok((reference, None)),
-            },
-            _ => return Ok((reference, None)),
+            let found = table.pin(reference.clone()).await?;
+            let branch = found.name().map_or(Ok(table.clone()), |name| table.branch(name))?;
+            Some(self.head(&branch).await?)
+                .filter(|head| found.as_version() >= Some(head.version()))
+        } else if let Some(branch) = table.head_of(reference.clone()).await? {
+            Some(self.head(&branch).await?)
+        } else {
+            None
         };
+        let Some(head) = head else { return Ok((reference, None)) };
         let version = Ref::version(head.version());
         Ok((reference.name().into_iter().fold(version, Ref::on), Some(head)))
     }
 
-    async fn head(&mut self, located: &Located) -> Result<Snapshot> {
-        let latest = located.table.latest().await?;
-        let known = self.0.iter().find(|known| is_same_table(known, &latest)).cloned();
+    async fn head(&mut self, branch: &Table) -> Result<Snapshot> {
+        let latest = branch.snapshot().await?;
+        let known = self.0.iter().find(|known| known.is_same_table(&latest)).cloned();
         self.0.extend(known.is_none().then(|| latest.clone()));
         Ok(known.unwrap_or(latest))
     }

@@ -15,10 +15,8 @@ use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan};
 use futures::StreamExt;
-use prodelta::{RowStream, Snapshot, Table, Write, WriteMode};
-use prodelta_view::dialect::from_datafusion;
-use prodelta_view::is_same_table;
-use prodelta_write::{Draft, Operation, Request};
+use prodelta::{RowStream, Snapshot, Table, Write, WriteMode, lit};
+use prodelta_sql::from_datafusion;
 
 use crate::external;
 use crate::scan::ScanExec;
@@ -65,7 +63,7 @@ pub(crate) fn state_read(
     let mut read = Vec::new();
     input.apply(|step| {
         let heads = step.downcast_ref::<ScanExec>().into_iter().flat_map(|scan| &scan.heads);
-        read.extend(heads.filter(|head| is_same_table(head, target)).cloned());
+        read.extend(heads.filter(|head| head.is_same_table(target)).cloned());
         // The plan of a scalar subquery lies outside `input`, and may read anything.
         step.apply_expressions(&mut |expr| {
             if expr.exists(|part| Ok(part.downcast_ref::<ScalarSubqueryExpr>().is_some()))? {
@@ -75,30 +73,6 @@ pub(crate) fn state_read(
         })
     })?;
     Ok(read.into_iter().min_by_key(Snapshot::version))
-}
-
-/// A write whose rows may depend on all those of the table.
-struct Insert {
-    write: Write,
-    reads_table: bool,
-}
-
-impl Operation for Insert {
-    async fn stage(self, draft: &mut Draft) -> prodelta::Result<()> {
-        if self.reads_table {
-            draft.read_files(None).await?;
-        }
-        self.write.stage(draft).await
-    }
-}
-
-/// An insert that starts from a state which may not be the latest.
-struct StartingAt(Snapshot, Insert);
-
-impl Operation for StartingAt {
-    async fn stage(self, draft: &mut Draft) -> prodelta::Result<()> {
-        draft.stage_on(self.0, self.1).await
-    }
 }
 
 #[async_trait]
@@ -116,14 +90,9 @@ impl DataSink for TableSink {
         let batches = rows.map(move |batch| Ok(batch.map_err(from_datafusion)?.project(&given)?));
         let rows = RowStream::new(schema.into(), batches);
         let write = self.table.write(rows).mode(self.mode);
-        let outcome = match self.base.clone() {
-            Some(base) => {
-                let insert = StartingAt(base, Insert { write, reads_table: self.reads_table });
-                Box::pin(Request::new(&(&self.table).into()).run(insert)).await
-            }
-            None => write.await,
-        };
-        let outcome = outcome.map_err(external)?;
+        let write = self.base.iter().fold(write, Write::based_on);
+        let write = if self.reads_table { write.depends_on(lit(true)) } else { write };
+        let outcome = write.await.map_err(external)?;
         Ok(outcome.metrics.get("numOutputRows").copied().unwrap_or(0))
     }
 }

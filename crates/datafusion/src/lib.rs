@@ -22,12 +22,13 @@ mod filters;
 mod functions;
 mod heads;
 mod insert;
+mod memory;
 mod provider;
 mod scan;
 mod session;
 
 pub use datafusion;
-use prodelta_view::dialect::external;
+use prodelta_sql::external;
 
 pub use crate::provider::DeltaProvider;
 pub use crate::session::Session;

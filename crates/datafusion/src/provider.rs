@@ -1,6 +1,5 @@
 //! One state of a table, as a DataFusion table.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -12,12 +11,9 @@ use datafusion::error::Result;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use futures::{StreamExt, TryStreamExt, stream};
-use prodelta::{Error, Ref, RowStream, Snapshot, Table, WriteMode};
-use prodelta_expr::{BoundExpr, schema_with_padding};
-use prodelta_log::actions::DataFile;
-use prodelta_log::checkpoint::Detail;
-use prodelta_snapshot::read::{Column, FileRead, RowReader, bind_filter};
+use futures::{StreamExt, TryStreamExt};
+use prodelta::{Error, Ref, Scan, ScanPartition, Snapshot, Table, WriteMode};
+use prodelta_sql::schema_with_padding;
 
 use crate::external;
 use crate::filters::translate;
@@ -55,25 +51,19 @@ impl DeltaProvider {
         table: &Table,
         state: &Ref,
     ) -> prodelta::Result<Self> {
-        let branch = state.name().map_or(Ok(table.clone()), |name| table.branch(name));
-        let (state, is_latest) = heads.state(table, state).await?;
-        let (schema, writable) = (schema_with_padding(state.schema()), is_latest.then_some(branch));
+        let (state, writable) = heads.state(table, state).await?;
+        let schema = schema_with_padding(state.schema());
         Ok(Self {
             left_out: schema.fields().iter().map(|column| left_out(column)).collect(),
             schema: schema.into(),
             state,
-            writable: writable.transpose()?,
+            writable,
             is_for_one_statement: false,
         })
     }
 
     pub(crate) fn for_one_statement(self) -> Self {
         Self { is_for_one_statement: true, ..self }
-    }
-
-    fn bound(&self, filter: &prodelta::Expr) -> prodelta::Result<BoundExpr> {
-        // What is translated does not depend on the time.
-        bind_filter(self.state.definition(), filter, 0)
     }
 
     async fn plan(
@@ -83,56 +73,28 @@ impl DeltaProvider {
         limit: Option<usize>,
         width: usize,
     ) -> prodelta::Result<ScanExec> {
-        let (state, bound) = (&self.state, filter.as_ref().map(|f| self.bound(f)).transpose()?);
-        let files = state.data_files(bound.as_ref(), Detail::Statistics(Vec::new()));
-        let files: Vec<DataFile> = files.try_collect().await?;
-        let mut label =
-            format!("{}, version={}, files={}", state.storage(), state.version(), files.len());
+        let (state, schema) = (&self.state, Arc::new(self.schema.project(&columns)?));
+        let scan = state.scan().columns(schema.fields().iter().map(|field| field.name()));
+        let scan = filter.iter().cloned().fold(scan, Scan::filter);
+        let partitions = limit.into_iter().fold(scan, Scan::limit).partitions(width).await?;
+        let files: usize = partitions.iter().map(ScanPartition::num_files).sum();
+        let mut label = format!("{}, version={}, files={files}", state.storage(), state.version());
         label.extend(filter.iter().map(|filter| format!(", filter={filter}")));
         label.extend(limit.map(|limit| format!(", limit={limit}")));
 
         let fraction = columns.len() as f64 / self.schema.fields().len().max(1) as f64;
-        let schema = Arc::new(self.schema.project(&columns)?);
-        let columns = columns.into_iter().map(Column::Table).collect();
-        let reader = RowReader::new(state.storage(), state.definition(), columns, bound);
-        let partitions = shares(files, width).into_iter().map(|files| {
-            let mut rows = files.iter().map(|file| usize::try_from(file.num_live()?).ok());
-            let rows = match rows.try_fold(0_usize, |sum, rows| sum.checked_add(rows?)) {
+        let partitions = partitions.into_iter().map(|partition| {
+            let rows = match partition.num_rows().and_then(|rows| usize::try_from(rows).ok()) {
                 Some(rows) if filter.is_none() && limit.is_none() => Precision::Exact(rows),
                 Some(rows) => Precision::Inexact(rows.min(limit.unwrap_or(usize::MAX))),
                 None => Precision::Absent,
             };
-            let bytes = files.iter().map(|file| file.size as f64 * fraction).sum::<f64>();
-            let (reader, state) = (reader.clone(), state.clone());
-            let open = move || {
-                let batches =
-                    reader.read_all(stream::iter(files.clone()).map(FileRead::live).map(Ok));
-                let rows = RowStream::new(reader.schema(), batches.map_err(state.blame()));
-                rows.limit(limit.unwrap_or(usize::MAX)).boxed()
-            };
-            Partition { open: Box::new(open), rows, bytes: Precision::Inexact(bytes as usize) }
+            let bytes = Precision::Inexact((partition.size() as f64 * fraction) as usize);
+            Partition { open: Box::new(move || partition.stream().boxed()), rows, bytes }
         });
         let heads = self.writable.iter().map(|_| state.clone()).collect();
         Ok(ScanExec::new(label, schema, partitions.collect(), heads))
     }
-}
-
-/// Deals `files` into up to `most` shares of about equal size. There is always one.
-fn shares(mut files: Vec<DataFile>, most: usize) -> Vec<Vec<DataFile>> {
-    files.sort_by_key(|file| Reverse(file.size));
-    let mut shares = vec![(0_u64, Vec::new()); most.min(files.len()).max(1)];
-    for file in files {
-        if let Some((size, share)) = shares.iter_mut().min_by_key(|(size, _)| *size) {
-            *size = size.saturating_add(file.size);
-            share.push(DataFile { stats: row_count_only(&file), ..file });
-        }
-    }
-    shares.into_iter().map(|(_, files)| files).collect()
-}
-
-/// A plan holds every file, and needs no more of its statistics.
-fn row_count_only(file: &DataFile) -> Option<String> {
-    file.num_records().map(|rows| format!(r#"{{"numRecords":{rows}}}"#))
 }
 
 #[async_trait]
@@ -154,7 +116,9 @@ impl TableProvider for DeltaProvider {
         filters: &[&Expr],
     ) -> Result<Vec<TableProviderFilterPushDown>> {
         let support = filters.iter().map(|filter| match translate(filter, &self.schema) {
-            Some(ours) if self.bound(&ours).is_ok() => TableProviderFilterPushDown::Exact,
+            Some(ours) if self.state.files_matching(ours.clone()).is_ok() => {
+                TableProviderFilterPushDown::Exact
+            }
             _ => TableProviderFilterPushDown::Unsupported,
         });
         Ok(support.collect())
@@ -175,7 +139,7 @@ impl TableProvider for DeltaProvider {
         });
         let filter = ours.collect::<Result<Vec<_>>>()?.into_iter().reduce(prodelta::Expr::and);
         let planned = self.plan(columns, filter, limit, session.config().target_partitions()).await;
-        Ok(Arc::new(planned.map_err(self.state.blame()).map_err(external)?))
+        Ok(Arc::new(planned.map_err(external)?))
     }
 
     async fn insert_into(

@@ -19,8 +19,8 @@ use datafusion::physical_plan::{
 };
 use futures::{StreamExt, TryStreamExt};
 use prodelta::Snapshot;
-use prodelta_log::tasks::TryStream;
-use prodelta_view::dialect::with_one_nan;
+use prodelta::connector::TryStream;
+use prodelta_sql::with_one_nan;
 
 use crate::external;
 

@@ -9,19 +9,20 @@ use datafusion::catalog::{
 };
 use datafusion::dataframe::DataFrame;
 use datafusion::execution::SessionState;
-use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::memory_pool::{FairSpillPool, MemoryPool};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{SQLOptions, SessionContext};
 use datafusion::sql::parser::Statement;
 use futures::TryStreamExt;
-use prodelta::{Error, Ref, Result, RowStream, Table};
-use prodelta_view::dialect::{self, Dialect, from_datafusion};
+use prodelta::{Error, ErrorKind, Ref, Result, RowStream, Runtime, Table};
+use prodelta_sql::{Dialect, from_datafusion};
 
 use crate::DeltaProvider;
 use crate::diff_statement::DiffStatement;
 use crate::functions::Functions;
 use crate::heads::Heads;
+use crate::memory::SharedPool;
 
 /// Tables by name, and SQL on them: queries, `INSERT`, `EXPLAIN` and `DIFF`.
 ///
@@ -37,7 +38,7 @@ pub struct Session {
 impl Session {
     /// A session without tables, which uses all cores.
     pub fn new() -> Self {
-        Self::from_state(SessionContext::new_with_config(dialect::config()).state())
+        Self::from_state(SessionContext::new_with_config(prodelta_sql::config()).state())
     }
 
     /// A session with the settings and functions of `state`, but not its tables.
@@ -53,7 +54,16 @@ impl Session {
 
     /// Makes a query spill to disk, or fail where DataFusion cannot, rather than hold more.
     pub fn memory_limit(self, bytes: usize) -> Self {
-        let memory_pool = Arc::new(FairSpillPool::new(bytes));
+        self.with_pool(Arc::new(FairSpillPool::new(bytes)))
+    }
+
+    /// Runs queries on as many threads as `runtime` has, and counts their memory against its limit.
+    /// Give the tables the same runtime, and one limit holds for a statement and its scans.
+    pub fn runtime(self, runtime: &Runtime) -> Self {
+        self.threads(runtime.threads()).with_pool(Arc::new(SharedPool::new(runtime)))
+    }
+
+    fn with_pool(self, memory_pool: Arc<dyn MemoryPool>) -> Self {
         let runtime = RuntimeEnv { memory_pool, ..RuntimeEnv::clone(self.state.runtime_env()) };
         let state = SessionContext::new_with_state(self.state).into_state_builder();
         Self { state: state.with_runtime_env(runtime.into()).build(), ..self }
@@ -77,7 +87,7 @@ impl Session {
 
     /// Runs one statement. An `INSERT` commits as its one row, the count, is read.
     pub async fn rows(&self, sql: &str) -> Result<RowStream> {
-        let batches = dialect::planned(self.sql(sql).await?.execute_stream())
+        let batches = prodelta_sql::planned(self.sql(sql).await?.execute_stream())
             .await
             .map_err(from_datafusion)?;
         Ok(RowStream::new(batches.schema(), batches.map_err(from_datafusion)))
@@ -85,7 +95,7 @@ impl Session {
 
     /// Plans one statement.
     pub async fn sql(&self, sql: &str) -> Result<DataFrame> {
-        dialect::planned(self.plan(sql)).await
+        prodelta_sql::planned(self.plan(sql)).await
     }
 
     async fn plan(&self, sql: &str) -> Result<DataFrame> {
@@ -162,8 +172,9 @@ fn refuse_others(plan: &LogicalPlan) -> Result<()> {
     let allowed = SQLOptions::new().with_allow_ddl(false).with_allow_statements(false);
     let allowed = allowed.with_allow_dml(!matches!(plan, LogicalPlan::Copy(_)));
     allowed.verify_plan(plan).map_err(|error| {
-        Error::unsupported(from_datafusion(error).message())
-            .with_hint("A session runs queries, INSERT, EXPLAIN and DIFF.")
+        from_datafusion(error)
+            .with_kind(ErrorKind::Unsupported)
+            .with_new_hint("A session runs queries, INSERT, EXPLAIN and DIFF.")
     })
 }
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use prodelta_cdf::Identity;
+use prodelta_core::Result;
+use prodelta_core::cache::{CachePart, Slot};
 use prodelta_expr::Scope;
-use prodelta_log::Result;
-use prodelta_log::cache::{CachePart, Slot};
 use prodelta_snapshot::Snapshot;
 use prodelta_snapshot::read::filter_schema;
 use prodelta_zset::{Paired, retained_bytes};
@@ -60,7 +60,7 @@ impl Comparison {
         let cache = self.columns_of.storage().context().cache.as_ref()?;
         let filter = self.choices.filter.as_ref();
         if let Some(filter) = filter {
-            let without_clock = Scope::new(&filter_schema(self.columns_of.definition()));
+            let without_clock = Scope::new(&filter_schema(self.columns_of.config()));
             filter.bind_predicate(&without_clock).ok()?;
         }
         let ends = [&self.old, &self.new].map(|end| end.as_ref().map(Snapshot::cache_key));

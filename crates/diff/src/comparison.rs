@@ -5,9 +5,9 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use futures::{TryStreamExt, future};
 use prodelta_cdf::{Compare, Identity, aligned_with};
+use prodelta_core::Result;
+use prodelta_core::tasks::TryStream;
 use prodelta_expr::Expr;
-use prodelta_log::Result;
-use prodelta_log::tasks::TryStream;
 use prodelta_snapshot::Snapshot;
 use prodelta_snapshot::read::bind_filter;
 use prodelta_zset::Paired;
@@ -57,7 +57,7 @@ impl Comparison {
             (Some(old), Some(new)) => Some(aligned_with(old, new).await?),
             (old, _) => old,
         };
-        let (schema, definition) = (columns_of.schema(), columns_of.definition());
+        let (schema, config) = (columns_of.schema(), columns_of.config());
         let mut dropped = Vec::new();
         if let Some(old) = &old {
             for field in &old.schema().fields {
@@ -80,7 +80,7 @@ impl Comparison {
         let mut filtered = Vec::new();
         if let Some(filter) = &choices.filter {
             let now_ms = columns_of.storage().context().now_ms();
-            let used = bind_filter(definition, filter, now_ms)?.columns().into_iter();
+            let used = bind_filter(config, filter, now_ms)?.columns().into_iter();
             filtered.extend(used.filter_map(|at| Some(schema.fields.get(at)?.name.clone())));
         }
         Ok(Self { old, new, columns_of, choices: choices.clone(), chosen, dropped, filtered })

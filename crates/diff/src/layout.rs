@@ -8,8 +8,8 @@ use arrow::array::{
 use arrow::buffer::{BooleanBuffer, OffsetBuffer};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use prodelta_core::{Error, Result};
 use prodelta_expr::{BoundExpr, Padding, Scope};
-use prodelta_log::{Error, Result};
 use prodelta_zset::{Paired, equal_rows};
 
 use crate::comparison::Comparison;

@@ -19,6 +19,6 @@ mod timeline;
 
 pub use render::TextStyle;
 pub use report::{ColumnChanges, DiffReport, DiffState, TimelineStep};
-pub use request::Diff;
+pub use request::{Diff, diff};
 pub use rows::DiffRows;
 pub use schema_change::SchemaChange;

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use prodelta_cdf::{Identity, RowCounts};
-use prodelta_log::Version;
+use prodelta_core::Version;
 use prodelta_snapshot::read::ROW_ID;
 use prodelta_snapshot::{Snapshot, format_time};
 use serde_json::{Value, json};

@@ -1,8 +1,9 @@
 //! Asking for a diff.
 
+use prodelta_core::Result;
 use prodelta_expr::Expr;
-use prodelta_log::Result;
-use prodelta_snapshot::{HeldTable, Ref, RowStream, Snapshot};
+use prodelta_refs::{Ref, TableHandle};
+use prodelta_snapshot::{RowStream, Snapshot};
 
 use crate::comparison::{Choices, Comparison};
 use crate::report::{DiffReport, Extent, Titles};
@@ -14,20 +15,20 @@ use crate::rows::DiffRows;
 #[derive(Debug, Clone)]
 #[must_use = "nothing is read until `stream`, `report` or `start` is called"]
 pub struct Diff {
-    table: HeldTable,
+    table: TableHandle,
     from: Ref,
     to: Ref,
     choices: Choices,
     extent: Extent,
 }
 
-impl Diff {
-    #[doc(hidden)]
-    pub fn new(table: HeldTable, from: Ref, to: Ref) -> Self {
-        let extent = Extent { sample_rows: 9, timeline_steps: 12 };
-        Self { table, from, to, choices: Choices::default(), extent }
-    }
+/// The work of `Table::diff`.
+pub fn diff(table: TableHandle, from: Ref, to: Ref) -> Diff {
+    let extent = Extent { sample_rows: 9, timeline_steps: 12 };
+    Diff { table, from, to, choices: Choices::default(), extent }
+}
 
+impl Diff {
     /// Pairs old and new rows by these columns, named as in the `to` state.
     ///
     /// The default is the table property `prodelta.key`, or else row IDs if the table tracks rows.

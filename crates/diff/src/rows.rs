@@ -9,8 +9,8 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::{Stream, StreamExt, TryStreamExt};
 use prodelta_cdf::Identity;
-use prodelta_log::tasks::{TryStream, map_parallel, until_error};
-use prodelta_log::{Error, Result};
+use prodelta_core::tasks::{TryStream, until_error};
+use prodelta_core::{Error, Result};
 use prodelta_zset::Paired;
 
 use crate::comparison::{Comparison, Planned};
@@ -108,9 +108,9 @@ impl Pass {
         extent: Extent,
         schema: Option<SchemaRef>,
     ) -> Self {
-        let threads = comparison.columns_of.storage().context().threads;
+        let runtime = comparison.columns_of.storage().runtime().clone();
         let shared = layout.clone();
-        let digests = map_parallel(chunks, threads, move |pairs| {
+        let digests = runtime.map(chunks, move |pairs| {
             let differences = shared.differences(&pairs)?;
             let rows = schema.as_ref().map(|schema| shared.rows(schema, &pairs, &differences));
             Ok(Digest {

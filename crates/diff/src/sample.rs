@@ -3,7 +3,7 @@
 use arrow::array::RecordBatch;
 use arrow::compute::{SortColumn, concat_batches, lexsort_to_indices, take_record_batch};
 use arrow::datatypes::DataType;
-use prodelta_log::Result;
+use prodelta_core::Result;
 use prodelta_zset::{Paired, compact};
 
 use crate::layout::Layout;

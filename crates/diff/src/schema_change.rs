@@ -1,7 +1,7 @@
 //! How two schemas differ. Columns match as they do in a feed, at any depth.
 
-use prodelta_log::schema::ColumnMapping;
-use prodelta_log::{DataType, Field, Schema};
+use prodelta_core::schema::ColumnMapping;
+use prodelta_core::{DataType, Field, Schema};
 use prodelta_snapshot::Snapshot;
 use serde_json::{Value, json};
 
@@ -69,8 +69,8 @@ pub(crate) fn counterpart<'a>(
     state: &Snapshot,
     other: &'a Snapshot,
 ) -> Option<&'a str> {
-    let field = (state.schema().field(name)?, state.definition().mapping());
-    Some(&same_field(field, other.schema(), other.definition().mapping())?.name)
+    let field = (state.schema().field(name)?, state.config().mapping());
+    Some(&same_field(field, other.schema(), other.config().mapping())?.name)
 }
 
 fn same_field<'a>(
@@ -92,7 +92,7 @@ pub(crate) fn schema_changes(
     let theirs = old.schema().fields.iter().filter(|field| {
         counterpart(&field.name, old, new).map_or_else(|| dropped.contains(&field.name), &compared)
     });
-    let (old_mapping, new_mapping) = (old.definition().mapping(), new.definition().mapping());
+    let (old_mapping, new_mapping) = (old.config().mapping(), new.config().mapping());
     let mut walk = Walk { old_mapping, new_mapping, found: Vec::new() };
     walk.fields(("", &Schema::new(theirs.cloned())), ("", &Schema::new(ours.cloned())));
     walk.found

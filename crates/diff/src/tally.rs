@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 
 use arrow::buffer::BooleanBuffer;
 use prodelta_cdf::RowCounts;
-use prodelta_log::Result;
+use prodelta_core::Result;
 use prodelta_zset::Paired;
 
 use crate::layout::Layout;

@@ -2,8 +2,8 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 use prodelta_cdf::{Identity, RowCounts};
+use prodelta_core::{ErrorKind, Result, Version};
 use prodelta_log::commits::read_commit;
-use prodelta_log::{ErrorKind, Result, Version};
 use prodelta_snapshot::{HistoryEntry, Snapshot, Timeline};
 
 use crate::comparison::{Choices, Comparison};
@@ -74,18 +74,17 @@ async fn states_between(
 ) -> Result<Vec<Option<Snapshot>>> {
     let commits = u128::from(last.version() - first) + 1;
     let steps = commits.min(steps as u128);
-    let storage = last.storage();
     let loads = stream::iter(1..steps).map(|step| async move {
         let version = first + (commits * step / steps) as Version - 1;
-        if_possible(Snapshot::load(storage, Some(version)).await)
+        if_possible(Snapshot::load(last.log(), Some(version)).await)
     });
-    let mut states: Vec<_> = loads.buffered(storage.concurrency()).try_collect().await?;
+    let mut states: Vec<_> = loads.buffered(last.storage().concurrency()).try_collect().await?;
     states.retain(Option::is_some);
     Ok(states)
 }
 
 async fn describe(last: &Snapshot, dates: &Timeline, version: Version) -> Result<HistoryEntry> {
-    let commit = read_commit(last.storage(), version, last.checksum()).await?;
+    let commit = read_commit(last.log(), version, last.checksum()).await?;
     dates.entry(version, commit.commit_info.as_ref())
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::DataType as ArrowType;
-use prodelta_log::Result;
+use prodelta_core::Result;
 
 use crate::cast::CastMode;
 use crate::eval::{self, Args, ValueSet};

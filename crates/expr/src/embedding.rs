@@ -5,7 +5,7 @@
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType as ArrowType;
-use prodelta_log::Result;
+use prodelta_core::Result;
 
 use crate::bound::Op;
 use crate::cast::CastMode;

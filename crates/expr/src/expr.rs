@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use prodelta_log::Result;
+use prodelta_core::Result;
 
 use crate::literal::Literal;
 use crate::syntax::{self, Ast, Comparison, Form, Operator, Precedence};

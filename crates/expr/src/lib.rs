@@ -26,7 +26,6 @@ mod types;
 pub use crate::expr::{Expr, col, lit};
 pub use crate::literal::Literal;
 pub use crate::syntax::{parse_schema, parse_type};
-#[doc(hidden)]
 pub use crate::{
     bound::{BoundExpr, ColumnPath},
     calendar::epoch_days,

@@ -10,8 +10,8 @@ use arrow::array::{
 };
 use arrow::datatypes::DataType as ArrowType;
 use chrono::{DateTime, NaiveDate, NaiveDateTime, Utc};
-use prodelta_log::Result;
-use prodelta_log::schema::{DataType, utc_timestamp};
+use prodelta_core::Result;
+use prodelta_core::schema::{DataType, utc_timestamp};
 
 use crate::cast::{write_date, write_decimal, write_timestamp};
 

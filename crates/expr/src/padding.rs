@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringViewArray, make_array};
 use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, Fields, Schema as ArrowSchema};
-use prodelta_log::schema::{DataType, Field, Schema, find_name, keys};
-use prodelta_log::{Error, Result};
+use prodelta_core::schema::{DataType, Field, Schema, find_name, keys};
+use prodelta_core::{Error, Result};
 
 use crate::BoundExpr;
 use crate::bound::Op;

@@ -1,8 +1,8 @@
 //! What the names in an expression can refer to.
 
 use arrow::datatypes::{Fields, Schema};
-use prodelta_log::schema::{DataType, find_name, unknown_column};
-use prodelta_log::{Error, Result};
+use prodelta_core::schema::{DataType, find_name, unknown_column};
+use prodelta_core::{Error, Result};
 
 use crate::types::struct_fields;
 use crate::{BoundExpr, Padding, parse_column_path};

@@ -1,8 +1,8 @@
 //! How Spark's ANSI mode relates types to each other.
 
 use arrow::datatypes::{DataType as ArrowType, Field, Fields};
-use prodelta_log::schema::{DataType, is_variant, list_of, map_of, utc_timestamp};
-use prodelta_log::{Error, Result};
+use prodelta_core::schema::{DataType, is_variant, list_of, map_of, utc_timestamp};
+use prodelta_core::{Error, Result};
 
 pub(crate) const MAX_PRECISION: u8 = 38;
 

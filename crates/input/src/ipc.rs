@@ -7,10 +7,8 @@ use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use arrow::ipc::reader::{FileReader, StreamReader};
 use futures::{StreamExt, TryStreamExt};
+use prodelta::connector::{RangeIndex, compute, deferred, in_decoder, pump};
 use prodelta::{Error, Result};
-use prodelta_log::pandas::RangeIndex;
-use prodelta_log::panics::in_decoder;
-use prodelta_log::tasks::{compute, deferred, pump};
 
 use super::compression::{Bytes, read_error};
 use super::file::{ARROW_FILE_MAGIC, Content, InputFile, Stored};
@@ -19,20 +17,21 @@ use super::{Part, unreadable};
 type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 pub(crate) fn open(InputFile { name, head, content, .. }: InputFile) -> Result<Part> {
-    let blame = unreadable(&name, "Arrow");
+    let with_context = unreadable(&name, "Arrow");
     let has_footer = head.starts_with(ARROW_FILE_MAGIC);
     let (schema, start): (_, Box<dyn FnOnce() -> Result<Batches> + Send>) = match content {
         Content::Pipe(pipe) if !has_footer => {
-            let (schema, batches) = read_stream(pipe).map_err(&blame)?;
+            let (schema, batches) = read_stream(pipe).map_err(&with_context)?;
             (schema, Box::new(|| Ok(batches)))
         }
         content => {
             let stored = if has_footer { content.seekable()? } else { content.stored()? };
-            let (schema, _) = read_stored(&stored, has_footer).map_err(&blame)?;
+            let (schema, _) = read_stored(&stored, has_footer).map_err(&with_context)?;
             (schema, Box::new(move || Ok(read_stored(&stored, has_footer)?.1)))
         }
     };
-    let batches = deferred(async { Ok(pump(compute(start).await?, 2)) }).map_err(blame).boxed();
+    let batches =
+        deferred(async { Ok(pump(compute(start).await?, 2)) }).map_err(with_context).boxed();
     let index = RangeIndex::of_schema(&schema);
     Ok(Part { name, schema, batches }.with_index(index))
 }

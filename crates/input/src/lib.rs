@@ -16,9 +16,8 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, stream};
-use prodelta::{Error, ErrorKind, Result, RowStream, Schema};
-use prodelta_log::pandas::RangeIndex;
-use prodelta_log::tasks::{TryStream, compute};
+use prodelta::connector::{RangeIndex, TryStream, compute};
+use prodelta::{Error, ErrorKind, Result, RowStream, Runtime, Schema};
 
 use self::file::{InputFile, InputFormat};
 pub use self::text::Remark;
@@ -72,7 +71,7 @@ impl Input {
         &self,
         paths: &[PathBuf],
         target: Target,
-        threads: usize,
+        runtime: &Runtime,
         tell: impl Fn(Remark),
     ) -> Result<RowStream> {
         if paths.iter().filter(|path| *path == Path::new("-")).count() > 1 {
@@ -82,7 +81,7 @@ impl Input {
         for (position, path) in paths.iter().cloned().enumerate() {
             let format = self.input_format;
             let file = compute(move || InputFile::open(&path, format)).await?;
-            let open: fn(InputFile, usize) -> Result<Part> = match file.format {
+            let open: fn(InputFile, Runtime) -> Result<Part> = match file.format {
                 InputFormat::Parquet => parquet::open,
                 InputFormat::Arrow => |file, _| ipc::open(file),
                 InputFormat::Csv | InputFormat::Tsv | InputFormat::Jsonl => {
@@ -90,8 +89,8 @@ impl Input {
                     continue;
                 }
             };
-            let name = file.name.clone();
-            let part = compute(move || open(file, threads)).await;
+            let (name, runtime) = (file.name.clone(), runtime.clone());
+            let part = compute(move || open(file, runtime)).await;
             let part = part.map_err(|error| error.with_file(&name))?;
             if target.replaces_rows && part.schema.fields().is_empty() {
                 return Err(empty_replacement().with_file(name));
@@ -104,7 +103,7 @@ impl Input {
             let known = Schema::new(target.columns.fields.into_iter().chain(typed));
             let (positions, files): (Vec<_>, _) = texts.into_iter().unzip();
             let (options, replaces_rows) = (self.text.clone(), target.replaces_rows);
-            let read = text::open(files, known, options, replaces_rows, threads, tell).await?;
+            let read = text::open(files, known, options, replaces_rows, runtime, tell).await?;
             parts.extend(positions.into_iter().zip(read));
             parts.sort_by_key(|(position, _)| *position);
         }
@@ -133,14 +132,14 @@ fn empty_replacement() -> Error {
 fn unreadable(name: &str, format: &'static str) -> impl Fn(Error) -> Error + Clone + use<> {
     let name = name.to_owned();
     move |error| {
-        // This comes with a hint that is meant for a table's files.
-        let damage = error.message().strip_prefix("the Parquet file is damaged: ");
-        if error.kind() == ErrorKind::Internal || (error.hint().is_some() && damage.is_none()) {
-            return error;
+        const HINT: &str =
+            "The file is damaged, cut short or of another format: see --input-format.";
+        match (error.kind(), error.hint()) {
+            // Its own hint is meant for the files of a table.
+            (ErrorKind::Corrupt, Some(_)) if format == "Parquet" => error.with_new_hint(HINT),
+            (ErrorKind::Internal, _) | (_, Some(_)) => error,
+            _ => error.prefixed(format!("cannot read the input as {format}")).with_hint(HINT),
         }
-        let cause = damage.unwrap_or(error.message());
-        Error::new(error.kind(), format!("cannot read the input as {format}: {cause}"))
-            .with_file(&name)
-            .with_hint("The file is damaged, cut short or of another format: see --input-format.")
+        .with_file(&name)
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType as ArrowType, Field, Schema, SchemaRef};
+use prodelta::connector::find_name;
 use prodelta::{DataType, Error, Result};
-use prodelta_log::schema::find_name;
 
 use super::Part;
 

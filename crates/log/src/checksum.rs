@@ -1,18 +1,18 @@
-//! The `.crc` companion of a commit: a summary of the table's state. See `spec/crc.md`.
+//! The `.crc` file of a commit: a summary of the table's state. See `spec/crc.md`.
 
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
 use arrow::buffer::BooleanBuffer;
+use prodelta_core::{Error, ErrorKind, Result, Schema, Version};
 use serde::{Deserialize, Serialize};
 
 use crate::actions::{AppTransaction, DomainMetadata, FileList, Metadata, Protocol};
-use crate::listing::checksum_path;
-use crate::{Error, Result, Schema, Version};
+use crate::segment::checksum_path;
 
 const FORMAT_VERSION: u32 = 1;
-const MOST_DIGESTS: usize = 100;
-/// Ends the part of a companion that its own CRC-32 covers.
+const MAX_DIGESTS: usize = 100;
+/// Ends the part of a version checksum that its own CRC-32 covers.
 const SEAL: &str = r#","crc32":"#;
 
 /// The length and CRC-32 of a commit file.
@@ -88,7 +88,7 @@ pub struct Checksum {
     pub domain_metadata: Option<Vec<DomainMetadata>>,
     pub metadata: Metadata,
     pub protocol: Protocol,
-    /// Of recent commits, by version. Empty if another engine wrote the companion.
+    /// Of recent commits, by version. Empty if another engine wrote the version checksum.
     #[serde(skip)]
     pub digests: BTreeMap<Version, Digest>,
 }
@@ -100,7 +100,7 @@ struct Extension {
     commits: serde_json::Value,
 }
 
-/// What decides how a companion is read.
+/// What decides how a version checksum is read.
 #[derive(Deserialize)]
 struct Outline {
     prodelta: Option<Extension>,
@@ -109,7 +109,7 @@ struct Outline {
 }
 
 impl Checksum {
-    /// Parses the companion of `version`. Those of early engines lack the metadata, and give `None`.
+    /// Parses the version checksum of `version`. Those of early engines lack the metadata, and give `None`.
     pub fn parse(version: Version, bytes: &[u8]) -> Result<Option<Self>> {
         let damaged = |why: &dyn std::fmt::Display| {
             Error::corrupt(format!("the checksum file is damaged: {why}"))
@@ -119,7 +119,7 @@ impl Checksum {
         let outline: Outline = serde_json::from_slice(bytes).map_err(|error| damaged(&error))?;
         let sealed = memchr::memmem::rfind(bytes, SEAL.as_bytes()).map(|at| bytes.split_at(at));
         let intact = sealed.map(|(body, rest)| rest.trim_ascii_end() == seal(body).as_bytes());
-        // With its seal, a companion is ours even if the damage is in the name of our field.
+        // With its seal, a version checksum is ours even if the damage is in the name of our field.
         if intact == Some(false) || (intact.is_none() && outline.prodelta.is_some()) {
             return Err(damaged(&"its own CRC-32 does not match"));
         }
@@ -139,7 +139,7 @@ impl Checksum {
 
     /// One line of JSON, as Spark parses only the first.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let internal = |error: serde_json::Error| Error::internal(error.to_string());
+        let internal = |error: serde_json::Error| Error::wrap(ErrorKind::Internal, error);
         let mut bytes = serde_json::to_vec(self).map_err(internal)?;
         let commits = serde_json::to_value(&self.digests).map_err(internal)?;
         bytes.pop();
@@ -152,18 +152,18 @@ impl Checksum {
         Ok(bytes)
     }
 
-    /// The digests for the companion of a new commit, given the last companion known.
+    /// The digests for the version checksum of a new commit, given the last version checksum known.
     pub fn next_digests(
         last: Option<&Self>,
         version: Version,
         commit: &[u8],
     ) -> BTreeMap<Version, Digest> {
         let earlier = last.iter().flat_map(|last| last.digests.iter().rev());
-        let earlier = earlier.take(MOST_DIGESTS - 1).map(|(version, digest)| (*version, *digest));
+        let earlier = earlier.take(MAX_DIGESTS - 1).map(|(version, digest)| (*version, *digest));
         earlier.chain([(version, Digest::of(commit))]).collect()
     }
 
-    /// Fails if this companion knows commit `version` to have had other bytes.
+    /// Fails if this version checksum knows commit `version` to have had other bytes.
     pub fn check_commit(&self, version: Version, bytes: &[u8]) -> Result<()> {
         self.check_digest(version, |known| *known == Digest::of(bytes))
     }
@@ -200,7 +200,7 @@ impl Checksum {
     }
 
     /// Fails if the log has another protocol or other metadata.
-    pub fn check_definition(
+    pub fn check_configuration(
         &self,
         protocol: Option<&Protocol>,
         metadata: Option<&Metadata>,

@@ -1,12 +1,11 @@
 //! Bitmaps of deleted rows (PROTOCOL.md, "Deletion Vectors" and "Deletion Vector Format").
 
+use prodelta_core::storage::{Location, Storage, encode_path};
+use prodelta_core::tasks::compute;
+use prodelta_core::{Error, ErrorKind, Result};
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
-
-use crate::storage::{Location, Storage, encode_path};
-use crate::tasks::compute;
-use crate::{Error, ErrorKind, Result};
 
 const MAGIC: u32 = 1_681_511_377;
 const FILE_FORMAT_VERSION: u8 = 1;
@@ -94,7 +93,7 @@ impl DeletionVector {
             Err(error) => return Err(error),
         };
         let vector = self.clone();
-        compute(move || vector.decode_frame(&frame)).await.map_err(location.blame())
+        compute(move || vector.decode_frame(&frame)).await.map_err(location.with_context())
     }
 
     /// Decodes this vector from the bytes of its whole file, and checks the file's header too.

@@ -1,8 +1,7 @@
 //! Table features: which exist, which a table has, and which prodelta supports.
 
+use prodelta_core::{Error, Result};
 use serde::{Deserialize, Serialize};
-
-use crate::{Error, Result};
 
 /// The versions from which a protocol lists its features by name.
 const READER_FEATURES_VERSION: i32 = 3;

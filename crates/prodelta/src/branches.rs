@@ -12,7 +12,7 @@ impl Table {
     ///
     /// Storage is not contacted. An operation on it fails if there is no such branch.
     pub fn branch(&self, name: impl AsRef<str>) -> Result<Self> {
-        Ok(Self { held: self.held.on(name.as_ref())? })
+        Ok(Self { handle: self.handle.on(name.as_ref())? })
     }
 
     /// Creates a branch, which shares the data files of the state that it starts from.
@@ -33,17 +33,17 @@ impl Table {
     /// # Ok(()) });
     /// ```
     pub fn create_branch(&self, name: impl Into<String>) -> CreateBranch {
-        CreateBranch::new(&self.held, name.into())
+        prodelta_branch::create_branch(&self.handle, name.into())
     }
 
     /// The branches other than `main`, by name.
     pub async fn branches(&self) -> Result<Vec<BranchInfo>> {
-        prodelta_branch::branches(&self.held).await
+        prodelta_branch::branches(&self.handle).await
     }
 
     /// Deletes a branch with its files. The next vacuum frees those that only it kept.
     pub fn delete_branch(&self, name: impl Into<String>) -> DeleteBranch {
-        DeleteBranch::new(&self.held, name.into())
+        prodelta_branch::delete_branch(&self.handle, name.into())
     }
 
     /// Gives `state` a name, and keeps it from vacuum and log clean-up.
@@ -55,7 +55,7 @@ impl Table {
         name: impl Into<String>,
         state: impl Into<Ref>,
     ) -> Result<TagInfo> {
-        prodelta_branch::create_tag(&self.held, name.into(), state.into(), false).await
+        prodelta_branch::create_tag(&self.handle, name.into(), state.into(), false).await
     }
 
     /// Like [`Self::create_tag`], but links and copies no file. Another engine's vacuum can destroy
@@ -65,21 +65,21 @@ impl Table {
         name: impl Into<String>,
         state: impl Into<Ref>,
     ) -> Result<TagInfo> {
-        prodelta_branch::create_tag(&self.held, name.into(), state.into(), true).await
+        prodelta_branch::create_tag(&self.handle, name.into(), state.into(), true).await
     }
 
     /// The tags, by name.
     pub async fn tags(&self) -> Result<Vec<TagInfo>> {
-        prodelta_branch::tags(&self.held).await
+        prodelta_branch::tags(&self.handle).await
     }
 
     /// Deletes a tag. The next vacuum frees the files that only it kept.
     pub async fn delete_tag(&self, name: impl AsRef<str>) -> Result<()> {
-        prodelta_branch::delete_tag(&self.held, name.as_ref()).await
+        prodelta_branch::delete_tag(&self.handle, name.as_ref()).await
     }
 
     /// Merges `source`, a state of another branch, into this table or branch as one commit.
     pub fn merge_branch(&self, source: impl Into<Ref>) -> MergeBranch {
-        MergeBranch::new(&self.held, source.into())
+        prodelta_branch::merge_branch(&self.handle, source.into())
     }
 }

@@ -40,6 +40,6 @@ impl Table {
     /// # Ok(()) });
     /// ```
     pub fn changes(&self) -> Changes {
-        Changes::new(self.held.clone())
+        prodelta_cdf::changes(self.handle.clone())
     }
 }

@@ -20,6 +20,6 @@ impl Table {
     /// # Ok(()) });
     /// ```
     pub fn diff(&self, from: impl Into<Ref>, to: impl Into<Ref>) -> Diff {
-        Diff::new(self.held.clone(), from.into(), to.into())
+        prodelta_diff::diff(self.handle.clone(), from.into(), to.into())
     }
 }

@@ -18,6 +18,8 @@
 //! # Ok(()) });
 //! ```
 //!
+//! Tools that work on the log itself start at [`log`], and front ends at [`connector`].
+//!
 //! | Feature | Gives |
 //! |-|-|
 //! | `cloud` (default) | Tables at `s3`, `gs`, `az` and `abfss` URLs |
@@ -25,7 +27,9 @@
 
 mod branches;
 mod changes;
+pub mod connector;
 mod diff;
+pub mod log;
 mod maintenance;
 mod options;
 mod table;
@@ -35,16 +39,23 @@ mod work;
 mod writing;
 
 pub use arrow;
+pub use bytes;
 pub use chrono;
 pub use futures;
 pub use object_store;
+pub use prodelta_core::{
+    Cache, CachePart, CacheUsage, DataType, Error, ErrorKind, Field, Result, Runtime, Schema,
+    Version,
+};
 pub use prodelta_expr::{Expr, Literal, col, lit, parse_schema, parse_type};
-pub use prodelta_log::{
-    Cache, CachePart, CacheUsage, DataType, Error, ErrorKind, Field, Result, Schema, Version,
-};
+pub use prodelta_refs::Ref;
 pub use prodelta_snapshot::{
-    FileEntry, HistoryEntry, Ref, RowStream, Scan, Snapshot, Summary, Verification, Verify,
+    FileEntry, HistoryEntry, RowStream, Scan, ScanPartition, Snapshot, Summary,
 };
+pub use prodelta_verify::{Verification, Verify};
+pub use roaring;
+pub use serde_json;
+pub use uuid;
 
 pub use self::branches::*;
 pub use self::changes::*;

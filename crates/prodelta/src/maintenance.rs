@@ -20,38 +20,38 @@ impl Table {
     /// # Ok(()) });
     /// ```
     pub fn alter(&self) -> Alter {
-        Alter::new(&self.held)
+        prodelta_write::alter(&self.handle)
     }
 
     /// Makes the rows, schema and properties of an earlier state the latest, in a new commit.
     pub fn restore(&self, state: impl Into<Ref>) -> Restore {
-        Restore::new(&self.held, state.into())
+        prodelta_write::maintenance::restore(&self.handle, state.into())
     }
 
     /// Rewrites files so that they are quicker to read. No row changes.
     pub fn optimize(&self) -> Optimize {
-        Optimize::new(&self.held)
+        prodelta_write::maintenance::optimize(&self.handle)
     }
 
     /// Makes the Parquet files at this location a table, in place.
     pub fn convert(&self) -> Convert {
-        Convert::new(&self.held)
+        prodelta_write::maintenance::convert(&self.handle)
     }
 
     /// Writes a checkpoint of the latest version, and deletes the expired part of the log.
     ///
     /// Commits do this by themselves, every `delta.checkpointInterval` versions.
     pub fn checkpoint(&self) -> Checkpoint {
-        Checkpoint::new(&self.held)
+        prodelta_write::maintenance::checkpoint(&self.handle)
     }
 
     /// Folds the commits after the newest checkpoint into one file, which is quicker to read.
     pub fn compact_log(&self) -> CompactLog {
-        CompactLog::new(&self.held)
+        prodelta_write::maintenance::compact_log(&self.handle)
     }
 
     /// Deletes the files that no version within the retention needs.
     pub fn vacuum(&self) -> Vacuum {
-        Vacuum::new(&self.held)
+        prodelta_write::maintenance::vacuum(&self.handle)
     }
 }

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use object_store::ObjectStore;
-use prodelta_log::storage::{Storage, StorageConfig};
+use prodelta_core::storage::{Storage, StorageConfig};
 
-use crate::{Cache, Result};
+use crate::log::{DeltaLog, FileLogStore, LogStore};
+use crate::{Cache, Result, Runtime};
 
 /// Settings for [`Table::with_options`](crate::Table::with_options). `Debug` shows no credentials.
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct TableOptions {
     config: StorageConfig,
+    log_store: Option<Arc<dyn LogStore>>,
 }
 
 impl TableOptions {
@@ -41,16 +43,28 @@ impl TableOptions {
         self
     }
 
-    /// Decodes and encodes on at most this many threads at each stage of an operation.
-    pub fn threads(mut self, threads: usize) -> Self {
-        const MOST_THREADS: usize = 1024;
-        self.config.context.threads = threads.clamp(1, MOST_THREADS);
+    /// Decodes and encodes on at most this many threads. It gives the table a [`Runtime`] of its own.
+    pub fn threads(self, threads: usize) -> Self {
+        let runtime = self.config.context.runtime.with_threads(threads);
+        self.runtime(&runtime)
+    }
+
+    /// Makes operations spill to disk rather than hold more than `bytes` together. It gives the
+    /// table a [`Runtime`] of its own.
+    pub fn memory_limit(self, bytes: usize) -> Self {
+        let runtime = self.config.context.runtime.with_memory_limit(bytes);
+        self.runtime(&runtime)
+    }
+
+    /// Shares the memory, threads and requests of `runtime` with the other tables that have it.
+    pub fn runtime(mut self, runtime: &Runtime) -> Self {
+        self.config.context.runtime = runtime.clone();
         self
     }
 
-    /// Makes an operation spill to disk rather than hold more rows than fit in `bytes`.
-    pub fn memory_limit(mut self, bytes: usize) -> Self {
-        self.config.context.memory_limit = bytes;
+    /// Keeps the table's commits in `store`, and not as files in `_delta_log`.
+    pub fn log_store(mut self, store: Arc<dyn LogStore>) -> Self {
+        self.log_store = Some(store);
         self
     }
 
@@ -74,7 +88,8 @@ impl TableOptions {
         self
     }
 
-    pub(crate) fn connect(self, location: &str) -> Result<Storage> {
-        Storage::open(location, self.config)
+    pub(crate) fn connect(self, location: &str) -> Result<DeltaLog> {
+        let store = self.log_store.unwrap_or_else(|| Arc::new(FileLogStore));
+        Ok(DeltaLog::new(Storage::open(location, self.config)?, store))
     }
 }

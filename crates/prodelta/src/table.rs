@@ -2,9 +2,11 @@
 
 use std::ffi::OsStr;
 
-use prodelta_snapshot::HeldTable;
+use prodelta_refs::{Resolved, TableHandle};
+use prodelta_snapshot::TooLate;
 
-use crate::{Error, Ref, Result, Snapshot, TableOptions, Verify};
+use crate::log::DeltaLog;
+use crate::{Error, Ref, Result, Runtime, Snapshot, TableOptions, Verify};
 
 /// A Delta table at a path or URL.
 ///
@@ -12,7 +14,7 @@ use crate::{Error, Ref, Result, Snapshot, TableOptions, Verify};
 /// only the commits made since.
 #[derive(Debug, Clone)]
 pub struct Table {
-    pub(crate) held: HeldTable,
+    pub(crate) handle: TableHandle,
 }
 
 impl Table {
@@ -34,22 +36,24 @@ impl Table {
     pub fn with_options(location: impl AsRef<OsStr>, options: TableOptions) -> Result<Self> {
         let location = location.as_ref();
         let not_text = || Error::invalid(format!("the location {location:?} is not UTF-8"));
-        Ok(Self { held: HeldTable::new(options.connect(location.to_str().ok_or_else(not_text)?)?) })
+        Ok(Self {
+            handle: TableHandle::new(options.connect(location.to_str().ok_or_else(not_text)?)?),
+        })
     }
 
     /// The path or URL, as it was given. For a branch, it is the branch's folder.
     pub fn location(&self) -> String {
-        self.held.storage().to_string()
+        self.handle.storage().to_string()
     }
 
     /// Whether the location holds a table.
     pub async fn exists(&self) -> Result<bool> {
-        Ok(self.held.latest_if_exists().await?.is_some())
+        Ok(self.handle.latest_if_exists().await?.is_some())
     }
 
     /// The latest state.
     pub async fn snapshot(&self) -> Result<Snapshot> {
-        self.held.latest().await
+        self.handle.latest().await
     }
 
     /// The state at a version or a time.
@@ -65,18 +69,42 @@ impl Table {
     /// # Ok(()) });
     /// ```
     pub async fn at(&self, state: impl Into<Ref>) -> Result<Snapshot> {
-        self.held.at(&state.into()).await
+        self.handle.at(&state.into()).await
+    }
+
+    /// A name for the same state, which later commits do not move. Read through it to see one
+    /// state several times, or on several machines.
+    ///
+    /// A time after the last commit stands for the latest state, as it does at the end of a feed.
+    pub async fn pin(&self, state: impl Into<Ref>) -> Result<Ref> {
+        self.handle.pin(&state.into(), TooLate::TakeLatest).await
+    }
+
+    /// The table or branch whose latest state `state` names. `None` for a version, a time or a tag.
+    pub async fn head_of(&self, state: impl Into<Ref>) -> Result<Option<Self>> {
+        let located = self.handle.locate(&state.into(), TooLate::TakeLatest).await?;
+        Ok((located.point == Resolved::Latest).then(|| Self { handle: located.table }))
+    }
+
+    /// The table's log, for tools that work on actions. See [`log`](crate::log).
+    pub fn log(&self) -> &DeltaLog {
+        self.handle.log()
+    }
+
+    /// The memory, threads and requests that the table's operations share.
+    pub fn runtime(&self) -> &Runtime {
+        self.handle.storage().runtime()
     }
 
     /// Checks the table for damage, and lists all that it finds.
     pub fn verify(&self) -> Verify {
-        Verify::new(self.held.storage())
+        prodelta_verify::verify(self.handle.log())
     }
 }
 
 #[doc(hidden)]
-impl From<&Table> for HeldTable {
+impl From<&Table> for TableHandle {
     fn from(table: &Table) -> Self {
-        table.held.clone()
+        table.handle.clone()
     }
 }

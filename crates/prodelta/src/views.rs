@@ -20,23 +20,23 @@ impl Table {
     /// # Ok(()) });
     /// ```
     pub fn create_view(&self, sql: impl Into<String>) -> CreateView {
-        CreateView::new(&self.held, sql.into())
+        prodelta_view::create_view(&self.handle, sql.into())
     }
 
     /// Applies what has changed in the view's sources, as one commit.
     ///
     /// With a [cache](crate::TableOptions::cache), the view's memory stays loaded between refreshes.
     pub fn refresh_view(&self) -> RefreshView {
-        RefreshView::new(&self.held)
+        prodelta_view::refresh_view(&self.handle)
     }
 
     /// Compares the view with a recomputation, and checks its memory.
     pub async fn verify_view(&self) -> Result<ViewVerification> {
-        prodelta_view::verify(&self.held).await
+        prodelta_view::verify(&self.handle).await
     }
 
     /// The view's query, its graph with what each operator keeps, and its sources, for people.
     pub async fn explain_view(&self) -> Result<String> {
-        prodelta_view::explain(&self.held).await
+        prodelta_view::explain(&self.handle).await
     }
 }

@@ -23,13 +23,13 @@ impl Table {
     /// # Ok(()) });
     /// ```
     pub async fn run_work_item(&self, item: WorkItem) -> Result<RowStream> {
-        item.run(&self.held).await
+        prodelta_cdf::run_work_item(item, &self.handle).await
     }
 
     /// The changes in `parcels`, which are rows of a [`Shuffle`]'s senders, sorted by `bucket`.
     ///
     /// All the parcels of a bucket must go to one call, each exactly once. That is not checked.
     pub fn run_receiver(&self, receiver: ShuffleReceiver, parcels: RowStream) -> Result<RowStream> {
-        receiver.run(&self.held, parcels)
+        prodelta_cdf::run_receiver(receiver, &self.handle, parcels)
     }
 }

@@ -25,7 +25,7 @@ impl Table {
     /// # Ok(()) });
     /// ```
     pub fn create(&self, schema: Schema) -> Create {
-        Create::new(&self.held, schema)
+        prodelta_write::create(&self.handle, schema)
     }
 
     /// Appends `rows`, and creates the table if there is none.
@@ -41,7 +41,7 @@ impl Table {
     /// # Ok(()) });
     /// ```
     pub fn append(&self, rows: impl Into<Input>) -> Write {
-        Write::new(&self.held, rows.into())
+        prodelta_write::write(&self.handle, rows.into())
     }
 
     /// Replaces all the table's rows with `rows`, and creates the table if there is none.
@@ -68,12 +68,12 @@ impl Table {
     /// # Ok(()) });
     /// ```
     pub fn delete(&self, predicate: impl Into<Expr>) -> Delete {
-        Delete::new(&self.held, predicate.into())
+        prodelta_write::delete(&self.handle, predicate.into())
     }
 
     /// Updates rows. Say how with [`set`](Update::set), and which with [`filter`](Update::filter).
     pub fn update(&self) -> Update {
-        Update::new(&self.held)
+        prodelta_write::update(&self.handle)
     }
 
     /// Merges `source` into the table. In `on`, the table is `t` and the source is `s`.
@@ -94,7 +94,7 @@ impl Table {
     /// # Ok(()) });
     /// ```
     pub fn merge(&self, source: impl Into<Input>, on: impl Into<Expr>) -> Merge {
-        Merge::new(&self.held, source.into(), Some(on.into()))
+        prodelta_write::merge(&self.handle, source.into(), Some(on.into()))
     }
 
     /// Merges `source` by the columns of `key`, in which null equals null.
@@ -105,7 +105,11 @@ impl Table {
         source: impl Into<Input>,
         key: impl IntoIterator<Item = impl Into<String>>,
     ) -> Merge {
-        Merge::on_key(&self.held, source.into(), key.into_iter().map(Into::into).collect())
+        prodelta_write::merge_on_key(
+            &self.handle,
+            source.into(),
+            key.into_iter().map(Into::into).collect(),
+        )
     }
 
     /// Updates the rows whose `key` is in `source` with the columns that it has, and inserts the
@@ -122,7 +126,7 @@ impl Table {
     /// Writes `rows` to data files, without committing them. Any number of workers may do so, and
     /// hand their files to one [`transaction`](Self::transaction).
     pub async fn stage(&self, rows: impl Into<Input>) -> Result<StagedFiles> {
-        StagedFiles::write(&self.held, rows.into()).await
+        prodelta_write::stage(&self.handle, rows.into()).await
     }
 
     /// Stages Parquet files that the caller has put into the table's folder.
@@ -133,11 +137,12 @@ impl Table {
         &self,
         paths: impl IntoIterator<Item = impl Into<String>>,
     ) -> Result<StagedFiles> {
-        StagedFiles::adopt(&self.held, paths.into_iter().map(Into::into).collect()).await
+        prodelta_write::stage_parquet(&self.handle, paths.into_iter().map(Into::into).collect())
+            .await
     }
 
     /// Starts a commit that adds staged files and removes whole ones.
     pub fn transaction(&self) -> Transaction {
-        Transaction::new(&self.held)
+        prodelta_write::transaction(&self.handle)
     }
 }

@@ -1,7 +1,6 @@
 //! Comparing two states.
 
 use prodelta::{DiffReport, SchemaChange, TextStyle};
-use prodelta_snapshot::TooLate;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict};
 use tokio::sync::OnceCell;
@@ -37,8 +36,8 @@ impl Table {
         timeline_steps: Option<usize>,
     ) -> PyResult<Diff> {
         // The rows and the report are read at different times, and must agree.
-        let old = self.pinned(py, old.0, TooLate::Refuse)?;
-        let new = self.pinned(py, State::or_latest(new), TooLate::Refuse)?;
+        let old = self.pinned(py, old.0, false)?;
+        let new = self.pinned(py, State::or_latest(new), false)?;
         let request = (self.connected()?.diff(old, new))
             .with_names(key, prodelta::Diff::key)
             .with_names(columns, prodelta::Diff::columns)

@@ -15,6 +15,7 @@ fn class_of(kind: ErrorKind) -> &'static str {
         ErrorKind::NotFound => "NotFoundError",
         ErrorKind::AlreadyExists => "AlreadyExistsError",
         ErrorKind::Conflict => "ConflictError",
+        ErrorKind::MergeConflict => "MergeConflictError",
         ErrorKind::Unsupported => "UnsupportedError",
         ErrorKind::Corrupt => "CorruptError",
         ErrorKind::Invalid => "InvalidError",

@@ -7,8 +7,8 @@ use arrow::datatypes::{DataType as ArrowType, Schema as ArrowSchema};
 use arrow::ffi_stream::RecordBatchStreamReader;
 use arrow_pyarrow::FromPyArrow;
 use futures::StreamExt;
+use prodelta::connector::RangeIndex;
 use prodelta::{Input, RowStream, Schema};
-use prodelta_log::pandas::RangeIndex;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 

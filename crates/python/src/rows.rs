@@ -6,9 +6,8 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryStreamExt, stream};
+use prodelta::connector::{compute, retyped, split_batches, without_views};
 use prodelta::{ChangePlan, Error, ErrorKind, Result, RowStream, Scan};
-use prodelta_log::schema::{retyped, without_views};
-use prodelta_log::tasks::compute;
 use pyo3::prelude::*;
 
 use crate::export::{self, Capsule};
@@ -27,6 +26,9 @@ pub(crate) struct Rows {
     /// pyarrow can neither filter nor sort a table that has views, so they must be asked for.
     keeps_views: bool,
 }
+
+/// Without views, each row has its own copy of its text, and a column holds at most 2 GiB.
+const MAX_BATCH_BYTES: usize = 64 << 20;
 
 /// What rows can be split by.
 pub(crate) enum Plan {
@@ -88,7 +90,10 @@ impl Rows {
             let schema = schema.clone();
             compute(move || retyped(&rows, &schema))
         };
-        RowStream::new(without_views(&self.schema), self.read().and_then(convert))
+        RowStream::new(
+            without_views(&self.schema),
+            split_batches(self.read(), MAX_BATCH_BYTES).and_then(convert),
+        )
     }
 }
 

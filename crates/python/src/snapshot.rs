@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use futures::TryStreamExt;
+use prodelta::connector::without_views;
 use prodelta::{FileEntry, Scan};
-use prodelta_log::schema::without_views;
 use pyo3::prelude::*;
 
 use crate::arguments::{Given, Names};

@@ -1,7 +1,6 @@
 //! What `prodelta.spark` needs to spread a read over executors. None of it is public.
 
 use prodelta::{Ref, ShuffleReceiver, WorkItem};
-use prodelta_snapshot::TooLate;
 use pyo3::prelude::*;
 
 use crate::arguments::State;
@@ -46,8 +45,15 @@ impl Rows {
 }
 
 impl Table {
-    pub(crate) fn pinned(&self, py: Python<'_>, state: Ref, too_late: TooLate) -> PyResult<Ref> {
-        wait(py, state.pinned(&(&self.connected()?).into(), too_late))
+    /// A name for `state` that later commits do not move. Only a feed may name a time to come.
+    pub(crate) fn pinned(&self, py: Python<'_>, state: Ref, for_feed: bool) -> PyResult<Ref> {
+        let table = self.connected()?;
+        wait(py, async {
+            if state.as_time().is_some() && !for_feed {
+                table.at(state.clone()).await?;
+            }
+            table.pin(state).await
+        })
     }
 }
 
@@ -55,8 +61,7 @@ impl Table {
 impl Table {
     /// A name for `state` that later commits do not move. A feed may name a time that is yet to come.
     fn _pin(&self, py: Python<'_>, state: Option<State>, for_feed: bool) -> PyResult<String> {
-        let too_late = if for_feed { TooLate::TakeLatest } else { TooLate::Refuse };
-        Ok(self.pinned(py, State::or_latest(state), too_late)?.to_string())
+        Ok(self.pinned(py, State::or_latest(state), for_feed)?.to_string())
     }
 
     fn _run_work_item(&self, py: Python<'_>, item: &[u8]) -> PyResult<Rows> {

@@ -6,19 +6,21 @@ use arrow::array::Array;
 use arrow::buffer::BooleanBuffer;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
+use prodelta_core::storage::{Location, Storage};
+use prodelta_core::tasks::TryStream;
+use prodelta_core::{Error, Result};
 use prodelta_expr::{BoundExpr, Expr};
 use prodelta_log::actions::{DataFile, FileKind, FileList};
 use prodelta_log::checkpoint::Detail;
 use prodelta_log::checksum::Totals;
-use prodelta_log::tasks::TryStream;
-use prodelta_log::{Error, Result};
+use roaring::RoaringTreemap;
 
 use crate::Snapshot;
-use crate::read::bind_filter;
+use crate::columns::bind_filter;
 use crate::skipping::{FileFilter, row_counts};
 
 /// A live data file.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct FileEntry {
     /// As the log spells it: a URI, most often relative to the table.
@@ -31,6 +33,47 @@ pub struct FileEntry {
     pub num_deleted_rows: u64,
     /// The value of each partition column, as text.
     pub partition_values: BTreeMap<String, Option<String>>,
+    add: DataFile,
+    storage: Storage,
+}
+
+impl FileEntry {
+    /// Its statistics as JSON, by physical column name (PROTOCOL.md, "Per-file Statistics"). They
+    /// cover the deleted rows too.
+    pub fn statistics(&self) -> Option<&str> {
+        self.add.stats.as_deref()
+    }
+
+    /// What its writer noted of it, in the log's order.
+    pub fn tags(&self) -> &[(String, Option<String>)] {
+        &self.add.tags
+    }
+
+    /// Where the file is. Fails if the log points outside the table's store and the allowed paths.
+    pub fn location(&self) -> Result<Location> {
+        self.storage.resolve(&self.add.path)
+    }
+
+    /// The positions of the rows that a reader must leave out, counted from the file's first.
+    pub async fn deleted_rows(&self) -> Result<RoaringTreemap> {
+        match &self.add.deletion_vector {
+            Some(vector) => vector.read(&self.storage).await,
+            None => Ok(RoaringTreemap::new()),
+        }
+    }
+
+    /// The `add` action that made it live.
+    pub fn action(&self) -> &DataFile {
+        &self.add
+    }
+}
+
+impl PartialEq for FileEntry {
+    fn eq(&self, other: &Self) -> bool {
+        let facts = |file: &Self| (file.size, file.num_rows, file.num_deleted_rows);
+        (&self.path, &self.partition_values) == (&other.path, &other.partition_values)
+            && facts(self) == facts(other)
+    }
 }
 
 /// Sums over the live files of a state.
@@ -85,16 +128,16 @@ impl Snapshot {
         filter: impl Into<Expr>,
     ) -> Result<BoxStream<'static, Result<FileEntry>>> {
         let now_ms = self.storage().context().now_ms();
-        let filter = bind_filter(self.definition(), &filter.into(), now_ms);
-        Ok(self.entries(Some(&filter.map_err(self.blame())?)))
+        let filter = bind_filter(self.config(), &filter.into(), now_ms);
+        Ok(self.entries(Some(&filter.map_err(self.with_context())?)))
     }
 
     fn entries(&self, filter: Option<&BoundExpr>) -> TryStream<FileEntry> {
-        let definition = self.definition().clone();
-        let entries = self.data_files(filter, Detail::Statistics(Vec::new())).map_ok(move |file| {
-            let values = definition.partition_columns().iter().map(|&column| {
-                let field = &definition.schema().fields[column];
-                let value = file.partition_value(field.physical_name(definition.mapping()));
+        let (config, storage) = (self.config().clone(), self.storage().clone());
+        let entries = self.data_files(filter, Detail::Everything).map_ok(move |file| {
+            let values = config.partition_columns().iter().map(|&column| {
+                let field = &config.schema().fields[column];
+                let value = file.partition_value(field.physical_name(config.mapping()));
                 (field.name.clone(), value.map(str::to_owned))
             });
             FileEntry {
@@ -102,7 +145,9 @@ impl Snapshot {
                 num_rows: file.num_live(),
                 num_deleted_rows: file.num_deleted(),
                 partition_values: values.collect(),
-                path: file.path,
+                path: file.path.clone(),
+                add: file,
+                storage: storage.clone(),
             }
         });
         entries.boxed()
@@ -111,7 +156,7 @@ impl Snapshot {
     /// The live files that may hold rows for which `filter` is true, with at least `detail`.
     #[doc(hidden)]
     pub fn data_files(&self, filter: Option<&BoundExpr>, detail: Detail) -> TryStream<DataFile> {
-        let filter = filter.map(|filter| FileFilter::new(self.definition(), filter));
+        let filter = filter.map(|filter| FileFilter::new(self.config(), filter));
         let detail = detail.and(filter.as_ref().map_or(Detail::NoStatistics, FileFilter::detail));
         let select = move |list: &FileList| match &filter {
             Some(filter) => filter.may_match(list),

@@ -6,15 +6,15 @@ use std::sync::Arc;
 use chrono::{DateTime, SecondsFormat, Utc};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use prodelta_core::tasks::until_error;
+use prodelta_core::{Error, Result, Version};
 use prodelta_log::actions::CommitInfo;
 use prodelta_log::commits::{read_commit, read_each_commit};
-use prodelta_log::definition::property;
-use prodelta_log::listing::{Listing, commit_path};
-use prodelta_log::tasks::until_error;
-use prodelta_log::{Error, Result, Version};
+use prodelta_log::configuration::property;
+use prodelta_log::segment::{LogSegment, commit_name};
 use serde_json::Value;
 
-use crate::{Snapshot, TooLate};
+use crate::Snapshot;
 
 /// One commit in a table's history. Writers choose what to record, so most of it is optional.
 #[derive(Debug, Clone, PartialEq)]
@@ -43,31 +43,30 @@ pub struct HistoryEntry {
 #[derive(Debug, Clone)]
 pub struct Timeline {
     snapshot: Snapshot,
-    listing: Arc<Listing>,
+    segment: Arc<LogSegment>,
     file_times: Arc<BTreeMap<Version, i64>>,
     in_commit_since: Option<Version>,
 }
 
-#[doc(hidden)]
 impl Timeline {
     /// The commits from version `from`, or earlier, up to the snapshot's.
     pub async fn load(snapshot: &Snapshot, from: Version) -> Result<Self> {
-        let listing = snapshot.listing_from(from).await?;
+        let segment = snapshot.segment_from(from).await?;
         let mut previous = i64::MIN;
-        let file_times = listing.commits.range(..=snapshot.version()).map(|(version, file)| {
+        let file_times = segment.commits.range(..=snapshot.version()).map(|(version, file)| {
             previous = file.modified_ms.max(previous.saturating_add(1));
             (*version, previous)
         });
         Ok(Self {
             snapshot: snapshot.clone(),
             file_times: Arc::new(file_times.collect()),
-            listing,
-            in_commit_since: snapshot.definition().in_commit_timestamps_since()?,
+            segment,
+            in_commit_since: snapshot.config().in_commit_timestamps_since()?,
         })
     }
 
-    pub fn listing(&self) -> &Listing {
-        &self.listing
+    pub fn segment(&self) -> &LogSegment {
+        &self.segment
     }
 
     /// The time in milliseconds of commit `version`, whose `commitInfo` is `info`.
@@ -79,23 +78,22 @@ impl Timeline {
             _ => (self.file_times.get(&version).copied())
                 .ok_or_else(|| Error::not_found(format!("commit {version} is gone"))),
         };
-        time.map_err(|error| error.with_file(commit_path(version)))
+        time.map_err(|error| error.with_file(commit_name(version)))
     }
 
     async fn read_time(&self, version: Version) -> Result<i64> {
         if self.in_commit_since.is_none_or(|since| version < since) {
             return self.time_of(version, None);
         }
-        let commit =
-            read_commit(self.snapshot.storage(), version, self.snapshot.checksum()).await?;
+        let commit = read_commit(self.snapshot.log(), version, self.snapshot.checksum()).await?;
         self.time_of(version, commit.commit_info.as_ref())
     }
 
     /// The last version committed at or before `time_ms`.
     pub async fn version_at(&self, time_ms: i64, too_late: TooLate) -> Result<Version> {
         let (latest, wanted) = (self.snapshot.version(), format_time(time_ms));
-        let oldest = self.listing.oldest_readable().unwrap_or(latest);
-        let oldest = oldest.max(self.listing.unbroken_since(latest)).min(latest);
+        let oldest = self.segment.oldest_readable().unwrap_or(latest);
+        let oldest = oldest.max(self.segment.unbroken_since(latest)).min(latest);
         let last_time = self.read_time(latest).await?;
         if time_ms > last_time && too_late == TooLate::Refuse {
             let last = format_time(last_time);
@@ -103,7 +101,7 @@ impl Timeline {
                 .with_hint(format!("The latest version is {latest}, committed at {last}.")));
         }
         // Copying a table resets its file times, so the two kinds of time are never compared.
-        let switch_ms = self.snapshot.definition().integer(property::IN_COMMIT_TIMESTAMPS_TIME)?;
+        let switch_ms = self.snapshot.config().integer(property::IN_COMMIT_TIMESTAMPS_TIME)?;
         let (mut low, mut high) = match (self.in_commit_since, switch_ms) {
             (Some(since), Some(switch_ms)) if since > oldest && time_ms < switch_ms => {
                 (oldest, latest.min(since - 1))
@@ -152,22 +150,27 @@ impl Timeline {
 impl Snapshot {
     /// The commits up to this version that the log still has, newest first.
     pub async fn history(&self) -> Result<BoxStream<'static, Result<HistoryEntry>>> {
-        let timeline = Timeline::load(self, 0).await.map_err(self.blame())?;
+        let timeline = Timeline::load(self, 0).await.map_err(self.with_context())?;
         let versions: Vec<_> = timeline.file_times.keys().rev().copied().collect();
-        let entries = read_each_commit(self.storage(), versions.into_iter(), self.checksum()).map(
-            move |read| {
+        let entries =
+            read_each_commit(self.log(), versions.into_iter(), self.checksum()).map(move |read| {
                 read.and_then(|(at, commit)| timeline.entry(at, commit.commit_info.as_ref()))
-            },
-        );
-        Ok(until_error(entries.map_err(self.blame())))
+            });
+        Ok(until_error(entries.map_err(self.with_context())))
     }
 }
 
 /// Milliseconds since the Unix epoch as RFC 3339.
-#[doc(hidden)]
 pub fn format_time(time_ms: i64) -> String {
     DateTime::from_timestamp_millis(time_ms).map_or_else(
         || format!("{time_ms} ms"),
         |time| time.to_rfc3339_opts(SecondsFormat::Millis, true),
     )
+}
+
+/// What to make of a time after the last commit, whose state could still change.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TooLate {
+    Refuse,
+    TakeLatest,
 }

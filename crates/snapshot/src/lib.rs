@@ -1,37 +1,21 @@
-//! The state of a Delta Lake table at one version, and its rows.
+//! The state of a Delta Lake table at one version, and its rows. Nothing here writes or deletes.
 //!
 //! This crate is a part of `prodelta`, which is the one to depend on.
 
-#[doc(hidden)]
-pub mod family;
+mod columns;
 mod files;
-#[doc(hidden)]
 pub mod filter_as_sql;
-mod held;
 mod history;
-mod located;
-#[doc(hidden)]
 pub mod read;
-mod reference;
 mod row_stream;
 mod scan;
-#[doc(hidden)]
+mod scan_partition;
 pub mod skipping;
 mod state;
-mod verify;
 
 pub use files::{FileEntry, Summary};
-#[doc(hidden)]
-pub use held::HeldTable;
-#[doc(hidden)]
-pub use history::Timeline;
-pub use history::{HistoryEntry, format_time};
-#[doc(hidden)]
-pub use located::{Located, Resolved, TooLate};
-pub use reference::Ref;
+pub use history::{HistoryEntry, Timeline, TooLate, format_time};
 pub use row_stream::RowStream;
-#[doc(hidden)]
-pub use scan::Choice;
-pub use scan::Scan;
-pub use state::Snapshot;
-pub use verify::{Verification, Verify};
+pub use scan::{Choice, Scan};
+pub use scan_partition::ScanPartition;
+pub use state::{Snapshot, has_expired};

@@ -7,8 +7,8 @@ use std::task::{Context, Poll};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
-use prodelta_log::Result;
-use prodelta_log::tasks::{TryStream, until_error};
+use prodelta_core::Result;
+use prodelta_core::tasks::{TryStream, until_error};
 
 /// Rows as Arrow batches. The stream ends after an error, and dropping it stops its work.
 pub struct RowStream {

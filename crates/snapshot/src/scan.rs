@@ -5,17 +5,18 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
+use prodelta_core::storage::Storage;
+use prodelta_core::tasks::in_span;
+use prodelta_core::{Error, Result};
 use prodelta_expr::{BoundExpr, Expr, col, lit};
 use prodelta_log::actions::DataFile;
 use prodelta_log::checkpoint::Detail;
-use prodelta_log::definition::Definition;
-use prodelta_log::storage::Storage;
-use prodelta_log::tasks::in_span;
-use prodelta_log::{Error, Result};
+use prodelta_log::configuration::TableConfiguration;
 use serde::{Deserialize, Serialize};
 
-use crate::read::{Column, FileRead, ROW_ID, RowReader, bind_filter, require_row_ids};
-use crate::{RowStream, Snapshot};
+use crate::columns::{ROW_ID, ReadColumn, bind_filter, require_row_ids};
+use crate::read::{FileRead, RowReader};
+use crate::{RowStream, ScanPartition, Snapshot};
 
 /// A read of a table's rows, from [`Snapshot::scan`]. Finish it with [`stream`](Self::stream).
 #[derive(Debug, Clone)]
@@ -82,7 +83,8 @@ impl Scan {
         let (snapshot, limit) = (&self.snapshot, self.limit);
         let (reader, filter) = self.bind(&self.choice()?)?;
         let files = snapshot.data_files(filter.as_ref(), Detail::NoStatistics);
-        let batches = reader.read_all(files.map_ok(FileRead::live)).map_err(snapshot.blame());
+        let batches =
+            reader.read_all(files.map_ok(FileRead::live)).map_err(snapshot.with_context());
         let span =
             tracing::info_span!("scan", table = %snapshot.storage(), version = snapshot.version());
         let rows = RowStream::new(reader.schema(), in_span(batches.boxed(), span));
@@ -90,6 +92,15 @@ impl Scan {
             Some(limit) => rows.limit(limit),
             None => rows,
         })
+    }
+
+    /// The same rows in up to `count` partitions of whole files and about equal size, to be read
+    /// side by side. There is always one. A [limit](Self::limit) holds for each.
+    pub async fn partitions(self, count: usize) -> Result<Vec<ScanPartition>> {
+        let (reader, filter) = self.bind(&self.choice()?)?;
+        let files = self.snapshot.data_files(filter.as_ref(), Detail::Statistics(Vec::new()));
+        let empty = ScanPartition::empty(self.snapshot, reader, self.limit);
+        empty.share_out(files, count).await
     }
 
     /// The state, what to read of it, and the files that may hold those rows, without statistics.
@@ -106,7 +117,7 @@ impl Scan {
 
     fn choice(&self) -> Result<Choice> {
         if self.row_ids || !self.row_id_ranges.is_empty() {
-            require_row_ids(self.snapshot.definition()).map_err(self.snapshot.blame())?;
+            require_row_ids(self.snapshot.config()).map_err(self.snapshot.with_context())?;
         }
         let within =
             |ids: &Range<i64>| col(ROW_ID).gt_eq(lit(ids.start)).and(col(ROW_ID).lt(lit(ids.end)));
@@ -121,12 +132,11 @@ impl Scan {
 
     fn bind(&self, choice: &Choice) -> Result<(RowReader, Option<BoundExpr>)> {
         let state = &self.snapshot;
-        choice.bind(state.storage(), state.definition()).map_err(state.blame())
+        choice.bind(state.storage(), state.config()).map_err(state.with_context())
     }
 }
 
 /// The columns and rows that a scan wants.
-#[doc(hidden)]
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Choice {
     columns: Option<Vec<String>>,
@@ -137,20 +147,19 @@ pub struct Choice {
     now_ms: i64,
 }
 
-#[doc(hidden)]
 impl Choice {
     /// A reader of these rows, and its filter.
     pub fn bind(
         &self,
         storage: &Storage,
-        definition: &Arc<Definition>,
+        config: &Arc<TableConfiguration>,
     ) -> Result<(RowReader, Option<BoundExpr>)> {
-        let schema = definition.schema();
+        let schema = config.schema();
         if schema.fields.is_empty() {
             return Err(Error::invalid("the table has no columns to read")
                 .with_hint("Write rows to it with a merged schema first."));
         }
-        let filter = self.filter.as_ref().map(|it| bind_filter(definition, it, self.now_ms));
+        let filter = self.filter.as_ref().map(|it| bind_filter(config, it, self.now_ms));
         let filter = filter.transpose()?;
         let mut chosen: Vec<usize> = match &self.columns {
             Some(names) => names.iter().map(|name| schema.require(name)).collect::<Result<_>>()?,
@@ -158,8 +167,8 @@ impl Choice {
         };
         let mut seen = HashSet::new();
         chosen.retain(|column| seen.insert(*column));
-        let ours = [Column::RowId, Column::RowVersion].into_iter().filter(|_| self.row_ids);
-        let output = chosen.into_iter().map(Column::Table).chain(ours).collect();
-        Ok((RowReader::new(storage, definition, output, filter.clone()), filter))
+        let ours = [ReadColumn::RowId, ReadColumn::RowVersion].into_iter().filter(|_| self.row_ids);
+        let output = chosen.into_iter().map(ReadColumn::Table).chain(ours).collect();
+        Ok((RowReader::new(storage, config, output, filter.clone()), filter))
     }
 }

@@ -2,23 +2,21 @@
 
 use std::sync::Arc;
 
-use prodelta_log::Result;
-use prodelta_snapshot::HeldTable;
+use prodelta_core::Result;
+use prodelta_refs::TableHandle;
+use prodelta_sql::Dialect;
 
-use crate::dialect::Dialect;
 use crate::graph::Node;
 use crate::memory::Run;
 use crate::plan::Query;
 use crate::record::Record;
 use crate::sources::Given;
 
-#[doc(hidden)]
-pub async fn explain(view: &HeldTable) -> Result<String> {
+pub async fn explain(view: &TableHandle) -> Result<String> {
     let explained = async {
         let record = Record::of(&view.latest().await?).await?;
         let query = Query::parse(&record.sql, record.dialect)?;
-        let sources =
-            Given::default().latest(&query.tables()?, view.storage(), Some(&record)).await?;
+        let sources = Given::default().latest(&query.tables()?, view.log(), Some(&record)).await?;
         let plan = query.plan(&sources).await?;
         let is_current = plan.root.fingerprint() == record.fingerprint;
         let memory = if is_current { record.memory.as_slice() } else { &[] };
@@ -43,7 +41,7 @@ pub async fn explain(view: &HeldTable) -> Result<String> {
         lines.extend((!is_current).then(|| "The next refresh rebuilds the view.".to_owned()));
         Ok(lines.join("\n"))
     };
-    explained.await.map_err(|error: prodelta_log::Error| error.with_table(view.storage()))
+    explained.await.map_err(|error: prodelta_core::Error| error.with_table(view.storage()))
 }
 
 struct Drawing<'a> {

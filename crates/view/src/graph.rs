@@ -5,8 +5,8 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use prodelta_log::Context;
-use prodelta_log::tasks::TryStream;
+use prodelta_core::Context;
+use prodelta_core::tasks::TryStream;
 use prodelta_snapshot::Snapshot;
 use prodelta_zset::ZSet;
 

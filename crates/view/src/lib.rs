@@ -5,8 +5,6 @@
 //!
 //! This crate is a part of `prodelta`, which is the one to depend on.
 
-#[doc(hidden)]
-pub mod dialect;
 mod explain;
 mod graph;
 mod memory;
@@ -18,9 +16,6 @@ mod sink;
 mod sources;
 mod verify;
 
-#[doc(hidden)]
-pub use crate::{explain::explain, sources::is_same_table, verify::verify};
-pub use crate::{
-    refresh::{CreateView, RefreshView},
-    verify::ViewVerification,
-};
+pub use crate::explain::explain;
+pub use crate::refresh::{CreateView, RefreshView, create_view, refresh_view};
+pub use crate::verify::{ViewVerification, verify};

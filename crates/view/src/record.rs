@@ -2,18 +2,20 @@
 
 use std::collections::BTreeMap;
 
+use prodelta_core::versioned::Format;
+use prodelta_core::{Error, Result, Version};
 use prodelta_log::actions::DomainMetadata;
 use prodelta_log::checksum::Digest;
 use prodelta_log::commits::commit_digest;
-use prodelta_log::{Error, ErrorKind, Result, Version, versioned};
 use prodelta_snapshot::Snapshot;
+use prodelta_sql::Dialect;
 use serde::{Deserialize, Serialize};
 
-use crate::dialect::Dialect;
 use crate::memory::Run;
 
 const DOMAIN: &str = "prodelta.view";
-const FORMAT_VERSION: u32 = 2;
+const FORMAT: Format =
+    Format { name: "the view's record", field: "formatVersion", versions: 1..=2 };
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -51,17 +53,7 @@ impl Record {
         let Some(domain) = view.domains().await?.remove(DOMAIN) else {
             return Err(Error::invalid("the table is not a view"));
         };
-        let read = |format_version| {
-            versioned::from_json(
-                format_version,
-                domain.configuration.as_bytes(),
-                "the view's record",
-            )
-        };
-        read(FORMAT_VERSION).or_else(|error| match error.kind() {
-            ErrorKind::Unsupported => read(1),
-            _ => Err(error),
-        })
+        FORMAT.from_json(domain.configuration.as_bytes())
     }
 
     /// Whether the view was last refreshed to exactly these `sources`.
@@ -75,7 +67,7 @@ impl Record {
     }
 
     pub(crate) fn to_domain(&self) -> Result<DomainMetadata> {
-        let configuration = versioned::to_json(FORMAT_VERSION, self)?;
+        let configuration = FORMAT.to_json(self)?;
         Ok(DomainMetadata { domain: DOMAIN.to_owned(), configuration, removed: false })
     }
 }
@@ -83,7 +75,7 @@ impl Record {
 impl SourceState {
     pub(crate) async fn of(state: &Snapshot) -> Result<Self> {
         let (location, table_id) = (state.storage().url(), state.table_id().to_owned());
-        let commit = commit_digest(state.storage(), state.version()).await?;
+        let commit = commit_digest(state.log(), state.version()).await?;
         Ok(Self { location, table_id, version: state.version(), commit })
     }
 }

@@ -5,15 +5,16 @@ use std::sync::Arc;
 use futures::TryStreamExt;
 use futures::future::{BoxFuture, try_join_all};
 use prodelta_cdf::Compare;
+use prodelta_core::{Error, ErrorKind, Result};
 use prodelta_expr::schema_with_padding;
-use prodelta_log::definition::property;
+use prodelta_log::configuration::property;
 use prodelta_log::protocol::Feature;
-use prodelta_log::{Error, ErrorKind, Result};
-use prodelta_snapshot::{HeldTable, Snapshot};
-use prodelta_write::design::{Design, replace_schema};
-use prodelta_write::{Draft, Operation, Outcome, Request};
+use prodelta_refs::TableHandle;
+use prodelta_snapshot::Snapshot;
+use prodelta_sql::Dialect;
+use prodelta_write::configuration::{ConfigurationBuilder, replace_schema};
+use prodelta_write::{Operation, Outcome, Request, TransactionState};
 
-use crate::dialect::Dialect;
 use crate::graph::Pass;
 use crate::memory::{Memory, clean_up};
 use crate::plan::{Plan, Query};
@@ -22,7 +23,7 @@ use crate::sink;
 use crate::sources::{Given, States};
 
 /// How often a refresh starts over because the view moved.
-const MOST_ATTEMPTS: u32 = 10;
+const MAX_ATTEMPTS: u32 = 10;
 /// With these, taking a few rows out of a large view reads and writes little.
 const PROPERTIES: [(&str, &str); 2] =
     [(property::DELETION_VECTORS, "true"), (property::PAGE_ROWS, "2048")];
@@ -49,14 +50,14 @@ struct Job {
     is_full: bool,
 }
 
-impl CreateView {
-    #[doc(hidden)]
-    pub fn new(view: &HeldTable, sql: String) -> Self {
-        Self(Job { new: Some((sql, Vec::new())), ..RefreshView::new(view).0 })
-    }
+/// The work of `Table::create_view`.
+pub fn create_view(view: &TableHandle, sql: String) -> CreateView {
+    CreateView(Job { new: Some((sql, Vec::new())), ..refresh_view(view).0 })
+}
 
+impl CreateView {
     /// Makes `table`, a `&Table`, the one that the query calls `name`. An unused one is ignored.
-    pub fn source(mut self, name: impl Into<String>, table: impl Into<HeldTable>) -> Self {
+    pub fn source(mut self, name: impl Into<String>, table: impl Into<TableHandle>) -> Self {
         self.0.given.add(name.into(), table.into());
         self
     }
@@ -70,19 +71,19 @@ impl CreateView {
     }
 }
 
-impl RefreshView {
-    #[doc(hidden)]
-    pub fn new(view: &HeldTable) -> Self {
-        Self(Job {
-            request: Request::new(view),
-            given: Given::default(),
-            new: None,
-            is_full: false,
-        })
-    }
+/// The work of `Table::refresh_view`.
+pub fn refresh_view(view: &TableHandle) -> RefreshView {
+    RefreshView(Job {
+        request: Request::new(view),
+        given: Given::default(),
+        new: None,
+        is_full: false,
+    })
+}
 
+impl RefreshView {
     /// Finds the source `name` at `table`, a `&Table`, and not where it was. The view remembers it.
-    pub fn source(mut self, name: impl Into<String>, table: impl Into<HeldTable>) -> Self {
+    pub fn source(mut self, name: impl Into<String>, table: impl Into<TableHandle>) -> Self {
         self.0.given.add(name.into(), table.into());
         self
     }
@@ -150,7 +151,7 @@ impl Job {
             let latest = view.latest_if_exists().await.ok().flatten();
             let version = |state: Option<Snapshot>| state.map(|state| state.version());
             attempts += 1;
-            if version(latest) == version(traces.base) || attempts == MOST_ATTEMPTS {
+            if version(latest) == version(traces.base) || attempts == MAX_ATTEMPTS {
                 return Err(error);
             }
         }
@@ -160,28 +161,30 @@ impl Job {
 struct Attempt<'a>(&'a Job, &'a mut Traces);
 
 impl Operation for Attempt<'_> {
-    async fn stage(self, draft: &mut Draft) -> Result<()> {
+    async fn stage(self, transaction: &mut TransactionState) -> Result<()> {
         let Self(job, traces) = self;
-        traces.base = draft.base().ok().cloned();
+        traces.base = transaction.base().ok().cloned();
         let (sql, old) = match &job.new {
-            Some(_) if draft.table_exists() => {
+            Some(_) if transaction.table_exists() => {
                 return Err(Error::new(ErrorKind::AlreadyExists, "there is a table here already")
                     .with_hint("Choose another location. A view is updated by refreshing it."));
             }
             Some((sql, _)) => {
-                draft.require_own_folder().await?;
+                transaction.require_own_folder().await?;
                 (sql.clone(), None)
             }
-            None => Record::of(draft.base()?).await.map(|old| (old.sql.clone(), Some(old)))?,
+            None => {
+                Record::of(transaction.base()?).await.map(|old| (old.sql.clone(), Some(old)))?
+            }
         };
         let dialect = old.as_ref().map_or(Dialect::Spark, |old| old.dialect);
         let query = Query::parse(&sql, dialect)?;
-        let sources = job.given.latest(&query.tables()?, draft.storage(), old.as_ref()).await?;
+        let sources = job.given.latest(&query.tables()?, transaction.log(), old.as_ref()).await?;
         let states = try_join_all(Vec::from_iter(sources.values().map(SourceState::of))).await?;
         let states = sources.keys().cloned().zip(states).collect();
         let mut old = match old.filter(|_| !job.is_full) {
-            Some(old) if !is_as_recorded(draft.base()?, &old).await? => {
-                draft.warn("the view was changed from elsewhere, and is rebuilt".to_owned());
+            Some(old) if !is_as_recorded(transaction.base()?, &old).await? => {
+                transaction.warn("the view was changed from elsewhere, and is rebuilt".to_owned());
                 None
             }
             // A view in the other dialect may have wrong rows, which only its plan shows.
@@ -191,11 +194,11 @@ impl Operation for Attempt<'_> {
         refuse_cycle(&sources, traces.base.as_ref())?;
         let plan = query.plan(&sources).await?;
         let fingerprint = plan.root.fingerprint();
-        let same_columns = draft.base().is_ok_and(|view| {
+        let same_columns = transaction.base().is_ok_and(|view| {
             schema_with_padding(view.schema()) == schema_with_padding(&plan.schema)
         });
         if old.take_if(|old| old.fingerprint != fingerprint || !same_columns).is_some() {
-            draft.warn(
+            transaction.warn(
                 "the query's plan or a source's columns changed, so the view is rebuilt".into(),
             );
         }
@@ -204,27 +207,31 @@ impl Operation for Attempt<'_> {
         }
 
         // Changes on top of another refresh would count twice.
-        draft.forbid_rebase();
-        draft.name(if job.new.is_some() { "CREATE VIEW" } else { "REFRESH VIEW" });
-        draft.parameter("incremental", old.is_some());
+        transaction.forbid_rebase();
+        transaction.name(if job.new.is_some() { "CREATE VIEW" } else { "REFRESH VIEW" });
+        transaction.parameter("incremental", old.is_some());
         if !same_columns {
-            define(draft, &plan, job)?;
+            define(transaction, &plan, job)?;
         }
         let version = traces.base.as_ref().map_or(0, |view| view.version() + 1);
         let stored = old.as_ref().map(|old| old.memory.as_slice());
-        let memory = Memory::new(draft.storage(), &plan.layouts, stored, Some(version))?;
+        let memory = Memory::new(transaction.storage(), &plan.layouts, stored, Some(version))?;
         let memory = traces.memory.insert(Arc::new(memory)).clone();
         let old_sources = match &old {
             Some(old) => Some(old.states(&sources).await?),
             None => None,
         };
-        let pass =
-            Pass { sources, old_sources, memory: memory.clone(), context: draft.context().clone() };
+        let pass = Pass {
+            sources,
+            old_sources,
+            memory: memory.clone(),
+            context: transaction.context().clone(),
+        };
         let changes =
-            sink::as_stored(plan.root.start(&Arc::new(pass)), &plan.schema, draft.context());
+            sink::as_stored(plan.root.start(&Arc::new(pass)), &plan.schema, transaction.context());
         match old {
-            Some(_) => sink::apply(draft, changes).await?,
-            None => sink::replace(draft, changes).await?,
+            Some(_) => sink::apply(transaction, changes).await?,
+            None => sink::replace(transaction, changes).await?,
         }
         let record = Record {
             sql,
@@ -234,28 +241,28 @@ impl Operation for Attempt<'_> {
             fingerprint,
             memory: memory.finish().await?,
         };
-        draft.set_domain(traces.record.insert(record).to_domain()?);
+        transaction.set_domain(traces.record.insert(record).to_domain()?);
         Ok(())
     }
 }
 
-fn define(draft: &mut Draft, plan: &Plan, job: &Job) -> Result<()> {
+fn define(transaction: &mut TransactionState, plan: &Plan, job: &Job) -> Result<()> {
     let Some((_, properties)) = &job.new else {
-        let mut design = Design::of(draft.base()?.definition());
-        design.schema = replace_schema(&design.schema, plan.schema.clone());
-        for (field, planned) in design.schema.fields.iter_mut().zip(&plan.schema.fields) {
+        let mut builder = ConfigurationBuilder::of(transaction.base()?.config());
+        builder.schema = replace_schema(&builder.schema, plan.schema.clone());
+        for (field, planned) in builder.schema.fields.iter_mut().zip(&plan.schema.fields) {
             field.metadata.extend(planned.metadata.clone());
         }
-        return draft.redesign(design);
+        return transaction.reconfigure(builder);
     };
-    let mut design = Design::new(plan.schema.clone());
-    design.features.push(Feature::DOMAIN_METADATA);
+    let mut builder = ConfigurationBuilder::new(plan.schema.clone());
+    builder.features.push(Feature::DOMAIN_METADATA);
     let given = properties.iter().map(|(key, value)| (key.as_str(), value.as_str()));
     PROPERTIES
         .into_iter()
         .chain(given)
-        .try_for_each(|(key, value)| design.set_property(key, value))?;
-    draft.redesign(design)
+        .try_for_each(|(key, value)| builder.set_property(key, value))?;
+    transaction.reconfigure(builder)
 }
 
 /// Whether `view` has the rows that were committed with `record`, as it has after a compaction.
@@ -264,7 +271,7 @@ async fn is_as_recorded(view: &Snapshot, record: &Record) -> Result<bool> {
         return Ok(true);
     }
     let is_same = async {
-        let recorded = Snapshot::load(view.storage(), Some(record.version)).await?;
+        let recorded = Snapshot::load(view.log(), Some(record.version)).await?;
         if recorded.schema().to_arrow() != view.schema().to_arrow() {
             return Ok(false);
         }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt};
-use prodelta_log::tasks::{TryStream, compute, map_parallel, pump};
-use prodelta_log::{Context, Error, Result, Schema};
+use prodelta_core::tasks::{TryStream, compute, pump};
+use prodelta_core::{Context, Error, Result, Schema};
 use prodelta_write::files::Content;
-use prodelta_write::{Draft, Patch, RowRules, convert};
-use prodelta_zset::{Consolidator, MemoryBudget, Paired, ZSet};
+use prodelta_write::{Patch, RowRules, TransactionState, convert};
+use prodelta_zset::{Consolidator, Paired, ZSet};
 
 use crate::graph::Changes;
 use crate::memory::{Key, is_whole_number, sort};
@@ -21,7 +21,7 @@ const BATCH_ROWS: NonZero<usize> = NonZero::new(8192).unwrap();
 /// `changes` in the columns of the view.
 pub(crate) fn as_stored(changes: Changes, view: &Schema, context: &Context) -> Changes {
     let (fields, schema) = (view.fields.clone(), Arc::new(view.to_arrow()));
-    map_parallel(changes, context.threads, move |set| {
+    context.runtime.map(changes, move |set| {
         let columns = set.rows().columns().iter().zip(&fields);
         let columns = columns.map(|(values, field)| convert(values, field));
         set.with_columns(&schema, columns.collect::<Result<_>>()?)
@@ -34,8 +34,8 @@ pub(crate) async fn consolidated(
     schema: SchemaRef,
     context: &Context,
 ) -> Result<Changes> {
-    let (whole_row, budget) = ((0..schema.fields().len()).collect(), context.memory_limit / 4);
-    let mut sum = Consolidator::new(schema, whole_row, MemoryBudget::new(budget))?;
+    let whole_row = (0..schema.fields().len()).collect();
+    let mut sum = Consolidator::new(schema, whole_row, context.runtime.budget())?;
     while let Some(set) = changes.try_next().await? {
         sum = compute(move || sum.push_zset(set).map(|()| sum)).await?;
     }
@@ -52,42 +52,46 @@ fn expanded(sets: TryStream<ZSet>) -> Changes {
 }
 
 /// Replaces all the view's rows with `rows`.
-pub(crate) async fn replace(draft: &mut Draft, mut rows: Changes) -> Result<()> {
-    let definition = draft.definition()?.clone();
+pub(crate) async fn replace(transaction: &mut TransactionState, mut rows: Changes) -> Result<()> {
+    let config = transaction.config()?.clone();
     let (schema, rules) =
-        (definition.schema().to_arrow(), RowRules::new(&definition, draft.context())?);
+        (config.schema().to_arrow(), RowRules::new(&config, transaction.context())?);
     // Later refreshes then find a row by the statistics of its first column.
     if is_whole_number(schema.field(0).data_type()) {
-        let sorted = sort(rows, &schema.into(), &Key::new([0]), draft.context());
+        let sorted = sort(rows, &schema.into(), &Key::new([0]), transaction.context());
         rows = sorted.map_ok(|sorted| sorted.set).boxed();
     }
-    let mut batches = map_parallel(expanded(rows), draft.context().threads, move |set| {
+    let mut batches = transaction.context().runtime.map(expanded(rows), move |set| {
         if set.weights().contains(&-1) {
             return Err(Error::internal("a query gave a row a negative number of times"));
         }
         rules.check(set.rows()).map(|()| set.rows().clone())
     });
-    let (mut writer, mut count) = (draft.file_writer(Content::NewRows)?, 0);
+    let (mut writer, mut count) = (transaction.file_writer(Content::NewRows)?, 0);
     while let Some(batch) = batches.try_next().await? {
         count += batch.num_rows() as u64;
         writer.push(batch).await?;
     }
     let files = writer.finish().await?;
-    if draft.table_exists() {
-        draft.read_files(None).await?.into_iter().try_for_each(|file| draft.remove(file, true))?;
+    if transaction.table_exists() {
+        transaction
+            .read_files(None)
+            .await?
+            .into_iter()
+            .try_for_each(|file| transaction.remove(file, true))?;
     }
-    files.into_iter().for_each(|file| draft.add(file, true));
-    draft.metric("numOutputRows", count);
+    files.into_iter().for_each(|file| transaction.add(file, true));
+    transaction.metric("numOutputRows", count);
     Ok(())
 }
 
 /// Deletes and inserts only the rows that change.
-pub(crate) async fn apply(draft: &mut Draft, changes: Changes) -> Result<()> {
-    let definition = draft.definition()?.clone();
+pub(crate) async fn apply(transaction: &mut TransactionState, changes: Changes) -> Result<()> {
+    let config = transaction.config()?.clone();
     let (schema, rules) =
-        (definition.schema().to_arrow(), RowRules::new(&definition, draft.context())?);
-    let changes = consolidated(changes, schema.into(), draft.context()).await?;
-    let mut changes = map_parallel(changes, 1, move |set| {
+        (config.schema().to_arrow(), RowRules::new(&config, transaction.context())?);
+    let changes = consolidated(changes, schema.into(), transaction.context()).await?;
+    let mut changes = transaction.context().runtime.map(changes, move |set| {
         let (deleted, inserted) = (went(&set)?.rows().clone(), came(&set)?.rows().clone());
         let none = RecordBatch::new_empty(deleted.schema());
         rules.check(&inserted).map(|()| Paired {
@@ -97,9 +101,9 @@ pub(crate) async fn apply(draft: &mut Draft, changes: Changes) -> Result<()> {
             after: none,
         })
     });
-    let mut patch = Patch::new(draft, Vec::new(), false)?;
+    let mut patch = Patch::new(transaction, Vec::new(), false)?;
     while let Some(changes) = changes.try_next().await? {
-        patch.push(draft, changes).await?;
+        patch.push(transaction, changes).await?;
     }
-    patch.finish(draft).await
+    patch.finish(transaction).await
 }

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
+use prodelta_core::{Error, ErrorKind, Result};
+use prodelta_log::DeltaLog;
 use prodelta_log::commits::was_replaced;
-use prodelta_log::storage::Storage;
-use prodelta_log::{Error, ErrorKind, Result};
-use prodelta_snapshot::{HeldTable, Snapshot};
+use prodelta_refs::TableHandle;
+use prodelta_snapshot::Snapshot;
 
 use crate::record::{Record, SourceState};
 
@@ -15,10 +16,10 @@ pub(crate) type States = BTreeMap<String, Snapshot>;
 
 /// The tables that a caller gives, by names in which case does not count.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Given(Vec<(String, HeldTable)>);
+pub(crate) struct Given(Vec<(String, TableHandle)>);
 
 impl Given {
-    pub(crate) fn add(&mut self, name: String, table: HeldTable) {
+    pub(crate) fn add(&mut self, name: String, table: TableHandle) {
         self.0.push((name, table));
     }
 
@@ -26,7 +27,7 @@ impl Given {
     pub(crate) async fn latest(
         &self,
         names: &[String],
-        view: &Storage,
+        view: &DeltaLog,
         record: Option<&Record>,
     ) -> Result<States> {
         let is_unused =
@@ -42,7 +43,7 @@ impl Given {
             let recorded = record.and_then(|record| record.sources.get(name));
             let table = match (self.named(name)?, recorded) {
                 (Some(table), _) => table.clone(),
-                (None, Some(source)) => HeldTable::new(source.storage(view, name)?),
+                (None, Some(source)) => TableHandle::new(source.log(view, name)?),
                 (None, None) => continue,
             };
             tables.push((name.clone(), table));
@@ -55,15 +56,14 @@ impl Given {
         let states: Vec<(String, Snapshot)> = try_join_all(states).await?;
         // Two names for one table must see one version of it.
         let newest = |state: &Snapshot| {
-            let seen =
-                states.iter().map(|(_, seen)| seen).filter(|seen| is_same_table(seen, state));
+            let seen = states.iter().map(|(_, seen)| seen).filter(|seen| seen.is_same_table(state));
             let newer = seen.filter(|seen| seen.version() > state.version());
             newer.max_by_key(|seen| seen.version()).unwrap_or(state).clone()
         };
         Ok(states.iter().map(|(name, state)| (name.clone(), newest(state))).collect())
     }
 
-    fn named(&self, name: &str) -> Result<Option<&HeldTable>> {
+    fn named(&self, name: &str) -> Result<Option<&TableHandle>> {
         let mut found =
             self.0.iter().filter(|(given, _)| given.to_lowercase() == name.to_lowercase());
         match (found.next(), found.next()) {
@@ -74,8 +74,11 @@ impl Given {
 }
 
 impl SourceState {
-    fn storage(&self, view: &Storage, name: &str) -> Result<Storage> {
-        view.other_table(&self.location).map_err(|error| error.prefixed(format!("source `{name}`")))
+    fn log(&self, view: &DeltaLog, name: &str) -> Result<DeltaLog> {
+        let folder = view.storage().other_table(&self.location);
+        folder
+            .map(|folder| view.of_table(folder))
+            .map_err(|error| error.prefixed(format!("source `{name}`")))
     }
 }
 
@@ -89,41 +92,30 @@ impl Record {
                     self.sources.get(name).filter(|known| known.version <= latest.version());
                 let known =
                     known.filter(|known| known.table_id == latest.table_id()).ok_or_else(anew)?;
-                if was_replaced(latest.storage(), known.version, known.commit).await? {
+                if was_replaced(latest.log(), known.version, known.commit).await? {
                     let version = known.version;
                     let message = format!("its commit {version} is not the one that the view has");
                     return Err(Error::not_found(message));
                 }
                 match known.version == latest.version() {
                     true => Ok(latest.clone()),
-                    false => Snapshot::load(latest.storage(), Some(known.version)).await,
+                    false => Snapshot::load(latest.log(), Some(known.version)).await,
                 }
             };
-            Ok((name.clone(), state.await.map_err(|error| blame_source(error, name))?))
+            Ok((name.clone(), state.await.map_err(|error| with_source_name(error, name))?))
         });
         try_join_all(Vec::from_iter(states)).await.map(States::from_iter)
     }
 }
 
-/// Whether two states are of one log. A copy of a table has its ID, and a link another path.
-pub fn is_same_table(one: &Snapshot, other: &Snapshot) -> bool {
-    let folder = |state: &Snapshot| {
-        state.storage().file("_delta_log").ok()?.local_path()?.canonicalize().ok()
-    };
-    one.table_id() == other.table_id()
-        && (one.storage().url() == other.storage().url()
-            || folder(one).is_some_and(|path| Some(path) == folder(other)))
-}
-
 /// Names the source, and says what to do if its history is gone.
-pub(crate) fn blame_source(error: Error, name: &str) -> Error {
+pub(crate) fn with_source_name(error: Error, name: &str) -> Error {
     let error = error.prefixed(format!("source `{name}`"));
     match error.kind() {
         // Its own hint would speak of feeds.
-        ErrorKind::NotFound => Error::not_found(error.to_string()).with_hint(
+        ErrorKind::NotFound => error.with_new_hint(
             "The view needs the state that it was last refreshed to. If that was vacuumed, or the \
-             table was replaced or came back from a backup, refresh the view with --full.",
-        ),
+             table was replaced or came back from a backup, refresh the view with `full`.").with_option("full"),
         _ => error,
     }
 }

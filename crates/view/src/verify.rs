@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
-use prodelta_log::{Error, ErrorKind, Result};
-use prodelta_snapshot::{HeldTable, Snapshot};
+use prodelta_core::{Error, ErrorKind, Result};
+use prodelta_refs::TableHandle;
+use prodelta_snapshot::Snapshot;
 use prodelta_zset::{ZSet, describe_row};
 
 use crate::graph::Pass;
@@ -14,7 +15,7 @@ use crate::record::Record;
 use crate::sink;
 use crate::sources::Given;
 
-const MOST_EXAMPLES: usize = 5;
+const MAX_EXAMPLES: usize = 5;
 
 /// How a view compares with its query, run anew on the states that it was last refreshed to.
 #[derive(Debug, Default)]
@@ -46,7 +47,7 @@ impl ViewVerification {
                 false => (&mut self.extra_rows, "extra"),
             };
             *count += 1;
-            if self.examples.len() < MOST_EXAMPLES {
+            if self.examples.len() < MAX_EXAMPLES {
                 self.examples
                     .push(format!("{word}: {}", describe_row(differences.rows(), &columns, row)));
             }
@@ -54,9 +55,8 @@ impl ViewVerification {
     }
 }
 
-#[doc(hidden)]
 #[tracing::instrument(name = "verify_view", skip_all, fields(table = %view.storage()))]
-pub async fn verify(view: &HeldTable) -> Result<ViewVerification> {
+pub async fn verify(view: &TableHandle) -> Result<ViewVerification> {
     let view = view.latest().await?;
     compare(&view).await.map_err(|error| error.with_table(view.storage()))
 }
@@ -64,7 +64,8 @@ pub async fn verify(view: &HeldTable) -> Result<ViewVerification> {
 async fn compare(view: &Snapshot) -> Result<ViewVerification> {
     let (record, storage) = (Record::of(view).await?, view.storage().without_cache());
     let query = Query::parse(&record.sql, record.dialect)?;
-    let latest = Given::default().latest(&query.tables()?, &storage, Some(&record)).await?;
+    let log = view.log().of_table(storage.clone());
+    let latest = Given::default().latest(&query.tables()?, &log, Some(&record)).await?;
     let sources = record.states(&latest).await?;
     let plan = query.plan(&sources).await?;
     if plan.schema.to_arrow() != view.schema().to_arrow() {

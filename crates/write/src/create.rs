@@ -1,43 +1,47 @@
 //! Creating a table, and the layout that a new table is given.
 
+use prodelta_core::{Error, ErrorKind, Result, Schema};
 use prodelta_log::protocol::Feature;
-use prodelta_log::{Error, ErrorKind, Result, Schema};
-use prodelta_snapshot::{HeldTable, Snapshot};
+use prodelta_refs::TableHandle;
+use prodelta_snapshot::Snapshot;
 use serde_json::json;
 
-use crate::design::{Design, clustering_columns, clustering_domain};
-use crate::draft::Draft;
-use crate::operation::{Operation, Request};
+use crate::configuration::{ConfigurationBuilder, clustering_columns, clustering_domain};
+use crate::transaction::{Operation, Request, TransactionState};
 
 /// How the caller wants a table partitioned or clustered, and its properties.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Layout {
+pub(crate) struct TableLayout {
     pub(crate) partition_by: Option<Vec<String>>,
     pub(crate) cluster_by: Option<Vec<String>>,
     pub(crate) properties: Vec<(String, String)>,
 }
 
-impl Layout {
-    /// Makes `design`, with this layout, the table's definition.
-    pub(crate) fn apply(&self, mut design: Design, draft: &mut Draft) -> Result<()> {
-        self.properties.iter().try_for_each(|(key, value)| design.set_property(key, value))?;
+impl TableLayout {
+    /// Makes `builder`, with this layout, the table's configuration.
+    pub(crate) fn apply(
+        &self,
+        mut builder: ConfigurationBuilder,
+        transaction: &mut TransactionState,
+    ) -> Result<()> {
+        self.properties.iter().try_for_each(|(key, value)| builder.set_property(key, value))?;
         if let Some(columns) = &self.partition_by {
-            design.partition_columns.clone_from(columns);
+            builder.partition_columns.clone_from(columns);
         }
         let clustered = self.cluster_by.as_ref().is_some_and(|columns| !columns.is_empty());
-        design.features.extend(clustered.then_some(Feature::CLUSTERING));
-        draft.redesign(design)?;
-        let definition = draft.definition()?;
-        if definition.protocol().has(Feature::CLUSTERING) {
+        builder.features.extend(clustered.then_some(Feature::CLUSTERING));
+        transaction.reconfigure(builder)?;
+        let config = transaction.config()?;
+        if config.protocol().has(Feature::CLUSTERING) {
             let columns = self.cluster_by.as_deref().unwrap_or_default();
-            draft.set_domain(clustering_domain(definition, columns)?);
+            transaction.set_domain(clustering_domain(config, columns)?);
         }
         Ok(())
     }
 
     /// Fails unless `table` has this layout, so that a job can state it with every write.
     pub(crate) async fn check(&self, table: &Snapshot) -> Result<()> {
-        let definition = table.definition();
+        let config = table.config();
         let actual = table.partition_columns();
         if let Some(wanted) = &self.partition_by
             && !wanted.iter().map(|c| c.to_lowercase()).eq(actual.iter().map(|c| c.to_lowercase()))
@@ -48,16 +52,16 @@ impl Layout {
         }
         if let Some(wanted) = &self.cluster_by {
             let same = json!({"clusteringColumns": clustering_columns(table).await?}).to_string();
-            if clustering_domain(definition, wanted)?.configuration != same {
+            if clustering_domain(config, wanted)?.configuration != same {
                 return Err(Error::invalid(format!("the table is not clustered by {wanted:?}"))
                     .with_hint("Alter the table to change its clustering columns."));
             }
         }
         for (key, value) in &self.properties {
-            let mut design = Design::of(definition);
-            design.set_property(key, value)?;
-            let has_features = design.features.iter().all(|f| definition.protocol().has(*f));
-            if *design.properties != *table.properties() || !has_features {
+            let mut builder = ConfigurationBuilder::of(config);
+            builder.set_property(key, value)?;
+            let has_features = builder.features.iter().all(|f| config.protocol().has(*f));
+            if *builder.properties != *table.properties() || !has_features {
                 return Err(Error::invalid(format!("the table exists without {key}={value}"))
                     .with_hint("A write sets properties only on a new table. Alter the table."));
             }
@@ -105,32 +109,32 @@ pub(crate) fn already_exists() -> Error {
 pub struct Create {
     request: Request,
     schema: Schema,
-    layout: Layout,
+    layout: TableLayout,
+}
+
+/// The work of `Table::create`.
+pub fn create(table: &TableHandle, schema: Schema) -> Create {
+    Create { request: Request::new(table), schema, layout: TableLayout::default() }
 }
 
 impl Create {
-    #[doc(hidden)]
-    pub fn new(table: &HeldTable, schema: Schema) -> Self {
-        Self { request: Request::new(table), schema, layout: Layout::default() }
-    }
-
     layout_methods!();
 }
 
 crate::awaitable!(Create);
 
 impl Operation for Create {
-    async fn stage(self, draft: &mut Draft) -> Result<()> {
-        if draft.table_exists() {
+    async fn stage(self, transaction: &mut TransactionState) -> Result<()> {
+        if transaction.table_exists() {
             return Err(already_exists());
         }
-        draft.require_own_folder().await?;
-        self.layout.apply(Design::new(self.schema), draft)?;
-        let metadata = draft.definition()?.metadata().clone();
-        draft.name("CREATE TABLE");
-        draft.parameter("partitionBy", json!(metadata.partition_columns));
-        draft.parameter("clusterBy", json!(self.layout.cluster_by.unwrap_or_default()));
-        draft.parameter("properties", json!(metadata.configuration));
+        transaction.require_own_folder().await?;
+        self.layout.apply(ConfigurationBuilder::new(self.schema), transaction)?;
+        let metadata = transaction.config()?.metadata().clone();
+        transaction.name("CREATE TABLE");
+        transaction.parameter("partitionBy", json!(metadata.partition_columns));
+        transaction.parameter("clusterBy", json!(self.layout.cluster_by.unwrap_or_default()));
+        transaction.parameter("properties", json!(metadata.configuration));
         Ok(())
     }
 }

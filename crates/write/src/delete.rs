@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
+use prodelta_core::Result;
 use prodelta_expr::Expr;
-use prodelta_log::Result;
-use prodelta_snapshot::HeldTable;
+use prodelta_refs::TableHandle;
 use prodelta_snapshot::read::bind_filter;
 use serde_json::json;
 
-use crate::draft::Draft;
-use crate::edit::Editor;
 use crate::files::is_on_partitions;
-use crate::operation::{Operation, Request};
+use crate::row_level::RowLevelWriter;
 use crate::rows::RowRules;
+use crate::transaction::{Operation, Request, TransactionState, based_on_a_read};
 
 /// A deletion of rows, as one commit. Await it.
 #[derive(Debug)]
@@ -22,28 +21,30 @@ pub struct Delete {
     predicate: Expr,
 }
 
-impl Delete {
-    #[doc(hidden)]
-    pub fn new(table: &HeldTable, predicate: Expr) -> Self {
-        Self { request: Request::new(table), predicate }
-    }
+/// The work of `Table::delete`.
+pub fn delete(table: &TableHandle, predicate: Expr) -> Delete {
+    Delete { request: Request::new(table), predicate }
 }
 
+impl Delete {}
+
 crate::awaitable!(Delete);
+based_on_a_read!(Delete);
 
 impl Operation for Delete {
-    async fn stage(self, draft: &mut Draft) -> Result<()> {
-        let definition = draft.definition()?.clone();
-        draft.require_removable()?;
-        draft.name("DELETE");
-        draft.parameter("predicate", json!([self.predicate.to_string()]));
-        let predicate = bind_filter(&definition, &self.predicate, draft.context().now_ms())?;
-        let rules = Arc::new(RowRules::none(&definition));
-        let mut editor = Editor::new(draft, rules, !is_on_partitions(&predicate, &definition))?;
-        editor.delete_where(draft, &predicate).await?;
-        let counts = editor.finish(draft).await?;
-        draft.metric("numDeletedRows", counts.deleted);
-        counts.record(draft);
+    async fn stage(self, transaction: &mut TransactionState) -> Result<()> {
+        let config = transaction.config()?.clone();
+        transaction.require_removable()?;
+        transaction.name("DELETE");
+        transaction.parameter("predicate", json!([self.predicate.to_string()]));
+        let predicate = bind_filter(&config, &self.predicate, transaction.context().now_ms())?;
+        let rules = Arc::new(RowRules::none(&config));
+        let mut row_writer =
+            RowLevelWriter::new(transaction, rules, !is_on_partitions(&predicate, &config))?;
+        row_writer.delete_where(transaction, &predicate).await?;
+        let counts = row_writer.finish(transaction).await?;
+        transaction.metric("numDeletedRows", counts.deleted);
+        counts.record(transaction);
         Ok(())
     }
 }

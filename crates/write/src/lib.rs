@@ -1,44 +1,39 @@
 //! Transactions and data files for Delta Lake tables.
 //!
-//! Every operation stages its files and actions in a `Draft`, which is the one way to commit.
+//! Every operation stages its files and actions in a [`TransactionState`], which is the one way to
+//! commit. From the bottom up: `files` writes Parquet, `rows` checks what goes into it,
+//! `configuration` changes a table's metadata, `hooks` follow a commit, `transaction` makes one,
+//! and `row_level` finds and changes rows. The operations stand on top.
 //!
 //! This crate is a part of `prodelta`, which is the one to depend on.
 
 mod alter;
+pub mod configuration;
 mod create;
 mod delete;
-#[doc(hidden)]
-pub mod design;
-mod draft;
-mod edit;
-#[doc(hidden)]
 pub mod files;
+mod folder;
+mod hooks;
 pub mod maintenance;
 mod merge;
-mod operation;
-mod own_folder;
+mod row_level;
 mod rows;
 mod staged;
+mod transaction;
 mod update;
 mod write;
 
-pub use crate::alter::Alter;
-pub use crate::create::Create;
-pub use crate::delete::Delete;
-pub use crate::merge::{Clause, Merge};
-pub use crate::operation::Outcome;
-pub use crate::rows::Input;
-pub use crate::staged::{StagedFiles, Transaction};
-pub use crate::update::Update;
-pub use crate::write::{Write, WriteMode};
-#[doc(hidden)]
-pub use crate::{
-    draft::Draft,
-    edit::{Patch, find_any_key},
-    operation::{Operation, Request},
-    rows::{RowRules, convert},
-};
+pub use crate::alter::{Alter, alter};
+pub use crate::create::{Create, create};
+pub use crate::delete::{Delete, delete};
+pub use crate::folder::{empty_folder, list_folder};
+pub use crate::hooks::write_standalone_checkpoint;
+pub use crate::merge::{Clause, Merge, merge, merge_on_key};
+pub use crate::row_level::{Patch, find_any_key};
+pub use crate::rows::{Input, RowRules, convert};
+pub use crate::staged::{StagedFiles, Transaction, stage, stage_parquet, transaction};
+pub use crate::transaction::{Operation, Outcome, Request, TransactionState};
+pub use crate::update::{Update, update};
+pub use crate::write::{Write, WriteMode, write};
 
-/// The writer's name in commits and Parquet footers.
-#[doc(hidden)]
-pub const ENGINE: &str = concat!("prodelta version ", env!("CARGO_PKG_VERSION"));
+const DAY_MS: i64 = 86_400_000;

@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
+use prodelta_core::{Error, Result};
 use prodelta_expr::{Expr, Scope, lit};
-use prodelta_log::{Error, Result};
-use prodelta_snapshot::HeldTable;
+use prodelta_refs::TableHandle;
 use prodelta_snapshot::read::{bind_filter, filter_schema};
 use serde_json::json;
 
-use crate::draft::Draft;
-use crate::edit::{Assignments, Editor, Step, Steps, find_where};
-use crate::operation::{Operation, Request};
+use crate::row_level::{Assignments, BoundClause, Clauses, RowLevelWriter, find_where};
 use crate::rows::RowRules;
+use crate::transaction::{Operation, Request, TransactionState, based_on_a_read};
 
 /// An update of rows, as one commit. Await it.
 #[derive(Debug)]
@@ -22,12 +21,12 @@ pub struct Update {
     filter: Option<Expr>,
 }
 
-impl Update {
-    #[doc(hidden)]
-    pub fn new(table: &HeldTable) -> Self {
-        Self { request: Request::new(table), sets: Vec::new(), filter: None }
-    }
+/// The work of `Table::update`.
+pub fn update(table: &TableHandle) -> Update {
+    Update { request: Request::new(table), sets: Vec::new(), filter: None }
+}
 
+impl Update {
     /// Sets `column`, or a struct's field such as `address.city`. `value` sees the old row.
     pub fn set(mut self, column: impl Into<String>, value: impl Into<Expr>) -> Self {
         self.sets.push((column.into(), value.into()));
@@ -42,33 +41,34 @@ impl Update {
 }
 
 crate::awaitable!(Update);
+based_on_a_read!(Update);
 
 impl Operation for Update {
-    async fn stage(self, draft: &mut Draft) -> Result<()> {
-        let (definition, now_ms) = (draft.definition()?.clone(), draft.context().now_ms());
-        draft.require_removable()?;
+    async fn stage(self, transaction: &mut TransactionState) -> Result<()> {
+        let (config, now_ms) = (transaction.config()?.clone(), transaction.context().now_ms());
+        transaction.require_removable()?;
         if self.sets.is_empty() {
             return Err(Error::invalid("the update sets no column"));
         }
-        draft.name("UPDATE");
-        draft
+        transaction.name("UPDATE");
+        transaction
             .parameter("predicate", json!(Vec::from_iter(self.filter.iter().map(Expr::to_string))));
-        let predicate = bind_filter(&definition, &self.filter.unwrap_or(lit(true)), now_ms)?;
-        let rules = Arc::new(RowRules::new(&definition, draft.context())?);
-        let scope = Scope::new(&filter_schema(&definition)).with_now(now_ms.saturating_mul(1000));
+        let predicate = bind_filter(&config, &self.filter.unwrap_or(lit(true)), now_ms)?;
+        let rules = Arc::new(RowRules::new(&config, transaction.context())?);
+        let scope = Scope::new(&filter_schema(&config)).with_now(now_ms.saturating_mul(1000));
         let mut assignments = Assignments::new(&rules, false);
         for (column, value) in &self.sets {
             assignments.set(column, value, &rules, &scope)?;
         }
-        let steps = Steps(vec![Step { condition: None, assignments: Some(assignments) }]);
+        let steps = Clauses(vec![BoundClause { condition: None, assignments: Some(assignments) }]);
 
-        let files = draft.read_files(Some(&predicate)).await?;
-        let found = find_where(draft.storage(), &definition, files, predicate);
-        let mut editor = Editor::new(draft, rules, true)?;
-        editor.apply(found, &Arc::new(steps), None).await?;
-        let counts = editor.finish(draft).await?;
-        draft.metric("numUpdatedRows", counts.updated);
-        counts.record(draft);
+        let files = transaction.read_files(Some(&predicate)).await?;
+        let found = find_where(transaction.storage(), &config, files, predicate);
+        let mut row_writer = RowLevelWriter::new(transaction, rules, true)?;
+        row_writer.apply(found, &Arc::new(steps), None).await?;
+        let counts = row_writer.finish(transaction).await?;
+        transaction.metric("numUpdatedRows", counts.updated);
+        counts.record(transaction);
         Ok(())
     }
 }

@@ -4,21 +4,20 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use futures::TryStreamExt;
+use prodelta_core::tasks::TryStream;
+use prodelta_core::{DataType, Error, Result, Schema};
 use prodelta_expr::{BoundExpr, Expr, Scope, col, schema_with_padding};
 use prodelta_log::actions::DataFile;
-use prodelta_log::tasks::TryStream;
-use prodelta_log::{DataType, Error, Result, Schema};
-use prodelta_snapshot::HeldTable;
+use prodelta_refs::TableHandle;
 use prodelta_zset::{KeyIndex, describe_row};
 use serde_json::json;
 
-use crate::create::{Layout, already_exists, layout_methods};
-use crate::design::{Design, kept_clustering, merge_schemas, replace_schema};
-use crate::draft::Draft;
-use crate::edit::{Editor, among};
+use crate::configuration::{ConfigurationBuilder, kept_clustering, merge_schemas, replace_schema};
+use crate::create::{TableLayout, already_exists, layout_methods};
 use crate::files::{Content, FileWriter, is_on_partitions, partition_rows};
-use crate::operation::{Operation, Request};
+use crate::row_level::{RowLevelWriter, among};
 use crate::rows::{Input, Intake, RowRules};
+use crate::transaction::{Operation, Request, TransactionState, based_on_a_read};
 
 /// What a [`Write`] does with the rows that are there. Each mode creates a missing table.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -45,23 +44,23 @@ pub struct Write {
     replace_where: Option<Expr>,
     merge_schema: bool,
     overwrite_schema: bool,
-    layout: Layout,
+    layout: TableLayout,
+}
+
+/// The work of `Table::write`.
+pub fn write(table: &TableHandle, input: Input) -> Write {
+    Write {
+        request: Request::new(table),
+        input,
+        mode: WriteMode::default(),
+        replace_where: None,
+        merge_schema: false,
+        overwrite_schema: false,
+        layout: TableLayout::default(),
+    }
 }
 
 impl Write {
-    #[doc(hidden)]
-    pub fn new(table: &HeldTable, input: Input) -> Self {
-        Self {
-            request: Request::new(table),
-            input,
-            mode: WriteMode::default(),
-            replace_where: None,
-            merge_schema: false,
-            overwrite_schema: false,
-            layout: Layout::default(),
-        }
-    }
-
     /// Chooses what happens to the rows that are there. The default is to append.
     pub fn mode(mut self, mode: WriteMode) -> Self {
         self.mode = mode;
@@ -110,7 +109,7 @@ impl Write {
     }
 
     /// The input's columns that the table is to have.
-    fn incoming_schema(&self, draft: &mut Draft) -> Result<Schema> {
+    fn incoming_schema(&self, transaction: &mut TransactionState) -> Result<Schema> {
         let incoming = self.input.schema()?;
         // An untyped partition column stays, so that the error speaks of its type.
         let partitions = self.layout.partition_by.iter().flatten();
@@ -118,93 +117,95 @@ impl Write {
         {
             return Ok(incoming);
         }
-        let known = draft.base().ok().filter(|_| !self.overwrite_schema);
+        let known = transaction.base().ok().filter(|_| !self.overwrite_schema);
         let known = known.map(|base| base.schema().clone()).unwrap_or_default();
-        Ok(draft.without_untyped(incoming, &known))
+        Ok(transaction.without_untyped(incoming, &known))
     }
 
-    /// Gives the draft the definition under which the rows are written.
-    async fn define(&mut self, draft: &mut Draft) -> Result<()> {
+    /// Gives the transaction the configuration under which the rows are written.
+    async fn define(&mut self, transaction: &mut TransactionState) -> Result<()> {
         if self.input.arrow_schema().fields().is_empty() && self.mode == WriteMode::Overwrite {
             return Err(Error::invalid(
                 "the input has no columns, and would replace rows with nothing",
             )
             .with_hint("To empty the table, delete its rows, or give an input with columns."));
         }
-        let incoming = self.incoming_schema(draft)?;
-        if !draft.table_exists() {
-            draft.require_own_folder().await?;
-            return self.layout.apply(Design::new(incoming), draft);
+        let incoming = self.incoming_schema(transaction)?;
+        if !transaction.table_exists() {
+            transaction.require_own_folder().await?;
+            return self.layout.apply(ConfigurationBuilder::new(incoming), transaction);
         }
         if self.mode == WriteMode::Create {
             return Err(already_exists());
         }
-        let base = draft.base()?.clone();
-        let mut design = Design::of(base.definition());
+        let base = transaction.base()?.clone();
+        let mut builder = ConfigurationBuilder::of(base.config());
         if self.overwrite_schema {
-            design.schema = replace_schema(base.schema(), incoming);
+            builder.schema = replace_schema(base.schema(), incoming);
             if self.layout.cluster_by.is_none() {
-                self.layout.cluster_by = Some(kept_clustering(&base, &design.schema).await?);
+                self.layout.cluster_by = Some(kept_clustering(&base, &builder.schema).await?);
             }
-            return self.layout.apply(design, draft);
+            return self.layout.apply(builder, transaction);
         }
         self.layout.check(&base).await?;
         if self.merge_schema {
-            merge_schemas(&mut design.schema, &incoming, Some(base.definition()));
+            merge_schemas(&mut builder.schema, &incoming, Some(base.config()));
         }
-        if design.schema == *base.schema() { Ok(()) } else { draft.redesign(design) }
+        if builder.schema == *base.schema() { Ok(()) } else { transaction.reconfigure(builder) }
     }
 
-    fn describe(&self, draft: &mut Draft) -> Result<()> {
+    fn describe(&self, transaction: &mut TransactionState) -> Result<()> {
         let mode = match self.mode {
             WriteMode::Append => "Append",
             WriteMode::Create => "ErrorIfExists",
             WriteMode::Overwrite | WriteMode::OverwritePartitions => "Overwrite",
         };
-        draft.name("WRITE");
-        draft.parameter("mode", mode);
-        draft.parameter("partitionBy", json!(draft.definition()?.metadata().partition_columns));
+        transaction.name("WRITE");
+        transaction.parameter("mode", mode);
+        transaction
+            .parameter("partitionBy", json!(transaction.config()?.metadata().partition_columns));
         if let Some(predicate) = &self.replace_where {
-            draft.parameter("predicate", predicate.to_string());
+            transaction.parameter("predicate", predicate.to_string());
         }
         Ok(())
     }
 }
 
 crate::awaitable!(Write);
+based_on_a_read!(Write);
 
 impl Operation for Write {
-    async fn stage(mut self, draft: &mut Draft) -> Result<()> {
+    async fn stage(mut self, transaction: &mut TransactionState) -> Result<()> {
         self.check_options()?;
-        self.define(draft).await?;
-        self.describe(draft)?;
+        self.define(transaction).await?;
+        self.describe(transaction)?;
         if self.mode == WriteMode::Create {
-            draft.forbid_rebase();
+            transaction.forbid_rebase();
         }
         let replaces = matches!(self.mode, WriteMode::Overwrite | WriteMode::OverwritePartitions);
         if replaces {
-            draft.require_removable()?;
+            transaction.require_removable()?;
         }
-        let rules = Arc::new(RowRules::new(draft.definition()?, draft.context())?);
-        let region = self.replace_where.map(|sql| Region::new(sql, draft)).transpose()?;
+        let rules = Arc::new(RowRules::new(transaction.config()?, transaction.context())?);
+        let region = self.replace_where.map(|sql| Region::new(sql, transaction)).transpose()?;
         let (intake, limits) = (Intake::new(&self.input, rules.clone())?, region.clone());
-        let rows = self.input.map(draft.context().threads, move |batch| {
+        let rows = self.input.map(&transaction.context().runtime, move |batch| {
             let rows = intake.accept(&batch)?;
             limits.iter().try_for_each(|region| region.check(&rows))?;
             Ok(rows)
         });
-        match region.filter(|_| draft.table_exists()) {
-            Some(region) => replace_region(draft, &rules, &region.predicate, rows).await?,
+        match region.filter(|_| transaction.table_exists()) {
+            Some(region) => replace_region(transaction, &rules, &region.predicate, rows).await?,
             None => {
-                let files = write_all(draft.file_writer(Content::NewRows)?, rows).await?;
+                let files = write_all(transaction.file_writer(Content::NewRows)?, rows).await?;
                 if replaces {
                     let only = (self.mode == WriteMode::OverwritePartitions).then_some(&files[..]);
-                    remove_replaced(draft, only).await?;
+                    remove_replaced(transaction, only).await?;
                 }
-                add_all(draft, files);
+                add_all(transaction, files);
             }
         }
-        rules.record_identities(draft)
+        transaction.record_identities(&rules)
     }
 }
 
@@ -216,9 +217,9 @@ struct Region {
 }
 
 impl Region {
-    fn new(sql: Expr, draft: &Draft) -> Result<Self> {
-        let scope = Scope::new(&schema_with_padding(draft.definition()?.schema()));
-        let scope = scope.with_now(draft.context().now_ms().saturating_mul(1000));
+    fn new(sql: Expr, transaction: &TransactionState) -> Result<Self> {
+        let scope = Scope::new(&schema_with_padding(transaction.config()?.schema()));
+        let scope = scope.with_now(transaction.context().now_ms().saturating_mul(1000));
         Ok(Self { predicate: sql.bind_predicate(&scope)?, sql })
     }
 
@@ -243,66 +244,72 @@ pub(crate) async fn write_all(
 }
 
 /// Adds files of new rows, with the metrics of a write.
-pub(crate) fn add_all(draft: &mut Draft, files: Vec<DataFile>) {
-    draft.metric("numFiles", files.len() as u64);
-    draft.metric("numOutputRows", files.iter().filter_map(DataFile::num_records).sum());
-    draft.metric("numOutputBytes", files.iter().map(|file| file.size).sum());
-    files.into_iter().for_each(|file| draft.add(file, true));
+pub(crate) fn add_all(transaction: &mut TransactionState, files: Vec<DataFile>) {
+    transaction.metric("numFiles", files.len() as u64);
+    transaction.metric("numOutputRows", files.iter().filter_map(DataFile::num_records).sum());
+    transaction.metric("numOutputBytes", files.iter().map(|file| file.size).sum());
+    files.into_iter().for_each(|file| transaction.add(file, true));
 }
 
 async fn replace_region(
-    draft: &mut Draft,
+    transaction: &mut TransactionState,
     rules: &Arc<RowRules>,
     predicate: &BoundExpr,
     mut rows: TryStream<RecordBatch>,
 ) -> Result<()> {
-    let whole_files = is_on_partitions(predicate, draft.definition()?);
-    let mut editor = Editor::new(draft, rules.clone(), !whole_files)?;
-    editor.delete_where(draft, predicate).await?;
+    let whole_files = is_on_partitions(predicate, transaction.config()?);
+    let mut row_writer = RowLevelWriter::new(transaction, rules.clone(), !whole_files)?;
+    row_writer.delete_where(transaction, predicate).await?;
     while let Some(batch) = rows.try_next().await? {
-        editor.insert(&batch).await?;
+        row_writer.insert(&batch).await?;
     }
-    let counts = editor.finish(draft).await?;
-    draft.metric("numFiles", counts.files_added);
-    draft.metric("numOutputRows", counts.inserted + counts.copied);
-    draft.metric("numOutputBytes", counts.bytes_added);
-    draft.metric("numDeletedRows", counts.deleted);
-    counts.record(draft);
+    let counts = row_writer.finish(transaction).await?;
+    transaction.metric("numFiles", counts.files_added);
+    transaction.metric("numOutputRows", counts.inserted + counts.copied);
+    transaction.metric("numOutputBytes", counts.bytes_added);
+    transaction.metric("numDeletedRows", counts.deleted);
+    counts.record(transaction);
     Ok(())
 }
 
 /// Removes every file, or `only` those that share a partition with one of these.
-async fn remove_replaced(draft: &mut Draft, only: Option<&[DataFile]>) -> Result<()> {
-    if !draft.table_exists() {
+async fn remove_replaced(
+    transaction: &mut TransactionState,
+    only: Option<&[DataFile]>,
+) -> Result<()> {
+    if !transaction.table_exists() {
         // Unlike an append, this must not go on top of a table that someone else creates first.
-        draft.forbid_rebase();
+        transaction.forbid_rebase();
         return Ok(());
     }
     let replaced = match only {
         Some([]) => Vec::new(),
-        Some(new) if !draft.definition()?.partition_columns().is_empty() => {
-            files_beside(draft, new).await?
+        Some(new) if !transaction.config()?.partition_columns().is_empty() => {
+            files_beside(transaction, new).await?
         }
-        _ => draft.read_files(None).await?,
+        _ => transaction.read_files(None).await?,
     };
-    draft.metric("numRemovedFiles", replaced.len() as u64);
-    draft.metric("numRemovedBytes", replaced.iter().map(|file| file.size).sum());
-    replaced.into_iter().try_for_each(|file| draft.remove(file, true))
+    transaction.metric("numRemovedFiles", replaced.len() as u64);
+    transaction.metric("numRemovedBytes", replaced.iter().map(|file| file.size).sum());
+    replaced.into_iter().try_for_each(|file| transaction.remove(file, true))
 }
 
 /// The live files in the partitions of `new`. Writers spell values differently, so they are parsed.
-async fn files_beside(draft: &mut Draft, new: &[DataFile]) -> Result<Vec<DataFile>> {
-    let definition = draft.definition()?.clone();
+async fn files_beside(
+    transaction: &mut TransactionState,
+    new: &[DataFile],
+) -> Result<Vec<DataFile>> {
+    let config = transaction.config()?.clone();
     let keys = |files| -> Result<Vec<_>> {
-        let rows = partition_rows(&definition, files)?;
-        Ok(rows.project(definition.partition_columns())?.columns().to_vec())
+        let rows = partition_rows(&config, files)?;
+        Ok(rows.project(config.partition_columns())?.columns().to_vec())
     };
-    let (written, scope) = (keys(new)?, Scope::new(&schema_with_padding(definition.schema())));
+    let (written, scope) = (keys(new)?, Scope::new(&schema_with_padding(config.schema())));
     let mut near = Vec::new();
-    for (name, values) in definition.metadata().partition_columns.iter().zip(&written) {
+    for (name, values) in config.metadata().partition_columns.iter().zip(&written) {
         near.extend(among(&col(name).bind(&scope)?, values, true)?);
     }
-    let candidates = draft.read_files(Some(&BoundExpr::all(near))).await?;
+    let candidates = transaction.read_files(Some(&BoundExpr::all(near))).await?;
     let mut replaced = KeyIndex::new(written)?.probe(&keys(&candidates)?)?.probe_rows;
     replaced.dedup();
     Ok(replaced.into_iter().map(|index| candidates[index as usize].clone()).collect())

@@ -1,15 +1,10 @@
 //! Small operations on record batches, all of which work without columns too.
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::take_arrays;
 use arrow::datatypes::{Schema, SchemaRef};
-use prodelta_log::{Error, Result};
-
-/// Fails unless `columns` have the types, and keep the nullability, of `schema`.
-pub fn assemble(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
-    let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
-}
+use prodelta_core::arrays::assemble;
+use prodelta_core::{Error, Result};
 
 /// The same rows under `schema`.
 pub(crate) fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {

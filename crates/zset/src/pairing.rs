@@ -1,7 +1,7 @@
 //! Telling updates from inserts and deletes.
 
 use arrow::array::RecordBatch;
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
 
 use crate::batch::{key_columns, take_rows};
 use crate::compare::group_rows;

@@ -7,9 +7,10 @@ use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use arrow::compute::{concat_batches, take_arrays};
 use arrow::datatypes::SchemaRef;
-use prodelta_log::{Error, Result};
+use prodelta_core::arrays::assemble;
+use prodelta_core::{Error, Result};
 
-use crate::batch::{assemble, conform, take_rows};
+use crate::batch::{conform, take_rows};
 use crate::compare::group_rows;
 
 /// Rows with a weight each: how many copies came (positive) or went (negative).
@@ -35,7 +36,7 @@ use crate::compare::group_rows;
 /// let change = old.negate().add(&new)?.consolidate()?;
 /// assert_eq!(change.rows(), &ids(vec![1, 3])?);
 /// assert_eq!(change.weights(), [-1, 1]);
-/// # Ok::<(), prodelta_log::Error>(())
+/// # Ok::<(), prodelta_core::Error>(())
 /// ```
 #[derive(Debug, Clone)]
 pub struct ZSet {
@@ -154,7 +155,6 @@ impl ZSet {
     }
 }
 
-#[doc(hidden)]
 impl ZSet {
     /// The sum of `parts`, not yet consolidated. They all have `schema`.
     pub fn concat(schema: &SchemaRef, parts: &[Self]) -> Result<Self> {

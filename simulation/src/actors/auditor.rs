@@ -46,7 +46,7 @@ impl Auditor {
             let read = async {
                 scan(&process.tables().main.at(version).await?, has_row_ids(world, MAIN)).await
             };
-            let batches = read.await.map_err(|error| process.blame(error.into()))?;
+            let batches = read.await.map_err(|error| process.with_context(error.into()))?;
             check_state(world, MAIN, version, &batches)?;
             process.count("versions audited");
         }

@@ -102,6 +102,6 @@ impl Follower {
         self.cursor = Some(cursor);
         self.process.count("deliveries");
         let checked = self.process.world.oracle.lock().check_rows(MAIN, version, &self.copy);
-        checked.map_err(|violation| self.process.blame(violation))
+        checked.map_err(|violation| self.process.with_context(violation))
     }
 }

@@ -11,7 +11,7 @@ use crate::process::Process;
 use crate::rows::{Label, perform, to_batch};
 use crate::world::World;
 
-const MOST_ATTEMPTS: u32 = 3;
+const MAX_ATTEMPTS: u32 = 3;
 
 pub(crate) struct Writer {
     pub(crate) process: Process,
@@ -84,7 +84,7 @@ impl Writer {
     /// Gives the outcome, unless the writer gave up.
     pub(crate) async fn commit(&mut self, log: &str, edit: Edit) -> Verdict<Option<Outcome>> {
         let planned = self.process.world.oracle.lock().plan(log, edit.clone());
-        for _ in 0..MOST_ATTEMPTS {
+        for _ in 0..MAX_ATTEMPTS {
             let is_in_doubt = match self.send(log, &edit, planned).await? {
                 Some(Ok(outcome)) => return Ok(Some(outcome)),
                 Some(Err(error)) if error.kind() == ErrorKind::NotFound => break,
@@ -129,7 +129,7 @@ impl Writer {
                 (_, Edit::Restore(_) | Edit::Merge { .. }) if yields_to_vacuum(error) => {
                     "refusals for a vacuum's notice"
                 }
-                _ => return told.map(|_| None).map_err(|error| process.blame(error.into())),
+                _ => return told.map(|_| None).map_err(|error| process.with_context(error.into())),
             },
         });
         Ok(Some(told))

@@ -4,15 +4,17 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
-use prodelta_log::Result;
+use prodelta_core::Result;
+use prodelta_core::storage::{Location, Storage, encode_path, link_all};
+use prodelta_log::DeltaLog;
 use prodelta_log::actions::{FileKind, FileList};
 use prodelta_log::checkpoint::Detail;
 use prodelta_log::deletion_vector::DeletionVector;
-use prodelta_log::storage::{Location, Storage, encode_path, link_all};
-use prodelta_snapshot::Snapshot;
-use prodelta_snapshot::family::{
-    BRANCH_FOLDER, Family, KEPT_FOLDER, Kind, MAIN, locations, missing_files, split_kept,
+use prodelta_refs::{
+    BRANCH_FOLDER, KEPT_FOLDER, MAIN, RefKind, RefStore, locations, missing_files, original_of,
+    split_kept,
 };
+use prodelta_snapshot::Snapshot;
 
 use crate::pin::Files;
 
@@ -21,7 +23,7 @@ const LINKS_AT_ONCE: usize = 4096;
 /// Works for one pin: first it names the kept files, and then it makes those that are new.
 pub(crate) struct Keeper {
     pin_id: String,
-    family: Family,
+    refs: RefStore,
     /// The log to which paths are relative, and its name.
     log: Storage,
     name: String,
@@ -33,16 +35,23 @@ pub(crate) struct Keeper {
 
 impl Keeper {
     /// `None` if `log` is known to name no file that another engine can vacuum.
-    pub(crate) async fn new(log: &Storage, pin_id: &str) -> Result<Option<Arc<Self>>> {
-        let (family, name) = (Family::of(log), Family::name_of(log));
-        let mut sharing = family.records().await?;
-        sharing.retain(|record| record.kind == Kind::Branch && !record.deep);
+    pub(crate) async fn new(log: &DeltaLog, pin_id: &str) -> Result<Option<Arc<Self>>> {
+        let (refs, name) = (RefStore::of(log), RefStore::name_of(log.storage()));
+        let mut sharing = refs.entries().await?;
+        sharing.retain(|entry| entry.kind == RefKind::Branch && !entry.deep);
         if sharing.iter().any(|branch| branch.name == name && branch.kept) {
             return Ok(None);
         }
         let sheltered = sharing.into_iter().map(|branch| branch.name).collect();
-        let (pin_id, existing) = (pin_id.to_owned(), existing(&family).await?);
-        Ok(Some(Arc::new(Self { pin_id, family, log: log.clone(), name, sheltered, existing })))
+        let (pin_id, existing) = (pin_id.to_owned(), existing(&refs).await?);
+        Ok(Some(Arc::new(Self {
+            pin_id,
+            refs,
+            log: log.storage().clone(),
+            name,
+            sheltered,
+            existing,
+        })))
     }
 
     /// The files of `state` under their kept paths.
@@ -58,7 +67,7 @@ impl Keeper {
 
     /// Links or copies the files that `pinned`, which has these [files](Self::files), adds.
     pub(crate) async fn make_files(&self, pinned: &Snapshot) -> Result<()> {
-        let (main, mut seen) = (self.family.main(), HashSet::new());
+        let (main, mut seen) = (self.refs.main(), HashSet::new());
         let mut chunks = locations(pinned).try_chunks(LINKS_AT_ONCE).boxed();
         while let Some(files) = chunks.try_next().await.map_err(|failed| failed.1)? {
             let new = files.into_iter().filter(|file| {
@@ -66,7 +75,8 @@ impl Keeper {
                 // Many deletion vectors share a file.
                 kept.is_some_and(|(id, _)| id == self.pin_id) && seen.insert(file.clone())
             });
-            let pairs = new.map(|kept| (self.family.original(kept.clone()), kept)).collect();
+            let pairs =
+                new.map(|kept| (original_of(self.refs.main(), kept.clone()), kept)).collect();
             link_all(main, pairs).await?;
         }
         Ok(())
@@ -75,8 +85,8 @@ impl Keeper {
     /// Makes the kept files of `pinned` anew that are gone.
     pub(crate) async fn replace_missing(&self, pinned: &Snapshot) -> Result<()> {
         let missing = missing_files(pinned, &mut HashSet::new()).await?.into_iter();
-        let pairs = missing.map(|file| (self.family.original(file.clone()), file));
-        link_all(self.family.main(), pairs.filter(|(original, file)| original != file).collect())
+        let pairs = missing.map(|file| (original_of(self.refs.main(), file.clone()), file));
+        link_all(self.refs.main(), pairs.filter(|(original, file)| original != file).collect())
             .await
     }
 
@@ -90,7 +100,7 @@ impl Keeper {
             None => format!("{BRANCH_FOLDER}/{}/{logged}", self.name),
         };
         let folder = self.folder_for(original, Some(list.size(row)));
-        let (main, kept) = (self.family.main(), format!("{folder}/{spelled}"));
+        let (main, kept) = (self.refs.main(), format!("{folder}/{spelled}"));
         let path = format!("{folder}/{original}");
         let is_same = main.resolve(&kept).ok() == Some(main.file(&path)?);
         Ok(format!("{}{}", self.to_main(), if is_same { kept } else { encode_path(&path) }))
@@ -102,12 +112,12 @@ impl Keeper {
             return Ok(vector);
         };
         let path = format!("{}/{original}", self.folder_for(original, None));
-        Ok(vector.moved_to(self.family.main(), self.to_main(), &path))
+        Ok(vector.moved_to(self.refs.main(), self.to_main(), &path))
     }
 
     /// The path of `file` within the main table, if another engine's vacuum can delete it there.
     fn exposed<'a>(&self, file: &'a Location) -> Option<&'a str> {
-        let path = self.family.main().relative(file)?;
+        let path = self.refs.main().relative(file)?;
         let mut names = path.split('/');
         let is_sheltered = names.next() == Some(BRANCH_FOLDER)
             && names.next().is_some_and(|branch| self.sheltered.contains(branch));
@@ -126,13 +136,14 @@ impl Keeper {
 }
 
 /// The kept files that another pin can share: those that are finished, and not being deleted.
-async fn existing(family: &Family) -> Result<HashMap<String, (String, u64)>> {
-    let (doomed, unpublished) = futures::try_join!(family.doomed(), family.unpublished_pins())?;
-    let (mut existing, mut files) = (HashMap::new(), family.main().below(KEPT_FOLDER)?.list_all());
+async fn existing(refs: &RefStore) -> Result<HashMap<String, (String, u64)>> {
+    let (pending_deletes, unpublished) =
+        futures::try_join!(refs.pending_deletes(), refs.unpublished_pins())?;
+    let (mut existing, mut files) = (HashMap::new(), refs.main().below(KEPT_FOLDER)?.list_all());
     while let Some((file, info)) = files.try_next().await? {
-        if let Some((id, original)) = family.main().relative(&file).and_then(split_kept)
+        if let Some((id, original)) = refs.main().relative(&file).and_then(split_kept)
             && !unpublished.contains(id)
-            && !doomed.contains(&file)
+            && !pending_deletes.contains(&file)
         {
             existing.insert(original.to_owned(), (id.into(), info.size));
         }

@@ -1,12 +1,11 @@
 //! Which branches, tags and merge bases get kept files.
 
 use futures::{StreamExt, TryStreamExt, future, stream};
+use prodelta_core::{ErrorKind, Result};
+use prodelta_log::DeltaLog;
 use prodelta_log::commits::read_commit;
-use prodelta_log::listing::Listing;
-use prodelta_log::storage::Storage;
-use prodelta_log::{ErrorKind, Result};
+use prodelta_refs::{MAIN, RefEntry, RefStore};
 use prodelta_snapshot::Snapshot;
-use prodelta_snapshot::family::{Family, MAIN, Record};
 
 /// Whether a new branch or tag of `state` gets kept files, unless the caller says otherwise.
 ///
@@ -14,7 +13,7 @@ use prodelta_snapshot::family::{Family, MAIN, Record};
 pub(crate) async fn is_wanted(state: &Snapshot) -> Result<bool> {
     Ok(state.storage().is_local()
         || branch_of(state).await?.is_some_and(|branch| branch.kept || branch.deep)
-        || has_other_writers(Family::of(state.storage()).main()).await?)
+        || has_other_writers(&RefStore::of(state.log()).log(MAIN)?).await?)
 }
 
 /// A merge base is as safe as the safer of the branches that need it.
@@ -23,16 +22,16 @@ pub(crate) async fn is_wanted_for_base([source, target]: [&Snapshot; 2]) -> Resu
     Ok(source.into_iter().chain(target).any(|branch| branch.kept))
 }
 
-async fn branch_of(state: &Snapshot) -> Result<Option<Record>> {
-    match Family::name_of(state.storage()).as_str() {
+async fn branch_of(state: &Snapshot) -> Result<Option<RefEntry>> {
+    match RefStore::name_of(state.storage()).as_str() {
         MAIN => Ok(None),
-        name => Family::of(state.storage()).record(name).await,
+        name => RefStore::of(state.log()).entry(name).await,
     }
 }
 
 /// Whether any commit that the log still has was made by another engine.
-async fn has_other_writers(table: &Storage) -> Result<bool> {
-    let versions = Vec::from_iter(Listing::load(table, 0).await?.commits.into_keys().rev());
+async fn has_other_writers(table: &DeltaLog) -> Result<bool> {
+    let versions = Vec::from_iter(table.segment(0).await?.commits.into_keys().rev());
     let answers = stream::iter(versions).map(|version| async move {
         let info = match read_commit(table, version, None).await {
             // The log's clean-up has taken it since the listing.
@@ -42,5 +41,5 @@ async fn has_other_writers(table: &Storage) -> Result<bool> {
         let engine = info.as_ref().and_then(|info| info.text("engineInfo"));
         Ok(!engine.is_some_and(|engine| engine.starts_with("prodelta ")))
     });
-    answers.buffered(table.concurrency()).boxed().try_any(future::ready).await
+    answers.buffered(table.storage().concurrency()).boxed().try_any(future::ready).await
 }

@@ -7,37 +7,37 @@ use std::mem::take;
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use futures::TryStreamExt;
-use prodelta_log::definition::Definition;
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
+use prodelta_log::configuration::TableConfiguration;
 use prodelta_snapshot::Snapshot;
 use prodelta_write::find_any_key;
 use prodelta_zset::{compact, describe_row, retained_bytes};
 
-use super::definition::view;
+use super::config::view;
 use super::report::RowFindings;
 
 pub(super) async fn require_new_keys(
     found: &RowFindings,
     target: &Snapshot,
-    merged: &Definition,
+    merged: &TableConfiguration,
     key: &[usize],
 ) -> Result<()> {
     if key.is_empty() || found.counts.added == 0 {
         return Ok(());
     }
     let target = view(target, merged)?;
-    // The keys are held twice while they are joined up, and their index is larger than they are.
-    let most_bytes = target.storage().context().memory_limit / 8;
-    let (mut changes, mut waiting, mut bytes) = (found.changes(), Vec::new(), 0);
+    let mut memory = target.storage().runtime().budget().reserve(0);
+    let (mut changes, mut waiting) = (found.changes(), Vec::new());
     while let Some(changes) = changes.try_next().await? {
         if changes.inserted.num_rows() > 0 {
             let keys = compact(&changes.inserted.project(key)?)?;
-            bytes += retained_bytes(&keys);
+            // The keys are held twice while they are joined up, and their index is as large again.
+            let bytes = 4 * retained_bytes(&keys);
             waiting.push(keys);
-        }
-        if bytes > most_bytes {
-            require_absent(&target, key, take(&mut waiting)).await?;
-            bytes = 0;
+            if !memory.try_grow(bytes) {
+                require_absent(&target, key, take(&mut waiting)).await?;
+                memory.shrink(memory.bytes());
+            }
         }
     }
     require_absent(&target, key, waiting).await

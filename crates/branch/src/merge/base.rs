@@ -1,13 +1,13 @@
 //! Finding the newest state that two sides both contain.
 
-use prodelta_log::{Error, ErrorKind, Result};
-use prodelta_snapshot::family::{Family, Lineage, Pin, Place};
-use prodelta_snapshot::{HeldTable, Ref, Snapshot};
+use prodelta_core::{Error, ErrorKind, Result};
+use prodelta_refs::{CommitId, Lineage, Pin, Ref, RefStore, TableHandle};
+use prodelta_snapshot::Snapshot;
 
 /// The state that a merge compares from.
 #[derive(Debug, Clone)]
 pub(super) struct Base {
-    pub(super) place: Place,
+    pub(super) place: CommitId,
     /// It has the rows of that place, but may be a deep branch's copy of them.
     pub(super) state: Snapshot,
     pub(super) lineage: Lineage,
@@ -15,24 +15,24 @@ pub(super) struct Base {
 
 impl Base {
     pub(super) async fn named(target: &Snapshot, reference: &Ref) -> Result<Self> {
-        Self::of(HeldTable::new(target.storage().clone()).at(reference).await?).await
+        Self::of(TableHandle::new(target.log().clone()).at(reference).await?).await
     }
 
     /// The state that contains all of `common`, the lineage that the `sides` share.
     pub(super) async fn find(sides: [&Snapshot; 2], common: &Lineage) -> Result<Self> {
-        let family = Family::of(sides[0].storage());
-        let mut pins = family.pins().await?;
+        let refs = RefStore::of(sides[0].log());
+        let mut pins = refs.pins().await?;
         pins.retain(|pin| common.contains(&pin.state));
         pins.sort_by_key(|pin| (!pin.kept, sides.iter().all(|side| side.table_id() != pin.holder)));
         for pin in pins.iter().filter(|pin| pin.lineage.covers(common)) {
-            if let Some(state) = family.still_pinned(pin).await? {
+            if let Some(state) = refs.still_pinned(pin).await? {
                 return Ok(Self { place: pin.state.clone(), state, lineage: pin.lineage.clone() });
             }
         }
         // Pins are kept for the latest states. An older one's base may still be in its log.
-        for head in family.census().await?.heads {
+        for head in refs.roots().await?.heads {
             let Some(version) = common.version_of(head.state.table_id()) else { continue };
-            let base = match Snapshot::load(head.state.storage(), Some(version)).await {
+            let base = match Snapshot::load(head.state.log(), Some(version)).await {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 state => Self::of(state?).await?,
             };
@@ -44,7 +44,7 @@ impl Base {
     }
 
     async fn of(state: Snapshot) -> Result<Self> {
-        Ok(Self { place: Place::of(&state), lineage: Lineage::of(&state).await?, state })
+        Ok(Self { place: CommitId::of(&state), lineage: Lineage::of(&state).await?, state })
     }
 }
 
@@ -63,5 +63,7 @@ fn no_base(shared: &[Pin]) -> Error {
             newest.join(" and ")
         )),
     };
-    error.with_hint("Name the state to compare from (--base), and check the result in a dry run.")
+    error
+        .with_hint("Name the state to compare from (`base`), and check the result in a dry run.")
+        .with_option("base")
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, StringViewArray, UInt32Array};
 use arrow::compute::{take, take_arrays};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
 use prodelta_zset::hash_rows;
 
 use super::decide::{Clash, Verdicts};

@@ -8,7 +8,7 @@ use arrow::array::{AsArray, RecordBatch, UInt32Array, UInt64Array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{concat_batches, take, take_record_batch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt64Type};
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
 use prodelta_zset::{Paired, describe_row, equal_at, group_rows};
 
 use super::report::RowFindings;

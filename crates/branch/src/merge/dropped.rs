@@ -2,8 +2,8 @@
 
 use futures::TryStreamExt;
 use prodelta_cdf::{Compare, Identity};
-use prodelta_log::definition::Definition;
-use prodelta_log::{Field, Result};
+use prodelta_core::{Field, Result};
+use prodelta_log::configuration::TableConfiguration;
 use prodelta_snapshot::Snapshot;
 
 use super::three_way::Three;
@@ -11,12 +11,12 @@ use super::three_way::Three;
 /// A warning for each side that edited a column which `merged` lacks.
 pub(super) async fn lost_edits(
     states: Three<&Snapshot>,
-    merged: &Definition,
+    merged: &TableConfiguration,
     key: &[usize],
 ) -> Result<Vec<String>> {
     let mut warnings = Vec::new();
     for (side, state) in [("source", states.source), ("target", states.target)] {
-        let own = state.definition();
+        let own = state.config();
         let is_dropped = |field: &&Field| counterpart(field, own, merged).is_none();
         let dropped =
             Vec::from_iter(own.schema().fields.iter().filter(is_dropped).map(|f| &f.name));
@@ -46,8 +46,8 @@ pub(super) async fn lost_edits(
 /// The column of `among` that is stored as `field` of `of` is.
 pub(super) fn counterpart<'a>(
     field: &Field,
-    of: &Definition,
-    among: &'a Definition,
+    of: &TableConfiguration,
+    among: &'a TableConfiguration,
 ) -> Option<&'a Field> {
     let name = field.physical_name(of.mapping());
     among.schema().fields.iter().find(|other| other.physical_name(among.mapping()) == name)

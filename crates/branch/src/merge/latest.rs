@@ -4,9 +4,9 @@ use std::cmp::Ordering;
 use std::mem::take;
 
 use futures::TryStreamExt;
+use prodelta_core::{Error, ErrorKind, Result};
 use prodelta_log::commits::read_commit;
-use prodelta_log::{Error, ErrorKind, Result};
-use prodelta_snapshot::family::{Family, MAIN, Place};
+use prodelta_refs::{CommitId, MAIN, RefStore};
 use prodelta_snapshot::{Snapshot, Timeline};
 use prodelta_zset::{KeyIndex, Paired};
 
@@ -54,11 +54,11 @@ impl Search<'_> {
     async fn last_changed(&self, side: &Snapshot) -> Result<Vec<Option<i64>>> {
         let (mut times, mut state) = (vec![None; self.count], side.clone());
         let (mut fork, mut timeline) = (fork_of(&state).await?, Timeline::load(&state, 0).await?);
-        while times.contains(&None) && !self.base.lineage.contains(&Place::of(&state)) {
-            let (storage, version) = (state.storage().clone(), state.version());
+        while times.contains(&None) && !self.base.lineage.contains(&CommitId::of(&state)) {
+            let (log, version) = (state.log().clone(), state.version());
             if let Some(parent) = fork.take_if(|fork| fork.version == version) {
                 state =
-                    Snapshot::load(&Family::of(&storage).log(&parent.log)?, Some(version)).await?;
+                    Snapshot::load(&RefStore::of(&log).log(&parent.log)?, Some(version)).await?;
                 if state.table_id() != parent.table_id {
                     return Err(Error::not_found(format!("branch `{}` was deleted", parent.log)));
                 }
@@ -66,9 +66,9 @@ impl Search<'_> {
                 continue;
             }
             let Some(before) = version.checked_sub(1) else { break };
-            let info = read_commit(&storage, version, None).await?.commit_info;
+            let info = read_commit(&log, version, None).await?.commit_info;
             let time_ms = timeline.time_of(version, info.as_ref())?;
-            let before = Snapshot::load(&storage, Some(before)).await?;
+            let before = Snapshot::load(&log, Some(before)).await?;
             let mut changes = self.shape.compare(&before, &state).await?;
             while let Some(Paired { deleted, inserted, after, .. }) = changes.try_next().await? {
                 for rows in [deleted, inserted, after] {
@@ -84,10 +84,10 @@ impl Search<'_> {
     }
 }
 
-async fn fork_of(state: &Snapshot) -> Result<Option<Place>> {
-    match Family::name_of(state.storage()).as_str() {
+async fn fork_of(state: &Snapshot) -> Result<Option<CommitId>> {
+    match RefStore::name_of(state.storage()).as_str() {
         MAIN => Ok(None),
-        name => Ok(Family::of(state.storage()).record(name).await?.map(|record| record.from)),
+        name => Ok(RefStore::of(state.log()).entry(name).await?.map(|entry| entry.from)),
     }
 }
 
@@ -95,6 +95,8 @@ fn explain(error: Error) -> Error {
     if error.kind() != ErrorKind::NotFound {
         return error;
     }
-    Error::not_found(format!("the history cannot say which side is later: {}", error.message()))
-        .with_hint("Use another strategy.")
+    error
+        .with_kind(ErrorKind::NotFound)
+        .prefixed("the history cannot say which side is later")
+        .with_new_hint("Use another strategy.")
 }

@@ -2,9 +2,9 @@
 
 mod added;
 mod base;
+mod config;
 mod conflict;
 mod decide;
-mod definition;
 mod dropped;
 mod latest;
 mod report;
@@ -18,9 +18,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use prodelta_log::{ErrorKind, Result};
-use prodelta_snapshot::family::Family;
-use prodelta_snapshot::{HeldTable, Ref};
+use prodelta_core::{ErrorKind, Result};
+use prodelta_refs::{Ref, RefStore, TableHandle};
 use prodelta_write::{Input, Request};
 
 pub use self::conflict::{Conflict, Resolution};
@@ -30,7 +29,7 @@ use self::resolve::Resolutions;
 use self::stage::Attempt;
 
 /// How often a merge starts over because the target moved.
-const MOST_ATTEMPTS: u32 = 5;
+const MAX_ATTEMPTS: u32 = 5;
 
 /// What becomes of a row that both sides changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -55,7 +54,7 @@ type Resolver = Arc<dyn Fn(&Conflict) -> Result<Resolution> + Send + Sync>;
 
 /// A merge of another branch's changes, as one commit.
 ///
-/// Awaiting it fails with [`ErrorKind::Conflict`] if conflicts are left. To see them, call
+/// Awaiting it fails with [`ErrorKind::MergeConflict`] if conflicts are left. To see them, call
 /// [`attempt`](Self::attempt) or [`dry_run`](Self::dry_run) instead.
 #[derive(Debug)]
 #[must_use = "nothing is merged until this is awaited"]
@@ -76,17 +75,17 @@ struct Options {
     dry_run: bool,
 }
 
-impl MergeBranch {
-    #[doc(hidden)]
-    pub fn new(table: &HeldTable, source: Ref) -> Self {
-        Self {
-            request: Request::new(table),
-            source,
-            resolutions: Vec::new(),
-            options: Options::default(),
-        }
+/// The work of `Table::merge_branch`.
+pub fn merge_branch(table: &TableHandle, source: Ref) -> MergeBranch {
+    MergeBranch {
+        request: Request::new(table),
+        source,
+        resolutions: Vec::new(),
+        options: Options::default(),
     }
+}
 
+impl MergeBranch {
     /// The columns that identify a row. The default is the table property `prodelta.key`. No key
     /// is needed unless both sides changed rows.
     pub fn key(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
@@ -140,7 +139,7 @@ impl MergeBranch {
     )]
     pub async fn attempt(self) -> Result<MergeReport> {
         let Self { request, source, resolutions, mut options } = self;
-        let family = Family::of(request.table.storage());
+        let refs = RefStore::of(request.table.log());
         let source = request.table.at(&source).await?;
         if !resolutions.is_empty() {
             options.resolutions = Some(Arc::new(Resolutions::store(resolutions).await?));
@@ -158,7 +157,7 @@ impl MergeBranch {
             let error = match request.clone().run(attempt).await {
                 Ok(mut outcome) => {
                     if outcome.committed
-                        && let Err(error) = family.tidy().await
+                        && let Err(error) = refs.tidy().await
                     {
                         outcome
                             .warnings
@@ -170,9 +169,9 @@ impl MergeBranch {
             };
             // A commit that may yet land then needs its pin.
             if let Some(pin) = pin.filter(|_| !error.is_in_doubt()) {
-                crate::pin::take_back(&family, &pin, &error).await;
+                crate::pin::take_back(&refs, &pin, &error).await;
             }
-            if error.kind() != ErrorKind::Conflict || attempts == MOST_ATTEMPTS {
+            if error.kind() != ErrorKind::Conflict || attempts == MAX_ATTEMPTS {
                 return Err(error);
             }
         }

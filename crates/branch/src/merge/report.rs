@@ -9,10 +9,10 @@ use arrow::datatypes::{DataType, Field, Schema};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use prodelta_cdf::RowCounts;
-use prodelta_log::tasks::{TryStream, deferred, pump};
-use prodelta_log::{Error, ErrorKind, Result};
-use prodelta_snapshot::family::Place;
-use prodelta_snapshot::{Ref, RowStream};
+use prodelta_core::tasks::{TryStream, deferred, pump};
+use prodelta_core::{Error, ErrorKind, Result};
+use prodelta_refs::{CommitId, Ref};
+use prodelta_snapshot::RowStream;
 use prodelta_write::Outcome;
 use prodelta_zset::{Paired, Spill};
 
@@ -61,7 +61,7 @@ impl MergeReport {
         self.num_conflicts > 0 || !self.schema_conflicts.is_empty()
     }
 
-    /// Fails with [`ErrorKind::Conflict`] if it [has conflicts](Self::has_conflicts).
+    /// Fails with [`ErrorKind::MergeConflict`] if it [has conflicts](Self::has_conflicts).
     pub fn check(&self) -> Result<()> {
         let message = match (self.schema_conflicts.first(), self.num_conflicts) {
             (Some(first), _) => format!("the definitions conflict: {}", first.reason),
@@ -69,7 +69,7 @@ impl MergeReport {
             (None, 1) => "1 row is in conflict".to_owned(),
             (None, rows) => format!("{rows} rows are in conflict"),
         };
-        Err(Error::new(ErrorKind::Conflict, message)
+        Err(Error::new(ErrorKind::MergeConflict, message)
             .with_hint("Nothing was committed. A dry run shows each conflict."))
     }
 
@@ -119,7 +119,7 @@ impl MergeReport {
 /// What one attempt has found so far.
 #[derive(Debug, Default)]
 pub(super) struct Findings {
-    pub(super) base: Option<Place>,
+    pub(super) base: Option<CommitId>,
     pub(super) is_fast_forward: bool,
     pub(super) schema_changes: Vec<String>,
     pub(super) schema_conflicts: Vec<SchemaConflict>,

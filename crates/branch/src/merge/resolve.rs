@@ -6,9 +6,9 @@ use std::sync::Arc;
 use arrow::array::{AsArray, RecordBatch, new_null_array};
 use arrow::compute::concat_batches;
 use futures::TryStreamExt;
-use prodelta_log::schema::find_name;
-use prodelta_log::tasks::{TryStream, compute, pump};
-use prodelta_log::{DataType, Error, Field, Result};
+use prodelta_core::schema::find_name;
+use prodelta_core::tasks::{TryStream, compute, pump};
+use prodelta_core::{DataType, Error, Field, Result};
 use prodelta_write::{Input, convert};
 use prodelta_zset::{Spill, equal_at};
 
@@ -38,8 +38,7 @@ impl Resolutions {
 
     pub(super) fn labelled(&self, shape: &Arc<Shape>) -> Result<TryStream<RecordBatch>> {
         let shape = shape.clone();
-        if let Some(name) = OURS.iter().find(|name| shape.definition.schema().field(name).is_some())
-        {
+        if let Some(name) = OURS.iter().find(|name| shape.config.schema().field(name).is_some()) {
             let message = format!("resolutions cannot be given to a table with a column `{name}`");
             return Err(Error::unsupported(message));
         }
@@ -68,7 +67,7 @@ impl Resolutions {
 
 /// The caller's `rows` in the table's columns, which they must all have.
 fn conformed(rows: &RecordBatch, shape: &Shape) -> Result<RecordBatch> {
-    let table = shape.definition.schema();
+    let table = shape.config.schema();
     let names = rows.schema_ref().fields().iter().map(|field| field.name().as_str());
     for name in names.clone().filter(|name| !OURS.contains(name)) {
         table.require(name).map_err(|error| error.prefixed("in a resolution"))?;

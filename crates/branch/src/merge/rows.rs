@@ -6,28 +6,27 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use prodelta_cdf::{Algorithm, Compare};
-use prodelta_log::definition::{Definition, property};
-use prodelta_log::schema::keys;
-use prodelta_log::tasks::{TryStream, compute, pump};
-use prodelta_log::{Error, Result};
+use prodelta_core::schema::keys;
+use prodelta_core::tasks::{TryStream, compute, pump};
+use prodelta_core::{Error, Result};
+use prodelta_log::configuration::{TableConfiguration, property};
+use prodelta_refs::{MAIN, RefStore};
 use prodelta_snapshot::Snapshot;
-use prodelta_snapshot::family::{Family, MAIN};
 use prodelta_write::RowRules;
-use prodelta_zset::{MemoryBudget, Paired, Partitioner};
+use prodelta_zset::{Paired, Partitioner};
 
 use super::base::Base;
+use super::config::{is_same, view};
 use super::decide::{Role, Verdicts};
-use super::definition::{is_same, view};
 use super::latest::settle_by_time;
 use super::report::RowFindings;
 use super::three_way::Three;
 use super::{Options, Strategy};
 
 /// The positions of the key's columns: those `given`, or else those of the table's property.
-pub(super) fn key_columns(merged: &Definition, given: &[String]) -> Result<Vec<usize>> {
-    let listed = merged.property(property::KEY).into_iter().flat_map(|key| key.split(','));
+pub(super) fn key_columns(merged: &TableConfiguration, given: &[String]) -> Result<Vec<usize>> {
     let names: Vec<&str> = match given {
-        [] => listed.map(str::trim).filter(|name| !name.is_empty()).collect(),
+        [] => merged.key_names().collect(),
         _ => given.iter().map(String::as_str).collect(),
     };
     names.into_iter().map(|name| merged.schema().require(name)).collect()
@@ -36,7 +35,7 @@ pub(super) fn key_columns(merged: &Definition, given: &[String]) -> Result<Vec<u
 /// The merged table's columns, and what its rows must satisfy.
 #[derive(Debug)]
 pub(super) struct Shape {
-    pub(super) definition: Definition,
+    pub(super) config: TableConfiguration,
     pub(super) schema: SchemaRef,
     pub(super) key: Vec<usize>,
     pub(super) rules: RowRules,
@@ -48,7 +47,7 @@ pub(super) struct Shape {
 
 impl Shape {
     pub(super) fn is_generated(&self, column: usize) -> bool {
-        self.definition.schema().fields[column].metadata.contains_key(keys::GENERATION_EXPRESSION)
+        self.config.schema().fields[column].metadata.contains_key(keys::GENERATION_EXPRESSION)
     }
 
     /// `rows`, checked against the constraints. A generated column is computed anew, unless its
@@ -70,9 +69,9 @@ impl Shape {
         old: &Snapshot,
         new: &Snapshot,
     ) -> Result<TryStream<Paired>> {
-        let fields = &self.definition.schema().fields;
+        let fields = &self.config.schema().fields;
         let is_as_logged = [old, new].iter().all(|state| state.schema().fields == *fields);
-        let (old, new) = (view(old, &self.definition)?, view(new, &self.definition)?);
+        let (old, new) = (view(old, &self.config)?, view(new, &self.config)?);
         let algorithm = if is_as_logged { Algorithm::Auto } else { Algorithm::Files };
         let mut compare =
             Compare::new(Some(old), Some(new)).of_pinned_states().algorithm(algorithm);
@@ -108,7 +107,7 @@ impl<'a> RowMerge<'a> {
     pub(super) fn new(
         base: &'a Base,
         states: Three<&'a Snapshot>,
-        merged: &Definition,
+        merged: &TableConfiguration,
         key: Vec<usize>,
         options: &'a Options,
     ) -> Result<Self> {
@@ -116,9 +115,9 @@ impl<'a> RowMerge<'a> {
             schema: merged.schema().to_arrow().into(),
             key,
             rules: RowRules::new(merged, states.target.storage().context())?,
-            checks_target: !is_same(merged, states.target.definition()),
+            checks_target: !is_same(merged, states.target.config()),
             takes_resolutions: options.resolutions.is_some() || options.resolver.is_some(),
-            definition: merged.clone(),
+            config: merged.clone(),
         };
         Ok(Self { base, states, shape: Arc::new(shape), options })
     }
@@ -137,9 +136,12 @@ impl<'a> RowMerge<'a> {
         match unless_empty(shape.compare(base, target).await?, has_resolutions).await? {
             None => self.take_all(theirs, found).await,
             Some(_) if shape.key.is_empty() => {
-                Err(Error::invalid("both sides changed rows, so the merge needs a key").with_hint(
-                    format!("Name its columns (--key), or set the property {}.", property::KEY),
-                ))
+                Err(Error::invalid("both sides changed rows, so the merge needs a key")
+                    .with_hint(format!(
+                        "Name its columns (`key`), or set the property {}.",
+                        property::KEY
+                    ))
+                    .with_option("key"))
             }
             Some(ours) => self.weigh(theirs, ours, found).await,
         }
@@ -147,13 +149,13 @@ impl<'a> RowMerge<'a> {
 
     /// The base in the source's own log if that began with it, where row IDs can pair the rows.
     async fn base_of_source(&self) -> Snapshot {
-        let (source, place) = (self.states.source.storage(), &self.base.place);
-        let name = Family::name_of(source);
+        let (source, place) = (self.states.source.log(), &self.base.place);
+        let name = RefStore::name_of(source.storage());
         if self.shape.key.is_empty()
             && name != MAIN
-            && let Ok(Some(record)) = Family::of(source).record(&name).await
-            && record.from == *place
-            && !record.deep
+            && let Ok(Some(entry)) = RefStore::of(source).entry(&name).await
+            && entry.from == *place
+            && !entry.deep
             && let Ok(first) = Snapshot::load(source, Some(place.version)).await
         {
             return first;
@@ -193,7 +195,7 @@ impl<'a> RowMerge<'a> {
         let mut rows = (theirs.chain(labelled(ours, Role::TargetBase, Role::Target)))
             .chain(stream::iter(resolved.transpose()?).flatten());
         // The comparisons have budgets of their own, and a part is copied while it is decided.
-        let budget = MemoryBudget::new(context.memory_limit / 4);
+        let budget = context.runtime.budget();
         let mut parts = Partitioner::new(Role::schema(&shape.schema), shape.key.clone(), budget)?;
         while let Some(rows) = rows.try_next().await? {
             parts = compute(move || parts.push(rows).map(|()| parts)).await?;

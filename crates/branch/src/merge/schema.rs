@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use prodelta_log::schema::{ColumnMapping, find_name, keys};
-use prodelta_log::{DataType, Field, Schema};
+use prodelta_core::schema::{ColumnMapping, find_name, keys};
+use prodelta_core::{DataType, Field, Schema};
 use serde_json::{Map, Value};
 
 use super::three_way::{Clashes, Three};

@@ -2,17 +2,17 @@
 
 use futures::TryStreamExt;
 use prodelta_cdf::Compare;
-use prodelta_log::definition::Definition;
-use prodelta_log::{Error, ErrorKind, Result};
+use prodelta_core::{Error, ErrorKind, Result};
+use prodelta_log::configuration::TableConfiguration;
+use prodelta_refs::{CommitId, LINEAGE_PREFIX, Lineage};
 use prodelta_snapshot::Snapshot;
-use prodelta_snapshot::family::{LINEAGE_PREFIX, Lineage, Place};
 use prodelta_write::maintenance::{have_same_files, restore_state};
-use prodelta_write::{Draft, Operation, Patch};
+use prodelta_write::{Operation, Patch, TransactionState};
 
 use super::Options;
 use super::added::require_new_keys;
 use super::base::Base;
-use super::definition::{self, describe, is_same};
+use super::config::{self, describe, is_same};
 use super::dropped::lost_edits;
 use super::report::Findings;
 use super::rows::{RowMerge, key_columns};
@@ -36,21 +36,21 @@ enum Way {
     /// The target has not changed, and becomes the source. No row is compared.
     FastForward,
     /// Row by row, with these key columns.
-    Rows(Box<Definition>, Vec<usize>),
+    Rows(Box<TableConfiguration>, Vec<usize>),
 }
 
 type States<'a> = Three<&'a Snapshot>;
 
 impl Operation for Attempt<'_> {
-    async fn stage(mut self, draft: &mut Draft) -> Result<()> {
-        let (source, target) = (self.source, &draft.base()?.clone());
-        source.definition().protocol().check_writable().map_err(source.blame())?;
+    async fn stage(mut self, transaction: &mut TransactionState) -> Result<()> {
+        let (source, target) = (self.source, &transaction.base()?.clone());
+        source.config().protocol().check_writable().map_err(source.with_context())?;
         let (theirs, ours) = futures::try_join!(Lineage::of(source), Lineage::of(target))?;
-        draft.name("MERGE BRANCH");
+        transaction.name("MERGE BRANCH");
         if self.options.dry_run {
-            draft.skip_app_versions();
+            transaction.skip_app_versions();
         }
-        if source.table_id() == target.table_id() || ours.contains(&Place::of(source)) {
+        if source.table_id() == target.table_id() || ours.contains(&CommitId::of(source)) {
             return Ok(());
         }
         let base = match &self.options.base {
@@ -61,29 +61,32 @@ impl Operation for Attempt<'_> {
         let states = Three { base: &base.state, source, target };
         let way = self.plan(&base, states).await.map_err(explain_lost_files)?;
         if let Way::Rows(merged, key) = &way {
-            lost_edits(states, merged, key).await?.into_iter().for_each(|lost| draft.warn(lost));
+            lost_edits(states, merged, key)
+                .await?
+                .into_iter()
+                .for_each(|lost| transaction.warn(lost));
         }
         if self.options.dry_run || self.findings.has_conflicts() {
-            draft.skip_app_versions();
+            transaction.skip_app_versions();
             return Ok(());
         }
         let is_kept = keep::is_wanted_for_base([source, target]).await?;
-        let pin = self.pin.insert(draft.context().new_id().to_string());
+        let pin = self.pin.insert(transaction.context().new_id().to_string());
         crate::pin::pin(source, pin, target.table_id(), is_kept).await?;
 
         // Any other commit may have added a key, or changed a row, that the comparison turned on.
-        draft.forbid_rebase();
-        draft.parameter("source", Place::of(source).to_string());
-        draft.parameter("base", base.place.to_string());
-        theirs.transactions_for(&ours).into_iter().for_each(|txn| draft.set_transaction(txn));
-        carry_transactions(draft, states).await?;
+        transaction.forbid_rebase();
+        transaction.parameter("source", CommitId::of(source).to_string());
+        transaction.parameter("base", base.place.to_string());
+        theirs.transactions_for(&ours).into_iter().for_each(|txn| transaction.set_transaction(txn));
+        carry_transactions(transaction, states).await?;
         match way {
             Way::Nothing => Ok(()),
-            Way::FastForward => restore_state(draft, source).await,
+            Way::FastForward => restore_state(transaction, source).await,
             Way::Rows(merged, key) => {
-                draft.redefine(*merged);
-                carry_clustering(draft, states).await?;
-                self.patch(draft, key).await
+                transaction.update_metadata(*merged);
+                carry_clustering(transaction, states).await?;
+                self.patch(transaction, key).await
             }
         }
     }
@@ -91,8 +94,8 @@ impl Operation for Attempt<'_> {
 
 impl Attempt<'_> {
     async fn plan(&mut self, base: &Base, states: States<'_>) -> Result<Way> {
-        let (options, sides) = (self.options, states.map(|state| &**state.definition()));
-        let merged = match definition::merge(sides, states.target.storage().context()) {
+        let (options, sides) = (self.options, states.map(|state| &**state.config()));
+        let merged = match config::merge(sides, states.target.storage().context()) {
             Ok(merged) => merged,
             Err(_) if is_unchanged(states.base, states.source).await? => return Ok(Way::Nothing),
             Err(_) if is_unchanged(states.base, states.target).await? => {
@@ -123,7 +126,7 @@ impl Attempt<'_> {
     }
 
     async fn fast_forward(&mut self, base: &Base, states: States<'_>) -> Result<Way> {
-        let (source, target) = (states.source.definition(), states.target.definition());
+        let (source, target) = (states.source.config(), states.target.config());
         self.findings.schema_changes = describe(target, source);
         self.findings.is_fast_forward = true;
         let key = key_columns(source, &self.options.key)?;
@@ -143,7 +146,7 @@ impl Attempt<'_> {
         self.require_allowed(target).map(|()| Way::FastForward)
     }
 
-    fn require_allowed(&self, target: &Definition) -> Result<()> {
+    fn require_allowed(&self, target: &TableConfiguration) -> Result<()> {
         let counts = self.findings.rows.as_ref().map(|rows| rows.counts);
         match target.is_append_only() && counts.is_none_or(|rows| rows.modified + rows.deleted > 0)
         {
@@ -152,29 +155,29 @@ impl Attempt<'_> {
         }
     }
 
-    async fn patch(&self, draft: &mut Draft, key: Vec<usize>) -> Result<()> {
+    async fn patch(&self, transaction: &mut TransactionState, key: Vec<usize>) -> Result<()> {
         let Some(rows) = &self.findings.rows else { return Ok(()) };
-        let mut patch = Patch::new(draft, key, rows.counts.modified + rows.counts.deleted == 0)?;
+        let mut patch =
+            Patch::new(transaction, key, rows.counts.modified + rows.counts.deleted == 0)?;
         let mut changes = rows.changes();
         while let Some(changes) = changes.try_next().await? {
-            patch.push(draft, changes).await?;
+            patch.push(transaction, changes).await?;
         }
-        patch.finish(draft).await
+        patch.finish(transaction).await
     }
 }
 
 fn explain_lost_files(error: Error) -> Error {
     match error.kind() == ErrorKind::NotFound && error.file().is_some() {
-        true => Error::not_found(error.to_string()).with_hint(
-            "Another engine's vacuum takes a shallow merge base. Name a state with its rows (--base).",
-        ),
+        true => error.with_new_hint(
+            "Another engine's vacuum takes a shallow merge base. Name a state with its rows (`base`).").with_option("base"),
         false => error,
     }
 }
 
-/// Whether `side` has the definition and the rows of `base`.
+/// Whether `side` has the configuration and the rows of `base`.
 async fn is_unchanged(base: &Snapshot, side: &Snapshot) -> Result<bool> {
-    if !is_same(base.definition(), side.definition()) {
+    if !is_same(base.config(), side.config()) {
         return Ok(false);
     }
     let compare = Compare::new(Some(base.clone()), Some(side.clone())).of_pinned_states();
@@ -182,20 +185,20 @@ async fn is_unchanged(base: &Snapshot, side: &Snapshot) -> Result<bool> {
 }
 
 /// A job that has written to the source has now written to the target.
-async fn carry_transactions(draft: &mut Draft, states: States<'_>) -> Result<()> {
+async fn carry_transactions(transaction: &mut TransactionState, states: States<'_>) -> Result<()> {
     let (theirs, ours) =
         futures::try_join!(states.source.transactions(), states.target.transactions())?;
     for (app_id, txn) in theirs {
         let is_ahead = ours.get(&app_id).is_none_or(|known| known.version < txn.version);
         if is_ahead && !app_id.starts_with(LINEAGE_PREFIX) {
-            draft.set_transaction(txn);
+            transaction.set_transaction(txn);
         }
     }
     Ok(())
 }
 
 /// Clustering only guides compaction, so where both sides changed it the target's stays.
-async fn carry_clustering(draft: &mut Draft, states: States<'_>) -> Result<()> {
+async fn carry_clustering(transaction: &mut TransactionState, states: States<'_>) -> Result<()> {
     let (mut base, mut source, mut target) = futures::try_join!(
         states.base.domains(),
         states.source.domains(),
@@ -204,7 +207,7 @@ async fn carry_clustering(draft: &mut Draft, states: States<'_>) -> Result<()> {
     let [base, source, target] =
         [&mut base, &mut source, &mut target].map(|domains| domains.remove(CLUSTERING_DOMAIN));
     if let Some(changed) = source.filter(|source| base == target && base.as_ref() != Some(source)) {
-        draft.set_domain(changed);
+        transaction.set_domain(changed);
     }
     Ok(())
 }

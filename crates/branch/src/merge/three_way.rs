@@ -1,4 +1,4 @@
-//! Merging the small values that a definition is made of.
+//! Merging the small values that a configuration is made of.
 
 use super::SchemaConflict;
 

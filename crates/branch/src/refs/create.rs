@@ -1,11 +1,14 @@
 //! Creating a branch or a tag: take the name, pin the state, and only then call it ready.
 
 use futures::future::BoxFuture;
-use prodelta_log::storage::Storage;
-use prodelta_log::{Error, ErrorKind, Result};
-use prodelta_snapshot::family::{Family, Kind, Place, Record, Status, check_name};
-use prodelta_snapshot::{HeldTable, Ref, Snapshot};
-use prodelta_write::maintenance::{empty_folder, list_folder};
+use prodelta_core::storage::Storage;
+use prodelta_core::{Error, ErrorKind, Result};
+use prodelta_log::{DeltaLog, Maintenance};
+use prodelta_refs::{
+    CommitId, Ref, RefEntry, RefKind, RefStatus, RefStore, TableHandle, check_name,
+};
+use prodelta_snapshot::Snapshot;
+use prodelta_write::{empty_folder, list_folder};
 
 use super::fork::fork;
 use super::{BranchInfo, TagInfo};
@@ -22,18 +25,18 @@ struct Depth {
 #[derive(Debug, Clone)]
 #[must_use = "nothing is created until this is awaited"]
 pub struct CreateBranch {
-    table: HeldTable,
+    table: TableHandle,
     name: String,
     from: Ref,
     depth: Depth,
 }
 
-impl CreateBranch {
-    #[doc(hidden)]
-    pub fn new(table: &HeldTable, name: String) -> Self {
-        Self { table: table.clone(), name, from: Ref::latest(), depth: Depth::default() }
-    }
+/// The work of `Table::create_branch`.
+pub fn create_branch(table: &TableHandle, name: String) -> CreateBranch {
+    CreateBranch { table: table.clone(), name, from: Ref::latest(), depth: Depth::default() }
+}
 
+impl CreateBranch {
     /// The state to start from, which may be of another branch. The default is the latest.
     pub fn from(mut self, state: impl Into<Ref>) -> Self {
         self.from = state.into();
@@ -58,23 +61,24 @@ impl CreateBranch {
         fields(table = %self.table.storage(), name = self.name)
     )]
     async fn run(self) -> Result<BranchInfo> {
-        let family = Family::of(self.table.storage());
-        let (state, record) =
-            claim(&self.table, self.name, Kind::Branch, &self.from, self.depth).await?;
-        let home = family.log(&record.name)?;
-        if let Err(error) = require_empty(&home).await {
-            return Err(give_up(&family, &record, error).await);
+        let refs = RefStore::of(self.table.log());
+        let (state, entry) =
+            claim(&self.table, self.name, RefKind::Branch, &self.from, self.depth).await?;
+        let log = refs.log(&entry.name)?;
+        let home = log.storage();
+        if let Err(error) = require_empty(home).await {
+            return Err(give_up(&refs, &entry, error).await);
         }
-        match start(&state, &home, record.clone()).await {
-            Ok(record) => {
-                make_ready(&family, &record).await?;
-                Ok(BranchInfo::new(&record, Some(state.version())))
+        match start(&state, &log, entry.clone()).await {
+            Ok(entry) => {
+                make_ready(&refs, &entry).await?;
+                Ok(BranchInfo::new(&entry, Some(state.version())))
             }
             Err(error) => {
-                let emptied = async { empty_folder(&home, list_folder(&home).await?).await };
+                let emptied = async { empty_folder(home, list_folder(home).await?).await };
                 // The name stays taken while files are left, so that deleting it clears them.
                 Err(match emptied.await {
-                    Ok(()) => give_up(&family, &record, error).await,
+                    Ok(()) => give_up(&refs, &entry, error).await,
                     Err(_) => error,
                 })
             }
@@ -92,46 +96,47 @@ impl IntoFuture for CreateBranch {
     }
 }
 
-#[doc(hidden)]
 #[tracing::instrument(skip_all, fields(table = %table.storage(), name = name))]
 pub async fn create_tag(
-    table: &HeldTable,
+    table: &TableHandle,
     name: String,
     state: Ref,
     shallow: bool,
 ) -> Result<TagInfo> {
-    let family = Family::of(table.storage());
-    let blame = |error: Error| error.with_table(table.storage());
+    let refs = RefStore::of(table.log());
+    let with_context = |error: Error| error.with_table(table.storage());
     let depth = Depth { deep: false, shallow };
-    let (state, record) = claim(table, name, Kind::Tag, &state, depth).await.map_err(blame)?;
-    if let Err(error) = pin::pin(&state, &record.id, &record.id, record.kept).await {
-        return Err(blame(give_up(&family, &record, error).await));
+    let (state, entry) =
+        claim(table, name, RefKind::Tag, &state, depth).await.map_err(with_context)?;
+    if let Err(error) = pin::pin(&state, &entry.id, &entry.id, entry.kept).await {
+        return Err(with_context(give_up(&refs, &entry, error).await));
     }
-    make_ready(&family, &record).await.map_err(blame)?;
-    Ok(TagInfo::new(&record))
+    make_ready(&refs, &entry).await.map_err(with_context)?;
+    Ok(TagInfo::new(&entry))
 }
 
 async fn claim(
-    table: &HeldTable,
+    table: &TableHandle,
     name: String,
-    kind: Kind,
+    kind: RefKind,
     state: &Ref,
     Depth { deep, shallow }: Depth,
-) -> Result<(Snapshot, Record)> {
+) -> Result<(Snapshot, RefEntry)> {
     check_name(&name)?;
+    table.log().require(Maintenance::Refs)?;
     if deep && shallow {
         return Err(Error::invalid("a branch cannot be both deep and shallow"));
     }
     let (state, context) = (table.at(state).await?, table.storage().context());
-    state.definition().protocol().check_writable()?;
+    state.config().protocol().check_writable()?;
     // A deep branch is there for other engines, whose vacuum of it would take its merge base.
     let kept = deep || (!shallow && keep::is_wanted(&state).await?);
     let (id, created_time) = (context.new_id().to_string(), context.now_ms());
-    let from = Place::of(&state);
-    let record =
-        Record { name, kind, id, status: Status::Creating, from, deep, kept, created_time };
-    Family::of(table.storage()).claim(&record).await?;
-    Ok((state, record))
+    let from = CommitId::of(&state);
+    let entry =
+        RefEntry { name, kind, id, status: RefStatus::Creating, from, deep, kept, created_time };
+    RefStore::of(table.log()).claim(&entry).await?;
+    Ok((state, entry))
 }
 
 async fn require_empty(home: &Storage) -> Result<()> {
@@ -140,31 +145,31 @@ async fn require_empty(home: &Storage) -> Result<()> {
     Err(Error::new(ErrorKind::AlreadyExists, message).with_hint("Move it, or choose another name."))
 }
 
-async fn start(state: &Snapshot, home: &Storage, record: Record) -> Result<Record> {
-    let id = &record.id;
-    let pinned = match record.deep {
+async fn start(state: &Snapshot, home: &DeltaLog, entry: RefEntry) -> Result<RefEntry> {
+    let id = &entry.id;
+    let pinned = match entry.deep {
         true => state.clone(),
-        false => pin::pin(state, id, id, record.kept).await?,
+        false => pin::pin(state, id, id, entry.kept).await?,
     };
-    let record = Record { created_time: fork(&pinned, home, &record).await?, ..record.clone() };
-    if record.deep {
-        pin::pin_copy(state, &Snapshot::load(home, None).await?, id, id, record.kept).await?;
+    let entry = RefEntry { created_time: fork(&pinned, home, &entry).await?, ..entry.clone() };
+    if entry.deep {
+        pin::pin_copy(state, &Snapshot::load(home, None).await?, id, id, entry.kept).await?;
     }
-    Ok(record)
+    Ok(entry)
 }
 
 /// Nothing is taken back after a failure here: the write may have landed, or may yet.
-async fn make_ready(family: &Family, record: &Record) -> Result<()> {
-    family.set_status(record, Status::Ready).await.map_err(|error| {
-        let error = error.prefixed(format!("{record} may or may not have been created"));
-        error.in_doubt().with_hint(format!("Delete the {}, and create it again.", record.kind))
+async fn make_ready(refs: &RefStore, entry: &RefEntry) -> Result<()> {
+    refs.set_status(entry, RefStatus::Ready).await.map_err(|error| {
+        let error = error.prefixed(format!("{entry} may or may not have been created"));
+        error.in_doubt().with_hint(format!("Delete the {}, and create it again.", entry.kind))
     })
 }
 
 /// Takes back what can be, and hands `error` back.
-async fn give_up(family: &Family, record: &Record, error: Error) -> Error {
-    if family.forget(record).await.is_ok() {
-        pin::take_back(family, &record.id, &error).await;
+async fn give_up(refs: &RefStore, entry: &RefEntry, error: Error) -> Error {
+    if refs.forget(entry).await.is_ok() {
+        pin::take_back(refs, &entry.id, &error).await;
     }
     error
 }

@@ -2,11 +2,14 @@
 
 use futures::future::BoxFuture;
 use futures::{TryStreamExt, future};
-use prodelta_log::storage::{Spellings, Storage};
-use prodelta_log::{Error, Result};
-use prodelta_snapshot::family::{Family, Kind, MAIN, Notice, Record, Status, locations};
-use prodelta_snapshot::{HeldTable, Snapshot};
-use prodelta_write::maintenance::{empty_folder, free_kept_files, list_folder};
+use prodelta_core::storage::{Spellings, Storage};
+use prodelta_core::{Error, Result};
+use prodelta_refs::{
+    FileIntent, MAIN, RefEntry, RefKind, RefStatus, RefStore, TableHandle, locations,
+};
+use prodelta_snapshot::Snapshot;
+use prodelta_write::maintenance::free_kept_files;
+use prodelta_write::{empty_folder, list_folder};
 
 /// Deletes a branch with its files, whether or not it has been merged. Await it to run it.
 ///
@@ -14,17 +17,17 @@ use prodelta_write::maintenance::{empty_folder, free_kept_files, list_folder};
 #[derive(Debug, Clone)]
 #[must_use = "nothing is deleted until this is awaited"]
 pub struct DeleteBranch {
-    family: Family,
+    refs: RefStore,
     name: String,
     force: bool,
 }
 
-impl DeleteBranch {
-    #[doc(hidden)]
-    pub fn new(table: &HeldTable, name: String) -> Self {
-        Self { family: Family::of(table.storage()), name, force: false }
-    }
+/// The work of `Table::delete_branch`.
+pub fn delete_branch(table: &TableHandle, name: String) -> DeleteBranch {
+    DeleteBranch { refs: RefStore::of(table.log()), name, force: false }
+}
 
+impl DeleteBranch {
     /// Gives up the merge bases that lie in the branch. A later merge between two others that have
     /// both merged it then needs to be told its base. No branch or tag ever loses rows.
     pub fn force(mut self) -> Self {
@@ -35,49 +38,49 @@ impl DeleteBranch {
     #[tracing::instrument(
         name = "delete_branch",
         skip_all,
-        fields(table = %self.family.main(), name = self.name)
+        fields(table = %self.refs.main(), name = self.name)
     )]
     async fn run(&self) -> Result<()> {
-        let family = &self.family;
-        let record = existing(family, &self.name, Kind::Branch).await?;
-        let home = family.log(&self.name)?;
+        let refs = &self.refs;
+        let entry = existing(refs, &self.name, RefKind::Branch).await?;
+        let home = refs.log(&self.name)?.storage().clone();
         self.check_unneeded(&home).await?;
-        family.set_status(&record, Status::Deleting).await?;
+        refs.set_status(&entry, RefStatus::Deleting).await?;
         let paths = list_folder(&home).await?;
-        let notice = Notice::post(&home, paths.clone()).await?;
+        let intent = FileIntent::post(&refs.log(&self.name)?, paths.clone()).await?;
         let deleted = async {
-            // Something may have been pinned before the notice stood.
+            // Something may have been pinned before the intent stood.
             let lost_bases = match self.check_unneeded(&home).await {
                 Ok(lost_bases) => lost_bases,
                 Err(error) => {
-                    return family.set_status(&record, record.status).await.and(Err(error));
+                    return refs.set_status(&entry, entry.status).await.and(Err(error));
                 }
             };
             for id in lost_bases {
-                family.release(&id).await?;
+                refs.release(&id).await?;
             }
             empty_folder(&home, paths).await?;
-            family.forget(&record).await
+            refs.forget(&entry).await
         };
-        deleted.await.and(notice.withdraw().await)?;
-        tidy(family).await
+        deleted.await.and(intent.withdraw().await)?;
+        tidy(refs).await
     }
 
     /// Gives the pins that cannot outlast the branch, if they may go.
     async fn check_unneeded(&self, home: &Storage) -> Result<Vec<String>> {
-        let (family, name) = (&self.family, &self.name);
-        let census = family.census().await?.without(name);
+        let (refs, name) = (&self.refs, &self.name);
+        let roots = refs.roots().await?.without(name);
         let refusal = |what: String| Error::invalid(format!("{what} needs branch `{name}`"));
-        for head in &census.heads {
-            if family.unless_deleted(&head.name, has_files_in(&head.state, home).await).await? {
+        for head in &roots.heads {
+            if refs.unless_deleted(&head.name, has_files_in(&head.state, home).await).await? {
                 return Err(refusal(format!("branch `{}`", head.name))
                     .with_hint("It shares files with it. Delete that branch first."));
             }
         }
         let mut lost = Vec::new();
-        for pin in census.needed() {
-            let Some(state) = family.still_pinned(pin).await? else { continue };
-            let owner = census.owner(pin);
+        for pin in roots.needed() {
+            let Some(state) = refs.still_pinned(pin).await? else { continue };
+            let owner = roots.owner(pin);
             let is_its_tag = owner.is_some() && pin.home == *name;
             if !is_its_tag && !has_files_in(&state, home).await? {
                 continue;
@@ -88,16 +91,16 @@ impl DeleteBranch {
                     return Err(refusal(owner.to_string()).with_hint(hint));
                 }
                 None if self.force => lost.push(pin.id.clone()),
-                None if census.is_being_merged(pin) => {
+                None if roots.is_being_merged(pin) => {
                     return Err(refusal(format!("an unfinished merge of {}", pin.state)).with_hint(
-                        "If that merge was interrupted, run it again, or give it up with --force.",
-                    ));
+                        "If that merge was interrupted, run it again, or give it up with `force`.",
+                    ).with_option("force"));
                 }
                 None => {
                     return Err(refusal(format!("the merge base {}", pin.state)).with_hint(
                         "Two other branches both contain that state. Merge one of them into the \
-                         other first, or give the base up with --force.",
-                    ));
+                         other first, or give the base up with `force`.",
+                    ).with_option("force"));
                 }
             }
         }
@@ -110,36 +113,35 @@ impl IntoFuture for DeleteBranch {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move { self.run().await.map_err(|e| e.with_table(self.family.main())) })
+        Box::pin(async move { self.run().await.map_err(|e| e.with_table(self.refs.main())) })
     }
 }
 
-#[doc(hidden)]
-pub async fn delete_tag(table: &HeldTable, name: &str) -> Result<()> {
-    let family = Family::of(table.storage());
+pub async fn delete_tag(table: &TableHandle, name: &str) -> Result<()> {
+    let refs = RefStore::of(table.log());
     let deleted = async {
-        family.forget(&existing(&family, name, Kind::Tag).await?).await?;
-        tidy(&family).await
+        refs.forget(&existing(&refs, name, RefKind::Tag).await?).await?;
+        tidy(&refs).await
     };
-    deleted.await.map_err(|error| error.with_table(family.main()))
+    deleted.await.map_err(|error| error.with_table(refs.main()))
 }
 
 /// Releases the pins, and frees the kept files, that only a deleted branch or tag needed.
-async fn tidy(family: &Family) -> Result<()> {
-    family.tidy().await?;
-    let _or_left_to_vacuum = free_kept_files(family).await;
+async fn tidy(refs: &RefStore) -> Result<()> {
+    refs.tidy().await?;
+    let _or_left_to_vacuum = free_kept_files(refs).await;
     Ok(())
 }
 
 /// Whatever its status, so that an interrupted creation or deletion can be cleared away.
-async fn existing(family: &Family, name: &str, kind: Kind) -> Result<Record> {
+async fn existing(refs: &RefStore, name: &str, kind: RefKind) -> Result<RefEntry> {
     if name == MAIN {
         return Err(Error::invalid("`main` is the table itself, and cannot be deleted"));
     }
-    match family.record(name).await? {
-        Some(record) if record.kind == kind => Ok(record),
+    match refs.entry(name).await? {
+        Some(entry) if entry.kind == kind => Ok(entry),
         Some(other) => Err(Error::invalid(format!("`{name}` is a {}, not a {kind}", other.kind))),
-        None => Err(family.unknown(name).await),
+        None => Err(refs.unknown(name).await),
     }
 }
 

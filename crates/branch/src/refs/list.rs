@@ -1,9 +1,8 @@
 //! Describing branches and tags.
 
 use chrono::{DateTime, Utc};
-use prodelta_log::{Result, Version};
-use prodelta_snapshot::family::{Family, Kind, Place, Record, Status};
-use prodelta_snapshot::{HeldTable, Ref};
+use prodelta_core::{Result, Version};
+use prodelta_refs::{CommitId, Ref, RefEntry, RefKind, RefStatus, RefStore, TableHandle};
 
 /// A branch.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -40,42 +39,40 @@ pub struct TagInfo {
 }
 
 impl BranchInfo {
-    pub(super) fn new(record: &Record, version: Option<Version>) -> Self {
-        let Place { log, version: fork, .. } = &record.from;
-        let (name, from) = (record.name.clone(), Ref::version(*fork).on(log));
-        let (deep, shallow) = (record.deep, !record.deep && !record.kept);
-        Self { name, version, from, deep, shallow, created: created(record) }
+    pub(super) fn new(entry: &RefEntry, version: Option<Version>) -> Self {
+        let CommitId { log, version: fork, .. } = &entry.from;
+        let (name, from) = (entry.name.clone(), Ref::version(*fork).on(log));
+        let (deep, shallow) = (entry.deep, !entry.deep && !entry.kept);
+        Self { name, version, from, deep, shallow, created: created(entry) }
     }
 }
 
 impl TagInfo {
-    pub(super) fn new(record: &Record) -> Self {
-        let Place { log: branch, version, .. } = record.from.clone();
-        let (name, shallow) = (record.name.clone(), !record.kept);
-        Self { name, branch, version, shallow, created: created(record) }
+    pub(super) fn new(entry: &RefEntry) -> Self {
+        let CommitId { log: branch, version, .. } = entry.from.clone();
+        let (name, shallow) = (entry.name.clone(), !entry.kept);
+        Self { name, branch, version, shallow, created: created(entry) }
     }
 }
 
-fn created(record: &Record) -> DateTime<Utc> {
-    DateTime::from_timestamp_millis(record.created_time).unwrap_or_default()
+fn created(entry: &RefEntry) -> DateTime<Utc> {
+    DateTime::from_timestamp_millis(entry.created_time).unwrap_or_default()
 }
 
-#[doc(hidden)]
-pub async fn branches(table: &HeldTable) -> Result<Vec<BranchInfo>> {
+pub async fn branches(table: &TableHandle) -> Result<Vec<BranchInfo>> {
     table.latest().await?;
-    let census = Family::of(table.storage()).census().await?;
-    let branches = census.records.iter().filter(|record| record.kind == Kind::Branch);
-    let described = branches.map(|record| {
-        let head = census.heads.iter().find(|head| head.name == record.name);
-        BranchInfo::new(record, head.map(|head| head.state.version()))
+    let roots = RefStore::of(table.log()).roots().await?;
+    let branches = roots.entries.iter().filter(|entry| entry.kind == RefKind::Branch);
+    let described = branches.map(|entry| {
+        let head = roots.heads.iter().find(|head| head.name == entry.name);
+        BranchInfo::new(entry, head.map(|head| head.state.version()))
     });
     Ok(described.collect())
 }
 
-#[doc(hidden)]
-pub async fn tags(table: &HeldTable) -> Result<Vec<TagInfo>> {
+pub async fn tags(table: &TableHandle) -> Result<Vec<TagInfo>> {
     table.latest().await?;
-    let records = Family::of(table.storage()).records().await?;
-    let tags = records.iter().filter(|r| (r.kind, r.status) == (Kind::Tag, Status::Ready));
+    let entries = RefStore::of(table.log()).entries().await?;
+    let tags = entries.iter().filter(|r| (r.kind, r.status) == (RefKind::Tag, RefStatus::Ready));
     Ok(tags.map(TagInfo::new).collect())
 }

@@ -6,6 +6,6 @@ mod fork;
 mod list;
 mod relocate;
 
-pub use self::create::{CreateBranch, create_tag};
-pub use self::delete::{DeleteBranch, delete_tag};
+pub use self::create::{CreateBranch, create_branch, create_tag};
+pub use self::delete::{DeleteBranch, delete_branch, delete_tag};
 pub use self::list::{BranchInfo, TagInfo, branches, tags};

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use prodelta_log::Result;
+use prodelta_core::Result;
+use prodelta_core::storage::{Location, Storage, encode_path};
 use prodelta_log::actions::{FileKind, FileList};
 use prodelta_log::checkpoint::Detail;
 use prodelta_log::deletion_vector::DeletionVector;
-use prodelta_log::storage::{Location, Storage, encode_path};
+use prodelta_refs::{BRANCH_FOLDER, MAIN, RefStore, original_of};
 use prodelta_snapshot::Snapshot;
-use prodelta_snapshot::family::{BRANCH_FOLDER, Family, MAIN};
 use uuid::Uuid;
 
 use crate::pin::{Files, files_of};
@@ -18,7 +18,7 @@ const TO_MAIN: &str = "../..";
 
 /// The files where they are.
 pub(super) fn shared(state: &Snapshot) -> Files {
-    let parent = Family::name_of(state.storage());
+    let parent = RefStore::name_of(state.storage());
     state.replay(FileKind::Add, Detail::Everything, move |list, rows| {
         let places = rows.set_indices().map(|row| {
             let vector = list.deletion_vector(row);
@@ -44,7 +44,6 @@ fn from_branch(path: &str, parent: &str) -> String {
 pub(super) fn copied(state: &Snapshot, home: &Storage) -> Files {
     let copier = Copier {
         parent: state.storage().clone(),
-        family: Family::of(home),
         home: home.clone(),
         vector_files: HashMap::new(),
         due: Vec::new(),
@@ -61,7 +60,6 @@ pub(super) fn copied(state: &Snapshot, home: &Storage) -> Files {
 
 struct Copier {
     parent: Storage,
-    family: Family,
     home: Storage,
     /// Many deletion vectors share a file.
     vector_files: HashMap<Location, Uuid>,
@@ -73,7 +71,7 @@ impl Copier {
         let original = self.parent.resolve(list.path(row))?;
         // Files from several folders could have one name.
         let fresh = || format!("part-{}.parquet", self.home.context().new_id());
-        let named_as = self.family.original(original.clone());
+        let named_as = original_of(&self.home, original.clone());
         let path = self.parent.relative(&named_as).map_or_else(fresh, str::to_owned);
         self.due.push((original, self.home.file(&path)?));
         let vector = list.deletion_vector(row).map(|vector| self.place_vector(vector));

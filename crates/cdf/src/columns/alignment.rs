@@ -7,10 +7,10 @@
 
 use std::sync::Arc;
 
+use prodelta_core::schema::{ColumnMapping, find_name};
+use prodelta_core::{Field, Result, Schema};
 use prodelta_log::actions::Metadata;
-use prodelta_log::definition::Definition;
-use prodelta_log::schema::{ColumnMapping, find_name};
-use prodelta_log::{Field, Result, Schema};
+use prodelta_log::configuration::TableConfiguration;
 
 /// The key of that name in a field's metadata. It is never written to a log.
 const COMPARED_AS: &str = "prodelta.comparedAs";
@@ -21,16 +21,16 @@ pub(super) fn compared_name(field: &Field, mapping: ColumnMapping) -> &str {
 }
 
 /// Whether `definition` was aligned, so that a file's name no longer says what its columns are.
-pub(crate) fn is_aligned(definition: &Definition) -> bool {
+pub(crate) fn is_aligned(definition: &TableConfiguration) -> bool {
     definition.schema().fields.iter().any(|field| field.metadata.contains_key(COMPARED_AS))
 }
 
 /// Successive `versions`, each aligned with the last where it needs to be. `replacements` says for
 /// each pair of neighbours whether a commit between them wrote the table anew.
 pub(crate) fn align(
-    versions: &[Arc<Definition>],
+    versions: &[Arc<TableConfiguration>],
     replacements: &[bool],
-) -> Result<Vec<Arc<Definition>>> {
+) -> Result<Vec<Arc<TableConfiguration>>> {
     let mut aligned = versions.to_vec();
     // The version next to the nearest replacement. Those beyond it share its physical names.
     let mut anchor = None;
@@ -54,15 +54,15 @@ pub(crate) fn align(
 
 /// Gives the fields of `own` the compared names of their counterparts in `other`.
 struct Aligner<'a> {
-    own: &'a Definition,
-    other: &'a Definition,
+    own: &'a TableConfiguration,
+    other: &'a TableConfiguration,
     by_name: bool,
     /// Whether some field got another counterpart than its physical name gives.
     differs: bool,
 }
 
 impl<'a> Aligner<'a> {
-    fn new(own: &'a Definition, other: &'a Definition, by_name: bool) -> Self {
+    fn new(own: &'a TableConfiguration, other: &'a TableConfiguration, by_name: bool) -> Self {
         Self { own, other, by_name, differs: false }
     }
 

@@ -1,12 +1,11 @@
 //! From a column as one version defines it to the same column in another.
 
-use std::sync::Arc;
-
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
+use arrow::array::{Array, ArrayRef, new_null_array};
 use arrow::datatypes::DataType as ArrowType;
-use prodelta_log::schema::ColumnMapping;
-use prodelta_log::{DataType, Error, Result};
-use prodelta_snapshot::read::convert_primitive;
+use prodelta_core::arrays::map_nested;
+use prodelta_core::schema::ColumnMapping;
+use prodelta_core::{DataType, Result};
+use prodelta_parquet::convert_primitive;
 
 use super::counterpart;
 
@@ -15,10 +14,8 @@ pub(super) enum Conversion {
     Keep,
     Nulls,
     Widen(DataType),
-    /// For each field, the one that it comes from.
-    Struct(Vec<Option<(usize, Conversion)>>),
-    List(Box<Conversion>),
-    Map(Box<[Conversion; 2]>),
+    /// For each part of a struct, list or map, the old part that it comes from.
+    Nested(Vec<Option<(usize, Conversion)>>),
 }
 
 impl Conversion {
@@ -37,13 +34,12 @@ impl Conversion {
                     };
                     Some(Some((at, inner(&old.fields[at].data_type, &field.data_type)?)))
                 });
-                Self::Struct(fields.collect::<Option<_>>()?)
+                Self::Nested(fields.collect::<Option<_>>()?)
             }
-            (Array { element: old, .. }, Array { element: new, .. }) => {
-                Self::List(Box::new(inner(old, new)?))
-            }
-            (Map { key, value, .. }, Map { key: new_key, value: new_value, .. }) => {
-                Self::Map(Box::new([inner(key, new_key)?, inner(value, new_value)?]))
+            (Array { .. }, Array { .. }) | (Map { .. }, Map { .. }) => {
+                let parts = from.parts().into_iter().zip(to.parts()).enumerate();
+                let parts = parts.map(|(at, (old, new))| Some(Some((at, inner(old, new)?))));
+                Self::Nested(parts.collect::<Option<_>>()?)
             }
             _ if from == to => Self::Keep,
             (Void, _) => Self::Nulls,
@@ -60,43 +56,23 @@ impl Conversion {
 
     fn keeps_each_part(&self) -> bool {
         match self {
-            Self::Struct(fields) => fields.iter().enumerate().all(|(position, source)| {
+            Self::Nested(parts) => parts.iter().enumerate().all(|(position, source)| {
                 source.as_ref().is_some_and(|(at, inner)| *at == position && inner.keeps())
             }),
-            Self::List(element) => element.keeps(),
-            Self::Map(entry) => entry.iter().all(Self::keeps),
             other => other.keeps(),
         }
     }
 
     pub(super) fn apply(&self, array: &ArrayRef, to: &ArrowType) -> Result<ArrayRef> {
-        let (rows, nulls) = (array.len(), array.nulls().cloned());
-        let misfit = || Error::internal(format!("a conversion does not lead to {to}"));
-        Ok(match (self, to) {
-            (Self::Keep, _) => array.clone(),
-            (Self::Nulls, _) => new_null_array(to, rows),
-            (Self::Widen(wider), _) => convert_primitive(array, wider)?,
-            (Self::Struct(sources), ArrowType::Struct(fields)) => {
-                let children = gather(sources, array.as_struct().columns(), fields, rows)?;
-                Arc::new(StructArray::try_new_with_length(fields.clone(), children, nulls, rows)?)
-            }
-            (Self::List(element), ArrowType::List(item)) => {
-                let list = array.as_list::<i32>();
-                let values = element.apply(list.values(), item.data_type())?;
-                Arc::new(ListArray::try_new(item.clone(), list.offsets().clone(), values, nulls)?)
-            }
-            (Self::Map(both), ArrowType::Map(entry, _)) => {
-                let ArrowType::Struct(pair) = entry.data_type() else { return Err(misfit()) };
-                let map = array.as_map();
-                let parts = both.iter().zip(map.entries().columns()).zip(pair);
-                let parts = parts.map(|((part, old), field)| part.apply(old, field.data_type()));
-                let entries =
-                    StructArray::try_new(pair.clone(), parts.collect::<Result<_>>()?, None)?;
-                let offsets = map.offsets().clone();
-                Arc::new(MapArray::try_new(entry.clone(), offsets, entries, nulls, false)?)
-            }
-            _ => return Err(misfit()),
-        })
+        match self {
+            Self::Keep => Ok(array.clone()),
+            Self::Nulls => Ok(new_null_array(to, array.len())),
+            Self::Widen(wider) => convert_primitive(array, wider),
+            Self::Nested(sources) => map_nested(array, to, |at, field, parts| match &sources[at] {
+                Some((from, conversion)) => conversion.apply(&parts[*from], field.data_type()),
+                None => Ok(new_null_array(field.data_type(), array.len())),
+            }),
+        }
     }
 }
 

@@ -3,10 +3,10 @@
 
 use std::sync::Arc;
 
+use prodelta_core::schema::{ColumnMapping, find_name};
+use prodelta_core::{DataType, Field, Result, Schema};
 use prodelta_log::actions::Metadata;
-use prodelta_log::definition::{Definition, property};
-use prodelta_log::schema::{ColumnMapping, find_name};
-use prodelta_log::{DataType, Field, Result, Schema};
+use prodelta_log::configuration::{TableConfiguration, property};
 
 use super::alignment::compared_name;
 
@@ -20,7 +20,7 @@ pub fn counterpart(
 }
 
 /// The positions of the columns of `old` that `new` lacks.
-pub(crate) fn dropped_columns(old: &Definition, new: &Definition) -> Vec<usize> {
+pub(crate) fn dropped_columns(old: &TableConfiguration, new: &TableConfiguration) -> Vec<usize> {
     let fields = &old.schema().fields;
     let kept = |field| counterpart((field, old.mapping()), (new.schema(), new.mapping()));
     (0..fields.len()).filter(|&index| kept(&fields[index]).is_none()).collect()
@@ -29,9 +29,9 @@ pub(crate) fn dropped_columns(old: &Definition, new: &Definition) -> Vec<usize> 
 /// `until`, with the wider type wherever one of `others` has it. A restore can narrow a column,
 /// and the values that it took away may not fit.
 pub(crate) fn widest<'a>(
-    until: &Arc<Definition>,
-    others: impl IntoIterator<Item = &'a Arc<Definition>>,
-) -> Result<Arc<Definition>> {
+    until: &Arc<TableConfiguration>,
+    others: impl IntoIterator<Item = &'a Arc<TableConfiguration>>,
+) -> Result<Arc<TableConfiguration>> {
     let mut schema = until.schema().clone();
     for other in others {
         widen_fields(&mut schema, other.schema(), (until.mapping(), other.mapping()));
@@ -72,7 +72,10 @@ fn widen(ours: &mut DataType, theirs: &DataType, mappings: Mappings) {
 /// Whether one of `versions` shows `column`, or a field in it, that another has dropped.
 ///
 /// The same file then reads differently in the two, so sharing it proves nothing.
-pub(crate) fn hides_and_shows(column: (&Field, ColumnMapping), versions: &[&Definition]) -> bool {
+pub(crate) fn hides_and_shows(
+    column: (&Field, ColumnMapping),
+    versions: &[&TableConfiguration],
+) -> bool {
     let tops: Vec<_> = versions.iter().map(|&version| (version, Some(version.schema()))).collect();
     differs_within(column, &tops)
 }
@@ -80,7 +83,7 @@ pub(crate) fn hides_and_shows(column: (&Field, ColumnMapping), versions: &[&Defi
 /// `parents` has, for each version, the struct that would hold the field.
 fn differs_within(
     (field, mapping): (&Field, ColumnMapping),
-    parents: &[(&Definition, Option<&Schema>)],
+    parents: &[(&TableConfiguration, Option<&Schema>)],
 ) -> bool {
     let (mut shown, mut hidden, mut below) = (false, false, Vec::new());
     for &(version, parent) in parents {
@@ -105,7 +108,7 @@ fn differs_within(
 /// Whether the files of `version`, whose schema lacks `field`, may hold it.
 ///
 /// Only a mapped column can be dropped without a rewrite, and its ID is never given out again.
-fn may_have_dropped(version: &Definition, field: &Field) -> bool {
+fn may_have_dropped(version: &TableConfiguration, field: &Field) -> bool {
     if version.mapping() == ColumnMapping::None {
         return false;
     }

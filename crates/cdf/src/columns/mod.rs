@@ -8,9 +8,10 @@ mod source;
 
 use std::sync::Arc;
 
-use prodelta_log::definition::Definition;
-use prodelta_log::listing::LOG_FOLDER;
-use prodelta_log::storage::Storage;
+use prodelta_core::storage::Storage;
+use prodelta_log::DeltaLog;
+use prodelta_log::configuration::TableConfiguration;
+use prodelta_log::segment::LOG_FOLDER;
 
 pub(crate) use self::alignment::{align, is_aligned};
 pub use self::evolution::counterpart;
@@ -21,8 +22,14 @@ pub(crate) use self::source::Source;
 /// A table as it was defined at some version, which decides how its files read.
 #[derive(Debug, Clone)]
 pub(crate) struct Origin {
-    pub(crate) storage: Storage,
-    pub(crate) definition: Arc<Definition>,
+    pub(crate) log: DeltaLog,
+    pub(crate) definition: Arc<TableConfiguration>,
+}
+
+impl Origin {
+    pub(crate) fn storage(&self) -> &Storage {
+        self.log.storage()
+    }
 }
 
 /// Whether both are one table. Its ID does not tell, as Spark's `REPLACE TABLE` changes that.

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
+use prodelta_core::schema::ColumnMapping;
+use prodelta_core::{DataType, Error, Field, Result, Schema};
 use prodelta_expr::BoundExpr;
-use prodelta_log::definition::{Definition, property};
-use prodelta_log::schema::ColumnMapping;
-use prodelta_log::{DataType, Error, Field, Result, Schema};
-use prodelta_snapshot::read::{Column, ROW_ID, bind_filter, require_row_ids};
+use prodelta_log::configuration::{TableConfiguration, property};
+use prodelta_snapshot::read::{ROW_ID, ReadColumn, bind_filter, require_row_ids};
 use serde::{Deserialize, Serialize};
 
 use crate::options::{Identity, Images, Request};
@@ -17,7 +17,7 @@ use crate::options::{Identity, Images, Request};
 #[derive(Debug, Clone)]
 pub(crate) struct Target {
     pub(crate) request: Request,
-    pub(crate) definition: Arc<Definition>,
+    pub(crate) definition: Arc<TableConfiguration>,
     /// What `current_timestamp()` means in the filter.
     pub(crate) now_ms: i64,
     /// Positions in the schema. Empty without a key.
@@ -54,7 +54,11 @@ pub(crate) struct Shape {
 }
 
 impl Target {
-    pub(crate) fn new(request: Request, definition: Arc<Definition>, now_ms: i64) -> Result<Self> {
+    pub(crate) fn new(
+        request: Request,
+        definition: Arc<TableConfiguration>,
+        now_ms: i64,
+    ) -> Result<Self> {
         let key = key_columns(&request, &definition)?;
         Ok(Self { request, definition, now_ms, key, dropped: Vec::new() })
     }
@@ -129,9 +133,9 @@ impl Target {
         let Some(filter) = &self.request.filter else { return Ok(None) };
         let filter = bind_filter(&self.definition, filter, self.now_ms)?;
         for column in filter.columns() {
-            match Column::of_filter(&self.definition, column) {
-                Column::Table(_) => {}
-                Column::RowId if self.request.row_ids => {}
+            match ReadColumn::of_filter(&self.definition, column) {
+                ReadColumn::Table(_) => {}
+                ReadColumn::RowId if self.request.row_ids => {}
                 ours => {
                     let name = &ours.field(&self.definition).name;
                     return Err(Error::invalid(format!("changes cannot be filtered by `{name}`"))
@@ -162,15 +166,14 @@ impl Shape {
     }
 }
 
-fn key_columns(request: &Request, definition: &Definition) -> Result<Vec<usize>> {
+fn key_columns(request: &Request, definition: &TableConfiguration) -> Result<Vec<usize>> {
     let mut key = match (&request.key, definition.property(property::KEY)) {
         (Some(names), _) if names.is_empty() => {
             return Err(Error::invalid("the key has no columns"));
         }
         (Some(names), _) => positions(definition, names)?,
-        (None, Some(listed)) if !request.keyless => {
-            let names = listed.split(',').map(str::trim).filter(|name| !name.is_empty());
-            positions(definition, &names.collect::<Vec<_>>())
+        (None, Some(_)) if !request.keyless => {
+            positions(definition, &Vec::from_iter(definition.key_names()))
                 .map_err(|error| error.prefixed(format!("property `{}`", property::KEY)))?
         }
         (None, _) => Vec::new(),
@@ -180,6 +183,6 @@ fn key_columns(request: &Request, definition: &Definition) -> Result<Vec<usize>>
     Ok(key)
 }
 
-fn positions(definition: &Definition, names: &[impl AsRef<str>]) -> Result<Vec<usize>> {
+fn positions(definition: &TableConfiguration, names: &[impl AsRef<str>]) -> Result<Vec<usize>> {
     names.iter().map(|name| definition.schema().require(name.as_ref())).collect()
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Schema, SchemaRef};
 use futures::{StreamExt, stream};
+use prodelta_core::tasks::TryStream;
+use prodelta_core::{Error, Field, Result};
 use prodelta_expr::BoundExpr;
-use prodelta_log::tasks::{TryStream, map_parallel};
-use prodelta_log::{Error, Field, Result};
-use prodelta_snapshot::read::{Column, FileRead, RowReader};
+use prodelta_snapshot::read::{FileRead, ReadColumn, RowReader};
 use prodelta_snapshot::skipping::FileFilter;
 
 use super::conversion::{Conversion, gather};
@@ -18,7 +18,7 @@ use super::{Origin, Shape, counterpart};
 #[derive(Debug)]
 pub(crate) struct Source {
     origin: Origin,
-    columns: Vec<Column>,
+    columns: Vec<ReadColumn>,
     /// For each working column, its place among `columns`.
     sources: Vec<Option<(usize, Conversion)>>,
     schema: SchemaRef,
@@ -43,12 +43,12 @@ impl Source {
             let conversion = conversion.ok_or_else(|| incompatible(old, field))?;
             unchanged.push(conversion.keeps().then_some(at));
             sources.push(Some((columns.len(), conversion)));
-            columns.push(Column::Table(at));
+            columns.push(ReadColumn::Table(at));
         }
         if shape.row_id.is_some() {
             unchanged.push(Some(table.fields.len()));
             sources.push(Some((columns.len(), Conversion::Keep)));
-            columns.push(Column::RowId);
+            columns.push(ReadColumn::RowId);
         }
         // Any other term is left to the final filter, which has them all.
         let terms = shape.terms_on_identity();
@@ -60,7 +60,7 @@ impl Source {
     }
 
     /// Also reads `column`, which is none of the table's, as the last one.
-    pub(crate) fn and(mut self, column: Column) -> Self {
+    pub(crate) fn and(mut self, column: ReadColumn) -> Self {
         let field = Arc::new(column.field(&self.origin.definition).to_arrow());
         let fields: Vec<_> = self.schema.fields().iter().cloned().chain([field]).collect();
         self.schema = Arc::new(Schema::new(fields));
@@ -88,8 +88,8 @@ impl Source {
     }
 
     pub(crate) fn reader(&self) -> RowReader {
-        let Origin { storage, definition } = &self.origin;
-        RowReader::new(storage, definition, self.columns.clone(), self.filter.clone())
+        let Origin { log, definition } = &self.origin;
+        RowReader::new(log.storage(), definition, self.columns.clone(), self.filter.clone())
     }
 
     /// The rows of `reads`, in no order.
@@ -106,8 +106,7 @@ impl Source {
         if self.sources.iter().flatten().all(|(_, conversion)| conversion.keeps()) {
             return batches.map(move |batch| self.convert(&batch?)).boxed();
         }
-        let threads = self.origin.storage.context().threads;
-        map_parallel(batches, threads, move |batch| self.convert(&batch))
+        self.origin.storage().runtime().clone().map(batches, move |batch| self.convert(&batch))
     }
 
     fn convert(&self, batch: &RecordBatch) -> Result<RecordBatch> {

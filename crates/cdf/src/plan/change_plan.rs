@@ -6,9 +6,9 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
+use prodelta_core::tasks::{TryStream, concatenate, in_span};
+use prodelta_core::{Error, Result, Version};
 use prodelta_log::checksum::Digest;
-use prodelta_log::tasks::{TryStream, concatenate, in_span};
-use prodelta_log::{Error, Result, Version};
 use prodelta_snapshot::{HistoryEntry, RowStream, Snapshot};
 use prodelta_zset::ZSet;
 
@@ -165,7 +165,7 @@ impl ChangePlan {
         if let [(_, only)] = &*steps {
             return in_span(run(&feed, only.clone()), span);
         }
-        let width = feed.prepared.threads + 1;
+        let width = feed.prepared.runtime.threads() + 1;
         let runs = (0..steps.len()).filter_map(move |at| {
             Some(&steps[at].1).filter(|step| !step.is_empty()).map(|step| run(&feed, step.clone()))
         });

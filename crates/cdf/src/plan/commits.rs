@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::TryStreamExt;
+use prodelta_core::{Error, ErrorKind, Result, Version};
 use prodelta_log::actions::{Actions, DataFile, FileKind};
 use prodelta_log::checkpoint::Detail;
 use prodelta_log::commits::read_each_commit;
-use prodelta_log::definition::Definition;
-use prodelta_log::listing::Listing;
-use prodelta_log::{Error, ErrorKind, Result, Version};
+use prodelta_log::configuration::TableConfiguration;
+use prodelta_log::segment::LogSegment;
 use prodelta_snapshot::Snapshot;
 
 use super::step::Placed;
@@ -31,23 +31,22 @@ pub(super) async fn read_commits(
     first: Version,
     since: Option<&Snapshot>,
     until: &Snapshot,
-    listing: &Listing,
+    segment: &LogSegment,
     origins: &mut Vec<Origin>,
 ) -> Result<Vec<Commit>> {
-    let storage = until.storage();
-    let oldest = listing.unbroken_since(until.version());
+    let oldest = segment.unbroken_since(until.version());
     if first < oldest && first <= until.version() {
         return Err(Error::not_found(format!("commit {} is no longer in the log", oldest - 1))
             .with_hint(oldest_that_works(oldest - 1)));
     }
-    let read = read_each_commit(storage, first..=until.version(), until.checksum());
+    let read = read_each_commit(until.log(), first..=until.version(), until.checksum());
     let read: Vec<_> = read.try_collect().await?;
     let mut definition = match since {
-        Some(since) => since.definition().clone(),
+        Some(since) => since.config().clone(),
         None => definition_before(&read, until).await?,
     };
-    let mut place = |definition: &Arc<Definition>| {
-        origins.push(Origin { storage: storage.clone(), definition: definition.clone() });
+    let mut place = |definition: &Arc<TableConfiguration>| {
+        origins.push(Origin { log: until.log().clone(), definition: definition.clone() });
         origins.len() - 1
     };
     let mut origin = place(&definition);
@@ -81,21 +80,21 @@ fn redefines(actions: &Actions) -> bool {
 async fn definition_before(
     commits: &[(Version, Actions)],
     until: &Snapshot,
-) -> Result<Arc<Definition>> {
+) -> Result<Arc<TableConfiguration>> {
     let (Some((first, actions)), true) =
         (commits.first(), commits.iter().any(|(_, actions)| redefines(actions)))
     else {
-        return Ok(until.definition().clone());
+        return Ok(until.config().clone());
     };
-    let storage = until.storage();
+    let log = until.log();
     if let (0, Some(protocol), Some(metadata)) = (first, &actions.protocol, &actions.metadata) {
-        return Definition::new(protocol.clone(), metadata.clone()).map(Arc::new);
+        return TableConfiguration::new(protocol.clone(), metadata.clone()).map(Arc::new);
     }
-    match Snapshot::load(storage, Some(first.saturating_sub(1))).await {
+    match Snapshot::load(log, Some(first.saturating_sub(1))).await {
         Err(error) if error.kind() == ErrorKind::NotFound => {}
-        loaded => return Ok(loaded?.definition().clone()),
+        loaded => return Ok(loaded?.config().clone()),
     }
-    let oldest = Listing::load(storage, 0).await?.oldest_readable().unwrap_or(until.version());
+    let oldest = log.segment(0).await?.oldest_readable().unwrap_or(until.version());
     let mut unreadable = commits.iter().filter(|(version, _)| *version <= oldest);
     match unreadable.rfind(|(_, actions)| actions.metadata.is_some()) {
         Some((version, _)) if version > first => {
@@ -103,7 +102,7 @@ async fn definition_before(
             Err(Error::not_found(message).with_hint(oldest_that_works(version - 1)))
         }
         // As in Spark, a commit that starts the range is read in its own schema.
-        _ => Ok(Snapshot::load(storage, Some(oldest)).await?.definition().clone()),
+        _ => Ok(Snapshot::load(log, Some(oldest)).await?.config().clone()),
     }
 }
 
@@ -129,8 +128,8 @@ pub(super) async fn complete_removes(commits: &mut [Commit], origins: &[Origin])
     for commit in commits {
         let unknown = |placed: &Placed| matches!(adds.get(&placed.file.path), Some(None));
         if commit.version > 0 && commit.removed.iter().any(unknown) {
-            let storage = &origins[commit.origins[0]].storage;
-            let before = Snapshot::load(storage, Some(commit.version - 1)).await?;
+            let before =
+                Snapshot::load(&origins[commit.origins[0]].log, Some(commit.version - 1)).await?;
             let mut files = before.data_files(None, Detail::NoStatistics);
             while let Some(add) = files.try_next().await? {
                 note(&mut adds, add);

@@ -1,6 +1,6 @@
 //! Summing commits into one step.
 
-use prodelta_log::Result;
+use prodelta_core::Result;
 use prodelta_log::actions::{CommitInfo, FileKind};
 use prodelta_snapshot::skipping::FileFilter;
 

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use prodelta_log::Result;
-use prodelta_log::storage::Location;
-use prodelta_snapshot::family::Family;
+use prodelta_core::Result;
+use prodelta_core::storage::{Location, Storage};
+use prodelta_refs::original_of;
 
 use super::step::{FileDelta, Placed};
 use crate::columns::Origin;
@@ -19,8 +19,6 @@ pub(super) enum Side {
 /// and a file that was kept for a branch or tag meets its original.
 pub(super) struct Ledger<'a> {
     origins: &'a [Origin],
-    /// Of each origin.
-    families: Vec<Family>,
     /// Whether a file that got other row IDs counts as another file.
     by_row_ids: bool,
     index: HashMap<(Location, Option<i64>), usize>,
@@ -30,21 +28,20 @@ pub(super) struct Ledger<'a> {
 
 impl<'a> Ledger<'a> {
     pub(super) fn new(origins: &'a [Origin], by_row_ids: bool) -> Self {
-        let families = origins.iter().map(|origin| Family::of(&origin.storage)).collect();
-        Self { origins, families, by_row_ids, index: HashMap::new(), entries: Vec::new() }
+        Self { origins, by_row_ids, index: HashMap::new(), entries: Vec::new() }
     }
 
     pub(super) fn enter(&mut self, side: Side, placed: Placed) -> Result<()> {
         let first_id = placed.file.base_row_id.filter(|_| self.by_row_ids);
-        let family = &self.families[placed.origin];
-        let key = (family.original(placed.location(self.origins)?), first_id);
+        let table = self.origins[placed.origin].storage();
+        let key = (original_of(table, placed.location(self.origins)?), first_id);
         let at = *self.index.entry(key).or_insert(self.entries.len());
         if at == self.entries.len() {
             self.entries.push(Default::default());
         }
         let opposite = &mut self.entries[at][1 - side as usize];
         for (position, other) in opposite.iter().enumerate() {
-            if same_vector(self.origins, family, &placed, other)? {
+            if same_vector(self.origins, table, &placed, other)? {
                 opposite.swap_remove(position);
                 return Ok(());
             }
@@ -70,11 +67,11 @@ impl<'a> Ledger<'a> {
     }
 }
 
-fn same_vector(origins: &[Origin], family: &Family, a: &Placed, b: &Placed) -> Result<bool> {
+fn same_vector(origins: &[Origin], table: &Storage, a: &Placed, b: &Placed) -> Result<bool> {
     let (Some(ours), Some(theirs)) = (&a.file.deletion_vector, &b.file.deletion_vector) else {
         return Ok(a.file.deletion_vector == b.file.deletion_vector);
     };
-    let original = |vector: Option<Location>| vector.map(|file| family.original(file));
+    let original = |vector: Option<Location>| vector.map(|file| original_of(table, file));
     Ok(match (original(a.vector_location(origins)?), original(b.vector_location(origins)?)) {
         (None, None) => ours == theirs,
         (here, there) => here == there && ours.offset == theirs.offset,

@@ -13,8 +13,8 @@ mod report;
 mod states;
 mod step;
 
-use prodelta_log::definition::property;
-use prodelta_log::{Error, Version};
+use prodelta_core::{Error, Version};
+use prodelta_log::configuration::property;
 
 pub use self::change_plan::{ChangePlan, CommitChanges};
 pub(crate) use self::net::NetRequest;

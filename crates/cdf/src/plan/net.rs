@@ -2,8 +2,8 @@
 
 use std::slice;
 
-use prodelta_log::storage::Location;
-use prodelta_log::{Error, Result};
+use prodelta_core::storage::Location;
+use prodelta_core::{Error, Result};
 use prodelta_snapshot::Snapshot;
 
 use super::commits::{Commit, complete_removes, oldest_that_works, read_commits};
@@ -46,8 +46,8 @@ impl NetRequest {
         let mut origins = Vec::new();
         let [old, new] = [&self.old, &self.new].map(|snapshot| {
             let snapshot = snapshot.clone()?;
-            let (storage, definition) = (snapshot.storage().clone(), snapshot.definition().clone());
-            origins.push(Origin { storage, definition });
+            let (log, definition) = (snapshot.log().clone(), snapshot.config().clone());
+            origins.push(Origin { log, definition });
             Some(State { snapshot, origin: origins.len() - 1 })
         });
         let (target, shape) = self.target()?;
@@ -65,7 +65,7 @@ impl NetRequest {
                 "both states are empty, so there are no columns to compare",
             ));
         };
-        let untracked = ends.iter().find(|end| !end.definition().tracks_rows());
+        let untracked = ends.iter().find(|end| !end.config().tracks_rows());
         let has_row_ids = untracked.is_none() && share_a_log(first.storage(), last.storage());
         let mut request = self.request.clone();
         if request.row_ids && !has_row_ids {
@@ -75,15 +75,15 @@ impl NetRequest {
                     .with_hint("Give a key."),
             });
         }
-        let definition = widest(last.definition(), [first.definition()])?;
+        let definition = widest(last.config(), [first.config()])?;
         let now_ms = last.storage().context().now_ms();
         let shows_identity = self.shows_identity || request.images == Images::Keys;
         let keyless = Target::new(request.clone(), definition.clone(), now_ms)?.key.is_empty();
         request.row_ids |= shows_identity && has_row_ids && keyless;
         let mut target = Target::new(request, definition, now_ms)?;
         if self.shows_dropped {
-            let old = first.definition();
-            let dropped = dropped_columns(old, last.definition()).into_iter();
+            let old = first.config();
+            let dropped = dropped_columns(old, last.config()).into_iter();
             target.dropped =
                 dropped.map(|at| (old.schema().fields[at].clone(), old.mapping())).collect();
         }
@@ -194,16 +194,15 @@ impl Planner {
             return Err(cannot_fold("the states are in different logs"));
         }
         let first = since.map_or(0, |since| since.version() + 1);
-        let listing = until.listing_from(first).await?;
+        let segment = until.segment_from(first).await?;
         let now_ms = until.storage().context().now_ms();
         let age_ms =
-            listing.commits.get(&first).map_or(0, |it| now_ms.saturating_sub(it.modified_ms));
-        if self.avoids_expiring && age_ms > until.definition().file_retention_ms().unwrap_or(0) / 2
-        {
+            segment.commits.get(&first).map_or(0, |it| now_ms.saturating_sub(it.modified_ms));
+        if self.avoids_expiring && age_ms > until.config().file_retention_ms().unwrap_or(0) / 2 {
             return Err(cannot_fold("a vacuum may soon take the files of the commits"));
         }
         let mut origins = self.origins.clone();
-        let mut commits = read_commits(first, since, until, &listing, &mut origins).await?;
+        let mut commits = read_commits(first, since, until, &segment, &mut origins).await?;
         let on_the_way = definitions(&origins[self.origins.len()..]);
         let on_the_way = align(&on_the_way, &replacements(&commits, &origins))?;
         if on_the_way.iter().any(|definition| is_aligned(definition)) {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::slice;
 
+use prodelta_core::{Result, Version};
 use prodelta_log::checksum::Digest;
-use prodelta_log::{Result, Version};
 use prodelta_snapshot::{HistoryEntry, Snapshot, Timeline};
 
 use super::commits::{Commit, complete_removes, oldest_that_works, read_commits};
@@ -35,13 +35,13 @@ pub(crate) async fn plan_commits(
 ) -> Result<PlannedCommits> {
     let timeline = Timeline::load(until, first.saturating_sub(COMMITS_THAT_AFFECT_A_TIME)).await?;
     let mut origins = Vec::new();
-    let mut commits = read_commits(first, None, until, timeline.listing(), &mut origins).await?;
+    let mut commits = read_commits(first, None, until, timeline.segment(), &mut origins).await?;
     complete_removes(&mut commits, &origins).await?;
     let digests = commits.iter().filter_map(|it| Some((it.version, it.actions.digest?))).collect();
     let aligned = align(&definitions(&origins), &replacements(&commits, &origins))?;
     origins.iter_mut().zip(aligned).for_each(|(origin, aligned)| origin.definition = aligned);
 
-    let definition = widest(until.definition(), origins.iter().map(|origin| &origin.definition))?;
+    let definition = widest(until.config(), origins.iter().map(|origin| &origin.definition))?;
     let now_ms = until.storage().context().now_ms();
     if request.images == Images::Keys && origins.iter().all(|o| o.definition.tracks_rows()) {
         request.row_ids |= Target::new(request.clone(), definition.clone(), now_ms)?.key.is_empty();
@@ -120,7 +120,7 @@ impl Commit {
             return Ok(None);
         };
         let origin = self.origins[side];
-        let snapshot = Snapshot::load(&origins[origin].storage, Some(version)).await?;
+        let snapshot = Snapshot::load(&origins[origin].log, Some(version)).await?;
         Ok(Some(State { snapshot, origin }))
     }
 }

@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use prodelta_log::Result;
-use prodelta_zset::MemoryBudget;
+use prodelta_core::{MemoryBudget, Result, Runtime};
 
 use crate::columns::{Origin, Pairing, Shape, Target};
 
@@ -15,20 +14,19 @@ pub(crate) struct Prepared {
     /// Never empty.
     pub(crate) origins: Arc<[Origin]>,
     pub(crate) budget: MemoryBudget,
-    pub(crate) threads: usize,
+    pub(crate) runtime: Runtime,
     shapes: Arc<Mutex<HashMap<Pairing, Arc<Shape>>>>,
 }
 
 impl Prepared {
     pub(crate) fn new(target: Target, origins: Vec<Origin>) -> Self {
-        let context = origins.last().map(|origin| origin.storage.context().clone());
+        let context = origins.last().map(|origin| origin.storage().context().clone());
         let context = context.unwrap_or_default();
         Self {
             target: Arc::new(target),
             origins: origins.into(),
-            // The rest is for the pages and batches on their way in and out.
-            budget: MemoryBudget::new(context.memory_limit / 2),
-            threads: context.threads,
+            budget: context.runtime.budget(),
+            runtime: context.runtime,
             shapes: Arc::default(),
         }
     }

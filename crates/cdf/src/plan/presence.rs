@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use prodelta_log::storage::Location;
-use prodelta_log::{Error, Result};
+use prodelta_core::storage::Location;
+use prodelta_core::{Error, Result};
 
 use super::step::Step;
 use crate::columns::Origin;
@@ -31,7 +31,7 @@ impl<'a> Presence<'a> {
                 }
             }
         }
-        let concurrency = self.origins.first().map_or(1, |origin| origin.storage.concurrency());
+        let concurrency = self.origins.first().map_or(1, |origin| origin.storage().concurrency());
         let asked = stream::iter(unknown).map(|location| async move {
             let exists = location.head().await?.is_some();
             Ok::<_, Error>((location, exists))

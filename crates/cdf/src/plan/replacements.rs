@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use prodelta_core::schema::ColumnMapping;
+use prodelta_core::{Result, Schema};
 use prodelta_log::actions::{CommitInfo, FileKind};
-use prodelta_log::definition::Definition;
-use prodelta_log::schema::ColumnMapping;
-use prodelta_log::{Result, Schema};
+use prodelta_log::configuration::TableConfiguration;
 use prodelta_snapshot::Snapshot;
 
 use super::commits::{Commit, read_commits};
@@ -14,7 +14,7 @@ use crate::columns::{Origin, align, counterpart, is_aligned, share_a_log};
 /// These bring files back, or over, under the physical names that they were written with.
 const KEEP_PHYSICAL_NAMES: [&str; 2] = ["RESTORE", "MERGE BRANCH"];
 
-pub(super) fn definitions(origins: &[Origin]) -> Vec<Arc<Definition>> {
+pub(super) fn definitions(origins: &[Origin]) -> Vec<Arc<TableConfiguration>> {
     origins.iter().map(|origin| origin.definition.clone()).collect()
 }
 
@@ -35,7 +35,7 @@ pub(super) fn replacements(commits: &[Commit], origins: &[Origin]) -> Vec<bool> 
 
 /// `old`, aligned with `new` if the table was written anew between them.
 pub async fn aligned_with(old: Snapshot, new: &Snapshot) -> Result<Snapshot> {
-    let (ours, theirs) = (old.definition(), new.definition());
+    let (ours, theirs) = (old.config(), new.config());
     if is_aligned(ours) || !may_need_alignment(ours, theirs) {
         return Ok(old);
     }
@@ -54,35 +54,35 @@ pub async fn aligned_with(old: Snapshot, new: &Snapshot) -> Result<Snapshot> {
 async fn history(
     earlier: &Snapshot,
     later: &Snapshot,
-) -> Result<(Vec<Arc<Definition>>, Vec<bool>)> {
+) -> Result<(Vec<Arc<TableConfiguration>>, Vec<bool>)> {
     let (first, one_log) = (earlier.version() + 1, share_a_log(earlier.storage(), later.storage()));
     if one_log && earlier.version() < later.version() {
-        let (listing, mut origins) = (later.listing_from(first).await?, Vec::new());
-        match read_commits(first, Some(earlier), later, &listing, &mut origins).await {
+        let (segment, mut origins) = (later.segment_from(first).await?, Vec::new());
+        match read_commits(first, Some(earlier), later, &segment, &mut origins).await {
             Ok(commits) => return Ok((definitions(&origins), replacements(&commits, &origins))),
             Err(error) if error.is_from_storage() => return Err(error),
             // Without the commits, the two states must tell.
             Err(_) => {}
         }
     }
-    let (before, after) = (earlier.definition(), later.definition());
+    let (before, after) = (earlier.config(), later.config());
     let replaced = share_no_column(before, after) || (one_log && is_made_anew(before, after));
     Ok((vec![before.clone(), after.clone()], vec![replaced]))
 }
 
 /// Whether the table got a new ID, or lost its column mapping.
-fn is_made_anew(before: &Definition, after: &Definition) -> bool {
+fn is_made_anew(before: &TableConfiguration, after: &TableConfiguration) -> bool {
     before.metadata().id != after.metadata().id
         || (before.mapping() != ColumnMapping::None && after.mapping() == ColumnMapping::None)
 }
 
-fn share_no_column(a: &Definition, b: &Definition) -> bool {
+fn share_no_column(a: &TableConfiguration, b: &TableConfiguration) -> bool {
     let mut fields = a.schema().fields.iter();
     fields.all(|field| counterpart((field, a.mapping()), (b.schema(), b.mapping())).is_none())
 }
 
 /// False where physical names settle everything, which spares most comparisons the commits.
-fn may_need_alignment(a: &Definition, b: &Definition) -> bool {
+fn may_need_alignment(a: &TableConfiguration, b: &TableConfiguration) -> bool {
     let (a, b) = ((a.schema(), a.mapping()), (b.schema(), b.mapping()));
     has_stray_field(a, b) && has_stray_field(b, a)
 }

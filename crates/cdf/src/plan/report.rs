@@ -5,9 +5,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use prodelta_core::{DataType, Error, Result, Version};
 use prodelta_log::actions::FileKind;
 use prodelta_log::checkpoint::Detail;
-use prodelta_log::{DataType, Error, Result, Version};
 use prodelta_snapshot::read::Rows;
 use roaring::RoaringTreemap;
 
@@ -66,7 +66,7 @@ impl ChangePlan {
     pub async fn report(&self) -> Result<PlanReport> {
         let mut files = Vec::new();
         for (_, step) in self.steps.iter() {
-            files.extend(self.files_of(step).await.map_err(self.until.blame())?);
+            files.extend(self.files_of(step).await.map_err(self.until.with_context())?);
         }
         let files_kept = self.count_files_outside(&files).await?;
         Ok(PlanReport { files, files_kept, retyped_columns: self.retyped_columns() })

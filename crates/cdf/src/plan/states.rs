@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use arrow::buffer::BooleanBuffer;
 use futures::TryStreamExt;
-use prodelta_log::Result;
+use prodelta_core::Result;
+use prodelta_core::tasks::TryStream;
 use prodelta_log::actions::{FileKind, FileList};
 use prodelta_log::checkpoint::Detail;
-use prodelta_log::tasks::TryStream;
 use prodelta_snapshot::Snapshot;
 
 use super::ledger::{Ledger, Side};

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use prodelta_core::storage::{Location, Storage};
+use prodelta_core::{Result, Version};
 use prodelta_log::actions::DataFile;
-use prodelta_log::storage::{Location, Storage};
-use prodelta_log::{Result, Version};
 use prodelta_snapshot::read::Rows;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
@@ -29,7 +29,7 @@ impl Placed {
     }
 
     pub(crate) fn storage<'a>(&self, origins: &'a [Origin]) -> &'a Storage {
-        &origins[self.origin].storage
+        origins[self.origin].storage()
     }
 
     pub(crate) fn location(&self, origins: &[Origin]) -> Result<Location> {
@@ -204,10 +204,10 @@ pub(crate) fn packed<T>(
     size_of: impl Fn(&T) -> u64,
 ) -> Vec<Vec<T>> {
     /// Opening a file on a remote store takes about as long as reading this much.
-    const LEAST_COST: u64 = 1 << 20;
+    const MIN_COST: u64 = 1 << 20;
     let (mut groups, mut room) = (Vec::<Vec<T>>::new(), 0_u64);
     for file in files {
-        let cost = size_of(&file).max(LEAST_COST);
+        let cost = size_of(&file).max(MIN_COST);
         match groups.last_mut() {
             Some(group) if cost <= room => group.push(file),
             _ => {

@@ -8,9 +8,9 @@ use arrow::array::{
 use arrow::compute::take;
 use arrow::datatypes::{Schema, SchemaRef};
 use futures::{StreamExt, TryStreamExt, future};
-use prodelta_log::schema::{find_name, utc_timestamp};
-use prodelta_log::tasks::{TryStream, deferred};
-use prodelta_log::{DataType, Error, Field, Result};
+use prodelta_core::schema::{find_name, utc_timestamp};
+use prodelta_core::tasks::{TryStream, deferred};
+use prodelta_core::{DataType, Error, Field, Result};
 use prodelta_zset::ZSet;
 
 use super::labelled::{CHANGE_TYPE, Change, Labelled};
@@ -85,17 +85,17 @@ impl Feed {
         finish: impl Fn(Labelled, &Shape) -> Result<T> + Send + Sync + 'static,
     ) -> TryStream<T> {
         let (prepared, version) = (self.prepared.clone(), step.stamp.as_ref().map(|s| s.version));
-        let table = prepared.origins.last().map(|origin| origin.storage.clone());
+        let table = prepared.origins.last().map(|origin| origin.storage().clone());
         let results = deferred(async move {
             let shape = prepared.shape(step.pairing)?;
             Ok(super::labelled(&prepared, step, move |changes| finish(changes, &shape)))
         });
-        let blame = move |error| {
+        let with_context = move |error| {
             table
                 .iter()
                 .fold(version.into_iter().fold(error, Error::with_version), Error::with_table)
         };
-        results.map_err(blame).boxed()
+        results.map_err(with_context).boxed()
     }
 
     pub(super) fn present(

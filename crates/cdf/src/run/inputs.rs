@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use prodelta_log::tasks::{TryStream, interleave};
-use prodelta_log::{DataType, Field, Result};
-use prodelta_snapshot::read::{Column, FileRead, Rows};
+use prodelta_core::tasks::{TryStream, interleave};
+use prodelta_core::{DataType, Field, Result};
+use prodelta_snapshot::read::{FileRead, ReadColumn, Rows};
 
 use super::labelled::{CHANGE_TYPE, Change, Read};
 use crate::columns::{Origin, Shape, Source};
@@ -26,7 +26,7 @@ impl Inputs {
     pub(super) async fn of(step: Step, prepared: &Prepared, shape: &Arc<Shape>) -> Result<Self> {
         let (origins, backwards) = (prepared.origins.clone(), step.backwards);
         let (mut went, mut came) = (Vec::new(), Vec::new());
-        let concurrency = origins.first().map_or(1, |origin| origin.storage.concurrency());
+        let concurrency = origins.first().map_or(1, |origin| origin.storage().concurrency());
         let slices = stream::iter(step.files).map(|file: FileDelta| file.slices(&prepared.origins));
         let mut slices = slices.buffered(concurrency);
         while let Some([old, new]) = slices.try_next().await? {
@@ -65,7 +65,7 @@ impl Inputs {
         for (origin, reads) in by_origin(recorded) {
             let source = Source::new(&origins[origin], &shape)?;
             let rows = source
-                .and(Column::Stored(Field::new(CHANGE_TYPE, DataType::String)))
+                .and(ReadColumn::Stored(Field::new(CHANGE_TYPE, DataType::String)))
                 .read_all(reads);
             streams.push(rows.map_ok(move |rows| Read::Recorded { rows, backwards }).boxed());
         }

@@ -5,7 +5,7 @@ use std::iter::repeat_n;
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{filter_record_batch, interleave_record_batch};
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
 use prodelta_zset::{Paired, ZSet};
 
 use crate::columns::Shape;

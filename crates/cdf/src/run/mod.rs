@@ -9,8 +9,8 @@ mod net;
 pub(crate) mod parcels;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use prodelta_log::Result;
-use prodelta_log::tasks::{TryStream, deferred, map_parallel};
+use prodelta_core::tasks::{TryStream, deferred};
+use prodelta_core::{Result, Runtime};
 use prodelta_zset::Paired;
 
 pub(crate) use self::feed::Feed;
@@ -26,23 +26,23 @@ fn labelled<T: Send + 'static>(
     step: Step,
     finish: impl Fn(Labelled) -> Result<T> + Send + Sync + 'static,
 ) -> TryStream<T> {
-    let (prepared, threads) = (prepared.clone(), prepared.threads);
+    let prepared = prepared.clone();
     if step.pairing != Pairing::Listed {
-        return of_pairs(paired(&prepared, step), threads, finish);
+        return of_pairs(paired(&prepared, step), &prepared.runtime, finish);
     }
     deferred(async move {
         let shape = prepared.shape(step.pairing)?;
         let rows = Inputs::of(step, &prepared, &shape).await?.one_after_another()?;
-        Ok(map_parallel(rows, threads, move |rows| finish(rows.label()?.filtered(&shape)?)))
+        Ok(prepared.runtime.map(rows, move |rows| finish(rows.label()?.filtered(&shape)?)))
     })
 }
 
 fn of_pairs<T: Send + 'static>(
     pairs: TryStream<Paired>,
-    threads: usize,
+    runtime: &Runtime,
     finish: impl Fn(Labelled) -> Result<T> + Send + Sync + 'static,
 ) -> TryStream<T> {
-    let finished = map_parallel(pairs, threads, move |pairs| {
+    let finished = runtime.map(pairs, move |pairs| {
         let parts = Labelled::of_pairs(pairs)?.into_iter();
         let parts: Vec<_> = parts.filter(|part| !part.changes.is_empty()).map(&finish).collect();
         Ok(stream::iter(parts))
@@ -58,7 +58,7 @@ pub(crate) fn paired(prepared: &Prepared, step: Step) -> TryStream<Paired> {
         let (stand_alone, basis) = (step.rows_stand_alone(), step.basis);
         let mut inputs = Inputs::of(step, &prepared, &shape).await?;
         if stand_alone {
-            return Ok(net::unopposed(inputs.one_after_another()?, shape, prepared.threads));
+            return Ok(net::unopposed(inputs.one_after_another()?, shape, &prepared.runtime));
         }
         if basis == Basis::Files {
             inputs = moved::without_moved_rows(inputs).await?;

@@ -10,9 +10,9 @@ use std::sync::Arc;
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
 use futures::{StreamExt, TryStreamExt, stream};
-use prodelta_log::Result;
-use prodelta_log::tasks::{compute, concatenate};
-use prodelta_snapshot::read::{Column, FileRead, RowReader, Rows};
+use prodelta_core::Result;
+use prodelta_core::tasks::{compute, concatenate};
+use prodelta_snapshot::read::{FileRead, ReadColumn, RowReader, Rows};
 use roaring::RoaringTreemap;
 
 use super::inputs::Inputs;
@@ -28,7 +28,7 @@ pub(super) async fn without_moved_rows(mut inputs: Inputs) -> Result<Inputs> {
     let origins = inputs.origins.clone();
     let has_whole_file = |side: &[Slice]| side.iter().any(|slice| matches!(slice.rows, Rows::Live));
     let tracked = origins.iter().all(|origin| {
-        origin.definition.tracks_rows() && share_a_log(&origin.storage, &origins[0].storage)
+        origin.definition.tracks_rows() && share_a_log(origin.storage(), origins[0].storage())
     });
     // Rows that a deletion vector took away were deleted or updated, and not moved.
     if !tracked || !has_whole_file(&inputs.went) || !has_whole_file(&inputs.came) {
@@ -51,14 +51,15 @@ async fn sift(
         .iter()
         .enumerate()
         .map(|(number, Slice { placed, rows })| {
-            let Origin { storage, definition } = &origins[placed.origin];
-            let columns = vec![Column::RowId, Column::RowVersion, Column::Position];
+            let origin = &origins[placed.origin];
+            let (storage, definition) = (origin.storage(), &origin.definition);
+            let columns = vec![ReadColumn::RowId, ReadColumn::RowVersion, ReadColumn::Position];
             let read = FileRead { file: placed.file.clone(), rows: rows.clone() };
             let batches = RowReader::new(storage, definition, columns, None).read_in_order(read);
             Ok(batches.map_ok(move |batch| (number, batch)).boxed())
         })
         .collect();
-    let width = origins[0].storage.concurrency();
+    let width = origins[0].storage().concurrency();
     let mut batches = concatenate(stream::iter(reads), width, 2);
     let mut sieve = Sieve {
         other,

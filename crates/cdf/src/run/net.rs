@@ -7,9 +7,9 @@ use arrow::array::{BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
 use futures::{StreamExt, TryStreamExt};
-use prodelta_log::Result;
-use prodelta_log::tasks::{TryStream, compute, map_parallel, pump};
-use prodelta_zset::{Consolidator, Paired, ZSet, group_rows, pair_by_key};
+use prodelta_core::tasks::{TryStream, compute, pump};
+use prodelta_core::{Result, Runtime};
+use prodelta_zset::{Consolidator, Paired, Part, ZSet, group_rows, pair_by_key};
 
 use super::labelled::Read;
 use crate::columns::{Pairing, Shape};
@@ -18,15 +18,15 @@ use crate::plan::Prepared;
 /// A whole row that came a billion times is handed out in batches of this many.
 const COPIES_PER_BATCH: NonZeroUsize = NonZeroUsize::new(1 << 16).unwrap();
 /// The budget has room for four parts, and one of them waits for a thread.
-const MOST_PARTS_AT_ONCE: usize = 3;
+const MAX_PARTS_AT_ONCE: usize = 3;
 
 /// The changes of rows that all went or all came, so that none can cancel.
 pub(super) fn unopposed(
     rows: TryStream<Read>,
     shape: Arc<Shape>,
-    threads: usize,
+    runtime: &Runtime,
 ) -> TryStream<Paired> {
-    map_parallel(rows, threads, move |rows| filtered(by_sign(&rows.label()?.into_zset()?)?, &shape))
+    runtime.map(rows, move |rows| filtered(by_sign(&rows.label()?.into_zset()?)?, &shape))
 }
 
 /// Sums `rows`, on disk if need be, and pairs what is left.
@@ -36,7 +36,7 @@ pub(super) async fn consolidated(
     prepared: &Prepared,
 ) -> Result<TryStream<Paired>> {
     let mut sum = empty_sum(&shape, prepared)?;
-    let mut ready = rows.try_ready_chunks(prepared.threads * 2);
+    let mut ready = rows.try_ready_chunks(prepared.runtime.threads() * 2);
     while let Some(reads) = ready.try_next().await.map_err(|failed| failed.1)? {
         sum = compute(move || {
             reads.into_iter().try_for_each(|read| sum.push_zset(read.label()?.into_zset()?))?;
@@ -57,8 +57,7 @@ pub(super) fn paired(
     shape: Arc<Shape>,
     prepared: &Prepared,
 ) -> TryStream<Paired> {
-    let width = prepared.threads.min(MOST_PARTS_AT_ONCE);
-    let changes = map_parallel(pump(sum.into_parts(), 1), width, move |part| {
+    let changes_of = move |part: Part| {
         let mut net = part.consolidate()?;
         if shape.has_riders() {
             net = ignoring_riders(&net, &shape)?;
@@ -74,7 +73,13 @@ pub(super) fn paired(
                 1,
             ),
         })
+    };
+    let runtime = prepared.runtime.clone();
+    let started = pump(sum.into_parts(), 1).map_ok(move |part| {
+        let changes_of = changes_of.clone();
+        runtime.compute(move || changes_of(part))
     });
+    let changes = started.try_buffered(prepared.runtime.threads().min(MAX_PARTS_AT_ONCE));
     changes.try_flatten().boxed()
 }
 

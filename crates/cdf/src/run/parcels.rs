@@ -13,10 +13,11 @@ use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use futures::{StreamExt, TryStreamExt, future, stream};
-use prodelta_log::tasks::{TryStream, compute, map_parallel};
-use prodelta_log::{Error, Result};
+use prodelta_core::arrays::assemble;
+use prodelta_core::tasks::{TryStream, compute};
+use prodelta_core::{Error, Result};
 use prodelta_snapshot::RowStream;
-use prodelta_zset::{ZSet, assemble, compact, hash_rows, retained_bytes};
+use prodelta_zset::{ZSet, compact, hash_rows, retained_bytes};
 use serde::{Deserialize, Serialize};
 
 use super::inputs::Inputs;
@@ -69,11 +70,11 @@ pub(crate) async fn send(prepared: &Prepared, step: Step, buckets: Buckets) -> R
     }
     let shape = prepared.shape(step.pairing)?;
     let rows = Inputs::of(step, prepared, &shape).await?.one_after_another()?;
-    let sets = map_parallel(rows, prepared.threads, |read| read.label()?.into_zset());
-    let most_bytes = DEAL_BYTES.min(prepared.budget.limit_bytes() / prepared.threads);
+    let sets = prepared.runtime.map(rows, |read| read.label()?.into_zset());
+    let max_bytes = DEAL_BYTES.min(prepared.budget.limit_bytes() / prepared.runtime.threads());
     let piles = stream::try_unfold(sets.fuse(), move |mut sets| async move {
         let (mut pile, mut bytes) = (Vec::new(), 0);
-        while bytes <= most_bytes
+        while bytes <= max_bytes
             && let Some(set) = sets.try_next().await?
         {
             bytes += retained_bytes(set.rows());
@@ -81,7 +82,7 @@ pub(crate) async fn send(prepared: &Prepared, step: Step, buckets: Buckets) -> R
         }
         Ok((!pile.is_empty()).then_some((pile, sets)))
     });
-    let parcels = map_parallel(piles, prepared.threads, move |pile| deal(&pile, &shape, buckets));
+    let parcels = prepared.runtime.map(piles, move |pile| deal(&pile, &shape, buckets));
     Ok(RowStream::new(parcel_schema(), parcels))
 }
 
@@ -173,8 +174,8 @@ impl Inbox {
         if self.peeked.as_ref().is_some_and(|(next, _)| *next < bucket) {
             return Err(Error::invalid("the parcels are not in the order of their buckets"));
         }
-        let (pairs, threads) =
-            (net::paired(sum, shape.clone(), &feed.prepared), feed.prepared.threads);
-        Ok(Some(of_pairs(pairs, threads, move |rows| feed.present(rows, &shape, stamp.as_ref()))))
+        let (pairs, runtime) =
+            (net::paired(sum, shape.clone(), &feed.prepared), feed.prepared.runtime.clone());
+        Ok(Some(of_pairs(pairs, &runtime, move |rows| feed.present(rows, &shape, stamp.as_ref()))))
     }
 }

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use prodelta_log::Result;
+use prodelta_core::Result;
 use prodelta_log::actions::{Metadata, Protocol};
-use prodelta_log::definition::Definition;
-use prodelta_snapshot::HeldTable;
-use prodelta_snapshot::family::Family;
+use prodelta_log::configuration::TableConfiguration;
+use prodelta_refs::{RefStore, TableHandle};
 use serde::{Deserialize, Serialize};
 
 use crate::columns::{Origin, Pairing, Target};
@@ -26,7 +25,7 @@ pub(super) struct FeedPart {
     origins: Vec<(String, Defined)>,
 }
 
-/// A [`Definition`], as it travels.
+/// A [`TableConfiguration`], as it travels.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Defined(Protocol, Metadata);
 
@@ -36,8 +35,9 @@ impl FeedPart {
         let (mut part, mut numbers) = (Self::without_files(feed), BTreeMap::new());
         for placed in step.placed_mut() {
             placed.origin = *numbers.entry(placed.origin).or_insert_with(|| {
-                let Origin { storage, definition } = &feed.prepared.origins[placed.origin];
-                part.origins.push((Family::name_of(storage), Defined::of(definition)));
+                let origin = &feed.prepared.origins[placed.origin];
+                let (storage, definition) = (origin.storage(), &origin.definition);
+                part.origins.push((RefStore::name_of(storage), Defined::of(definition)));
                 part.origins.len() - 1
             });
         }
@@ -61,17 +61,16 @@ impl FeedPart {
             && step.stamp.is_some() == self.per_commit
     }
 
-    pub(super) fn into_feed(self, table: &HeldTable) -> Result<Feed> {
-        let definition = self.target.definition()?;
+    pub(super) fn into_feed(self, table: &TableHandle) -> Result<Feed> {
+        let definition = self.target.config()?;
         let origins = self.origins.into_iter().map(|(log, defined)| {
-            let storage = table.on(&log)?.storage().clone();
-            Ok(Origin { storage, definition: defined.definition()? })
+            let log = table.on(&log)?.log().clone();
+            Ok(Origin { log, definition: defined.config()? })
         });
         let mut origins = origins.collect::<Result<Vec<_>>>()?;
         if origins.is_empty() {
             // It lends its threads and its memory limit.
-            origins
-                .push(Origin { storage: table.storage().clone(), definition: definition.clone() });
+            origins.push(Origin { log: table.log().clone(), definition: definition.clone() });
         }
         let target = Target::new(self.request, definition, self.now_ms)?;
         Feed::new(Prepared::new(target, origins), self.pairing, self.per_commit)
@@ -79,11 +78,11 @@ impl FeedPart {
 }
 
 impl Defined {
-    pub(super) fn of(definition: &Definition) -> Self {
+    pub(super) fn of(definition: &TableConfiguration) -> Self {
         Self(definition.protocol().clone(), definition.metadata().clone())
     }
 
-    pub(super) fn definition(self) -> Result<Arc<Definition>> {
-        Definition::new(self.0, self.1).map(Arc::new)
+    pub(super) fn config(self) -> Result<Arc<TableConfiguration>> {
+        TableConfiguration::new(self.0, self.1).map(Arc::new)
     }
 }

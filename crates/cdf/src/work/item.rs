@@ -1,19 +1,20 @@
 //! Making work items, and running them.
 
 use futures::stream;
+use prodelta_core::versioned::Format;
+use prodelta_core::{Error, ErrorKind, Result, Version};
 use prodelta_log::actions::DataFile;
-use prodelta_log::{Error, ErrorKind, Result, Version};
-use prodelta_snapshot::family::Family;
+use prodelta_refs::{RefStore, TableHandle};
 use prodelta_snapshot::read::FileRead;
-use prodelta_snapshot::{Choice, HeldTable, RowStream, Scan, Snapshot};
+use prodelta_snapshot::{Choice, RowStream, Scan, Snapshot};
 use serde::{Deserialize, Serialize};
 
 use super::feed_part::{Defined, FeedPart};
-use super::{FORMAT_VERSION, to_json};
 use crate::ChangePlan;
-use crate::cursor::parse_versioned;
 use crate::plan::{Step, packed};
 use crate::run::parcels::{self, Buckets};
+
+const FORMAT: Format = Format { name: "the work item", field: "version", versions: 1..=1 };
 
 /// A part of a scan or of a [`ChangePlan`], for `Table::run_work_item` on any machine.
 /// It holds no rows and no credentials.
@@ -22,7 +23,6 @@ pub struct WorkItem(Stored);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Stored {
-    version: u32,
     /// `main` or a branch, which has the ID `table_id` at version `until`.
     log: String,
     until: Version,
@@ -67,11 +67,39 @@ impl ChangePlan {
     }
 }
 
+/// The work of `Table::run_work_item`.
+pub async fn run_work_item(item: WorkItem, table: &TableHandle) -> Result<RowStream> {
+    let Stored { log, until, table_id, task, .. } = item.0;
+    let log = table.on(&log)?;
+    let state = match log.at(&until.into()).await {
+        // A tag keeps a state that the log has let go.
+        Err(error) if error.kind() == ErrorKind::NotFound => log.latest().await?,
+        state => state?,
+    };
+    if state.table_id() != table_id {
+        let error = Error::invalid("the work item was planned for another table");
+        return Err(error.with_table(table.storage()));
+    }
+    match task {
+        Task::Scan { definition, choice, files } => {
+            let (reader, _) = choice.bind(log.storage(), &definition.config()?)?;
+            let reads = stream::iter(files.into_iter().map(FileRead::live).map(Ok));
+            Ok(RowStream::new(reader.schema(), reader.read_all(reads)))
+        }
+        Task::Changes { feed, step, buckets } => {
+            let feed = feed.into_feed(table)?;
+            match buckets {
+                Some(buckets) => parcels::send(&feed.prepared, step, buckets).await,
+                None => Ok(RowStream::new(feed.schema.clone(), feed.rows(step))),
+            }
+        }
+    }
+}
+
 impl WorkItem {
     fn new(state: &Snapshot, task: Task) -> Self {
         Self(Stored {
-            version: FORMAT_VERSION,
-            log: Family::name_of(state.storage()),
+            log: RefStore::name_of(state.storage()),
             until: state.version(),
             table_id: state.table_id().to_owned(),
             task,
@@ -83,7 +111,7 @@ impl WorkItem {
     pub async fn of_scan(scan: Scan, size: u64) -> Result<Vec<Self>> {
         let (state, choice, files) = scan.into_files().await?;
         let items = packed(files, size, |file| file.size).into_iter().map(|files| {
-            let (definition, choice) = (Defined::of(state.definition()), choice.clone());
+            let (definition, choice) = (Defined::of(state.config()), choice.clone());
             Self::new(&state, Task::Scan { definition, choice, files })
         });
         Ok(items.collect())
@@ -99,46 +127,17 @@ impl WorkItem {
 
     /// The form in which it travels.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        to_json(&self.0)
+        FORMAT.to_json(&self.0).map(String::into_bytes)
     }
 
     /// Reads what [`to_bytes`](Self::to_bytes) gave.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let stored: Stored = parse_versioned(bytes, "work item", FORMAT_VERSION)?;
+        let stored: Stored = FORMAT.from_json(bytes)?;
         match &stored.task {
             Task::Changes { feed, step, .. } if step.is_empty() || !feed.can_run(step) => {
                 Err(Error::corrupt("the work item is damaged: its parts do not fit together"))
             }
             _ => Ok(Self(stored)),
-        }
-    }
-
-    #[doc(hidden)]
-    pub async fn run(self, table: &HeldTable) -> Result<RowStream> {
-        let Stored { log, until, table_id, task, .. } = self.0;
-        let log = table.on(&log)?;
-        let state = match log.at(&until.into()).await {
-            // A tag keeps a state that the log has let go.
-            Err(error) if error.kind() == ErrorKind::NotFound => log.latest().await?,
-            state => state?,
-        };
-        if state.table_id() != table_id {
-            let error = Error::invalid("the work item was planned for another table");
-            return Err(error.with_table(table.storage()));
-        }
-        match task {
-            Task::Scan { definition, choice, files } => {
-                let (reader, _) = choice.bind(log.storage(), &definition.definition()?)?;
-                let reads = stream::iter(files.into_iter().map(FileRead::live).map(Ok));
-                Ok(RowStream::new(reader.schema(), reader.read_all(reads)))
-            }
-            Task::Changes { feed, step, buckets } => {
-                let feed = feed.into_feed(table)?;
-                match buckets {
-                    Some(buckets) => parcels::send(&feed.prepared, step, buckets).await,
-                    None => Ok(RowStream::new(feed.schema.clone(), feed.rows(step))),
-                }
-            }
         }
     }
 }

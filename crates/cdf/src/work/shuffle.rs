@@ -2,16 +2,19 @@
 
 use std::num::NonZeroU32;
 
-use prodelta_log::{Error, Result};
-use prodelta_snapshot::{HeldTable, RowStream};
+use prodelta_core::versioned::Format;
+use prodelta_core::{Error, Result};
+use prodelta_refs::TableHandle;
+use prodelta_snapshot::RowStream;
 use serde::{Deserialize, Serialize};
 
+use super::WorkItem;
 use super::feed_part::FeedPart;
-use super::{FORMAT_VERSION, WorkItem, to_json};
 use crate::ChangePlan;
-use crate::cursor::parse_versioned;
 use crate::plan::Step;
 use crate::run::parcels::{self, Buckets};
+
+const FORMAT: Format = Format { name: "the receiver", field: "version", versions: 1..=1 };
 
 /// A [`ChangePlan`] for an engine that can shuffle rows by a key, as Spark can.
 ///
@@ -33,7 +36,6 @@ pub struct ShuffleReceiver(Stored);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Stored {
-    version: u32,
     feed: FeedPart,
     /// The steps that senders read, without their files.
     steps: Vec<Step>,
@@ -58,29 +60,33 @@ impl ChangePlan {
             steps.push(Step { stamp, ..Step::new(step.pairing, step.basis, Vec::new()) });
         }
         let feed = FeedPart::without_files(&self.feed);
-        let receiver = ShuffleReceiver(Stored { version: FORMAT_VERSION, feed, steps });
+        let receiver = ShuffleReceiver(Stored { feed, steps });
         Ok(Shuffle { items, senders, receiver })
     }
+}
+
+/// The work of `Table::run_receiver`.
+pub fn run_receiver(
+    receiver: ShuffleReceiver,
+    table: &TableHandle,
+    parcels: RowStream,
+) -> Result<RowStream> {
+    let feed = receiver.0.feed.into_feed(table)?;
+    Ok(RowStream::new(feed.schema.clone(), parcels::receive(feed, receiver.0.steps, parcels)))
 }
 
 impl ShuffleReceiver {
     /// The form in which it travels.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        to_json(&self.0)
+        FORMAT.to_json(&self.0).map(String::into_bytes)
     }
 
     /// Reads what [`to_bytes`](Self::to_bytes) gave.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let stored: Stored = parse_versioned(bytes, "receiver", FORMAT_VERSION)?;
+        let stored: Stored = FORMAT.from_json(bytes)?;
         match stored.steps.iter().all(|step| stored.feed.can_run(step)) {
             true => Ok(Self(stored)),
             false => Err(Error::corrupt("the receiver is damaged: its parts do not fit together")),
         }
-    }
-
-    #[doc(hidden)]
-    pub fn run(self, table: &HeldTable, parcels: RowStream) -> Result<RowStream> {
-        let feed = self.0.feed.into_feed(table)?;
-        Ok(RowStream::new(feed.schema.clone(), parcels::receive(feed, self.0.steps, parcels)))
     }
 }

@@ -121,7 +121,7 @@ async fn hand_over(
     let Some(first) = rows.try_next().await? else { return Ok(()) };
     let mut input = tempfile::tempfile()?;
     let mut writer =
-        RowWriter::new(format, rows.schema(), input.try_clone()?.into(), global.threads())?;
+        RowWriter::new(format, rows.schema(), input.try_clone()?.into(), global.runtime())?;
     writer.write(stream::iter([Ok(first)]).chain(rows)).await?;
     writer.finish()?;
     std::io::Seek::rewind(&mut input)?;

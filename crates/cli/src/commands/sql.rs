@@ -39,8 +39,7 @@ impl Sql {
                 _ => return Err(Error::invalid(format!("`{name}` is given twice"))),
             }
         }
-        let mut session =
-            Session::new().threads(global.threads()).memory_limit(global.memory_limit);
+        let mut session = Session::new().runtime(global.runtime());
         for (name, location) in &self.table {
             let state: Ref = crate::global::or_latest(values_of(&self.at, name).next())?;
             session = session.table_at(name, &global.table(location)?, state);

@@ -3,6 +3,7 @@
 use prodelta::{Error, Result, Verification};
 use serde_json::{Value, json};
 
+use crate::exit;
 use crate::exit::Exit;
 use crate::global::{Global, OnBranch};
 use crate::report::{Report, count};
@@ -41,7 +42,7 @@ fn json(found: &Verification) -> Value {
             "message": problem.message(),
             "file": problem.file(),
             "version": problem.version(),
-            "hint": problem.hint(),
+            "hint": exit::hint(problem),
         })
     });
     json!({
@@ -59,7 +60,7 @@ fn text(found: &Verification) -> Vec<String> {
     for problem in &found.problems {
         let place = problem.file().map(|file| format!("{file}: ")).unwrap_or_default();
         lines.push(format!("{place}{}", problem.message()));
-        lines.extend(problem.hint().map(|hint| format!("  {hint}")));
+        lines.extend(exit::hint(problem).map(|hint| format!("  {hint}")));
     }
     let verdict = match (found.version, found.problems.is_empty()) {
         (Some(version), true) => format!(" Version {version} is sound."),

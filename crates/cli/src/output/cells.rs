@@ -13,7 +13,7 @@ use arrow::datatypes::{
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use parquet::variant::Variant;
 use parquet_variant_json::VariantToJson;
-use prodelta::{Error, Result};
+use prodelta::{Error, ErrorKind, Result};
 
 use super::time::{write_date, write_timestamp};
 
@@ -166,7 +166,9 @@ impl<'a> Cells<'a> {
             Values::Variant { metadata, value } => {
                 let variant = Variant::try_new(metadata.value(row), value.value(row));
                 write_variant(
-                    &variant.map_err(|e| Error::corrupt(format!("a variant is damaged: {e}")))?,
+                    &variant.map_err(|e| {
+                        Error::wrap(ErrorKind::Corrupt, e).prefixed("a variant is damaged")
+                    })?,
                     out,
                 )?;
             }
@@ -255,7 +257,7 @@ fn write_joined<T>(
 }
 
 fn write_string(text: &str, out: &mut Vec<u8>) -> Result<()> {
-    serde_json::to_writer(out, text).map_err(|error| Error::internal(error.to_string()))
+    serde_json::to_writer(out, text).map_err(|error| Error::wrap(ErrorKind::Internal, error))
 }
 
 fn write_decimal(unscaled: i128, scale: usize, out: &mut Vec<u8>) {

@@ -4,7 +4,6 @@ mod cells;
 mod destination;
 mod ipc;
 mod lines;
-mod parquet;
 mod table;
 mod time;
 mod writer;
@@ -60,7 +59,7 @@ impl RowOutput {
             (None, None) => Format::Csv,
         };
         let destination = file.map_or_else(Destination::stdout, Destination::file)?;
-        RowWriter::new(format, schema, destination, global.threads())
+        RowWriter::new(format, schema, destination, global.runtime())
     }
 }
 

@@ -4,12 +4,12 @@ use std::io::Write;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use futures::{Stream, TryStreamExt};
-use prodelta::{Error, Result};
+use futures::{Stream, StreamExt, TryStreamExt};
+use prodelta::connector::{ParquetWriter, split_batches};
+use prodelta::{Error, Result, Runtime};
 
 use super::ipc::{self, IpcWriter};
 use super::lines::LineFormat;
-use super::parquet::ParquetWriter;
 use super::table::TableWriter;
 use super::{Destination, Format};
 use crate::terminal;
@@ -18,7 +18,7 @@ use crate::terminal;
 pub(crate) struct RowWriter {
     encoder: Encoder,
     out: Destination,
-    threads: usize,
+    runtime: Runtime,
 }
 
 enum Encoder {
@@ -34,7 +34,7 @@ impl RowWriter {
         format: Format,
         schema: SchemaRef,
         mut out: Destination,
-        threads: usize,
+        runtime: &Runtime,
     ) -> Result<Self> {
         let names = Vec::from_iter(schema.fields().iter().map(|field| field.name()));
         let repeated = (0..names.len()).find(|&at| names[..at].contains(&names[at]));
@@ -55,20 +55,24 @@ impl RowWriter {
             Format::Tsv => Encoder::Lines(LineFormat::Delimited(b'\t')),
             Format::Jsonl => Encoder::Lines(LineFormat::Json),
             Format::Arrow => Encoder::Arrow(Box::new(IpcWriter::new(&schema)?)),
-            Format::Parquet => Encoder::Parquet(Box::new(ParquetWriter::new(&schema)?)),
+            Format::Parquet => Encoder::Parquet(Box::new(ParquetWriter::new(&schema, runtime)?)),
         };
         if let Encoder::Lines(format) = encoder {
             write_text(&format.header(&schema), &mut out)?;
         }
-        Ok(Self { encoder, out, threads })
+        Ok(Self { encoder, out, runtime: runtime.clone() })
     }
 
     /// Writes `rows` and hands them to the reader. Only Parquet holds some back until the end.
     pub(crate) async fn write(
         &mut self,
-        mut rows: impl Stream<Item = Result<RecordBatch>> + Unpin,
+        rows: impl Stream<Item = Result<RecordBatch>> + Send,
     ) -> Result<()> {
         let out = &mut self.out;
+        // Text and Parquet spell out the values that rows share in memory.
+        let max_bytes = 2 * self.runtime.batch_bytes();
+        let spells_out = !matches!(self.encoder, Encoder::Arrow(_));
+        let mut rows = if spells_out { split_batches(rows, max_bytes) } else { rows.boxed() };
         match &mut self.encoder {
             Encoder::Table(table) => {
                 while let Some(batch) = rows.try_next().await? {
@@ -77,7 +81,7 @@ impl RowWriter {
                 table.flush(out)?;
             }
             &mut Encoder::Lines(format) => {
-                let mut texts = in_parallel(rows, self.threads, move |batch| format.encode(&batch));
+                let mut texts = self.runtime.map(rows, move |batch| format.encode(&batch));
                 while let Some(text) = texts.try_next().await? {
                     write_text(&text, out)?;
                 }
@@ -123,17 +127,4 @@ fn write_text(text: &[u8], out: &mut Destination) -> Result<()> {
         true => out.write_all(terminal::printable_lines(&String::from_utf8_lossy(text)).as_bytes()),
         false => out.write_all(text),
     }?)
-}
-
-/// Maps `rows` on blocking threads, keeping their order.
-fn in_parallel<T: Send + 'static>(
-    rows: impl Stream<Item = Result<RecordBatch>> + Unpin,
-    threads: usize,
-    map: impl Fn(RecordBatch) -> Result<T> + Copy + Send + 'static,
-) -> impl Stream<Item = Result<T>> + Unpin {
-    let start = move |batch| async move {
-        let mapped = tokio::task::spawn_blocking(move || map(batch)).await;
-        mapped.unwrap_or_else(|_| Err(Error::internal("the rows could not be encoded")))
-    };
-    rows.map_ok(start).try_buffered(threads + 1)
 }

@@ -12,7 +12,7 @@ use prodelta::{DataType, Error, Field, Result, Schema};
 use super::{Dice, Feature};
 
 #[derive(Debug, Clone)]
-pub(super) struct Column {
+pub(super) struct ModelColumn {
     /// Stays through a rename, and is not used again after a drop.
     pub(super) number: usize,
     pub(super) name: String,
@@ -41,7 +41,7 @@ const TIMES: &[&str] = &[
 ];
 const CENTS: &[&str] = &["0.00", "-0.01", "9999999.99"];
 
-impl Column {
+impl ModelColumn {
     /// `values` are JSON.
     fn new(name: &str, data_type: DataType, values: &[&str]) -> Result<Self> {
         let values = match data_type {
@@ -73,10 +73,10 @@ impl Column {
 }
 
 /// The columns that a table with `features` starts with, after `id`.
-pub(super) fn first_columns(features: &[Feature], dice: &mut Dice<'_>) -> Result<Vec<Column>> {
+pub(super) fn first_columns(features: &[Feature], dice: &mut Dice<'_>) -> Result<Vec<ModelColumn>> {
     let mut columns = vec![
-        Column::new("text", DataType::String, TEXTS)?,
-        Column::new("number", DataType::Integer, INTEGERS)?,
+        ModelColumn::new("text", DataType::String, TEXTS)?,
+        ModelColumn::new("number", DataType::Integer, INTEGERS)?,
     ];
     for feature in features {
         columns.extend(match feature {
@@ -84,35 +84,37 @@ pub(super) fn first_columns(features: &[Feature], dice: &mut Dice<'_>) -> Result
             Feature::NestedTypes => nested_columns()?,
             Feature::Partitions => partition_columns(dice)?,
             Feature::TypeWidening => narrow_columns()?,
-            Feature::TimestampNtz => vec![Column::new("local", DataType::TimestampNtz, TIMES)?],
+            Feature::TimestampNtz => {
+                vec![ModelColumn::new("local", DataType::TimestampNtz, TIMES)?]
+            }
             Feature::VariantType => {
                 let values = &["1", r#""a""#, "[true,[],{}]", r#"{"b":null,"a":{"c":"é"}}"#];
-                vec![Column::new("loose", DataType::Variant, values)?]
+                vec![ModelColumn::new("loose", DataType::Variant, values)?]
             }
             _ => Vec::new(),
         });
     }
-    Ok(columns.into_iter().enumerate().map(|(number, c)| Column { number, ..c }).collect())
+    Ok(columns.into_iter().enumerate().map(|(number, c)| ModelColumn { number, ..c }).collect())
 }
 
-fn primitive_columns() -> Result<Vec<Column>> {
+fn primitive_columns() -> Result<Vec<ModelColumn>> {
     let huge = "\"-99999999999999999999.999999999999999999\"";
     Ok(vec![
-        Column::new("flag", DataType::Boolean, &["true", "false"])?,
-        Column::new("tiny", DataType::Byte, &["-128", "127"])?,
-        Column::new("small", DataType::Short, &["-32768", "32767"])?,
-        Column::new("big", DataType::Long, &["-9223372036854775808", "9223372036854775807"])?,
-        Column::new("single", DataType::Float, FLOATS)?,
-        Column::new("real", DataType::Double, FLOATS)?,
-        Column::new("price", DataType::decimal(9, 2)?, CENTS)?,
-        Column::new("exact", DataType::decimal(38, 18)?, &["1", huge])?,
-        Column::new("bytes", DataType::Binary, &[r#""""#, r#""00ff80""#])?,
-        Column::new("day", DataType::Date, DATES)?,
-        Column::new("instant", DataType::Timestamp, TIMES)?,
+        ModelColumn::new("flag", DataType::Boolean, &["true", "false"])?,
+        ModelColumn::new("tiny", DataType::Byte, &["-128", "127"])?,
+        ModelColumn::new("small", DataType::Short, &["-32768", "32767"])?,
+        ModelColumn::new("big", DataType::Long, &["-9223372036854775808", "9223372036854775807"])?,
+        ModelColumn::new("single", DataType::Float, FLOATS)?,
+        ModelColumn::new("real", DataType::Double, FLOATS)?,
+        ModelColumn::new("price", DataType::decimal(9, 2)?, CENTS)?,
+        ModelColumn::new("exact", DataType::decimal(38, 18)?, &["1", huge])?,
+        ModelColumn::new("bytes", DataType::Binary, &[r#""""#, r#""00ff80""#])?,
+        ModelColumn::new("day", DataType::Date, DATES)?,
+        ModelColumn::new("instant", DataType::Timestamp, TIMES)?,
     ])
 }
 
-fn nested_columns() -> Result<Vec<Column>> {
+fn nested_columns() -> Result<Vec<ModelColumn>> {
     let array = |element| DataType::Array { element: Box::new(element), contains_null: true };
     let point = DataType::Struct(Schema::new([
         Field::new("x", DataType::Integer),
@@ -121,18 +123,18 @@ fn nested_columns() -> Result<Vec<Column>> {
     let (key, value) = (Box::new(DataType::String), Box::new(array(DataType::Long)));
     let map = DataType::Map { key, value, value_contains_null: true };
     Ok(vec![
-        Column::new(
+        ModelColumn::new(
             "point",
             point.clone(),
             &["{}", r#"{"x":1,"tags":["a",null]}"#, r#"{"tags":[]}"#],
         )?,
-        Column::new("path", array(point), &["[]", "[null]", r#"[{"x":2},{"tags":["b"]}]"#])?,
-        Column::new("lookup", map, &["{}", r#"{"":null}"#, r#"{"b":[1,null],"a":[]}"#])?,
+        ModelColumn::new("path", array(point), &["[]", "[null]", r#"[{"x":2},{"tags":["b"]}]"#])?,
+        ModelColumn::new("lookup", map, &["{}", r#"{"":null}"#, r#"{"b":[1,null],"a":[]}"#])?,
     ])
 }
 
 /// One of text, and one of another type.
-fn partition_columns(dice: &mut Dice<'_>) -> Result<Vec<Column>> {
+fn partition_columns(dice: &mut Dice<'_>) -> Result<Vec<ModelColumn>> {
     let (data_type, values) = match dice.below(5) {
         0 => (DataType::Integer, INTEGERS),
         1 => (DataType::Date, DATES),
@@ -141,17 +143,19 @@ fn partition_columns(dice: &mut Dice<'_>) -> Result<Vec<Column>> {
         _ => (DataType::Boolean, &["true", "false"][..]),
     };
     let odd = &[r#""a b/c=d""#, r#""50%25 + é:""#];
-    let columns =
-        [Column::new("zone", DataType::String, odd)?, Column::new("slot", data_type, values)?];
-    Ok(columns.map(|column| Column { is_partition: true, ..column }).into())
+    let columns = [
+        ModelColumn::new("zone", DataType::String, odd)?,
+        ModelColumn::new("slot", data_type, values)?,
+    ];
+    Ok(columns.map(|column| ModelColumn { is_partition: true, ..column }).into())
 }
 
-fn narrow_columns() -> Result<Vec<Column>> {
+fn narrow_columns() -> Result<Vec<ModelColumn>> {
     Ok(vec![
-        Column::new("count", DataType::Integer, INTEGERS)?
+        ModelColumn::new("count", DataType::Integer, INTEGERS)?
             .widening(DataType::Long, "9007199254740993"),
-        Column::new("ratio", DataType::Float, FLOATS)?.widening(DataType::Double, "1e300"),
-        Column::new("cost", DataType::decimal(9, 2)?, CENTS)?
+        ModelColumn::new("ratio", DataType::Float, FLOATS)?.widening(DataType::Double, "1e300"),
+        ModelColumn::new("cost", DataType::decimal(9, 2)?, CENTS)?
             .widening(DataType::decimal(20, 4)?, r#""-9999999999999999.9999""#),
     ])
 }

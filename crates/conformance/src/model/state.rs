@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, Int64Array, RecordBatch, UInt32Array};
 use arrow::compute::take;
 use prodelta::Result;
 
-use super::columns::Column;
+use super::columns::ModelColumn;
 
 pub(super) const KEY: &str = "id";
 
@@ -22,7 +22,7 @@ pub(super) type Change = (&'static str, i64, Row);
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct State {
-    pub(super) columns: Vec<Column>,
+    pub(super) columns: Vec<ModelColumn>,
     pub(super) rows: Rows,
 }
 
@@ -58,13 +58,13 @@ impl State {
     }
 
     pub(super) fn visible_part(&self, row: &Row) -> Row {
-        let cell = |column: &Column| Some((column.number, *row.get(&column.number)?));
+        let cell = |column: &ModelColumn| Some((column.number, *row.get(&column.number)?));
         self.columns.iter().filter_map(cell).collect()
     }
 
     pub(super) fn has_columns_of(&self, other: &Self) -> bool {
         let outline =
-            |column: &Column| (column.number, column.name.clone(), column.data_type.clone());
+            |column: &ModelColumn| (column.number, column.name.clone(), column.data_type.clone());
         self.columns.iter().map(outline).eq(other.columns.iter().map(outline))
     }
 }

@@ -2,7 +2,7 @@
 
 use prodelta::{Result, Version};
 
-use super::columns::Column;
+use super::columns::ModelColumn;
 use super::state::{Change, Row, Rows, State, changes};
 use super::{Dice, Feature};
 
@@ -13,13 +13,13 @@ pub(super) enum Step {
     Overwrite(Rows),
     Delete(Vec<i64>),
     /// Sets a column to null.
-    Clear(Column, Vec<i64>),
+    Clear(ModelColumn, Vec<i64>),
     Optimize,
     Restore(Version),
-    Add(Column),
-    Drop(Column),
-    Rename(Column, String),
-    Widen(Column),
+    Add(ModelColumn),
+    Drop(ModelColumn),
+    Rename(ModelColumn, String),
+    Widen(ModelColumn),
 }
 
 /// What a history needs beyond its states to draw the next step.
@@ -32,7 +32,7 @@ pub(super) struct Author<'a, 'b> {
 
 /// The kinds of step that any table gets, and those that only a feature brings.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Kind {
+pub(super) enum StepKind {
     Append,
     Upsert,
     Overwrite,
@@ -48,8 +48,8 @@ pub(super) enum Kind {
 
 impl Author<'_, '_> {
     /// Every kind of step that the features allow, in a random order.
-    pub(super) fn agenda(&mut self) -> Vec<Kind> {
-        use Kind::*;
+    pub(super) fn agenda(&mut self) -> Vec<StepKind> {
+        use StepKind::*;
         let mut kinds = vec![Append, Upsert, Delete, Delete, Clear, Optimize, Overwrite];
         for feature in self.features {
             kinds.extend(match feature {
@@ -68,7 +68,7 @@ impl Author<'_, '_> {
     }
 
     /// A step of `kind` after `states`, if there can be one.
-    pub(super) fn draw(&mut self, kind: Kind, states: &[State]) -> Result<Option<Step>> {
+    pub(super) fn draw(&mut self, kind: StepKind, states: &[State]) -> Result<Option<Step>> {
         let Some(state) = states.last() else { return Ok(None) };
         let mut keys: Vec<i64> = state.rows.keys().copied().collect();
         let first = self.dice.pick(&keys).copied();
@@ -77,25 +77,27 @@ impl Author<'_, '_> {
         let free = state.columns.iter().skip(1).filter(|column| !column.is_partition);
         let column = self.dice.pick(&Vec::from_iter(free)).map(|column| (*column).clone());
         Ok(match kind {
-            Kind::Append => Some(Step::Append(self.rows(state, Vec::new(), 4))),
-            Kind::Upsert => Some(Step::Upsert(self.rows(state, keys, 2))),
-            Kind::Overwrite => Some(Step::Overwrite(self.rows(state, keys, 6))),
-            Kind::Delete => Some(Step::Delete(keys)).filter(|_| first.is_some()),
-            Kind::Clear => column.filter(|_| first.is_some()).map(|c| Step::Clear(c, keys)),
-            Kind::Optimize => Some(Step::Optimize),
-            Kind::Restore => {
+            StepKind::Append => Some(Step::Append(self.rows(state, Vec::new(), 4))),
+            StepKind::Upsert => Some(Step::Upsert(self.rows(state, keys, 2))),
+            StepKind::Overwrite => Some(Step::Overwrite(self.rows(state, keys, 6))),
+            StepKind::Delete => Some(Step::Delete(keys)).filter(|_| first.is_some()),
+            StepKind::Clear => column.filter(|_| first.is_some()).map(|c| Step::Clear(c, keys)),
+            StepKind::Optimize => Some(Step::Optimize),
+            StepKind::Restore => {
                 let has_more = |old: &State| old.rows.keys().any(|id| !state.rows.contains_key(id));
                 let older =
                     (0..).zip(states).filter(|(_, old)| has_more(old) && !narrows(state, old));
                 self.dice.pick(&Vec::from_iter(older)).map(|(version, _)| Step::Restore(*version))
             }
-            Kind::Add => {
+            StepKind::Add => {
                 let (name, number) = (free_name(states, self.features), 100 + states.len());
-                Some(Step::Add(Column::added(&name, number, self.dice)?))
+                Some(Step::Add(ModelColumn::added(&name, number, self.dice)?))
             }
-            Kind::Drop => column.map(Step::Drop),
-            Kind::Rename => column.map(|c| Step::Rename(c, format!("new name {}", states.len()))),
-            Kind::Widen => {
+            StepKind::Drop => column.map(Step::Drop),
+            StepKind::Rename => {
+                column.map(|c| Step::Rename(c, format!("new name {}", states.len())))
+            }
+            StepKind::Widen => {
                 state.columns.iter().find(|c| c.wider.is_some()).cloned().map(Step::Widen)
             }
         })
@@ -106,7 +108,7 @@ impl Author<'_, '_> {
         keys.extend(self.last_key + 1..=self.last_key + count);
         self.last_key += count;
         let mut row = || -> Row {
-            let cell = |c: &Column| (c.number, self.dice.below(c.values.len()) as u32);
+            let cell = |c: &ModelColumn| (c.number, self.dice.below(c.values.len()) as u32);
             state.columns.iter().map(cell).filter(|(_, place)| *place > 0).collect()
         };
         keys.into_iter().map(|key| (key, row())).collect()
@@ -164,7 +166,7 @@ impl Step {
                 rows.values_mut().for_each(|row| row.retain(|number, _| *number != column.number));
             }
             Self::Rename(column, name) => {
-                replace(columns, Column { name: name.clone(), ..column.clone() })
+                replace(columns, ModelColumn { name: name.clone(), ..column.clone() })
             }
             Self::Widen(column) => replace(columns, column.widened()?),
         }
@@ -172,7 +174,7 @@ impl Step {
     }
 }
 
-fn replace(columns: &mut [Column], new: Column) {
+fn replace(columns: &mut [ModelColumn], new: ModelColumn) {
     if let Some(old) = columns.iter_mut().find(|old| old.number == new.number) {
         *old = new;
     }
@@ -184,7 +186,7 @@ mod tests {
 
     #[test]
     fn a_name_is_used_again_only_under_column_mapping() {
-        let number = Column::added("number", 0, &mut Dice::Scripted(&[])).unwrap();
+        let number = ModelColumn::added("number", 0, &mut Dice::Scripted(&[])).unwrap();
         let states = [State { columns: vec![number], ..State::default() }, State::default()];
         assert_eq!(free_name(&states, &[Feature::ColumnMapping]), "number");
         assert_eq!(free_name(&states, &[Feature::Restore]), "added_1");

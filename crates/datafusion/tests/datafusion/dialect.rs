@@ -145,7 +145,7 @@ async fn what_only_a_query_can_have_is_typed_too() {
 
 #[tokio::test]
 async fn a_session_keeps_the_grammar_and_the_functions_of_its_state() {
-    let config = prodelta_view::dialect::config();
+    let config = prodelta_sql::config();
     let context = SessionContext::new_with_config(
         config.set_str("datafusion.sql_parser.dialect", "postgresql"),
     );

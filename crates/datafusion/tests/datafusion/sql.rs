@@ -30,7 +30,7 @@ async fn a_pushed_filter_keeps_the_rows_that_datafusion_would() {
     let (lake, session) = lake().await;
     let state = lake.table("a").snapshot().await.unwrap();
     let rows = state.scan().stream().await.unwrap();
-    let context = SessionContext::new_with_config(prodelta_view::dialect::config());
+    let context = SessionContext::new_with_config(prodelta_sql::config());
     let plain = MemTable::try_new(rows.schema(), vec![rows.into_batches().await.unwrap()]);
     context.register_table("a", Arc::new(plain.unwrap())).unwrap();
     for (filter, is_pushed) in [

@@ -10,8 +10,8 @@ use arrow::util::display::{
 };
 use parquet::variant::Variant;
 use parquet_variant_json::VariantToJson;
-use prodelta_log::Result;
-use prodelta_log::schema::is_variant;
+use prodelta_core::Result;
+use prodelta_core::schema::is_variant;
 use prodelta_zset::Paired;
 
 use super::Kind;
@@ -19,7 +19,7 @@ use super::words::{cut, excerpt, inert};
 use crate::layout::Layout;
 
 /// A report keeps no more of a value.
-const WIDEST_CELL: usize = 160;
+const MAX_CELL_WIDTH: usize = 160;
 
 #[derive(Debug, Clone, PartialEq, Default)]
 pub(crate) struct Sample {
@@ -117,7 +117,7 @@ impl Sample {
             }
         }
         for cell in lines.iter_mut().flat_map(|line| &mut line.cells) {
-            cell.text = cut(&cell.text, WIDEST_CELL);
+            cell.text = cut(&cell.text, MAX_CELL_WIDTH);
         }
         Ok(Self { columns: columns.collect(), lines })
     }
@@ -147,8 +147,8 @@ impl Cell {
     }
 
     fn contrast(old: &mut Self, new: &mut Self) {
-        let was = excerpt(&old.text, &new.text, WIDEST_CELL);
-        let is = excerpt(&new.text, &old.text, WIDEST_CELL);
+        let was = excerpt(&old.text, &new.text, MAX_CELL_WIDTH);
+        let is = excerpt(&new.text, &old.text, MAX_CELL_WIDTH);
         (old.other, new.other) = (Some(is.clone()), Some(was.clone()));
         (old.text, new.text) = (was, is);
     }

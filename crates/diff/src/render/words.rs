@@ -44,13 +44,13 @@ pub(super) fn inert(text: &str) -> String {
 /// At most `width` terminal cells of `text`, ending in `…` if there is more.
 pub(super) fn cut(text: &str, width: usize) -> String {
     // Marks without width must not make a cell of any length.
-    const MOST_CHARS_PER_CELL: usize = 8;
-    let most_chars = width.saturating_mul(MOST_CHARS_PER_CELL);
-    if text.width() <= width && text.chars().nth(most_chars).is_none() {
+    const MAX_CHARS_PER_CELL: usize = 8;
+    let max_chars = width.saturating_mul(MAX_CHARS_PER_CELL);
+    if text.width() <= width && text.chars().nth(max_chars).is_none() {
         return text.to_owned();
     }
     let mut kept = String::new();
-    for c in text.chars().take(most_chars) {
+    for c in text.chars().take(max_chars) {
         kept.push(c);
         if kept.width() >= width {
             kept.pop();

@@ -3,8 +3,8 @@
 use arrow::array::{ArrayRef, AsArray, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType as ArrowType, Int64Type};
-use prodelta_log::schema::{find_name, unknown_column};
-use prodelta_log::{Error, Result};
+use prodelta_core::schema::{find_name, unknown_column};
+use prodelta_core::{Error, Result};
 
 use super::{argument, require_order};
 use crate::BoundExpr;

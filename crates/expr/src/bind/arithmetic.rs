@@ -2,8 +2,8 @@
 
 use arrow::compute::kernels::numeric;
 use arrow::datatypes::{DataType as ArrowType, Date32Type, Int32Type, TimestampMicrosecondType};
-use prodelta_log::schema::utc_timestamp;
-use prodelta_log::{Error, Result};
+use prodelta_core::schema::utc_timestamp;
+use prodelta_core::{Error, Result};
 
 use super::coerce::{argument, fit_to_decimal, number};
 use crate::BoundExpr;

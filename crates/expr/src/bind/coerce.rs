@@ -2,7 +2,7 @@
 
 use arrow::array::AsArray;
 use arrow::datatypes::{DataType as ArrowType, Int16Type, Int32Type, Int64Type};
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
 
 use crate::BoundExpr;
 use crate::bound::Op;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::{concat, filter};
 use arrow::datatypes::{DataType as ArrowType, Decimal128Type};
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
 
 use super::coerce::{fit_to_decimal, unify};
 use crate::bound::Op;

@@ -1,6 +1,6 @@
 //! `CASE` and `coalesce`.
 
-use prodelta_log::Result;
+use prodelta_core::Result;
 
 use super::{compare, condition, unify};
 use crate::BoundExpr;

@@ -8,7 +8,7 @@ mod conditional;
 mod pattern;
 mod quotes;
 
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
 
 pub(crate) use self::arithmetic::{arithmetic, negate};
 pub(crate) use self::coerce::{argument, assign, assign_exactly, cast, condition, number, unify};

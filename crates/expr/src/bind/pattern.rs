@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use arrow::compute::kernels::comparison;
 use arrow::datatypes::DataType as ArrowType;
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
 
 use super::argument;
 use crate::BoundExpr;

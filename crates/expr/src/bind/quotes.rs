@@ -1,6 +1,6 @@
 //! Strings in double quotes that were probably meant as names, as other dialects take them.
 
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
 
 use crate::syntax::{Ast, Form};
 use crate::{BoundExpr, Scope};

@@ -3,7 +3,7 @@
 use arrow::array::{ArrayRef, AsArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType as ArrowType, TimeUnit};
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
 
 use super::{CastMode, cast, describe};
 use crate::eval::{Value, compare, rows_where};
@@ -40,7 +40,7 @@ fn equal(original: &ArrayRef, converted: &ArrayRef) -> Result<BooleanBuffer> {
 /// Where `parsed` has all that `texts` say.
 fn text_is_kept(texts: &ArrayRef, parsed: &ArrayRef) -> Result<BooleanBuffer> {
     let read_as = |finer: &ArrowType| cast(texts, finer, CastMode::Try);
-    let most_digits = match parsed.data_type() {
+    let max_digits = match parsed.data_type() {
         ArrowType::Decimal128(_, scale) => i64::from(*scale),
         ArrowType::Timestamp(..) => MICROSECOND_DIGITS,
         ArrowType::Date32 => {
@@ -55,7 +55,7 @@ fn text_is_kept(texts: &ArrayRef, parsed: &ArrayRef) -> Result<BooleanBuffer> {
         _ => i64::MAX,
     };
     let texts = texts.as_string_view().iter();
-    Ok(texts.map(|text| text.is_none_or(|text| fraction_digits(text) <= most_digits)).collect())
+    Ok(texts.map(|text| text.is_none_or(|text| fraction_digits(text) <= max_digits)).collect())
 }
 
 /// How far after the point the last digit stands that is not 0.

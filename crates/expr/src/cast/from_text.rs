@@ -8,7 +8,7 @@ use arrow::datatypes::{
     DataType as ArrowType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type,
     Int16Type, Int32Type, Int64Type, TimeUnit, TimestampMicrosecondType,
 };
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
 
 use super::time_text::{parse_date, parse_timestamp};
 use crate::eval::power_of_ten;

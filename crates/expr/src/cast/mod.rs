@@ -14,8 +14,8 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringViewArray, new_null_array};
 use arrow::datatypes::{DataType as ArrowType, Date32Type, TimestampMicrosecondType};
-use prodelta_log::schema::{is_variant, utc_timestamp};
-use prodelta_log::{Error, Result};
+use prodelta_core::schema::{is_variant, utc_timestamp};
+use prodelta_core::{Error, Result};
 
 pub(crate) use self::from_text::parse_decimal;
 pub use self::from_text::try_cast_text;

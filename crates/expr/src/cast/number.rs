@@ -8,7 +8,7 @@ use arrow::datatypes::{
     DataType as ArrowType, Decimal128Type, Float32Type, Float64Type, Int64Type,
     TimestampMicrosecondType,
 };
-use prodelta_log::Result;
+use prodelta_core::Result;
 
 use super::parse_decimal;
 use crate::calendar::MICROS_PER_SECOND;

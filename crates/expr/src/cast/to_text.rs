@@ -9,7 +9,7 @@ use arrow::datatypes::{
     TimestampMicrosecondType,
 };
 use chrono::Datelike;
-use prodelta_log::Result;
+use prodelta_core::Result;
 
 use crate::calendar::{Day, MICROS_PER_DAY, MICROS_PER_SECOND, day_of};
 use crate::types::type_name;
@@ -29,12 +29,12 @@ pub(super) fn to_text(array: &dyn Array) -> Result<ArrayRef> {
 
 /// One value, for a message.
 pub(crate) fn describe(array: &dyn Array, row: usize) -> String {
-    const MOST_CHARS: usize = 100;
+    const MAX_CHARS: usize = 100;
     let value = array.slice(row, 1);
     let text = to_text(&value).ok();
     match text.as_ref().and_then(|text| text.as_string_view_opt()?.iter().next()?) {
         _ if value.logical_null_count() > 0 => "NULL".to_owned(),
-        Some(text) if text.chars().nth(MOST_CHARS).is_some() => format!("'{text:.MOST_CHARS$}...'"),
+        Some(text) if text.chars().nth(MAX_CHARS).is_some() => format!("'{text:.MAX_CHARS$}...'"),
         Some(text) if array.data_type().is_numeric() => text.to_owned(),
         Some(text) => format!("'{text}'"),
         None => format!("a value of type {}", type_name(array.data_type())),

@@ -10,7 +10,7 @@ use arrow::array::{
 };
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::DataType as ArrowType;
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
 
 use super::{Value, overflow, uniform};
 

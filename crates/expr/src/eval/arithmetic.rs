@@ -5,7 +5,7 @@ use arrow::compute::kernels::numeric;
 use arrow::datatypes::{
     DataType as ArrowType, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type,
 };
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
 
 use super::Args;
 use crate::syntax::Operator;

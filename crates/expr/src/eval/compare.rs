@@ -13,7 +13,7 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::SortOptions;
 use arrow::compute::kernels::cmp;
 use arrow::datatypes::{DataType as ArrowType, Float32Type, Float64Type};
-use prodelta_log::Result;
+use prodelta_core::Result;
 
 use super::{Value, uniform, valid_rows};
 use crate::syntax::Comparison;

@@ -2,7 +2,7 @@
 
 use arrow::array::{ArrayRef, ArrowNativeTypeOp};
 use arrow::datatypes::{DataType as ArrowType, Decimal128Type, i256};
-use prodelta_log::Result;
+use prodelta_core::Result;
 
 use super::arithmetic::division_by_zero;
 use super::{Args, overflow};
@@ -10,7 +10,7 @@ use crate::syntax::Operator;
 use crate::types::{Digits, MAX_PRECISION};
 
 /// The digits after the point that a result keeps even when it runs out of precision.
-const LEAST_SCALE: u8 = 6;
+const MIN_SCALE: u8 = 6;
 
 /// `left operator right`, computed exactly and then rounded half away from zero.
 #[derive(Debug, Clone, Copy)]
@@ -32,14 +32,14 @@ impl DecimalOperation {
             Operator::Add | Operator::Subtract => (left.whole().max(right.whole()) + 1, aligned),
             Operator::Multiply => (left.whole() + right.whole() + 1, left.scale + right.scale),
             Operator::Divide => {
-                (left.whole() + right.scale, LEAST_SCALE.max(left.scale + right.precision + 1))
+                (left.whole() + right.scale, MIN_SCALE.max(left.scale + right.precision + 1))
             }
             Operator::IntegerDivide => ((left.whole() + right.scale).max(1), 0),
             Operator::Remainder | Operator::PositiveRemainder => {
                 (left.whole().min(right.whole()), aligned)
             }
         };
-        let room = MAX_PRECISION.saturating_sub(whole).max(LEAST_SCALE);
+        let room = MAX_PRECISION.saturating_sub(whole).max(MIN_SCALE);
         let scale = exact_scale.min(room);
         let alignment = (aligned - left.scale, aligned - right.scale);
         let (shifts, dropped) = match operator {

@@ -18,8 +18,8 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::kernels::comparison::starts_with;
 use arrow::compute::{CastOptions, cast_with_options, interleave, is_null, not, take};
 use arrow::datatypes::DataType as ArrowType;
-use prodelta_log::schema::DataType;
-use prodelta_log::{Error, Result};
+use prodelta_core::schema::DataType;
+use prodelta_core::{Error, Result};
 
 pub(crate) use self::args::Args;
 pub(crate) use self::arithmetic::{arithmetic, overflow};

@@ -3,7 +3,7 @@
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Datum, StructArray, UInt32Array};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::{nullif, take};
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
 
 #[derive(Debug, Clone)]
 pub(crate) enum Value {

@@ -10,14 +10,14 @@ use arrow::datatypes::{
     Int16Type, Int32Type, Int64Type, TimestampMicrosecondType,
 };
 use foldhash::HashSet;
-use prodelta_log::Result;
+use prodelta_core::Result;
 
 use super::compare::normalise;
 use super::{Value, comparator, compare, uniform};
 use crate::syntax::Comparison;
 
 /// Up to this many values, one vectorised comparison for each beats hashing every row.
-const MOST_SCANNED: usize = 8;
+const MAX_SCANNED: usize = 8;
 
 pub(crate) struct ValueSet {
     /// In ascending order, without nulls.
@@ -41,7 +41,7 @@ impl ValueSet {
         let sorted = normalise(&take(values, &positions, None)?)?;
 
         let (mut numbers, mut bytes) = (HashSet::default(), HashSet::default());
-        let index = if sorted.len() <= MOST_SCANNED {
+        let index = if sorted.len() <= MAX_SCANNED {
             Index::None
         } else if test_numbers(&sorted, |number| numbers.insert(number)).is_some() {
             Index::Numbers(numbers)

@@ -8,8 +8,8 @@ use arrow::datatypes::{
     Date32Type, Decimal128Type, Int32Type, Int64Type, TimestampMicrosecondType,
 };
 use chrono::Datelike;
-use prodelta_log::schema::utc_timestamp;
-use prodelta_log::{Error, Result};
+use prodelta_core::schema::utc_timestamp;
+use prodelta_core::{Error, Result};
 
 use super::date_pattern::Pattern;
 use super::{Call, Function};

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use chrono::{Datelike, Month};
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
 
 use crate::calendar::{Day, MICROS_PER_DAY, MICROS_PER_SECOND, day_of, epoch_days, instant};
 

@@ -6,8 +6,8 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, ListArray, StructArra
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::interleave;
 use arrow::datatypes::{DataType as ArrowType, Field, Fields, Int32Type};
-use prodelta_log::schema::list_of;
-use prodelta_log::{Error, Result};
+use prodelta_core::schema::list_of;
+use prodelta_core::{Error, Result};
 
 use super::{Call, Function, MANY};
 use crate::BoundExpr;

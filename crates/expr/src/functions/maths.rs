@@ -9,7 +9,7 @@ use arrow::datatypes::DataType::{self as ArrowType, Float64, Int32, Int64};
 use arrow::datatypes::{
     Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type,
 };
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
 
 use super::{Call, Function};
 use crate::BoundExpr;

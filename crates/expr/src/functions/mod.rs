@@ -11,7 +11,7 @@ use std::ops::RangeInclusive;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType as ArrowType;
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
 
 pub(crate) use self::string::lower;
 use crate::bind::{argument, cast};

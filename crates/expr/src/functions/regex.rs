@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{AsArray, StringViewArray};
 use arrow::compute::kernels::regexp::regexp_is_match_scalar;
 use arrow::datatypes::DataType as ArrowType;
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
 
 use super::Call;
 use crate::BoundExpr;

@@ -8,7 +8,7 @@ use arrow::compute::kernels::concat_elements::concat_elements_dyn;
 use arrow::datatypes::DataType::{self as ArrowType, BinaryView, Boolean, Int32, Utf8View};
 use arrow::datatypes::Int32Type;
 use arrow::error::ArrowError;
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
 
 use super::{Call, Function, MANY, regex};
 use crate::BoundExpr;

@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, BooleanBufferBuilder, NullArray, new_null_array};
 use arrow::compute::concat;
-use prodelta_log::Result;
+use prodelta_core::Result;
 
-use super::{ColumnStatistics, Judge, Range};
+use super::{ColumnStatistics, Pruner, Range};
 use crate::bound::Op;
 use crate::eval::{Value, evaluate};
 use crate::{BoundExpr, ColumnPath};
 
 /// How often to halve the containers in search of those for which evaluation fails. Once these
 /// are used up, the others in a failing part are kept too.
-const MOST_SPLITS: usize = 1024;
+const MAX_SPLITS: usize = 1024;
 
-impl Judge {
+impl Pruner {
     pub(super) fn is_exact(&self, expr: &BoundExpr) -> bool {
         match expr.op() {
             Op::Column(column) => self.constant(*column).is_some(),
@@ -44,12 +44,12 @@ impl Judge {
 
     fn range_around_failures(&self, expr: &BoundExpr, columns: &[ArrayRef]) -> Result<Range> {
         let (mut parts, mut failed) = (Vec::new(), BooleanBufferBuilder::new(self.len));
-        let mut splits = if expr.uses_columns() { 0 } else { MOST_SPLITS };
+        let mut splits = if expr.uses_columns() { 0 } else { MAX_SPLITS };
         let mut pending = vec![(0, self.len)];
         while let Some((start, len)) = pending.pop() {
             let part: Vec<_> = columns.iter().map(|column| column.slice(start, len)).collect();
             let values = evaluate(expr, &part, len).and_then(|value| value.into_array(len));
-            if values.is_err() && len > 1 && splits < MOST_SPLITS {
+            if values.is_err() && len > 1 && splits < MAX_SPLITS {
                 splits += 1;
                 pending.extend([(start + len / 2, len - len / 2), (start, len / 2)]);
                 continue;

@@ -12,7 +12,7 @@ use std::collections::{HashMap, HashSet};
 
 use arrow::array::ArrayRef;
 use arrow::buffer::BooleanBuffer;
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
 
 use self::range::Range;
 use self::truth::Truth;
@@ -63,7 +63,7 @@ pub struct Verdict {
     pub must_match: BooleanBuffer,
 }
 
-/// A column that [`BoundExpr::judge`] asks about.
+/// A column that [`BoundExpr::prune`] asks about.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct StatisticsNeed {
     /// The column or struct field.
@@ -74,7 +74,7 @@ pub struct StatisticsNeed {
 
 impl BoundExpr {
     /// Judges this predicate for every container.
-    pub fn judge(&self, statistics: &dyn Statistics) -> Result<Verdict> {
+    pub fn prune(&self, statistics: &dyn Statistics) -> Result<Verdict> {
         let len = statistics.containers();
         let mut columns = HashMap::new();
         for path in self.column_paths() {
@@ -84,10 +84,10 @@ impl BoundExpr {
             }
             columns.insert(path, column);
         }
-        Ok(Judge { columns, len }.truth(self)?.verdict())
+        Ok(Pruner { columns, len }.truth(self)?.verdict())
     }
 
-    /// Every column that [`Self::judge`] asks about, once.
+    /// Every column that [`Self::prune`] asks about, once.
     pub fn statistics_needs(&self) -> Vec<StatisticsNeed> {
         let mut bounded = HashSet::new();
         let mut pending = vec![self];
@@ -135,12 +135,12 @@ fn is_test(op: &Op) -> bool {
     )
 }
 
-struct Judge {
+struct Pruner {
     columns: HashMap<ColumnPath, ColumnStatistics>,
     len: usize,
 }
 
-impl Judge {
+impl Pruner {
     fn truth(&self, expr: &BoundExpr) -> Result<Truth> {
         if !is_test(expr.op()) || self.is_exact(expr) {
             return Truth::of_booleans(&self.range(expr)?);

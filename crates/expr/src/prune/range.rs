@@ -4,7 +4,7 @@ use arrow::array::{Array, ArrayRef, BooleanArray, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::nullif;
 use arrow::datatypes::DataType as ArrowType;
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
 
 use super::Bounds;
 use crate::cast::{CastMode, cast};

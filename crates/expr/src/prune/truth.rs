@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{Array, BooleanArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::comparison::starts_with;
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
 
 use super::{Range, Verdict};
 use crate::bound::Op;

@@ -1,7 +1,7 @@
 //! The grammar of types.
 
-use prodelta_log::schema::{DataType, Field, Schema};
-use prodelta_log::{Error, Result};
+use prodelta_core::schema::{DataType, Field, Schema};
+use prodelta_core::{Error, Result};
 
 use super::tokens::{Parser, Token};
 use crate::Padding;

@@ -1,8 +1,8 @@
 //! The grammar of constants.
 
 use arrow::array::StringViewArray;
-use prodelta_log::schema::DataType;
-use prodelta_log::{Error, Result};
+use prodelta_core::schema::DataType;
+use prodelta_core::{Error, Result};
 
 use super::tokens::{Parser, Token};
 use super::{Ast, Form, Interval};

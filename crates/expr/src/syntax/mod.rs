@@ -11,8 +11,8 @@ mod operators;
 mod tokens;
 
 use arrow::array::ArrayRef;
-use prodelta_log::schema::{DataType, Schema};
-use prodelta_log::{Error, Result};
+use prodelta_core::schema::{DataType, Schema};
+use prodelta_core::{Error, Result};
 
 pub use self::literals::unescape;
 use self::tokens::Parser;

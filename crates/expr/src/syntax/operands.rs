@@ -1,6 +1,6 @@
 //! The grammar of what stands between operators: names, calls, `CASE` and `CAST`.
 
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
 
 use super::literals::constant;
 use super::tokens::{Parser, Token};

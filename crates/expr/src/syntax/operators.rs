@@ -1,6 +1,6 @@
 //! The grammar of operators, by precedence climbing.
 
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
 
 use super::tokens::{Parser, Token};
 use super::{Ast, Comparison, Form, Operator, Precedence, too_deep};

@@ -1,6 +1,6 @@
 //! Tokens, and the parser's cursor over them.
 
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, ErrorKind, Result};
 use sqlparser::dialect::Dialect;
 use sqlparser::tokenizer::{Location, Token as Raw, TokenWithSpan, Tokenizer};
 
@@ -56,7 +56,8 @@ pub(super) struct Parser {
 impl Parser {
     pub(super) fn new(sql: &str) -> Result<Self> {
         let raw = Tokenizer::new(&Spark, sql).with_unescape(false).tokenize_with_location();
-        let raw = raw.map_err(|error| Error::invalid(format!("syntax error: {error}")))?;
+        let raw =
+            raw.map_err(|error| Error::wrap(ErrorKind::Invalid, error).prefixed("syntax error"))?;
         let mut tokens = Vec::new();
         let mut touches_previous = false;
         for TokenWithSpan { token, span } in raw {

@@ -8,7 +8,7 @@ use arrow::array::{
 };
 use arrow::datatypes::{DataType as ArrowType, Field, Schema};
 use chrono::NaiveDate;
-use prodelta_log::ErrorKind;
+use prodelta_core::ErrorKind;
 
 use super::{bind, column, run, show, table};
 use crate::{

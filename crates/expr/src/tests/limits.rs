@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int32Array, RecordBatch};
-use prodelta_log::{ErrorKind, Result};
+use prodelta_core::{ErrorKind, Result};
 
 use super::{bind, run, show, table};
 use crate::syntax::MAX_DEPTH;
@@ -35,7 +35,7 @@ fn exercise(predicate: impl Into<Expr> + Send) -> Result<String> {
         let batch = RecordBatch::try_from_iter([("p", values.clone()), ("x", values.clone())])?;
         let bound = bind(predicate.into().clone(), &batch)?.reindex(|column| column);
         assert!(bound.statistics_needs().len() <= 2);
-        let verdict = bound.judge(&Partitions(values))?;
+        let verdict = bound.prune(&Partitions(values))?;
         assert!(!(&bound.matches(&batch)? & &!&verdict.may_match).has_true());
         Ok(show(&bound.evaluate(&batch)?))
     })

@@ -9,7 +9,7 @@ mod spark;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::DataType as ArrowType;
-use prodelta_log::Result;
+use prodelta_core::Result;
 
 use crate::cast::{CastMode, cast};
 use crate::{BoundExpr, Expr, Scope};

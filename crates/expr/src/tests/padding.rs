@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringViewArray};
 use arrow::datatypes::{Field, Schema};
-use prodelta_log::schema::keys;
+use prodelta_core::schema::keys;
 
 use super::{bind, column, run};
 use crate::{Bounds, ColumnPath, ColumnStatistics, Statistics};
@@ -83,7 +83,7 @@ fn a_verdict_holds_for_values_that_are_stored_with_or_without_blanks() {
         let test = bind(&sql, &all).unwrap();
         for (first, last) in (0..values.len()).flat_map(|last| (0..=last).map(move |at| (at, last)))
         {
-            let verdict = test.judge(&Between(values[first], values[last])).unwrap();
+            let verdict = test.prune(&Between(values[first], values[last])).unwrap();
             let kept = test.matches(&all.slice(first, last + 1 - first)).unwrap();
             assert!(verdict.may_match.value(0) || !kept.has_true(), "{sql:?} {first} {last}");
             assert!(!verdict.must_match.value(0) || !kept.has_false(), "{sql:?} {first} {last}");
@@ -91,7 +91,7 @@ fn a_verdict_holds_for_values_that_are_stored_with_or_without_blanks() {
     }
     let test = bind("c = 'b'", &all).unwrap();
     for skipped in [Between("a", "ab"), Between("a  ", "ab "), Between("c", "d")] {
-        assert!(!test.judge(&skipped).unwrap().may_match.value(0));
+        assert!(!test.prune(&skipped).unwrap().may_match.value(0));
     }
     assert!(test.statistics_needs()[0].bounds);
 }

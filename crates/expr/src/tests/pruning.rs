@@ -162,7 +162,7 @@ fn no_verdict_contradicts_a_row() {
             let depth = random.usize(..4);
             let sql = random_predicate(&mut random, depth);
             let predicate = bind(&sql, &containers.rows[0]).unwrap();
-            let verdict = predicate.judge(&containers).unwrap();
+            let verdict = predicate.prune(&containers).unwrap();
             for (index, rows) in containers.rows.iter().enumerate() {
                 let (may, must) = (verdict.may_match.value(index), verdict.must_match.value(index));
                 for row in 0..rows.num_rows() {
@@ -237,12 +237,12 @@ fn verdicts_are_as_sharp_as_the_statistics_allow() {
         ("p = 0 OR i / p > 1", "+??"),
         ("i + 1 > 0 OR p = 0", "???"),
     ] {
-        let verdict = bind(sql, &containers.rows[0]).unwrap().judge(&containers).unwrap();
+        let verdict = bind(sql, &containers.rows[0]).unwrap().prune(&containers).unwrap();
         assert_eq!(marks(&verdict.may_match, &verdict.must_match), expected, "{sql}");
     }
     let key = |n| Arc::new(arrow::array::Int32Array::from(vec![n]));
     let in_range = bind("i", &containers.rows[0]).unwrap().between(key(6), key(8));
-    let verdict = in_range.judge(&containers).unwrap();
+    let verdict = in_range.prune(&containers).unwrap();
     assert_eq!(marks(&verdict.may_match, &verdict.must_match), "-+-");
 }
 

@@ -1,7 +1,7 @@
 //! Our answers against those that `spark/record.py` got from Spark.
 
 use arrow::array::RecordBatch;
-use prodelta_log::{ErrorKind, Result};
+use prodelta_core::{ErrorKind, Result};
 
 use super::{bind, run, show, table};
 use crate::types::type_name;

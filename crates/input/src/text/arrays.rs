@@ -8,7 +8,7 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::DataType as ArrowType;
 use prodelta::{DataType, Error, Field, Result, Schema};
 
-use super::cell::{Cell, Entry, Kind, Path, is_null_word};
+use super::cell::{Cell, CellKind, Entry, Path, is_null_word};
 use super::spelling::Spelling;
 use super::{quote, scalars, variant};
 
@@ -67,7 +67,7 @@ impl Parser<'_> {
             (DataType::Map { key, value, .. }, ArrowType::Map(field, _)) => {
                 let (entries, offsets, nulls) = flatten(cells, |cell| self.entries(cell, key))?;
                 let keys = entries.iter().map(|(key, value)| Cell {
-                    kind: Kind::Field,
+                    kind: CellKind::Field,
                     raw: key,
                     ..*value
                 });

@@ -13,7 +13,7 @@ use super::{bad_line, json, quote};
 const NULL_WORDS: [&str; 7] = ["", "null", "none", "na", "n/a", "#n/a", "\\n"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum CellKind {
     Null,
     /// A CSV field, or the key of a map. If its column is nested, it holds JSON.
     Field,
@@ -23,7 +23,7 @@ pub(super) enum Kind {
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Cell<'a> {
-    pub(super) kind: Kind,
+    pub(super) kind: CellKind,
     pub(super) raw: &'a str,
     /// Where the cell's row starts.
     pub(super) line: u64,
@@ -63,23 +63,23 @@ pub(super) fn is_null_word(text: &str) -> bool {
 impl<'a> Cell<'a> {
     /// A null in this cell's row.
     pub(super) fn null(self) -> Self {
-        Self { kind: Kind::Null, raw: "", ..self }
+        Self { kind: CellKind::Null, raw: "", ..self }
     }
 
     fn with_json(self, value: &'a RawValue) -> Self {
         match value.get() {
             "null" => self.null(),
-            raw => Self { kind: Kind::Json, raw, ..self },
+            raw => Self { kind: CellKind::Json, raw, ..self },
         }
     }
 
     pub(super) fn is_null(self) -> bool {
-        self.kind == Kind::Null
+        self.kind == CellKind::Null
     }
 
     /// The first character of JSON, which tells what it is.
     pub(super) fn json_start(self) -> Option<u8> {
-        self.raw.bytes().next().filter(|_| self.kind == Kind::Json)
+        self.raw.bytes().next().filter(|_| self.kind == CellKind::Json)
     }
 
     /// Whether this is a JSON number, whose decimal mark is always a point.
@@ -101,8 +101,8 @@ impl<'a> Cell<'a> {
     /// The JSON that a field holds.
     pub(super) fn to_json(self, path: Path<'_>) -> Result<Self> {
         match self.kind {
-            Kind::Field if is_null_word(self.raw.trim()) => Ok(self.null()),
-            Kind::Field => serde_json::from_str(self.raw)
+            CellKind::Field if is_null_word(self.raw.trim()) => Ok(self.null()),
+            CellKind::Field => serde_json::from_str(self.raw)
                 .map(|value| self.with_json(value))
                 .map_err(|error| self.not_json(path, "JSON", &error)),
             _ => Ok(self),

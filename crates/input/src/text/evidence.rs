@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use prodelta::{DataType, Result};
 
-use super::cell::{Cell, Kind, Path, is_null_word};
+use super::cell::{Cell, CellKind, Path, is_null_word};
 use super::number::{DecimalMark, Number, non_finite};
 use super::range::Range;
 use super::spelling::{Example, Readings, Spelling};
@@ -83,7 +83,7 @@ impl Evidence {
         };
         // A JSON string is not a number, unless the column is known to hold numbers.
         let may_be_number =
-            cell.kind == Kind::Field || cell.is_json_number() || !self.is_inferred();
+            cell.kind == CellKind::Field || cell.is_json_number() || !self.is_inferred();
         let class =
             may_be_number.then(|| self.as_number(text, cell.is_json_number(), &example)).flatten();
         let class = match class.or_else(|| self.as_time(text, reading.order, &example)) {

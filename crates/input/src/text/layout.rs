@@ -1,7 +1,7 @@
 //! Finding a CSV's delimiter and header, from its first rows.
 
+use prodelta::connector::find_name;
 use prodelta::{Error, Result, Schema};
-use prodelta_log::schema::find_name;
 
 use super::csv::Record;
 use super::number::{DecimalMark, Number};
@@ -13,7 +13,7 @@ const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 const SAMPLE_ROWS: usize = 200;
 const SAMPLE_BYTES: usize = 1 << 20;
 
-pub(super) struct Layout {
+pub(super) struct CsvLayout {
     pub(super) delimiter: u8,
     /// As the table spells them, where it has them.
     pub(super) names: Vec<String>,
@@ -38,7 +38,7 @@ struct Sample {
     header: Option<usize>,
 }
 
-impl Layout {
+impl CsvLayout {
     /// `open` gives the file from its start. `usual` is the delimiter if no other splits it.
     pub(super) fn detect(
         open: impl Fn() -> Result<TextReader>,
@@ -62,7 +62,7 @@ impl Layout {
         let delimiter = match samples.as_slice() {
             [] => usual,
             [only] => only.delimiter,
-            tied => break_tie(tied, usual, start()?)?,
+            tied => break_tie(tied, usual)?,
         };
         take(delimiter)?.into_layout(table, options)
     }
@@ -87,18 +87,23 @@ fn declared_delimiter(line: &str) -> Option<u8> {
 }
 
 /// Among delimiters that give equally regular rows, the one whose fields look most like values.
-fn break_tie(tied: &[Sample], usual: u8, mut reader: TextReader) -> Result<u8> {
-    let is_tied = |delimiter: &u8| tied.iter().any(|sample| sample.delimiter == *delimiter);
-    if usual == b'\t' && is_tied(&usual) {
-        return Ok(usual);
+fn break_tie(tied: &[Sample], usual: u8) -> Result<u8> {
+    let most = tied.iter().map(Sample::clean_percent).max();
+    let best = Vec::from_iter(
+        tied.iter()
+            .filter(|sample| Some(sample.clean_percent()) == most)
+            .map(|sample| sample.delimiter),
+    );
+    let is_tab_file = usual == b'\t' && tied.iter().any(|sample| sample.delimiter == usual);
+    match best[..] {
+        _ if is_tab_file || best.contains(&usual) => Ok(usual),
+        [one, other, ..] => {
+            let [one, other] = [one, other].map(|delimiter| delimiter.escape_ascii());
+            Err(Error::invalid(format!("the fields may be separated by `{one}` or by `{other}`"))
+                .with_hint("Say which with --delimiter."))
+        }
+        _ => Ok(best.first().copied().unwrap_or(usual)),
     }
-    reader.peek_line()?;
-    let sniffed = csv_nose::Sniffer::new().sniff_bytes(reader.rest().as_bytes());
-    sniffed.ok().map(|found| found.dialect.delimiter).filter(is_tied).ok_or_else(|| {
-        let [one, other] = [&tied[0], &tied[1]].map(|sample| sample.delimiter.escape_ascii());
-        Error::invalid(format!("the fields may be separated by `{one}` or by `{other}`"))
-            .with_hint("Say which with --delimiter.")
-    })
 }
 
 impl Sample {
@@ -144,7 +149,18 @@ impl Sample {
         Some((names_only_columns_of(table, &rows[0]), regularity.sum()))
     }
 
-    fn into_layout(self, table: &Schema, options: &TextOptions) -> Result<Layout> {
+    /// The share of the fields that the other delimiters leave in one piece. A comma is at home in
+    /// a number, and before a blank.
+    fn clean_percent(&self) -> usize {
+        let is_clean = |text: &&str| {
+            let text = text.replace(", ", "");
+            is_value(&text) || !text.bytes().any(|byte| DELIMITERS.contains(&byte))
+        };
+        let fields = || self.rows[self.header.unwrap_or(0)..].iter().flat_map(Record::texts);
+        100 * fields().filter(is_clean).count() / fields().count().max(1)
+    }
+
+    fn into_layout(self, table: &Schema, options: &TextOptions) -> Result<CsvLayout> {
         let Some(index) = self.header else {
             return Err(self.failure.unwrap_or_else(|| {
                 Error::invalid("the input is empty")
@@ -157,7 +173,7 @@ impl Sample {
                 table.fields.get(index).map_or_else(|| unnamed(index), |f| f.name.clone())
             };
             let names = (0..header.len()).map(name).collect();
-            return Ok(Layout {
+            return Ok(CsvLayout {
                 delimiter,
                 names,
                 header_below_title: None,
@@ -170,7 +186,7 @@ impl Sample {
             check_is_header(header, table)?;
         }
         let has_title = self.rows[..index].iter().any(|row| row.extent() > 0);
-        Ok(Layout {
+        Ok(CsvLayout {
             delimiter,
             names: names(&self.rows[index..], table)?,
             header_below_title: has_title.then_some(header.line),
@@ -209,13 +225,16 @@ fn quotes_everything(rows: &[Record]) -> bool {
     rows[0].texts().any(is_plain) && filled.all(|row| row.fields().all(|field| field.is_quoted))
 }
 
+/// Whether `text` is a number, a date or a time.
+fn is_value(text: &str) -> bool {
+    DecimalMark::ALL.iter().any(|mark| Number::parse(text, *mark).is_some())
+        || DateOrder::LIKELY.iter().any(|order| Moment::parse(text, *order, false).is_some())
+}
+
 /// Data that is taken for names would lose a row, and name the columns after it.
 fn check_is_header(row: &Record, table: &Schema) -> Result<()> {
-    let is_value = |text: &&str| {
-        DecimalMark::ALL.iter().any(|mark| Number::parse(text, *mark).is_some())
-            || DateOrder::LIKELY.iter().any(|order| Moment::parse(text, *order, false).is_some())
-    };
-    let Some(value) = row.texts().filter(|text| column_of(table, text).is_none()).find(is_value)
+    let Some(value) =
+        row.texts().filter(|text| column_of(table, text).is_none()).find(|text| is_value(text))
     else {
         return Ok(());
     };

@@ -27,8 +27,8 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::StreamExt;
-use prodelta::{Error, Result, Schema};
-use prodelta_log::tasks::{compute, deferred, map_parallel, pump};
+use prodelta::connector::{compute, deferred, pump};
+use prodelta::{Error, Result, Runtime, Schema};
 
 use self::arrays::Parser;
 pub(super) use self::options::TextOptions;
@@ -53,7 +53,7 @@ pub(super) async fn open(
     known: Schema,
     options: TextOptions,
     replaces_rows: bool,
-    threads: usize,
+    runtime: &Runtime,
     tell: impl Fn(Remark),
 ) -> Result<Vec<Part>> {
     let (files, schema, spelling, remarks) = compute(move || {
@@ -64,7 +64,7 @@ pub(super) async fn open(
     })
     .await?;
     remarks.into_iter().for_each(tell);
-    files.into_iter().map(|file| parse(file, &schema, spelling, threads)).collect()
+    files.into_iter().map(|file| parse(file, &schema, spelling, runtime.clone())).collect()
 }
 
 fn survey(
@@ -104,7 +104,7 @@ fn survey(
     Ok((files, schema, spelling))
 }
 
-fn parse(file: TextFile, all: &Schema, spelling: Spelling, threads: usize) -> Result<Part> {
+fn parse(file: TextFile, all: &Schema, spelling: Spelling, runtime: Runtime) -> Result<Part> {
     let columns = match file.header() {
         None => all.clone(),
         Some(names) => {
@@ -126,7 +126,7 @@ fn parse(file: TextFile, all: &Schema, spelling: Spelling, threads: usize) -> Re
     };
     let batches = deferred(async move {
         let chunks = compute(move || file.chunks()).await?;
-        Ok(map_parallel(pump(chunks, 1), threads, to_batch))
+        Ok(runtime.map(pump(chunks, 1), to_batch))
     });
     Ok(Part { name, schema, batches: batches.boxed() })
 }
@@ -138,8 +138,8 @@ fn bad_line(line: u64, problem: impl fmt::Display) -> Error {
 
 /// The start of `text`, in backticks.
 fn quote(text: &str) -> String {
-    const MOST_CHARACTERS: usize = 60;
-    match text.char_indices().nth(MOST_CHARACTERS) {
+    const MAX_CHARACTERS: usize = 60;
+    match text.char_indices().nth(MAX_CHARACTERS) {
         Some((end, _)) => format!("`{}…`", &text[..end]),
         None => format!("`{text}`"),
     }

@@ -67,7 +67,7 @@ impl TextOptions {
 
 fn column_type(text: &str) -> Result<(String, DataType), String> {
     let (name, data_type) = key_value(text).map_err(|_| "write it as COLUMN=TYPE")?;
-    Ok((name, prodelta_expr::parse_type(&data_type).map_err(|error| error.to_string())?))
+    Ok((name, prodelta::parse_type(&data_type).map_err(|error| error.to_string())?))
 }
 
 fn encoding(name: &str) -> Result<&'static Encoding, &'static str> {

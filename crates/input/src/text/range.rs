@@ -4,7 +4,7 @@ use prodelta::DataType;
 
 use super::number::Number;
 
-const MOST_DECIMAL_DIGITS: i64 = 38;
+const MAX_DECIMAL_DIGITS: i64 = 38;
 
 /// What a type needs to hold some numbers.
 #[derive(Debug, Default)]
@@ -31,11 +31,11 @@ impl Range {
     /// None if every numeric type would lose digits.
     pub(super) fn data_type(&self, has_non_finite: bool) -> Option<DataType> {
         let needs_fractions = self.has_fractions || has_non_finite;
-        let fits_decimal = !has_non_finite && self.whole_digits + self.scale <= MOST_DECIMAL_DIGITS;
+        let fits_decimal = !has_non_finite && self.whole_digits + self.scale <= MAX_DECIMAL_DIGITS;
         match needs_fractions {
             false if !self.exceeds_long => Some(DataType::Long),
             true if !self.exceeds_double => Some(DataType::Double),
-            _ => DataType::decimal(MOST_DECIMAL_DIGITS, self.scale).ok().filter(|_| fits_decimal),
+            _ => DataType::decimal(MAX_DECIMAL_DIGITS, self.scale).ok().filter(|_| fits_decimal),
         }
     }
 }

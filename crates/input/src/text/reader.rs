@@ -10,7 +10,7 @@ use crate::compression::{Bytes, read_error};
 
 const BLOCK_BYTES: usize = 256 << 10;
 /// A quote that is never closed must not draw a whole large file into memory.
-const LONGEST_RECORD_BYTES: usize = 64 << 20;
+const MAX_RECORD_BYTES: usize = 64 << 20;
 
 pub(super) struct TextReader {
     bytes: Bytes,
@@ -51,12 +51,12 @@ impl TextReader {
     /// Decodes more: at least as much as is there, so that a long record is parsed few times.
     pub(super) fn fill(&mut self) -> Result<()> {
         self.window.drain(..std::mem::take(&mut self.start));
-        if self.window.len() > LONGEST_RECORD_BYTES {
-            let most = LONGEST_RECORD_BYTES >> 20;
+        if self.window.len() > MAX_RECORD_BYTES {
+            let most = MAX_RECORD_BYTES >> 20;
             return Err(bad_line(self.line, format_args!("the row is longer than {most} MiB"))
                 .with_hint("Look there for a quote that is not closed."));
         }
-        let to_limit = LONGEST_RECORD_BYTES - self.window.len();
+        let to_limit = MAX_RECORD_BYTES - self.window.len();
         let (wanted, mut block) = (self.window.len().min(to_limit).max(BLOCK_BYTES), Vec::new());
         let read = self.bytes.by_ref().take(wanted as u64).read_to_end(&mut block);
         self.is_whole = read.map_err(read_error)? < wanted;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use encoding_rs::{Encoding, UTF_8};
 use prodelta::{Result, Schema};
 
-use super::cell::{Cell, Kind};
+use super::cell::{Cell, CellKind};
 use super::csv::Record;
 use super::json::JsonRows;
-use super::layout::{Layout, skip_lines};
+use super::layout::{CsvLayout, skip_lines};
 use super::reader::TextReader;
 use super::{Remark, TextOptions, bad_line, encoding};
 use crate::compression::read_error;
@@ -23,7 +23,7 @@ pub(super) struct TextFile {
     bytes: Stored,
     encoding: &'static Encoding,
     /// None for JSON.
-    layout: Option<Arc<Layout>>,
+    layout: Option<Arc<CsvLayout>>,
     options: TextOptions,
 }
 
@@ -46,8 +46,8 @@ impl TextFile {
         }
         let open = || Ok(TextReader::new(bytes.open()?, encoding));
         let layout = match format {
-            InputFormat::Csv => Some(Layout::detect(open, b',', table, options)?),
-            InputFormat::Tsv => Some(Layout::detect(open, b'\t', table, options)?),
+            InputFormat::Csv => Some(CsvLayout::detect(open, b',', table, options)?),
+            InputFormat::Tsv => Some(CsvLayout::detect(open, b'\t', table, options)?),
             _ => None,
         };
         if let Some(line) = layout.as_ref().and_then(|layout| layout.header_below_title) {
@@ -85,12 +85,12 @@ impl TextFile {
 pub(super) struct Chunk {
     text: String,
     /// Row by row, where each cell ends in `text`.
-    cells: Vec<(usize, Kind)>,
+    cells: Vec<(usize, CellKind)>,
     lines: Vec<u64>,
 }
 
 impl Chunk {
-    fn push(&mut self, text: &str, kind: Kind) {
+    fn push(&mut self, text: &str, kind: CellKind) {
         self.text.push_str(text);
         self.cells.push((self.text.len(), kind));
     }
@@ -116,7 +116,7 @@ pub(super) struct Chunks {
 }
 
 enum Rows {
-    Csv(Arc<Layout>, Record),
+    Csv(Arc<CsvLayout>, Record),
     Json(JsonRows),
 }
 
@@ -127,7 +127,7 @@ impl Chunks {
             Rows::Json(rows) => {
                 let Some(length) = rows.find(&mut self.reader)? else { return Ok(false) };
                 chunk.lines.push(self.reader.line());
-                chunk.push(&self.reader.rest()[..length], Kind::Json);
+                chunk.push(&self.reader.rest()[..length], CellKind::Json);
                 self.reader.consume(length);
             }
             Rows::Csv(layout, record) => {
@@ -154,7 +154,7 @@ impl Chunks {
                         |null: &String| null == text || (null == trimmed && !null.is_empty());
                     let is_null = (text.is_empty() && !(is_quoted && keeps_empty_text))
                         || self.options.nulls.iter().any(marks_null);
-                    chunk.push(text, if is_null { Kind::Null } else { Kind::Field });
+                    chunk.push(text, if is_null { CellKind::Null } else { CellKind::Field });
                 }
             }
         }

@@ -18,7 +18,7 @@ use super::number::{DecimalMark, Number, non_finite};
 use super::spelling::Spelling;
 use super::time::{DateOrder, Moment};
 
-struct Column<'a> {
+struct ScalarColumn<'a> {
     cells: &'a [Cell<'a>],
     data_type: &'a DataType,
     spelling: Spelling,
@@ -31,7 +31,7 @@ pub(super) fn parse(
     spelling: Spelling,
     path: Path<'_>,
 ) -> Result<ArrayRef> {
-    let column = Column { cells, data_type, spelling, path };
+    let column = ScalarColumn { cells, data_type, spelling, path };
     let moment = |text: &str| spelling.moment(text).or_else(|| Moment::parse_compact(text));
     match data_type {
         DataType::String => {
@@ -74,7 +74,7 @@ pub(super) fn parse(
     }
 }
 
-impl Column<'_> {
+impl ScalarColumn<'_> {
     fn values<T>(&self, parse: impl Fn(&str, DecimalMark) -> Option<T>) -> Result<Vec<Option<T>>> {
         let value = |cell: &Cell<'_>| {
             if cell.is_null() {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use prodelta::{DataType, Field, Result, Schema};
 
 use super::Remark;
-use super::cell::{Cell, Kind, Path};
+use super::cell::{Cell, CellKind, Path};
 use super::evidence::{Evidence, Reading};
 use super::records::TextFile;
 use super::spelling::Spelling;
@@ -13,9 +13,9 @@ use super::time::DateOrder;
 use crate::words::count;
 
 /// How deep JSON may nest. Each level is a call, here and in every reader of the table.
-pub(super) const MOST_LEVELS: usize = 64;
+pub(super) const MAX_LEVELS: usize = 64;
 /// Beyond this, the keys of objects are data, and a column for each would exhaust memory.
-const MOST_FIELDS: usize = 10_000;
+const MAX_FIELDS: usize = 10_000;
 
 pub(super) struct Survey {
     columns: Fields,
@@ -115,8 +115,8 @@ impl Fields {
     fn observe(&mut self, object: Cell<'_>, path: Path<'_>, reading: &Reading<'_>) -> Result<()> {
         for (key, value) in object.entries(path)?.into_iter().flatten() {
             let place = self.place(&key);
-            if place >= MOST_FIELDS {
-                let problem = format!("the objects have more than {MOST_FIELDS} different keys");
+            if place >= MAX_FIELDS {
+                let problem = format!("the objects have more than {MAX_FIELDS} different keys");
                 return Err(object.error(path, problem).with_hint(AS_ONE_VALUE));
             }
             self.seen[place].1.observe(value, path.child(&key), reading)?;
@@ -176,7 +176,7 @@ impl Column {
             Shape::Map(pair) => {
                 cell.entries(path)?.into_iter().flatten().try_for_each(|(key, value)| {
                     pair[0].observe(
-                        Cell { kind: Kind::Field, raw: &key, ..cell },
+                        Cell { kind: CellKind::Field, raw: &key, ..cell },
                         path.child("key"),
                         reading,
                     )?;
@@ -188,8 +188,8 @@ impl Column {
 
     fn take_shape_of(&mut self, cell: Cell<'_>, path: Path<'_>) -> Result<()> {
         match (&self.shape, cell.json_start()) {
-            (Shape::Unseen, Some(b'{' | b'[')) if path.depth() > MOST_LEVELS => {
-                let problem = format!("the value nests more than {MOST_LEVELS} levels deep");
+            (Shape::Unseen, Some(b'{' | b'[')) if path.depth() > MAX_LEVELS => {
+                let problem = format!("the value nests more than {MAX_LEVELS} levels deep");
                 return Err(cell.error(Path::default(), problem));
             }
             (Shape::Unseen, Some(b'{')) => self.shape = Shape::Struct(Fields::default()),

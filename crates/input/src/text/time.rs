@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use chrono::Month;
-use prodelta_expr::epoch_days;
+use prodelta::connector::epoch_days;
 
 use super::number::split_digits;
 

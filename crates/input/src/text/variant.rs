@@ -12,7 +12,7 @@ use prodelta::Result;
 
 use super::cell::{Cell, Path};
 use super::number::{DecimalMark, Number};
-use super::survey::MOST_LEVELS;
+use super::survey::MAX_LEVELS;
 
 pub(super) fn parse(cells: &[Cell<'_>], fields: Fields, path: Path<'_>) -> Result<ArrayRef> {
     let (mut metadata, mut values) = (BinaryBuilder::new(), BinaryBuilder::new());
@@ -36,9 +36,9 @@ fn append(
 ) -> Result<()> {
     match json.json_start() {
         None => builder.append_value(Variant::Null),
-        Some(b'[' | b'{') if depth > MOST_LEVELS => {
+        Some(b'[' | b'{') if depth > MAX_LEVELS => {
             return Err(json
-                .error(path, format_args!("the value nests more than {MOST_LEVELS} levels deep")));
+                .error(path, format_args!("the value nests more than {MAX_LEVELS} levels deep")));
         }
         Some(b'[') => {
             let mut list = builder.try_new_list()?;

@@ -5,9 +5,10 @@
 
 use std::borrow::Cow;
 
+use prodelta_core::words::{self, below, equal};
+
 use super::FileKind;
 use super::parse::{ParsedFile, Text, TextPairs};
-use crate::words::{self, below, equal};
 
 /// Those that may follow `path`, the commonest first.
 const KEYS: [&str; 12] = [

@@ -64,7 +64,7 @@ impl DataFile {
     /// The text of a partition value. The protocol reads an empty one as null.
     pub fn partition_value(&self, physical_name: &str) -> Option<&str> {
         let names = self.partition_values.iter().map(|(name, _)| name.as_str());
-        let index = crate::schema::find_name(names, physical_name)?;
+        let index = prodelta_core::schema::find_name(names, physical_name)?;
         self.partition_values[index].1.as_deref().filter(|text| !text.is_empty())
     }
 }

@@ -6,11 +6,11 @@ use arrow::array::{Array, AsArray, BooleanArray, Int64Array, MapArray, StringArr
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::Field;
 use arrow::json::writer::{EncoderOptions, make_encoder};
+use prodelta_core::schema::find_name;
 
 use super::texts::Texts;
 use super::{DataFile, FileKind, StringPairs};
 use crate::deletion_vector::DeletionVector;
-use crate::schema::find_name;
 
 /// A batch of file actions in the log's order. Cheap to clone.
 ///

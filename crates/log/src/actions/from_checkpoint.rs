@@ -8,12 +8,12 @@ use arrow::array::{
 use arrow::buffer::NullBuffer;
 use arrow::compute::{cast, filter, nullif};
 use arrow::datatypes::{DataType, Int64Type};
+use prodelta_core::schema::map_of;
+use prodelta_core::{Error, ErrorKind, Result};
 
 use super::FileKind;
 use super::file_list::{FileList, Vectors};
 use super::texts::Texts;
-use crate::schema::map_of;
-use crate::{Error, Result};
 
 impl FileList {
     /// The actions in a checkpoint's `add` or `remove` column. Its null rows hold other actions.
@@ -66,7 +66,10 @@ fn missing(name: &str) -> Error {
 
 fn converted(parent: &StructArray, name: &str, to: &DataType) -> Result<Option<ArrayRef>> {
     let column = parent.column_by_name(name).map(|column| cast(column, to)).transpose();
-    column.map_err(|error| Error::corrupt(format!("the checkpoint's `{name}` is wrong: {error}")))
+    column.map_err(|error| {
+        Error::wrap(ErrorKind::Corrupt, error)
+            .prefixed(format!("the checkpoint's `{name}` is wrong"))
+    })
 }
 
 fn text(parent: &StructArray, name: &str) -> Result<Option<StringArray>> {

@@ -3,12 +3,12 @@
 use arrow::array::{
     Array, ArrayBuilder, BooleanBuilder, Int64Builder, MapArray, MapBuilder, StringBuilder,
 };
+use prodelta_core::Result;
 
 use super::FileKind;
 use super::file_list::{FileList, Vectors};
 use super::parse::{ParsedFile, TextPairs};
 use super::texts::Texts;
-use crate::Result;
 
 type TextMapBuilder = MapBuilder<StringBuilder, StringBuilder>;
 

@@ -10,6 +10,7 @@ mod text_map;
 mod texts;
 mod to_checkpoint;
 
+use prodelta_core::{Error, ErrorKind, Result};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
@@ -18,7 +19,6 @@ pub use self::file_list::{FileKey, FileList};
 pub use self::parse::{ActionParser, Actions};
 pub use self::text_map::TextMap;
 pub use crate::protocol::Protocol;
-use crate::{Error, Result};
 
 /// A table's identity, schema and properties.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
@@ -142,7 +142,7 @@ pub enum Action<'a> {
 impl Action<'_> {
     /// Appends this action to `out` as one line of JSON.
     pub fn write_line(&self, out: &mut Vec<u8>) -> Result<()> {
-        serde_json::to_writer(&mut *out, self).map_err(|e| Error::internal(e.to_string()))?;
+        serde_json::to_writer(&mut *out, self).map_err(|e| Error::wrap(ErrorKind::Internal, e))?;
         out.push(b'\n');
         Ok(())
     }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 
+use prodelta_core::{Error, ErrorKind, Result};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
@@ -14,11 +15,10 @@ use super::{
 };
 use crate::checksum::Digest;
 use crate::deletion_vector::DeletionVector;
-use crate::{Error, Result};
 
 const FILES_PER_LIST: usize = 8192;
 /// Parsed, a line can take many times its size.
-const LONGEST_LINE_BYTES: usize = 64 << 20;
+const MAX_LINE_BYTES: usize = 64 << 20;
 
 /// The actions of one commit, or of several in a row. Where they overlap, the last one stands.
 #[derive(Debug, Clone, Default)]
@@ -62,8 +62,9 @@ pub struct ActionParser {
 impl ActionParser {
     pub fn push(&mut self, bytes: &[u8]) -> Result<()> {
         check_line_lengths(bytes)?;
-        let text = std::str::from_utf8(bytes)
-            .map_err(|error| Error::corrupt(format!("the log file is not UTF-8: {error}")))?;
+        let text = std::str::from_utf8(bytes).map_err(|error| {
+            Error::wrap(ErrorKind::Corrupt, error).prefixed("the log file is not UTF-8")
+        })?;
         let (mut rest, mut scratch) = (text.trim_start_matches('\u{feff}'), Vec::new());
         loop {
             rest = rest.trim_ascii_start();
@@ -143,7 +144,7 @@ impl Default for ActionParser {
 }
 
 fn check_line_lengths(mut bytes: &[u8]) -> Result<()> {
-    while let Some(window) = bytes.get(..=LONGEST_LINE_BYTES) {
+    while let Some(window) = bytes.get(..=MAX_LINE_BYTES) {
         let too_long = || Error::unsupported("a line of the log is longer than 64 MiB");
         bytes = &bytes[memchr::memrchr(b'\n', window).ok_or_else(too_long)? + 1..];
     }
@@ -245,8 +246,9 @@ impl<'de: 'a, 'a> Deserialize<'de> for TextPairs<'a> {
 
 #[cfg(test)]
 mod tests {
+    use prodelta_core::ErrorKind;
+
     use super::*;
-    use crate::ErrorKind;
     use crate::actions::Action;
 
     #[test]

@@ -2,20 +2,19 @@
 
 use std::sync::Arc;
 
-use arrow::array::AsArray;
 use arrow::array::{
-    Array, ArrayRef, BooleanArray, Int64Array, MapArray, StringArray, StructArray, new_empty_array,
-    new_null_array,
+    Array, ArrayRef, AsArray, BooleanArray, Int64Array, MapArray, StringArray, StructArray,
+    new_empty_array, new_null_array,
 };
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, Fields};
+use prodelta_core::Result;
+use prodelta_core::schema::map_of;
 
 use super::FileKind;
 use super::file_list::{FileList, json_at};
 use super::list_builder::FileListBuilder;
-use crate::Result;
-use crate::schema::map_of;
 
 impl FileList {
     pub fn empty() -> Self {

@@ -1,22 +1,28 @@
-//! Reading a checkpoint: classic, multi-part or V2, as JSON or Parquet, with or without sidecars.
+//! Checkpoints. All kinds are read: classic, multi-part or V2, as JSON or Parquet, with or without
+//! sidecars.
 
+mod file;
+mod layout;
 mod leaves;
 mod rare_rows;
+mod write;
 
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
 use futures::{StreamExt, TryStreamExt, stream};
+use prodelta_core::storage::{Location, Storage};
+use prodelta_core::tasks::{TryStream, compute, deferred, interleave};
+use prodelta_core::{Error, ErrorKind, Result, Version};
+use prodelta_parquet::{ParquetFile, Strings};
 
+pub use self::layout::{CheckpointLayout, ParsedColumns, struct_of};
 use self::leaves::ActionLeaves;
 pub use self::leaves::Detail;
 use self::rare_rows::{RareAction, SIDECARS, TABLE_ACTIONS};
+pub use self::write::{CheckpointContent, write_checkpoint, write_standalone};
 use crate::actions::{Actions, FileKind, FileList};
-use crate::listing::{CheckpointFiles, SIDECAR_FOLDER};
-use crate::parquet_file::{ParquetFile, Strings};
-use crate::storage::{Location, Storage};
-use crate::tasks::{TryStream, compute, deferred, interleave, pump};
-use crate::{Error, ErrorKind, Result, Version};
+use crate::segment::{CheckpointFiles, SIDECAR_FOLDER};
 
 const FILES_PER_LIST: usize = 4096;
 const LISTS_AHEAD: usize = 2;
@@ -40,7 +46,7 @@ impl Checkpoint {
             if path.ends_with(".json") {
                 let fetched = location.fetch().await?;
                 let parsed = compute(|| Actions::parse(&fetched.read()?)).await;
-                json = Some(Arc::new(parsed.map_err(location.blame())?));
+                json = Some(Arc::new(parsed.map_err(location.with_context())?));
             } else {
                 opening.push(ParquetFile::open(location, *size, Strings::Packed));
             }
@@ -88,7 +94,7 @@ impl Checkpoint {
                 Ok::<_, Error>(read_files(file.clone(), row_group, kind, &detail))
             })
         });
-        let stored = interleave(row_groups.try_flatten(), self.storage.context().threads);
+        let stored = interleave(row_groups.try_flatten(), self.storage.runtime().threads());
         stream::iter(inline).map(Ok).chain(stored).boxed()
     }
 
@@ -131,9 +137,10 @@ fn read_files(
         None => Err(Error::corrupt(format!("the checkpoint's `{action}` is no struct"))),
     };
     deferred(async move {
-        let blame = file.location().blame::<Error>();
+        let with_context = file.location().with_context::<Error>();
         let batches = file.fetch(row_group, &leaves, None).await?.batches(FILES_PER_LIST);
-        Ok(pump(batches.map(move |batch| batch.and_then(as_list).map_err(&blame)), LISTS_AHEAD))
+        let lists = batches.map(move |batch| batch.and_then(as_list).map_err(&with_context));
+        Ok(file.location().runtime().pump(lists, LISTS_AHEAD))
     })
 }
 

@@ -5,12 +5,12 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::nullif;
 use arrow::json::writer::{LineDelimited, WriterBuilder};
 use parquet::arrow::arrow_reader::RowSelection;
+use prodelta_core::tasks::compute;
+use prodelta_core::{Error, Result};
+use prodelta_parquet::{ParquetFile, RowGroupReader};
 
 use super::leaves::ActionLeaves;
 use crate::actions::Actions;
-use crate::parquet_file::{ParquetFile, RowGroupReader};
-use crate::tasks::compute;
-use crate::{Error, Result};
 
 const PROBED_ROWS_PER_BATCH: usize = 65_536;
 const ACTIONS_PER_BATCH: usize = 1024;
@@ -53,7 +53,7 @@ pub(super) async fn read(
     let selection = compute(move || rows_with_keys(probe, wanted)).await?;
     let rows = file.fetch(row_group, &fields, Some(selection)).await?;
     let parsed = compute(move || Actions::parse(&as_json(rows, wanted)?)).await;
-    parsed.map_err(Error::into_corrupt).map_err(file.location().blame())
+    parsed.map_err(Error::into_corrupt).map_err(file.location().with_context())
 }
 
 fn rows_with_keys(probe: RowGroupReader, wanted: &[RareAction]) -> Result<RowSelection> {

@@ -32,8 +32,8 @@ class ConflictError(Error):
     """Another writer got there first. Nothing was committed, so it is safe to try again."""
 
 
-class MergeConflictError(ConflictError):
-    """Two branches changed the same rows or columns. Nothing was committed."""
+class MergeConflictError(Error):
+    """Two branches changed the same rows or columns. It fails again until that is resolved."""
 
     report: MergeReport
 

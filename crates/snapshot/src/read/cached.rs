@@ -1,8 +1,8 @@
 //! The keys under which a cache keeps footers and decoded row groups.
 
-use prodelta_log::cache::{CachePart, Slot};
-use prodelta_log::definition::property;
-use prodelta_log::storage::Location;
+use prodelta_core::cache::{CachePart, Slot};
+use prodelta_core::storage::Location;
+use prodelta_log::configuration::property;
 
 use super::Plan;
 use super::file::Shared;
@@ -10,7 +10,7 @@ use super::row_group::RowGroup;
 
 impl Plan {
     pub(super) fn footer_slot(&self, file: &Location, size: u64) -> Option<Slot> {
-        let (cache, id) = (self.storage.context().cache.as_ref()?, &self.definition.metadata().id);
+        let (cache, id) = (self.storage.context().cache.as_ref()?, &self.config.metadata().id);
         Some(cache.slot(CachePart::Metadata, id, ("footer", file.place(), size)))
     }
 }
@@ -19,17 +19,16 @@ impl Shared {
     /// `None` if a filter picks among the group's rows, as bound expressions cannot be compared.
     pub(super) fn batches_slot(&self, group: &RowGroup) -> Option<Slot> {
         let cache = self.plan.storage.context().cache.as_ref().filter(|_| !group.needs_filter)?;
-        let (definition, file) = (&self.plan.definition, &self.file);
-        let fields = self.plan.output.iter().map(|column| (column, column.field(definition)));
+        let (config, file) = (&self.plan.config, &self.file);
+        let fields = self.plan.output.iter().map(|column| (column, column.field(config)));
         let columns = (
             fields.collect::<Vec<_>>(),
-            (definition.mapping(), &definition.metadata().partition_columns),
-            [property::ROW_ID_COLUMN, property::ROW_VERSION_COLUMN]
-                .map(|key| definition.property(key)),
+            (config.mapping(), &config.metadata().partition_columns),
+            [property::ROW_ID_COLUMN, property::ROW_VERSION_COLUMN].map(|key| config.property(key)),
         );
         let from_log = (&file.partition_values, file.base_row_id, file.default_row_commit_version);
         let runs: Vec<_> = self.listed.mask(&group.span).set_slices().collect();
         let rows = (self.parquet.location().place(), file.size, group.index, runs);
-        Some(cache.slot(CachePart::Batches, &definition.metadata().id, (rows, columns, from_log)))
+        Some(cache.slot(CachePart::Batches, &config.metadata().id, (rows, columns, from_log)))
     }
 }

@@ -1,23 +1,17 @@
 //! Decoding exactly the rows of a mask, in the file's own types.
 
-use std::sync::Arc;
-
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::Schema;
-use parquet::arrow::arrow_reader::RowSelection;
-use parquet::file::metadata::RowGroupMetaData;
-use prodelta_log::storage::Location;
-use prodelta_log::{Error, Result, progress};
+use prodelta_core::arrays::unnamed_batch;
+use prodelta_core::storage::Location;
+use prodelta_core::{Error, Result, progress};
 
 use super::file::Shared;
-use super::layout::Layout;
+use super::layout::FileColumns;
 use super::row_group::RowGroup;
 
-/// Small enough to stay in a core's cache, and large enough to hide the cost of a batch.
+/// The rows of a batch for which nothing is decoded.
 const BATCH_ROWS: usize = 8192;
-/// A batch of wide rows has fewer, to stay near this size.
-const BATCH_BYTES: u64 = 8 << 20;
 
 /// Some rows as the file stores them.
 pub(super) struct Decoded {
@@ -40,10 +34,10 @@ impl Decoder {
     pub(super) async fn fetch(
         file: &Shared,
         group: &RowGroup,
-        layout: &Layout,
+        layout: &FileColumns,
         mask: &BooleanBuffer,
     ) -> Result<Self> {
-        let positioned = file.filter.iter().chain([layout]).any(Layout::needs_positions);
+        let positioned = file.filter.iter().chain([layout]).any(FileColumns::needs_positions);
         let first = group.span.start.cast_signed();
         let mut decoder = Self {
             location: file.parquet.location().clone(),
@@ -52,11 +46,9 @@ impl Decoder {
             positions: positioned.then(|| Positions { mask: mask.clone(), first }),
         };
         if decoder.rows_left > 0 && !layout.leaves.is_empty() {
-            let is_partial = decoder.rows_left < mask.len();
-            let selection = is_partial.then(|| RowSelection::from_boolean_buffer(mask.clone()));
-            let reader = file.parquet.fetch(group.index, &layout.leaves, selection).await?;
-            let rows = batch_rows(file.parquet.metadata().row_group(group.index), &layout.leaves);
-            decoder.batches = Some(Box::new(reader.batches(rows)));
+            let reader = file.parquet.fetch_rows(group.index, &layout.leaves, mask).await?;
+            let batch_bytes = file.plan.storage.runtime().batch_bytes();
+            decoder.batches = Some(Box::new(reader.batches_of_bytes(batch_bytes)));
         }
         Ok(decoder)
     }
@@ -64,7 +56,7 @@ impl Decoder {
     fn decode(&mut self) -> Result<Decoded> {
         let columns = match &mut self.batches {
             Some(batches) => batches.next().transpose()?,
-            None => Some(without_columns(self.rows_left.min(BATCH_ROWS))?),
+            None => Some(unnamed_batch([], self.rows_left.min(BATCH_ROWS))?),
         };
         let Some(columns) = columns.filter(|batch| batch.num_rows() <= self.rows_left) else {
             let error = Error::corrupt("the file's pages and footer disagree on its rows");
@@ -83,18 +75,6 @@ impl Iterator for Decoder {
     fn next(&mut self) -> Option<Self::Item> {
         (self.rows_left > 0).then(|| self.decode().inspect_err(|_| self.rows_left = 0))
     }
-}
-
-fn batch_rows(group: &RowGroupMetaData, leaves: &[usize]) -> usize {
-    let sizes = leaves.iter().map(|&leaf| group.column(leaf).uncompressed_size());
-    let bytes = sizes.fold(0, i64::saturating_add).unsigned_abs();
-    let row_bytes = bytes / group.num_rows().unsigned_abs().max(1);
-    (BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS as u64) as usize
-}
-
-fn without_columns(rows: usize) -> Result<RecordBatch> {
-    let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &options)?)
 }
 
 /// The positions in the file of the rows not yet decoded.

@@ -4,15 +4,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use futures::{StreamExt, TryStreamExt, stream};
+use prodelta_core::tasks::{TryStream, compute, deferred};
+use prodelta_core::{Admission, Error, ErrorKind, Result};
 use prodelta_log::actions::DataFile;
-use prodelta_log::parquet_file::{ParquetFile, Strings};
-use prodelta_log::tasks::{TryStream, compute, deferred};
-use prodelta_log::{Error, ErrorKind, Result};
+use prodelta_parquet::{ParquetFile, Strings};
 use roaring::RoaringTreemap;
 
-use super::footer::FooterJudge;
-use super::layout::Layout;
+use super::layout::FileColumns;
 use super::mask::ListedRows;
+use super::pruning::FooterPruner;
 use super::row_group::RowGroup;
 use super::{FileRead, Plan, Rows};
 
@@ -23,6 +24,10 @@ pub struct OpenFile {
     row_groups: Vec<RowGroup>,
 }
 
+/// About the memory that reading a row group takes, and its rows, which are read once they are
+/// polled. To read several at once, pass them through [`Admission`].
+pub type RowGroupRead<T = RecordBatch> = (usize, TryStream<T>);
+
 /// What the row groups of a file have in common.
 #[derive(Debug)]
 pub(super) struct Shared {
@@ -30,8 +35,8 @@ pub(super) struct Shared {
     pub(super) file: DataFile,
     pub(super) parquet: ParquetFile,
     pub(super) listed: ListedRows,
-    pub(super) output: Layout,
-    pub(super) filter: Option<Layout>,
+    pub(super) output: FileColumns,
+    pub(super) filter: Option<FileColumns>,
 }
 
 impl Shared {
@@ -46,7 +51,7 @@ impl Shared {
             let message = format!("a deletion vector names row {beyond}, but the file has {rows}");
             return Err(Error::corrupt(message));
         }
-        let layout = |columns| Layout::new(&plan.definition, columns, &file, &parquet);
+        let layout = |columns| FileColumns::new(&plan.config, columns, &file, &parquet);
         let output = layout(&plan.output)?;
         let filter = plan.filter.as_ref().map(|filter| layout(&filter.columns)).transpose()?;
         Ok(Self { plan, file, parquet, listed, output, filter })
@@ -54,7 +59,7 @@ impl Shared {
 
     fn needed_row_groups(&self) -> Result<Vec<RowGroup>> {
         let spans = row_spans(&self.parquet);
-        let verdict = self.judge().map(|judge| judge.row_groups(&spans)).transpose()?;
+        let verdict = self.pruner().map(|pruner| pruner.row_groups(&spans)).transpose()?;
         let mut needed = Vec::new();
         for (index, span) in spans.into_iter().enumerate() {
             let may_match = verdict.as_ref().is_none_or(|v| v.may_match.value(index));
@@ -66,16 +71,16 @@ impl Shared {
         Ok(needed)
     }
 
-    pub(super) fn judge(&self) -> Option<FooterJudge<'_>> {
+    pub(super) fn pruner(&self) -> Option<FooterPruner<'_>> {
         let (filter, layout) = self.plan.filter.as_ref().zip(self.filter.as_ref())?;
-        Some(FooterJudge { parquet: &self.parquet, layout, filter: &filter.expr })
+        Some(FooterPruner { parquet: &self.parquet, layout, filter: &filter.expr })
     }
 }
 
 impl OpenFile {
     pub(super) async fn open(plan: Arc<Plan>, FileRead { file, rows }: FileRead) -> Result<Self> {
         let location = plan.storage.resolve(&file.path)?;
-        let blame = location.blame();
+        let with_context = location.with_context();
         let listed = async {
             let (positions, wanted) = match (rows, &file.deletion_vector) {
                 (Rows::Only(positions), _) => (positions, true),
@@ -90,17 +95,17 @@ impl OpenFile {
             let opened = ParquetFile::open_in(slot, location, file.size, Strings::Views).await;
             opened.map_err(explain_missing)
         };
-        let (parquet, listed) = futures::try_join!(parquet, listed).map_err(&blame)?;
+        let (parquet, listed) = futures::try_join!(parquet, listed).map_err(&with_context)?;
         let planned = compute(move || {
             let shared = Shared::new(plan, file, parquet, listed)?;
             Ok((shared.needed_row_groups()?, shared))
         });
-        let (row_groups, mut shared) = planned.await.map_err(blame)?;
+        let (row_groups, mut shared) = planned.await.map_err(with_context)?;
         if row_groups.iter().any(|group| group.needs_filter || shared.listed.wanted) {
-            let judged = shared.judge().map(|judge| judge.judged_leaves()).unwrap_or_default();
+            let pruned = shared.pruner().map(|pruner| pruner.pruned_leaves()).unwrap_or_default();
             let layouts = shared.filter.iter().chain([&shared.output]);
             let read = layouts.flat_map(|layout| layout.leaves.clone()).collect();
-            shared.parquet = shared.parquet.with_page_index(judged, read).await?;
+            shared.parquet = shared.parquet.with_page_index(pruned, read).await?;
         }
         Ok(Self { shared: Arc::new(shared), row_groups })
     }
@@ -123,15 +128,22 @@ impl OpenFile {
         &self.shared.listed.positions
     }
 
-    /// The rows of each row group that may have any, in order. A stream starts when it is polled.
-    pub fn row_groups(&self) -> Vec<TryStream<RecordBatch>> {
+    /// The rows in order, a row group at a time.
+    pub fn batches(&self) -> TryStream<RecordBatch> {
+        let row_groups = stream::iter(self.row_groups()).map(Ok);
+        Admission::of_streams(self.shared.plan.storage.runtime(), row_groups).try_flatten().boxed()
+    }
+
+    /// The row groups that may have wanted rows, in order.
+    pub fn row_groups(&self) -> Vec<RowGroupRead> {
         let groups = self.row_groups.iter().cloned();
         let rows = |group: RowGroup| {
-            let slot = self.shared.batches_slot(&group);
+            let (slot, bytes) =
+                (self.shared.batches_slot(&group), group.memory_bytes(&self.shared));
             let rows = deferred(group.read(self.shared.clone()));
             match slot {
-                Some(slot) => slot.stream(RecordBatch::get_array_memory_size, || rows),
-                None => rows,
+                Some(slot) => (bytes, slot.stream(RecordBatch::get_array_memory_size, || rows)),
+                None => (bytes, rows),
             }
         };
         groups.map(rows).collect()

@@ -9,21 +9,20 @@ use arrow::array::{
 };
 use arrow::compute::take;
 use arrow::datatypes::{DataType as ArrowType, Fields, Int64Type, SchemaRef};
+use prodelta_core::schema::find_name;
+use prodelta_core::{DataType, Error, Field, Result};
 use prodelta_expr::padded;
 use prodelta_log::actions::DataFile;
-use prodelta_log::definition::{Definition, property};
-use prodelta_log::parquet_file::ParquetFile;
-use prodelta_log::schema::find_name;
-use prodelta_log::{DataType, Error, Field, Result};
+use prodelta_log::configuration::{TableConfiguration, property};
+use prodelta_parquet::{Calendar, ParquetFile};
 
-use super::calendar::Calendar;
 use super::conform::Conformer;
-use super::{Column, schema_of};
+use super::{ReadColumn, schema_of};
 use crate::skipping::parse_partition_values;
 
 /// Where the values of a column come from.
 #[derive(Debug, Clone)]
-pub(super) enum Source {
+pub(super) enum ValueSource {
     /// One value for all rows: a partition value, or the null of a column that the file lacks.
     Constant(ArrayRef),
     /// The file's top-level column at `root`.
@@ -41,9 +40,9 @@ pub(super) enum Fallback {
 
 /// Some columns of one file.
 #[derive(Debug)]
-pub(super) struct Layout {
+pub(super) struct FileColumns {
     pub(super) conformer: Conformer,
-    pub(super) sources: Vec<Source>,
+    pub(super) sources: Vec<ValueSource>,
     schema: SchemaRef,
     /// The top-level columns to decode, in the file's order.
     roots: Vec<usize>,
@@ -51,29 +50,29 @@ pub(super) struct Layout {
     pub(super) leaves: Vec<usize>,
 }
 
-impl Layout {
+impl FileColumns {
     pub(super) fn new(
-        definition: &Definition,
-        columns: &[Column],
+        config: &TableConfiguration,
+        columns: &[ReadColumn],
         file: &DataFile,
         parquet: &ParquetFile,
     ) -> Result<Self> {
         let calendar = Calendar::of(parquet.metadata().file_metadata());
-        let conformer = Conformer { mapping: definition.mapping(), calendar };
+        let conformer = Conformer { mapping: config.mapping(), calendar };
         let stored = parquet.schema().fields();
-        let finder = Finder { definition, conformer: &conformer, file, stored };
+        let finder = Finder { config, conformer: &conformer, file, stored };
         let sources = columns.iter().map(|column| finder.source(column));
-        let sources: Vec<Source> = sources.collect::<Result<_>>()?;
-        let mut roots: Vec<usize> = sources.iter().filter_map(Source::root).collect();
+        let sources: Vec<ValueSource> = sources.collect::<Result<_>>()?;
+        let mut roots: Vec<usize> = sources.iter().filter_map(ValueSource::root).collect();
         roots.sort_unstable();
         roots.dedup();
         let leaves = roots.iter().flat_map(|&root| leaves_below(stored, root)).collect();
-        Ok(Self { conformer, sources, schema: schema_of(definition, columns), roots, leaves })
+        Ok(Self { conformer, sources, schema: schema_of(config, columns), roots, leaves })
     }
 
     pub(super) fn needs_positions(&self) -> bool {
         self.sources.iter().any(|source| {
-            matches!(source, Source::Tracked { fallback: Fallback::CountedFrom(_), .. })
+            matches!(source, ValueSource::Tracked { fallback: Fallback::CountedFrom(_), .. })
         })
     }
 
@@ -86,19 +85,19 @@ impl Layout {
         Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
     }
 
-    fn values(&self, source: &Source, decoded: &RecordBatch, at: &[i64]) -> Result<ArrayRef> {
+    fn values(&self, source: &ValueSource, decoded: &RecordBatch, at: &[i64]) -> Result<ArrayRef> {
         let stored = |root, data_type| {
             let column = decoded.column(self.roots.partition_point(|&other| other < root));
             self.conformer.conform(column, data_type)
         };
         match source {
-            Source::Constant(value) => repeat(value, decoded.num_rows()),
-            Source::Stored { root, field } => stored(*root, &field.data_type)
+            ValueSource::Constant(value) => repeat(value, decoded.num_rows()),
+            ValueSource::Stored { root, field } => stored(*root, &field.data_type)
                 .and_then(|values| padded(values, field))
                 .map_err(|error| {
                     error.prefixed(format!("column `{}`", field.name)).with_column(&field.name)
                 }),
-            Source::Tracked { root, fallback } => {
+            ValueSource::Tracked { root, fallback } => {
                 let mut values = match *fallback {
                     Fallback::Same(value) => vec![value; decoded.num_rows()],
                     Fallback::CountedFrom(base) => {
@@ -119,56 +118,56 @@ impl Layout {
 
 /// Looks for columns in one file and in its log entry.
 struct Finder<'a> {
-    definition: &'a Definition,
+    config: &'a TableConfiguration,
     conformer: &'a Conformer,
     file: &'a DataFile,
     stored: &'a Fields,
 }
 
 impl Finder<'_> {
-    fn source(&self, column: &Column) -> Result<Source> {
+    fn source(&self, column: &ReadColumn) -> Result<ValueSource> {
         match column {
-            Column::Table(_) | Column::Stored(_) => self.field(&column.field(self.definition)),
-            Column::RowId => {
+            ReadColumn::Table(_) | ReadColumn::Stored(_) => self.field(&column.field(self.config)),
+            ReadColumn::RowId => {
                 let fresh = self.file.base_row_id.map(Fallback::CountedFrom);
                 self.tracked(property::ROW_ID_COLUMN, fresh)
             }
-            Column::RowVersion => {
+            ReadColumn::RowVersion => {
                 let fresh = self.file.default_row_commit_version.map(Fallback::Same);
                 self.tracked(property::ROW_VERSION_COLUMN, fresh)
             }
-            Column::Position => {
-                Ok(Source::Tracked { root: None, fallback: Fallback::CountedFrom(0) })
+            ReadColumn::Position => {
+                Ok(ValueSource::Tracked { root: None, fallback: Fallback::CountedFrom(0) })
             }
         }
     }
 
-    fn field(&self, field: &Field) -> Result<Source> {
-        // The file decides, not the definition: it may predate a change of partitioning.
-        let name = field.physical_name(self.definition.mapping());
+    fn field(&self, field: &Field) -> Result<ValueSource> {
+        // The file decides, not the configuration: it may predate a change of partitioning.
+        let name = field.physical_name(self.config.mapping());
         let partitioned_by = self.file.partition_values.iter().map(|(key, _)| key.as_str());
         if find_name(partitioned_by, name).is_some() {
             let text = std::iter::once(self.file.partition_value(name));
-            return parse_partition_values(text, field).map(Source::Constant);
+            return parse_partition_values(text, field).map(ValueSource::Constant);
         }
         Ok(match self.conformer.find(field, self.stored) {
-            Some(root) => Source::Stored { root, field: field.clone() },
-            None => Source::Constant(new_null_array(&field.data_type.to_arrow(), 1)),
+            Some(root) => ValueSource::Stored { root, field: field.clone() },
+            None => ValueSource::Constant(new_null_array(&field.data_type.to_arrow(), 1)),
         })
     }
 
     /// A column of row tracking, which is stored under the name in table property `key`.
-    fn tracked(&self, key: &str, fallback: Option<Fallback>) -> Result<Source> {
+    fn tracked(&self, key: &str, fallback: Option<Fallback>) -> Result<ValueSource> {
         let names = self.stored.iter().map(|field| field.name().as_str());
-        Ok(Source::Tracked {
-            root: self.definition.property(key).and_then(|name| find_name(names, name)),
+        Ok(ValueSource::Tracked {
+            root: self.config.property(key).and_then(|name| find_name(names, name)),
             fallback: fallback
                 .ok_or_else(|| Error::corrupt("the log gives the file no row IDs"))?,
         })
     }
 }
 
-impl Source {
+impl ValueSource {
     fn root(&self) -> Option<usize> {
         match self {
             Self::Constant(_) => None,

@@ -1,14 +1,12 @@
 //! The one reader of data files: scans, feeds and writes all get their rows from it.
 
 mod cached;
-mod calendar;
-mod columns;
 mod conform;
 mod decoder;
 mod file;
-mod footer;
 mod layout;
 mod mask;
+mod pruning;
 mod row_group;
 
 use std::sync::Arc;
@@ -16,21 +14,18 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
+use prodelta_core::storage::Storage;
+use prodelta_core::tasks::{TryStream, deferred, interleave, spawn};
+use prodelta_core::{Admission, Result, Runtime};
 use prodelta_expr::BoundExpr;
 use prodelta_log::actions::DataFile;
-use prodelta_log::definition::Definition;
-use prodelta_log::storage::Storage;
-use prodelta_log::tasks::{TryStream, concatenate, deferred, interleave, spawn};
-use prodelta_log::{Error, Result};
+use prodelta_log::configuration::TableConfiguration;
 use roaring::RoaringTreemap;
 
-pub use self::calendar::Calendar;
-pub use self::calendar::uses_hybrid_calendar;
-pub use self::columns::{
-    Column, POSITION, ROW_ID, ROW_VERSION, bind_filter, filter_schema, require_row_ids,
+pub use self::file::{OpenFile, RowGroupRead};
+pub use crate::columns::{
+    POSITION, ROW_ID, ROW_VERSION, ReadColumn, bind_filter, filter_schema, require_row_ids,
 };
-pub use self::conform::{convert_primitive, struct_child};
-pub use self::file::OpenFile;
 
 /// Which rows of a file to read, by position from its start.
 #[derive(Debug, Clone)]
@@ -56,7 +51,7 @@ impl FileRead {
     }
 }
 
-/// Reads data files in one table definition's types, whatever schema they were written with.
+/// Reads data files in one table configuration's types, whatever schema they were written with.
 ///
 /// It is cheap to clone, and returns no empty batch.
 #[derive(Debug, Clone)]
@@ -65,15 +60,15 @@ pub struct RowReader(Arc<Plan>);
 #[derive(Debug)]
 struct Plan {
     storage: Storage,
-    definition: Arc<Definition>,
-    output: Vec<Column>,
+    config: Arc<TableConfiguration>,
+    output: Vec<ReadColumn>,
     schema: SchemaRef,
     filter: Option<Filter>,
 }
 
 #[derive(Debug)]
 struct Filter {
-    columns: Vec<Column>,
+    columns: Vec<ReadColumn>,
     /// Over `columns`.
     expr: BoundExpr,
 }
@@ -82,20 +77,20 @@ impl RowReader {
     /// A reader of `output` from the rows that pass `filter`, which comes from [`bind_filter`].
     pub fn new(
         storage: &Storage,
-        definition: &Arc<Definition>,
-        output: Vec<Column>,
+        config: &Arc<TableConfiguration>,
+        output: Vec<ReadColumn>,
         filter: Option<BoundExpr>,
     ) -> Self {
         let filter = filter.map(|expr| {
             let used = expr.columns();
             Filter {
-                columns: used.iter().map(|&index| Column::of_filter(definition, index)).collect(),
+                columns: used.iter().map(|&index| ReadColumn::of_filter(config, index)).collect(),
                 expr: expr.reindex(|index| used.partition_point(|&other| other < index)),
             }
         });
-        let schema = schema_of(definition, &output);
-        let (storage, definition) = (storage.clone(), definition.clone());
-        Self(Arc::new(Plan { storage, definition, output, schema, filter }))
+        let schema = schema_of(config, &output);
+        let (storage, config) = (storage.clone(), config.clone());
+        Self(Arc::new(Plan { storage, config, output, schema, filter }))
     }
 
     pub fn schema(&self) -> SchemaRef {
@@ -124,26 +119,29 @@ impl RowReader {
     ) -> TryStream<RecordBatch> {
         let row_groups =
             self.open_all(reads).map_ok(|file| stream::iter(file.row_groups()).map(Ok));
-        interleave(row_groups.try_flatten(), self.width())
+        interleave(Admission::of_streams(self.runtime(), row_groups.try_flatten()), self.width())
     }
 
     /// The rows of one file, in its order.
     pub fn read_in_order(&self, read: FileRead) -> TryStream<RecordBatch> {
         let plan = self.0.clone();
-        deferred(async move {
-            let row_groups = OpenFile::open(plan, read).await?.row_groups();
-            Ok(concatenate(stream::iter(row_groups).map(Ok::<_, Error>), 1, 1))
-        })
+        deferred(async move { Ok(OpenFile::open(plan, read).await?.batches()) })
     }
 
-    /// How many row groups to read at once. From a remote store, half are being downloaded.
+    /// How many row groups to read at once, if memory allows.
     pub fn width(&self) -> usize {
-        let storage = &self.0.storage;
-        storage.context().threads * if storage.is_local() { 1 } else { 2 }
+        /// Row groups that are downloaded while others are decoded.
+        const DOWNLOADS_AHEAD: usize = 4;
+        self.runtime().threads() + if self.0.storage.is_local() { 0 } else { DOWNLOADS_AHEAD }
+    }
+
+    /// The runtime that it decodes on.
+    pub fn runtime(&self) -> &Runtime {
+        self.0.storage.runtime()
     }
 }
 
-fn schema_of(definition: &Definition, columns: &[Column]) -> SchemaRef {
-    let fields = columns.iter().map(|column| column.field(definition).to_arrow());
+fn schema_of(config: &TableConfiguration, columns: &[ReadColumn]) -> SchemaRef {
+    let fields = columns.iter().map(|column| column.field(config).to_arrow());
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use arrow::array::{BooleanArray, BooleanBufferBuilder, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
-use prodelta_log::Result;
-use prodelta_log::tasks::{TryStream, compute, pump};
+use prodelta_core::Result;
+use prodelta_core::tasks::{TryStream, compute};
 
 use super::decoder::{Decoded, Decoder};
 use super::file::Shared;
-use super::layout::Layout;
+use super::layout::FileColumns;
 use super::mask::{narrowed, without};
 
 /// Decoded batches that may wait for the consumer.
@@ -27,8 +27,19 @@ pub(super) struct RowGroup {
 }
 
 impl RowGroup {
+    /// About the memory that [`Self::read`] takes.
+    pub(super) fn memory_bytes(&self, file: &Shared) -> usize {
+        let batch_bytes = file.plan.storage.runtime().batch_bytes();
+        // Beside those that wait, one is being decoded and one consumed.
+        let bytes = |layout: &FileColumns| {
+            file.parquet.decoding_bytes(self.index, &layout.leaves, batch_bytes, BATCHES_AHEAD + 2)
+        };
+        file.filter.iter().map(bytes).fold(bytes(&file.output), usize::max)
+    }
+
     pub(super) async fn read(self, file: Arc<Shared>) -> Result<TryStream<RecordBatch>> {
-        let (group, shared) = (self.clone(), file.clone());
+        let (group, shared, runtime) =
+            (self.clone(), file.clone(), file.plan.storage.runtime().clone());
         let mut mask = compute(move || group.candidates(&shared)).await?;
         let filter = file.filter.as_ref().filter(|_| self.needs_filter);
         // When the filter reads the same columns as the output, one pass does for both.
@@ -36,7 +47,7 @@ impl RowGroup {
         if let Some(layout) = filter.filter(|_| !filters_output) {
             let (decoder, file) =
                 (Decoder::fetch(&file, &self, layout, &mask).await?, file.clone());
-            mask = compute(move || passing_rows(&file, decoder, &mask)).await?;
+            mask = runtime.compute(move || passing_rows(&file, decoder, &mask)).await?;
         }
         let batches =
             Decoder::fetch(&file, &self, &file.output, &mask).await?.map(move |decoded| {
@@ -48,14 +59,14 @@ impl RowGroup {
                 Ok(filter_record_batch(&rows, &BooleanArray::from(matches(&file, &decoded)?))?)
             });
         let filled = batches.filter(|batch| !matches!(batch, Ok(rows) if rows.num_rows() == 0));
-        Ok(pump(filled, BATCHES_AHEAD))
+        Ok(runtime.pump(filled, BATCHES_AHEAD))
     }
 
     /// The rows that are wanted, less the pages whose statistics rule out a match.
     fn candidates(&self, file: &Shared) -> Result<BooleanBuffer> {
         let mask = file.listed.mask(&self.span);
-        match file.judge().filter(|_| self.needs_filter) {
-            Some(judge) => Ok(without(&mask, judge.pages(self.index)?)),
+        match file.pruner().filter(|_| self.needs_filter) {
+            Some(pruner) => Ok(without(&mask, pruner.pages(self.index)?)),
             None => Ok(mask),
         }
     }
@@ -69,13 +80,15 @@ fn passing_rows(file: &Shared, decoder: Decoder, mask: &BooleanBuffer) -> Result
     Ok(narrowed(mask, &passed.finish()))
 }
 
-fn assemble(file: &Shared, layout: &Layout, decoded: &Decoded) -> Result<RecordBatch> {
-    layout.assemble(&decoded.columns, &decoded.positions).map_err(file.parquet.location().blame())
+fn assemble(file: &Shared, layout: &FileColumns, decoded: &Decoded) -> Result<RecordBatch> {
+    layout
+        .assemble(&decoded.columns, &decoded.positions)
+        .map_err(file.parquet.location().with_context())
 }
 
 fn matches(file: &Shared, decoded: &Decoded) -> Result<BooleanBuffer> {
-    match file.judge() {
-        Some(judge) => judge.filter.matches(&assemble(file, judge.layout, decoded)?),
+    match file.pruner() {
+        Some(pruner) => pruner.filter.matches(&assemble(file, pruner.layout, decoded)?),
         None => Ok(BooleanBuffer::new_set(decoded.columns.num_rows())),
     }
 }

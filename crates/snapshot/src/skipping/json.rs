@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, Int64Array, StringArray, StringViewBuilder};
 use arrow::buffer::BooleanBuffer;
+use prodelta_core::{DataType, Result};
 use prodelta_expr::try_cast_text;
-use prodelta_log::{DataType, Result};
 
 use super::scanner::{Wanted, scan};
 

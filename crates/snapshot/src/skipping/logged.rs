@@ -5,17 +5,18 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StringViewArray, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{Decimal128Type, Float64Type, TimestampMicrosecondType};
+use prodelta_core::arrays::struct_child;
+use prodelta_core::schema::ColumnMapping;
+use prodelta_core::{DataType, Field, Result};
 use prodelta_expr::{Bounds, ColumnPath};
 use prodelta_log::actions::FileList;
-use prodelta_log::definition::Definition;
-use prodelta_log::schema::ColumnMapping;
-use prodelta_log::{DataType, Field, Result};
+use prodelta_log::configuration::TableConfiguration;
+use prodelta_parquet::convert_primitive;
 
 use super::json;
-use crate::read::{convert_primitive, struct_child};
 
 /// Writers cut longer strings, to 32 characters unless told otherwise.
-const SHORTEST_CUT_STRING: usize = 32;
+const MIN_CUT_STRING: usize = 32;
 /// Up to here, a decimal survives a trip through a 64-bit float.
 const EXACT_IN_FLOAT: i128 = 10_i128.pow(15);
 
@@ -53,12 +54,12 @@ impl StatisticsColumn {
     }
 
     /// Every field of the table's data files that may have statistics, with its position.
-    pub fn all(definition: &Definition) -> Vec<(ColumnPath, Self)> {
-        let columns = definition.schema().fields.iter().enumerate();
-        let stored = columns.filter(|(index, _)| !definition.partition_columns().contains(index));
+    pub fn all(config: &TableConfiguration) -> Vec<(ColumnPath, Self)> {
+        let columns = config.schema().fields.iter().enumerate();
+        let stored = columns.filter(|(index, _)| !config.partition_columns().contains(index));
         let leaves = stored.flat_map(|(column, field)| {
             leaf_positions(&field.data_type).into_iter().filter_map(move |fields| {
-                let found = Self::within(field, &fields, definition.mapping())?;
+                let found = Self::within(field, &fields, config.mapping())?;
                 Some((ColumnPath { column, fields }, found))
             })
         });
@@ -203,7 +204,7 @@ fn loosened(bounds: &ArrayRef, column: &StatisticsColumn, side: Side) -> ArrayRe
         // A cut maximum may be a bare prefix, or end in U+FFFD, which is not the last character.
         DataType::String if side == Side::High => {
             let raised = bounds.as_string_view().iter().map(|text| match text {
-                Some(cut) if cut.len() >= SHORTEST_CUT_STRING || cut.ends_with('\u{fffd}') => {
+                Some(cut) if cut.len() >= MIN_CUT_STRING || cut.ends_with('\u{fffd}') => {
                     Some(format!("{}{}{1}", cut.trim_end_matches('\u{fffd}'), char::MAX).into())
                 }
                 whole => whole.map(std::borrow::Cow::from),

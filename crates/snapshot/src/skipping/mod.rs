@@ -10,18 +10,18 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
 use arrow::buffer::BooleanBuffer;
+use prodelta_core::schema::ColumnMapping;
+use prodelta_core::{DataType, Field, Result};
 use prodelta_expr::{BoundExpr, Bounds, ColumnPath, ColumnStatistics, Statistics};
 use prodelta_log::actions::FileList;
 use prodelta_log::checkpoint::Detail;
-use prodelta_log::definition::{Definition, property};
-use prodelta_log::schema::ColumnMapping;
-use prodelta_log::{DataType, Field, Result};
+use prodelta_log::configuration::{TableConfiguration, property};
 
 pub use self::logged::{
     LoggedColumn, LoggedStatistics, StatisticsColumn, row_counts, tight_bounds,
 };
 pub use self::partitions::parse_partition_values;
-use crate::read::Column;
+use crate::columns::ReadColumn;
 
 /// What is known of some columns over a number of files, row groups or pages.
 #[derive(Debug, Clone)]
@@ -43,7 +43,7 @@ impl Statistics for Known {
 /// Judges lists of files by their partition values and statistics.
 #[derive(Debug, Clone)]
 pub struct FileFilter {
-    definition: Arc<Definition>,
+    config: Arc<TableConfiguration>,
     filter: BoundExpr,
     partitions: Vec<usize>,
     /// The filter's columns that statistics may cover, with `logged` alongside.
@@ -52,20 +52,20 @@ pub struct FileFilter {
 }
 
 impl FileFilter {
-    /// `filter` must come from [`bind_filter`](crate::read::bind_filter).
-    pub fn new(definition: &Arc<Definition>, filter: &BoundExpr) -> Self {
+    /// `filter` must come from [`bind_filter`](crate::columns::bind_filter).
+    pub fn new(config: &Arc<TableConfiguration>, filter: &BoundExpr) -> Self {
         let (mut partitions, mut paths, mut logged) = (Vec::new(), Vec::new(), Vec::new());
         for need in filter.statistics_needs() {
-            let column = match Column::of_filter(definition, need.path.column) {
-                Column::Table(index) if definition.partition_columns().contains(&index) => {
+            let column = match ReadColumn::of_filter(config, need.path.column) {
+                ReadColumn::Table(index) if config.partition_columns().contains(&index) => {
                     partitions.push(index);
                     None
                 }
-                Column::Table(index) => {
-                    let field = &definition.schema().fields[index];
-                    StatisticsColumn::within(field, &need.path.fields, definition.mapping())
+                ReadColumn::Table(index) => {
+                    let field = &config.schema().fields[index];
+                    StatisticsColumn::within(field, &need.path.fields, config.mapping())
                 }
-                Column::RowId => definition.property(property::ROW_ID_COLUMN).and_then(|name| {
+                ReadColumn::RowId => config.property(property::ROW_ID_COLUMN).and_then(|name| {
                     let stored = Field::new(name, DataType::Long);
                     StatisticsColumn::within(&stored, &[], ColumnMapping::None)
                 }),
@@ -77,7 +77,7 @@ impl FileFilter {
                 logged.push(column);
             }
         }
-        Self { definition: definition.clone(), filter: filter.clone(), partitions, paths, logged }
+        Self { config: config.clone(), filter: filter.clone(), partitions, paths, logged }
     }
 
     /// What must be read of a checkpoint to judge its files.
@@ -95,25 +95,25 @@ impl FileFilter {
             let logged = LoggedStatistics::read(list, &self.logged)?;
             for (index, path) in self.paths.iter().enumerate() {
                 let mut bounds = logged.bounds(index, &self.logged[index]);
-                if Column::of_filter(&self.definition, path.column) == Column::RowId {
+                if ReadColumn::of_filter(&self.config, path.column) == ReadColumn::RowId {
                     let bases = (0..list.len()).map(|row| list.base_row_id(row)).collect();
                     bounds = row_id_bounds(&bounds, &bases, &logged.num_records);
                 }
                 known.columns.insert(path.clone(), ColumnStatistics::Bounds(bounds));
             }
         }
-        Ok(self.filter.judge(&known)?.may_match)
+        Ok(self.filter.prune(&known)?.may_match)
     }
 
     /// The files whose partition values alone prove that every row matches.
     pub fn must_match(&self, list: &FileList) -> Result<BooleanBuffer> {
-        Ok(self.filter.judge(&self.known_from_partitions(list))?.must_match)
+        Ok(self.filter.prune(&self.known_from_partitions(list))?.must_match)
     }
 
     fn known_from_partitions(&self, list: &FileList) -> Known {
         let columns = self.partitions.iter().filter_map(|&column| {
-            let field = &self.definition.schema().fields[column];
-            let texts = list.partition_values(field.physical_name(self.definition.mapping()));
+            let field = &self.config.schema().fields[column];
+            let texts = list.partition_values(field.physical_name(self.config.mapping()));
             // A bad value may belong to a removed file. If the file is live, reading it fails.
             let values = parse_partition_values(texts, field).ok()?;
             Some((ColumnPath { column, fields: Vec::new() }, ColumnStatistics::Constant(values)))

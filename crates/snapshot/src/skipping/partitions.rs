@@ -1,8 +1,8 @@
 //! Partition values, from the log's text to their column's type.
 
 use arrow::array::{ArrayRef, StringViewArray, new_null_array};
+use prodelta_core::{DataType, Field, Result};
 use prodelta_expr::{cast_text, padded};
-use prodelta_log::{DataType, Field, Result};
 
 /// Parses the values of partition column `field`. A time without a zone is in UTC.
 pub fn parse_partition_values<'a>(

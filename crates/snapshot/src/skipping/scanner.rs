@@ -3,7 +3,7 @@
 //! A table can have millions of statistics documents. Skipping without parsing, and stopping at the
 //! last value wanted, is several times faster than `serde_json`.
 
-use prodelta_log::words::{self, equal};
+use prodelta_core::words::{self, equal};
 
 /// Puts each wanted value, as it is spelled, in its slot. Stops where `document` is malformed.
 pub(super) fn scan<'a>(document: &'a str, wanted: &Wanted<'_>, slots: &mut [Option<&'a str>]) {

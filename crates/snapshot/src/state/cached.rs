@@ -4,15 +4,15 @@ use std::fmt::Debug;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use prodelta_core::cache::CachePart;
+use prodelta_core::tasks::TryStream;
+use prodelta_core::{Result, Version};
+use prodelta_log::DeltaLog;
 use prodelta_log::actions::{Actions, FileKind, FileList};
-use prodelta_log::cache::CachePart;
 use prodelta_log::checkpoint::{Checkpoint, Detail};
 use prodelta_log::checksum::{Checksum, Digest};
 use prodelta_log::commits::read_span;
-use prodelta_log::listing::{Listing, commit_path};
-use prodelta_log::storage::Storage;
-use prodelta_log::tasks::TryStream;
-use prodelta_log::{Result, Version};
+use prodelta_log::segment::LogSegment;
 
 use super::Snapshot;
 
@@ -21,29 +21,30 @@ const OTHER_ACTIONS_BYTES: usize = 2048;
 
 /// [`read_span`] through the cache, if there is one.
 pub(super) async fn read_commits(
-    storage: &Storage,
-    listing: &Listing,
+    log: &DeltaLog,
+    segment: &LogSegment,
     versions: RangeInclusive<Version>,
     known: Option<Arc<Checksum>>,
     table_id: Option<&str>,
 ) -> Result<Vec<Arc<Actions>>> {
+    let storage = log.storage();
     let Some(cache) = storage.context().cache.as_ref().filter(|_| !versions.is_empty()) else {
-        return read_span(storage, listing, versions, known).await;
+        return read_span(log, segment, versions, known).await;
     };
     let table_id = match table_id {
         Some(id) => id.to_owned(),
         // Without a `.crc` file the ID is among what is to be read. The last commit stands in.
-        None => match storage.file(&commit_path(*versions.end()))?.read_if_exists().await? {
+        None => match log.commit_bytes(*versions.end()).await? {
             Some(commit) => format!("{:?}", Digest::of(&commit)),
-            None => return read_span(storage, listing, versions, known).await,
+            None => return read_span(log, segment, versions, known).await,
         },
     };
-    let ends = [versions.start(), versions.end()].map(|end| (end, listing.commits.get(end)));
+    let ends = [versions.start(), versions.end()].map(|end| (end, segment.commits.get(end)));
     let slot = cache.slot(CachePart::Metadata, &table_id, ("commits", storage.place(), ends));
     if let Some(kept) = slot.get::<Vec<Arc<Actions>>>() {
         return Ok(Vec::clone(&kept));
     }
-    let read = read_span(storage, listing, versions, known).await?;
+    let read = read_span(log, segment, versions, known).await?;
     slot.put(read.clone(), read.iter().map(|actions| memory_size(actions)).sum());
     Ok(read)
 }
@@ -70,7 +71,7 @@ impl Snapshot {
     ) -> TryStream<FileList> {
         let storage = self.storage();
         let Some(cache) = &storage.context().cache else { return checkpoint.files(kind, detail) };
-        let commit = self.0.base.listing.commits.get(&checkpoint.version());
+        let commit = self.0.base.segment.commits.get(&checkpoint.version());
         let key = ("checkpoint", storage.place(), checkpoint.version(), commit, kind, &detail);
         let slot = cache.slot(CachePart::Metadata, self.table_id(), key);
         slot.stream(FileList::memory_size, || checkpoint.files(kind, detail))

@@ -3,37 +3,39 @@
 //! A state is a *base*, which a `.crc` file describes or replay rebuilds, and the commits after
 //! it. The base's files are read only when a job asks for them.
 
-mod base;
 mod cached;
 mod load;
 mod replay;
+mod segment_reader;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use prodelta_core::storage::{FileInfo, Storage};
+use prodelta_core::{Error, Result, Schema, Version};
+use prodelta_log::DeltaLog;
 use prodelta_log::actions::{Actions, AppTransaction, DomainMetadata};
 use prodelta_log::checksum::{Checksum, Digest};
-use prodelta_log::definition::Definition;
-use prodelta_log::listing::Listing;
-use prodelta_log::storage::{FileInfo, Storage};
-use prodelta_log::{Error, Result, Schema, Version};
+use prodelta_log::configuration::TableConfiguration;
+use prodelta_log::segment::LogSegment;
 use tokio::sync::OnceCell;
 
-use self::base::Base;
+pub use self::load::has_expired;
 use self::replay::Reconciled;
+use self::segment_reader::SegmentReader;
 
 /// A table as it was at one version. It never changes, and is cheap to clone.
 #[derive(Clone)]
-pub struct Snapshot(Arc<State>);
+pub struct Snapshot(Arc<Inner>);
 
-struct State {
+struct Inner {
     version: Version,
-    definition: Arc<Definition>,
-    base: Arc<Base>,
+    config: Arc<TableConfiguration>,
+    base: Arc<SegmentReader>,
     /// What the commits after the base did, oldest first.
     recent: Vec<Arc<Actions>>,
-    /// The newest companion known, at or before this version.
+    /// The newest version checksum known, at or before this version.
     checksum: Option<Arc<Checksum>>,
     anchor: Anchor,
     reconciled: OnceCell<Arc<Reconciled>>,
@@ -54,33 +56,38 @@ impl Snapshot {
 
     /// The ID that the table was created with.
     pub fn table_id(&self) -> &str {
-        &self.definition().metadata().id
+        &self.config().metadata().id
     }
 
     /// The columns.
     pub fn schema(&self) -> &Schema {
-        self.definition().schema()
+        self.config().schema()
     }
 
     /// The names of the columns that the table is partitioned by.
     pub fn partition_columns(&self) -> &[String] {
-        &self.definition().metadata().partition_columns
+        &self.config().metadata().partition_columns
     }
 
     /// The table properties.
     pub fn properties(&self) -> &BTreeMap<String, String> {
-        &self.definition().metadata().configuration
+        &self.config().metadata().configuration
     }
 
     /// The protocol versions that a reader and a writer need.
     pub fn protocol_versions(&self) -> (i32, i32) {
-        let protocol = self.definition().protocol();
+        let protocol = self.config().protocol();
         (protocol.min_reader_version, protocol.min_writer_version)
     }
 
     /// The table features, whether listed or implied by the protocol versions, sorted.
     pub fn features(&self) -> Vec<String> {
-        self.definition().protocol().feature_names()
+        self.config().protocol().feature_names()
+    }
+
+    /// Whether both are states of one table. A copy of a table is another, though it has its ID.
+    pub fn is_same_table(&self, other: &Self) -> bool {
+        self.table_id() == other.table_id() && self.storage().is_same_folder(other.storage())
     }
 
     /// The last version that application `app_id` recorded with a write.
@@ -89,17 +96,21 @@ impl Snapshot {
     }
 }
 
-#[doc(hidden)]
 impl Snapshot {
     pub fn storage(&self) -> &Storage {
-        &self.0.base.storage
+        self.log().storage()
     }
 
-    pub fn definition(&self) -> &Arc<Definition> {
-        &self.0.definition
+    /// The log that the state was read from.
+    pub fn log(&self) -> &DeltaLog {
+        &self.0.base.log
     }
 
-    /// The newest companion known. It may be of an earlier version.
+    pub fn config(&self) -> &Arc<TableConfiguration> {
+        &self.0.config
+    }
+
+    /// The newest version checksum known. It may be of an earlier version.
     pub fn checksum(&self) -> Option<Arc<Checksum>> {
         self.0.checksum.clone()
     }
@@ -109,38 +120,47 @@ impl Snapshot {
         self.0.base.checkpoint_version()
     }
 
+    /// When the commit of [that checkpoint](Self::checkpoint_version) was made, if it was listed.
+    #[doc(hidden)]
+    pub fn checkpoint_time_ms(&self) -> Option<i64> {
+        Some(self.0.base.segment.commits.get(&self.checkpoint_version()?)?.modified_ms)
+    }
+
     /// Names this table and version in an error.
-    pub fn blame(&self) -> impl Fn(Error) -> Error + Send + Sync + use<> {
+    #[doc(hidden)]
+    pub fn with_context(&self) -> impl Fn(Error) -> Error + Send + Sync + use<> {
         let (storage, version) = (self.storage().clone(), self.version());
         move |error| error.with_version(version).with_table(&storage)
     }
 
     /// By application ID.
     pub async fn transactions(&self) -> Result<BTreeMap<String, AppTransaction>> {
-        let mut all = self.0.base.transactions().await.map_err(self.blame())?;
+        let mut all = self.0.base.transactions().await.map_err(self.with_context())?;
         all.extend(self.0.recent.iter().flat_map(|actions| actions.transactions.clone()));
         Ok(all)
     }
 
     /// The live ones, by domain.
     pub async fn domains(&self) -> Result<BTreeMap<String, DomainMetadata>> {
-        let mut all = self.0.base.domains().await.map_err(self.blame())?;
+        let mut all = self.0.base.domains().await.map_err(self.with_context())?;
         all.extend(self.0.recent.iter().flat_map(|actions| actions.domains.clone()));
         all.retain(|_, domain| !domain.removed);
         Ok(all)
     }
 
     /// The state after the next commit, whose bytes are `commit`.
+    #[doc(hidden)]
     pub fn after_commit(&self, commit: &[u8]) -> Result<Self> {
         let actions = vec![Arc::new(Actions::parse(commit)?)];
         self.advanced(self.version() + 1, actions, Anchor::Written(Digest::of(commit)))
     }
 
-    /// The same state, knowing a newer companion.
+    /// The same state, knowing a newer version checksum.
+    #[doc(hidden)]
     #[must_use]
     pub fn with_checksum(&self, checksum: Arc<Checksum>) -> Self {
-        Self(Arc::new(State {
-            definition: self.0.definition.clone(),
+        Self(Arc::new(Inner {
+            config: self.0.config.clone(),
             base: self.0.base.clone(),
             recent: self.0.recent.clone(),
             checksum: Some(checksum),
@@ -149,11 +169,12 @@ impl Snapshot {
         }))
     }
 
-    /// The same files, read by another definition. It is for comparing, never for committing on.
+    /// The same files, read by another configuration. It is for comparing, never for committing on.
+    #[doc(hidden)]
     #[must_use]
-    pub fn read_as(&self, definition: Arc<Definition>) -> Self {
-        Self(Arc::new(State {
-            definition,
+    pub fn read_as(&self, config: Arc<TableConfiguration>) -> Self {
+        Self(Arc::new(Inner {
+            config,
             base: self.0.base.clone(),
             recent: self.0.recent.clone(),
             checksum: self.checksum(),
@@ -163,29 +184,31 @@ impl Snapshot {
     }
 
     /// Whether the state comes from a pin's checkpoint, and not from a log.
-    pub(crate) fn is_pinned(&self) -> bool {
-        self.0.base.listing.from == Version::MAX
+    #[doc(hidden)]
+    pub fn is_pinned(&self) -> bool {
+        self.0.base.segment.from == Version::MAX
     }
 
     /// A listing of the log from version `from`, or earlier, up to at least this version.
-    pub async fn listing_from(&self, from: Version) -> Result<Arc<Listing>> {
-        let known = &self.0.base.listing;
+    #[doc(hidden)]
+    pub async fn segment_from(&self, from: Version) -> Result<Arc<LogSegment>> {
+        let known = &self.0.base.segment;
         if known.from <= from && known.latest() >= Some(self.version()) {
             return Ok(known.clone());
         }
-        Listing::load(self.storage(), from).await.map(Arc::new)
+        self.log().segment(from).await.map(Arc::new)
     }
 
     fn advanced(&self, version: Version, newer: Vec<Arc<Actions>>, anchor: Anchor) -> Result<Self> {
         let protocol = newer.iter().rev().find_map(|actions| actions.protocol.as_ref());
         let metadata = newer.iter().rev().find_map(|actions| actions.metadata.as_ref());
-        let definition = match (protocol, metadata) {
-            (None, None) => self.0.definition.clone(),
-            _ => Arc::new(self.0.definition.updated(protocol, metadata)?),
+        let config = match (protocol, metadata) {
+            (None, None) => self.0.config.clone(),
+            _ => Arc::new(self.0.config.updated(protocol, metadata)?),
         };
-        Ok(Self(Arc::new(State {
+        Ok(Self(Arc::new(Inner {
             version,
-            definition,
+            config,
             base: self.0.base.clone(),
             recent: self.0.recent.iter().cloned().chain(newer).collect(),
             checksum: self.checksum(),

@@ -11,11 +11,11 @@ use arrow::buffer::BooleanBuffer;
 use futures::{StreamExt, TryStreamExt, stream};
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
+use prodelta_core::tasks::{TryStream, compute, deferred, until_error};
+use prodelta_core::{Result, progress};
 use prodelta_log::actions::{FileKey, FileKind, FileList};
 use prodelta_log::checkpoint::Detail;
 use prodelta_log::checksum::{Checksum, Totals};
-use prodelta_log::tasks::{TryStream, compute, deferred, map_parallel, until_error};
-use prodelta_log::{Result, progress};
 
 use super::Snapshot;
 
@@ -101,9 +101,7 @@ impl Snapshot {
         let results = deferred(async move {
             let reconciled = snapshot.reconciled().await?;
             let lists = snapshot.lists(&reconciled, kind, detail).await?;
-            // One more than the cores, so that none idles while the oldest list is being visited.
-            let width = snapshot.storage().context().threads + 1;
-            let visited = map_parallel(lists, width, move |(list, newest)| {
+            let visited = snapshot.storage().runtime().map(lists, move |(list, newest)| {
                 progress::files_listed(list.len());
                 let (all, selected) = (list.rows_of(kind), select(&list)?);
                 let rows = if counts_all { all } else { &all & &selected };
@@ -115,7 +113,7 @@ impl Snapshot {
             });
             Ok(checked(visited, expected))
         });
-        until_error(results.map_err(self.blame()))
+        until_error(results.map_err(self.with_context()))
     }
 
     /// The checkpoint's lists, then the commits' with their rows that no later action overrides.
@@ -125,7 +123,7 @@ impl Snapshot {
         kind: FileKind,
         detail: Detail,
     ) -> Result<TryStream<(FileList, Option<BooleanBuffer>)>> {
-        let old = match &self.0.base.log().await?.checkpoint {
+        let old = match &self.0.base.loaded().await?.checkpoint {
             Some(checkpoint) => self.checkpoint_lists(checkpoint, kind, detail),
             None => stream::empty().boxed(),
         };
@@ -136,7 +134,7 @@ impl Snapshot {
 
     async fn reconciled(&self) -> Result<Arc<Reconciled>> {
         let reconcile = || async {
-            let all = self.0.base.log().await?.tail.iter().chain(&self.0.recent);
+            let all = self.0.base.loaded().await?.tail.iter().chain(&self.0.recent);
             let lists = all.flat_map(|actions| actions.files.iter().cloned()).collect();
             compute(|| Ok(Arc::new(Reconciled::new(lists)))).await
         };

@@ -6,9 +6,10 @@ use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::{concat, take};
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, stream};
-use prodelta_log::Result;
-use prodelta_log::tasks::{TryStream, compute};
-use prodelta_zset::{KeyIndex, ZSet, assemble, group_rows};
+use prodelta_core::Result;
+use prodelta_core::arrays::assemble;
+use prodelta_core::tasks::{TryStream, compute};
+use prodelta_zset::{KeyIndex, ZSet, group_rows};
 use tokio::sync::Mutex;
 
 use super::Key;

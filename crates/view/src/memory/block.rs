@@ -6,8 +6,8 @@ use arrow::datatypes::SchemaRef;
 use arrow::ipc::CompressionType;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
-use prodelta_log::schema::{retyped, without_views};
-use prodelta_log::{Error, Result};
+use prodelta_core::schema::{retyped, without_views};
+use prodelta_core::{Error, Result};
 use prodelta_zset::ZSet;
 
 use super::sorted::Sorted;

@@ -8,8 +8,8 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
-use prodelta_log::Result;
-use prodelta_log::schema::is_variant;
+use prodelta_core::Result;
+use prodelta_core::schema::is_variant;
 use xxhash_rust::xxh3::xxh3_64;
 
 #[derive(Debug, Clone)]

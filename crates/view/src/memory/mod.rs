@@ -15,8 +15,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
-use prodelta_log::storage::Storage;
-use prodelta_log::{Error, Result, Version};
+use prodelta_core::storage::Storage;
+use prodelta_core::{Error, Result, Version};
 
 pub(crate) use self::arrangement::{Arrangement, Layout};
 pub(crate) use self::key::{Key, is_whole_number, stable_hashes};
@@ -44,7 +44,8 @@ impl Memory {
     ) -> Result<Self> {
         if stored.is_some_and(|stored| stored.len() != layouts.len()) {
             return Err(Error::corrupt("the view's memory does not fit its query")
-                .with_hint("Rebuild the view: refresh it with --full."));
+                .with_hint("Rebuild the view: refresh it with `full`.")
+                .with_option("full"));
         }
         let output = Arc::new(Output::new(view, version));
         let arrangements = layouts.iter().map(|layout| {

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use prodelta_log::cache::Slot;
-use prodelta_log::storage::{Location, Storage};
-use prodelta_log::tasks::{TryStream, compute, deferred, spawn};
-use prodelta_log::{CachePart, Error, ErrorKind, Result};
+use prodelta_core::cache::Slot;
+use prodelta_core::storage::{Location, Storage};
+use prodelta_core::tasks::{TryStream, compute, deferred, spawn};
+use prodelta_core::{CachePart, Error, ErrorKind, Result};
 use prodelta_zset::{KeyIndex, ZSet, retained_bytes};
 use serde::{Deserialize, Serialize};
 
@@ -133,8 +133,11 @@ impl RunReader {
 fn damaged(error: Error, file: &str) -> Error {
     match error.kind() {
         ErrorKind::Unavailable | ErrorKind::Refused => error.with_file(file),
-        _ => Error::corrupt(format!("the view's memory is damaged: {}", error.message()))
+        _ => error
+            .with_kind(ErrorKind::Corrupt)
+            .prefixed("the view's memory is damaged")
             .with_file(file)
-            .with_hint("Rebuild the view: refresh it with --full."),
+            .with_new_hint("Rebuild the view: refresh it with `full`.")
+            .with_option("full"),
     }
 }

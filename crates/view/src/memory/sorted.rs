@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, stream};
-use prodelta_log::Result;
-use prodelta_log::tasks::{TryStream, compute};
+use prodelta_core::Result;
+use prodelta_core::tasks::{TryStream, compute};
 use prodelta_zset::{ZSet, retained_bytes};
 
 use super::Key;

@@ -3,10 +3,9 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use prodelta_log::storage::{Location, Storage};
-use prodelta_log::tasks::compute;
-use prodelta_log::{Error, Result, Version};
-use prodelta_write::files::Upload;
+use prodelta_core::storage::{Location, Storage, Upload};
+use prodelta_core::tasks::compute;
+use prodelta_core::{Error, Result, Version};
 use prodelta_zset::ZSet;
 use tokio::sync::Mutex;
 
@@ -15,7 +14,7 @@ use super::run::Run;
 use super::sorted::Sorted;
 use super::{FOLDER, Key};
 
-const LARGEST_SHARED_BYTES: usize = 1 << 20;
+const MAX_SHARED_BYTES: usize = 1 << 20;
 const PART_BYTES: usize = 8 << 20;
 
 /// The files of one refresh.
@@ -118,7 +117,7 @@ impl RunWriter {
         });
         (self.data, self.index, self.last_slot) = encoded.await?;
         self.data_bytes += (self.data.len() - unsent) as u64;
-        if self.own_file.is_none() && self.data.len() > LARGEST_SHARED_BYTES {
+        if self.own_file.is_none() && self.data.len() > MAX_SHARED_BYTES {
             let name = self.output.new_name().await;
             self.own_file = Some((name.clone(), Upload::new(self.output.file(&name)?, PART_BYTES)));
         }

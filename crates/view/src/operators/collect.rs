@@ -8,8 +8,8 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{take, take_arrays};
 use arrow::datatypes::{DataType, Field, SchemaRef};
 use futures::{StreamExt, TryStreamExt};
-use prodelta_log::tasks::compute;
-use prodelta_log::{Error, Result};
+use prodelta_core::tasks::compute;
+use prodelta_core::{Error, Result};
 use prodelta_zset::ZSet;
 
 use super::linear::converted;
@@ -84,7 +84,7 @@ impl Collect {
         let mut output = take_arrays(&key.of(rows.rows()), &firsts, None)?;
         let collected = self.collected(take(values, &UInt32Array::from(items), None)?, &lengths)?;
         output.push(converted(&collected, self.schema.field(output.len()).data_type())?);
-        Ok(ZSet::from_rows(prodelta_zset::assemble(&self.schema, output, groups.len())?, 1))
+        Ok(ZSet::from_rows(prodelta_core::arrays::assemble(&self.schema, output, groups.len())?, 1))
     }
 
     /// A group without values gives null.

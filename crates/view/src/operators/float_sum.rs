@@ -4,7 +4,7 @@ use num_bigint::{BigInt, Sign};
 
 const MANTISSA_BITS: u32 = 52;
 /// That of the last bit of the smallest float.
-const LEAST_EXPONENT: i64 = -1074;
+const MIN_EXPONENT: i64 = -1074;
 
 /// `mantissa * 2^exponent`, and how many values were not finite.
 #[derive(Debug, Clone, Default)]
@@ -26,7 +26,7 @@ impl FloatSum {
         let (biased, fraction) = (bits >> MANTISSA_BITS, bits & ((1 << MANTISSA_BITS) - 1));
         let mantissa = i128::from(fraction | u64::from(biased > 0) << MANTISSA_BITS);
         let signed = if value < 0.0 { -mantissa } else { mantissa } * i128::from(weight);
-        self.add_scaled(signed.into(), LEAST_EXPONENT + biased.saturating_sub(1).cast_signed());
+        self.add_scaled(signed.into(), MIN_EXPONENT + biased.saturating_sub(1).cast_signed());
     }
 
     /// Adds the sum that [`Self::to_bytes`] gave `bytes` for, `weight` times.

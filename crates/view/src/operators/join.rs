@@ -10,9 +10,10 @@ use arrow::array::{ArrayRef, BooleanArray, BooleanBufferBuilder, new_null_array}
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt};
-use prodelta_log::tasks::{compute, pump};
-use prodelta_log::{Error, Result};
-use prodelta_zset::{ZSet, assemble};
+use prodelta_core::arrays::assemble;
+use prodelta_core::tasks::{compute, pump};
+use prodelta_core::{Error, Result};
+use prodelta_zset::ZSet;
 
 use super::matching::Partners;
 use super::{Filter, came, went};

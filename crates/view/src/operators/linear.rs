@@ -12,13 +12,13 @@ use arrow::datatypes::{DataType, SchemaRef, UInt32Type};
 use datafusion::physical_expr::split_conjunction;
 use datafusion::physical_plan::PhysicalExpr;
 use futures::{StreamExt, TryStreamExt, future, stream};
-use prodelta_log::tasks::{compute, deferred, map_parallel, pump};
-use prodelta_log::{Error, Result};
+use prodelta_core::tasks::{compute, deferred, pump};
+use prodelta_core::{Error, Result};
+use prodelta_sql::{from_datafusion, normalised};
 use prodelta_zset::{Spill, ZSet};
 use tokio::sync::OnceCell;
 
 use super::only;
-use crate::dialect::{from_datafusion, normalised};
 use crate::graph::{Changes, Operator, Pass};
 use crate::memory::{stable_hashes, unweighted, weighted, weighted_schema};
 
@@ -149,7 +149,7 @@ pub(super) fn each(
     map: impl Fn(ZSet) -> Result<ZSet> + Send + Sync + 'static,
 ) -> Changes {
     let filled = only(inputs).try_filter(|set| future::ready(!set.is_empty()));
-    map_parallel(filled, pass.context.threads, map)
+    pass.context.runtime.map(filled, map)
 }
 
 fn evaluate(expr: &Arc<dyn PhysicalExpr>, rows: &RecordBatch, to: &DataType) -> Result<ArrayRef> {

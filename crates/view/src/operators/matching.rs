@@ -4,7 +4,7 @@ use std::iter::{from_fn, zip};
 
 use arrow::array::ArrayRef;
 use arrow::compute::concat;
-use prodelta_log::Result;
+use prodelta_core::Result;
 use prodelta_zset::{ZSet, group_rows};
 
 use crate::memory::Key;

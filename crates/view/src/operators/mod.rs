@@ -12,8 +12,8 @@ mod top;
 
 use arrow::buffer::BooleanBuffer;
 use futures::{StreamExt, TryStreamExt, future, stream};
-use prodelta_log::Result;
-use prodelta_log::tasks::{TryStream, compute};
+use prodelta_core::Result;
+use prodelta_core::tasks::{TryStream, compute};
 use prodelta_zset::ZSet;
 
 pub(crate) use self::collect::{Collect, Collection};

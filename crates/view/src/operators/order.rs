@@ -2,7 +2,7 @@
 
 use arrow::compute::SortOptions;
 use arrow::row::{RowConverter, SortField};
-use prodelta_log::Result;
+use prodelta_core::Result;
 use prodelta_zset::{ZSet, group_rows};
 
 use crate::memory::Key;

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, stream};
 use prodelta_cdf::Compare;
-use prodelta_log::tasks::deferred;
-use prodelta_log::{Error, Result};
+use prodelta_core::tasks::deferred;
+use prodelta_core::{Error, Result};
 use prodelta_snapshot::Snapshot;
+use prodelta_sql::normalised;
 use prodelta_zset::{Paired, ZSet};
 
 use super::linear::each;
-use crate::dialect::normalised;
 use crate::graph::{Changes, Operator, Pass};
-use crate::sources::blame_source;
+use crate::sources::with_source_name;
 
 pub(crate) struct Source {
     pub(crate) name: String,
@@ -26,7 +26,7 @@ impl Operator for Source {
         let old = pass.old_sources.as_ref().map(|sources| sources[&self.name].clone());
         let (new, name) = (pass.sources[&self.name].clone(), self.name.clone());
         let rows = deferred(read(old, new, self.columns.clone()));
-        let rows = rows.map_err(move |error| blame_source(error, &name)).boxed();
+        let rows = rows.map_err(move |error| with_source_name(error, &name)).boxed();
         each(vec![rows], pass, move |set| {
             let lost = |name| Error::internal(format!("column `{name}` was not read"));
             let columns = self.columns.iter();

@@ -12,9 +12,10 @@ use arrow::datatypes::{
     DataType, Decimal128Type, Decimal256Type, Float64Type, Int64Type, SchemaRef, i256,
 };
 use futures::{StreamExt, TryStreamExt, stream};
-use prodelta_log::tasks::compute;
-use prodelta_log::{Error, Result};
-use prodelta_zset::{ZSet, assemble, group_rows};
+use prodelta_core::arrays::assemble;
+use prodelta_core::tasks::compute;
+use prodelta_core::{Error, Result};
+use prodelta_zset::{ZSet, group_rows};
 
 use super::float_sum::FloatSum;
 use super::linear::{converted, each};

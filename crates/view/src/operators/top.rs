@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use arrow::buffer::BooleanBuffer;
 use futures::{StreamExt, TryStreamExt};
-use prodelta_log::Result;
-use prodelta_log::tasks::compute;
+use prodelta_core::Result;
+use prodelta_core::tasks::compute;
 use prodelta_zset::ZSet;
 
 use super::matching::Partners;

@@ -10,7 +10,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
 use datafusion::logical_expr::{Aggregate, Case, Expr, JoinType, lit};
-use prodelta_log::Result;
+use prodelta_core::Result;
 
 use super::builder::{Builder, Value, listed, node, order_of, project, select};
 use super::join::{Condition, shared};

@@ -12,10 +12,10 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, ExprSchemable, SortExpr};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::PhysicalExpr;
-use prodelta_log::Result;
+use prodelta_core::Result;
 use prodelta_snapshot::Snapshot;
+use prodelta_sql::{from_datafusion, guarded_terms};
 
-use crate::dialect::{from_datafusion, guarded_terms};
 use crate::graph::{Node, Operator, schema_of};
 use crate::memory::{Key, Layout};
 use crate::operators::{Bucket, Order, Project, Top};

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, NullEquality};
 use datafusion::logical_expr::{self, JoinType, ident};
-use prodelta_log::Result;
+use prodelta_core::Result;
+use prodelta_sql::from_datafusion;
 
 use super::builder::{Builder, Value, extend, node, project};
 use super::refusals::cannot_maintain;
-use crate::dialect::from_datafusion;
 use crate::graph::{Node, schema_of};
 use crate::memory::Key;
 use crate::operators::{Filter, Join, Shared, Side, Status};

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{FetchType, Limit, LogicalPlan, SkipType, TableScan, Values};
+use prodelta_core::arrays::assemble;
+use prodelta_core::{Result, Schema};
 use prodelta_expr::Padding;
-use prodelta_log::{Result, Schema};
-use prodelta_zset::assemble;
+use prodelta_sql::from_datafusion;
 
 use super::builder::{Builder, Value, extend, listed, node, order_of, project, select};
 use super::refusals::cannot_maintain;
-use crate::dialect::from_datafusion;
 use crate::graph::{Node, schema_of};
 use crate::operators::{Constant, Filter, Order, Source, Union};
 
@@ -63,7 +63,7 @@ impl Builder<'_> {
         let columns = Vec::from_iter(used.fields.iter().map(|field| field.name.clone()));
         let mut label = format!("Source {name} ({})", listed(&columns));
         // A column that was dropped and added again has the same name, and other values.
-        let (fields, mapping) = (used.all_fields(), state.definition().mapping());
+        let (fields, mapping) = (used.all_fields(), state.config().mapping());
         if fields.iter().any(|field| field.physical_name(mapping) != field.name) {
             label +=
                 &format!(" stored as {}", listed(fields.iter().map(|f| f.physical_name(mapping))));

@@ -15,14 +15,14 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
+use prodelta_core::schema::keys;
+use prodelta_core::tasks::compute;
+use prodelta_core::{DataType, Error, Result, Schema};
 use prodelta_expr::{Padding, schema_with_padding};
-use prodelta_log::schema::keys;
-use prodelta_log::tasks::compute;
-use prodelta_log::{DataType, Error, Result, Schema};
 use prodelta_snapshot::Snapshot;
+use prodelta_sql::{Dialect, from_datafusion};
 
 use self::builder::Builder;
-use crate::dialect::{self, Dialect, from_datafusion};
 use crate::graph::Node;
 use crate::memory::Layout;
 
@@ -51,7 +51,7 @@ pub(crate) struct Plan {
 
 impl Query {
     pub(crate) fn parse(sql: &str, dialect: Dialect) -> Result<Self> {
-        let mut config = dialect::config();
+        let mut config = prodelta_sql::config();
         config.options_mut().optimizer.enable_physical_uncorrelated_scalar_subquery = false;
         let state = SessionStateBuilder::new().with_config(config).with_default_features().build();
         let state = dialect.set_up(state, &RULES_LEFT_OUT);
@@ -66,8 +66,9 @@ impl Query {
 
     /// The tables that it names, as it spells them.
     pub(crate) fn tables(&self) -> Result<Vec<String>> {
-        let tables = dialect::with_room(|| self.state.resolve_table_references(&self.statement))
-            .map_err(from_datafusion)?;
+        let tables =
+            prodelta_sql::with_room(|| self.state.resolve_table_references(&self.statement))
+                .map_err(from_datafusion)?;
         Ok(tables.iter().map(ToString::to_string).collect())
     }
 
@@ -80,7 +81,7 @@ impl Query {
             session.register_table(name, columns).map_err(from_datafusion)?;
         }
         let (state, sources) = (session.state(), sources.clone());
-        let written = dialect::planned(state.statement_to_plan(self.statement))
+        let written = prodelta_sql::planned(state.statement_to_plan(self.statement))
             .await
             .map_err(from_datafusion)?;
         let lower = move || {
@@ -104,6 +105,6 @@ impl Query {
             schema.check_unique_names().map_err(|error| error.with_hint("Rename one with AS."))?;
             Ok(Plan { root, schema, layouts: builder.into_layouts() })
         };
-        compute(|| dialect::with_room(lower)).await
+        compute(|| prodelta_sql::with_room(lower)).await
     }
 }

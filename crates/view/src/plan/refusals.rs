@@ -4,12 +4,11 @@ use std::fmt::Display;
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
-use prodelta_log::{Error, Result};
-
-use crate::dialect::from_datafusion;
+use prodelta_core::{Error, Result};
+use prodelta_sql::from_datafusion;
 
 /// Well above real queries, and well within a thread's stack.
-const MOST_STEPS: usize = 500;
+const MAX_STEPS: usize = 500;
 
 pub(super) fn cannot_maintain(what: impl Display) -> Error {
     Error::unsupported(format!("a view cannot maintain {what}"))
@@ -31,8 +30,8 @@ pub(super) fn check(plan: &LogicalPlan) -> Result<()> {
         })
     });
     visited.map_err(from_datafusion)?;
-    let too_many = || cannot_maintain(format!("a query of more than {MOST_STEPS} steps"));
-    refusal.or_else(|| (steps > MOST_STEPS).then(too_many)).map_or(Ok(()), Err)
+    let too_many = || cannot_maintain(format!("a query of more than {MAX_STEPS} steps"));
+    refusal.or_else(|| (steps > MAX_STEPS).then(too_many)).map_or(Ok(()), Err)
 }
 
 fn refusal_of(expr: &Expr) -> Option<Error> {

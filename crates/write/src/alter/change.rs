@@ -1,15 +1,15 @@
 //! One step of an alteration: making it, and naming it in the log as Spark does.
 
-use prodelta_log::definition::{Definition, property};
+use prodelta_core::{Error, ErrorKind, Result};
+use prodelta_log::configuration::{TableConfiguration, property};
 use prodelta_log::protocol::Feature;
-use prodelta_log::{Error, ErrorKind, Result};
 use serde_json::{Map, Value, json};
 
 use super::columns::{ColumnChange, ColumnEdit};
-use super::paths::column_path;
 use super::rows::{check_new_constraints, check_no_nulls};
-use crate::design::{Design, clustering_domain, parse_clustering};
-use crate::draft::Draft;
+use crate::configuration::paths::column_path;
+use crate::configuration::{ConfigurationBuilder, clustering_domain, parse_clustering};
+use crate::transaction::TransactionState;
 
 #[derive(Debug, Clone)]
 pub(super) enum Change {
@@ -25,32 +25,32 @@ impl Change {
     /// Each step is checked on its own, so a later one sees the columns as an earlier one left them.
     pub(super) async fn apply(
         &self,
-        draft: &mut Draft,
+        transaction: &mut TransactionState,
         clustering: &mut Vec<Vec<String>>,
     ) -> Result<()> {
-        let old = draft.definition()?.clone();
-        let mut design = Design::of(&old);
+        let old = transaction.config()?.clone();
+        let mut builder = ConfigurationBuilder::of(&old);
         let mut not_null = None;
         match self {
             Self::Column(column, change) => {
                 let path = column_path(old.schema(), column)?;
-                ColumnEdit { old: &old, design: &mut design, clustering, path: &path }
+                ColumnEdit { old: &old, builder: &mut builder, clustering, path: &path }
                     .apply(change)?;
                 not_null = matches!(change, ColumnChange::Nullable(false)).then_some(path);
             }
             Self::Set(properties) => {
-                properties.iter().try_for_each(|(key, value)| design.set_property(key, value))?;
+                properties.iter().try_for_each(|(key, value)| builder.set_property(key, value))?;
             }
             Self::Unset(key) => {
-                if !design.unset_property(key)? {
-                    draft.warn(format!("the table has no property `{key}`"));
+                if !builder.unset_property(key)? {
+                    transaction.warn(format!("the table has no property `{key}`"));
                 }
             }
             Self::AddConstraint(name, sql) => {
-                design.set_property(&new_constraint(&old, name)?, sql)?
+                builder.set_property(&new_constraint(&old, name)?, sql)?
             }
             Self::DropConstraint(name) => {
-                if !design.unset_property(&constraint_key(name))? {
+                if !builder.unset_property(&constraint_key(name))? {
                     return Err(unknown_constraint(&old, name));
                 }
             }
@@ -58,16 +58,16 @@ impl Change {
                 let domain = clustering_domain(&old, columns)?;
                 let new = parse_clustering(&domain)?;
                 if std::mem::replace(clustering, new) != *clustering {
-                    design.features.push(Feature::CLUSTERING);
-                    draft.set_domain(domain);
+                    builder.features.push(Feature::CLUSTERING);
+                    transaction.set_domain(domain);
                 }
             }
         }
-        draft.redesign(design)?;
+        transaction.reconfigure(builder)?;
         if let Some(path) = not_null {
-            check_no_nulls(draft, &path).await?;
+            check_no_nulls(transaction, &path).await?;
         }
-        check_new_constraints(draft, &old).await
+        check_new_constraints(transaction, &old).await
     }
 
     /// The operation's name, and an object of its parameters.
@@ -102,9 +102,9 @@ fn constraint_key(name: &str) -> String {
     format!("{}{}", property::CONSTRAINT_PREFIX, name.to_lowercase())
 }
 
-fn new_constraint(definition: &Definition, name: &str) -> Result<String> {
+fn new_constraint(config: &TableConfiguration, name: &str) -> Result<String> {
     let key = constraint_key(name);
-    match definition.property(&key) {
+    match config.property(&key) {
         _ if name.trim().is_empty() => Err(Error::invalid("a constraint needs a name")),
         Some(sql) => {
             let message = format!("the table has a constraint `{name}` already: {sql}");
@@ -114,8 +114,8 @@ fn new_constraint(definition: &Definition, name: &str) -> Result<String> {
     }
 }
 
-fn unknown_constraint(definition: &Definition, name: &str) -> Error {
-    let keys = definition.metadata().configuration.keys();
+fn unknown_constraint(config: &TableConfiguration, name: &str) -> Error {
+    let keys = config.metadata().configuration.keys();
     let names: Vec<_> =
         keys.filter_map(|key| key.strip_prefix(property::CONSTRAINT_PREFIX)).collect();
     Error::not_found(format!("there is no constraint `{name}`")).with_hint(match names.as_slice() {

@@ -1,16 +1,15 @@
-//! Changes to one column of a design.
+//! Changes to one column of a configuration.
 
-use prodelta_log::definition::{Definition, property};
-use prodelta_log::schema::{ColumnMapping, keys};
-use prodelta_log::{DataType, Field, Result, Schema};
+use prodelta_core::schema::{ColumnMapping, keys};
+use prodelta_core::{DataType, Field, Result, Schema};
+use prodelta_log::configuration::{TableConfiguration, property};
 use serde_json::json;
 
-use super::dependents::{
-    check_unused, check_widening, edit_key, edit_statistics_columns, is_computed, key_columns,
-    refusal,
+use crate::configuration::ConfigurationBuilder;
+use crate::configuration::dependents::{
+    check_unused, check_widening, edit_key, edit_statistics_columns, is_computed, refusal,
 };
-use super::paths::{field_at, is_column, parent_of, type_below};
-use crate::design::Design;
+use crate::configuration::paths::{field_at, is_column, parent_of, type_below};
 
 /// What is done to a column.
 #[derive(Debug, Clone)]
@@ -24,10 +23,10 @@ pub(super) enum ColumnChange {
     Comment(Option<String>),
 }
 
-/// A column, and the design in which it is changed.
+/// A column, and the configuration in which it is changed.
 pub(super) struct ColumnEdit<'a> {
-    pub(super) old: &'a Definition,
-    pub(super) design: &'a mut Design,
+    pub(super) old: &'a TableConfiguration,
+    pub(super) builder: &'a mut ConfigurationBuilder,
     /// Paths of physical names.
     pub(super) clustering: &'a [Vec<String>],
     pub(super) path: &'a [String],
@@ -49,11 +48,11 @@ impl ColumnEdit<'_> {
     }
 
     fn field(&mut self) -> Result<&mut Field> {
-        field_at(&mut self.design.schema, self.path)
+        field_at(&mut self.builder.schema, self.path)
     }
 
     fn add(&mut self, data_type: &DataType) -> Result<()> {
-        let (parent, name) = parent_of(&mut self.design.schema, self.path)?;
+        let (parent, name) = parent_of(&mut self.builder.schema, self.path)?;
         if parent.field(name).is_some() {
             return Err(refusal("add", self.path, "the table has it already"));
         }
@@ -71,15 +70,15 @@ impl ColumnEdit<'_> {
         check_unused(self.old, self.path, "rename")?;
         self.require_mapping("rename")?;
         if let Some(index) = self.partition_index() {
-            new_name.clone_into(&mut self.design.partition_columns[index]);
+            new_name.clone_into(&mut self.builder.partition_columns[index]);
         }
-        edit_key(self.design, self.path, new_name);
-        edit_statistics_columns(self.design, self.path, Some(new_name));
+        edit_key(self.builder, self.path, new_name);
+        edit_statistics_columns(self.builder, self.path, Some(new_name));
         Ok(())
     }
 
     fn drop(&mut self) -> Result<()> {
-        let (parent, name) = parent_of(&mut self.design.schema, self.path)?;
+        let (parent, name) = parent_of(&mut self.builder.schema, self.path)?;
         parent.fields.remove(parent.require(name)?);
         check_unused(self.old, self.path, "drop")?;
         let refuse = |why| Err(refusal("drop", self.path, why));
@@ -89,17 +88,17 @@ impl ColumnEdit<'_> {
         if self.is_clustered_by() {
             return refuse("the table is clustered by it");
         }
-        if key_columns(self.old.property(property::KEY)).any(|name| is_column(name, self.path)) {
+        if self.old.key_names().any(|name| is_column(name, self.path)) {
             return refuse("it is part of the property `prodelta.key`");
         }
-        edit_statistics_columns(self.design, self.path, None);
+        edit_statistics_columns(self.builder, self.path, None);
         self.require_mapping("drop")
     }
 
     fn widen(&mut self, wider: &DataType) -> Result<()> {
         let path = self.path;
         // The change is recorded on the nearest struct field, with the way from there.
-        let schema = &mut self.design.schema;
+        let schema = &mut self.builder.schema;
         let depth = (1..=path.len()).rfind(|depth| field_at(schema, &path[..*depth]).is_ok());
         let (to_field, steps) = path.split_at(depth.unwrap_or(1));
         let field = field_at(schema, to_field)?;
@@ -155,7 +154,7 @@ impl ColumnEdit<'_> {
     }
 
     fn partition_index(&self) -> Option<usize> {
-        self.design.partition_columns.iter().position(|name| is_column(name, self.path))
+        self.builder.partition_columns.iter().position(|name| is_column(name, self.path))
     }
 
     fn is_clustered_by(&self) -> bool {

@@ -2,26 +2,21 @@
 
 mod change;
 mod columns;
-mod dependents;
-mod paths;
 mod rows;
 
-use prodelta_log::definition::Definition;
+use prodelta_core::{DataType, Error, Result};
+use prodelta_log::configuration::TableConfiguration;
 use prodelta_log::protocol::Feature;
-use prodelta_log::{DataType, Error, Result};
-use prodelta_snapshot::HeldTable;
+use prodelta_refs::TableHandle;
 use serde_json::{Value, json};
 
 use self::change::Change;
 use self::columns::ColumnChange;
-pub(crate) use self::dependents::{check_widening, key_columns};
-pub(crate) use self::paths::{column_path, quoted};
-use crate::design::clustering_columns;
-use crate::draft::Draft;
+use crate::configuration::clustering_columns;
 use crate::files::StatisticsPlan;
-use crate::operation::{Operation, Request};
+use crate::transaction::{Operation, Request, TransactionState};
 
-/// Changes to a table's definition, made in the order given and committed as one. Await it to run it.
+/// Changes to a table's configuration, made in the order given and committed as one. Await it to run it.
 ///
 /// A column is a name, or a path such as `address.city`, `orders.element.price` or `tags.value`.
 /// The protocol is raised as far as the changes need.
@@ -32,12 +27,12 @@ pub struct Alter {
     changes: Vec<Change>,
 }
 
-impl Alter {
-    #[doc(hidden)]
-    pub fn new(table: &HeldTable) -> Self {
-        Self { request: Request::new(table), changes: Vec::new() }
-    }
+/// The work of `Table::alter`.
+pub fn alter(table: &TableHandle) -> Alter {
+    Alter { request: Request::new(table), changes: Vec::new() }
+}
 
+impl Alter {
     /// Adds a column, or a field to a struct, at the end. It is null in the existing rows.
     pub fn add_column(self, column: impl Into<String>, data_type: DataType) -> Self {
         self.column(column, ColumnChange::Add(data_type))
@@ -126,7 +121,7 @@ impl Alter {
         self
     }
 
-    fn describe(&self, draft: &mut Draft) {
+    fn describe(&self, transaction: &mut TransactionState) {
         let (name, parameters) = match self.changes.as_slice() {
             [only] => only.description(),
             several => {
@@ -136,9 +131,9 @@ impl Alter {
                 ("ALTER TABLE", json!({"changes": steps}))
             }
         };
-        draft.name(name);
+        transaction.name(name);
         for (key, value) in parameters.as_object().into_iter().flatten() {
-            draft.parameter(key, value.clone());
+            transaction.parameter(key, value.clone());
         }
     }
 }
@@ -146,28 +141,28 @@ impl Alter {
 crate::awaitable!(Alter);
 
 impl Operation for Alter {
-    async fn stage(self, draft: &mut Draft) -> Result<()> {
-        let base = draft.base()?.clone();
+    async fn stage(self, transaction: &mut TransactionState) -> Result<()> {
+        let base = transaction.base()?.clone();
         let mut clustering = clustering_columns(&base).await?;
         for change in &self.changes {
-            change.apply(draft, &mut clustering).await?;
+            change.apply(transaction, &mut clustering).await?;
         }
-        check_clustering(draft.definition()?, &clustering)?;
+        check_clustering(transaction.config()?, &clustering)?;
         let drops = |change: &Change| matches!(change, Change::Column(_, ColumnChange::Drop));
-        if self.changes.iter().any(drops) && base.definition().protocol().has(Feature::CLUSTERING) {
+        if self.changes.iter().any(drops) && base.config().protocol().has(Feature::CLUSTERING) {
             // A rival may cluster by the column, which changes no metadata to conflict over.
-            draft.forbid_rebase();
+            transaction.forbid_rebase();
         }
-        if draft.definition()?.tracks_rows() && !base.definition().tracks_rows() {
-            rows::backfill_row_ids(draft).await?;
+        if transaction.config()?.tracks_rows() && !base.config().tracks_rows() {
+            rows::backfill_row_ids(transaction).await?;
         }
-        self.describe(draft);
+        self.describe(transaction);
         Ok(())
     }
 }
 
-fn check_clustering(definition: &Definition, clustering: &[Vec<String>]) -> Result<()> {
-    let statistics = StatisticsPlan::new(definition)?;
+fn check_clustering(config: &TableConfiguration, clustering: &[Vec<String>]) -> Result<()> {
+    let statistics = StatisticsPlan::new(config)?;
     match clustering.iter().all(|column| statistics.has_bounds(column)) {
         true => Ok(()),
         false => Err(Error::invalid("a clustering column would be left without statistics")

@@ -1,23 +1,26 @@
-//! What a new definition asks of the rows that are there already.
+//! What a new configuration asks of the rows that are there already.
 
 use futures::{StreamExt, TryStreamExt, stream};
+use prodelta_core::{Error, Result};
 use prodelta_expr::{Expr, col};
-use prodelta_log::definition::{Definition, property};
-use prodelta_log::{Error, Result};
-use prodelta_snapshot::read::{Column, FileRead, RowReader, bind_filter};
+use prodelta_log::configuration::{TableConfiguration, property};
+use prodelta_snapshot::read::{FileRead, ReadColumn, RowReader, bind_filter};
 use prodelta_zset::describe_row;
 
-use crate::draft::Draft;
 use crate::maintenance::with_row_counts;
+use crate::transaction::TransactionState;
 
-/// Fails if a row breaks a constraint that the draft has and `old` has not.
-pub(super) async fn check_new_constraints(draft: &mut Draft, old: &Definition) -> Result<()> {
-    let new = draft.definition()?.clone();
+/// Fails if a row breaks a constraint that the transaction has and `old` has not.
+pub(super) async fn check_new_constraints(
+    transaction: &mut TransactionState,
+    old: &TableConfiguration,
+) -> Result<()> {
+    let new = transaction.config()?.clone();
     for (key, sql) in new.metadata().configuration.iter() {
         let name = key.strip_prefix(property::CONSTRAINT_PREFIX);
         let Some(name) = name.filter(|_| old.property(key) != Some(sql)) else { continue };
         let holds = Expr::parse(sql)?;
-        if let Some(values) = find_row(draft, &holds.clone().is_null().or(!holds)).await? {
+        if let Some(values) = find_row(transaction, &holds.clone().is_null().or(!holds)).await? {
             return Err(Error::invalid(format!(
                 "a row breaks constraint `{name}` ({sql}): {values}"
             ))
@@ -28,10 +31,13 @@ pub(super) async fn check_new_constraints(draft: &mut Draft, old: &Definition) -
 }
 
 /// Fails if a row has no value for the field at `path`.
-pub(super) async fn check_no_nulls(draft: &mut Draft, path: &[String]) -> Result<()> {
-    draft.definition()?.schema().resolve(path)?;
+pub(super) async fn check_no_nulls(
+    transaction: &mut TransactionState,
+    path: &[String],
+) -> Result<()> {
+    transaction.config()?.schema().resolve(path)?;
     let value = path[1..].iter().fold(col(&path[0]), Expr::field);
-    if find_row(draft, &value.is_null()).await?.is_none() {
+    if find_row(transaction, &value.is_null()).await?.is_none() {
         return Ok(());
     }
     let name = path.join(".");
@@ -41,28 +47,29 @@ pub(super) async fn check_no_nulls(draft: &mut Draft, path: &[String]) -> Result
 }
 
 /// Describes a row for which `predicate` is true. A write that races with this is a conflict.
-async fn find_row(draft: &mut Draft, predicate: &Expr) -> Result<Option<String>> {
-    let definition = draft.definition()?.clone();
-    let predicate = bind_filter(&definition, predicate, draft.context().now_ms())?;
+async fn find_row(transaction: &mut TransactionState, predicate: &Expr) -> Result<Option<String>> {
+    let config = transaction.config()?.clone();
+    let predicate = bind_filter(&config, predicate, transaction.context().now_ms())?;
     let columns =
-        predicate.columns().into_iter().map(|index| Column::of_filter(&definition, index));
+        predicate.columns().into_iter().map(|index| ReadColumn::of_filter(&config, index));
     let columns: Vec<_> = columns.collect();
     let shown: Vec<_> = (0..columns.len()).collect();
-    let reader = RowReader::new(draft.storage(), &definition, columns, Some(predicate));
-    let files = stream::iter(draft.read_files(None).await?).map(|file| Ok(FileRead::live(file)));
+    let reader = RowReader::new(transaction.storage(), &config, columns, Some(predicate));
+    let files =
+        stream::iter(transaction.read_files(None).await?).map(|file| Ok(FileRead::live(file)));
     Ok(reader.read_all(files).try_next().await?.map(|rows| describe_row(&rows, &shown, 0)))
 }
 
 /// Gives row IDs to the files that were written without, in the commit that turns tracking on.
-pub(super) async fn backfill_row_ids(draft: &mut Draft) -> Result<()> {
-    if !draft.definition()?.assigns_row_ids() {
+pub(super) async fn backfill_row_ids(transaction: &mut TransactionState) -> Result<()> {
+    if !transaction.config()?.assigns_row_ids() {
         let key = property::ROW_TRACKING_SUSPENDED;
         return Err(Error::invalid(format!("row tracking cannot be enabled while {key} is true")));
     }
-    let mut files = draft.read_files(None).await?;
+    let mut files = transaction.read_files(None).await?;
     files.retain(|file| file.base_row_id.is_none() || file.default_row_commit_version.is_none());
-    for file in with_row_counts(draft, files).await? {
-        draft.amend(file);
+    for file in with_row_counts(transaction, files).await? {
+        transaction.amend(file);
     }
     Ok(())
 }

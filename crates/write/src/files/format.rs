@@ -3,16 +3,14 @@
 use std::num::NonZero;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, StructArray};
+use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::{
     DataType as ArrowType, Field as ArrowField, Fields, Schema as ArrowSchema, SchemaRef,
 };
-use parquet::arrow::{ArrowSchemaConverter, PARQUET_FIELD_ID_META_KEY};
-use parquet::basic::Compression;
-use parquet::schema::types::SchemaDescriptor;
-use prodelta_log::definition::{Definition, property};
-use prodelta_log::schema::{ColumnMapping, is_variant, list_of, map_of};
-use prodelta_log::{DataType, Error, Field, Result, Schema};
+use prodelta_core::schema::{ColumnMapping, list_of, map_of};
+use prodelta_core::{DataType, Error, ErrorKind, Field, Result, Schema};
+use prodelta_log::configuration::{TableConfiguration, property};
+use prodelta_parquet::{Compression, FileFormat, with_field_id};
 
 use super::partition::Partitioning;
 use super::statistics::StatisticsPlan;
@@ -37,73 +35,68 @@ pub(super) struct Format {
     /// Of the batches that come in.
     incoming: SchemaRef,
     pub(super) partitioning: Partitioning,
-    /// The incoming columns that files hold, and the fields that they become.
+    /// The incoming columns that files hold.
     pub(super) stored: Vec<usize>,
-    pub(super) stored_schema: SchemaRef,
-    pub(super) parquet_schema: SchemaDescriptor,
+    pub(super) parquet: FileFormat,
     pub(super) statistics: StatisticsPlan,
-    pub(super) codec: Compression,
     pub(super) target_size: u64,
-    pub(super) page_rows: Option<NonZero<usize>>,
 }
 
 impl Format {
-    pub(super) fn new(definition: &Definition, content: Content) -> Result<Self> {
-        let mut fields = definition.schema().fields.clone();
+    pub(super) fn new(config: &TableConfiguration, content: Content) -> Result<Self> {
+        let mut fields = config.schema().fields.clone();
         match content {
             Content::Changes => fields.push(Field::new(CHANGE_TYPE, DataType::String)),
-            Content::KeptRows if definition.tracks_rows() => {
+            Content::KeptRows if config.tracks_rows() => {
                 for key in [property::ROW_ID_COLUMN, property::ROW_VERSION_COLUMN] {
                     let missing = || Error::corrupt(format!("the table lacks property `{key}`"));
-                    let name = definition.property(key).ok_or_else(missing)?;
+                    let name = config.property(key).ok_or_else(missing)?;
                     fields.push(Field::new(name, DataType::Long));
                 }
             }
             _ => {}
         }
         let is_stored = |column: &usize| {
-            !definition.partition_columns().contains(column)
+            !config.partition_columns().contains(column)
                 && fields[*column].data_type != DataType::Void
         };
         let stored: Vec<usize> = (0..fields.len()).filter(is_stored).collect();
         if stored.is_empty() {
             return Err(Error::invalid("the table has no column to store in a data file"));
         }
-        let physical =
-            stored.iter().map(|&column| stored_field(&fields[column], definition.mapping()));
+        let physical = stored.iter().map(|&column| stored_field(&fields[column], config.mapping()));
         let stored_schema = Arc::new(ArrowSchema::new(physical.collect::<Fields>()));
-        let codec =
-            definition.parsed(property::CODEC, "a codec that prodelta writes", parse_codec)?;
+        let codec = config.parsed(property::CODEC, "a codec that prodelta writes", parse_codec)?;
         Ok(Self {
             content,
             incoming: Arc::new(Schema::new(fields).to_arrow()),
-            partitioning: Partitioning::new(definition),
+            partitioning: Partitioning::new(config),
             stored,
-            parquet_schema: ArrowSchemaConverter::new()
-                .schema_root("schema")
-                .convert(&stored_schema)?,
-            stored_schema,
-            statistics: StatisticsPlan::new(definition)?,
-            codec: codec.unwrap_or(Compression::SNAPPY),
-            target_size: target_file_size(definition)?.unwrap_or(DEFAULT_TARGET_SIZE),
-            page_rows: page_rows(definition)?,
+            parquet: FileFormat::new(
+                stored_schema,
+                codec.unwrap_or(Compression::SNAPPY),
+                page_rows(config)?,
+            )?,
+            statistics: StatisticsPlan::new(config)?,
+            target_size: target_file_size(config)?.unwrap_or(DEFAULT_TARGET_SIZE),
         })
     }
 
     /// `rows` under the incoming schema, whatever their columns were called.
     pub(super) fn labelled(&self, rows: &RecordBatch) -> Result<RecordBatch> {
-        RecordBatch::try_new(self.incoming.clone(), rows.columns().to_vec())
-            .map_err(|error| Error::internal(format!("rows do not fit their file: {error}")))
+        RecordBatch::try_new(self.incoming.clone(), rows.columns().to_vec()).map_err(|error| {
+            Error::wrap(ErrorKind::Internal, error).prefixed("rows do not fit their file")
+        })
     }
 }
 
 /// The size in bytes that the table wants its files to have, if it says.
-pub fn target_file_size(definition: &Definition) -> Result<Option<u64>> {
-    definition.parsed(property::TARGET_FILE_SIZE, "a size such as `128mb`", parse_byte_size)
+pub fn target_file_size(config: &TableConfiguration) -> Result<Option<u64>> {
+    config.parsed(property::TARGET_FILE_SIZE, "a size such as `128mb`", parse_byte_size)
 }
 
-pub(crate) fn page_rows(definition: &Definition) -> Result<Option<NonZero<usize>>> {
-    definition.parsed(property::PAGE_ROWS, "a number of rows", |text| text.trim().parse().ok())
+pub(crate) fn page_rows(config: &TableConfiguration) -> Result<Option<NonZero<usize>>> {
+    config.parsed(property::PAGE_ROWS, "a number of rows", |text| text.trim().parse().ok())
 }
 
 /// Spark's spelling of sizes, in which a `k` is 1024.
@@ -130,9 +123,9 @@ pub(crate) fn parse_codec(text: &str) -> Option<Compression> {
 /// `field` under its physical name and ID, without any void fields.
 fn stored_field(field: &Field, mapping: ColumnMapping) -> ArrowField {
     let id = field.column_id().filter(|_| mapping != ColumnMapping::None);
-    let metadata = id.map(|id| (PARQUET_FIELD_ID_META_KEY.to_owned(), id.to_string()));
-    ArrowField::new(field.physical_name(mapping), stored_type(&field.data_type, mapping), true)
-        .with_metadata(metadata.into_iter().collect::<std::collections::HashMap<_, _>>())
+    let stored =
+        ArrowField::new(field.physical_name(mapping), stored_type(&field.data_type, mapping), true);
+    id.into_iter().fold(stored, with_field_id)
 }
 
 fn stored_type(data_type: &DataType, mapping: ColumnMapping) -> ArrowType {
@@ -147,30 +140,4 @@ fn stored_type(data_type: &DataType, mapping: ColumnMapping) -> ArrowType {
         }
         other => other.to_arrow(),
     }
-}
-
-/// Canonical `values` in the type that [`stored_field`] gave their column. No data is copied.
-pub(super) fn as_stored(values: &ArrayRef, stored: &ArrowType) -> Result<ArrayRef> {
-    Ok(match stored {
-        _ if values.data_type() == stored || is_variant(stored) => values.clone(),
-        ArrowType::Struct(fields) => {
-            let children = values.as_struct().columns().iter();
-            let children = children.filter(|child| !child.data_type().is_null()).zip(fields);
-            let children = children.map(|(child, field)| as_stored(child, field.data_type()));
-            let children = children.collect::<Result<_>>()?;
-            Arc::new(StructArray::try_new(fields.clone(), children, values.nulls().cloned())?)
-        }
-        ArrowType::List(item) => {
-            let (_, offsets, elements, nulls) = values.as_list::<i32>().clone().into_parts();
-            let elements = as_stored(&elements, item.data_type())?;
-            Arc::new(ListArray::try_new(item.clone(), offsets, elements, nulls)?)
-        }
-        ArrowType::Map(entry, _) => {
-            let (_, offsets, entries, nulls, _) = values.as_map().clone().into_parts();
-            let entries = as_stored(&(Arc::new(entries) as ArrayRef), entry.data_type())?;
-            let entries = entries.as_struct().clone();
-            Arc::new(MapArray::try_new(entry.clone(), offsets, entries, nulls, false)?)
-        }
-        _ => values.clone(),
-    })
 }

@@ -1,15 +1,12 @@
 //! Writing rows as Parquet files, split by partition and rolled at the table's target size.
 
-mod encode;
-mod flat;
 mod format;
-mod lane;
-mod output;
-mod parquet_file;
 mod partition;
+mod partition_writer;
 mod rewrite;
+mod rolling_writer;
+mod shared;
 mod statistics;
-mod upload;
 
 use std::collections::BTreeMap;
 use std::mem::take;
@@ -17,28 +14,24 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, stream};
+use prodelta_core::storage::{Location, Storage};
+use prodelta_core::tasks::{Task, compute, pump};
+use prodelta_core::{Error, Reservation, Result, progress};
 use prodelta_log::actions::{DataFile, StringPairs};
-use prodelta_log::definition::Definition;
-use prodelta_log::storage::{Location, Storage};
-use prodelta_log::tasks::{Task, compute, pump};
-use prodelta_log::{Error, Result, progress};
-use prodelta_zset::{MemoryBudget, Partitioner};
+use prodelta_log::configuration::TableConfiguration;
+use prodelta_zset::Partitioner;
 
 use self::format::Format;
 pub use self::format::{Content, target_file_size};
 pub(crate) use self::format::{DEFAULT_TARGET_SIZE, page_rows, parse_byte_size, parse_codec};
-use self::lane::{Lane, Workshop};
-pub use self::parquet_file::BatchEncoder;
 pub(crate) use self::partition::{
     NULL_FOLDER, is_on_partitions, pairs_in, partition_rows, partition_text, partition_values_in,
 };
+use self::partition_writer::PartitionWriter;
 pub(crate) use self::rewrite::{FileRows, kept_columns, read_in_order};
+use self::shared::{MAX_ROW_GROUP_BYTES, WriterState};
 pub use self::statistics::StatisticsPlan;
-pub(crate) use self::statistics::{is_ordered, split_columns};
-pub use self::upload::Upload;
-
-/// What an open file may hold in memory, for its next row group and its upload.
-const BYTES_PER_OPEN_FILE: usize = 64 << 20;
+pub(crate) use self::statistics::split_columns;
 
 /// The files written for one commit.
 #[derive(Debug, Clone, Default)]
@@ -62,29 +55,33 @@ impl NewFiles {
 /// Only a few partitions have a file open. The rows of the others are set aside, on disk if need
 /// be, and written one partition after another at the end.
 pub struct FileWriter {
-    workshop: Arc<Workshop>,
-    lanes: BTreeMap<StringPairs, Lane>,
-    most_lanes: usize,
+    shared: Arc<WriterState>,
+    writers: BTreeMap<StringPairs, PartitionWriter>,
+    max_open: usize,
+    /// The rows that wait for their row group.
+    pending_memory: Reservation,
     /// Whether a partition is done with once the rows of another come.
     grouped: bool,
-    set_aside: Option<Partitioner>,
+    spilled: Option<Partitioner>,
     closing: Vec<Task<Vec<DataFile>>>,
 }
 
 impl FileWriter {
     pub(crate) fn new(
         storage: &Storage,
-        definition: &Definition,
+        config: &TableConfiguration,
         content: Content,
         new_files: &NewFiles,
     ) -> Result<Self> {
-        let format = Format::new(definition, content)?;
+        let shared = WriterState::new(storage, Format::new(config, content)?, new_files);
         Ok(Self {
-            workshop: Arc::new(Workshop::new(storage, format, new_files)),
-            lanes: BTreeMap::new(),
-            most_lanes: (storage.context().memory_limit / BYTES_PER_OPEN_FILE).clamp(2, 64),
+            // Each open partition may gather a whole row group.
+            max_open: (shared.budget.limit_bytes() / MAX_ROW_GROUP_BYTES).clamp(2, 64),
+            pending_memory: shared.budget.reserve(0),
+            shared: Arc::new(shared),
+            writers: BTreeMap::new(),
             grouped: false,
-            set_aside: None,
+            spilled: None,
             closing: Vec::new(),
         })
     }
@@ -92,8 +89,8 @@ impl FileWriter {
     /// Rolls files at `bytes`, and not at the table's target size. Call it before any push.
     #[must_use]
     pub fn with_target_size(mut self, bytes: u64) -> Self {
-        if let Some(workshop) = Arc::get_mut(&mut self.workshop) {
-            workshop.format.target_size = bytes;
+        if let Some(shared) = Arc::get_mut(&mut self.shared) {
+            shared.format.target_size = bytes;
         }
         self
     }
@@ -114,88 +111,91 @@ impl FileWriter {
         origin: &StringPairs,
         rows: RecordBatch,
     ) -> Result<()> {
-        let rows = self.workshop.format.labelled(&rows)?;
+        let rows = self.shared.format.labelled(&rows)?;
         if rows.num_rows() == 0 {
             return Ok(());
         }
         progress::rows_written(rows.num_rows());
-        if self.workshop.format.partitioning.is_empty() {
-            return self.push_to_lane(Vec::new(), rows).await;
+        if self.shared.format.partitioning.is_empty() {
+            return self.push_to_partition(Vec::new(), rows).await;
         }
-        let open: Vec<StringPairs> = self.lanes.keys().cloned().collect();
-        let spellings = self.workshop.format.partitioning.zoneless_in(origin)?;
+        let open: Vec<StringPairs> = self.writers.keys().cloned().collect();
+        let spellings = self.shared.format.partitioning.zoneless_in(origin)?;
         // Rows that are set aside would lose their spellings.
         let writes_all = self.grouped || !spellings.is_empty();
-        let room = if writes_all { usize::MAX } else { self.most_lanes - open.len() };
-        let (workshop, set_aside) = (self.workshop.clone(), self.set_aside.take());
+        let room = if writes_all { usize::MAX } else { self.max_open - open.len() };
+        let (shared, spilled) = (self.shared.clone(), self.spilled.take());
         let sorted = compute(move || {
-            let (parts, rest) = workshop.format.partitioning.split(&rows, &open, room)?;
-            Ok((parts, put_aside(&workshop, set_aside, rest)?))
+            let (parts, rest) = shared.format.partitioning.split(&rows, &open, room)?;
+            Ok((parts, spill(&shared, spilled, rest)?))
         });
-        let (parts, set_aside) = sorted.await?;
-        self.set_aside = set_aside;
+        let (parts, spilled) = sorted.await?;
+        self.spilled = spilled;
         for (mut partition, rows) in parts {
             spellings.apply(&mut partition);
-            self.push_to_lane(partition, rows).await?;
+            self.push_to_partition(partition, rows).await?;
         }
         Ok(())
     }
 
     /// The files, once all of them are stored.
     pub async fn finish(mut self) -> Result<Vec<DataFile>> {
-        if let Some(set_aside) = self.set_aside.take() {
-            let workshop = self.workshop.clone();
-            let parts = set_aside
+        if let Some(spilled) = self.spilled.take() {
+            let shared = self.shared.clone();
+            let parts = spilled
                 .finish_cutting_large_keys()
-                .flat_map(move |batches| workshop.format.partitioning.regroup(batches));
+                .flat_map(move |batches| shared.format.partitioning.regroup(batches));
             let mut parts = pump(parts, 2);
             while let Some((partition, rows)) = parts.try_next().await? {
-                self.push_to_lane(partition, rows).await?;
+                self.push_to_partition(partition, rows).await?;
             }
         }
         self.close_all().await
     }
 
-    async fn push_to_lane(&mut self, partition: StringPairs, rows: RecordBatch) -> Result<()> {
-        if self.workshop.has_failed() {
+    async fn push_to_partition(&mut self, partition: StringPairs, rows: RecordBatch) -> Result<()> {
+        if self.shared.has_failed() {
             self.close_all().await?;
             return Err(Error::internal("a file failed without an error"));
         }
-        let mut lane = match self.lanes.remove(&partition) {
-            Some(lane) => lane,
+        let mut writer = match self.writers.remove(&partition) {
+            Some(writer) => writer,
             None => {
                 self.make_room().await?;
-                Lane::new(&self.workshop, partition.clone())
+                PartitionWriter::new(&self.shared, partition.clone())
             }
         };
-        lane.push(rows).await?;
-        self.lanes.insert(partition, lane);
+        writer.push(rows).await?;
+        self.writers.insert(partition, writer);
         self.limit_pending().await
     }
 
-    /// Closes the lane that has waited longest, if no more may be open.
+    /// Closes the partition writer that has waited longest, if no more may be open.
     async fn make_room(&mut self) -> Result<()> {
-        let oldest = self.lanes.iter().min_by_key(|(_, lane)| lane.last_used());
-        let oldest = oldest.filter(|_| self.lanes.len() >= self.most_lanes);
+        let oldest = self.writers.iter().min_by_key(|(_, writer)| writer.last_used());
+        let oldest = oldest.filter(|_| self.writers.len() >= self.max_open);
         let oldest = oldest.map(|(partition, _)| partition.clone());
-        if let Some(lane) = oldest.and_then(|partition| self.lanes.remove(&partition)) {
-            self.closing.push(lane.close().await?);
+        if let Some(writer) = oldest.and_then(|partition| self.writers.remove(&partition)) {
+            self.closing.push(writer.close().await?);
         }
         Ok(())
     }
 
     async fn limit_pending(&mut self) -> Result<()> {
-        let pending: usize = self.lanes.values().map(Lane::pending_bytes).sum();
-        let fullest = self.lanes.values_mut().max_by_key(|lane| lane.pending_bytes());
-        match fullest.filter(|_| pending > self.workshop.memory_share()) {
-            Some(lane) => lane.flush().await,
-            None => Ok(()),
+        let pending: usize = self.writers.values().map(PartitionWriter::pending_bytes).sum();
+        self.pending_memory = self.shared.budget.reserve(pending);
+        let is_full = self.shared.budget.reserved_bytes() > self.shared.budget.limit_bytes();
+        // One row group may always fill up, or a full runtime would get files of tiny ones.
+        let must_flush = is_full && pending > self.shared.row_group_bytes();
+        match self.writers.values_mut().max_by_key(|writer| writer.pending_bytes()) {
+            Some(fullest) if must_flush => fullest.flush().await,
+            _ => Ok(()),
         }
     }
 
     async fn close_all(&mut self) -> Result<Vec<DataFile>> {
-        for lane in take(&mut self.lanes).into_values() {
-            self.closing.push(lane.close().await?);
+        for writer in take(&mut self.writers).into_values() {
+            self.closing.push(writer.close().await?);
         }
         let mut files = Vec::new();
         for closing in take(&mut self.closing) {
@@ -205,23 +205,23 @@ impl FileWriter {
     }
 }
 
-fn put_aside(
-    workshop: &Workshop,
-    set_aside: Option<Partitioner>,
+fn spill(
+    shared: &WriterState,
+    spilled: Option<Partitioner>,
     rows: RecordBatch,
 ) -> Result<Option<Partitioner>> {
     if rows.num_rows() == 0 {
-        return Ok(set_aside);
+        return Ok(spilled);
     }
-    let key = workshop.format.partitioning.columns();
-    let start = || Partitioner::new(rows.schema(), key, MemoryBudget::new(workshop.memory_share()));
-    let mut set_aside = set_aside.map_or_else(start, Ok)?;
-    set_aside.push(rows)?;
-    Ok(Some(set_aside))
+    let key = shared.format.partitioning.columns();
+    let start = || Partitioner::new(rows.schema(), key, shared.storage.runtime().budget());
+    let mut spilled = spilled.map_or_else(start, Ok)?;
+    spilled.push(rows)?;
+    Ok(Some(spilled))
 }
 
 impl std::fmt::Debug for FileWriter {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("FileWriter").field("open", &self.lanes.len()).finish_non_exhaustive()
+        f.debug_struct("FileWriter").field("open", &self.writers.len()).finish_non_exhaustive()
     }
 }

@@ -6,19 +6,18 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::{concat_batches, take, take_record_batch};
 use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, Schema as ArrowSchema};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use prodelta_core::arrays::unnamed_batch;
+use prodelta_core::schema::find_name;
+use prodelta_core::{DataType, Error, ErrorKind, Field, Result};
 use prodelta_expr::{BoundExpr, Scope, col};
 use prodelta_log::actions::{DataFile, StringPairs};
-use prodelta_log::definition::Definition;
-use prodelta_log::schema::find_name;
-use prodelta_log::{DataType, Error, Field, Result};
+use prodelta_log::configuration::TableConfiguration;
 use prodelta_snapshot::skipping::parse_partition_values;
 use prodelta_zset::{compact, group_rows};
 
-use crate::rows::unnamed_batch;
-
 pub(crate) const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
 /// File systems allow 255 bytes. Readers take partition values from the log, so a name may be cut.
-const LONGEST_FOLDER_NAME: usize = 200;
+const MAX_FOLDER_NAME_BYTES: usize = 200;
 
 type Part = (StringPairs, RecordBatch);
 
@@ -27,10 +26,10 @@ type Part = (StringPairs, RecordBatch);
 pub(super) struct Partitioning(Vec<(usize, Field, String)>);
 
 impl Partitioning {
-    pub(super) fn new(definition: &Definition) -> Self {
-        let columns = definition.partition_columns().iter().map(|&column| {
-            let field = &definition.schema().fields[column];
-            (column, field.clone(), field.physical_name(definition.mapping()).to_owned())
+    pub(super) fn new(config: &TableConfiguration) -> Self {
+        let columns = config.partition_columns().iter().map(|&column| {
+            let field = &config.schema().fields[column];
+            (column, field.clone(), field.physical_name(config.mapping()).to_owned())
         });
         Self(columns.collect())
     }
@@ -157,16 +156,19 @@ fn pick(rows: &RecordBatch, members: Vec<u32>) -> Result<RecordBatch> {
 }
 
 /// Whether `predicate` uses no other columns than partition columns.
-pub(crate) fn is_on_partitions(predicate: &BoundExpr, definition: &Definition) -> bool {
-    predicate.columns().iter().all(|column| definition.partition_columns().contains(column))
+pub(crate) fn is_on_partitions(predicate: &BoundExpr, config: &TableConfiguration) -> bool {
+    predicate.columns().iter().all(|column| config.partition_columns().contains(column))
 }
 
 /// A row for each of `files`, with its partition values in the table's partition columns.
-pub(crate) fn partition_rows(definition: &Definition, files: &[DataFile]) -> Result<RecordBatch> {
-    let columns = definition.schema().fields.iter().enumerate().map(|(column, field)| {
-        let name = field.physical_name(definition.mapping());
+pub(crate) fn partition_rows(
+    config: &TableConfiguration,
+    files: &[DataFile],
+) -> Result<RecordBatch> {
+    let columns = config.schema().fields.iter().enumerate().map(|(column, field)| {
+        let name = field.physical_name(config.mapping());
         let parse = || parse_partition_values(files.iter().map(|f| f.partition_value(name)), field);
-        definition.partition_columns().contains(&column).then(parse).transpose()
+        config.partition_columns().contains(&column).then(parse).transpose()
     });
     unnamed_batch(columns.collect::<Result<Vec<_>>>()?, files.len())
 }
@@ -203,9 +205,9 @@ pub(super) fn folders(partition: &StringPairs) -> String {
     for (name, value) in partition {
         let mut folder =
             format!("{}={}", escape(name), escape(value.as_deref().unwrap_or(NULL_FOLDER)));
-        if folder.len() > LONGEST_FOLDER_NAME {
-            let cut = folder[LONGEST_FOLDER_NAME - 2..LONGEST_FOLDER_NAME].find('%');
-            folder.truncate(cut.map_or(LONGEST_FOLDER_NAME, |at| LONGEST_FOLDER_NAME - 2 + at));
+        if folder.len() > MAX_FOLDER_NAME_BYTES {
+            let cut = folder[MAX_FOLDER_NAME_BYTES - 2..MAX_FOLDER_NAME_BYTES].find('%');
+            folder.truncate(cut.map_or(MAX_FOLDER_NAME_BYTES, |at| MAX_FOLDER_NAME_BYTES - 2 + at));
         }
         path += &folder;
         path.push('/');
@@ -231,13 +233,13 @@ pub(crate) fn pairs_in(path: &str) -> Result<StringPairs> {
 }
 
 /// The table's partition values in the log's spelling, from the folders of `path`.
-pub(crate) fn partition_values_in(path: &str, definition: &Definition) -> Result<StringPairs> {
+pub(crate) fn partition_values_in(path: &str, config: &TableConfiguration) -> Result<StringPairs> {
     let folders = pairs_in(path)?;
-    let values = Partitioning::new(definition).0.into_iter().map(|(_, field, name)| {
+    let values = Partitioning::new(config).0.into_iter().map(|(_, field, name)| {
         let folder = folders.iter().rfind(|(key, _)| key.eq_ignore_ascii_case(&name));
         let missing = || Error::invalid(format!("the path has no folder `{name}=…`"));
         let text = folder.ok_or_else(missing)?.1.as_deref();
-        let ours = respelled(text, &field).map_err(|error| Error::invalid(error.message()))?;
+        let ours = respelled(text, &field).map_err(|error| error.with_kind(ErrorKind::Invalid))?;
         // Only the writer of the folder knows the zone of its time.
         Ok((name, text.filter(|text| lacks_zone(text, &field)).map(str::to_owned).or(ours)))
     });

@@ -3,19 +3,22 @@
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use prodelta_log::Result;
+use prodelta_core::Result;
+use prodelta_core::storage::Storage;
+use prodelta_core::tasks::spawn;
 use prodelta_log::actions::DataFile;
-use prodelta_log::parquet_file::{ParquetFile, Strings};
-use prodelta_log::storage::Storage;
-use prodelta_log::tasks::spawn;
+use prodelta_parquet::{ParquetFile, Strings};
 
-use crate::draft::Draft;
 use crate::files::StatisticsPlan;
+use crate::transaction::TransactionState;
 
 /// `files`, in which each that lacked a row count has been given statistics.
-pub(crate) async fn with_row_counts(draft: &Draft, files: Vec<DataFile>) -> Result<Vec<DataFile>> {
+pub(crate) async fn with_row_counts(
+    transaction: &TransactionState,
+    files: Vec<DataFile>,
+) -> Result<Vec<DataFile>> {
     let (storage, plan) =
-        (draft.storage().clone(), Arc::new(StatisticsPlan::new(draft.definition()?)?));
+        (transaction.storage().clone(), Arc::new(StatisticsPlan::new(transaction.config()?)?));
     let concurrency = storage.concurrency();
     let counted =
         stream::iter(files).map(move |file| spawn(count(storage.clone(), plan.clone(), file)));

@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use prodelta_core::tasks::compute;
+use prodelta_core::{Error, ErrorKind, Result, Version};
+use prodelta_log::Maintenance;
 use prodelta_log::actions::{Action, Actions, FileKind};
 use prodelta_log::commits::read_span;
-use prodelta_log::listing::compaction_path;
-use prodelta_log::tasks::compute;
-use prodelta_log::{Error, ErrorKind, Result, Version};
-use prodelta_snapshot::{HeldTable, Snapshot};
+use prodelta_log::segment::compaction_path;
+use prodelta_refs::TableHandle;
+use prodelta_snapshot::Snapshot;
 
 /// Writes a log compaction file, which readers take in place of the commits that it covers. It
 /// costs less than a checkpoint, as it holds only what those commits did. Await it to run it.
@@ -18,16 +20,16 @@ use prodelta_snapshot::{HeldTable, Snapshot};
 #[derive(Debug, Clone)]
 #[must_use = "nothing is written until this is awaited"]
 pub struct CompactLog {
-    table: HeldTable,
+    table: TableHandle,
     versions: Option<RangeInclusive<Version>>,
 }
 
-impl CompactLog {
-    #[doc(hidden)]
-    pub fn new(table: &HeldTable) -> Self {
-        Self { table: table.clone(), versions: None }
-    }
+/// The work of `Table::compact_log`.
+pub fn compact_log(table: &TableHandle) -> CompactLog {
+    CompactLog { table: table.clone(), versions: None }
+}
 
+impl CompactLog {
     /// Covers these commits, and not all of those after the newest checkpoint.
     pub fn versions(mut self, versions: RangeInclusive<Version>) -> Self {
         self.versions = Some(versions);
@@ -42,7 +44,7 @@ impl CompactLog {
         if versions.start() >= versions.end() {
             return Ok(None);
         }
-        compact(&snapshot, versions.clone()).await.map_err(snapshot.blame())?;
+        compact(&snapshot, versions.clone()).await.map_err(snapshot.with_context())?;
         Ok(Some(versions))
     }
 }
@@ -50,14 +52,15 @@ impl CompactLog {
 runnable!(CompactLog => Option<RangeInclusive<Version>>);
 
 async fn compact(snapshot: &Snapshot, versions: RangeInclusive<Version>) -> Result<()> {
-    snapshot.definition().protocol().check_writable()?;
+    snapshot.log().require(Maintenance::LogCompaction)?;
+    snapshot.config().protocol().check_writable()?;
     let (storage, (first, last)) = (snapshot.storage(), versions.clone().into_inner());
     if last > snapshot.version() {
         return Err(Error::not_found(format!("version {last} does not exist"))
             .with_hint(format!("The latest version is {}.", snapshot.version())));
     }
-    let listing = snapshot.listing_from(first).await?;
-    let commits = read_span(storage, &listing, versions, snapshot.checksum()).await?;
+    let segment = snapshot.segment_from(first).await?;
+    let commits = read_span(snapshot.log(), &segment, versions, snapshot.checksum()).await?;
     let lines = compute(move || reconciled(&commits)).await?;
     // Commits that did nothing give an empty file, which readers take for a failed write.
     if lines.is_empty() {

@@ -5,21 +5,20 @@
 
 use std::collections::HashMap;
 
-use prodelta_log::Result;
+use prodelta_core::Result;
+use prodelta_core::storage::{Location, Storage, encode_path};
 use prodelta_log::actions::DataFile;
-use prodelta_log::storage::{Location, Storage, encode_path};
-use prodelta_snapshot::family::{BRANCH_FOLDER, Family, split_kept};
+use prodelta_refs::{BRANCH_FOLDER, RefStore, original_of, split_kept};
 
 pub(super) struct Originals {
     table: Storage,
-    family: Family,
     /// For each original that has come up, the kept file.
     kept: HashMap<Location, Location>,
 }
 
 impl Originals {
     pub(super) fn of(table: &Storage) -> Self {
-        Self { table: table.clone(), family: Family::of(table), kept: HashMap::new() }
+        Self { table: table.clone(), kept: HashMap::new() }
     }
 
     /// `file` with the paths of the originals, where those belong to the table's own folder.
@@ -28,7 +27,7 @@ impl Originals {
             // A kept path ends with the log's spelling, which a `remove` of the live file must match.
             let above = file.path.trim_start_matches("../");
             let logged = split_kept(above).map_or(above, |(_, original)| original);
-            let own = format!("{BRANCH_FOLDER}/{}/", Family::name_of(&self.table));
+            let own = format!("{BRANCH_FOLDER}/{}/", RefStore::name_of(&self.table));
             let logged = logged.strip_prefix(&own).unwrap_or(logged);
             let is_same = self.table.resolve(logged)? == self.table.file(&path)?;
             file.path = if is_same { logged.to_owned() } else { encode_path(&path) };
@@ -48,7 +47,8 @@ impl Originals {
 
     /// The path in the table's folder of the original, if `file` is a kept one.
     fn own_path(&mut self, file: Location) -> Option<String> {
-        let original = Some(self.family.original(file.clone())).filter(|found| *found != file)?;
+        let original =
+            Some(original_of(&self.table, file.clone())).filter(|found| *found != file)?;
         let path = self.table.relative(&original)?.to_owned();
         self.kept.insert(original, file);
         Some(path)

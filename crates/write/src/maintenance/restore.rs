@@ -3,19 +3,18 @@
 use std::collections::{HashMap, HashSet};
 
 use futures::{StreamExt, TryStreamExt, future, stream};
+use prodelta_core::schema::{ColumnMapping, keys};
+use prodelta_core::storage::{Location, link_all};
+use prodelta_core::{Error, Field, Result, Schema};
 use prodelta_log::actions::{DataFile, FileKey, Metadata};
 use prodelta_log::checkpoint::Detail;
-use prodelta_log::definition::{Definition, property};
-use prodelta_log::schema::{ColumnMapping, keys};
-use prodelta_log::storage::{Location, link_all};
-use prodelta_log::{Error, Field, Result, Schema};
-use prodelta_snapshot::family::{Family, Notice, Place};
-use prodelta_snapshot::{HeldTable, Ref, Snapshot};
+use prodelta_log::configuration::{TableConfiguration, property};
+use prodelta_refs::{CommitId, FileIntent, Ref, RefStore, TableHandle};
+use prodelta_snapshot::Snapshot;
 
 use super::originals::Originals;
-use crate::design::{clustering_columns, clustering_domain};
-use crate::draft::Draft;
-use crate::operation::{Operation, Request};
+use crate::configuration::{clustering_columns, clustering_domain};
+use crate::transaction::{Operation, Request, TransactionState};
 
 /// Commits the rows, schema and properties of an earlier state. Await it to run it.
 ///
@@ -28,46 +27,45 @@ pub struct Restore {
     state: Ref,
 }
 
-impl Restore {
-    #[doc(hidden)]
-    pub fn new(table: &HeldTable, state: Ref) -> Self {
-        Self { request: Request::new(table), state }
-    }
+/// The work of `Table::restore`.
+pub fn restore(table: &TableHandle, state: Ref) -> Restore {
+    Restore { request: Request::new(table), state }
 }
+
+impl Restore {}
 
 crate::awaitable!(Restore);
 
 impl Operation for Restore {
-    async fn stage(self, draft: &mut Draft) -> Result<()> {
-        draft.base()?;
+    async fn stage(self, transaction: &mut TransactionState) -> Result<()> {
+        transaction.base()?;
         let target = self.request.table.at(&self.state).await?;
-        draft.name("RESTORE");
-        draft.parameter("version", target.version());
-        if target.table_id() != draft.base()?.table_id() {
-            draft.parameter("source", Place::of(&target).to_string());
+        transaction.name("RESTORE");
+        transaction.parameter("version", target.version());
+        if target.table_id() != transaction.base()?.table_id() {
+            transaction.parameter("source", CommitId::of(&target).to_string());
         }
-        restore_state(draft, &target).await
+        restore_state(transaction, &target).await
     }
 }
 
-/// Stages the rows and the definition of `target`, which may be a state of another branch.
-#[doc(hidden)]
-pub async fn restore_state(draft: &mut Draft, target: &Snapshot) -> Result<()> {
-    let latest = draft.base()?.clone();
-    target.definition().protocol().check_writable().map_err(target.blame())?;
-    draft.redefine(restored_definition(latest.definition(), target.definition())?);
-    restore_clustering(draft, &latest, target).await?;
+/// Stages the rows and the configuration of `target`, which may be a state of another branch.
+pub async fn restore_state(transaction: &mut TransactionState, target: &Snapshot) -> Result<()> {
+    let latest = transaction.base()?.clone();
+    target.config().protocol().check_writable().map_err(target.with_context())?;
+    transaction.update_metadata(restored_config(latest.config(), target.config())?);
+    restore_clustering(transaction, &latest, target).await?;
     match target.table_id() == latest.table_id() {
-        true => restore_files(draft, target).await,
-        false => super::take_over::take_files(draft, target).await,
+        true => restore_files(transaction, target).await,
+        false => super::take_over::take_files(transaction, target).await,
     }
 }
 
-async fn restore_files(draft: &mut Draft, target: &Snapshot) -> Result<()> {
-    let mut originals = Originals::of(draft.storage());
+async fn restore_files(transaction: &mut TransactionState, target: &Snapshot) -> Result<()> {
+    let mut originals = Originals::of(transaction.storage());
     let wanted = target.data_files(None, Detail::Everything).map(|file| originals.respell(file?));
     let wanted: Vec<DataFile> = wanted.try_collect().await?;
-    let live = draft.read_files(None).await?;
+    let live = transaction.read_files(None).await?;
     let live_by_path: HashMap<&str, &DataFile> =
         live.iter().map(|f| (f.path.as_str(), f)).collect();
     let mut unwanted: HashMap<FileKey<'_>, &DataFile> =
@@ -77,25 +75,25 @@ async fn restore_files(draft: &mut Draft, target: &Snapshot) -> Result<()> {
         let renumbered =
             |live: &DataFile| file.base_row_id.is_some() && file.base_row_id != live.base_row_id;
         match unwanted.remove(&FileKey::of(file)) {
-            Some(live) if renumbered(live) => draft.amend(file.clone()),
+            Some(live) if renumbered(live) => transaction.amend(file.clone()),
             Some(_) => {}
             None => returning.push(with_row_ids(file, live_by_path.get(file.path.as_str()))),
         }
     }
-    secure(draft, &returning, &originals).await.map_err(target.blame())?;
+    secure(transaction, &returning, &originals).await.map_err(target.with_context())?;
 
     let removed: Vec<_> = live.iter().filter(|f| unwanted.contains_key(&FileKey::of(f))).collect();
-    draft.metric("numRestoredFiles", returning.len() as u64);
-    draft.metric("restoredFilesSize", returning.iter().map(|file| file.size).sum());
-    draft.metric("numRemovedFiles", removed.len() as u64);
-    draft.metric("removedFilesSize", removed.iter().map(|file| file.size).sum());
-    draft.metric("numOfFilesAfterRestore", wanted.len() as u64);
-    draft.metric("tableSizeAfterRestore", wanted.iter().map(|file| file.size).sum());
-    removed.into_iter().try_for_each(|file| draft.remove(file.clone(), true))?;
-    if draft.definition()?.assigns_row_ids() {
-        returning = super::with_row_counts(draft, returning).await?;
+    transaction.metric("numRestoredFiles", returning.len() as u64);
+    transaction.metric("restoredFilesSize", returning.iter().map(|file| file.size).sum());
+    transaction.metric("numRemovedFiles", removed.len() as u64);
+    transaction.metric("removedFilesSize", removed.iter().map(|file| file.size).sum());
+    transaction.metric("numOfFilesAfterRestore", wanted.len() as u64);
+    transaction.metric("tableSizeAfterRestore", wanted.iter().map(|file| file.size).sum());
+    removed.into_iter().try_for_each(|file| transaction.remove(file.clone(), true))?;
+    if transaction.config()?.assigns_row_ids() {
+        returning = super::with_row_counts(transaction, returning).await?;
     }
-    returning.into_iter().for_each(|file| draft.add(file, true));
+    returning.into_iter().for_each(|file| transaction.add(file, true));
     Ok(())
 }
 
@@ -111,8 +109,13 @@ fn with_row_ids(file: &DataFile, live: Option<&&DataFile>) -> DataFile {
 
 /// Keeps vacuum away from `files` until the commit has landed, or fails if it got there first.
 /// A file that is gone comes back if a tag has kept it.
-async fn secure(draft: &mut Draft, files: &[DataFile], originals: &Originals) -> Result<()> {
-    let (storage, mut needed, mut seen) = (draft.storage().clone(), Vec::new(), HashSet::new());
+async fn secure(
+    transaction: &mut TransactionState,
+    files: &[DataFile],
+    originals: &Originals,
+) -> Result<()> {
+    let (storage, mut needed, mut seen) =
+        (transaction.storage().clone(), Vec::new(), HashSet::new());
     for file in files {
         needed.push(storage.resolve(&file.path)?);
         let vector = file.deletion_vector.as_ref().map(|vector| vector.location(&storage));
@@ -121,14 +124,14 @@ async fn secure(draft: &mut Draft, files: &[DataFile], originals: &Originals) ->
     if needed.is_empty() {
         return Ok(());
     }
-    draft.withdraw_at_end(Notice::of_restore(&storage, &needed).await?);
+    transaction.withdraw_at_end(FileIntent::of_restore(transaction.log(), &needed).await?);
     let lost = |file: &Location, how: &str| {
         Error::not_found(format!("a file that the restored version needs {how}"))
             .with_file(file)
             .with_hint("Vacuum deletes the files that only old versions use. Restore a newer one.")
     };
-    let doomed = Family::of(&storage).doomed().await?;
-    if let Some(file) = needed.iter().find(|file| doomed.contains(file)) {
+    let pending_deletes = RefStore::of(transaction.log()).pending_deletes().await?;
+    if let Some(file) = needed.iter().find(|file| pending_deletes.contains(file)) {
         return Err(lost(file, "is being deleted"));
     }
     let checks = stream::iter(needed).map(|file| async move {
@@ -142,17 +145,24 @@ async fn secure(draft: &mut Draft, files: &[DataFile], originals: &Originals) ->
     link_all(&storage, gone.boxed().try_collect().await?).await
 }
 
-async fn restore_clustering(draft: &mut Draft, latest: &Snapshot, target: &Snapshot) -> Result<()> {
+async fn restore_clustering(
+    transaction: &mut TransactionState,
+    latest: &Snapshot,
+    target: &Snapshot,
+) -> Result<()> {
     if clustering_columns(latest).await? == clustering_columns(target).await? {
         return Ok(());
     }
-    let none = clustering_domain(draft.definition()?, &[])?;
+    let none = clustering_domain(transaction.config()?, &[])?;
     let restored = target.domains().await?.remove(&none.domain);
-    draft.set_domain(restored.unwrap_or(none));
+    transaction.set_domain(restored.unwrap_or(none));
     Ok(())
 }
 
-fn restored_definition(latest: &Definition, target: &Definition) -> Result<Definition> {
+fn restored_config(
+    latest: &TableConfiguration,
+    target: &TableConfiguration,
+) -> Result<TableConfiguration> {
     let mut protocol = latest.protocol().clone();
     // Another engine may have dropped a feature since.
     protocol.add_features_of(target.protocol());
@@ -176,11 +186,11 @@ fn restored_definition(latest: &Definition, target: &Definition) -> Result<Defin
     if let Some(id) = last_column_id.filter(|_| target.mapping() != ColumnMapping::None) {
         metadata.configuration.insert(key.to_owned(), id.to_string());
     }
-    Definition::new(protocol, metadata)
+    TableConfiguration::new(protocol, metadata)
 }
 
 /// The target's schema, in which no identity column can give out a value a second time.
-fn with_identity_marks(target: &Definition, latest: &Definition) -> Schema {
+fn with_identity_marks(target: &TableConfiguration, latest: &TableConfiguration) -> Schema {
     let number = |field: &Field, key| field.metadata.get(key)?.as_i64();
     let mut schema = target.schema().clone();
     for field in &mut schema.fields {

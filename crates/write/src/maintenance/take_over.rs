@@ -7,18 +7,18 @@ use std::collections::HashMap;
 use std::mem::replace;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use prodelta_log::Result;
+use prodelta_core::Result;
+use prodelta_core::storage::{Location, Storage, encode_path};
 use prodelta_log::actions::DataFile;
 use prodelta_log::checkpoint::Detail;
 use prodelta_log::deletion_vector::DeletionVectorFile;
-use prodelta_log::storage::{Location, Storage, encode_path};
+use prodelta_refs::original_of;
 use prodelta_snapshot::Snapshot;
-use prodelta_snapshot::family::Family;
-use prodelta_snapshot::read::{Column, FileRead, RowReader};
+use prodelta_snapshot::read::{FileRead, ReadColumn, RowReader};
 
-use crate::draft::Draft;
-use crate::edit::VECTOR_FILE_BYTES;
 use crate::files::Content;
+use crate::row_level::VECTOR_FILE_BYTES;
+use crate::transaction::TransactionState;
 
 /// Which rows a file's deletion vector masks, however the log spells its place.
 #[derive(PartialEq)]
@@ -32,38 +32,36 @@ impl Mask {
     fn of(file: &DataFile, storage: &Storage) -> Result<Self> {
         let Some(vector) = &file.deletion_vector else { return Ok(Self::None) };
         Ok(match vector.location(storage)? {
-            Some(location) => Self::Stored(Family::of(storage).original(location), vector.offset),
+            Some(location) => Self::Stored(original_of(storage, location), vector.offset),
             None => Self::Inline(vector.path_or_inline_dv.clone()),
         })
     }
 }
 
 /// Whether two states, of one log or two, have the same files with the same deletion vectors.
-#[doc(hidden)]
 pub async fn have_same_files(a: &Snapshot, b: &Snapshot) -> Result<bool> {
     let masks = async |state: &Snapshot| -> Result<HashMap<Location, Mask>> {
-        let (storage, family) = (state.storage().clone(), Family::of(state.storage()));
+        let storage = state.storage().clone();
         let placed = state.data_files(None, Detail::NoStatistics).map(move |file| {
             let file = file?;
-            Ok((family.original(storage.resolve(&file.path)?), Mask::of(&file, &storage)?))
+            Ok((original_of(&storage, storage.resolve(&file.path)?), Mask::of(&file, &storage)?))
         });
         placed.try_collect().await
     };
     Ok(masks(a).await? == masks(b).await?)
 }
 
-/// Stages the files of `state`, whose columns the draft's definition must have.
-pub(super) async fn take_files(draft: &mut Draft, state: &Snapshot) -> Result<()> {
-    let (ours, theirs) = (draft.storage().clone(), state.storage());
-    let family = Family::of(&ours);
-    let numbers_rows = draft.definition()?.assigns_row_ids();
-    let live = draft.read_files(None).await?.into_iter();
-    let live = live.map(|file| Ok((family.original(ours.resolve(&file.path)?), file)));
+/// Stages the files of `state`, whose columns the transaction's configuration must have.
+pub(super) async fn take_files(transaction: &mut TransactionState, state: &Snapshot) -> Result<()> {
+    let (ours, theirs) = (transaction.storage().clone(), state.storage());
+    let numbers_rows = transaction.config()?.assigns_row_ids();
+    let live = transaction.read_files(None).await?.into_iter();
+    let live = live.map(|file| Ok((original_of(&ours, ours.resolve(&file.path)?), file)));
     let mut unwanted: HashMap<Location, DataFile> = live.collect::<Result<_>>()?;
     let [mut removed, mut added, mut foreign, mut unnumbered] = [const { Vec::new() }; 4];
     let mut wanted = state.data_files(None, Detail::Everything);
     while let Some(file) = wanted.try_next().await? {
-        match unwanted.remove(&family.original(theirs.resolve(&file.path)?)) {
+        match unwanted.remove(&original_of(&ours, theirs.resolve(&file.path)?)) {
             None => foreign.push(file),
             Some(live) if Mask::of(&live, &ours)? != Mask::of(&file, theirs)? => {
                 let DataFile { deletion_vector, stats, .. } = file;
@@ -76,37 +74,41 @@ pub(super) async fn take_files(draft: &mut Draft, state: &Snapshot) -> Result<()
     }
     removed.extend(unwanted.into_values());
     removed.sort_unstable_by(|a, b| a.path.cmp(&b.path));
-    draft.metric("numRemovedFiles", removed.len() as u64);
-    removed.into_iter().try_for_each(|file| draft.remove(file, true))?;
+    transaction.metric("numRemovedFiles", removed.len() as u64);
+    removed.into_iter().try_for_each(|file| transaction.remove(file, true))?;
 
     if numbers_rows {
         // A copy would bring the other log's row IDs, which this one may have given to other rows.
-        added.extend(rewrite(draft, state, foreign).await?);
-        for file in super::with_row_counts(draft, unnumbered).await? {
-            draft.amend(file);
+        added.extend(rewrite(transaction, state, foreign).await?);
+        for file in super::with_row_counts(transaction, unnumbered).await? {
+            transaction.amend(file);
         }
-        added = super::with_row_counts(draft, added).await?;
+        added = super::with_row_counts(transaction, added).await?;
     } else {
-        added.extend(copy(draft, theirs, foreign).await?);
+        added.extend(copy(transaction, theirs, foreign).await?);
     }
-    bring_vectors(draft, theirs, &mut added).await?;
-    draft.metric("numAddedFiles", added.len() as u64);
-    added.into_iter().for_each(|file| draft.add(file, true));
+    bring_vectors(transaction, theirs, &mut added).await?;
+    transaction.metric("numAddedFiles", added.len() as u64);
+    added.into_iter().for_each(|file| transaction.add(file, true));
     Ok(())
 }
 
-async fn copy(draft: &Draft, theirs: &Storage, files: Vec<DataFile>) -> Result<Vec<DataFile>> {
-    let depth = draft.definition()?.partition_columns().len();
+async fn copy(
+    transaction: &TransactionState,
+    theirs: &Storage,
+    files: Vec<DataFile>,
+) -> Result<Vec<DataFile>> {
+    let depth = transaction.config()?.partition_columns().len();
     let copies = stream::iter(files).map(|file| async move {
         let original = theirs.resolve(&file.path)?;
         let folders = original.path().as_ref().rsplit('/').skip(1).take(depth);
         let partition = folders.take_while(|folder| folder.contains('='));
-        let name = format!("part-{}.parquet", draft.context().new_id());
+        let name = format!("part-{}.parquet", transaction.context().new_id());
         let path = partition.fold(name, |path, folder| format!("{folder}/{path}"));
-        original.copy_to(&draft.new_file(&path)?).await?;
+        original.copy_to(&transaction.new_file(&path)?).await?;
         Ok(DataFile {
             path: encode_path(&path),
-            time_ms: draft.context().now_ms(),
+            time_ms: transaction.context().now_ms(),
             base_row_id: None,
             default_row_commit_version: None,
             ..file
@@ -117,12 +119,16 @@ async fn copy(draft: &Draft, theirs: &Storage, files: Vec<DataFile>) -> Result<V
     copies.into_iter().collect()
 }
 
-async fn rewrite(draft: &Draft, state: &Snapshot, files: Vec<DataFile>) -> Result<Vec<DataFile>> {
-    let definition = draft.definition()?;
-    let columns = (0..definition.schema().fields.len()).map(Column::Table).collect();
-    let reader = RowReader::new(state.storage(), definition, columns, None);
+async fn rewrite(
+    transaction: &TransactionState,
+    state: &Snapshot,
+    files: Vec<DataFile>,
+) -> Result<Vec<DataFile>> {
+    let config = transaction.config()?;
+    let columns = (0..config.schema().fields.len()).map(ReadColumn::Table).collect();
+    let reader = RowReader::new(state.storage(), config, columns, None);
     let mut batches = reader.read_all(stream::iter(files).map(|file| Ok(FileRead::live(file))));
-    let mut writer = draft.file_writer(Content::NewRows)?;
+    let mut writer = transaction.file_writer(Content::NewRows)?;
     while let Some(rows) = batches.try_next().await? {
         writer.push(rows).await?;
     }
@@ -130,12 +136,16 @@ async fn rewrite(draft: &Draft, state: &Snapshot, files: Vec<DataFile>) -> Resul
 }
 
 /// Stores the deletion vectors of `files`, which are the other log's, in the table's folder.
-async fn bring_vectors(draft: &Draft, theirs: &Storage, files: &mut [DataFile]) -> Result<()> {
+async fn bring_vectors(
+    transaction: &TransactionState,
+    theirs: &Storage,
+    files: &mut [DataFile],
+) -> Result<()> {
     let wanted: Vec<_> = files.iter().filter_map(|file| file.deletion_vector.clone()).collect();
     let mut left = wanted.len();
     let reads = stream::iter(wanted).map(|vector| async move { vector.read(theirs).await });
     let mut bitmaps = reads.buffered(theirs.concurrency()).boxed();
-    let start = || DeletionVectorFile::new(draft.context().new_id());
+    let start = || DeletionVectorFile::new(transaction.context().new_id());
     let mut vectors = start();
     for file in files {
         let Some(vector) = &mut file.deletion_vector else { continue };
@@ -143,7 +153,7 @@ async fn bring_vectors(draft: &Draft, theirs: &Storage, files: &mut [DataFile]) 
         left -= 1;
         if vectors.size() >= VECTOR_FILE_BYTES || left == 0 {
             let (path, bytes) = replace(&mut vectors, start()).finish();
-            draft.new_file(&path)?.write(bytes).await?;
+            transaction.new_file(&path)?.write(bytes).await?;
         }
     }
     Ok(())

@@ -2,28 +2,28 @@
 
 use std::sync::Arc;
 
+use prodelta_core::{DataType, Error, Result, Schema};
 use prodelta_expr::{BoundExpr, Scope};
-use prodelta_log::definition::Definition;
-use prodelta_log::{DataType, Error, Result, Schema};
+use prodelta_log::configuration::TableConfiguration;
 use prodelta_snapshot::read::filter_schema;
 
 use super::clause::Action;
 use super::{Clause, SOURCE, Statement, TARGET, describes_row};
-use crate::draft::Draft;
-use crate::edit::{Assignments, Step, Steps};
+use crate::row_level::{Assignments, BoundClause, Clauses};
 use crate::rows::{RowRules, not_in_table};
+use crate::transaction::TransactionState;
 
 /// A merge with its names resolved. Columns are counted across the table's, then the source's.
 #[derive(Debug)]
 pub(super) struct Plan {
-    pub(super) definition: Arc<Definition>,
+    pub(super) config: Arc<TableConfiguration>,
     pub(super) rules: Arc<RowRules>,
     pub(super) source_schema: Schema,
     pub(super) condition: Condition,
     pub(super) is_by_key: bool,
-    pub(super) matched: Arc<Steps>,
-    pub(super) not_matched: Arc<Steps>,
-    pub(super) not_matched_by_source: Arc<Steps>,
+    pub(super) matched: Arc<Clauses>,
+    pub(super) not_matched: Arc<Clauses>,
+    pub(super) not_matched_by_source: Arc<Clauses>,
 }
 
 /// The terms of `ON`, by how they are evaluated.
@@ -47,7 +47,7 @@ pub(super) struct Key {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Kind {
+enum ClauseKind {
     Matched,
     NotMatched,
     NotMatchedBySource,
@@ -64,11 +64,15 @@ struct Binder<'a> {
 }
 
 impl Plan {
-    pub(super) fn new(statement: &Statement, source_schema: Schema, draft: &Draft) -> Result<Self> {
-        let definition = draft.definition()?.clone();
-        let rules = Arc::new(RowRules::new(&definition, draft.context())?);
-        let (target, source) = (filter_schema(&definition), source_schema.to_arrow());
-        let now_us = draft.context().now_ms().saturating_mul(1000);
+    pub(super) fn new(
+        statement: &Statement,
+        source_schema: Schema,
+        transaction: &TransactionState,
+    ) -> Result<Self> {
+        let config = transaction.config()?.clone();
+        let rules = Arc::new(RowRules::new(&config, transaction.context())?);
+        let (target, source) = (filter_schema(&config), source_schema.to_arrow());
+        let now_us = transaction.context().now_ms().saturating_mul(1000);
         let both = Scope::qualified(&[(TARGET, &target), (SOURCE, &source)]).with_now(now_us);
         let on = statement.on.as_ref().ok_or_else(|| Error::invalid("the key has no columns"))?;
         let on = on.bind_predicate(&both)?;
@@ -81,9 +85,10 @@ impl Plan {
             source: both.only(SOURCE),
             both,
         };
-        let matched = binder.steps(&statement.matched, Kind::Matched)?;
-        let not_matched = binder.steps(&statement.not_matched, Kind::NotMatched)?;
-        let by_source = binder.steps(&statement.not_matched_by_source, Kind::NotMatchedBySource)?;
+        let matched = binder.steps(&statement.matched, ClauseKind::Matched)?;
+        let not_matched = binder.steps(&statement.not_matched, ClauseKind::NotMatched)?;
+        let by_source =
+            binder.steps(&statement.not_matched_by_source, ClauseKind::NotMatchedBySource)?;
         if statement.clauses().next().is_none() {
             return Err(Error::invalid("the merge has no clause"));
         }
@@ -92,7 +97,7 @@ impl Plan {
             binder.check_nothing_is_dropped(&used.collect::<Vec<_>>())?;
         }
         Ok(Self {
-            definition,
+            config,
             rules,
             source_schema,
             condition,
@@ -148,26 +153,26 @@ impl Condition {
 }
 
 impl Binder<'_> {
-    fn steps(&self, clauses: &[Clause], kind: Kind) -> Result<Arc<Steps>> {
+    fn steps(&self, clauses: &[Clause], kind: ClauseKind) -> Result<Arc<Clauses>> {
         if clauses.iter().rev().skip(1).any(|clause| clause.condition.is_none()) {
             return Err(Error::invalid("only the last clause of its kind may lack a condition")
                 .with_hint("No row would reach the clauses after it."));
         }
         let steps = clauses.iter().map(|clause| self.step(clause, kind));
-        Ok(Arc::new(Steps(steps.collect::<Result<_>>()?)))
+        Ok(Arc::new(Clauses(steps.collect::<Result<_>>()?)))
     }
 
-    fn step(&self, clause: &Clause, kind: Kind) -> Result<Step> {
+    fn step(&self, clause: &Clause, kind: ClauseKind) -> Result<BoundClause> {
         check_clause(clause, kind)?;
         let scope = match kind {
-            Kind::Matched => &self.both,
-            Kind::NotMatched => &self.source,
-            Kind::NotMatchedBySource => &self.target,
+            ClauseKind::Matched => &self.both,
+            ClauseKind::NotMatched => &self.source,
+            ClauseKind::NotMatchedBySource => &self.target,
         };
         let condition =
             clause.condition.as_ref().map(|sql| sql.bind_predicate(scope)).transpose()?;
         if clause.action == Action::Delete {
-            return Ok(Step { condition, assignments: None });
+            return Ok(BoundClause { condition, assignments: None });
         }
         let mut assignments = Assignments::new(self.rules, clause.action == Action::Insert);
         for (column, value) in &clause.sets {
@@ -177,12 +182,12 @@ impl Binder<'_> {
         for (source, field) in copied {
             let Some(column) = self.rules.schema().index_of(&field.name) else { continue };
             // An identity column cannot be updated, but it may well be the key.
-            let stays = kind == Kind::Matched && self.condition.equates(column, source);
+            let stays = kind == ClauseKind::Matched && self.condition.equates(column, source);
             if !(stays && self.rules.is_identity(column)) {
                 assignments.copy(column, self.condition.target_width + source, self.rules)?;
             }
         }
-        Ok(Step { condition, assignments: Some(assignments) })
+        Ok(BoundClause { condition, assignments: Some(assignments) })
     }
 
     /// Fails for a source column that nothing uses, which is most often a misspelled one.
@@ -197,15 +202,15 @@ impl Binder<'_> {
     }
 }
 
-fn check_clause(clause: &Clause, kind: Kind) -> Result<()> {
+fn check_clause(clause: &Clause, kind: ClauseKind) -> Result<()> {
     let fault = match (kind, clause.action) {
-        (Kind::NotMatched, Action::Update | Action::Delete) => {
+        (ClauseKind::NotMatched, Action::Update | Action::Delete) => {
             "a source row without a match can only be inserted"
         }
-        (Kind::Matched | Kind::NotMatchedBySource, Action::Insert) => {
+        (ClauseKind::Matched | ClauseKind::NotMatchedBySource, Action::Insert) => {
             "a row of the table can only be updated or deleted"
         }
-        (Kind::NotMatchedBySource, _) if clause.copies_source => {
+        (ClauseKind::NotMatchedBySource, _) if clause.copies_source => {
             "a row without a match has no source row to take its values from"
         }
         (_, Action::Delete) if !clause.sets.is_empty() => {

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::take;
+use prodelta_core::arrays::unnamed_batch;
+use prodelta_core::{Error, Result};
 use prodelta_expr::BoundExpr;
-use prodelta_log::{Error, Result};
 use prodelta_zset::{KeyIndex, Matches, describe_row};
 
 use super::bind::Plan;
-use crate::edit::{Hits, among, positions, spread, within_range};
-use crate::rows::unnamed_batch;
+use crate::row_level::{TouchedRows, among, positions, spread, within_range};
 
-/// Without a key every pair of rows is tried, this many at a time.
+/// Where keys repeat, or without a key, there can be far more pairs of rows than fit in memory.
 const PAIRS_AT_ONCE: usize = 1 << 16;
 /// Up to this many source rows, listing their keys saves more than it costs row by row.
 const FEW_ROWS: usize = 16;
@@ -57,26 +57,41 @@ impl Join {
         })
     }
 
-    /// The rows of `read` that match, and all the source rows that match any of them.
+    /// The rows of `read` that match, each with its first partner. `mark` gets every source row
+    /// that matches any of them.
     ///
     /// `read` has [`Self::columns`] and then the rows' positions.
-    pub(super) fn matches(&self, read: &RecordBatch) -> Result<(Hits, Vec<u32>)> {
+    pub(super) fn matches(&self, read: &RecordBatch, mark: impl Fn(u32)) -> Result<TouchedRows> {
         let target = spread(read, &self.columns, self.plan.condition.target_width);
-        let Matches { mut probe_rows, build_rows } = match &self.index {
-            Some(index) => self.narrow(self.by_key(index, &target, read.num_rows())?, &target)?,
-            None => self.by_trial(&target, read.num_rows())?,
+        let every_source_row;
+        let candidates = match &self.index {
+            Some(index) => self.by_key(index, &target, read.num_rows())?,
+            None => {
+                every_source_row = Vec::from_iter(0..self.source.num_rows() as u32);
+                (0..read.num_rows() as u32).map(|row| (row, &every_source_row[..])).collect()
+            }
         };
-        let mut partners = build_rows.clone();
-        if let Some(pair) = probe_rows.windows(2).position(|pair| pair[0] == pair[1]) {
-            self.allow_second_match(build_rows[pair])?;
-            let firsts =
-                (0..probe_rows.len()).filter(|&at| at == 0 || probe_rows[at - 1] != probe_rows[at]);
-            partners = firsts.map(|at| build_rows[at]).collect();
-            probe_rows.dedup();
+        let pairs = candidates
+            .iter()
+            .flat_map(|&(row, partners)| partners.iter().map(move |&partner| (row, partner)));
+        let (mut pairs, mut rows, mut partners) = (pairs.peekable(), Vec::new(), Vec::new());
+        while pairs.peek().is_some() {
+            let (probe_rows, build_rows) = pairs.by_ref().take(PAIRS_AT_ONCE).unzip();
+            let passed = self.narrow(Matches { probe_rows, build_rows }, &target)?;
+            for (row, partner) in passed.probe_rows.into_iter().zip(passed.build_rows) {
+                mark(partner);
+                match partners.last().filter(|_| rows.last() == Some(&row)) {
+                    Some(&first) => self.allow_second_match(first)?,
+                    None => {
+                        rows.push(row);
+                        partners.push(partner);
+                    }
+                }
+            }
         }
         let positions = positions(read);
-        let hits = Hits::at(probe_rows.into_iter().map(|row| positions[row as usize]))?;
-        Ok((Hits { partners, ..hits }, build_rows))
+        let touched = TouchedRows::at(rows.into_iter().map(|row| positions[row as usize]))?;
+        Ok(TouchedRows { partners, ..touched })
     }
 
     /// Fails if it matters which source row a row of the table goes with. `row` is one of them.
@@ -96,12 +111,13 @@ impl Join {
             .with_hint("Keep one source row for each key, or add a column to the key."))
     }
 
-    fn by_key(
+    /// Each row of `target` whose key the source has, with the source's rows of that key.
+    fn by_key<'a>(
         &self,
-        index: &KeyIndex,
+        index: &'a KeyIndex,
         target: &[Option<ArrayRef>],
         rows: usize,
-    ) -> Result<Matches> {
+    ) -> Result<Vec<(u32, &'a [u32])>> {
         let (keys, target) = (&self.plan.condition.keys, unnamed_batch(target.to_vec(), rows)?);
         let values = keys.iter().map(|key| key.target.evaluate(&target));
         let values: Vec<ArrayRef> = values.collect::<Result<_>>()?;
@@ -109,28 +125,13 @@ impl Join {
         let strict = keys.iter().zip(&values).filter(|(key, _)| !key.nulls_match);
         let nulls: Vec<_> = strict.filter_map(|(_, values)| values.logical_nulls()).collect();
         if nulls.iter().all(|nulls| nulls.null_count() == 0) {
-            return index.probe(&values);
+            return index.equal_rows(&values);
         }
         let valid = (0..rows as u32).filter(|&row| nulls.iter().all(|n| n.is_valid(row as usize)));
         let valid = UInt32Array::from_iter_values(valid);
         let values = values.iter().map(|values| take(values, &valid, None));
-        let mut matches = index.probe(&values.collect::<Result<Vec<_>, _>>()?)?;
-        matches.probe_rows.iter_mut().for_each(|row| *row = valid.value(*row as usize));
-        Ok(matches)
-    }
-
-    fn by_trial(&self, target: &[Option<ArrayRef>], rows: usize) -> Result<Matches> {
-        let source_rows = self.source.num_rows();
-        let (mut matches, count) = (Matches::default(), rows * source_rows);
-        for start in (0..count).step_by(PAIRS_AT_ONCE) {
-            let pairs = start..count.min(start + PAIRS_AT_ONCE);
-            let pairs =
-                pairs.map(|pair| ((pair / source_rows) as u32, (pair % source_rows) as u32));
-            let (probe_rows, build_rows) = pairs.unzip();
-            let passed = self.narrow(Matches { probe_rows, build_rows }, target)?;
-            matches.probe_rows.extend(passed.probe_rows);
-            matches.build_rows.extend(passed.build_rows);
-        }
+        let mut matches = index.equal_rows(&values.collect::<Result<Vec<_>, _>>()?)?;
+        matches.iter_mut().for_each(|(row, _)| *row = valid.value(*row as usize));
         Ok(matches)
     }
 

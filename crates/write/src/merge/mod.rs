@@ -6,18 +6,17 @@ mod join;
 mod new_keys;
 mod run;
 
+use prodelta_core::{Error, Result, Schema};
 use prodelta_expr::{Expr, col};
-use prodelta_log::{Error, Result, Schema};
-use prodelta_snapshot::HeldTable;
+use prodelta_refs::TableHandle;
 use prodelta_snapshot::read::{ROW_ID, ROW_VERSION};
 use serde_json::json;
 
 use self::bind::Plan;
 pub use self::clause::Clause;
-use crate::design::{Design, merge_schemas};
-use crate::draft::Draft;
-use crate::operation::{Operation, Request};
+use crate::configuration::{ConfigurationBuilder, merge_schemas};
 use crate::rows::Input;
+use crate::transaction::{Operation, Request, TransactionState, based_on_a_read};
 
 const TARGET: &str = "t";
 const SOURCE: &str = "s";
@@ -47,23 +46,23 @@ struct Statement {
     not_matched_by_source: Vec<Clause>,
 }
 
+/// The work of `Table::merge`.
+pub fn merge(table: &TableHandle, source: Input, on: Option<Expr>) -> Merge {
+    let statement = Statement { on, ..Statement::default() };
+    Merge { request: Request::new(table), source, statement, merge_schema: false }
+}
+
+/// The work of `Table::merge_on_key`.
+pub fn merge_on_key(table: &TableHandle, source: Input, key: Vec<String>) -> Merge {
+    let same = |name: String| col(TARGET).field(&name).null_safe_eq(col(SOURCE).field(name));
+    // New rows have no row ID yet, and each gets its own.
+    let is_by_key = !key.iter().any(|name| describes_row(name));
+    let mut merge = merge(table, source, key.into_iter().map(same).reduce(Expr::and));
+    merge.statement.is_by_key = is_by_key;
+    merge
+}
+
 impl Merge {
-    #[doc(hidden)]
-    pub fn new(table: &HeldTable, source: Input, on: Option<Expr>) -> Self {
-        let statement = Statement { on, ..Statement::default() };
-        Self { request: Request::new(table), source, statement, merge_schema: false }
-    }
-
-    #[doc(hidden)]
-    pub fn on_key(table: &HeldTable, source: Input, key: Vec<String>) -> Self {
-        let same = |name: String| col(TARGET).field(&name).null_safe_eq(col(SOURCE).field(name));
-        // New rows have no row ID yet, and each gets its own.
-        let is_by_key = !key.iter().any(|name| describes_row(name));
-        let mut merge = Self::new(table, source, key.into_iter().map(same).reduce(Expr::and));
-        merge.statement.is_by_key = is_by_key;
-        merge
-    }
-
     /// Updates or deletes rows of the table that match a source row.
     pub fn when_matched(mut self, clause: Clause) -> Self {
         self.statement.matched.push(clause);
@@ -90,29 +89,31 @@ impl Merge {
 }
 
 crate::awaitable!(Merge);
+based_on_a_read!(Merge);
 
 impl Operation for Merge {
-    async fn stage(self, draft: &mut Draft) -> Result<()> {
+    async fn stage(self, transaction: &mut TransactionState) -> Result<()> {
         let (statement, source_schema) = (self.statement, self.source.schema()?);
-        draft.base()?;
-        statement.describe(draft);
+        transaction.base()?;
+        statement.describe(transaction);
         if source_schema.fields.is_empty() {
             return Err(Error::invalid("the source has no columns"));
         }
-        let before = draft.definition()?.clone();
+        let before = transaction.config()?.clone();
         if self.merge_schema {
-            let mut design = Design::of(&before);
-            let incoming = draft.without_untyped(statement.stored(&source_schema), before.schema());
-            merge_schemas(&mut design.schema, &incoming, Some(&before));
-            draft.redesign(design)?;
+            let mut builder = ConfigurationBuilder::of(&before);
+            let incoming =
+                transaction.without_untyped(statement.stored(&source_schema), before.schema());
+            merge_schemas(&mut builder.schema, &incoming, Some(&before));
+            transaction.reconfigure(builder)?;
         }
-        let plan = Plan::new(&statement, source_schema, draft)?;
+        let plan = Plan::new(&statement, source_schema, transaction)?;
         if plan.changes_rows() {
-            draft.require_removable()?;
+            transaction.require_removable()?;
         }
-        let changed_any_row = run::run(plan, self.source, draft).await?;
+        let changed_any_row = run::run(plan, self.source, transaction).await?;
         if !changed_any_row && self.merge_schema {
-            draft.keep_definition();
+            transaction.keep_config();
         }
         Ok(())
     }
@@ -135,14 +136,15 @@ impl Statement {
         Schema::new(source.fields.iter().filter(|field| is_stored(&field.name)).cloned())
     }
 
-    fn describe(&self, draft: &mut Draft) {
+    fn describe(&self, transaction: &mut TransactionState) {
         let logged =
             |clauses: &[Clause]| json!(Vec::from_iter(clauses.iter().map(Clause::to_json)));
-        draft.name("MERGE");
-        draft.parameter("predicate", json!(Vec::from_iter(self.on.iter().map(Expr::to_string))));
-        draft.parameter("matchedPredicates", logged(&self.matched));
-        draft.parameter("notMatchedPredicates", logged(&self.not_matched));
-        draft.parameter("notMatchedBySourcePredicates", logged(&self.not_matched_by_source));
+        transaction.name("MERGE");
+        transaction
+            .parameter("predicate", json!(Vec::from_iter(self.on.iter().map(Expr::to_string))));
+        transaction.parameter("matchedPredicates", logged(&self.matched));
+        transaction.parameter("notMatchedPredicates", logged(&self.not_matched));
+        transaction.parameter("notMatchedBySourcePredicates", logged(&self.not_matched_by_source));
     }
 }
 

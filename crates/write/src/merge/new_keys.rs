@@ -2,21 +2,21 @@
 
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
-use prodelta_log::{Error, Result};
-use prodelta_zset::{Consolidator, MemoryBudget, describe_row};
+use prodelta_core::{Error, MemoryBudget, Result};
+use prodelta_zset::{Consolidator, describe_row};
 
 use super::bind::Plan;
 
 /// The keys of the rows inserted so far, from all parts of the source. They spill if need be.
 #[derive(Debug)]
 pub(super) struct NewKeys {
-    memory_bytes: usize,
+    budget: MemoryBudget,
     counts: Option<Consolidator>,
 }
 
 impl NewKeys {
-    pub(super) fn new(memory_bytes: usize) -> Self {
-        Self { memory_bytes, counts: None }
+    pub(super) fn new(budget: MemoryBudget) -> Self {
+        Self { budget, counts: None }
     }
 
     /// Notes the keys of those `unmatched` source rows that a clause inserts. Blocks.
@@ -31,8 +31,7 @@ impl NewKeys {
             Ok((name, key.source.evaluate(&rows)?, true))
         });
         let keys = RecordBatch::try_from_iter_with_nullable(keys.collect::<Result<Vec<_>>>()?)?;
-        let start =
-            || Consolidator::new(keys.schema(), Vec::new(), MemoryBudget::new(self.memory_bytes));
+        let start = || Consolidator::new(keys.schema(), Vec::new(), self.budget.clone());
         let counts = self.counts.take().map_or_else(start, Ok)?;
         self.counts.insert(counts).push(keys, 1)
     }

@@ -2,24 +2,25 @@
 //! key columns once for each part.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::{concat_batches, take_record_batch};
 use futures::{StreamExt, TryStreamExt, future};
-use prodelta_log::Result;
-use prodelta_log::tasks::{TryStream, compute};
-use prodelta_snapshot::read::{Column, RowReader};
+use prodelta_core::tasks::{TryStream, compute};
+use prodelta_core::{Reservation, Result, Runtime};
+use prodelta_snapshot::read::{ReadColumn, RowReader};
 use prodelta_zset::{compact, retained_bytes};
 use roaring::RoaringTreemap;
 
 use super::bind::Plan;
 use super::join::Join;
 use super::new_keys::NewKeys;
-use crate::draft::Draft;
-use crate::edit::{Counts, Editor, Found, find, find_where};
+use crate::row_level::{Counts, Found, RowLevelWriter, find, find_where};
 use crate::rows::{Input, convert};
+use crate::transaction::TransactionState;
 
 const INSERTS_AT_ONCE: usize = 8192;
 /// What the index of a part costs for each row.
@@ -29,20 +30,24 @@ const INDEX_BYTES_PER_ROW: usize = 64;
 type Matched = Arc<Mutex<HashMap<String, RoaringTreemap>>>;
 
 /// Stages the merge, and says whether it changes any row.
-pub(super) async fn run(plan: Plan, source: Input, draft: &mut Draft) -> Result<bool> {
+pub(super) async fn run(
+    plan: Plan,
+    source: Input,
+    transaction: &mut TransactionState,
+) -> Result<bool> {
     let (plan, matched) = (Arc::new(plan), Matched::default());
-    let mut editor = Editor::new(draft, plan.rules.clone(), plan.changes_rows())?;
-    let mut batches = canonical(source, &plan, draft.context().threads).fuse().boxed();
+    let mut row_writer = RowLevelWriter::new(transaction, plan.rules.clone(), plan.changes_rows())?;
+    let runtime = transaction.context().runtime.clone();
+    let mut batches = canonical(source, &plan, &runtime).fuse().boxed();
     let mut source_rows = 0;
-    let mut new_keys = NewKeys::new(draft.context().memory_limit / 10);
-    // A part is held twice while it is joined up, and the files being written need room too.
-    while let Some(part) = next_part(&mut batches, draft.context().memory_limit / 5).await? {
+    let mut new_keys = NewKeys::new(runtime.budget());
+    while let Some((part, _memory)) = next_part(&mut batches, &runtime).await? {
         source_rows += part.num_rows() as u64;
-        let unmatched = merge_part(&plan, part, &matched, &mut editor, draft).await?;
+        let unmatched = merge_part(&plan, part, &matched, &mut row_writer, transaction).await?;
         if plan.not_matched.is_empty() {
             continue;
         }
-        editor.insert_unmatched(unmatched.batches(), &plan.not_matched).await?;
+        row_writer.insert_unmatched(unmatched.batches(), &plan.not_matched).await?;
         if plan.is_by_key {
             let plan = plan.clone();
             let noted = compute(move || {
@@ -53,40 +58,46 @@ pub(super) async fn run(plan: Plan, source: Input, draft: &mut Draft) -> Result<
         }
     }
     compute(|| new_keys.check_unique()).await?;
-    let with_source = *editor.counts();
+    let with_source = *row_writer.counts();
     if !plan.not_matched_by_source.is_empty() {
-        revise_unmatched(&plan, &matched, &mut editor, draft).await?;
+        revise_unmatched(&plan, &matched, &mut row_writer, transaction).await?;
     }
-    let counts = editor.finish(draft).await?;
-    plan.rules.record_identities(draft)?;
-    draft.metric("numSourceRows", source_rows);
-    record(draft, &with_source, &counts);
+    let counts = row_writer.finish(transaction).await?;
+    transaction.record_identities(&plan.rules)?;
+    transaction.metric("numSourceRows", source_rows);
+    record(transaction, &with_source, &counts);
     Ok(counts.inserted + counts.updated + counts.deleted > 0)
 }
 
 /// The source's batches, each column in the canonical form of its own type.
-fn canonical(source: Input, plan: &Arc<Plan>, threads: usize) -> TryStream<RecordBatch> {
+fn canonical(source: Input, plan: &Arc<Plan>, runtime: &Runtime) -> TryStream<RecordBatch> {
     let (plan, schema) = (plan.clone(), Arc::new(plan.source_schema.to_arrow()));
-    source.map(threads, move |batch| {
+    source.map(runtime, move |batch| {
         let pairs = batch.columns().iter().zip(&plan.source_schema.fields);
         let columns = pairs.map(|(values, field)| convert(values, field)).collect::<Result<_>>()?;
         compact(&RecordBatch::try_new(schema.clone(), columns)?)
     })
 }
 
+/// As many of the source's rows as there is memory for, as one batch.
 async fn next_part(
     batches: &mut TryStream<RecordBatch>,
-    most_bytes: usize,
-) -> Result<Option<RecordBatch>> {
-    let (mut part, mut bytes) = (Vec::new(), 0);
-    while bytes <= most_bytes
-        && let Some(batch) = batches.try_next().await?
-    {
-        bytes += retained_bytes(&batch) + INDEX_BYTES_PER_ROW * batch.num_rows();
+    runtime: &Runtime,
+) -> Result<Option<(RecordBatch, Reservation)>> {
+    let (mut part, mut memory) = (Vec::new(), runtime.budget().reserve(0));
+    while let Some(batch) = batches.try_next().await? {
+        // The rows are held twice while they are joined up.
+        let bytes = 2 * (retained_bytes(&batch) + INDEX_BYTES_PER_ROW * batch.num_rows());
         part.push(batch);
+        if !memory.try_grow(bytes) {
+            memory.grow(bytes);
+            break;
+        }
     }
     let Some(schema) = part.first().map(RecordBatch::schema) else { return Ok(None) };
-    compute(move || Ok(Some(concat_batches(&schema, &part)?))).await
+    let rows = runtime.compute(move || Ok(concat_batches(&schema, &part)?)).await?;
+    memory.shrink(memory.bytes() / 2);
+    Ok(Some((rows, memory)))
 }
 
 /// The rows of a part of the source that match none of the table's.
@@ -110,30 +121,28 @@ async fn merge_part(
     plan: &Arc<Plan>,
     part: RecordBatch,
     matched: &Matched,
-    editor: &mut Editor,
-    draft: &mut Draft,
+    row_writer: &mut RowLevelWriter,
+    transaction: &mut TransactionState,
 ) -> Result<Unmatched> {
     let planned = plan.clone();
     let join = Arc::new(compute(move || Join::new(planned, part)).await?);
-    let files = draft.read_files(Some(&join.file_filter)).await?;
-    let columns = join.columns.iter().map(|&column| Column::of_filter(&plan.definition, column));
-    let columns = columns.chain([Column::Position]).collect();
+    let files = transaction.read_files(Some(&join.file_filter)).await?;
+    let columns = join.columns.iter().map(|&column| ReadColumn::of_filter(&plan.config, column));
+    let columns = columns.chain([ReadColumn::Position]).collect();
     let reader =
-        RowReader::new(draft.storage(), &plan.definition, columns, Some(join.row_filter.clone()));
+        RowReader::new(transaction.storage(), &plan.config, columns, Some(join.row_filter.clone()));
     let has_match: Arc<[AtomicBool]> = (0..join.source.num_rows()).map(|_| false.into()).collect();
 
     let (searcher, marks) = (join.clone(), has_match.clone());
     let found = find(&reader, files, move |batch| {
-        let (hits, source_rows) = searcher.matches(batch)?;
-        source_rows.into_iter().for_each(|row| marks[row as usize].store(true, Relaxed));
-        Ok(hits)
+        searcher.matches(batch, |row| marks[row as usize].store(true, Relaxed))
     });
     let (checker, matched) = (join.clone(), matched.clone());
     let found =
         found.try_filter_map(move |found| future::ready(newly_matched(found, &matched, &checker)));
     match plan.matched.is_empty() {
         true => found.try_for_each(|_| future::ok(())).await?,
-        false => editor.apply(found.boxed(), &plan.matched, Some(&join.source)).await?,
+        false => row_writer.apply(found.boxed(), &plan.matched, Some(&join.source)).await?,
     }
     let unmatched = (0..).zip(has_match.iter()).filter(|(_, has_match)| !has_match.load(Relaxed));
     let rows = UInt32Array::from_iter_values(unmatched.map(|(row, _)| row));
@@ -159,24 +168,24 @@ fn newly_matched(mut found: Found, matched: &Matched, join: &Join) -> Result<Opt
 async fn revise_unmatched(
     plan: &Plan,
     matched: &Matched,
-    editor: &mut Editor,
-    draft: &mut Draft,
+    row_writer: &mut RowLevelWriter,
+    transaction: &mut TransactionState,
 ) -> Result<()> {
     let matched = std::mem::take(&mut *matched.lock().unwrap_or_else(PoisonError::into_inner));
     let candidates = plan.not_matched_by_source.any_condition();
-    let files = draft.read_files(Some(&candidates)).await?;
-    let found = find_where(draft.storage(), &plan.definition, files, candidates);
+    let files = transaction.read_files(Some(&candidates)).await?;
+    let found = find_where(transaction.storage(), &plan.config, files, candidates);
     let unmatched = found.try_filter_map(move |mut found| {
         if let Some(matched) = matched.get(&found.target.file.path) {
             found.positions = Arc::new(&*found.positions - matched);
         }
         future::ok(Some(found).filter(|found| !found.positions.is_empty()))
     });
-    editor.apply(unmatched.boxed(), &plan.not_matched_by_source, None).await
+    row_writer.apply(unmatched.boxed(), &plan.not_matched_by_source, None).await
 }
 
 /// Spark's change feed trusts these counts: if all are zero, it reads no file of the commit.
-fn record(draft: &mut Draft, with_source: &Counts, all: &Counts) {
+fn record(transaction: &mut TransactionState, with_source: &Counts, all: &Counts) {
     let metrics = [
         ("numTargetRowsInserted", all.inserted),
         ("numTargetRowsUpdated", all.updated),
@@ -196,5 +205,5 @@ fn record(draft: &mut Draft, with_source: &Counts, all: &Counts) {
         ("numTargetDeletionVectorsRemoved", all.vectors_removed),
         ("numTargetDeletionVectorsUpdated", all.vectors_updated),
     ];
-    metrics.into_iter().for_each(|(key, count)| draft.metric(key, count));
+    metrics.into_iter().for_each(|(key, count)| transaction.metric(key, count));
 }

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use arrow::array::{Array, AsArray, BooleanBufferBuilder, RecordBatch};
 use arrow::buffer::{BooleanBuffer, OffsetBuffer};
+use prodelta_core::schema::keys;
+use prodelta_core::{DataType, Error, Field, Result, Schema};
 use prodelta_expr::{BoundExpr, Expr, Scope, col};
-use prodelta_log::definition::{Definition, property};
-use prodelta_log::schema::keys;
-use prodelta_log::{DataType, Error, Field, Result, Schema};
+use prodelta_log::configuration::{TableConfiguration, property};
 use prodelta_zset::describe_row;
 use serde_json::Value;
 
@@ -27,14 +27,14 @@ impl Check {
     }
 
     /// The table's constraints, invariants and limits on the length of text.
-    pub(super) fn all_of(definition: &Definition, scope: &Scope) -> Result<Vec<Self>> {
+    pub(super) fn all_of(config: &TableConfiguration, scope: &Scope) -> Result<Vec<Self>> {
         let mut checks = Vec::new();
-        for (key, sql) in definition.metadata().configuration.iter() {
+        for (key, sql) in config.metadata().configuration.iter() {
             if let Some(name) = key.strip_prefix(property::CONSTRAINT_PREFIX) {
                 checks.push(Self::new(&format!("constraint `{name}`"), &sql.into(), scope)?);
             }
         }
-        for field in definition.schema().all_fields() {
+        for field in config.schema().all_fields() {
             if let Some(invariant) = field.metadata_text(keys::INVARIANTS) {
                 let parsed = serde_json::from_str::<Value>(invariant).unwrap_or_default();
                 let name = format!("the invariant of column `{}`", field.name);
@@ -43,7 +43,7 @@ impl Check {
                 checks.push(Self::new(&name, &sql.into(), scope)?);
             }
         }
-        length_checks(definition.schema(), None, scope, &mut checks)?;
+        length_checks(config.schema(), None, scope, &mut checks)?;
         Ok(checks)
     }
 

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, StructArray, new_null_array};
 use arrow::compute::{CastOptions, cast, cast_with_options};
 use arrow::datatypes::{
     DataType as ArrowType, Fields, Int64Type, TimeUnit, TimestampMicrosecondType,
 };
 use arrow::util::display::array_value_to_string;
-use prodelta_log::schema::find_name;
-use prodelta_log::{DataType, Error, Field, Result, Schema};
+use prodelta_core::arrays::map_nested;
+use prodelta_core::schema::find_name;
+use prodelta_core::{DataType, Error, Field, Result, Schema};
 use prodelta_zset::equal_rows;
 
 use super::input::not_in_table;
@@ -17,7 +18,6 @@ use super::input::not_in_table;
 const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 /// `values` as they are stored in `field`.
-#[doc(hidden)]
 pub fn convert(values: &ArrayRef, field: &Field) -> Result<ArrayRef> {
     convert_to(values, &field.data_type).map_err(|error| {
         error.prefixed(format!("column `{}`", field.name)).with_column(&field.name)
@@ -45,13 +45,9 @@ fn convert_to(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         (A::Struct(_), DataType::Variant, A::Struct(fields)) => {
             variant(values.as_struct(), fields)?
         }
-        (A::Struct(_), DataType::Struct(schema), A::Struct(fields)) => {
-            structure(values.as_struct(), schema, fields)?
-        }
-        (A::List(_), DataType::Array { element, .. }, A::List(item)) => {
-            let (_, offsets, elements, nulls) = values.as_list::<i32>().clone().into_parts();
-            let elements = convert_to(&elements, element)?;
-            Arc::new(ListArray::try_new(item.clone(), offsets, elements, nulls)?)
+        (A::Struct(_), DataType::Struct(schema), _) => structure(values, schema, &target)?,
+        (A::List(_), DataType::Array { .. }, _) | (A::Map(..), DataType::Map { .. }, _) => {
+            map_nested(values, &target, |at, _, parts| convert_to(&parts[at], to.parts()[at]))?
         }
         (
             A::LargeList(item)
@@ -61,15 +57,6 @@ fn convert_to(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
             DataType::Array { .. },
             _,
         ) => convert_to(&cast(values, &A::List(item.clone()))?, to)?,
-        (A::Map(..), DataType::Map { key, value, .. }, A::Map(entry, _)) => {
-            let (map, A::Struct(pair)) = (values.as_map(), entry.data_type()) else {
-                return Err(mismatch(from, to));
-            };
-            let columns = vec![convert_to(map.keys(), key)?, convert_to(map.values(), value)?];
-            let entries = StructArray::try_new(pair.clone(), columns, None)?;
-            let (offsets, nulls) = (map.offsets().clone(), map.nulls().cloned());
-            Arc::new(MapArray::try_new(entry.clone(), offsets, entries, nulls, false)?)
-        }
         (A::Timestamp(..) | A::Date32 | A::Date64, _, A::Timestamp(..) | A::Date32) => {
             time(values, to)?
         }
@@ -81,20 +68,19 @@ fn convert_to(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     })
 }
 
-fn structure(values: &StructArray, schema: &Schema, fields: &Fields) -> Result<ArrayRef> {
-    let names = values.column_names();
+fn structure(array: &ArrayRef, schema: &Schema, target: &ArrowType) -> Result<ArrayRef> {
+    let (values, names) = (array.as_struct(), array.as_struct().column_names());
     Schema::new(names.iter().map(|name| Field::new(*name, DataType::Void))).check_unique_names()?;
     let mut typed = values.fields().iter().filter(|f| !f.data_type().is_null()).map(|f| f.name());
     if let Some(extra) = typed.find(|name| schema.index_of(name).is_none()) {
         return Err(not_in_table(extra, schema));
     }
-    let children =
-        schema.fields.iter().map(|field| match find_name(names.iter().copied(), &field.name) {
-            Some(index) => convert(values.column(index), field),
-            None => Ok(new_null_array(&field.data_type.to_arrow(), values.len())),
-        });
-    let (children, nulls) = (children.collect::<Result<_>>()?, values.nulls().cloned());
-    Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), children, nulls, values.len())?))
+    map_nested(array, target, |at, wanted, columns| {
+        match find_name(names.iter().copied(), wanted.name()) {
+            Some(found) => convert(&columns[found], &schema.fields[at]),
+            None => Ok(new_null_array(wanted.data_type(), array.len())),
+        }
+    })
 }
 
 fn variant(values: &StructArray, fields: &Fields) -> Result<ArrayRef> {

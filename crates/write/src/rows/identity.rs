@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::Int64Array;
-use prodelta_log::schema::keys;
-use prodelta_log::{DataType, Error, Field, Result};
+use prodelta_core::schema::keys;
+use prodelta_core::{DataType, Error, Field, Result};
 
 /// The values that an identity column has yet to give out.
 #[derive(Debug)]

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
-use futures::{StreamExt, stream};
-use prodelta_log::schema::unknown_column;
-use prodelta_log::tasks::{TryStream, deferred, map_parallel, pump};
-use prodelta_log::{DataType, Error, Result, Schema};
+use futures::{StreamExt, TryStreamExt, stream};
+use prodelta_core::arrays::split_by_bytes;
+use prodelta_core::schema::unknown_column;
+use prodelta_core::tasks::{TryStream, deferred, pump};
+use prodelta_core::{DataType, Error, Result, Runtime, Schema};
 use prodelta_snapshot::RowStream;
 
 use super::{RowRules, convert};
@@ -43,10 +44,10 @@ impl Input {
         Ok(schema)
     }
 
-    /// Maps the batches that have rows on `threads` threads, in order.
+    /// Maps the batches that have rows on the threads of `runtime`, in order.
     pub(crate) fn map<T: Send + 'static>(
         self,
-        threads: usize,
+        runtime: &Runtime,
         map: impl Fn(RecordBatch) -> Result<T> + Send + Sync + 'static,
     ) -> TryStream<T> {
         let names =
@@ -54,7 +55,13 @@ impl Input {
         let declared: Vec<String> = names(&self.arrow_schema());
         let has_rows = |batch: &Result<RecordBatch>| !matches!(batch, Ok(b) if b.num_rows() == 0);
         let batches = self.0.filter(move |batch| std::future::ready(has_rows(batch)));
-        map_parallel(batches, threads, move |batch| match names(batch.schema_ref()) {
+        let batch_bytes = runtime.batch_bytes();
+        // A batch that the caller holds anyway is cut only if it would grow by being spelled out.
+        let slices = batches.map_ok(move |batch| {
+            let max_bytes = 2 * batch.get_array_memory_size().max(batch_bytes);
+            stream::iter(split_by_bytes(batch, max_bytes)).map(Ok::<_, Error>)
+        });
+        runtime.map(slices.try_flatten(), move |batch| match names(batch.schema_ref()) {
             found if found == declared => map(batch),
             found => Err(Error::invalid(format!(
                 "a batch has the columns {found:?}, but the input's schema has {declared:?}"
@@ -121,5 +128,6 @@ pub(crate) fn not_in_table(name: &str, table: &Schema) -> Error {
     let hint = known.hint().unwrap_or_default();
     Error::invalid(format!("the input has a column `{name}`, which the table lacks"))
         .with_column(name)
-        .with_hint(format!("{hint} To add it, merge the schema (--merge-schema)."))
+        .with_hint(format!("{hint} To add it, merge the schema (`merge_schema`)."))
+        .with_option("merge_schema")
 }

@@ -6,17 +6,15 @@ use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, new_null_array}
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::nullif;
 use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
+use prodelta_core::arrays::unnamed_batch;
+use prodelta_core::schema::keys;
+use prodelta_core::{Context, DataType, Error, Field, Result, Schema};
 use prodelta_expr::{BoundExpr, Expr, Scope, padded, schema_with_padding};
-use prodelta_log::definition::Definition;
-use prodelta_log::schema::keys;
-use prodelta_log::{Context, DataType, Error, Field, Result, Schema};
+use prodelta_log::configuration::TableConfiguration;
 use prodelta_zset::{describe_row, equal_rows};
 
 use super::checks::{Check, check_nulls, forbids_nulls};
 use super::identity::Identity;
-use super::unnamed_batch;
-use crate::design::Design;
-use crate::draft::Draft;
 
 /// Where a column's value comes from in a row that brings none.
 #[derive(Debug)]
@@ -27,7 +25,7 @@ enum Origin {
     Generated(BoundExpr),
 }
 
-/// One definition's rules, bound for one operation.
+/// One configuration's rules, bound for one operation.
 #[derive(Debug)]
 pub struct RowRules {
     schema: Schema,
@@ -38,9 +36,9 @@ pub struct RowRules {
 }
 
 impl RowRules {
-    /// Fails, naming the cause, if an expression in the definition cannot be evaluated.
-    pub fn new(definition: &Definition, context: &Context) -> Result<Self> {
-        let schema = definition.schema().clone();
+    /// Fails, naming the cause, if an expression in the configuration cannot be evaluated.
+    pub fn new(config: &TableConfiguration, context: &Context) -> Result<Self> {
+        let schema = config.schema().clone();
         let arrow_schema = Arc::new(schema.to_arrow());
         let scope = Scope::new(&schema_with_padding(&schema)).stored();
         let now_us = context.now_ms().saturating_mul(1000);
@@ -50,8 +48,8 @@ impl RowRules {
         });
         let rules = Self {
             origins: origins.collect::<Result<_>>()?,
-            checks: Check::all_of(definition, &scope.with_now(now_us))?,
-            partition_columns: definition.partition_columns().to_vec(),
+            checks: Check::all_of(config, &scope.with_now(now_us))?,
+            partition_columns: config.partition_columns().to_vec(),
             schema,
             arrow_schema,
         };
@@ -60,8 +58,8 @@ impl RowRules {
     }
 
     /// For an operation that makes no new rows, and so need not understand the table's rules.
-    pub(crate) fn none(definition: &Definition) -> Self {
-        let schema = definition.schema().clone();
+    pub(crate) fn none(config: &TableConfiguration) -> Self {
+        let schema = config.schema().clone();
         Self {
             arrow_schema: Arc::new(schema.to_arrow()),
             origins: schema.fields.iter().map(|_| Origin::Null).collect(),
@@ -172,19 +170,12 @@ impl RowRules {
         self.checks.iter().try_for_each(|check| check.run(rows))
     }
 
-    /// Records in `draft` how far the identity columns have got.
-    pub(crate) fn record_identities(&self, draft: &mut Draft) -> Result<()> {
-        let marks = self.origins.iter().enumerate().filter_map(|(column, origin)| match origin {
+    /// The identity columns that have given out values, each with the last of them.
+    pub(crate) fn high_water_marks(&self) -> impl Iterator<Item = (usize, i64)> {
+        self.origins.iter().enumerate().filter_map(|(column, origin)| match origin {
             Origin::Identity(identity) => Some((column, identity.high_water_mark()?)),
             _ => None,
-        });
-        for (column, mark) in marks {
-            let mut design = Design::of(draft.definition()?);
-            let key = keys::IDENTITY_HIGH_WATER_MARK.to_owned();
-            design.schema.fields[column].metadata.insert(key, mark.into());
-            draft.redesign(design)?;
-        }
-        Ok(())
+        })
     }
 
     fn assemble(&self, columns: &[Option<ArrayRef>]) -> Result<RecordBatch> {

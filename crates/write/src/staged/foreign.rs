@@ -3,30 +3,27 @@
 use std::collections::HashSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
-use parquet::schema::types::ColumnDescriptor;
+use prodelta_core::schema::ColumnMapping;
+use prodelta_core::storage::encode_path;
+use prodelta_core::{Error, ErrorKind, Result, Schema};
 use prodelta_log::actions::DataFile;
 use prodelta_log::checkpoint::Detail;
-use prodelta_log::parquet_file::{ParquetFile, Strings};
-use prodelta_log::schema::ColumnMapping;
-use prodelta_log::storage::encode_path;
-use prodelta_log::tasks::map_parallel;
-use prodelta_log::{Error, ErrorKind, Result, Schema};
+use prodelta_parquet::{ForeignType, ParquetFile, Strings};
 use prodelta_snapshot::Snapshot;
-use prodelta_snapshot::read::{Column, FileRead, RowReader};
+use prodelta_snapshot::read::{FileRead, ReadColumn, RowReader};
 
 use crate::files::{StatisticsPlan, partition_values_in};
 
 pub(super) async fn describe(table: &Snapshot, paths: Vec<String>) -> Result<Vec<DataFile>> {
-    let definition = table.definition();
-    definition.protocol().check_writable()?;
-    if definition.mapping() != ColumnMapping::None {
+    let config = table.config();
+    config.protocol().check_writable()?;
+    if config.mapping() != ColumnMapping::None {
         return Err(Error::unsupported(
             "a table with column mapping takes no files written elsewhere",
         )
         .with_hint("Stage the rows instead: their files need physical names and field IDs."));
     }
-    let (rules, statistics) = (super::rules_of(table)?, &StatisticsPlan::new(definition)?);
+    let (rules, statistics) = (super::rules_of(table)?, &StatisticsPlan::new(config)?);
     let described = stream::iter(paths).map(|path| async move {
         describe_one(table, statistics, &path).await.map_err(|error| error.with_file(&path))
     });
@@ -34,10 +31,10 @@ pub(super) async fn describe(table: &Snapshot, paths: Vec<String>) -> Result<Vec
         described.buffered(table.storage().concurrency()).try_collect().await?;
     refuse_live(table, &files).await?;
     if rules.can_refuse() {
-        let columns = (0..table.schema().fields.len()).map(Column::Table).collect();
-        let reader = RowReader::new(table.storage(), definition, columns, None);
+        let columns = (0..table.schema().fields.len()).map(ReadColumn::Table).collect();
+        let reader = RowReader::new(table.storage(), config, columns, None);
         let rows = reader.read_all(stream::iter(files.clone()).map(FileRead::live).map(Ok));
-        let checked = map_parallel(rows, reader.width(), move |rows| {
+        let checked = reader.runtime().map(rows, move |rows| {
             rules.complete(rows.columns().iter().cloned().map(Some).collect(), rows.num_rows())
         });
         checked.try_for_each(|_| async { Ok(()) }).await?;
@@ -57,7 +54,14 @@ async fn describe_one(
     let parquet = ParquetFile::open(location, info.size, Strings::Views).await?;
     parquet.check_self_contained()?;
     for column in parquet.metadata().file_metadata().schema_descr().columns() {
-        check_storage_type(column)?;
+        let form = match ForeignType::of(column) {
+            Some(ForeignType::Nanoseconds) => "nanoseconds",
+            Some(ForeignType::Unsigned | ForeignType::Unsigned64) => "unsigned integers",
+            Some(ForeignType::Float16) | None => continue,
+        };
+        let name = column.path().string();
+        let message = format!("column `{name}` is stored as {form}, which Delta does not have");
+        return Err(Error::invalid(message));
     }
     for field in Schema::from_arrow(parquet.schema())?.fields {
         let expected = &table.schema().fields[table.schema().require(&field.name)?];
@@ -69,24 +73,13 @@ async fn describe_one(
         }
     }
     Ok(DataFile {
-        partition_values: partition_values_in(&relative, table.definition())?,
+        partition_values: partition_values_in(&relative, table.config())?,
         path: encode_path(&relative),
         size: info.size,
         time_ms: info.modified_ms,
         stats: Some(statistics.of_footer(parquet.metadata())),
         ..DataFile::default()
     })
-}
-
-fn check_storage_type(column: &ColumnDescriptor) -> Result<()> {
-    use ConvertedType::{UINT_8, UINT_16, UINT_32, UINT_64};
-    let fault = match (column.logical_type_ref(), column.converted_type()) {
-        (Some(LogicalType::Timestamp(time)), _) if time.unit == TimeUnit::NANOS => "nanoseconds",
-        (_, UINT_8 | UINT_16 | UINT_32 | UINT_64) => "unsigned integers",
-        _ => return Ok(()),
-    };
-    let name = column.path().string();
-    Err(Error::invalid(format!("column `{name}` is stored as {fault}, which Delta does not have")))
 }
 
 async fn refuse_live(table: &Snapshot, files: &[DataFile]) -> Result<()> {

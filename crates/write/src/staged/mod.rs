@@ -6,20 +6,22 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::TryStreamExt;
+use prodelta_core::schema::keys;
+use prodelta_core::versioned::Format;
+use prodelta_core::{Error, Result, Version};
 use prodelta_log::actions::DataFile;
 use prodelta_log::checkpoint::Detail;
-use prodelta_log::schema::keys;
-use prodelta_log::{Error, Result, Version};
-use prodelta_snapshot::{HeldTable, Snapshot};
+use prodelta_refs::TableHandle;
+use prodelta_snapshot::Snapshot;
 use serde::{Deserialize, Serialize};
 
-use crate::draft::Draft;
 use crate::files::Content;
-use crate::operation::{Operation, Request};
 use crate::rows::{Input, Intake, RowRules};
+use crate::transaction::{Operation, Request, TransactionState};
 use crate::write::{add_all, write_all};
 
-const FORMAT_VERSION: u32 = 1;
+const FORMAT: Format =
+    Format { name: "the list of staged files", field: "version", versions: 1..=1 };
 
 /// Data files that lie in a table's folder, but are not yet part of the table.
 ///
@@ -30,9 +32,31 @@ const FORMAT_VERSION: u32 = 1;
 pub struct StagedFiles {
     version: u32,
     table_id: String,
-    /// The state whose definition the files follow, and in which none of them is live.
+    /// The state whose configuration the files follow, and in which none of them is live.
     table_version: Version,
     files: Vec<DataFile>,
+}
+
+/// The work of `Table::stage`.
+#[tracing::instrument(name = "stage", skip_all, fields(table = %table.storage()))]
+pub async fn stage(table: &TableHandle, input: Input) -> Result<StagedFiles> {
+    let transaction = TransactionState::begin(Request::new(table)).await?;
+    let base = transaction.base().map_err(|error| error.with_table(table.storage()))?.clone();
+    let written = async {
+        let intake = Intake::new(&input, Arc::new(rules_of(&base)?))?;
+        let rows = input.map(&transaction.context().runtime, move |batch| intake.accept(&batch));
+        write_all(transaction.file_writer(Content::NewRows)?, rows).await
+    };
+    match written.await {
+        Ok(files) => Ok(StagedFiles::new(&base, files)),
+        Err(error) => Err(base.with_context()(transaction.abandon(error).await)),
+    }
+}
+
+/// The work of `Table::stage_parquet`.
+pub async fn stage_parquet(table: &TableHandle, paths: Vec<String>) -> Result<StagedFiles> {
+    let base = table.latest().await?;
+    Ok(StagedFiles::new(&base, foreign::describe(&base, paths).await.map_err(base.with_context())?))
 }
 
 impl StagedFiles {
@@ -41,31 +65,9 @@ impl StagedFiles {
         self.files.iter().filter_map(DataFile::num_records).sum()
     }
 
-    #[doc(hidden)]
-    #[tracing::instrument(name = "stage", skip_all, fields(table = %table.storage()))]
-    pub async fn write(table: &HeldTable, input: Input) -> Result<Self> {
-        let draft = Draft::begin(Request::new(table)).await?;
-        let base = draft.base().map_err(|error| error.with_table(table.storage()))?.clone();
-        let written = async {
-            let intake = Intake::new(&input, Arc::new(rules_of(&base)?))?;
-            let rows = input.map(draft.context().threads, move |batch| intake.accept(&batch));
-            write_all(draft.file_writer(Content::NewRows)?, rows).await
-        };
-        match written.await {
-            Ok(files) => Ok(Self::new(&base, files)),
-            Err(error) => Err(base.blame()(draft.abandon(error).await)),
-        }
-    }
-
-    #[doc(hidden)]
-    pub async fn adopt(table: &HeldTable, paths: Vec<String>) -> Result<Self> {
-        let base = table.latest().await?;
-        Ok(Self::new(&base, foreign::describe(&base, paths).await.map_err(base.blame())?))
-    }
-
     fn new(base: &Snapshot, files: Vec<DataFile>) -> Self {
         let table_id = base.table_id().to_owned();
-        Self { version: FORMAT_VERSION, table_id, table_version: base.version(), files }
+        Self { version: *FORMAT.versions.end(), table_id, table_version: base.version(), files }
     }
 }
 
@@ -77,7 +79,7 @@ fn rules_of(table: &Snapshot) -> Result<RowRules> {
             field.name
         ))
         .with_hint("Workers would give out the same values. Append the rows instead.")),
-        None => RowRules::new(table.definition(), table.storage().context()),
+        None => RowRules::new(table.config(), table.storage().context()),
     }
 }
 
@@ -93,12 +95,12 @@ pub struct Transaction {
     removed: HashSet<String>,
 }
 
-impl Transaction {
-    #[doc(hidden)]
-    pub fn new(table: &HeldTable) -> Self {
-        Self { request: Request::new(table), staged: Vec::new(), removed: HashSet::new() }
-    }
+/// The work of `Table::transaction`.
+pub fn transaction(table: &TableHandle) -> Transaction {
+    Transaction { request: Request::new(table), staged: Vec::new(), removed: HashSet::new() }
+}
 
+impl Transaction {
     /// Adds files to the table.
     pub fn add_files(mut self, files: StagedFiles) -> Self {
         self.staged.push(files);
@@ -115,9 +117,7 @@ impl Transaction {
     fn files(&mut self, table: &Snapshot) -> Result<(Vec<DataFile>, Version)> {
         let (mut files, mut oldest) = (Vec::new(), table.version());
         for staged in self.staged.drain(..) {
-            if staged.version != FORMAT_VERSION {
-                return Err(Error::unsupported("the files were staged by a newer prodelta"));
-            }
+            FORMAT.check(staged.version)?;
             if staged.table_id != table.table_id() {
                 return Err(Error::invalid("the files were staged for another table"));
             }
@@ -135,22 +135,22 @@ impl Transaction {
 crate::awaitable!(Transaction);
 
 impl Operation for Transaction {
-    async fn stage(mut self, draft: &mut Draft) -> Result<()> {
-        let (files, staged_at) = self.files(draft.base()?)?;
-        draft.name("WRITE");
-        draft.parameter("mode", if self.removed.is_empty() { "Append" } else { "Overwrite" });
-        add_all(draft, files);
+    async fn stage(mut self, transaction: &mut TransactionState) -> Result<()> {
+        let (files, staged_at) = self.files(transaction.base()?)?;
+        transaction.name("WRITE");
+        transaction.parameter("mode", if self.removed.is_empty() { "Append" } else { "Overwrite" });
+        add_all(transaction, files);
         // The staged rows may be a rewrite of the removed files, as those were at `staged_at`.
-        draft.depend_on(self.removed.iter().cloned());
-        draft.check_since(staged_at).await?;
+        transaction.depend_on(self.removed.iter().cloned());
+        transaction.check_since(staged_at).await?;
         if self.removed.is_empty() {
             return Ok(());
         }
-        draft.lose_row_ids();
-        let mut live = draft.base()?.data_files(None, Detail::Everything);
+        transaction.lose_row_ids();
+        let mut live = transaction.base()?.data_files(None, Detail::Everything);
         while let Some(file) = live.try_next().await? {
             if self.removed.remove(&file.path) {
-                draft.remove(file, true)?;
+                transaction.remove(file, true)?;
             }
         }
         match self.removed.iter().min() {

@@ -7,14 +7,14 @@ use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::{ArrowNativeType, DataType, Float32Type, Float64Type};
-use prodelta_log::schema::is_variant;
-use prodelta_log::{Error, Result};
+use prodelta_core::schema::is_variant;
+use prodelta_core::{Error, Result};
 
 use super::variant::canonical_variants;
 
 /// An array in which equal scalars have equal bits. The common types are not copied.
 #[derive(Debug)]
-pub(super) struct Column {
+pub(super) struct ComparedColumn {
     /// Absent if no row is null. The values of null rows are arbitrary.
     pub nulls: Option<NullBuffer>,
     pub values: Values,
@@ -26,7 +26,7 @@ pub(super) enum Values {
     Bits64(ScalarBuffer<u64>),
     Bits128(ScalarBuffer<i128>),
     Bytes(BinaryViewArray),
-    Struct(Vec<Column>),
+    Struct(Vec<ComparedColumn>),
     List(Sequences),
     Map(Sequences),
 }
@@ -36,7 +36,7 @@ pub(super) enum Values {
 pub(super) struct Sequences {
     offsets: OffsetBuffer<i32>,
     /// Only those between the first offset and the last.
-    pub items: Box<Column>,
+    pub items: Box<ComparedColumn>,
     pub item_count: usize,
 }
 
@@ -44,7 +44,7 @@ impl Sequences {
     fn new(offsets: &OffsetBuffer<i32>, items: &dyn Array) -> Result<Self> {
         let first = offsets[0].as_usize();
         let item_count = offsets[offsets.len() - 1].as_usize() - first;
-        let items = Box::new(Column::new(&items.slice(first, item_count))?);
+        let items = Box::new(ComparedColumn::new(&items.slice(first, item_count))?);
         Ok(Self { offsets: offsets.clone(), items, item_count })
     }
 
@@ -55,7 +55,7 @@ impl Sequences {
     }
 }
 
-impl Column {
+impl ComparedColumn {
     /// Whole rows, as one struct column. Row numbers are sure to fit `u32`.
     pub(super) fn of_rows(columns: &[ArrayRef], rows: usize) -> Result<Self> {
         if u32::try_from(rows).is_err() {
@@ -79,7 +79,7 @@ impl Column {
 }
 
 fn struct_of(fields: &[ArrayRef]) -> Result<Values> {
-    fields.iter().map(|field| Column::new(field)).collect::<Result<_>>().map(Values::Struct)
+    fields.iter().map(|field| ComparedColumn::new(field)).collect::<Result<_>>().map(Values::Struct)
 }
 
 fn values_of(array: &dyn Array) -> Result<Values> {

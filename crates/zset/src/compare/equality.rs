@@ -8,14 +8,15 @@ use std::ops::Range;
 use arrow::array::{Array, ArrayRef, BinaryViewArray, ByteView, MAX_INLINE_VIEW_LEN, UInt32Array};
 use arrow::buffer::{BooleanBuffer, Buffer};
 use arrow::compute::take_arrays;
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
 
-use super::column::{Column, Sequences, Values, check_comparable};
+use super::column::{ComparedColumn, Sequences, Values, check_comparable};
 
 /// Whether each of the `rows` rows of `left` equals the row of `right` at the same position.
 pub fn equal_rows(left: &[ArrayRef], right: &[ArrayRef], rows: usize) -> Result<BooleanBuffer> {
     check_comparable(left, right)?;
-    Ok(Column::of_rows(left, rows)?.equal(&Column::of_rows(right, rows)?, Pairs::Aligned(rows)))
+    Ok(ComparedColumn::of_rows(left, rows)?
+        .equal(&ComparedColumn::of_rows(right, rows)?, Pairs::Aligned(rows)))
 }
 
 /// Whether row `left_rows[i]` of `left` equals row `right_rows[i]` of `right`, for each `i`.
@@ -36,19 +37,19 @@ pub fn equal_at(
 }
 
 /// A column that holds `rows`, and their positions in it.
-fn select<'a>(columns: &[ArrayRef], rows: &'a [u32]) -> Result<(Column, Cow<'a, [u32]>)> {
+fn select<'a>(columns: &[ArrayRef], rows: &'a [u32]) -> Result<(ComparedColumn, Cow<'a, [u32]>)> {
     let Some(len) = columns.iter().map(|column| column.len()).min() else {
-        return Ok((Column::of_rows(&[], 0)?, rows.into()));
+        return Ok((ComparedColumn::of_rows(&[], 0)?, rows.into()));
     };
     if let Some(row) = rows.iter().max().filter(|&&row| row as usize >= len) {
         return Err(Error::invalid(format!("there is no row {row} among {len} rows")));
     }
     if rows.len() >= len / 4 {
-        return Ok((Column::of_rows(columns, len)?, rows.into()));
+        return Ok((ComparedColumn::of_rows(columns, len)?, rows.into()));
     }
     // Some types take a pass to prepare, which a few rows should not pay for.
     let few = take_arrays(columns, &UInt32Array::from(rows.to_vec()), None)?;
-    Ok((Column::of_rows(&few, rows.len())?, (0..rows.len() as u32).collect()))
+    Ok((ComparedColumn::of_rows(&few, rows.len())?, (0..rows.len() as u32).collect()))
 }
 
 /// Which rows of two columns to compare.
@@ -85,7 +86,7 @@ impl Pairs<'_> {
     }
 }
 
-impl Column {
+impl ComparedColumn {
     /// One bit per pair. The columns must come from comparable types.
     pub(super) fn equal(&self, other: &Self, pairs: Pairs) -> BooleanBuffer {
         let equal = self.values.equal(&other.values, pairs);
@@ -162,7 +163,7 @@ fn equal_bytes(left: &BinaryViewArray, right: &BinaryViewArray, pairs: Pairs) ->
 /// pages with the same rows do, and one comparison then serves for all of them.
 fn is_copy(left: &BinaryViewArray, right: &BinaryViewArray, rows: Range<usize>) -> Option<bool> {
     /// Bytes between the values are compared in vain.
-    const MOST_WASTE: usize = 1024;
+    const MAX_WASTE: usize = 1024;
     let pairs = || zip(&left.views()[rows.clone()], &right.views()[rows.clone()]);
     let is_long = |view: u128| view as u32 > MAX_INLINE_VIEW_LEN;
     let Some((&first, &other)) = pairs().find(|(view, _)| is_long(**view)) else {
@@ -183,7 +184,7 @@ fn is_copy(left: &BinaryViewArray, right: &BinaryViewArray, rows: Range<usize>) 
     let bytes = left.data_buffers().get(ours.buffer_index as usize)?.get(start as usize..end)?;
     let start = (start as usize + theirs.offset as usize).checked_sub(ours.offset as usize)?;
     let copy = right.data_buffers().get(theirs.buffer_index as usize)?.get(start..)?;
-    Some(alike && bytes.len() <= used + MOST_WASTE && copy.starts_with(bytes))
+    Some(alike && bytes.len() <= used + MAX_WASTE && copy.starts_with(bytes))
 }
 
 /// Compares sequences item by item, once `arrange` has ordered the positions of each two.

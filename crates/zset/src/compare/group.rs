@@ -5,9 +5,9 @@ use std::iter::zip;
 use arrow::array::ArrayRef;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
-use prodelta_log::Result;
+use prodelta_core::Result;
 
-use super::column::Column;
+use super::column::ComparedColumn;
 use super::equality::Pairs;
 
 /// Groups of equal rows, numbered in order of first appearance.
@@ -21,12 +21,12 @@ pub struct Groups {
 
 /// Groups the rows that are equal in all `columns`.
 pub fn group_rows(columns: &[ArrayRef], rows: usize) -> Result<Groups> {
-    let column = Column::of_rows(columns, rows)?;
+    let column = ComparedColumn::of_rows(columns, rows)?;
     Ok(Groups::new(&column, &column.hashes(rows)))
 }
 
 impl Groups {
-    pub(super) fn new(column: &Column, hashes: &[u64]) -> Self {
+    pub(super) fn new(column: &ComparedColumn, hashes: &[u64]) -> Self {
         let mut group_of = first_equal_rows(column, hashes);
         let mut first_rows = Vec::new();
         for row in 0..group_of.len() {
@@ -46,7 +46,7 @@ impl Groups {
 ///
 /// A round takes each row to equal the first with its hash, then checks all these guesses a
 /// column at a time. Only a collision leaves rows for another round.
-fn first_equal_rows(column: &Column, hashes: &[u64]) -> Vec<u32> {
+fn first_equal_rows(column: &ComparedColumn, hashes: &[u64]) -> Vec<u32> {
     let hash_of = |row: &u32| hashes[*row as usize];
     let mut first_equal: Vec<u32> = (0..hashes.len() as u32).collect();
     let mut unsettled = first_equal.clone();

@@ -6,9 +6,9 @@ use std::iter::zip;
 use arrow::array::{Array, ArrayRef, MAX_INLINE_VIEW_LEN};
 use foldhash::SharedSeed;
 use foldhash::fast::FoldHasher;
-use prodelta_log::Result;
+use prodelta_core::Result;
 
-use super::column::{Column, Values};
+use super::column::{ComparedColumn, Values};
 
 /// Arbitrary constants, unlikely to be anyone's data.
 const START: u64 = 0x6a09_e667_f3bc_c908;
@@ -16,10 +16,10 @@ const NULL: u64 = 0xbb67_ae85_84ca_a73b;
 
 /// One hash per row. Hashes may change between releases, so never store them.
 pub fn hash_rows(columns: &[ArrayRef], rows: usize) -> Result<Vec<u64>> {
-    Ok(Column::of_rows(columns, rows)?.hashes(rows))
+    Ok(ComparedColumn::of_rows(columns, rows)?.hashes(rows))
 }
 
-impl Column {
+impl ComparedColumn {
     pub(super) fn hashes(&self, rows: usize) -> Vec<u64> {
         let mut hashes = vec![START; rows];
         self.mix_into(&mut hashes);

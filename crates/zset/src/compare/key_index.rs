@@ -4,9 +4,9 @@ use std::iter::repeat_n;
 
 use arrow::array::ArrayRef;
 use hashbrown::HashTable;
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
 
-use super::column::{Column, check_comparable};
+use super::column::{ComparedColumn, check_comparable};
 use super::equality::Pairs;
 use super::group::Groups;
 
@@ -14,7 +14,7 @@ use super::group::Groups;
 #[derive(Debug)]
 pub struct KeyIndex {
     keys: Vec<ArrayRef>,
-    column: Column,
+    column: ComparedColumn,
     /// One entry per distinct key.
     table: HashTable<Key>,
     /// Row numbers, with those of one key together and ascending.
@@ -42,7 +42,7 @@ impl KeyIndex {
     /// Indexes the rows of `keys`, which are one or more columns.
     pub fn new(keys: Vec<ArrayRef>) -> Result<Self> {
         let rows = row_count(&keys)?;
-        let column = Column::of_rows(&keys, rows)?;
+        let column = ComparedColumn::of_rows(&keys, rows)?;
         let hashes = column.hashes(rows);
         let Groups { group_of, first_rows } = Groups::new(&column, &hashes);
 
@@ -61,9 +61,20 @@ impl KeyIndex {
 
     /// Every pair of a row of `keys` and an indexed row that equals it.
     pub fn probe(&self, keys: &[ArrayRef]) -> Result<Matches> {
+        let mut matches = Matches::default();
+        for (row, equal_rows) in self.equal_rows(keys)? {
+            matches.probe_rows.extend(repeat_n(row, equal_rows.len()));
+            matches.build_rows.extend_from_slice(equal_rows);
+        }
+        Ok(matches)
+    }
+
+    /// Each row of `keys` that some indexed rows equal, with those rows. Where keys repeat on both
+    /// sides, this is far smaller than all the pairs.
+    pub fn equal_rows(&self, keys: &[ArrayRef]) -> Result<Vec<(u32, &[u32])>> {
         check_comparable(keys, &self.keys)?;
         let rows = row_count(keys)?;
-        let column = Column::of_rows(keys, rows)?;
+        let column = ComparedColumn::of_rows(keys, rows)?;
 
         let (mut probe_rows, mut candidates) = (Vec::new(), Vec::new());
         for (row, hash) in column.hashes(rows).into_iter().enumerate() {
@@ -75,12 +86,7 @@ impl KeyIndex {
         let first_rows: Vec<u32> = candidates.iter().map(|rows| rows[0]).collect();
         let confirmed = column.equal(&self.column, Pairs::At(&probe_rows, &first_rows));
 
-        let mut matches = Matches::default();
-        for pair in confirmed.set_indices() {
-            matches.probe_rows.extend(repeat_n(probe_rows[pair], candidates[pair].len()));
-            matches.build_rows.extend_from_slice(candidates[pair]);
-        }
-        Ok(matches)
+        Ok(confirmed.set_indices().map(|pair| (probe_rows[pair], candidates[pair])).collect())
     }
 }
 

@@ -9,7 +9,7 @@
 use arrow::array::{Array, AsArray, BinaryViewArray, BinaryViewBuilder, StructArray};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, Result};
 
 use super::column::canonical_bits;
 

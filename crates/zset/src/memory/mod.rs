@@ -1,10 +1,8 @@
 //! Knowing what rows cost to keep, and putting them on disk when that is too much.
 
-mod budget;
 mod retention;
 mod spill;
 
-pub use budget::{MemoryBudget, Reservation};
 pub use retention::{compact, retained_bytes};
 pub use spill::{Spill, SpillReader};
 pub(crate) use spill::{SpillFile, Stored};

@@ -5,15 +5,16 @@
 use std::ptr::NonNull;
 use std::slice;
 
-use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BinaryViewArray, RecordBatch};
-use arrow::array::{StringViewArray, UInt64Array, make_array};
+use arrow::array::{
+    Array, ArrayData, ArrayRef, AsArray, BinaryViewArray, RecordBatch, StringViewArray,
+    UInt64Array, make_array,
+};
 use arrow::buffer::{Buffer, OffsetBuffer};
 use arrow::compute::take;
 use arrow::datatypes::{ArrowNativeType, DataType};
 use hashbrown::HashSet;
-use prodelta_log::Result;
-
-use crate::batch::assemble;
+use prodelta_core::Result;
+use prodelta_core::arrays::assemble;
 
 /// Waste that is not worth a copy.
 const SLACK_BYTES_PER_COLUMN: usize = 1024;

@@ -12,7 +12,7 @@ use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
-use prodelta_log::{Error, ErrorKind, Result};
+use prodelta_core::{Error, ErrorKind, Result};
 
 use super::retention::compact;
 use crate::batch::conform;

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use arrow::array::{AsArray, Int64Array, RecordBatch};
 use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
-use prodelta_log::Result;
+use prodelta_core::arrays::assemble;
+use prodelta_core::{MemoryBudget, Reservation, Result};
 
 use super::scatter::{Digit, Scatter};
 use super::splitter::{Bucket, Held, Piece, Pieces, Settings, Splitter};
-use crate::batch::{assemble, check_key};
-use crate::memory::{MemoryBudget, Reservation, compact};
+use crate::batch::check_key;
+use crate::memory::compact;
 use crate::zset::{ZSet, net_weights};
 
 /// Rows in memory are cut into parts of about this cost, for the CPU's caches and its other cores.

@@ -2,11 +2,10 @@
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use prodelta_log::Result;
+use prodelta_core::{MemoryBudget, Reservation, Result};
 
 use super::splitter::{Bucket, Piece, Pieces, Settings, Splitter};
 use crate::batch::{check_key, conform};
-use crate::memory::{MemoryBudget, Reservation};
 
 /// Regroups rows into partitions that fit the budget and hold all rows of their keys.
 ///

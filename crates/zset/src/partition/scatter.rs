@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use arrow::array::RecordBatch;
 use arrow::compute::interleave_record_batch;
 use foldhash::quality::FixedState;
-use prodelta_log::Result;
+use prodelta_core::Result;
 
 use crate::batch::{key_columns, take_rows};
 use crate::compare::hash_rows;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use prodelta_log::{Error, Result};
+use prodelta_core::{Error, MemoryBudget, Reservation, Result};
 
 use super::scatter::{Digit, Hashes, Scatter};
-use crate::memory::{MemoryBudget, Reservation, SpillFile, Stored, compact, retained_bytes};
+use crate::memory::{SpillFile, Stored, compact, retained_bytes};
 
 /// Budget per bucket. Less would make writes too small to be efficient.
 const BUCKET_BYTES: usize = 256 << 10;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Decimal128Array, DictionaryArray};
 use arrow::datatypes::Int8Type;
 use fastrand::Rng;
-use prodelta_log::ErrorKind;
+use prodelta_core::ErrorKind;
 
 use super::model::{Row, random_rows, random_schema, to_batch};
 use super::{Hashing, for_each_seed, longs, strings};

@@ -4,7 +4,7 @@ use arrow::array::{ArrayRef, ListArray, RecordBatch, StructArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::concat_batches;
 use arrow::datatypes::Field;
-use prodelta_log::ErrorKind;
+use prodelta_core::ErrorKind;
 
 use super::model::{random_rows, random_schema, to_batch, to_rows};
 use super::{Hashing, batch_of, for_each_seed, longs, strings};

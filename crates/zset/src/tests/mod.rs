@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringViewArray};
 use fastrand::Rng;
+use prodelta_core::{MemoryBudget, Reservation};
 
 use crate::compare::collisions;
 

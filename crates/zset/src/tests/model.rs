@@ -11,9 +11,8 @@ use arrow::compute::cast;
 use arrow::datatypes::*;
 use fastrand::Rng;
 use parquet::variant::{Variant, VariantBuilder};
-use prodelta_log::schema::{is_variant, list_of, map_of, utc_timestamp, variant_type};
-
-use crate::batch::assemble;
+use prodelta_core::arrays::assemble;
+use prodelta_core::schema::{is_variant, list_of, map_of, utc_timestamp, variant_type};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Value {

@@ -5,12 +5,12 @@ use std::thread;
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
 use fastrand::Rng;
-use prodelta_log::ErrorKind;
+use prodelta_core::{ErrorKind, MemoryBudget};
 
 use super::model::{Row, random_rows, random_schema, to_batch, to_rows};
 use super::zset::{entries, net};
 use super::{Hashing, batch_of, for_each_seed, longs};
-use crate::{Consolidator, MemoryBudget, Partitioner, ZSet, retained_bytes};
+use crate::{Consolidator, Partitioner, ZSet, retained_bytes};
 
 /// From one that splits until every bucket has a single hash, to one that never spills.
 fn random_budget(rng: &mut Rng) -> MemoryBudget {

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use arrow::array::new_null_array;
 use arrow::datatypes::DataType;
 use fastrand::Rng;
-use prodelta_log::ErrorKind;
+use prodelta_core::ErrorKind;
 
 use super::model::{Row, random_rows, random_schema, to_batch, to_rows};
 use super::{Hashing, batch_of, for_each_seed, longs, strings};

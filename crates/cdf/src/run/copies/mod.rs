@@ -16,8 +16,8 @@ mod window;
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
-use prodelta_log::Result;
-use prodelta_log::tasks::{TryStream, ahead, compute, deferred, interleave};
+use prodelta_core::Result;
+use prodelta_core::tasks::{TryStream, ahead, compute, deferred, interleave};
 use prodelta_snapshot::read::Rows;
 
 use self::survey::Survey;
@@ -26,7 +26,7 @@ use super::labelled::Read;
 use crate::plan::{Prepared, Slice};
 
 /// Below this many bytes on a side, consolidating everything is quicker than a survey.
-const LEAST_BYTES: u64 = 256 << 10;
+const MIN_BYTES: u64 = 256 << 10;
 /// About what the decoders and batches of one sweep take.
 const SWEEP_BYTES: usize = 48 << 20;
 
@@ -40,12 +40,12 @@ pub(super) async fn without_copies(
         let sizes = side.iter().filter(|slice| is_whole(slice)).map(|s| s.placed.file.size);
         sizes.fold(0, u64::saturating_add)
     });
-    if bytes.iter().any(|&bytes| bytes < LEAST_BYTES) {
+    if bytes.iter().any(|&bytes| bytes < MIN_BYTES) {
         return inputs.all_at_once();
     }
     let [went, came] = [&mut inputs.went, &mut inputs.came]
         .map(|side| side.extract_if(.., |slice| is_whole(slice)).collect::<Vec<_>>());
-    let survey = Survey::new(&inputs, bytes[0].max(bytes[1]), prepared.threads);
+    let survey = Survey::new(&inputs, bytes[0].max(bytes[1]), prepared.runtime.threads());
     let (old, new) = (survey.of(went).await?, survey.of(came).await?);
     let routes = compute(|| Ok(routes::find(old, new))).await?;
     inputs.went.extend(routes.unvisited);
@@ -55,6 +55,6 @@ pub(super) async fn without_copies(
         let (origins, shape) = (Arc::clone(&origins), Arc::clone(&shape));
         Ok(deferred(async move { Ok(ahead(sweep::run(route, &origins, shape)?, 1)) }))
     });
-    let width = prepared.threads.min(prepared.budget.limit_bytes() / SWEEP_BYTES);
+    let width = prepared.runtime.threads().min(prepared.budget.limit_bytes() / SWEEP_BYTES);
     Ok(interleave(sweeps, width).chain(inputs.all_at_once()?).boxed())
 }

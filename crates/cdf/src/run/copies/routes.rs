@@ -10,9 +10,9 @@ use super::survey::{Landmark, Surveyed};
 use crate::plan::{Placed, Slice};
 
 /// A stretch goes on past this many landmarks that were deleted or changed.
-const MOST_SKIPPED: usize = 8;
+const MAX_SKIPPED: usize = 8;
 /// Starting to read within a file costs about as much as consolidating this many landmarks' rows.
-const LEAST_LANDMARKS: usize = 16;
+const MIN_LANDMARKS: usize = 16;
 
 /// Every row of both sides is in exactly one place here.
 pub(super) struct Routes {
@@ -71,7 +71,7 @@ pub(super) fn find(old: Vec<Surveyed>, new: Vec<Surveyed>) -> Routes {
                 let first = chain[0].1;
                 let Surveyed { slice, rows, deleted, landmarks } = &old[first.file];
                 let in_file: usize = landmarks.iter().map(Vec::len).sum();
-                if chain.len() < LEAST_LANDMARKS.min(in_file.div_ceil(2)) {
+                if chain.len() < MIN_LANDMARKS.min(in_file.div_ceil(2)) {
                     continue;
                 }
                 let stretch = stretches.len();
@@ -119,7 +119,7 @@ fn chains(landmarks: &[Landmark], places: &HashMap<u64, Option<Place>>) -> Vec<C
     let mut by_last_place = HashMap::new();
     for landmark in landmarks {
         let Some(&Some(place)) = places.get(&landmark.hash) else { continue };
-        let mut before = (place.nth.saturating_sub(MOST_SKIPPED + 1)..place.nth).rev();
+        let mut before = (place.nth.saturating_sub(MAX_SKIPPED + 1)..place.nth).rev();
         let chain = before.find_map(|nth| by_last_place.remove(&(place.file, nth)));
         let chain = chain.unwrap_or_else(|| {
             chains.push(Vec::new());

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
 use futures::{StreamExt, TryStreamExt, stream};
-use prodelta_log::Result;
-use prodelta_log::tasks::{compute, spawn};
-use prodelta_snapshot::read::{Column, FileRead};
+use prodelta_core::Result;
+use prodelta_core::tasks::{compute, spawn};
+use prodelta_snapshot::read::{FileRead, ReadColumn};
 use prodelta_zset::hash_rows;
 use roaring::RoaringTreemap;
 
@@ -18,7 +18,7 @@ use crate::plan::Slice;
 use crate::run::inputs::Inputs;
 
 /// One row in this many is sampled, or fewer where that would give too large a sample.
-const LEAST_SPACING: u64 = 256;
+const MIN_SPACING: u64 = 256;
 const BYTES_PER_SPACING: u64 = 16 << 20;
 
 #[derive(Debug, Clone, Copy)]
@@ -48,14 +48,15 @@ pub(super) struct Survey {
 impl Survey {
     /// A survey for sides of at most `bytes`.
     pub(super) fn new(inputs: &Inputs, bytes: u64, threads: usize) -> Self {
-        let spacing = (bytes / BYTES_PER_SPACING).next_power_of_two().max(LEAST_SPACING);
+        let spacing = (bytes / BYTES_PER_SPACING).next_power_of_two().max(MIN_SPACING);
         Self { origins: inputs.origins.clone(), shape: inputs.shape.clone(), spacing, threads }
     }
 
     pub(super) async fn of(&self, slices: Vec<Slice>) -> Result<Vec<Surveyed>> {
         let files = stream::iter(slices).map(|slice| {
             let source = Source::new(&self.origins[slice.placed.origin], &self.shape);
-            let source = source.map(|all| all.narrowed(&self.shape.identity).and(Column::Position));
+            let source =
+                source.map(|all| all.narrowed(&self.shape.identity).and(ReadColumn::Position));
             let spacing = self.spacing;
             spawn(async move { survey_file(Arc::new(source?), slice, spacing).await })
         });
@@ -66,7 +67,7 @@ impl Survey {
 async fn survey_file(source: Arc<Source>, slice: Slice, spacing: u64) -> Result<Surveyed> {
     let file = source.reader().open(FileRead::live(slice.placed.file.clone())).await?;
     let mut landmarks = Vec::new();
-    for row_group in file.row_groups() {
+    for (_, row_group) in file.row_groups() {
         let mut found = Vec::new();
         let mut batches = source.clone().converted(row_group).ready_chunks(4);
         while let Some(batches) = batches.next().await {

@@ -7,9 +7,9 @@ use std::vec;
 
 use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, stream};
-use prodelta_log::Result;
-use prodelta_log::tasks::{TryStream, compute, deferred};
-use prodelta_snapshot::read::{Column, FileRead, Rows};
+use prodelta_core::Result;
+use prodelta_core::tasks::{TryStream, compute, deferred};
+use prodelta_snapshot::read::{FileRead, ReadColumn, Rows};
 use roaring::RoaringTreemap;
 
 use super::routes::{Link, Route, Stretch};
@@ -18,9 +18,9 @@ use crate::columns::{Origin, Shape, Source};
 use crate::run::labelled::{Change, Read};
 
 /// Each open stretch holds a decoder. Beyond this many, the one unused for longest is given up.
-const MOST_OPEN: usize = 8;
+const MAX_OPEN: usize = 8;
 /// The most batches of one stretch that are held.
-const MOST_WINDOWS: usize = 6;
+const MAX_WINDOWS: usize = 6;
 /// A run can go on past its last landmark. This many rows after it are kept at hand.
 const ROWS_PAST_A_LANDMARK: u64 = 2048;
 
@@ -52,7 +52,8 @@ struct Sweep {
 /// The rows of `route` that did not cancel.
 pub(super) fn run(route: Route, origins: &[Origin], shape: Arc<Shape>) -> Result<TryStream<Read>> {
     let source = |origin: usize| {
-        Source::new(&origins[origin], &shape).map(|source| Arc::new(source.and(Column::Position)))
+        Source::new(&origins[origin], &shape)
+            .map(|source| Arc::new(source.and(ReadColumn::Position)))
     };
     let Route { placed, row_group, stretches, links } = route;
     let mut unopened = Vec::new();
@@ -72,7 +73,8 @@ pub(super) fn run(route: Route, origins: &[Origin], shape: Arc<Shape>) -> Result
     let source = source(placed.origin)?;
     let new = deferred(async move {
         let file = source.reader().open(FileRead::live(placed.file)).await?;
-        let batches = stream::iter(file.row_groups().into_iter().nth(row_group)).flatten();
+        let batches =
+            stream::iter(file.row_groups().into_iter().nth(row_group)).flat_map(|(_, rows)| rows);
         Ok(source.converted(batches.boxed()))
     });
     let links = links.into_iter().peekable();
@@ -92,7 +94,7 @@ fn read_stretch(source: Arc<Source>, stretch: Stretch) -> TryStream<RecordBatch>
         positions.insert_range(stretch.positions);
         let rows = Rows::Only(Arc::new(positions - &*stretch.deleted));
         let file = source.reader().open(FileRead { file: stretch.placed.file, rows }).await?;
-        Ok(source.converted(stream::iter(file.row_groups()).flatten().boxed()))
+        Ok(source.converted(file.batches()))
     })
 }
 
@@ -124,7 +126,7 @@ impl Sweep {
 
     fn follow(&mut self, link: Link) {
         if let Some(lane) = self.unopened[link.stretch].take() {
-            if self.open.len() == MOST_OPEN {
+            if self.open.len() == MAX_OPEN {
                 self.given_up.push(self.open.remove(0).1.into_rest());
             }
             self.open.push((link.stretch, lane));
@@ -159,7 +161,7 @@ impl Lane {
     async fn read_ahead(&mut self) -> Result<()> {
         let wanted = self.reached + ROWS_PAST_A_LANDMARK;
         while let Some(unread) = &mut self.unread
-            && self.windows.len() < MOST_WINDOWS
+            && self.windows.len() < MAX_WINDOWS
             && self.windows.back().is_none_or(|last| last.positions.end < wanted)
         {
             match unread.try_next().await? {

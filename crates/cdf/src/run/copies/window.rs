@@ -6,7 +6,7 @@ use std::ops::Range;
 use arrow::array::{ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::Int64Type;
-use prodelta_log::Result;
+use prodelta_core::Result;
 use prodelta_zset::{compact, equal_rows, hash_rows};
 
 /// Runs are found from one row in this many. A shorter run is not worth a call for each column.

@@ -116,10 +116,10 @@ impl Page {
     pub(super) fn chart(
         &mut self,
         table: &[Vec<Span>],
-        most_room: usize,
+        max_room: usize,
         picture: impl Fn(usize, usize) -> Vec<Span>,
     ) {
-        let (widths, room) = (widths(table), self.room_after(table).min(most_room));
+        let (widths, room) = (widths(table), self.room_after(table).min(max_room));
         for (at, cells) in table.iter().enumerate() {
             let mut spans = Vec::new();
             for (cell, width) in cells.iter().zip(&widths).filter(|(_, width)| **width > 0) {

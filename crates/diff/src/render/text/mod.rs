@@ -10,8 +10,8 @@ use super::words::{grouped, percent};
 use super::{Kind, parts, shade};
 use crate::DiffReport;
 
-const LONGEST_BAR: usize = 40;
-const WIDEST_NAME: usize = 28;
+const MAX_BAR_WIDTH: usize = 40;
+const MAX_NAME_WIDTH: usize = 28;
 
 /// What the terminal that shows a report can do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,7 +57,7 @@ impl DiffReport {
             let share = Span::new(percent(rows, all), Ink::Faint).right();
             vec![Span::plain(kind.name()), Span::plain(grouped(rows)).right(), share]
         });
-        page.chart(&table, LONGEST_BAR, |at, room| {
+        page.chart(&table, MAX_BAR_WIDTH, |at, room| {
             let (kind, rows) = self.bars()[at];
             vec![bar(rows, all, room, Ink::Of(kind))]
         });
@@ -70,7 +70,7 @@ impl DiffReport {
         page.heading("Schema");
         let table = self.schema_changes.iter().map(|change| {
             let (kind, what, column, details) = change.wording();
-            let column = Span::plain(column).at_most(WIDEST_NAME);
+            let column = Span::plain(column).at_most(MAX_NAME_WIDTH);
             vec![Span::new(what, Ink::Of(kind)), column, Span::new(details, Ink::Faint)]
         });
         page.chart(&table.collect::<Vec<_>>(), 0, |_, _| Vec::new());
@@ -83,7 +83,7 @@ impl DiffReport {
         let (modified, steps) = (self.counts.modified, first.steps.len());
         let table = lines.iter().map(|line| {
             let share = Span::new(percent(line.rows, modified), Ink::Faint).right();
-            let name = Span::plain(line.name).at_most(WIDEST_NAME.min(page.width() / 3));
+            let name = Span::plain(line.name).at_most(MAX_NAME_WIDTH.min(page.width() / 3));
             vec![name, Span::plain(grouped(line.rows)).right(), share]
         });
         let table: Vec<_> = table.collect();
@@ -94,7 +94,7 @@ impl DiffReport {
             }
             _ => "Modified columns".to_owned(),
         });
-        page.chart(&table, LONGEST_BAR, |at, room| match is_map {
+        page.chart(&table, MAX_BAR_WIDTH, |at, room| match is_map {
             true => (lines[at].steps.iter().map(|&rows| shade(rows, most)))
                 .map(|shade| Span::new(SHADES[shade], Ink::Heat(shade)))
                 .collect(),
@@ -109,7 +109,7 @@ impl DiffReport {
     }
 
     fn write_timeline(&self, page: &mut Page) {
-        const NARROWEST_WITH_TIMES: usize = 72;
+        const MIN_WIDTH_WITH_TIMES: usize = 72;
         if self.steps().is_empty() {
             return;
         }
@@ -118,7 +118,7 @@ impl DiffReport {
             let [versions, time, what] = step.wording();
             let mut cells = vec![Span::plain(versions).right()];
             cells.extend(
-                (page.width() >= NARROWEST_WITH_TIMES).then(|| Span::new(time, Ink::Faint)),
+                (page.width() >= MIN_WIDTH_WITH_TIMES).then(|| Span::new(time, Ink::Faint)),
             );
             cells.push(Span::plain(what).at_most(page.width() / 5));
             cells.extend(parts(step.counts.unwrap_or_default()).map(|(kind, rows)| {
@@ -133,7 +133,7 @@ impl DiffReport {
         });
         let (table, most, color) =
             (table.collect::<Vec<_>>(), self.busiest_step(), page.has_color());
-        page.chart(&table, LONGEST_BAR, |at, room| match self.steps()[at].counts {
+        page.chart(&table, MAX_BAR_WIDTH, |at, room| match self.steps()[at].counts {
             Some(counts) => stacked(counts, most, room, color),
             None => vec![Span::new("not comparable", Ink::Faint)],
         });

@@ -8,8 +8,8 @@ use crate::render::sample::{Cell, Column, Line, Sample};
 use crate::render::words::{cut, excerpt};
 
 /// Text is cut down to this width before a column is left out.
-const NARROWEST: usize = 14;
-const WIDEST: usize = 48;
+const MIN_WIDTH: usize = 14;
+const MAX_WIDTH: usize = 48;
 /// Stands before a changed cell where there are no colours.
 const MARK: &str = "*";
 
@@ -26,7 +26,7 @@ pub(super) fn write(sample: &Sample, page: &mut Page) {
         let sign = Span::new(line.image.sign().to_string(), Ink::Of(line.image.kind()));
         let cells = shown.iter().map(|&at| {
             let column = &sample.columns[at];
-            let limit = if column.is_number { WIDEST } else { limit };
+            let limit = if column.is_number { MAX_WIDTH } else { limit };
             aligned(span(line, &line.cells[at], limit, mark), column)
         });
         table.push([sign].into_iter().chain(cells).collect());
@@ -75,13 +75,13 @@ fn fitting(sample: &Sample, room: usize, mark: &str) -> (Vec<usize>, usize) {
     by_need.sort_by_key(|&at| (!sample.columns[at].is_key, cells(at).all(|c| c.other.is_none())));
     let (mut shown, mut used) = (Vec::new(), 0);
     for at in by_need {
-        if shown.is_empty() || used + width(at, NARROWEST) <= room {
-            used += width(at, NARROWEST);
+        if shown.is_empty() || used + width(at, MIN_WIDTH) <= room {
+            used += width(at, MIN_WIDTH);
             shown.push(at);
         }
     }
     shown.sort_unstable();
     let fits = |limit: &usize| shown.iter().map(|&at| width(at, *limit)).sum::<usize>() <= room;
-    let limit = (NARROWEST..=WIDEST).rfind(fits).unwrap_or(NARROWEST);
+    let limit = (MIN_WIDTH..=MAX_WIDTH).rfind(fits).unwrap_or(MIN_WIDTH);
     (shown, limit)
 }

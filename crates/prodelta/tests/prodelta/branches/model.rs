@@ -22,7 +22,7 @@ struct Commit {
     ancestors: BTreeSet<usize>,
 }
 
-struct Family {
+struct RefStore {
     random: Rng,
     folder: Folder,
     main: Table,
@@ -49,7 +49,7 @@ fn merged_row([base, source, target]: [Option<Row>; 3]) -> Option<Option<Row>> {
     })
 }
 
-impl Family {
+impl RefStore {
     fn commit(&mut self, branch: &str, state: State, parents: &[usize]) {
         let ancestors = parents.iter().flat_map(|&parent| self.commits[parent].ancestors.clone());
         let ancestors = ancestors.chain([self.commits.len()]).collect();
@@ -142,17 +142,17 @@ async fn run(seed: u64) {
         .fold(write, |write, (key, value)| write.property(*key, *value))
         .await
         .unwrap();
-    let mut family = Family { random, folder, main, commits: Vec::new(), heads: BTreeMap::new() };
-    family.commit("main", first, &[]);
+    let mut refs = RefStore { random, folder, main, commits: Vec::new(), heads: BTreeMap::new() };
+    refs.commit("main", first, &[]);
     for step in 0..STEPS {
-        family.step().await.unwrap_or_else(|error| panic!("step {step}: {error}"));
-        for (name, &head) in &family.heads {
-            let expected = rows(&[batch_of(&family.commits[head].state)]);
-            assert_eq!(rows_at(&family.main, name).await.unwrap(), expected, "{name}, step {step}");
+        refs.step().await.unwrap_or_else(|error| panic!("step {step}: {error}"));
+        for (name, &head) in &refs.heads {
+            let expected = rows(&[batch_of(&refs.commits[head].state)]);
+            assert_eq!(rows_at(&refs.main, name).await.unwrap(), expected, "{name}, step {step}");
         }
     }
-    for name in family.heads.keys() {
-        assert_sound(&family.main.branch(name).unwrap()).await;
+    for name in refs.heads.keys() {
+        assert_sound(&refs.main.branch(name).unwrap()).await;
     }
 }
 

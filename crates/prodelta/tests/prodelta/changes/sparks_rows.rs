@@ -46,7 +46,7 @@ fn with_feed(place: Place) -> (Folder, Value) {
 }
 
 fn masked(folder: &Folder, add: &Value, rows: &[u64]) -> Value {
-    let mut file = DeletionVectorFile::new(prodelta_log::Context::default().new_id());
+    let mut file = DeletionVectorFile::new(prodelta_core::Context::default().new_id());
     let vector = file.push(rows.iter().copied().collect()).unwrap();
     let (name, bytes) = file.finish();
     folder.write(&name, bytes);

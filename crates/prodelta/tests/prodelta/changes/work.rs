@@ -6,7 +6,6 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
 use futures::{StreamExt, stream};
 use prodelta::{ChangePlan, ErrorKind, Ref, RowStream, Shuffle, ShuffleReceiver, Table, WorkItem};
-use prodelta_snapshot::TooLate;
 
 use super::common::*;
 use super::histories::history;
@@ -167,7 +166,7 @@ async fn a_pinned_reference_names_a_version_or_a_tag() {
         (Ref::empty(), "empty".to_owned()),
         ("2999-01-01".parse().unwrap(), "1".to_owned()),
     ] {
-        let pinned = moving.pinned(&(&table).into(), TooLate::TakeLatest).await.unwrap();
+        let pinned = table.pin(moving).await.unwrap();
         assert_eq!(pinned.to_string(), fixed);
     }
 }

@@ -127,7 +127,7 @@ async fn a_held_state_outlives_the_clean_up_behind_a_checkpoint_that_was_finishe
     folder.delete_matching("checkpoint");
     folder.commit(2, &[add("f2", 1)]);
     folder.table().alter().set_property("has", "a companion").await.unwrap();
-    // From the companion, this state has read no commit yet.
+    // From the version checksum, this state has read no commit yet.
     let held = folder.table();
     assert_eq!(held.snapshot().await.unwrap().version(), 3);
 

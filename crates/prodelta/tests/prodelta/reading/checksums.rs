@@ -1,4 +1,4 @@
-//! The `.crc` companion: what is taken from it, and what it catches.
+//! The `.crc` file: what is taken from it, and what it catches.
 
 use prodelta::{ErrorKind, Version};
 use prodelta_log::checksum::{Checksum, Digest};

@@ -1,7 +1,7 @@
 //! Deletion vectors: where they are stored, what they mask, and what damage gives.
 
 use prodelta::ErrorKind;
-use prodelta_log::Context;
+use prodelta_core::Context;
 use prodelta_log::deletion_vector::DeletionVectorFile;
 use serde_json::{Value, json};
 

@@ -20,7 +20,7 @@ fn requests(folder: &Folder) -> Vec<String> {
     described
 }
 
-/// A checkpoint of version 2 and 50 newer commits, without companions.
+/// A checkpoint of version 2 and 50 newer commits, without version checksums.
 fn checkpoint_and_fifty_commits() -> Folder {
     let folder = Folder::copy_of("checkpoint_struct_stats", Place::Memory);
     folder.delete_matching(".crc");

@@ -6,7 +6,6 @@ use std::time::Duration;
 use arrow::array::BinaryArray;
 use futures::{StreamExt, TryStreamExt, stream};
 use prodelta::{ErrorKind, Ref, Result, Table};
-use prodelta_snapshot::HeldTable;
 use serde_json::Value;
 
 use super::Lake;
@@ -93,7 +92,7 @@ pub(super) async fn a_log_leads_vacuum_and_readers_no_further_than_they_may_go(
     table.append(ids([1])).await?;
     neighbour.append(ids([2])).await?;
     let theirs = neighbour.snapshot().await?.files().try_next().await?.unwrap().path;
-    let storage = HeldTable::from(&table).storage().clone();
+    let storage = table.log().storage().clone();
     let commit = async |version, actions: &[Value]| {
         storage.file(&log_file(version, "json"))?.write(lines(actions)).await
     };

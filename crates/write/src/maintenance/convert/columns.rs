@@ -4,15 +4,13 @@ use std::collections::BTreeSet;
 
 use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, stream};
-use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
-use parquet::schema::types::ColumnDescPtr;
-use prodelta_log::parquet_file::{ParquetFile, Strings};
-use prodelta_log::storage::{Location, Storage};
-use prodelta_log::tasks::compute;
-use prodelta_log::{DataType, Error, ErrorKind, Result, Schema};
+use prodelta_core::storage::{Location, Storage};
+use prodelta_core::tasks::compute;
+use prodelta_core::{DataType, Error, ErrorKind, Result, Schema};
+use prodelta_parquet::{ForeignType, ParquetFile, Strings};
 
-use crate::design::merge_schemas;
-use crate::maintenance::folder::Entry;
+use crate::configuration::merge_schemas;
+use crate::folder::Entry;
 use crate::rows::convert;
 
 const BATCH_ROWS: usize = 8192;
@@ -31,7 +29,7 @@ impl Columns {
         let mut footers = footers.buffered(storage.concurrency());
         let mut columns = Self::default();
         while let Some(file) = footers.try_next().await? {
-            columns.include(&file).map_err(file.location().blame())?;
+            columns.include(&file).map_err(file.location().with_context())?;
         }
         Ok(columns)
     }
@@ -42,12 +40,12 @@ impl Columns {
         schema.check_unique_names()?;
         merge_schemas(&mut self.schema, &schema, None);
         check_fields(&self.schema, &schema)?;
-        for leaf in leaves(file) {
-            let (form, engine) = match leaf.logical_type_ref() {
-                _ if is_in_nanoseconds(leaf) => ("in nanoseconds", "Spark"),
-                _ if leaf.converted_type() == ConvertedType::UINT_64 => ("unsigned", "Polars"),
-                Some(LogicalType::Float16) => ("as 16-bit floats", "Spark"),
-                _ => continue,
+        for leaf in file.metadata().file_metadata().schema_descr().columns() {
+            let (form, engine) = match ForeignType::of(leaf) {
+                Some(ForeignType::Nanoseconds) => ("in nanoseconds", "Spark"),
+                Some(ForeignType::Unsigned64) => ("unsigned", "Polars"),
+                Some(ForeignType::Float16) => ("as 16-bit floats", "Spark"),
+                Some(ForeignType::Unsigned) | None => continue,
             };
             self.warnings.insert(format!(
                 "column `{}` is stored {form}, which {engine} cannot read until a full optimize \
@@ -68,26 +66,21 @@ async fn open((location, size): (Location, u64)) -> Result<ParquetFile> {
             .with_source(error),
         _ => error,
     })?;
-    check_nanoseconds(&file).await.map_err(location.blame())?;
+    check_nanoseconds(&file).await.map_err(location.with_context())?;
     Ok(file)
-}
-
-fn leaves(file: &ParquetFile) -> &[ColumnDescPtr] {
-    file.metadata().file_metadata().schema_descr().columns()
-}
-
-fn is_in_nanoseconds(leaf: &ColumnDescPtr) -> bool {
-    matches!(leaf.logical_type_ref(), Some(LogicalType::Timestamp(time)) if time.unit == TimeUnit::NANOS)
 }
 
 /// Reads the columns that have nanoseconds, and fails if a table would cut one of their values.
 async fn check_nanoseconds(file: &ParquetFile) -> Result<()> {
-    let (all, root) = (leaves(file), |leaf: &ColumnDescPtr| leaf.path().parts()[0].clone());
-    let roots = BTreeSet::from_iter(all.iter().filter(|leaf| is_in_nanoseconds(leaf)).map(root));
+    let stored = file.metadata().file_metadata().schema_descr();
+    let (all, root) = (0..stored.num_columns(), |leaf| stored.get_column_root_idx(leaf));
+    let has_nanoseconds =
+        |&leaf: &usize| ForeignType::of(&stored.column(leaf)) == Some(ForeignType::Nanoseconds);
+    let roots = BTreeSet::from_iter(all.clone().filter(has_nanoseconds).map(root));
     if roots.is_empty() {
         return Ok(());
     }
-    let wanted = Vec::from_iter((0..all.len()).filter(|&leaf| roots.contains(&root(&all[leaf]))));
+    let wanted = Vec::from_iter(all.filter(|&leaf| roots.contains(&root(leaf))));
     for row_group in 0..file.metadata().num_row_groups() {
         let mut batches = file.fetch(row_group, &wanted, None).await?.batches(BATCH_ROWS);
         let fits = |batch: Result<RecordBatch>| {

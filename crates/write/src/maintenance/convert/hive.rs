@@ -1,12 +1,12 @@
 //! Partition columns and values from folders named `column=value`.
 
 use arrow::array::{Array, StringViewArray};
+use prodelta_core::{DataType, Error, Field, Result, Schema};
 use prodelta_expr::{cast_text, try_cast_text};
 use prodelta_log::actions::StringPairs;
-use prodelta_log::{DataType, Error, Field, Result, Schema};
 
 use crate::files::{pairs_in, partition_text};
-use crate::maintenance::folder::Entry;
+use crate::folder::Entry;
 
 pub(super) struct Partitions {
     pub(super) schema: Schema,

@@ -6,11 +6,11 @@
 use std::collections::{BTreeSet, HashSet};
 
 use futures::{TryStreamExt, future};
-use prodelta_log::storage::Storage;
-use prodelta_log::{Error, ErrorKind, Result};
+use prodelta_core::storage::Storage;
+use prodelta_core::{Error, ErrorKind, Result};
 
 use super::stream_log::{self, STREAM_LOG};
-use crate::maintenance::folder::Entry;
+use crate::folder::Entry;
 
 pub(super) struct Listing {
     /// The files that Spark would read as the directory's data, sorted.

@@ -5,20 +5,19 @@ mod hive;
 mod listing;
 mod stream_log;
 
+use prodelta_core::schema::{ColumnMapping, keys};
+use prodelta_core::storage::encode_path;
+use prodelta_core::{DataType, Error, Field, Result};
 use prodelta_log::actions::DataFile;
-use prodelta_log::definition::property;
-use prodelta_log::schema::{ColumnMapping, keys};
-use prodelta_log::storage::encode_path;
-use prodelta_log::{DataType, Error, Field, Result};
-use prodelta_snapshot::HeldTable;
+use prodelta_log::configuration::property;
+use prodelta_refs::TableHandle;
 
 use self::columns::Columns;
 use self::hive::Partitions;
 use self::listing::Listing;
 use super::with_row_counts;
-use crate::design::Design;
-use crate::draft::Draft;
-use crate::operation::{Operation, Request};
+use crate::configuration::ConfigurationBuilder;
+use crate::transaction::{Operation, Request, TransactionState};
 
 /// Makes a directory of Parquet files a table, without rewriting or moving any. Await it to run it.
 ///
@@ -31,12 +30,12 @@ pub struct Convert {
     properties: Vec<(String, String)>,
 }
 
-impl Convert {
-    #[doc(hidden)]
-    pub fn new(table: &HeldTable) -> Self {
-        Self { request: Request::new(table), partition_types: Vec::new(), properties: Vec::new() }
-    }
+/// The work of `Table::convert`.
+pub fn convert(table: &TableHandle) -> Convert {
+    Convert { request: Request::new(table), partition_types: Vec::new(), properties: Vec::new() }
+}
 
+impl Convert {
     /// Gives a partition column its type. Otherwise it is the first of `int`, `bigint`, `date` and
     /// `string` that spells all of its values as their folders do.
     pub fn partition_type(mut self, column: impl Into<String>, data_type: DataType) -> Self {
@@ -50,25 +49,29 @@ impl Convert {
         self
     }
 
-    fn define(&self, draft: &mut Draft, mut design: Design) -> Result<()> {
-        self.properties.iter().try_for_each(|(key, value)| design.set_property(key, value))?;
-        if design.properties.keys().any(|key| key.starts_with(property::CONSTRAINT_PREFIX)) {
+    fn define(
+        &self,
+        transaction: &mut TransactionState,
+        mut builder: ConfigurationBuilder,
+    ) -> Result<()> {
+        self.properties.iter().try_for_each(|(key, value)| builder.set_property(key, value))?;
+        if builder.properties.keys().any(|key| key.starts_with(property::CONSTRAINT_PREFIX)) {
             return Err(Error::invalid("a constraint cannot be set while converting")
                 .with_hint("Add it afterwards, which checks the rows."));
         }
-        draft.redesign(design)?;
-        let mut design = Design::of(draft.definition()?);
-        match draft.definition()?.mapping() {
+        transaction.reconfigure(builder)?;
+        let mut builder = ConfigurationBuilder::of(transaction.config()?);
+        match transaction.config()?.mapping() {
             ColumnMapping::None => Ok(()),
             ColumnMapping::Id => Err(Error::invalid("existing files cannot be mapped by ID")
                 .with_hint("Use column mapping mode `name`.")),
             ColumnMapping::Name => {
-                design.schema.edit_fields(&mut |field| {
+                builder.schema.edit_fields(&mut |field| {
                     field
                         .metadata
                         .insert(keys::PHYSICAL_NAME.to_owned(), field.name.clone().into());
                 });
-                draft.redesign(design)
+                transaction.reconfigure(builder)
             }
         }
     }
@@ -77,38 +80,38 @@ impl Convert {
 crate::awaitable!(Convert);
 
 impl Operation for Convert {
-    async fn stage(self, draft: &mut Draft) -> Result<()> {
-        if draft.table_exists() {
-            draft.warn("the directory is a Delta table already".to_owned());
+    async fn stage(self, transaction: &mut TransactionState) -> Result<()> {
+        if transaction.table_exists() {
+            transaction.warn("the directory is a Delta table already".to_owned());
             return Ok(());
         }
-        draft.require_no_outer_table().await?;
-        let Listing { entries, uncommitted } = Listing::read(draft.storage()).await?;
+        transaction.require_no_outer_table().await?;
+        let Listing { entries, uncommitted } = Listing::read(transaction.storage()).await?;
         if let Some(first) = uncommitted.first() {
-            draft.warn(format!(
+            transaction.warn(format!(
                 "the files that the log of the Spark stream does not list are left out, and vacuum \
                  will delete them: {} in all, such as {first}",
                 uncommitted.len()
             ));
         }
-        let columns = Columns::read(draft.storage(), &entries).await?;
+        let columns = Columns::read(transaction.storage(), &entries).await?;
         let partitions = Partitions::read(&entries, &self.partition_types, &columns.schema)?;
-        columns.warnings.into_iter().for_each(|warning| draft.warn(warning));
+        columns.warnings.into_iter().for_each(|warning| transaction.warn(warning));
 
-        let mut design = Design::new(columns.schema);
-        design.schema.fields.retain(|field| partitions.schema.field(&field.name).is_none());
-        design.schema.fields.extend(partitions.schema.fields.iter().cloned());
-        design.partition_columns =
+        let mut builder = ConfigurationBuilder::new(columns.schema);
+        builder.schema.fields.retain(|field| partitions.schema.field(&field.name).is_none());
+        builder.schema.fields.extend(partitions.schema.fields.iter().cloned());
+        builder.partition_columns =
             partitions.schema.fields.iter().map(|f| f.name.clone()).collect();
-        draft.name("CONVERT");
-        draft.parameter("numFiles", entries.len());
-        draft.parameter("partitionedBy", design.partition_columns.clone());
-        draft.parameter("collectStats", true);
-        draft.parameter("sourceFormat", "parquet");
-        draft.metric("numConvertedFiles", entries.len() as u64);
-        self.define(draft, design)?;
+        transaction.name("CONVERT");
+        transaction.parameter("numFiles", entries.len());
+        transaction.parameter("partitionedBy", builder.partition_columns.clone());
+        transaction.parameter("collectStats", true);
+        transaction.parameter("sourceFormat", "parquet");
+        transaction.metric("numConvertedFiles", entries.len() as u64);
+        self.define(transaction, builder)?;
         // A second conversion is no append: it would log the same files.
-        draft.forbid_rebase();
+        transaction.forbid_rebase();
 
         let files =
             entries.iter().zip(partitions.values).map(|((path, file), partition_values)| {
@@ -120,8 +123,8 @@ impl Operation for Convert {
                     ..DataFile::default()
                 }
             });
-        for file in with_row_counts(draft, files.collect()).await? {
-            draft.add(file, true);
+        for file in with_row_counts(transaction, files.collect()).await? {
+            transaction.add(file, true);
         }
         Ok(())
     }

@@ -6,8 +6,8 @@
 use std::collections::HashSet;
 
 use percent_encoding::percent_decode_str;
-use prodelta_log::storage::Storage;
-use prodelta_log::{Error, Result};
+use prodelta_core::storage::Storage;
+use prodelta_core::{Error, ErrorKind, Result};
 use serde::Deserialize;
 
 pub(super) const STREAM_LOG: &str = "_spark_metadata";
@@ -32,7 +32,7 @@ pub(super) async fn committed(
     for name in needed_batches(names).map_err(|error| error.with_file(&log))? {
         let batch = storage.file(&format!("{log}/{name}"))?;
         for LoggedFile { path, size, action } in
-            parse(&batch.read().await?).map_err(batch.blame())?
+            parse(&batch.read().await?).map_err(batch.with_context())?
         {
             if action == "delete" {
                 live.remove(&path);
@@ -69,7 +69,9 @@ fn parse(batch: &[u8]) -> Result<Vec<LoggedFile>> {
         return Err(Error::unsupported("the Spark stream's log is not of version `v1`"));
     }
     let files = serde_json::Deserializer::from_slice(files).into_iter().collect::<Result<_, _>>();
-    files.map_err(|error| Error::corrupt(format!("the Spark stream's log is damaged: {error}")))
+    files.map_err(|error| {
+        Error::wrap(ErrorKind::Corrupt, error).prefixed("the Spark stream's log is damaged")
+    })
 }
 
 /// The folder may have moved, or be reached by another URL, so the end of `uri` decides.

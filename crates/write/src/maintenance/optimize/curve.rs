@@ -7,18 +7,19 @@ use std::hash::BuildHasher;
 use arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use arrow::row::{RowConverter, Rows, SortField};
 use foldhash::quality::FixedState;
-use prodelta_log::definition::Definition;
-use prodelta_log::{DataType, Error, Result};
+use prodelta_core::arrays::struct_child;
+use prodelta_core::{DataType, Error, Result};
+use prodelta_log::configuration::TableConfiguration;
 use prodelta_snapshot::Snapshot;
-use prodelta_snapshot::read::{Column, struct_child};
+use prodelta_snapshot::read::ReadColumn;
 use prodelta_snapshot::skipping::StatisticsColumn;
 
-use crate::alter::column_path;
-use crate::design::clustering_columns;
+use crate::configuration::clustering_columns;
+use crate::configuration::paths::column_path;
 use crate::files::StatisticsPlan;
 
-const MOST_COLUMNS: usize = 8;
-const MOST_SAMPLED: usize = 1 << 16;
+const MAX_COLUMNS: usize = 8;
+const MAX_SAMPLED: usize = 1 << 16;
 /// Values that agree for longer share a rank. Statistics cannot tell them apart either.
 const COMPARED_BYTES: usize = 64;
 
@@ -42,35 +43,35 @@ struct Axis {
 impl Order {
     /// The order that `zorder` asks for, or else the table's clustering, if any.
     pub(super) async fn of(state: &Snapshot, zorder: &[String]) -> Result<Option<Self>> {
-        let (definition, clustering) = (state.definition(), clustering_columns(state).await?);
+        let (config, clustering) = (state.config(), clustering_columns(state).await?);
         let is_clustering = !clustering.is_empty();
         if is_clustering && !zorder.is_empty() {
             return Err(Error::invalid("a clustered table is sorted by its clustering columns")
                 .with_hint("Optimize it without a Z-order, or change them with `cluster-by`."));
         }
-        if zorder.len().max(clustering.len()) > MOST_COLUMNS {
-            return Err(Error::invalid(format!("a Z-order has at most {MOST_COLUMNS} columns")));
+        if zorder.len().max(clustering.len()) > MAX_COLUMNS {
+            return Err(Error::invalid(format!("a Z-order has at most {MAX_COLUMNS} columns")));
         }
-        let asked = zorder.iter().map(|name| Axis::named(definition, name));
-        let clustered = clustering.iter().map(|physical| Axis::stored_as(definition, physical));
+        let asked = zorder.iter().map(|name| Axis::named(config, name));
+        let clustered = clustering.iter().map(|physical| Axis::stored_as(config, physical));
         let axes: Vec<Axis> = asked.chain(clustered).collect::<Result<_>>()?;
         let names = axes.iter().map(|axis| axis.path.join(".")).collect();
         Ok((!axes.is_empty()).then_some(Self { names, is_clustering, axes }))
     }
 
     /// The table's columns that hold the axes.
-    pub(super) fn columns(&self) -> Vec<Column> {
+    pub(super) fn columns(&self) -> Vec<ReadColumn> {
         let mut columns: Vec<_> = self.axes.iter().map(|axis| axis.column).collect();
         columns.sort_unstable();
         columns.dedup();
-        columns.into_iter().map(Column::Table).collect()
+        columns.into_iter().map(ReadColumn::Table).collect()
     }
 }
 
 impl Axis {
-    fn named(definition: &Definition, name: &str) -> Result<Self> {
-        let physical = definition.physical_path(&column_path(definition.schema(), name)?)?;
-        if !StatisticsPlan::new(definition)?.has_bounds(&physical) {
+    fn named(config: &TableConfiguration, name: &str) -> Result<Self> {
+        let physical = config.physical_path(&column_path(config.schema(), name)?)?;
+        if !StatisticsPlan::new(config)?.has_bounds(&physical) {
             return Err(Error::invalid(format!(
                 "sorting by `{name}` would let no filter skip a file"
             ))
@@ -80,15 +81,15 @@ impl Axis {
                      time among the first 32 columns, or in delta.dataSkippingStatsColumns.",
             ));
         }
-        Self::stored_as(definition, &physical)
+        Self::stored_as(config, &physical)
     }
 
-    fn stored_as(definition: &Definition, physical: &[String]) -> Result<Self> {
-        let found = StatisticsColumn::all(definition).into_iter().find(|(_, c)| c.path == physical);
+    fn stored_as(config: &TableConfiguration, physical: &[String]) -> Result<Self> {
+        let found = StatisticsColumn::all(config).into_iter().find(|(_, c)| c.path == physical);
         let (at, column) = found.ok_or_else(|| {
             Error::corrupt(format!("the schema lacks clustering column `{}`", physical.join(".")))
         })?;
-        let path = definition.schema().names_at(at.column, &at.fields);
+        let path = config.schema().names_at(at.column, &at.fields);
         Ok(Self { column: at.column, path, data_type: column.data_type })
     }
 }
@@ -146,7 +147,7 @@ impl Sample {
             }
         }
         self.seen += batch.num_rows();
-        while self.rows.len() > MOST_SAMPLED {
+        while self.rows.len() > MAX_SAMPLED {
             self.highest_lot /= 2;
             self.rows.retain(|(lot, _)| *lot <= self.highest_lot);
         }

@@ -2,28 +2,27 @@
 
 mod choice;
 mod curve;
-mod sort;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use prodelta_core::tasks::{TryStream, compute, pump};
+use prodelta_core::{Error, Result};
 use prodelta_expr::Expr;
 use prodelta_log::actions::DataFile;
 use prodelta_log::checkpoint::Detail;
-use prodelta_log::tasks::{TryStream, compute, map_parallel, pump};
-use prodelta_log::{Error, Result};
-use prodelta_snapshot::read::{Column, FileRead, RowReader, bind_filter};
-use prodelta_snapshot::{HeldTable, Snapshot};
+use prodelta_refs::TableHandle;
+use prodelta_snapshot::Snapshot;
+use prodelta_snapshot::read::{FileRead, ReadColumn, RowReader, bind_filter};
+use prodelta_zset::Sorter;
 
 use self::choice::{Choice, Reach};
 use self::curve::{Order, Sample};
-use self::sort::Sorter;
-use crate::draft::Draft;
 use crate::files::{
     Content, DEFAULT_TARGET_SIZE, FileRows, kept_columns, read_in_order, target_file_size,
 };
-use crate::operation::{Operation, Request};
+use crate::transaction::{Operation, Request, TransactionState};
 
 const BATCHES_AHEAD: usize = 2;
 
@@ -31,7 +30,7 @@ const BATCHES_AHEAD: usize = 2;
 /// clustered table is also sorted by its clustering columns. Await it to run it.
 ///
 /// No row changes, nor its ID or commit version. Writers can go on: it conflicts only with one
-/// that changes a file that it rewrites, or the table's definition.
+/// that changes a file that it rewrites, or the table's configuration.
 #[derive(Debug, Clone)]
 #[must_use = "nothing is rewritten until this is awaited"]
 pub struct Optimize {
@@ -42,13 +41,13 @@ pub struct Optimize {
     reach: Reach,
 }
 
-impl Optimize {
-    #[doc(hidden)]
-    pub fn new(table: &HeldTable) -> Self {
-        let request = Request::new(table);
-        Self { request, filter: None, zorder: Vec::new(), target_size: None, reach: Reach::Usual }
-    }
+/// The work of `Table::optimize`.
+pub fn optimize(table: &TableHandle) -> Optimize {
+    let request = Request::new(table);
+    Optimize { request, filter: None, zorder: Vec::new(), target_size: None, reach: Reach::Usual }
+}
 
+impl Optimize {
     /// Looks only at the files that may hold rows for which `predicate` is true.
     /// Several filters must all hold.
     pub fn filter(mut self, predicate: impl Into<Expr>) -> Self {
@@ -82,15 +81,14 @@ impl Optimize {
 
     /// The files to rewrite, partition by partition, each in the order of their writing.
     async fn choose(&self, base: &Snapshot, choice: &Choice<'_>) -> Result<Vec<Vec<DataFile>>> {
-        let (definition, now_ms) = (base.definition(), base.storage().context().now_ms());
-        let filter = self.filter.as_ref().map(|filter| bind_filter(definition, filter, now_ms));
+        let (config, now_ms) = (base.config(), base.storage().context().now_ms());
+        let filter = self.filter.as_ref().map(|filter| bind_filter(config, filter, now_ms));
         let mut files = base.data_files(filter.transpose()?.as_ref(), Detail::Everything);
         let mut partitions = BTreeMap::<_, Vec<_>>::new();
         while let Some(file) = files.try_next().await? {
             if choice.considers(&file) {
-                let values = definition.partition_columns().iter().map(|&column| {
-                    let name =
-                        definition.schema().fields[column].physical_name(definition.mapping());
+                let values = config.partition_columns().iter().map(|&column| {
+                    let name = config.schema().fields[column].physical_name(config.mapping());
                     file.partition_value(name).map(str::to_owned)
                 });
                 partitions.entry(values.collect::<Vec<_>>()).or_default().push(file);
@@ -104,51 +102,53 @@ impl Optimize {
 crate::awaitable!(Optimize);
 
 impl Operation for Optimize {
-    async fn stage(self, draft: &mut Draft) -> Result<()> {
-        let base = draft.base()?.clone();
+    async fn stage(self, transaction: &mut TransactionState) -> Result<()> {
+        let base = transaction.base()?.clone();
         let order = Order::of(&base, &self.zorder).await?;
-        let target_size = self.target_size.or(target_file_size(base.definition())?);
+        let target_size = self.target_size.or(target_file_size(base.config())?);
         let target_size = target_size.unwrap_or(DEFAULT_TARGET_SIZE);
         let choice = Choice { target_size, reach: self.reach, order: order.as_ref() };
         let partitions = self.choose(&base, &choice).await?;
         let old = partitions.concat();
         let mut new = match old.is_empty() {
             true => Vec::new(),
-            false => rewrite(draft, partitions, order.as_ref(), target_size).await?,
+            false => rewrite(transaction, partitions, order.as_ref(), target_size).await?,
         };
         check_row_count(&old, &new)?;
 
-        draft.name("OPTIMIZE");
-        draft.parameter("predicate", Vec::from_iter(self.filter.map(|filter| filter.to_string())));
+        transaction.name("OPTIMIZE");
+        transaction
+            .parameter("predicate", Vec::from_iter(self.filter.map(|filter| filter.to_string())));
         if let Some(order) = &order {
-            draft.parameter(
+            transaction.parameter(
                 if order.is_clustering { "clusterBy" } else { "zOrderBy" },
                 order.names.clone(),
             );
-            choice::mark_sorted(&mut new, order, &draft.context().new_id().to_string());
+            choice::mark_sorted(&mut new, order, &transaction.context().new_id().to_string());
         }
         let vectors = old.iter().filter(|file| file.deletion_vector.is_some()).count();
-        draft.metric("numDeletionVectorsRemoved", vectors as u64);
+        transaction.metric("numDeletionVectorsRemoved", vectors as u64);
         for (verb, files) in [("Removed", &old), ("Added", &new)] {
-            draft.metric(&format!("num{verb}Files"), files.len() as u64);
-            draft.metric(&format!("num{verb}Bytes"), files.iter().map(|file| file.size).sum());
+            transaction.metric(&format!("num{verb}Files"), files.len() as u64);
+            transaction
+                .metric(&format!("num{verb}Bytes"), files.iter().map(|file| file.size).sum());
         }
-        new.into_iter().for_each(|file| draft.add(file, false));
-        old.into_iter().try_for_each(|file| draft.remove(file, false))
+        new.into_iter().for_each(|file| transaction.add(file, false));
+        old.into_iter().try_for_each(|file| transaction.remove(file, false))
     }
 }
 
 async fn rewrite(
-    draft: &Draft,
+    transaction: &TransactionState,
     partitions: Vec<Vec<DataFile>>,
     order: Option<&Order>,
     target_size: u64,
 ) -> Result<Vec<DataFile>> {
-    let base = draft.base()?;
-    let mut writer = draft.file_writer(Content::KeptRows)?.with_target_size(target_size);
+    let base = transaction.base()?;
+    let mut writer = transaction.file_writer(Content::KeptRows)?.with_target_size(target_size);
     writer.expect_grouped();
     let mut rows = match order {
-        None => read(base, kept_columns(base.definition()), partitions.concat()),
+        None => read(base, kept_columns(base.config()), partitions.concat()),
         Some(order) => {
             let (base, order) = (base.clone(), order.clone());
             let each = move |files| sorted(base.clone(), order.clone(), files);
@@ -161,8 +161,8 @@ async fn rewrite(
     writer.finish().await
 }
 
-fn read(base: &Snapshot, columns: Vec<Column>, files: Vec<DataFile>) -> TryStream<FileRows> {
-    let reader = RowReader::new(base.storage(), base.definition(), columns, None);
+fn read(base: &Snapshot, columns: Vec<ReadColumn>, files: Vec<DataFile>) -> TryStream<FileRows> {
+    let reader = RowReader::new(base.storage(), base.config(), columns, None);
     read_in_order(&reader, files.into_iter().map(FileRead::live).collect())
 }
 
@@ -177,11 +177,12 @@ async fn sorted(base: Snapshot, order: Order, files: Vec<DataFile>) -> Result<Tr
     let sample = sample.await?;
     let curve = compute(|| Ok(sample.into_curve())).await?;
     let place = move |(_, batch): FileRows| Ok((curve.positions(&batch)?, batch));
-    let sorter =
-        map_parallel(read(&base, kept_columns(base.definition()), files), context.threads, place)
-            .try_fold(Sorter::new(context.memory_limit / 4), |mut sorter, (positions, batch)| {
-                compute(move || sorter.push(&batch, positions).map(|()| sorter))
-            });
+    let sorter = context
+        .runtime
+        .map(read(&base, kept_columns(base.config()), files), place)
+        .try_fold(Sorter::new(context.runtime.budget()), |mut sorter, (positions, batch)| {
+            compute(move || sorter.push(&batch, positions).map(|()| sorter))
+        });
     let sorter = sorter.await?;
     let batches = compute(|| sorter.finish()).await?;
     Ok(pump(batches, BATCHES_AHEAD).map_ok(move |batch| (origin.clone(), batch)).boxed())
@@ -194,7 +195,8 @@ fn check_row_count(old: &[DataFile], new: &[DataFile]) -> Result<()> {
         Some((logged, found)) if logged != found => Err(Error::corrupt(format!(
             "the files to rewrite have {found} rows, but the log says {logged}"
         ))
-        .with_hint("`verify --deep` names the files.")),
+        .with_hint("Verifying the table with `deep` names the files.")
+        .with_option("deep")),
         _ => Ok(()),
     }
 }

@@ -3,14 +3,14 @@
 use std::collections::HashSet;
 
 use futures::TryStreamExt;
-use prodelta_log::Result;
-use prodelta_log::definition::Definition;
-use prodelta_log::listing::LOG_FOLDER;
-use prodelta_log::storage::Storage;
+use prodelta_core::Result;
+use prodelta_log::DeltaLog;
+use prodelta_log::configuration::TableConfiguration;
+use prodelta_log::segment::LOG_FOLDER;
+use prodelta_refs::{KEPT_FOLDER, MAIN, RefStore, split_kept};
 use prodelta_snapshot::Snapshot;
-use prodelta_snapshot::family::{Family, KEPT_FOLDER, MAIN, split_kept};
 
-use crate::maintenance::folder::{self, Entry};
+use crate::folder::{self, Entry};
 
 const CHANGE_DATA_FOLDER: &str = "_change_data";
 
@@ -19,7 +19,7 @@ pub(super) async fn list(
     snapshot: &Snapshot,
     wanted: impl Fn(&Entry) -> bool,
 ) -> Result<Vec<Entry>> {
-    let visible = Visible::new(snapshot.definition());
+    let visible = Visible::new(snapshot.config());
     let entered = visible.clone();
     let mut files = folder::list(snapshot.storage(), move |name| entered.includes(name));
     let (mut found, mut inner_tables) = (Vec::new(), HashSet::new());
@@ -40,8 +40,9 @@ pub(super) async fn list(
 
 /// The main table's kept files, but for those of a pin that is still being made. Their age says
 /// nothing, as a link has the time of its original.
-pub(super) async fn list_kept(table: &Storage) -> Result<Vec<Entry>> {
-    if Family::name_of(table) != MAIN {
+pub(super) async fn list_kept(log: &DeltaLog) -> Result<Vec<Entry>> {
+    let table = log.storage();
+    if RefStore::name_of(table) != MAIN {
         return Ok(Vec::new());
     }
     let listed = folder::list(&table.below(KEPT_FOLDER)?, |_| true);
@@ -49,7 +50,7 @@ pub(super) async fn list_kept(table: &Storage) -> Result<Vec<Entry>> {
     let mut files: Vec<Entry> = listed.try_collect().await?;
     if !files.is_empty() {
         // A pin's checkpoint is written before its files, so this later listing has it.
-        let unpublished = Family::of(table).unpublished_pins().await?;
+        let unpublished = RefStore::of(log).unpublished_pins().await?;
         files.retain(|(path, _)| split_kept(path).is_some_and(|(id, _)| !unpublished.contains(id)));
     }
     Ok(files)
@@ -62,10 +63,10 @@ struct Visible {
 }
 
 impl Visible {
-    fn new(definition: &Definition) -> Self {
-        let fields = definition.partition_columns().iter();
-        let names = fields.map(|&index| &definition.schema().fields[index]);
-        let prefixes = names.map(|field| format!("{}=", field.physical_name(definition.mapping())));
+    fn new(config: &TableConfiguration) -> Self {
+        let fields = config.partition_columns().iter();
+        let names = fields.map(|&index| &config.schema().fields[index]);
+        let prefixes = names.map(|field| format!("{}=", field.physical_name(config.mapping())));
         Self { partition_prefixes: prefixes.collect() }
     }
 

@@ -6,11 +6,12 @@ mod sweep;
 
 use std::time::Duration;
 
-use prodelta_log::definition::property;
+use prodelta_core::{Error, Result, Version};
+use prodelta_log::Maintenance;
+use prodelta_log::configuration::property;
 use prodelta_log::protocol::Feature;
-use prodelta_log::{Error, Result, Version};
-use prodelta_snapshot::family::{Family, MAIN};
-use prodelta_snapshot::{HeldTable, Snapshot};
+use prodelta_refs::{MAIN, RefStore, TableHandle};
+use prodelta_snapshot::Snapshot;
 
 use self::sweep::Sweep;
 
@@ -21,7 +22,7 @@ const HOUR_MS: f64 = 3_600_000.0;
 #[derive(Debug, Clone)]
 #[must_use = "nothing is deleted until this is awaited"]
 pub struct Vacuum {
-    table: HeldTable,
+    table: TableHandle,
     retention: Option<Duration>,
     force: bool,
     dry_run: bool,
@@ -39,12 +40,12 @@ pub struct Vacuumed {
     pub size: u64,
 }
 
-impl Vacuum {
-    #[doc(hidden)]
-    pub fn new(table: &HeldTable) -> Self {
-        Self { table: table.clone(), retention: None, force: false, dry_run: false }
-    }
+/// The work of `Table::vacuum`.
+pub fn vacuum(table: &TableHandle) -> Vacuum {
+    Vacuum { table: table.clone(), retention: None, force: false, dry_run: false }
+}
 
+impl Vacuum {
     /// Keeps the versions of this long a time, in place of `delta.deletedFileRetentionDuration`.
     pub fn retain(mut self, retention: Duration) -> Self {
         self.retention = Some(retention);
@@ -67,25 +68,26 @@ impl Vacuum {
     #[tracing::instrument(name = "vacuum", skip_all, fields(table = %self.table.storage()))]
     async fn run(self) -> Result<Vacuumed> {
         let snapshot = self.table.latest().await?;
-        self.vacuum(&snapshot).await.map_err(snapshot.blame())
+        self.vacuum(&snapshot).await.map_err(snapshot.with_context())
     }
 
     async fn vacuum(&self, snapshot: &Snapshot) -> Result<Vacuumed> {
+        snapshot.log().require(Maintenance::Vacuum)?;
         let storage = snapshot.storage();
-        if snapshot.definition().protocol().has(Feature::BRANCH) && Family::name_of(storage) == MAIN
-        {
+        if snapshot.config().protocol().has(Feature::BRANCH) && RefStore::name_of(storage) == MAIN {
             return Err(Error::invalid("this branch was not opened below its main table")
                 .with_hint(
-                    "Vacuum must see what else needs its files. Give the main table, and --branch.",
-                ));
+                    "Vacuum must see what else needs its files. Give the main table, and `branch`.",
+                )
+                .with_option("branch"));
         }
         let mut sweep = self.sweep(snapshot)?;
-        sweep.keep_family(snapshot).await?;
+        sweep.keep_refs(snapshot).await?;
         let mut unneeded = listed::list(snapshot, |entry| sweep.has_expired(entry)).await?;
-        unneeded.extend(listed::list_kept(storage).await?);
+        unneeded.extend(listed::list_kept(snapshot.log()).await?);
         let done = sweep.delete(snapshot, unneeded).await?;
         if !self.dry_run {
-            Family::of(storage).tidy().await?;
+            RefStore::of(snapshot.log()).tidy().await?;
         }
         Ok(done)
     }
@@ -96,7 +98,7 @@ impl Vacuum {
     }
 
     fn retention_ms(&self, state: &Snapshot) -> Result<i64> {
-        let tables_ms = state.definition().file_retention_ms()?;
+        let tables_ms = state.config().file_retention_ms()?;
         let Some(asked) = self.retention else { return Ok(tables_ms) };
         let asked_ms = i64::try_from(asked.as_millis()).unwrap_or(i64::MAX);
         if asked_ms < tables_ms && !self.force {
@@ -106,9 +108,10 @@ impl Vacuum {
             ))
             .with_hint(format!(
                 "Running readers and writers could lose their files. If there are none, use \
-                 --force, or lower {}.",
+                 `force`, or lower {}.",
                 property::DELETED_FILE_RETENTION
-            )));
+            ))
+            .with_option("force"));
         }
         Ok(asked_ms)
     }
@@ -117,13 +120,13 @@ impl Vacuum {
 runnable!(Vacuum => Vacuumed);
 
 /// Deletes the kept files that no branch, tag or merge base needs, and nothing else.
-#[doc(hidden)]
-pub async fn free_kept_files(family: &Family) -> Result<()> {
-    let kept = listed::list_kept(family.main()).await?;
+pub async fn free_kept_files(refs: &RefStore) -> Result<()> {
+    let main = refs.log(MAIN)?;
+    let kept = listed::list_kept(&main).await?;
     if kept.is_empty() {
         return Ok(());
     }
-    let vacuum = Vacuum::new(&HeldTable::new(family.main().clone()));
+    let vacuum = vacuum(&TableHandle::new(main));
     let latest = vacuum.table.latest().await?;
     vacuum.sweep(&latest)?.delete(&latest, kept).await.map(drop)
 }

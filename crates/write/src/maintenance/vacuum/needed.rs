@@ -6,14 +6,14 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use foldhash::quality::FixedState;
 use futures::TryStreamExt;
+use prodelta_core::storage::{Location, Spellings, Storage, folded};
+use prodelta_core::tasks::compute;
+use prodelta_core::{Result, Version};
 use prodelta_log::actions::{FileKind, FileList};
 use prodelta_log::checkpoint::Detail;
 use prodelta_log::commits::read_each_commit;
-use prodelta_log::storage::{Location, Spellings, Storage, folded};
-use prodelta_log::tasks::compute;
-use prodelta_log::{Result, Version};
+use prodelta_refs::original_of;
 use prodelta_snapshot::Snapshot;
-use prodelta_snapshot::family::Family;
 
 /// The files in one table's folder that some state needs.
 ///
@@ -30,14 +30,13 @@ pub(super) struct Needed {
 #[derive(Debug)]
 struct Home {
     storage: Storage,
-    family: Family,
     spellings: Spellings,
 }
 
 impl Needed {
     pub(super) fn new(storage: &Storage) -> Result<Self> {
-        let (family, spellings) = (Family::of(storage), Spellings::within(storage)?);
-        let home = Arc::new(Home { storage: storage.clone(), family, spellings });
+        let spellings = Spellings::within(storage)?;
+        let home = Arc::new(Home { storage: storage.clone(), spellings });
         Ok(Self { home, hashes: HashSet::default(), read: HashSet::default() })
     }
 
@@ -75,15 +74,15 @@ impl Needed {
     ///
     /// The state's tombstones do not suffice: a checkpoint lets them go by the retention of its day.
     pub(super) async fn keep_history(&mut self, state: &Snapshot, horizon_ms: i64) -> Result<()> {
-        let listing = state.listing_from(0).await?;
-        let versions = listing.commits.range(..=state.version()).map(|(version, _)| *version);
+        let segment = state.segment_from(0).await?;
+        let versions = segment.commits.range(..=state.version()).map(|(version, _)| *version);
         let newest_first = Vec::from_iter(versions).into_iter().rev();
-        let mut commits = read_each_commit(state.storage(), newest_first, None);
+        let mut commits = read_each_commit(state.log(), newest_first, None);
         while let Some((version, actions)) = commits.try_next().await? {
             let info = actions.commit_info.as_ref();
             let logged_ms =
                 info.and_then(|i| i.in_commit_timestamp().or(i.0["timestamp"].as_i64()));
-            let stored_ms = listing.commits.get(&version).map(|file| file.modified_ms);
+            let stored_ms = segment.commits.get(&version).map(|file| file.modified_ms);
             if logged_ms.max(stored_ms) <= Some(horizon_ms) {
                 break;
             }
@@ -139,7 +138,8 @@ impl Home {
 
     /// A kept file keeps its original too, by which the log's own version is read.
     fn hash_file(&self, file: Location, hashes: &mut impl Extend<u64>) {
-        let original = Some(self.family.original(file.clone())).filter(|found| *found != file);
+        let original =
+            Some(original_of(&self.storage, file.clone())).filter(|found| *found != file);
         for file in original.iter().chain([&file]) {
             hashes.extend(self.spellings.paths_of(file).iter().map(|path| path_hash(path)));
             // The file seems to lie elsewhere, but a mount may lead back here.

@@ -1,16 +1,16 @@
 //! Deleting those of some files that nothing in the family needs.
 
 use futures::future::OptionFuture;
-use prodelta_log::{Result, Version};
-use prodelta_snapshot::family::{Family, Notice};
-use prodelta_snapshot::{HeldTable, Snapshot};
+use prodelta_core::{Result, Version};
+use prodelta_refs::{FileIntent, RefStore, TableHandle};
+use prodelta_snapshot::Snapshot;
 
 use super::Vacuumed;
 use super::needed::Needed;
-use crate::maintenance::folder::{self, Entry};
+use crate::folder::{self, Entry};
 
 pub(super) struct Sweep {
-    table: HeldTable,
+    table: TableHandle,
     needed: Needed,
     now_ms: i64,
     /// What ended before this time has expired.
@@ -24,7 +24,7 @@ pub(super) struct Sweep {
 
 impl Sweep {
     pub(super) fn new(
-        table: &HeldTable,
+        table: &TableHandle,
         retention_ms: i64,
         is_forced: bool,
         dry_run: bool,
@@ -49,19 +49,19 @@ impl Sweep {
         self.spare_the_needed(state, &mut files).await?;
         files.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
         let paths = |files: &[Entry]| files.iter().map(|(path, _)| path.clone()).collect();
-        let notice = match self.dry_run || files.is_empty() {
+        let intent = match self.dry_run || files.is_empty() {
             true => None,
-            false => Some(Notice::post(storage, paths(&files)).await?),
+            false => Some(FileIntent::post(state.log(), paths(&files)).await?),
         };
         let mut version = self.spare_the_claimed(&mut files).await;
         if version.is_ok() && !self.dry_run {
             match folder::delete(storage, paths(&files)).await {
-                // A deletion may still be on its way to the server, so the notice stays.
+                // A deletion may still be on its way to the server, so the intent stays.
                 Err(error) if !storage.is_local() => return Err(error),
                 deleted => version = deleted.and(version),
             }
         }
-        let withdrawn = OptionFuture::from(notice.map(Notice::withdraw)).await.transpose();
+        let withdrawn = OptionFuture::from(intent.map(FileIntent::withdraw)).await.transpose();
         let version = version.and_then(|version| withdrawn.map(|_| version))?;
         let size = files.iter().map(|(_, file)| file.size).sum();
         Ok(Vacuumed { version, files: paths(&files), size })
@@ -70,8 +70,8 @@ impl Sweep {
     /// Listing takes long, and a restore or a new pin may have claimed files meanwhile. Gives the
     /// latest version.
     async fn spare_the_claimed(&mut self, files: &mut Vec<Entry>) -> Result<Version> {
-        // In this order, a restore is seen by its notice or by its commit.
-        let returning = Family::of(self.table.storage()).returning().await?;
+        // In this order, a restore is seen by its intent or by its commit.
+        let returning = RefStore::of(self.table.log()).returning().await?;
         let latest = self.table.latest().await?;
         returning.into_iter().for_each(|file| self.needed.keep_file(file));
         self.spare_the_needed(&latest, files).await?;
@@ -81,24 +81,24 @@ impl Sweep {
     async fn spare_the_needed(&mut self, state: &Snapshot, files: &mut Vec<Entry>) -> Result<()> {
         files.retain(|(path, _)| !self.needed.contains(path));
         if !files.is_empty() {
-            self.keep_family(state).await?;
+            self.keep_refs(state).await?;
             files.retain(|(path, _)| !self.needed.contains(path));
         }
         Ok(())
     }
 
     /// Keeps what `state` needs, and every branch, tag and merge base that may share its files.
-    pub(super) async fn keep_family(&mut self, state: &Snapshot) -> Result<()> {
+    pub(super) async fn keep_refs(&mut self, state: &Snapshot) -> Result<()> {
         self.keep_log(state).await?;
-        let family = Family::of(state.storage());
-        let census = family.census().await?;
-        for head in &census.heads {
+        let refs = RefStore::of(state.log());
+        let roots = refs.roots().await?;
+        for head in &roots.heads {
             let kept = self.keep_log(&head.state).await;
-            family.unless_deleted(&head.name, kept).await?;
+            refs.unless_deleted(&head.name, kept).await?;
         }
-        for pin in census.needed() {
+        for pin in roots.needed() {
             if self.needed.is_new(&pin.id, pin.state.version)
-                && let Some(pinned) = family.still_pinned(pin).await?
+                && let Some(pinned) = refs.still_pinned(pin).await?
             {
                 self.needed.keep_state(&pinned, self.horizon_ms).await?;
             }
@@ -109,8 +109,8 @@ impl Sweep {
     /// Keeps what the versions up to `state` need that lie within the retention.
     async fn keep_log(&mut self, state: &Snapshot) -> Result<()> {
         // An unknown feature may need files in ways that we cannot see.
-        state.definition().protocol().check_writable()?;
-        let own_ms = self.now_ms.saturating_sub(state.definition().file_retention_ms()?);
+        state.config().protocol().check_writable()?;
+        let own_ms = self.now_ms.saturating_sub(state.config().file_retention_ms()?);
         let horizon_ms = if self.is_forced { self.horizon_ms } else { self.horizon_ms.min(own_ms) };
         let (log, version) = (format!("{} {}", state.storage(), state.table_id()), state.version());
         if self.needed.is_new(&log, version) {

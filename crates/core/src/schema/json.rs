@@ -1,0 +1,211 @@
+//! The schema as JSON (PROTOCOL.md, "Schema Serialization Format").
+
+use serde_json::{Map, Value, json};
+
+use super::logged_form::keys_besides;
+use super::{DataType, Field, LoggedForm, Schema};
+use crate::{Error, Result};
+
+/// Of structs, arrays and maps within a column. The JSON parser stops just beyond it.
+const MAX_LEVELS: usize = 40;
+
+const PRIMITIVES: [(&str, DataType); 14] = [
+    ("boolean", DataType::Boolean),
+    ("byte", DataType::Byte),
+    ("short", DataType::Short),
+    ("integer", DataType::Integer),
+    ("long", DataType::Long),
+    ("float", DataType::Float),
+    ("double", DataType::Double),
+    ("string", DataType::String),
+    ("binary", DataType::Binary),
+    ("date", DataType::Date),
+    ("timestamp", DataType::Timestamp),
+    ("timestamp_ntz", DataType::TimestampNtz),
+    ("void", DataType::Void),
+    ("variant", DataType::Variant),
+];
+
+impl Schema {
+    /// Parses the `schemaString` of a `metaData` action.
+    pub fn from_json_string(text: &str) -> Result<Self> {
+        let too_deep =
+            || Error::unsupported(format!("a column nests more than {MAX_LEVELS} levels deep"));
+        let value = serde_json::from_str(text).map_err(|error| match error.to_string() {
+            cause if cause.starts_with("recursion limit") => too_deep(),
+            cause => Error::corrupt(format!("the schema is not valid JSON: {cause}")),
+        })?;
+        match DataType::from_json(&value)? {
+            all if levels(&all) > 1 + MAX_LEVELS => Err(too_deep()),
+            DataType::Struct(schema) => Ok(schema),
+            other => Err(Error::corrupt(format!("the schema is {other}, not a struct"))),
+        }
+    }
+
+    /// The `schemaString` of a `metaData` action.
+    pub fn to_json_string(&self) -> String {
+        self.to_json().to_string()
+    }
+
+    fn to_json(&self) -> Value {
+        let fields = self.fields.iter().map(|field| {
+            let mut json = json!({
+                "name": field.name,
+                "type": field.data_type.to_json(),
+                "nullable": field.nullable,
+                "metadata": field.metadata,
+            });
+            field.logged.restore(&mut json);
+            json
+        });
+        let known = [("type", "struct".into()), ("fields", fields.collect())];
+        let known = known.into_iter().map(|(key, value)| (key.to_owned(), value));
+        Value::Object(known.chain(self.unknown.clone()).collect())
+    }
+}
+
+impl DataType {
+    pub fn from_json(value: &Value) -> Result<Self> {
+        if let Some(name) = value.as_str() {
+            return primitive(name);
+        }
+        let nested = |key| Self::from_json(member(value, key)?).map(Box::new);
+        let flag = |key| value.get(key).and_then(Value::as_bool).unwrap_or(true);
+        match member(value, "type")?.as_str() {
+            Some("struct") => {
+                let fields = member(value, "fields")?.as_array();
+                let fields = fields.ok_or_else(|| malformed("`fields` is not a list"))?;
+                Ok(Self::Struct(Schema {
+                    fields: fields.iter().map(field).collect::<Result<_>>()?,
+                    is_user_defined: false,
+                    unknown: keys_besides(value, &["type", "fields"]),
+                }))
+            }
+            Some("array") => Ok(Self::Array {
+                element: nested("elementType")?,
+                contains_null: flag("containsNull"),
+            }),
+            Some("map") => Ok(Self::Map {
+                key: nested("keyType")?,
+                value: nested("valueType")?,
+                value_contains_null: flag("valueContainsNull"),
+            }),
+            // Spark stores a user-defined type as the plain type that backs it.
+            Some("udt") => {
+                let mut stored = Self::from_json(member(value, "sqlType")?)?;
+                stored.structs_mut().into_iter().for_each(|inner| inner.is_user_defined = true);
+                Ok(stored)
+            }
+            _ => Err(Error::unsupported(format!("the type {} is not supported", value["type"]))),
+        }
+    }
+
+    pub fn to_json(&self) -> Value {
+        match self {
+            Self::Decimal { precision, scale } => format!("decimal({precision},{scale})").into(),
+            Self::Struct(schema) => schema.to_json(),
+            Self::Array { element, contains_null } => json!({
+                "type": "array",
+                "elementType": element.to_json(),
+                "containsNull": contains_null,
+            }),
+            Self::Map { key, value, value_contains_null } => json!({
+                "type": "map",
+                "keyType": key.to_json(),
+                "valueType": value.to_json(),
+                "valueContainsNull": value_contains_null,
+            }),
+            primitive => PRIMITIVES.iter().find(|(_, t)| t == primitive).map(|(n, _)| *n).into(),
+        }
+    }
+}
+
+fn levels(data_type: &DataType) -> usize {
+    match data_type {
+        DataType::Struct(inner) => {
+            1 + inner.fields.iter().map(|field| levels(&field.data_type)).max().unwrap_or(0)
+        }
+        DataType::Array { element, .. } => 1 + levels(element),
+        DataType::Map { key, value, .. } => 1 + levels(key).max(levels(value)),
+        _ => 0,
+    }
+}
+
+fn field(value: &Value) -> Result<Field> {
+    let name = member(value, "name")?.as_str().ok_or_else(|| malformed("a name is not text"))?;
+    let data_type = member(value, "type").and_then(DataType::from_json);
+    Ok(Field {
+        name: name.to_owned(),
+        data_type: data_type
+            .map_err(|e| e.prefixed(format!("column `{name}`")).with_column(name))?,
+        nullable: value.get("nullable").and_then(Value::as_bool).unwrap_or(true),
+        metadata: value
+            .get("metadata")
+            .and_then(Value::as_object)
+            .map_or_else(Map::new, Map::clone),
+        logged: LoggedForm::of(value),
+    })
+}
+
+fn primitive(name: &str) -> Result<DataType> {
+    if let Some((_, found)) = PRIMITIVES.iter().find(|(known, _)| *known == name) {
+        return Ok(found.clone());
+    }
+    let arguments = |prefix| name.strip_prefix(prefix)?.strip_suffix(')');
+    let digits = arguments("decimal(").and_then(|arguments| {
+        let (precision, scale) = arguments.split_once(',')?;
+        Some((precision.trim().parse().ok()?, scale.trim().parse().ok()?))
+    });
+    match (name, digits) {
+        (_, Some((precision, scale))) => {
+            DataType::decimal(precision, scale).map_err(Error::into_corrupt)
+        }
+        // Spellings of early Spark versions.
+        ("decimal", _) => DataType::decimal(10, 0),
+        ("null", _) => Ok(DataType::Void),
+        _ if arguments("varchar(").or(arguments("char(")).is_some() => Ok(DataType::String),
+        _ => Err(Error::unsupported(format!("the type `{name}` is not supported"))),
+    }
+}
+
+fn member<'a>(value: &'a Value, key: &str) -> Result<&'a Value> {
+    value.get(key).ok_or_else(|| malformed(&format!("`{key}` is missing")))
+}
+
+fn malformed(why: &str) -> Error {
+    Error::corrupt(format!("the schema is malformed: {why}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ErrorKind;
+
+    fn one_column(data_type: &str) -> Result<Schema> {
+        Schema::from_json_string(&format!(
+            r#"{{"type":"struct","fields":[{{"name":"c","type":{data_type},"nullable":false,"metadata":{{"z":1,"a":[]}}}}]}}"#
+        ))
+    }
+
+    #[test]
+    fn nested_types_and_metadata_survive_a_round_trip() {
+        let schema = one_column(
+            r#"{"type":"map","keyType":"decimal(5, 2)","valueContainsNull":false,
+                "valueType":{"type":"array","elementType":"timestamp_ntz","containsNull":true}}"#,
+        )
+        .unwrap();
+        assert_eq!(
+            schema.fields[0].data_type.to_string(),
+            "map<decimal(5,2),array<timestamp_ntz>>"
+        );
+        assert_eq!(Schema::from_json_string(&schema.to_json_string()).unwrap(), schema);
+    }
+
+    #[test]
+    fn a_bad_type_names_itself_and_its_column() {
+        let error = one_column(r#""interval day""#).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Unsupported);
+        assert_eq!(error.to_string(), "column `c`: the type `interval day` is not supported");
+        assert_eq!(one_column(r#""decimal(39,0)""#).unwrap_err().kind(), ErrorKind::Corrupt);
+    }
+}

@@ -1,0 +1,114 @@
+//! The usual log: a file for each commit, won with put-if-absent.
+
+use futures::future::{self, BoxFuture};
+use prodelta_core::storage::Storage;
+use prodelta_core::{ErrorKind, Result, Version};
+use serde::Deserialize;
+
+use crate::segment::{CommitSource, LAST_CHECKPOINT, LogSegment, commit_path};
+use crate::{CommitOutcome, LogStore, Maintenance, PreparedCommit};
+
+/// How often the same commit is sent to a store that fails.
+const MAX_SENDS: u32 = 3;
+
+/// Keeps commits as files in `_delta_log`, where every engine finds them. It allows all
+/// [`Maintenance`].
+#[derive(Debug, Clone, Copy, Default)]
+pub struct FileLogStore;
+
+impl LogStore for FileLogStore {
+    fn segment<'a>(
+        &'a self,
+        table: &'a Storage,
+        from: Version,
+    ) -> BoxFuture<'a, Result<LogSegment>> {
+        Box::pin(list(table, from))
+    }
+
+    fn commit<'a>(
+        &'a self,
+        table: &'a Storage,
+        commit: &'a PreparedCommit,
+    ) -> BoxFuture<'a, Result<CommitOutcome>> {
+        Box::pin(put_if_absent(table, commit))
+    }
+
+    fn allows(&self, _: Maintenance) -> bool {
+        true
+    }
+
+    fn segment_for<'a>(
+        &'a self,
+        table: &'a Storage,
+        version: Option<Version>,
+    ) -> BoxFuture<'a, Result<LogSegment>> {
+        Box::pin(list_from_last_checkpoint(table, version.unwrap_or(Version::MAX)))
+    }
+
+    fn find<'a>(
+        &'a self,
+        _: &'a Storage,
+        _: Version,
+    ) -> BoxFuture<'a, Result<Option<CommitSource>>> {
+        Box::pin(future::ok(Some(CommitSource::Published)))
+    }
+}
+
+async fn list(table: &Storage, from: Version) -> Result<LogSegment> {
+    let mut segment = LogSegment::list(table, from).await?;
+    // A listing that races with writers can miss a commit and still see a later one.
+    while let Some(missing) = segment.newest_gap() {
+        let Some(info) = table.file(&commit_path(missing))?.head().await? else { break };
+        segment.commits.insert(missing, info);
+    }
+    Ok(segment)
+}
+
+/// Lists from the checkpoint that `_last_checkpoint` names if that serves `version`, and else
+/// everything. The file is only a hint.
+async fn list_from_last_checkpoint(table: &Storage, version: Version) -> Result<LogSegment> {
+    #[derive(Deserialize)]
+    struct Hint {
+        version: Version,
+    }
+    let hint = table.file(LAST_CHECKPOINT)?.read_if_exists().await?;
+    let hint = hint.and_then(|bytes| serde_json::from_slice::<Hint>(&bytes).ok());
+    if let Some(hint) = hint.filter(|hint| hint.version <= version) {
+        let segment = list(table, hint.version).await?;
+        if segment.checkpoints.first().is_some_and(|oldest| oldest.version <= version) {
+            return Ok(segment);
+        }
+    }
+    list(table, 0).await
+}
+
+async fn put_if_absent(table: &Storage, commit: &PreparedCommit) -> Result<CommitOutcome> {
+    let file = table.file(&commit_path(commit.version))?;
+    let (is_local, mut sends) = (table.is_local(), 0);
+    loop {
+        let Err(error) = file.create(commit.bytes.clone()).await else {
+            return Ok(CommitOutcome::Committed);
+        };
+        let may_have_landed =
+            matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::Unavailable);
+        if sends == 0 && !may_have_landed {
+            return Err(error);
+        }
+        // The request may have landed and lost its reply, so the file is compared with ours.
+        match file.read_if_exists().await {
+            Ok(Some(found)) if found != commit.bytes => return Ok(CommitOutcome::Conflict),
+            // The file is in place, so the sync of its directory is what failed.
+            Ok(Some(_)) if is_local => return Ok(CommitOutcome::Unknown(error)),
+            Ok(Some(_)) => return Ok(CommitOutcome::Committed),
+            // A file system that has failed, as when it is full, has nothing still on its way.
+            Ok(None) if is_local => return Err(error),
+            _ => {}
+        }
+        sends += 1;
+        if sends == MAX_SENDS {
+            return Ok(CommitOutcome::Unknown(error));
+        }
+        table.context().back_off(sends + 3).await;
+        tracing::warn!(%error, "the commit is sent again");
+    }
+}

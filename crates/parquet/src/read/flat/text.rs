@@ -1,0 +1,147 @@
+//! Strings and bytes, as views.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, GenericByteViewArray};
+use arrow::buffer::{Buffer, NullBuffer};
+use arrow::datatypes::ByteViewType;
+use bytes::Bytes;
+use prodelta_core::{Error, Result};
+
+use super::column::Values;
+use super::{cut_short, span};
+
+/// Each plain value follows its length.
+const LENGTH_BYTES: usize = 4;
+const MAX_INLINE_BYTES: usize = 12;
+/// Fewer values than this are copied, which lets go of their page.
+const MIN_SHARED: usize = 64;
+
+/// The buffer of an array that holds the dictionary. Those of plain pages follow.
+const DICTIONARY_BUFFER: usize = 0;
+
+pub(super) struct Text<T> {
+    dictionary: Buffer,
+    /// What the views since the last array point into.
+    buffers: Vec<Buffer>,
+    array: PhantomData<fn() -> T>,
+}
+
+impl<T: ByteViewType> Text<T> {
+    pub(super) fn new() -> Self {
+        Self { dictionary: Buffer::default(), buffers: Vec::new(), array: PhantomData }
+    }
+
+    /// Appends views of the `wanted` values into `buffer`, and returns the bytes that it must hold.
+    fn views(
+        plain: &[u8],
+        wanted: impl ExactSizeIterator<Item = u32>,
+        buffer: usize,
+        out: &mut Vec<u128>,
+    ) -> Result<usize> {
+        let (mut end, mut next, known) = (0, 0, out.len());
+        out.resize(known + wanted.len(), 0);
+        for (slot, number) in out[known..].iter_mut().zip(wanted) {
+            let value = value_at(plain, skip(plain, end, number - next)?)?;
+            *slot = view(plain, &value, buffer);
+            (end, next) = (value.end, number + 1);
+        }
+        // Most lengths pass for ASCII too, so one pass usually checks every value.
+        if T::IS_UTF8 && !plain[..end].is_ascii() {
+            let mut value = 0..0;
+            while value.end < end {
+                value = value_at(plain, value.end)?;
+                let checked = std::str::from_utf8(&plain[value.clone()]);
+                checked.map_err(|_| Error::corrupt("a string is not UTF-8"))?;
+            }
+        }
+        Ok(end)
+    }
+}
+
+impl<T: ByteViewType> Values for Text<T> {
+    type Item = u128;
+
+    fn dictionary(&mut self, plain: Bytes, count: u32) -> Result<Vec<u128>> {
+        // Views that were handed out must keep their buffer.
+        if !self.dictionary.is_empty() || count as usize > plain.len() / LENGTH_BYTES {
+            return Err(Error::corrupt("a column has an impossible dictionary"));
+        }
+        let mut entries = Vec::new();
+        Self::views(&plain, 0..count, DICTIONARY_BUFFER, &mut entries)?;
+        self.dictionary = plain.into();
+        Ok(entries)
+    }
+
+    fn read(
+        &mut self,
+        plain: &mut Bytes,
+        mut next: u32,
+        wanted: &[u32],
+        out: &mut Vec<u128>,
+    ) -> Result<()> {
+        let Some(&first) = wanted.first() else { return Ok(()) };
+        let buffer = DICTIONARY_BUFFER + 1 + self.buffers.len();
+        if wanted.len() >= MIN_SHARED.max(span(wanted) / 2) {
+            *plain = plain.slice(skip(plain, 0, first - next)?..);
+            let used = Self::views(plain, wanted.iter().map(|at| at - first), buffer, out)?;
+            self.buffers.push(plain.split_to(used).into());
+            return Ok(());
+        }
+        let (mut copied, mut end) = (Vec::new(), 0);
+        for number in wanted {
+            let start = skip(plain, end, number - next)?;
+            (end, next) = (value_at(plain, start)?.end, number + 1);
+            copied.extend_from_slice(&plain[start..end]);
+        }
+        *plain = plain.slice(end..);
+        Self::views(&copied, 0..wanted.len() as u32, buffer, out)?;
+        self.buffers.push(copied.into());
+        Ok(())
+    }
+
+    #[expect(unsafe_code, reason = "checking every view again costs more than decoding it")]
+    fn finish(
+        &mut self,
+        views: Vec<u128>,
+        nulls: Option<NullBuffer>,
+        uses_dictionary: bool,
+    ) -> ArrayRef {
+        let dictionary = if uses_dictionary { self.dictionary.clone() } else { Buffer::default() };
+        let buffers = std::iter::once(dictionary).chain(self.buffers.drain(..)).collect();
+        // SAFETY: each view is zero, or was made by `Self::views`, which checks its bounds and its
+        // UTF-8 against the buffer that now has its index. There is a null bit for each view.
+        Arc::new(unsafe { GenericByteViewArray::<T>::new_unchecked(views.into(), buffers, nulls) })
+    }
+}
+
+/// The bytes of the value whose length is at `start`.
+#[inline(always)]
+fn value_at(plain: &[u8], start: usize) -> Result<Range<usize>> {
+    match plain[start..].split_first_chunk().map(|(n, rest)| (u32::from_le_bytes(*n), rest)) {
+        Some((length, rest)) if length as usize <= rest.len() => {
+            Ok(start + LENGTH_BYTES..start + LENGTH_BYTES + length as usize)
+        }
+        _ => Err(cut_short()),
+    }
+}
+
+#[inline(always)]
+fn skip(plain: &[u8], start: usize, count: u32) -> Result<usize> {
+    (0..count).try_fold(start, |start, _| Ok(value_at(plain, start)?.end))
+}
+
+/// A view begins as a plain value does: with the length, then the first bytes.
+#[inline(always)]
+fn view(plain: &[u8], value: &Range<usize>, buffer: usize) -> u128 {
+    let stored = &plain[value.start - LENGTH_BYTES..];
+    let head = match stored.first_chunk() {
+        Some(head) => u128::from_le_bytes(*head),
+        None => stored.iter().rfold(0, |head, byte| head << 8 | u128::from(*byte)),
+    };
+    let inline = head & (u128::MAX >> (8 * MAX_INLINE_BYTES.saturating_sub(value.len())));
+    let pointing = u128::from(head as u64) | (buffer as u128) << 64 | (value.start as u128) << 96;
+    std::hint::select_unpredictable(value.len() <= MAX_INLINE_BYTES, inline, pointing)
+}

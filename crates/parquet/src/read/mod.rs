@@ -1,0 +1,230 @@
+//! A Parquet file on storage: data files and checkpoints are both read through this.
+//!
+//! Requests are made first and asynchronously. Decoding then runs on a blocking thread, and never
+//! waits for the network.
+
+mod as_written;
+mod batch_size;
+mod batches;
+mod cached;
+mod cross_check;
+mod download;
+mod flat;
+mod hints;
+mod limits;
+mod row_group;
+mod source;
+mod spares;
+mod standalone;
+mod statistics;
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use bytes::Bytes;
+use object_store::ObjectStoreExt;
+use parquet::DecodeResult;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::arrow::parquet_to_arrow_schema;
+use parquet::file::metadata::{
+    ColumnChunkMask, FileMetaData, FooterTail, PageIndexPolicy, ParquetMetaData,
+    ParquetMetaDataOptions, ParquetMetaDataPushDecoder, ParquetMetaDataReader,
+};
+use parquet::file::reader::{ChunkReader, Length};
+use prodelta_core::panics::in_decoder;
+use prodelta_core::storage::Location;
+use prodelta_core::tasks::compute;
+use prodelta_core::{Error, ErrorKind, Result};
+
+pub use self::hints::Strings;
+pub use self::row_group::RowGroupReader;
+use self::source::FileBytes;
+pub use self::standalone::ParquetReader;
+pub use self::statistics::{LeafStatistics, StatisticsReader};
+use crate::seal;
+
+/// The first request takes this much of a remote file's end: most footers, and small files whole.
+const TAIL_BYTES: u64 = 128 << 10;
+/// The footer's length and the magic bytes.
+const TRAILER_BYTES: usize = 8;
+
+/// A file whose footer has been read. Cheap to clone.
+#[derive(Debug, Clone)]
+pub struct ParquetFile {
+    location: Location,
+    source: FileBytes,
+    metadata: ArrowReaderMetadata,
+}
+
+impl ParquetFile {
+    /// Reads the footer. `size` saves a request if it is right, and may be 0 for unknown.
+    pub async fn open(location: Location, size: u64, strings: Strings) -> Result<Self> {
+        let with_context = unreadable(&location);
+        let opened = match location.local_path() {
+            Some(path) => compute(move || {
+                Self::read_footer(location, FileBytes::local(std::fs::File::open(path)?)?, strings)
+            }),
+            None => {
+                let source = download_footer(&location, size).await.map_err(&with_context)?;
+                compute(move || Self::read_footer(location, source, strings))
+            }
+        };
+        opened.await.map_err(with_context)
+    }
+
+    fn read_footer(location: Location, source: FileBytes, strings: Strings) -> Result<Self> {
+        let footer = footer_of(&source)?;
+        seal::check_footer(&footer)?;
+        limits::check_depth(&footer)?;
+        let options = ParquetMetaDataOptions::new().with_encoding_stats_as_mask(false);
+        let metadata = in_decoder(|| {
+            ParquetMetaDataReader::decode_metadata_with_options(&footer, Some(&options))
+        })?;
+        limits::check_footer(&metadata, source.len())?;
+        let metadata = with_true_total(metadata);
+        let parquet = metadata.file_metadata().schema_descr();
+        // A writer's embedded Arrow schema is ignored: only the Parquet types are the file's own.
+        let natural = in_decoder(|| parquet_to_arrow_schema(parquet, None))?;
+        let schema = hints::hinted(&natural, parquet, strings);
+        Ok(Self { location, source, metadata: with_schema(metadata, Arc::new(schema))? })
+    }
+
+    pub fn location(&self) -> &Location {
+        &self.location
+    }
+
+    pub fn size(&self) -> u64 {
+        self.source.len()
+    }
+
+    pub fn metadata(&self) -> &ParquetMetaData {
+        self.metadata.metadata()
+    }
+
+    /// The types in which columns are decoded.
+    pub fn schema(&self) -> &SchemaRef {
+        self.metadata.schema()
+    }
+
+    /// Also reads the page statistics of the leaves `judged` and the page positions of the leaves
+    /// `read`, where the file has them. A selection then skips whole pages unread.
+    pub async fn with_page_index(self, mut judged: Vec<usize>, read: Vec<usize>) -> Result<Self> {
+        let with_context = unreadable(&self.location);
+        if seal::is_sealed(self.metadata()) {
+            // The statistics of a list's pages count their values, which `cross_check` needs.
+            let columns = self.metadata.parquet_schema().columns();
+            judged.extend(read.iter().filter(|&&leaf| columns[leaf].max_rep_level() > 0));
+        }
+        let mut decoder = ParquetMetaDataPushDecoder::try_new_with_metadata(
+            self.size(),
+            self.metadata().clone(),
+        )?
+        .with_page_index_policy(PageIndexPolicy::Optional)
+        .with_column_index_mask(ColumnChunkMask::columns(judged))
+        .with_offset_index_mask(ColumnChunkMask::columns(read));
+        let DecodeResult::NeedsData(ranges) =
+            in_decoder(|| decoder.try_decode()).map_err(&with_context)?
+        else {
+            return Ok(self);
+        };
+        let source = self.download(&ranges).await.map_err(&with_context)?;
+        let indexed = compute(move || {
+            for range in ranges {
+                let bytes = source.get_bytes(range.start, (range.end - range.start) as usize)?;
+                seal::check_page_index(&bytes, range.start, self.metadata())?;
+                decoder.push_range(range, bytes)?;
+            }
+            let DecodeResult::Data(metadata) = in_decoder(|| decoder.try_decode())? else {
+                return Ok(self);
+            };
+            limits::check_page_index(&metadata, self.size())?;
+            Ok(Self { metadata: with_schema(metadata, self.schema().clone())?, ..self })
+        });
+        indexed.await.map_err(with_context)
+    }
+
+    /// The top-level column that `leaf` belongs to.
+    fn root_of(&self, leaf: usize) -> usize {
+        self.metadata.parquet_schema().get_column_root_idx(leaf)
+    }
+}
+
+fn with_schema(metadata: ParquetMetaData, schema: SchemaRef) -> Result<ArrowReaderMetadata> {
+    let options = ArrowReaderOptions::new().with_schema(schema);
+    in_decoder(|| ArrowReaderMetadata::try_new(Arc::new(metadata), options))
+}
+
+/// Makes the footer's total of rows that of its row groups, by which other readers go. Some writers
+/// leave it at 0, and the `parquet` crate then decodes nothing.
+fn with_true_total(metadata: ParquetMetaData) -> ParquetMetaData {
+    let (file, groups) = (metadata.file_metadata(), metadata.row_groups());
+    let rows = groups.iter().map(|group| group.num_rows()).sum();
+    if file.num_rows() == rows {
+        return metadata;
+    }
+    let file = FileMetaData::new(
+        file.version(),
+        rows,
+        file.created_by().map(str::to_owned),
+        file.key_value_metadata().cloned(),
+        file.schema_descr_ptr(),
+        file.column_orders().cloned(),
+    );
+    ParquetMetaData::new(file, groups.to_vec())
+}
+
+async fn download_footer(location: &Location, logged_size: u64) -> Result<FileBytes> {
+    if logged_size > 0 {
+        match download_footer_sized(location, logged_size).await {
+            Err(error) if error.kind() != ErrorKind::NotFound => {}
+            done => return done,
+        }
+    }
+    download_footer_sized(location, location.store().head(location.path()).await?.size).await
+}
+
+async fn download_footer_sized(location: &Location, size: u64) -> Result<FileBytes> {
+    if size < TRAILER_BYTES as u64 {
+        return Err(too_short());
+    }
+    let mut start = size.saturating_sub(TAIL_BYTES);
+    let mut tail = location.read_range(start..size).await?;
+    let trailer = tail.last_chunk().filter(|_| start + tail.len() as u64 == size);
+    let footer = FooterTail::try_new(trailer.ok_or_else(too_short)?)?.metadata_length();
+    if footer + TRAILER_BYTES > tail.len() {
+        start = size.checked_sub((footer + TRAILER_BYTES) as u64).ok_or_else(too_short)?;
+        tail = location.read_range(start..size).await?;
+    }
+    Ok(FileBytes::downloaded(size, vec![(start, tail)]))
+}
+
+/// The footer's own bytes.
+fn footer_of(source: &FileBytes) -> Result<Bytes> {
+    let end = source.len().checked_sub(TRAILER_BYTES as u64).ok_or_else(too_short)?;
+    let trailer = source.get_bytes(end, TRAILER_BYTES)?;
+    let trailer = FooterTail::try_new(trailer.last_chunk().ok_or_else(too_short)?)?;
+    if trailer.is_encrypted_footer() {
+        return Err(Error::unsupported("the Parquet file is encrypted"));
+    }
+    let length = trailer.metadata_length();
+    Ok(source.get_bytes(end.checked_sub(length as u64).ok_or_else(too_short)?, length)?)
+}
+
+fn too_short() -> Error {
+    Error::corrupt("it is too short")
+}
+
+/// Names the file, and blames its bytes for whatever the decoder refused. Our own bug stays ours.
+fn unreadable(location: &Location) -> impl Fn(Error) -> Error + Send + use<> {
+    let location = location.clone();
+    move |error| {
+        match error.kind() {
+            ErrorKind::Invalid | ErrorKind::Corrupt => error
+                .into_corrupt()
+                .prefixed("the Parquet file is damaged")
+                .with_new_hint("Restore it from a backup, or read a version that does not use it."),
+            _ => error,
+        }
+        .with_file(&location)
+    }
+}

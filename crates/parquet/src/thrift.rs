@@ -1,0 +1,110 @@
+//! Just enough of Thrift's compact protocol to look at a size before the `parquet` crate acts on it.
+
+const TRUE: u8 = 1;
+const FALSE: u8 = 2;
+const BYTE: u8 = 3;
+const I16: u8 = 4;
+pub(super) const I32: u8 = 5;
+const I64: u8 = 6;
+const DOUBLE: u8 = 7;
+const BINARY: u8 = 8;
+pub(super) const LIST: u8 = 9;
+const SET: u8 = 10;
+const MAP: u8 = 11;
+const STRUCT: u8 = 12;
+const UUID: u8 = 13;
+
+/// As deep as the `parquet` crate skips.
+const MAX_LEVELS: u8 = 64;
+
+/// The bytes not yet read. Each method gives `None` if they end early or make no sense.
+pub(super) struct Thrift<'a>(pub(super) &'a [u8]);
+
+impl<'a> Thrift<'a> {
+    /// Calls `visit` with the ID and the type of each field of a struct. It reads or skips the value.
+    pub(super) fn fields(
+        &mut self,
+        mut visit: impl FnMut(&mut Self, i64, u8) -> Option<()>,
+    ) -> Option<()> {
+        let mut id = 0_i64;
+        loop {
+            let header = self.byte()?;
+            id = match (header >> 4, header & 0xf) {
+                (_, 0) => return Some(()),
+                (0, _) => self.integer()?,
+                (step, _) => id.checked_add(step.into())?,
+            };
+            visit(self, id, header & 0xf)?;
+        }
+    }
+
+    pub(super) fn integer(&mut self) -> Option<i64> {
+        self.unsigned().map(|zigzag| (zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed())
+    }
+
+    pub(super) fn binary(&mut self) -> Option<&'a [u8]> {
+        let length = usize::try_from(self.unsigned()?).ok()?;
+        self.0.split_off(..length)
+    }
+
+    /// The length of a list, and the type of its elements.
+    pub(super) fn list(&mut self) -> Option<(u64, u8)> {
+        let header = self.byte()?;
+        let length = if header >> 4 == 0xf { self.unsigned()? } else { (header >> 4).into() };
+        Some((length, header & 0xf))
+    }
+
+    pub(super) fn skip(&mut self, kind: u8) -> Option<()> {
+        self.skip_within(kind, MAX_LEVELS)
+    }
+
+    fn skip_within(&mut self, kind: u8, levels: u8) -> Option<()> {
+        let levels = levels.checked_sub(1)?;
+        // A field holds a boolean in its header, and an element in a byte of its own.
+        let element = |rest: &mut Self, kind| match kind {
+            TRUE | FALSE => rest.advance(1),
+            _ => rest.skip_within(kind, levels),
+        };
+        match kind {
+            TRUE | FALSE => Some(()),
+            BYTE => self.advance(1),
+            I16 | I32 | I64 => self.unsigned().map(drop),
+            DOUBLE => self.advance(8),
+            UUID => self.advance(16),
+            BINARY => self.binary().map(drop),
+            LIST | SET => {
+                let (length, kind) = self.list()?;
+                (0..length).try_for_each(|_| element(self, kind))
+            }
+            MAP => {
+                let length = self.unsigned()?;
+                let kinds = if length == 0 { 0 } else { self.byte()? };
+                (0..length).try_for_each(|_| {
+                    element(self, kinds >> 4).and_then(|()| element(self, kinds & 0xf))
+                })
+            }
+            STRUCT => self.fields(|rest, _, kind| rest.skip_within(kind, levels)),
+            _ => None,
+        }
+    }
+
+    fn unsigned(&mut self) -> Option<u64> {
+        let mut number = 0;
+        for shift in (0..u64::BITS).step_by(7) {
+            let byte = self.byte()?;
+            number |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Some(number);
+            }
+        }
+        None
+    }
+
+    fn byte(&mut self) -> Option<u8> {
+        self.0.split_off_first().copied()
+    }
+
+    fn advance(&mut self, bytes: u64) -> Option<()> {
+        self.0.split_off(..usize::try_from(bytes).ok()?).map(drop)
+    }
+}

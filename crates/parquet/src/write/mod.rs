@@ -1,0 +1,97 @@
+//! What every Parquet file of ours has, be it data, a checkpoint or output: checksums, float bounds
+//! that every reader can use, and a mark of its calendar (`spec/parquet.md`).
+
+mod batches;
+mod chunk;
+mod columns;
+mod flat;
+mod float_bounds;
+mod standalone;
+
+use std::mem::take;
+use std::sync::Arc;
+
+use parquet::file::metadata::{KeyValue, ParquetMetaData};
+use parquet::file::properties::WriterPropertiesBuilder;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::SchemaDescriptor;
+use prodelta_core::{Error, Result};
+
+pub use self::batches::BatchEncoder;
+pub use self::chunk::Chunk;
+use self::chunk::close_column;
+pub use self::columns::{ColumnJob, FileFormat};
+pub(crate) use self::float_bounds::{highest_zero, lowest_zero};
+pub use self::standalone::ParquetWriter;
+use crate::seal;
+
+/// Spark tells a file's calendar by the version of Spark that wrote it. Since this one, all dates
+/// and times are proleptic Gregorian, as ours are. Without the key, its settings decide: it may
+/// shift old dates, or refuse them.
+const CALENDAR_MARK: (&str, &str) = ("org.apache.spark.version", "3.1.0");
+
+/// Puts encoded row groups into a file, whose bytes the caller takes as they come.
+#[derive(Debug)]
+pub struct FileEncoder(SerializedFileWriter<Vec<u8>>);
+
+impl FileEncoder {
+    fn new(schema: &SchemaDescriptor, properties: WriterPropertiesBuilder) -> Result<Self> {
+        let calendar = KeyValue::new(CALENDAR_MARK.0.to_owned(), CALENDAR_MARK.1.to_owned());
+        let properties = properties
+            .set_created_by(prodelta_core::ENGINE.into())
+            .set_key_value_metadata(Some(vec![calendar]));
+        let root = schema.root_schema_ptr();
+        Ok(Self(SerializedFileWriter::new(Vec::new(), root, Arc::new(properties.build()))?))
+    }
+
+    /// Adds the chunks of one row group.
+    pub fn append(&mut self, row_group: Vec<Chunk>) -> Result<()> {
+        self.unsent().reserve(row_group.iter().map(|chunk| chunk.bytes.len()).sum());
+        let mut writer = self.0.next_row_group()?;
+        for Chunk { bytes, close } in row_group {
+            writer.append_column(&bytes, close)?;
+        }
+        writer.close()?;
+        Ok(self.0.flush()?)
+    }
+
+    /// The bytes that the caller has not taken yet.
+    pub fn unsent(&mut self) -> &mut Vec<u8> {
+        self.0.inner_mut()
+    }
+
+    /// The size of the file so far.
+    pub fn size(&self) -> u64 {
+        self.0.bytes_written() as u64
+    }
+
+    /// The footer, and the rest of the file's bytes.
+    pub fn finish(&mut self) -> Result<(ParquetMetaData, Vec<u8>)> {
+        let columns = self.0.schema_descr().num_columns();
+        self.0.append_key_value_metadata(seal::blank(self.0.flushed_row_groups().len() * columns));
+        let footer = self.0.finish()?;
+        let mut rest = take(self.unsent());
+        let offset = self.size() - rest.len() as u64;
+        mark_orders_as_type_defined(&mut rest, columns)?;
+        seal::fill(&mut rest, offset, &footer)?;
+        Ok((footer, rest))
+    }
+}
+
+/// The `parquet` crate marks float columns `IEEE_754_TOTAL_ORDER`, which makes Polars 1.33 refuse
+/// the file and older readers ignore its bounds. `float_bounds` makes them hold in either order.
+///
+/// The footer ends with three bytes of Thrift for each column's order, a stop byte, the footer's
+/// length and `PAR1`.
+fn mark_orders_as_type_defined(file_end: &mut [u8], columns: usize) -> Result<()> {
+    const TYPE_DEFINED: u8 = 0x1c;
+    const TOTAL_ORDER: u8 = 0x2c;
+    const AFTER_ORDERS: usize = 9;
+    let unexpected = || Error::internal("the Parquet footer does not end with the column orders");
+    let start = file_end.len().checked_sub(AFTER_ORDERS + 3 * columns).ok_or_else(unexpected)?;
+    for order in file_end[start..].as_chunks_mut::<3>().0.iter_mut().take(columns) {
+        let [kind @ (TYPE_DEFINED | TOTAL_ORDER), 0, 0] = order else { return Err(unexpected()) };
+        *kind = TYPE_DEFINED;
+    }
+    Ok(())
+}

@@ -1,0 +1,24 @@
+//! What a front end needs beside [`Table`](crate::Table). The command line, the Python package and
+//! the DataFusion provider are written with this alone.
+//!
+//! | To | Use |
+//! |-|-|
+//! | Read a table on an engine's own threads | [`Scan::partitions`](crate::Scan::partitions) |
+//! | Plan a scan with another Parquet reader | [`FileEntry`](crate::FileEntry) |
+//! | See one state throughout a statement | [`Table::head_of`](crate::Table::head_of), [`Table::pin`](crate::Table::pin) |
+//! | Write what was computed from that state | [`Write::based_on`](crate::Write::based_on) |
+//! | Stay within the table's limits | [`Runtime`](crate::Runtime), [`MemoryBudget`], [`split_batches`] |
+//! | Run blocking work beside a stream | [`compute`], [`pump`], [`deferred`] |
+//! | Hand rows to a library without Arrow's views | [`without_views`], [`retyped`] |
+//! | Read and write Parquet files outside a table | [`ParquetReader`], [`ParquetWriter`] |
+//! | Show progress | [`PROGRESS_TARGET`] |
+
+pub use prodelta_core::arrays::split_batches;
+pub use prodelta_core::pandas::RangeIndex;
+pub use prodelta_core::panics::in_decoder;
+pub use prodelta_core::progress::TARGET as PROGRESS_TARGET;
+pub use prodelta_core::schema::{find_name, retyped, without_views};
+pub use prodelta_core::tasks::{Task, TryStream, compute, deferred, pump};
+pub use prodelta_core::{MemoryBudget, Reservation};
+pub use prodelta_expr::epoch_days;
+pub use prodelta_parquet::{ParquetReader, ParquetWriter};

@@ -1,0 +1,65 @@
+//! Which states a state descends from.
+
+use std::collections::BTreeMap;
+
+use prodelta_core::{Result, Version};
+use prodelta_log::actions::AppTransaction;
+use prodelta_snapshot::Snapshot;
+use serde::{Deserialize, Serialize};
+
+use crate::CommitId;
+
+/// Before a table ID, it makes the application ID under which that log's version is recorded.
+pub const LINEAGE_PREFIX: &str = "prodelta.merged.";
+/// The end of the year 9999, so that `delta.setTransactionRetentionDuration` never lets one go.
+const NEVER_EXPIRES_MS: i64 = 253_402_300_799_000;
+
+/// By table ID, the newest version of each log that a state contains, its own included.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Lineage(BTreeMap<String, Version>);
+
+impl Lineage {
+    pub async fn of(state: &Snapshot) -> Result<Self> {
+        let transactions = state.transactions().await?;
+        let merged = transactions.values().filter_map(|txn| {
+            Some((txn.app_id.strip_prefix(LINEAGE_PREFIX)?.into(), txn.version.try_into().ok()?))
+        });
+        Ok(Self(merged.chain([(state.table_id().to_owned(), state.version())]).collect()))
+    }
+
+    pub fn version_of(&self, table_id: &str) -> Option<Version> {
+        self.0.get(table_id).copied()
+    }
+
+    pub fn contains(&self, place: &CommitId) -> bool {
+        self.version_of(&place.table_id) >= Some(place.version)
+    }
+
+    /// Whether this contains all that `other` does.
+    pub fn covers(&self, other: &Self) -> bool {
+        other.beyond(self).next().is_none()
+    }
+
+    /// What both contain.
+    #[must_use]
+    pub fn common(&self, other: &Self) -> Self {
+        let both =
+            |(id, ours): (&String, &Version)| Some((id.clone(), other.version_of(id)?.min(*ours)));
+        Self(self.0.iter().filter_map(both).collect())
+    }
+
+    /// The actions that make a state of lineage `other` contain this one.
+    pub fn transactions_for(&self, other: &Self) -> Vec<AppTransaction> {
+        let recorded = self.beyond(other).map(|(id, version)| AppTransaction {
+            app_id: format!("{LINEAGE_PREFIX}{id}"),
+            version: version.cast_signed(),
+            last_updated: Some(NEVER_EXPIRES_MS),
+        });
+        recorded.collect()
+    }
+
+    fn beyond<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = (&'a String, &'a Version)> {
+        self.0.iter().filter(|(id, version)| other.version_of(id) < Some(**version))
+    }
+}

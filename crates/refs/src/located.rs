@@ -1,0 +1,155 @@
+//! Finding the log and the version that a reference stands for.
+
+use prodelta_core::{Error, Result, Version};
+use prodelta_log::DeltaLog;
+use prodelta_snapshot::{Snapshot, Timeline, TooLate};
+
+use crate::reference::Point;
+use crate::{CommitId, MAIN, Pin, Ref, RefEntry, RefKind, RefStore, TableHandle};
+
+/// What a [`Ref`] stands for in one log.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Resolved {
+    Empty,
+    Version(Version),
+    Latest,
+}
+
+/// A point in the log of `table`.
+#[derive(Debug, Clone)]
+pub struct Located {
+    pub table: TableHandle,
+    pub point: Resolved,
+    /// A tag's, which serves when the log has let the version go.
+    pin: Option<Pin>,
+}
+
+impl Located {
+    pub async fn state(&self) -> Result<Snapshot> {
+        let log = self.table.log();
+        match (&self.pin, self.point) {
+            (Some(pin), _) => RefStore::of(log).pinned(pin).await,
+            (None, Resolved::Latest) => self.table.latest().await,
+            (None, Resolved::Version(version)) => Snapshot::load(log, Some(version)).await,
+            (None, Resolved::Empty) => {
+                Err(Error::invalid("`empty` has no columns and no rows to read")
+                    .with_hint("It can only start a range of changes. The first version is 0."))
+            }
+        }
+    }
+
+    /// `main`, or the branch's name.
+    pub fn log_name(&self) -> String {
+        RefStore::name_of(self.table.storage())
+    }
+
+    /// The same state in the log of `table`, if it has it. A branch starts with its fork's.
+    pub async fn within(&self, table: &DeltaLog) -> Result<Option<Resolved>> {
+        let name = RefStore::name_of(table.storage());
+        if self.point == Resolved::Empty || self.log_name() == name {
+            return Ok(Some(self.point));
+        }
+        let Some(RefEntry { from, .. }) = branch_entry(table).await? else { return Ok(None) };
+        let is_fork = self.log_name() == from.log && CommitId::of(&self.state().await?) == from;
+        Ok(is_fork.then_some(Resolved::Version(from.version)))
+    }
+}
+
+impl TableHandle {
+    /// Finds the log of `reference`. Before its fork, a branch's history is its parent's.
+    pub async fn locate(&self, reference: &Ref, too_late: TooLate) -> Result<Located> {
+        let refs = RefStore::of(self.log());
+        let entry = match reference.name() {
+            Some(MAIN) => None,
+            Some(name) => Some(refs.ready_entry(name).await?),
+            None if matches!(reference.point(), Point::Latest | Point::Empty) => None,
+            None => self.check_branch().await.and(branch_entry(self.log()).await)?,
+        };
+        if let Some(tag) = entry.as_ref().filter(|entry| entry.kind == RefKind::Tag) {
+            if reference.point() != Point::Latest {
+                return Err(Error::invalid(format!("{tag} names one state, {}", tag.from))
+                    .with_hint("Only a branch has versions and times."));
+            }
+            let pin = refs.pin(&tag.id).await?;
+            let (table, point) = (self.on(&pin.home)?, Resolved::Version(pin.state.version));
+            return Ok(Located { table, point, pin: Some(pin) });
+        }
+        let table = reference.name().map_or(Ok(self.clone()), |name| self.on(name))?;
+        in_branch(table, entry, reference.point(), too_late).await
+    }
+
+    /// A reference to the same state, which later commits do not move.
+    pub async fn pin(&self, reference: &Ref, too_late: TooLate) -> Result<Ref> {
+        let located = self.locate(reference, too_late).await?;
+        let version = match (reference.point(), located.point, &located.pin) {
+            (Point::Latest, Resolved::Latest, _) => located.state().await?.version(),
+            (Point::Time(_), Resolved::Version(version), None) => version,
+            _ => return Ok(reference.clone()),
+        };
+        let is_here =
+            reference.name().is_none() && located.log_name() == RefStore::name_of(self.storage());
+        Ok(if is_here { version.into() } else { Ref::version(version).on(located.log_name()) })
+    }
+
+    /// The point in this log. Fails if the reference leads to another log.
+    pub async fn resolve(&self, reference: &Ref, too_late: TooLate) -> Result<Resolved> {
+        let located = self.locate(reference, too_late).await?;
+        located.within(self.log()).await?.ok_or_else(|| {
+            let (theirs, ours) = (located.log_name(), RefStore::name_of(self.storage()));
+            Error::invalid(format!(
+                "`{reference}` is a state of `{theirs}`, so no commits of `{ours}` lead from or to it"
+            ))
+            .with_hint("Between two branches, ask for the net change (`net`) or a diff.").with_option("net")
+        })
+    }
+}
+
+async fn branch_entry(table: &DeltaLog) -> Result<Option<RefEntry>> {
+    let name = RefStore::name_of(table.storage());
+    // `main`, or a folder that only looks like a branch's.
+    if crate::check_name(&name).is_err() {
+        return Ok(None);
+    }
+    Ok(RefStore::of(table).entry(&name).await?.filter(|entry| entry.kind == RefKind::Branch))
+}
+
+async fn in_branch(
+    mut table: TableHandle,
+    mut entry: Option<RefEntry>,
+    point: Point,
+    mut too_late: TooLate,
+) -> Result<Located> {
+    let mut newest = Version::MAX;
+    while let Some(branch) = entry.take().filter(|branch| is_before(point, branch)) {
+        let parent = table.on(&branch.from.log)?;
+        entry = branch_entry(parent.log()).await?;
+        let is_same = |parent: &RefEntry| parent.id == branch.from.table_id;
+        if branch.from.log != MAIN && !entry.as_ref().is_some_and(is_same) {
+            let message = format!("that is before {branch} began, and its parent is deleted");
+            let hint = format!("Its first version is {}.", branch.from.version);
+            return Err(Error::not_found(message).with_hint(hint));
+        }
+        (table, too_late) = (parent, TooLate::TakeLatest);
+        newest = newest.min(branch.from.version);
+    }
+    let point = match point {
+        Point::Latest => Resolved::Latest,
+        Point::Empty => Resolved::Empty,
+        Point::Version(version) => Resolved::Version(version),
+        Point::Time(time) => {
+            let latest = Snapshot::load(table.log(), None).await?;
+            let timeline = Timeline::load(&latest, 0).await?;
+            let found = timeline.version_at(time.timestamp_millis(), too_late).await;
+            Resolved::Version(found.map_err(|e| e.with_table(table.storage()))?.min(newest))
+        }
+    };
+    Ok(Located { table, point, pin: None })
+}
+
+fn is_before(point: Point, branch: &RefEntry) -> bool {
+    match point {
+        Point::Latest | Point::Empty => false,
+        Point::Version(version) => version < branch.from.version,
+        Point::Time(time) => time.timestamp_millis() < branch.created_time,
+    }
+}

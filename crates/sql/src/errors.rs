@@ -1,0 +1,38 @@
+//! Errors on their way into DataFusion, and out of it.
+
+use datafusion::common::SchemaError;
+use datafusion::error::DataFusionError;
+use prodelta_core::{Error, ErrorKind};
+
+pub fn external(error: Error) -> DataFusionError {
+    DataFusionError::External(Box::new(error))
+}
+
+pub fn from_datafusion(error: DataFusionError) -> Error {
+    let first: &dyn std::error::Error = &error;
+    let mut causes = std::iter::successors(Some(first), |cause| cause.source());
+    // DataFusion may share an error among the readers of a stream, so it cannot be taken out.
+    if let Some(ours) = causes.find_map(|cause| cause.downcast_ref::<Error>()) {
+        return ours.clone();
+    }
+    let root = error.find_root();
+    let kind = match root {
+        DataFusionError::NotImplemented(_) => ErrorKind::Unsupported,
+        DataFusionError::IoError(_) | DataFusionError::ObjectStore(_) => ErrorKind::Unavailable,
+        DataFusionError::Internal(_) => ErrorKind::Internal,
+        _ => ErrorKind::Invalid,
+    };
+    let message = root.strip_backtrace();
+    // Its advice on names is about a setting that is ours.
+    let lines = message.lines().filter(|line| !line.contains("enable_ident_normalization"));
+    let ours = Error::new(kind, Vec::from_iter(lines.map(str::trim)).join(" "));
+    let ours = match root {
+        DataFusionError::SchemaError(cause, _)
+            if matches!(**cause, SchemaError::FieldNotFound { .. }) =>
+        {
+            ours.with_hint("Case counts in a column's name. A string goes in 'single quotes'.")
+        }
+        _ => ours,
+    };
+    ours.with_source(error)
+}

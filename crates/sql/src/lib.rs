@@ -1,0 +1,129 @@
+//! Spark's SQL dialect on DataFusion, for views and for queries alike.
+//!
+//! DataFusion parses and plans a statement. Literals, operators and conversions then get the
+//! meaning that they have in a filter, from the code that gives it to them there: see `typing`.
+//!
+//! This crate is a part of `prodelta` and `prodelta-datafusion`, which are the ones to depend on.
+
+mod errors;
+mod exists;
+mod floats;
+mod guards;
+mod kernel;
+mod planners;
+mod syntax;
+mod text;
+mod tokens;
+mod typing;
+mod workarounds;
+
+use std::sync::Arc;
+
+use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::SessionConfig;
+use datafusion::sql::parser::{DFParserBuilder, Statement};
+use datafusion::sql::sqlparser::dialect::{GenericDialect, dialect_from_str};
+use datafusion::sql::sqlparser::tokenizer::Token;
+use prodelta_core::{Error, Result};
+pub use prodelta_expr::{Padding, schema_with_padding};
+use serde::{Deserialize, Serialize};
+
+pub use self::errors::{external, from_datafusion};
+pub use self::floats::normalised;
+pub use self::floats::with_one_nan;
+pub use self::guards::guarded_terms;
+use self::typing::Typing;
+
+/// What the literals, operators and conversions of a query mean.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Dialect {
+    /// What they mean in Spark.
+    Spark,
+    /// What they mean in DataFusion, unless that gives wrong results. Only a stored view has it.
+    DataFusion,
+}
+
+pub fn config() -> SessionConfig {
+    let mut config = SessionConfig::new();
+    let parser = &mut config.options_mut().sql_parser;
+    // A column `OrderId` needs no quotes, and `price * 0.9` is exact, as in Spark.
+    parser.enable_ident_normalization = false;
+    parser.parse_float_as_decimal = true;
+    config
+}
+
+/// Runs `work` on a stack on which the longest chain can be planned, even in a debug build.
+pub fn with_room<T>(work: impl FnOnce() -> T) -> T {
+    const STACK_BYTES: usize = 16 << 20;
+    stacker::maybe_grow(STACK_BYTES / 2, STACK_BYTES, work)
+}
+
+/// Polls `planning` [with room](with_room).
+pub async fn planned<T>(planning: impl Future<Output = T>) -> T {
+    let mut planning = Box::pin(planning);
+    std::future::poll_fn(|context| with_room(|| planning.as_mut().poll(context))).await
+}
+
+impl Dialect {
+    /// `state` with our workarounds, and without the optimizer rules named in `left_out`.
+    pub fn set_up(self, state: SessionState, left_out: &[&str]) -> SessionState {
+        let rules = state.optimizers().iter().filter(|rule| !left_out.contains(&rule.name()));
+        let rules = rules.cloned().map(workarounds::guarded).collect();
+        let planner = Arc::new(guards::Guarding(state.query_planner().clone()));
+        let functions = planners::functions(self, &state);
+        let mut builder = SessionStateBuilder::new_from_existing(state)
+            .with_optimizer_rules(rules)
+            .with_query_planner(planner);
+        builder.scalar_functions().get_or_insert_default().extend(functions);
+        if self == Self::Spark {
+            builder.expr_planners().get_or_insert_default().insert(0, Arc::new(planners::Spark));
+            builder.type_planner().get_or_insert_with(|| Arc::new(planners::Spark));
+        }
+        let mut state = builder.build();
+        let _never_fails = state.register_function_rewrite(Arc::new(workarounds::MapKeys));
+        state
+    }
+
+    /// The tokens of `sql`, without white space and comments.
+    pub fn tokens(self, sql: &str) -> Result<Vec<Token>> {
+        let tokens = tokens::tokenize(sql, self)?.into_iter().map(|token| token.token);
+        let tokens = Vec::from_iter(tokens.filter(|token| !matches!(token, Token::Whitespace(_))));
+        text::check_depth(&tokens).map(|()| tokens)
+    }
+
+    /// Parses one statement, and refuses what DataFusion would answer wrongly.
+    pub fn parse(self, state: &SessionState, sql: &str) -> Result<Statement> {
+        text::check_words(&self.tokens(sql)?)?;
+        let options = &state.config_options().sql_parser;
+        let grammar = dialect_from_str(options.dialect).unwrap_or(Box::new(GenericDialect));
+        let parser = DFParserBuilder::new(tokens::tokenize(sql, self)?)
+            .with_dialect(grammar.as_ref())
+            .with_recursion_limit(options.recursion_limit.get());
+        with_room(|| {
+            let parsed = parser.build().and_then(|mut parser| parser.parse_statements());
+            let mut statements = parsed.map_err(from_datafusion)?;
+            match (statements.pop_front(), statements.is_empty()) {
+                (Some(mut only), true) => syntax::adapt(&mut only, self).map(|()| only),
+                (Some(_), false) => Err(Error::unsupported("only one statement is run at a time")),
+                (None, _) => Err(Error::invalid("the SQL has no statement")),
+            }
+        })
+    }
+
+    /// Refuses the `plan` of `sql` if DataFusion would answer it wrongly.
+    pub fn check_plan(self, plan: &LogicalPlan, sql: &str) -> Result<()> {
+        workarounds::check_using(plan, text::selects_all(&self.tokens(sql)?))
+    }
+
+    /// Gives a plan as it was written its meaning, for DataFusion to run.
+    pub fn typed_query(self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        Typing::new(self, false).plan(plan).map_err(from_datafusion)
+    }
+
+    /// Gives a plan as it was written its meaning, for a view's operators to run.
+    pub fn typed_view(self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        Typing::new(self, true).plan(plan).map_err(from_datafusion)
+    }
+}

@@ -1,0 +1,167 @@
+//! The tokens of a statement, with strings and numbers as Spark reads them.
+
+use std::any::TypeId;
+
+use datafusion::sql::sqlparser::dialect::{self as grammar, GenericDialect};
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use prodelta_core::{Error, ErrorKind, Result};
+use prodelta_expr::unescape;
+
+use super::Dialect;
+use super::text::keyword;
+
+const NUMBER_SUFFIXES: [&str; 6] = ["Y", "S", "L", "F", "D", "BD"];
+
+/// The generic dialect's tokens, but a backslash in a string starts an escape.
+#[derive(Debug)]
+struct Escapes;
+
+impl grammar::Dialect for Escapes {
+    fn dialect(&self) -> TypeId {
+        GenericDialect.dialect()
+    }
+
+    fn is_identifier_start(&self, c: char) -> bool {
+        GenericDialect.is_identifier_start(c)
+    }
+
+    fn is_identifier_part(&self, c: char) -> bool {
+        GenericDialect.is_identifier_part(c)
+    }
+
+    fn supports_string_literal_backslash_escape(&self) -> bool {
+        true
+    }
+
+    fn supports_nested_comments(&self) -> bool {
+        true
+    }
+
+    fn supports_pipe_operator(&self) -> bool {
+        true
+    }
+
+    fn supports_string_escape_constant(&self) -> bool {
+        true
+    }
+}
+
+pub(super) fn tokenize(sql: &str, dialect: Dialect) -> Result<Vec<TokenWithSpan>> {
+    let invalid = |error| Error::wrap(ErrorKind::Invalid, error).prefixed("in the SQL");
+    if dialect == Dialect::DataFusion {
+        return Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(invalid);
+    }
+    let mut tokenizer = Tokenizer::new(&Escapes, sql).with_unescape(false);
+    let raw = tokenizer.tokenize_with_location().map_err(invalid)?;
+    check_patterns(&raw)?;
+    let (mut tokens, mut touches) = (Vec::<TokenWithSpan>::new(), false);
+    for TokenWithSpan { token, span } in raw {
+        let is_space = matches!(token, Token::Whitespace(_));
+        match (tokens.last_mut().map(|last| &mut last.token), decoded(token)?) {
+            (_, Token::Whitespace(_)) => {}
+            (Some(Token::Number(number, _)), Token::Word(word))
+                if touches
+                    && word.quote_style.is_none()
+                    && NUMBER_SUFFIXES.contains(&word.value.to_uppercase().as_str()) =>
+            {
+                number.push_str(&word.value);
+            }
+            (Some(Token::SingleQuotedString(start)), Token::SingleQuotedString(rest)) => {
+                start.push_str(&rest);
+            }
+            (_, token) => tokens.push(TokenWithSpan { token, span }),
+        }
+        touches = !is_space;
+    }
+    // The parser knows integer division by this symbol.
+    for at in 1..tokens.len().saturating_sub(1) {
+        if is_division(&tokens[at - 1].token, &tokens[at].token, &tokens[at + 1].token) {
+            tokens[at].token = Token::DuckIntDiv;
+        }
+    }
+    Ok(tokens)
+}
+
+fn decoded(token: Token) -> Result<Token> {
+    Ok(match token {
+        Token::SingleQuotedString(escaped) => Token::SingleQuotedString(unescape(&escaped, '\'')?),
+        Token::SingleQuotedRawStringLiteral(raw) | Token::DoubleQuotedRawStringLiteral(raw) => {
+            Token::SingleQuotedString(raw)
+        }
+        Token::Number(digits, true) => Token::Number(digits + "L", false),
+        Token::Word(mut word) if let Some(quote) = word.quote_style => {
+            word.value = word.value.replace(&format!("{quote}{quote}"), &quote.to_string());
+            Token::Word(word)
+        }
+        other => other,
+    })
+}
+
+/// Whether `word` is the operator `div`, and not a column or a table of that name.
+fn is_division(before: &Token, word: &Token, after: &Token) -> bool {
+    use Keyword as K;
+    const CLAUSES: [Keyword; 29] = [
+        K::ALL,
+        K::AND,
+        K::AS,
+        K::ASC,
+        K::BETWEEN,
+        K::BY,
+        K::DESC,
+        K::DISTINCT,
+        K::ELSE,
+        K::FROM,
+        K::GROUP,
+        K::HAVING,
+        K::IN,
+        K::INTO,
+        K::IS,
+        K::JOIN,
+        K::LIKE,
+        K::LIMIT,
+        K::NOT,
+        K::ON,
+        K::OR,
+        K::ORDER,
+        K::OVERWRITE,
+        K::SELECT,
+        K::THEN,
+        K::UNION,
+        K::WHEN,
+        K::WHERE,
+        K::WITH,
+    ];
+    let is_operand = |token: &Token| match token {
+        Token::Word(word) => !CLAUSES.contains(&word.keyword),
+        Token::Number(..) | Token::SingleQuotedString(_) | Token::Placeholder(_) => true,
+        _ => false,
+    };
+    let ends = matches!(before, Token::RParen | Token::RBracket);
+    let starts = matches!(after, Token::LParen | Token::Minus | Token::Plus);
+    keyword(word) == K::DIV
+        && (ends || (is_operand(before) && keyword(before) != K::CASE))
+        && (starts || is_operand(after))
+}
+
+/// Refuses a string such as `'\d+'` beside a regular expression: it would lose its backslash.
+fn check_patterns(tokens: &[TokenWithSpan]) -> Result<()> {
+    let takes_pattern = |token: &TokenWithSpan| match &token.token {
+        Token::Word(word) => word.value.to_lowercase().starts_with("regexp_"),
+        Token::Tilde | Token::TildeAsterisk => true,
+        other => matches!(other, Token::ExclamationMarkTilde | Token::ExclamationMarkTildeAsterisk),
+    };
+    let loses_backslash = |token: &&TokenWithSpan| {
+        let Token::SingleQuotedString(text) = &token.token else { return false };
+        let text = text.replace(r"\\", "");
+        let mut escapes = text.split('\\').skip(1);
+        escapes.any(|rest| !rest.starts_with(['\'', '"', 'n', 'r', 't', 'u', '%', '_']))
+    };
+    match tokens.iter().find(loses_backslash).filter(|_| tokens.iter().any(takes_pattern)) {
+        Some(text) => {
+            Err(Error::invalid(format!("the string {} would lose a backslash", text.token))
+                .with_hint(format!("Write it raw, as r{}, or double the backslash.", text.token)))
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,202 @@
+//! Replays every commit, and holds each `.crc` file, checkpoint and compaction against the result.
+
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+
+use foldhash::HashMap;
+use foldhash::quality::FixedState;
+use futures::TryStreamExt;
+use prodelta_core::storage::Storage;
+use prodelta_core::tasks::compute;
+use prodelta_core::{Error, Result, Schema, Version};
+use prodelta_log::DeltaLog;
+use prodelta_log::actions::{Actions, FileKind, FileList, Metadata, Protocol};
+use prodelta_log::checkpoint::{Checkpoint, Detail};
+use prodelta_log::checksum::{Checksum, Totals};
+use prodelta_log::commits::read_each_commit;
+use prodelta_log::segment::{CheckpointFiles, LogSegment, checksum_path, compaction_path};
+
+use super::Verification;
+
+pub(super) async fn check(log: &DeltaLog, report: &mut Verification) -> Result<()> {
+    let segment = log.segment(0).await?;
+    let replayed = check_states(log, &segment, report).await;
+    report.note(replayed)?;
+    for &(first, last) in segment.compactions.keys() {
+        if segment.unbroken_since(last) <= first {
+            report.note(check_compaction(log, first, last).await)?;
+        }
+    }
+    Ok(())
+}
+
+async fn check_states(
+    log: &DeltaLog,
+    segment: &LogSegment,
+    report: &mut Verification,
+) -> Result<()> {
+    let Some((oldest, latest)) = segment.oldest_readable().zip(segment.latest()) else {
+        return Ok(());
+    };
+    let checkpoints_of = |version| segment.checkpoints.iter().filter(move |c| c.version == version);
+    let (mut state, mut first) = (State::default(), 0);
+    if let Some(files) =
+        checkpoints_of(oldest).next().filter(|_| segment.unbroken_since(latest) > 0)
+    {
+        (state, first) = (State::of_checkpoint(log.storage(), files).await?, oldest + 1);
+        report.note(check_checksum(log.storage(), segment, oldest, &state).await)?;
+    }
+    let mut commits = read_each_commit(log, first..=latest, None);
+    while let Some((version, actions)) = commits.try_next().await? {
+        state = compute(move || Ok(state.after(&actions))).await?;
+        report.note(check_checksum(log.storage(), segment, version, &state).await)?;
+        for files in checkpoints_of(version).collect::<Vec<_>>() {
+            let stored = State::of_checkpoint(log.storage(), files).await;
+            let compared = stored.and_then(|stored| stored.check_against(&state, "checkpoint"));
+            report.note(compared.map_err(|error| error.with_file(&files.files[0].0)))?;
+        }
+    }
+    Ok(())
+}
+
+async fn check_checksum(
+    storage: &Storage,
+    segment: &LogSegment,
+    version: Version,
+    state: &State,
+) -> Result<()> {
+    if !segment.checksums.contains(&version) {
+        return Ok(());
+    }
+    let bytes = storage.file(&checksum_path(version))?.read().await?;
+    let Some(checksum) = Checksum::parse(version, &bytes)? else { return Ok(()) };
+    checksum.check_totals(state.totals)?;
+    checksum.check_configuration(state.protocol.as_ref(), state.metadata.as_ref())
+}
+
+async fn check_compaction(log: &DeltaLog, first: Version, last: Version) -> Result<()> {
+    let location = log.storage().file(&compaction_path(first, last))?;
+    let fetched = location.fetch().await?;
+    let stored = compute(|| Ok(State::of_a_run().after(&Actions::parse(&fetched.read()?)?)));
+    let stored = stored.await.map_err(location.with_context())?;
+    let replayed = read_each_commit(log, first..=last, None)
+        .try_fold(State::of_a_run(), |state, (_, actions)| {
+            compute(move || Ok(state.after(&actions)))
+        });
+    stored.check_against(&replayed.await?, "compaction").map_err(location.with_context())
+}
+
+/// What is compared of a live file.
+#[derive(Debug, Clone, Copy, PartialEq)]
+struct Facts {
+    size: u64,
+    deleted_rows: Option<u64>,
+    base_row_id: Option<i64>,
+}
+
+/// A table's state, in which a hash stands for each file's path and deletion vector.
+#[derive(Debug, Default)]
+struct State {
+    protocol: Option<Protocol>,
+    metadata: Option<Metadata>,
+    /// The configuration of each live domain.
+    domains: BTreeMap<String, String>,
+    /// `None` is a tombstone.
+    files: HashMap<u64, Option<Facts>>,
+    keeps_tombstones: bool,
+    totals: Totals,
+}
+
+impl State {
+    /// For what some commits did to an unknown state, where tombstones count.
+    fn of_a_run() -> Self {
+        Self { keeps_tombstones: true, ..Self::default() }
+    }
+
+    async fn of_checkpoint(storage: &Storage, files: &CheckpointFiles) -> Result<Self> {
+        let checkpoint = Checkpoint::open(storage, files).await?;
+        let mut state = Self::default();
+        state.apply_table_actions(&*checkpoint.table_actions().await?);
+        let lists = checkpoint.files(FileKind::Add, Detail::NoStatistics);
+        let read = lists.try_fold(state, |mut state, list| {
+            compute(move || {
+                list.rows_of(FileKind::Add).set_indices().for_each(|row| state.apply(&list, row));
+                Ok(state)
+            })
+        });
+        read.await
+    }
+
+    fn after(mut self, actions: &Actions) -> Self {
+        self.apply_table_actions(actions);
+        for list in &actions.files {
+            (0..list.len()).for_each(|row| self.apply(list, row));
+        }
+        self
+    }
+
+    fn apply_table_actions(&mut self, actions: &Actions) {
+        self.protocol = actions.protocol.clone().or(self.protocol.take());
+        self.metadata = actions.metadata.clone().or(self.metadata.take());
+        for (name, domain) in &actions.domains {
+            match domain.removed {
+                true => self.domains.remove(name),
+                false => self.domains.insert(name.clone(), domain.configuration.clone()),
+            };
+        }
+    }
+
+    fn apply(&mut self, list: &FileList, row: usize) {
+        let key = FixedState::default().hash_one(list.key(row));
+        let replaced = match list.kind(row) {
+            FileKind::Cdc => None,
+            FileKind::Remove if self.keeps_tombstones => self.files.insert(key, None),
+            FileKind::Remove => self.files.remove(&key),
+            FileKind::Add => {
+                let (size, deleted_rows) = (list.size(row), list.num_deleted(row));
+                self.totals.add(size, deleted_rows);
+                let facts = Facts { size, deleted_rows, base_row_id: list.base_row_id(row) };
+                self.files.insert(key, Some(facts))
+            }
+        };
+        if let Some(Facts { size, deleted_rows, .. }) = replaced.flatten() {
+            let totals = &mut self.totals;
+            totals.files -= 1;
+            totals.bytes = totals.bytes.saturating_sub(size);
+            totals.deletion_vectors -= u64::from(deleted_rows.is_some());
+            totals.deleted_rows = totals.deleted_rows.saturating_sub(deleted_rows.unwrap_or(0));
+        }
+    }
+
+    /// Fails if this state, which a file of kind `what` holds, is not the `replayed` one.
+    fn check_against(&self, replayed: &Self, what: &str) -> Result<()> {
+        let only_in = |one: &Self, other: &Self| {
+            one.files.iter().filter(|(key, facts)| other.files.get(key) != Some(facts)).count()
+        };
+        let same_protocol = match (&self.protocol, &replayed.protocol) {
+            (Some(stored), Some(replayed)) => stored.is_equivalent(replayed),
+            (stored, replayed) => stored == replayed,
+        };
+        let essence = |state: &Self| {
+            let Metadata { id, schema_string, partition_columns, configuration, .. } =
+                state.metadata.clone()?;
+            Some((
+                id,
+                Schema::from_json_string(&schema_string).ok(),
+                partition_columns,
+                BTreeMap::clone(&configuration),
+            ))
+        };
+        let fault = match (only_in(replayed, self), only_in(self, replayed)) {
+            _ if !same_protocol => "it has another protocol".to_owned(),
+            _ if essence(self) != essence(replayed) => "it has other metadata".to_owned(),
+            _ if self.domains != replayed.domains => "it has other domain metadata".to_owned(),
+            (0, 0) => return Ok(()),
+            (lacking, extra) => {
+                format!("it lacks {lacking} of their files, and has {extra} others")
+            }
+        };
+        Err(Error::corrupt(format!("the {what} disagrees with the commits: {fault}"))
+            .with_hint("Delete it: the commits that it stands for still exist."))
+    }
+}

@@ -1,0 +1,109 @@
+//! What else in a table's configuration names a column.
+
+use prodelta_core::schema::keys;
+use prodelta_core::{DataType, Error, Field, Result};
+use prodelta_expr::{Expr, Scope, parse_column_path};
+use prodelta_log::configuration::{TableConfiguration, parse_key, property};
+use serde_json::Value;
+
+use super::ConfigurationBuilder;
+use super::paths::{is_column, is_within, quoted};
+use crate::files::split_columns;
+
+/// Fails if a constraint or a generated column uses the field at `path`, or what it lies in or holds.
+pub(crate) fn check_unused(config: &TableConfiguration, path: &[String], verb: &str) -> Result<()> {
+    let schema = config.schema();
+    let scope = Scope::new(&schema.to_arrow()).stored().with_now(0);
+    for (user, sql, remedy) in expressions(config) {
+        let used = Expr::from(sql.as_str()).bind(&scope).map_err(|error| error.prefixed(&user))?;
+        let used = used.column_paths().into_iter().map(|at| schema.names_at(at.column, &at.fields));
+        if used.into_iter().any(|used| is_within(&used, path) || is_within(path, &used)) {
+            return Err(refusal(verb, path, &format!("{user} ({sql}) uses it")).with_hint(remedy));
+        }
+    }
+    Ok(())
+}
+
+/// Fails unless the table allows the column at `path` to take the `wider` type.
+pub(crate) fn check_widening(
+    table: &TableConfiguration,
+    path: &[String],
+    wider: &DataType,
+) -> Result<()> {
+    let refuse = |why| refusal("widen", path, why);
+    let is_partition = table.metadata().partition_columns.iter().any(|name| is_column(name, path));
+    // Readers parse the text of old partition values as the new type.
+    if is_partition && !wider.to_arrow().is_integer() {
+        return Err(refuse("the table is partitioned by it"));
+    }
+    if path.first().and_then(|name| table.schema().field(name)).is_some_and(is_computed) {
+        return Err(refuse("the table computes its values"));
+    }
+    check_unused(table, path, "widen")?;
+    match table.allows_widening() {
+        true => Ok(()),
+        false => Err(refuse("type widening is off").with_hint(format!(
+            "Set the property {}=true first. Older readers then refuse the table.",
+            property::TYPE_WIDENING
+        ))),
+    }
+}
+
+pub(crate) fn is_computed(field: &Field) -> bool {
+    [keys::GENERATION_EXPRESSION, keys::IDENTITY_START]
+        .iter()
+        .any(|key| field.metadata.contains_key(*key))
+}
+
+pub(crate) fn refusal(verb: &str, path: &[String], why: &str) -> Error {
+    let name = path.join(".");
+    Error::invalid(format!("cannot {verb} column `{name}`: {why}")).with_column(name)
+}
+
+/// Each expression, with what has it and how to be rid of it.
+fn expressions(config: &TableConfiguration) -> Vec<(String, String, &'static str)> {
+    let mut all = Vec::new();
+    for (key, sql) in config.metadata().configuration.iter() {
+        if let Some(name) = key.strip_prefix(property::CONSTRAINT_PREFIX) {
+            all.push((format!("constraint `{name}`"), sql.clone(), "Drop the constraint first."));
+        }
+    }
+    for field in config.schema().all_fields() {
+        let name = &field.name;
+        if let Some(sql) = field.metadata_text(keys::GENERATION_EXPRESSION) {
+            all.push((format!("generated column `{name}`"), sql.into(), "Drop that column first."));
+        }
+        let invariant = field.metadata_text(keys::INVARIANTS).map(serde_json::from_str::<Value>);
+        let invariant = invariant.and_then(Result::ok).unwrap_or_default();
+        if let Some(sql) = invariant["expression"]["expression"].as_str() {
+            let remedy = "Overwrite the table with a schema that has no invariant.";
+            all.push((format!("the invariant of `{name}`"), sql.into(), remedy));
+        }
+    }
+    all
+}
+
+/// Follows a rename of `path` in the table's key.
+pub(crate) fn edit_key(builder: &mut ConfigurationBuilder, path: &[String], new_name: &str) {
+    if let Some(key) = builder.properties.get_mut(property::KEY) {
+        let names = parse_key(key).map(|name| if is_column(name, path) { new_name } else { name });
+        *key = names.collect::<Vec<_>>().join(",");
+    }
+}
+
+/// Follows a rename of `path` in the list of columns with statistics or, with no name, its drop.
+pub(crate) fn edit_statistics_columns(
+    builder: &mut ConfigurationBuilder,
+    path: &[String],
+    new_name: Option<&str>,
+) {
+    let Some(list) = builder.properties.get_mut(property::STATS_COLUMNS) else { return };
+    let entries = split_columns(list).filter_map(|entry| match parse_column_path(entry) {
+        Ok(mut names) if is_within(&names, path) => {
+            new_name?.clone_into(&mut names[path.len() - 1]);
+            Some(quoted(&names))
+        }
+        _ => Some(entry.to_owned()),
+    });
+    *list = entries.collect::<Vec<_>>().join(",");
+}

@@ -1,0 +1,100 @@
+//! Fitting a table's schema to the rows that come in.
+
+use prodelta_core::schema::keys;
+use prodelta_core::{DataType, Field, Schema};
+use prodelta_log::configuration::TableConfiguration;
+use serde_json::{Value, json};
+
+use super::dependents::check_widening;
+
+/// Adds the columns and struct fields of `incoming` that `ours` lacks, at the end.
+///
+/// If `ours` is the schema of a `table`, a type also grows to an incoming one of its own family,
+/// where `alter` could widen it. Any other difference is left for the conversion of the values.
+pub(crate) fn merge_schemas(
+    ours: &mut Schema,
+    incoming: &Schema,
+    table: Option<&TableConfiguration>,
+) {
+    merge_fields(ours, incoming, table, &[]);
+}
+
+fn merge_fields(
+    ours: &mut Schema,
+    incoming: &Schema,
+    table: Option<&TableConfiguration>,
+    parent: &[String],
+) {
+    for new in &incoming.fields {
+        let Some(index) = ours.index_of(&new.name) else {
+            ours.fields.extend((new.data_type != DataType::Void).then(|| new.clone()));
+            continue;
+        };
+        let field = &mut ours.fields[index];
+        let path = [parent, std::slice::from_ref(&field.name)].concat();
+        let mut merge = TypeMerge { table, field_depth: path.len(), changes: Vec::new() };
+        merge.types(&mut field.data_type, &new.data_type, &path);
+        if !merge.changes.is_empty() {
+            let recorded = field.metadata.entry(keys::TYPE_CHANGES).or_insert_with(|| json!([]));
+            recorded.as_array_mut().into_iter().for_each(|all| all.append(&mut merge.changes));
+        }
+    }
+}
+
+/// The merge of one field's type.
+struct TypeMerge<'a> {
+    table: Option<&'a TableConfiguration>,
+    /// The length of the field's path. The steps after it, such as `element.key`, lie within it.
+    field_depth: usize,
+    changes: Vec<Value>,
+}
+
+impl TypeMerge<'_> {
+    fn types(&mut self, ours: &mut DataType, incoming: &DataType, path: &[String]) {
+        use DataType::{Array, Map, Struct, Void};
+        let below = |step: &str| [path, &[step.to_owned()]].concat();
+        match (ours, incoming) {
+            (Struct(ours), Struct(incoming)) => merge_fields(ours, incoming, self.table, path),
+            (Array { element, .. }, Array { element: new, .. }) => {
+                self.types(element, new, &below("element"));
+            }
+            (Map { key, value, .. }, Map { key: new_key, value: new_value, .. }) => {
+                self.types(key, new_key, &below("key"));
+                self.types(value, new_value, &below("value"));
+            }
+            (ours @ Void, _) => *ours = incoming.clone(),
+            (ours, _)
+                if widens_unasked(ours, incoming)
+                    && self
+                        .table
+                        .is_some_and(|table| check_widening(table, path, incoming).is_ok()) =>
+            {
+                let mut change = json!({"fromType": ours.to_json(), "toType": incoming.to_json()});
+                if path.len() > self.field_depth {
+                    change["fieldPath"] = path[self.field_depth..].join(".").into();
+                }
+                self.changes.push(change);
+                *ours = incoming.clone();
+            }
+            _ => {}
+        }
+    }
+}
+
+/// As in Spark, an integer does not become a double or a decimal unless someone asks for it.
+fn widens_unasked(from: &DataType, to: &DataType) -> bool {
+    from.widens_to(to) && from.to_arrow().is_integer() == to.to_arrow().is_integer()
+}
+
+/// `incoming`, in which each column that stays as it was keeps its column mapping, and its type as
+/// the log has it.
+pub fn replace_schema(table: &Schema, incoming: Schema) -> Schema {
+    Schema::new(incoming.fields.into_iter().map(|new| {
+        let same_type = |old: &&Field| old.data_type.to_arrow() == new.data_type.to_arrow();
+        let Some(old) = table.field(&new.name).filter(same_type) else { return new };
+        let mut kept = old.clone();
+        (kept.name, kept.nullable) = (new.name, true);
+        kept.metadata.retain(|key, _| key == keys::COLUMN_ID || key == keys::PHYSICAL_NAME);
+        kept
+    }))
+}

@@ -1,0 +1,119 @@
+//! What the partitions of one writer share: their format, their memory and their failure.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use arrow::array::RecordBatch;
+use futures::future::try_join_all;
+use prodelta_core::storage::Storage;
+use prodelta_core::{Error, ErrorKind, MemoryBudget, Reservation, Result};
+use prodelta_parquet::{Chunk, ColumnJob};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::NewFiles;
+use super::format::Format;
+
+/// The size of a row group as Arrow holds it.
+pub(super) const MAX_ROW_GROUP_BYTES: usize = 32 << 20;
+/// One row group fills while two are in flight, each of which is there as rows and as pages.
+const MIN_ROW_GROUPS_IN_BUDGET: usize = 5;
+/// The row groups in flight hold these, in proportion to their size.
+const PERMITS: usize = 64;
+/// Below this, handing columns to other threads costs more than it gives.
+const MIN_BYTES_TO_SHARE: usize = 256 << 10;
+
+#[derive(Debug)]
+pub(super) struct WriterState {
+    pub(super) storage: Storage,
+    pub(super) format: Format,
+    pub(super) new_files: NewFiles,
+    /// For the rows that wait for their row group, and the row groups in flight.
+    pub(super) budget: MemoryBudget,
+    /// Fixed at the start, so that a file's row groups are alike.
+    max_row_group_bytes: usize,
+    max_bytes_in_flight: usize,
+    permits: Arc<Semaphore>,
+    pushes: AtomicU64,
+    failed: AtomicBool,
+}
+
+/// The memory of a row group on its way to storage.
+pub(super) struct InFlight {
+    _permits: OwnedSemaphorePermit,
+    _memory: Reservation,
+}
+
+impl WriterState {
+    pub(super) fn new(storage: &Storage, format: Format, new_files: &NewFiles) -> Self {
+        let budget = storage.runtime().budget();
+        let affordable = budget.limit_bytes() / MIN_ROW_GROUPS_IN_BUDGET;
+        let groups_in_flight = 2 + storage.runtime().threads() / 8;
+        Self {
+            storage: storage.clone(),
+            format,
+            new_files: new_files.clone(),
+            budget,
+            max_row_group_bytes: affordable.min(MAX_ROW_GROUP_BYTES),
+            max_bytes_in_flight: (groups_in_flight * MAX_ROW_GROUP_BYTES)
+                .min(2 * affordable)
+                .max(1),
+            permits: Arc::new(Semaphore::new(PERMITS)),
+            pushes: AtomicU64::new(0),
+            failed: AtomicBool::new(false),
+        }
+    }
+
+    pub(super) fn row_group_bytes(&self) -> usize {
+        let file_bytes = usize::try_from(self.format.target_size).unwrap_or(usize::MAX);
+        self.max_row_group_bytes.min(file_bytes).max(1)
+    }
+
+    /// A number that rises with every push, by which the longest idle partition is found.
+    pub(super) fn next_push(&self) -> u64 {
+        self.pushes.fetch_add(1, Relaxed)
+    }
+
+    /// Waits until there is room in flight for a row group of `bytes`. Two always have room.
+    pub(super) async fn admit(&self, bytes: usize) -> Result<InFlight> {
+        let count =
+            (bytes.saturating_mul(PERMITS) / self.max_bytes_in_flight).clamp(1, PERMITS / 2);
+        let permits = self.permits.clone().acquire_many_owned(count as u32).await;
+        let permits = permits.map_err(|error| Error::wrap(ErrorKind::Internal, error))?;
+        Ok(InFlight { _permits: permits, _memory: self.budget.reserve(bytes) })
+    }
+
+    /// Encodes `batches`, which take about `bytes` in memory, as a row group: a column to a thread.
+    pub(super) async fn encode(
+        self: Arc<Self>,
+        batches: Vec<RecordBatch>,
+        bytes: usize,
+    ) -> Result<Vec<Chunk>> {
+        let (runtime, shared) = (self.storage.runtime(), self.clone());
+        let planned = runtime.compute(move || {
+            let stored = batches.iter().map(|rows| rows.project(&shared.format.stored));
+            shared.format.parquet.column_jobs(&stored.collect::<Result<Vec<_>, _>>()?)
+        });
+        let shares = match planned.await? {
+            jobs if bytes < MIN_BYTES_TO_SHARE => vec![jobs],
+            jobs => jobs.into_iter().map(|job| vec![job]).collect(),
+        };
+        let running = shares.into_iter().map(|jobs| {
+            let shared = self.clone();
+            let run = move |job: ColumnJob| job.run(&shared.format.parquet);
+            runtime.compute(|| jobs.into_iter().map(run).collect::<Result<Vec<_>>>())
+        });
+        Ok(try_join_all(running).await?.into_iter().flatten().flatten().collect())
+    }
+
+    /// Whether a partition has an error, which closing its writer gives.
+    pub(super) fn has_failed(&self) -> bool {
+        self.failed.load(Relaxed)
+    }
+
+    /// Hands `result` back, and notes a failure.
+    pub(super) fn watch<T>(&self, result: Result<T>) -> Result<T> {
+        self.failed.fetch_or(result.is_err(), Relaxed);
+        result
+    }
+}

@@ -1,0 +1,213 @@
+//! Deciding what becomes of each row, and making the rows for data and `cdc` files.
+//!
+//! Steps work on *joined* rows: the columns that a filter on the table may use, then the
+//! source's, then the bookkeeping. Columns that no step needs are left empty.
+
+use std::iter::repeat_n;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, Int64Array, RecordBatch, StringViewArray, UInt32Array};
+use arrow::compute::{filter_record_batch, take};
+use prodelta_core::Result;
+use prodelta_core::arrays::{unnamed_batch, with_columns_appended};
+use prodelta_expr::BoundExpr;
+use prodelta_log::configuration::TableConfiguration;
+use prodelta_snapshot::read::{ReadColumn, filter_schema};
+use roaring::RoaringTreemap;
+
+use super::{Assignments, TouchedRows, positions, spread};
+use crate::rows::RowRules;
+
+/// What to do with a row if `condition` holds.
+#[derive(Debug)]
+pub(crate) struct BoundClause {
+    pub(crate) condition: Option<BoundExpr>,
+    /// `None` deletes the row.
+    pub(crate) assignments: Option<Assignments>,
+}
+
+/// Each row takes the first step whose condition holds, and is left alone if there is none.
+#[derive(Debug)]
+pub(crate) struct Clauses(pub(crate) Vec<BoundClause>);
+
+/// What a batch of rows leads to.
+#[derive(Debug, Default)]
+pub(super) struct Effects {
+    /// The positions of the rows that were deleted or updated.
+    pub(super) gone: RoaringTreemap,
+    pub(super) updated: u64,
+    pub(super) inserted: u64,
+    pub(super) data: Vec<RecordBatch>,
+    pub(super) feed: Vec<RecordBatch>,
+}
+
+/// Which columns the table's rows have on their way in and out.
+#[derive(Debug, Clone)]
+pub(super) struct Shape {
+    rules: Arc<RowRules>,
+    /// The joined columns before the source's.
+    target_width: usize,
+    tracks_rows: bool,
+    has_feed: bool,
+}
+
+impl Shape {
+    pub(super) fn new(config: &TableConfiguration, rules: Arc<RowRules>, has_feed: bool) -> Self {
+        let target_width = filter_schema(config).fields().len();
+        Self { rules, target_width, tracks_rows: config.tracks_rows(), has_feed }
+    }
+
+    pub(super) fn bookkeeping(&self) -> impl Iterator<Item = ReadColumn> + use<> {
+        self.tracks_rows.then_some(ReadColumn::RowId).into_iter().chain([ReadColumn::Position])
+    }
+
+    pub(super) fn insert(&self, rows: &RecordBatch, effects: &mut Effects) -> Result<()> {
+        effects.inserted += rows.num_rows() as u64;
+        effects.data.push(self.stored(rows, None)?);
+        self.report(rows, "insert", effects)
+    }
+
+    pub(super) fn delete(&self, old: &RecordBatch, effects: &mut Effects) -> Result<()> {
+        self.report(old, "delete", effects)
+    }
+
+    pub(super) fn update(
+        &self,
+        old: &RecordBatch,
+        new: &RecordBatch,
+        ids: Option<&ArrayRef>,
+        effects: &mut Effects,
+    ) -> Result<()> {
+        effects.updated += new.num_rows() as u64;
+        effects.data.push(self.stored(new, ids)?);
+        self.report(old, "update_preimage", effects)?;
+        self.report(new, "update_postimage", effects)
+    }
+
+    /// `rows` for a data file. They keep their `ids` if they have any, and get a new commit version.
+    fn stored(&self, rows: &RecordBatch, ids: Option<&ArrayRef>) -> Result<RecordBatch> {
+        if !self.tracks_rows {
+            return Ok(rows.clone());
+        }
+        let fresh: ArrayRef = Arc::new(Int64Array::new_null(rows.num_rows()));
+        with_columns_appended(rows, [ids.unwrap_or(&fresh).clone(), fresh])
+    }
+
+    /// Puts `rows`, whose first columns are the table's, into the change data feed.
+    fn report(&self, rows: &RecordBatch, change: &str, effects: &mut Effects) -> Result<()> {
+        if self.has_feed {
+            let image = rows.project(&self.table_columns())?;
+            let changes = StringViewArray::from_iter_values(repeat_n(change, rows.num_rows()));
+            effects.feed.push(with_columns_appended(&image, [Arc::new(changes) as ArrayRef])?);
+        }
+        Ok(())
+    }
+
+    fn table_columns(&self) -> Vec<usize> {
+        (0..self.rules.schema().fields.len()).collect()
+    }
+}
+
+impl Clauses {
+    pub(crate) fn delete() -> Self {
+        Self(vec![BoundClause { condition: None, assignments: None }])
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether every row is deleted, whatever it holds.
+    pub(crate) fn deletes_all(&self) -> bool {
+        matches!(self.0[..], [BoundClause { condition: None, assignments: None }])
+    }
+
+    /// The joined columns that the steps use, in no order and with repeats.
+    pub(crate) fn columns(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().flat_map(|step| {
+            let tested = step.condition.iter().flat_map(BoundExpr::columns);
+            tested.chain(step.assignments.iter().flat_map(Assignments::columns))
+        })
+    }
+
+    /// A predicate for the rows that take some step.
+    pub(crate) fn any_condition(&self) -> BoundExpr {
+        let conditions: Option<Vec<_>> = self.0.iter().map(|step| step.condition.clone()).collect();
+        conditions.map_or(BoundExpr::all(Vec::new()), BoundExpr::any)
+    }
+
+    /// The table's columns that must be read.
+    pub(super) fn columns_read(&self, shape: &Shape) -> Vec<usize> {
+        let reported = shape.table_columns().into_iter().filter(|_| shape.has_feed);
+        let mut columns: Vec<_> = self.columns().chain(reported).collect();
+        columns.retain(|column| *column < shape.target_width);
+        columns.sort_unstable();
+        columns.dedup();
+        columns
+    }
+
+    /// Joins `read`, which has the `wanted` columns and the bookkeeping, with its source rows.
+    pub(super) fn join(
+        &self,
+        shape: &Shape,
+        wanted: &[usize],
+        read: &RecordBatch,
+        partners: Option<(&RecordBatch, UInt32Array)>,
+    ) -> Result<RecordBatch> {
+        let mut columns = spread(read, wanted, shape.target_width);
+        if let Some((source, rows)) = partners {
+            let used: Vec<usize> = self.columns().collect();
+            for values in source.columns() {
+                let is_used = used.contains(&columns.len());
+                columns.push(is_used.then(|| take(values, &rows, None)).transpose()?);
+            }
+        }
+        columns.extend(read.columns()[wanted.len()..].iter().cloned().map(Some));
+        unnamed_batch(columns, read.num_rows())
+    }
+
+    /// Deletes and updates joined `rows`.
+    pub(super) fn revise(&self, shape: &Shape, rows: RecordBatch) -> Result<Effects> {
+        let mut effects = Effects::default();
+        for (step, old) in self.divide(rows)? {
+            effects.gone |= TouchedRows::at(positions(&old).iter().copied())?.positions;
+            let Some(assignments) = &step.assignments else {
+                shape.delete(&old, &mut effects)?;
+                continue;
+            };
+            let new = assignments.evaluate(&old, &shape.rules)?;
+            shape.update(&old, &new, old.columns().iter().nth_back(1), &mut effects)?;
+        }
+        Ok(effects)
+    }
+
+    /// Makes new rows from `source` rows.
+    pub(super) fn insert(&self, shape: &Shape, source: &RecordBatch) -> Result<Effects> {
+        let no_target = repeat_n(None, shape.target_width);
+        let columns = no_target.chain(source.columns().iter().cloned().map(Some));
+        let mut effects = Effects::default();
+        for (step, rows) in self.divide(unnamed_batch(columns, source.num_rows())?)? {
+            if let Some(assignments) = &step.assignments {
+                shape.insert(&assignments.evaluate(&rows, &shape.rules)?, &mut effects)?;
+            }
+        }
+        Ok(effects)
+    }
+
+    /// The rows that take each step. A condition never sees a row that took an earlier one.
+    fn divide(&self, mut rest: RecordBatch) -> Result<Vec<(&BoundClause, RecordBatch)>> {
+        let mut shares = Vec::new();
+        for step in &self.0 {
+            let Some(condition) = &step.condition else {
+                shares.push((step, rest));
+                break;
+            };
+            let holds = condition.matches(&rest)?;
+            let others = BooleanArray::from(!&holds);
+            shares.push((step, filter_record_batch(&rest, &holds.into())?));
+            rest = filter_record_batch(&rest, &others)?;
+        }
+        shares.retain(|(_, rows)| rows.num_rows() > 0);
+        Ok(shares)
+    }
+}

@@ -1,0 +1,144 @@
+//! Finding the rows that an operation touches, from as few columns as possible.
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch, UInt32Array};
+use arrow::datatypes::Int64Type;
+use futures::{StreamExt, TryStreamExt, future, stream};
+use prodelta_core::storage::Storage;
+use prodelta_core::tasks::{TryStream, spawn};
+use prodelta_core::{Admission, Error, Result};
+use prodelta_expr::BoundExpr;
+use prodelta_log::actions::DataFile;
+use prodelta_log::configuration::TableConfiguration;
+use prodelta_snapshot::read::{FileRead, OpenFile, ReadColumn, RowReader};
+use roaring::RoaringTreemap;
+
+/// A live file of the table.
+#[derive(Debug)]
+pub(crate) struct Target {
+    pub(crate) file: DataFile,
+    /// Deleted ones included.
+    pub(crate) num_rows: u64,
+    /// Its deletion vector.
+    pub(crate) dead: Arc<RoaringTreemap>,
+}
+
+impl Target {
+    fn of(open: &OpenFile) -> Self {
+        Self {
+            file: open.file().clone(),
+            num_rows: open.num_rows(),
+            dead: open.listed_rows().clone(),
+        }
+    }
+}
+
+/// Some rows of a file, and for a merge each one's partner among the source's rows.
+#[derive(Debug, Default)]
+pub(crate) struct TouchedRows {
+    pub(crate) positions: RoaringTreemap,
+    /// In the order of the positions.
+    pub(crate) partners: Vec<u32>,
+}
+
+impl TouchedRows {
+    /// The rows at `positions`, which ascend.
+    pub(crate) fn at(positions: impl IntoIterator<Item = i64>) -> Result<Self> {
+        let positions =
+            RoaringTreemap::from_sorted_iter(positions.into_iter().map(i64::cast_unsigned));
+        let positions = positions.map_err(|_| Error::internal("rows were read out of order"))?;
+        Ok(Self { positions, partners: Vec::new() })
+    }
+
+    fn append(&mut self, later: Self) {
+        self.positions |= later.positions;
+        self.partners.extend(later.partners);
+    }
+}
+
+/// The [`TouchedRows`] in one file.
+#[derive(Debug)]
+pub(crate) struct Found {
+    pub(crate) target: Arc<Target>,
+    pub(crate) positions: Arc<RoaringTreemap>,
+    pub(crate) partners: Vec<u32>,
+}
+
+impl Found {
+    /// Every live row of `file`. It is opened only if the log does not say which those are.
+    pub(super) async fn whole(reader: RowReader, file: DataFile) -> Result<Self> {
+        let target = match (file.num_records(), &file.deletion_vector) {
+            (Some(num_rows), None) => Target { file, num_rows, dead: Arc::default() },
+            _ => Target::of(&reader.open(FileRead::live(file)).await?),
+        };
+        let mut positions = RoaringTreemap::new();
+        positions.insert_range(0..target.num_rows);
+        positions -= &*target.dead;
+        Ok(Self { target: Arc::new(target), positions: Arc::new(positions), partners: Vec::new() })
+    }
+
+    /// The partners of the rows at `positions`, which are consecutive among those found.
+    pub(crate) fn partners_of(&self, positions: &[i64]) -> UInt32Array {
+        let rank = |first: &i64| self.positions.rank(first.cast_unsigned()).saturating_sub(1);
+        let start = positions.first().map_or(0, rank) as usize;
+        self.partners[start..start + positions.len()].to_vec().into()
+    }
+}
+
+/// The last column of `batch`, which must be [`ReadColumn::Position`].
+pub(crate) fn positions(batch: &RecordBatch) -> &[i64] {
+    batch.columns().last().map_or(&[], |column| column.as_primitive::<Int64Type>().values())
+}
+
+/// The live rows of `files` for which `predicate` is true.
+pub(crate) fn find_where(
+    storage: &Storage,
+    config: &Arc<TableConfiguration>,
+    files: Vec<DataFile>,
+    predicate: BoundExpr,
+) -> TryStream<Found> {
+    let reader = RowReader::new(storage, config, vec![ReadColumn::Position], Some(predicate));
+    find(&reader, files, |batch| TouchedRows::at(positions(batch).iter().copied()))
+}
+
+/// What `search` finds in the rows that `reader` gives, for each of `files` with any hit.
+pub(crate) fn find(
+    reader: &RowReader,
+    files: Vec<DataFile>,
+    search: impl Fn(&RecordBatch) -> Result<TouchedRows> + Send + Sync + 'static,
+) -> TryStream<Found> {
+    let search = Arc::new(search);
+    let opened = reader.open_all(stream::iter(files).map(|file| Ok(FileRead::live(file))));
+    let row_groups = opened.map_ok(|open| {
+        let (target, row_groups) = (Arc::new(Target::of(&open)), open.row_groups());
+        let count = row_groups.len();
+        stream::iter(row_groups.into_iter().enumerate()).map(move |(index, (bytes, batches))| {
+            // The target comes with its last row group, which completes what was found in it.
+            Ok::<_, Error>((bytes, (batches, (index + 1 == count).then(|| target.clone()))))
+        })
+    });
+    let runtime = reader.runtime().clone();
+    let admitted = Admission::of_each(&runtime, row_groups.try_flatten());
+    let searches = admitted.map_ok(move |(admission, (mut batches, finished))| {
+        let (search, runtime) = (search.clone(), runtime.clone());
+        spawn(async move {
+            let (mut touched, _memory) = (TouchedRows::default(), admission);
+            while let Some(batch) = batches.try_next().await? {
+                let search = search.clone();
+                touched.append(runtime.compute(move || search(&batch)).await?);
+            }
+            Ok((touched, finished))
+        })
+    });
+    let mut so_far = TouchedRows::default();
+    let found = searches.try_buffered(reader.width() + 1);
+    let found = found.try_filter_map(move |(touched, finished)| {
+        so_far.append(touched);
+        future::ok(finished.filter(|_| !so_far.positions.is_empty()).map(|target| {
+            let TouchedRows { positions, partners } = std::mem::take(&mut so_far);
+            Found { target, positions: Arc::new(positions), partners }
+        }))
+    });
+    found.boxed()
+}

@@ -1,0 +1,75 @@
+//! Predicates that hold wherever a key has one of some values, to skip what cannot match them.
+
+use arrow::array::{Array, ArrayRef, UInt32Array};
+use arrow::compute::{SortOptions, sort_limit, take};
+use prodelta_core::Result;
+use prodelta_expr::BoundExpr;
+use prodelta_zset::group_rows;
+
+/// More distinct values than this are described by their range.
+const MAX_LISTED: usize = 64;
+
+/// A predicate that is true where `key` is one of `values`, or `None` if there is no useful one.
+pub(crate) fn among(
+    key: &BoundExpr,
+    values: &ArrayRef,
+    nulls_match: bool,
+) -> Result<Option<BoundExpr>> {
+    if !can_bound(values, nulls_match) {
+        return Ok(None);
+    }
+    let start = values.slice(0, values.len().min(4 * MAX_LISTED));
+    if distinct(&start)?.len() <= MAX_LISTED {
+        let values = distinct(values)?;
+        if values.len() <= MAX_LISTED {
+            let points = (0..values.len()).filter(|&row| values.is_valid(row));
+            let points =
+                points.map(|row| key.clone().between(values.slice(row, 1), values.slice(row, 1)));
+            return Ok(Some(BoundExpr::any(points.collect())));
+        }
+    }
+    within_range(key, values, nulls_match)
+}
+
+/// Like [`among`], by the lowest and highest value alone. It is cheap to evaluate row by row.
+pub(crate) fn within_range(
+    key: &BoundExpr,
+    values: &ArrayRef,
+    nulls_match: bool,
+) -> Result<Option<BoundExpr>> {
+    if !can_bound(values, nulls_match) {
+        return Ok(None);
+    }
+    let end = |descending| {
+        sort_limit(values, Some(SortOptions { descending, nulls_first: false }), Some(1))
+    };
+    Ok(Some(key.clone().between(end(false)?, end(true)?)))
+}
+
+/// Exact predicates for two of `keys`: the first, and the one with the most distinct values. A
+/// reader then decodes the other columns only where those hold.
+pub(crate) fn most_telling(keys: &[(BoundExpr, ArrayRef)]) -> Result<Vec<BoundExpr>> {
+    const MAX_COLUMNS: usize = 2;
+    let mut candidates = Vec::new();
+    for (key, values) in keys.iter().filter(|(_, values)| can_bound(values, true)) {
+        candidates.push((key, distinct(values)?));
+    }
+    // The first column is the one that a table is most often in order of.
+    if let Some(others) = candidates.get_mut(1..) {
+        others.sort_by_key(|(_, distinct)| std::cmp::Reverse(distinct.len()));
+    }
+    candidates.truncate(MAX_COLUMNS);
+    candidates.into_iter().map(|(key, distinct)| key.clone().is_in(&distinct)).collect()
+}
+
+fn distinct(values: &ArrayRef) -> Result<ArrayRef> {
+    let firsts = group_rows(std::slice::from_ref(values), values.len())?.first_rows;
+    Ok(take(values, &UInt32Array::from(firsts), None)?)
+}
+
+/// Arrow sorts NaN and -0.0 otherwise than Spark compares them.
+fn can_bound(values: &ArrayRef, nulls_match: bool) -> bool {
+    let data_type = values.data_type();
+    let is_ordered = !data_type.is_nested() && !data_type.is_floating() && !data_type.is_null();
+    is_ordered && !values.is_empty() && !(nulls_match && values.null_count() > 0)
+}

@@ -1,0 +1,38 @@
+//! Asking whether a table has one of some keys.
+
+use arrow::array::RecordBatch;
+use futures::{StreamExt, TryStreamExt, future};
+use prodelta_core::Result;
+use prodelta_core::tasks::compute;
+use prodelta_expr::{BoundExpr, Scope, col};
+use prodelta_log::checkpoint::Detail;
+use prodelta_snapshot::Snapshot;
+use prodelta_snapshot::read::{FileRead, ReadColumn, RowReader, filter_schema};
+use prodelta_zset::KeyIndex;
+
+use super::among;
+
+/// The position among `keys` of one that a row of `state` has in its columns `key`.
+///
+/// Only those columns are read, and only of the files whose statistics allow such a row.
+pub async fn find_any_key(
+    state: &Snapshot,
+    key: &[usize],
+    keys: RecordBatch,
+) -> Result<Option<u32>> {
+    let (config, mut bounds) = (state.config(), Vec::new());
+    let scope = Scope::new(&filter_schema(config));
+    for (&column, values) in key.iter().zip(keys.columns()) {
+        let column = col(&config.schema().fields[column].name).bind(&scope)?;
+        bounds.extend(among(&column, values, true)?);
+    }
+    let bounds = BoundExpr::all(bounds);
+    let files = state.data_files(Some(&bounds), Detail::NoStatistics).map_ok(FileRead::live);
+    let columns = key.iter().copied().map(ReadColumn::Table).collect();
+    let reader = RowReader::new(state.storage(), config, columns, Some(bounds));
+    let index = compute(move || KeyIndex::new(keys.columns().to_vec())).await?;
+    let found = reader.runtime().map(reader.read_all(files), move |rows| {
+        Ok(index.probe(rows.columns())?.build_rows.first().copied())
+    });
+    found.try_filter_map(future::ok).boxed().try_next().await
+}

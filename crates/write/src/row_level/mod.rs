@@ -1,0 +1,221 @@
+//! Changing some rows of a table: the machinery of delete, update, merge and replace-where.
+//!
+//! Rows are first *found* from the condition's columns alone. Only those rows are then read for
+//! the *steps* that delete or update them. At the end their files are *retired*: masked with a
+//! deletion vector, or copied without them.
+
+mod assign;
+mod clauses;
+mod find;
+mod key_bounds;
+mod lookup;
+mod patch;
+mod rewrite_or_mask;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use futures::{StreamExt, TryStreamExt, stream};
+use prodelta_core::storage::Storage;
+use prodelta_core::tasks::{TryStream, concatenate, spawn};
+use prodelta_core::{Admission, Result};
+use prodelta_expr::BoundExpr;
+use prodelta_log::actions::DataFile;
+use prodelta_log::configuration::TableConfiguration;
+use prodelta_snapshot::read::{FileRead, ReadColumn, RowReader, Rows};
+use roaring::RoaringTreemap;
+
+pub(crate) use self::assign::Assignments;
+pub(crate) use self::clauses::{BoundClause, Clauses};
+use self::clauses::{Effects, Shape};
+pub(crate) use self::find::{Found, Target, TouchedRows, find, find_where, positions};
+pub(crate) use self::key_bounds::{among, most_telling, within_range};
+pub use self::lookup::find_any_key;
+pub use self::patch::Patch;
+pub(crate) use self::rewrite_or_mask::{Counts, VECTOR_FILE_BYTES};
+use crate::files::{Content, FileWriter, is_on_partitions, partition_rows};
+use crate::rows::RowRules;
+use crate::transaction::TransactionState;
+
+/// Collects the changes to rows that one commit makes.
+pub(crate) struct RowLevelWriter {
+    storage: Storage,
+    config: Arc<TableConfiguration>,
+    shape: Shape,
+    data: FileWriter,
+    feed: Option<FileWriter>,
+    /// By path: the files that lose rows, and which.
+    touched: BTreeMap<String, (Arc<Target>, RoaringTreemap)>,
+    counts: Counts,
+}
+
+impl RowLevelWriter {
+    /// Without `needs_feed`, rows only come in new files and go in whole ones, which a reader of
+    /// the change data feed can follow without `cdc` files.
+    pub(crate) fn new(
+        transaction: &TransactionState,
+        rules: Arc<RowRules>,
+        needs_feed: bool,
+    ) -> Result<Self> {
+        let config = transaction.config()?.clone();
+        let has_feed = needs_feed && config.has_change_data_feed();
+        Ok(Self {
+            storage: transaction.storage().clone(),
+            shape: Shape::new(&config, rules, has_feed),
+            config,
+            data: transaction.file_writer(Content::KeptRows)?,
+            feed: has_feed.then(|| transaction.file_writer(Content::Changes)).transpose()?,
+            touched: BTreeMap::new(),
+            counts: Counts::default(),
+        })
+    }
+
+    pub(crate) fn counts(&self) -> &Counts {
+        &self.counts
+    }
+
+    /// Adds whole, checked rows.
+    pub(crate) async fn insert(&mut self, rows: &RecordBatch) -> Result<()> {
+        let mut effects = Effects::default();
+        self.shape.insert(rows, &mut effects)?;
+        self.absorb(effects, None).await
+    }
+
+    /// Inserts what `steps` make of the `source` rows, which match no row of the table.
+    pub(crate) async fn insert_unmatched(
+        &mut self,
+        source: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
+        steps: &Arc<Clauses>,
+    ) -> Result<()> {
+        let (shape, steps) = (self.shape.clone(), steps.clone());
+        let insert = move |rows: RecordBatch| steps.insert(&shape, &rows);
+        let mut effects = self.storage.runtime().map(stream::iter(source), insert);
+        while let Some(effects) = effects.try_next().await? {
+            self.absorb(effects, None).await?;
+        }
+        Ok(())
+    }
+
+    /// Deletes the rows for which `predicate` is true.
+    pub(crate) async fn delete_where(
+        &mut self,
+        transaction: &mut TransactionState,
+        predicate: &BoundExpr,
+    ) -> Result<()> {
+        let files = transaction.read_files(Some(predicate)).await?;
+        let found = match is_on_partitions(predicate, &self.config) {
+            true => self.whole_files(files, predicate)?,
+            false => find_where(&self.storage, &self.config, files, predicate.clone()),
+        };
+        self.apply(found, &Arc::new(Clauses::delete()), None).await
+    }
+
+    /// Runs `steps` on the `found` rows, each joined with its partner in `source`.
+    pub(crate) async fn apply(
+        &mut self,
+        mut found: TryStream<Found>,
+        steps: &Arc<Clauses>,
+        source: Option<&RecordBatch>,
+    ) -> Result<()> {
+        if steps.deletes_all() && self.feed.is_none() {
+            while let Some(Found { target, positions, .. }) = found.try_next().await? {
+                self.counts.deleted += self.touch(&target, &positions);
+            }
+            return Ok(());
+        }
+        let mut effects = self.effects(found, steps, source);
+        while let Some((target, effects)) = effects.try_next().await? {
+            if !effects.gone.is_empty() {
+                self.touch(&target, &effects.gone);
+            }
+            self.absorb(effects, Some(&target)).await?;
+        }
+        Ok(())
+    }
+
+    fn effects(
+        &self,
+        found: TryStream<Found>,
+        steps: &Arc<Clauses>,
+        source: Option<&RecordBatch>,
+    ) -> TryStream<(Arc<Target>, Effects)> {
+        let (shape, steps, source) = (self.shape.clone(), steps.clone(), source.cloned());
+        let wanted = steps.columns_read(&shape);
+        let columns = wanted.iter().map(|&column| ReadColumn::of_filter(&self.config, column));
+        let reader = self.reader(columns.chain(shape.bookkeeping()).collect());
+        let (width, runtime) = (reader.width(), reader.runtime().clone());
+        let opened = found.map_ok(move |found| {
+            let (reader, file) = (reader.clone(), found.target.file.clone());
+            spawn(async move {
+                let rows = Rows::Only(found.positions.clone());
+                let row_groups = reader.open(FileRead { file, rows }).await?.row_groups();
+                let found = Arc::new(found);
+                let tagged = row_groups.into_iter().map(move |(bytes, batches)| {
+                    let found = found.clone();
+                    Ok((bytes, batches.map_ok(move |batch| (found.clone(), batch)).boxed()))
+                });
+                Ok(stream::iter(tagged))
+            })
+        });
+        let row_groups = Admission::of_streams(&runtime, opened.try_buffered(width).try_flatten());
+        runtime.map(
+            concatenate(row_groups, width, 2),
+            move |(found, read): (Arc<Found>, RecordBatch)| {
+                let partners =
+                    source.as_ref().map(|source| (source, found.partners_of(positions(&read))));
+                let rows = steps.join(&shape, &wanted, &read, partners)?;
+                Ok((found.target.clone(), steps.revise(&shape, rows)?))
+            },
+        )
+    }
+
+    /// All the rows of the `files` whose partition values make `predicate` true.
+    fn whole_files(&self, files: Vec<DataFile>, predicate: &BoundExpr) -> Result<TryStream<Found>> {
+        let matches = predicate.matches(&partition_rows(&self.config, &files)?)?;
+        let files: Vec<_> =
+            files.into_iter().zip(&matches).filter(|(_, matches)| *matches).collect();
+        let reader = self.reader(Vec::new());
+        let found = stream::iter(files).map(move |(file, _)| Found::whole(reader.clone(), file));
+        Ok(found.buffered(self.storage.concurrency()).boxed())
+    }
+
+    fn reader(&self, columns: Vec<ReadColumn>) -> RowReader {
+        RowReader::new(&self.storage, &self.config, columns, None)
+    }
+
+    /// Takes `rows` out of their file, and counts those that were still in.
+    fn touch(&mut self, target: &Arc<Target>, rows: &RoaringTreemap) -> u64 {
+        let entry = self.touched.entry(target.file.path.clone());
+        let (_, gone) = entry.or_insert_with(|| (target.clone(), RoaringTreemap::new()));
+        let before = gone.len();
+        *gone |= rows;
+        gone.len() - before
+    }
+
+    /// Writes what became of some rows of `origin`, or of new rows.
+    async fn absorb(&mut self, effects: Effects, origin: Option<&Target>) -> Result<()> {
+        let origin = origin.map(|origin| origin.file.partition_values.clone()).unwrap_or_default();
+        self.counts.inserted += effects.inserted;
+        self.counts.updated += effects.updated;
+        self.counts.deleted += effects.gone.len() - effects.updated;
+        for rows in effects.data {
+            self.data.push_from(&origin, rows).await?;
+        }
+        if let Some(feed) = &mut self.feed {
+            for rows in effects.feed {
+                feed.push_from(&origin, rows).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The columns of `batch`, put at the `places` that they have among `width` columns.
+pub(crate) fn spread(batch: &RecordBatch, places: &[usize], width: usize) -> Vec<Option<ArrayRef>> {
+    let mut columns = vec![None; width];
+    for (&place, values) in places.iter().zip(batch.columns()) {
+        columns[place] = Some(values.clone());
+    }
+    columns
+}

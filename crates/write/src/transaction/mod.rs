@@ -1,0 +1,315 @@
+//! A commit in the making: what it read, what it will write, and how it gets into the log.
+
+mod commit;
+mod conflicts;
+mod operation;
+mod own_folder;
+mod render;
+mod txn;
+mod untyped;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+use prodelta_core::schema::keys;
+use prodelta_core::storage::{Location, Storage};
+use prodelta_core::{Context, Error, Field, Result, Schema};
+use prodelta_expr::BoundExpr;
+use prodelta_log::DeltaLog;
+use prodelta_log::actions::{AppTransaction, DataFile, DomainMetadata};
+use prodelta_log::checkpoint::Detail;
+use prodelta_log::configuration::{TableConfiguration, property};
+use prodelta_refs::FileIntent;
+use prodelta_snapshot::Snapshot;
+use serde_json::{Map, Value};
+
+pub(crate) use self::operation::based_on_a_read;
+pub use self::operation::{Operation, Outcome, Request};
+use crate::configuration::ConfigurationBuilder;
+use crate::files::{Content, FileWriter, NewFiles, is_on_partitions};
+use crate::rows::RowRules;
+
+/// The actions of one commit, staged on one state of a table.
+///
+/// Row IDs, the in-commit timestamp and the `.crc` file are added when it is committed.
+#[derive(Debug)]
+pub struct TransactionState {
+    request: Request,
+    /// `None` if there is no table yet.
+    base: Option<Snapshot>,
+    /// Set if this commit changes the protocol or the metadata.
+    new_config: Option<Arc<TableConfiguration>>,
+    reads: Reads,
+    added: Vec<DataFile>,
+    /// Live files that are logged again with more fields.
+    amended: Vec<DataFile>,
+    removed: Vec<DataFile>,
+    change_files: Vec<DataFile>,
+    domains: BTreeMap<String, DomainMetadata>,
+    transactions: BTreeMap<String, AppTransaction>,
+    description: Description,
+    warnings: Vec<String>,
+    new_files: NewFiles,
+    intent: Option<FileIntent>,
+}
+
+/// What the commit depends on. A commit that wins the race and touches it is a conflict.
+#[derive(Debug, Default)]
+struct Reads {
+    /// Over partition columns alone.
+    partitions: Vec<BoundExpr>,
+    paths: HashSet<String>,
+    /// Whether any other commit at all is a conflict.
+    everything: bool,
+}
+
+/// What `commitInfo` says.
+#[derive(Debug, Default)]
+struct Description {
+    operation: &'static str,
+    parameters: Map<String, Value>,
+    metrics: BTreeMap<String, u64>,
+    loses_row_ids: bool,
+}
+
+impl TransactionState {
+    pub(crate) async fn begin(request: Request) -> Result<Self> {
+        let base = request.table.latest_if_exists().await?;
+        if let Some(base) = &base {
+            base.config().protocol().check_writable().map_err(base.with_context())?;
+            base.check_continuable().await.map_err(base.with_context())?;
+        }
+        Ok(Self {
+            request,
+            base,
+            new_config: None,
+            reads: Reads::default(),
+            added: Vec::new(),
+            amended: Vec::new(),
+            removed: Vec::new(),
+            change_files: Vec::new(),
+            domains: BTreeMap::new(),
+            transactions: BTreeMap::new(),
+            description: Description::default(),
+            warnings: Vec::new(),
+            new_files: NewFiles::default(),
+            intent: None,
+        })
+    }
+
+    pub fn storage(&self) -> &Storage {
+        self.request.table.storage()
+    }
+
+    /// The table's log.
+    pub fn log(&self) -> &DeltaLog {
+        self.request.table.log()
+    }
+
+    pub fn context(&self) -> &Context {
+        self.storage().context()
+    }
+
+    pub fn table_exists(&self) -> bool {
+        self.base.is_some()
+    }
+
+    /// The state that the commit is staged on.
+    pub fn base(&self) -> Result<&Snapshot> {
+        self.base.as_ref().ok_or_else(|| {
+            Error::not_found("there is no Delta table here: `_delta_log` has no commit")
+                .with_hint("Check the path. Writing rows to it creates a table.")
+        })
+    }
+
+    /// The table's configuration once this is committed.
+    pub fn config(&self) -> Result<&Arc<TableConfiguration>> {
+        match &self.new_config {
+            Some(config) => Ok(config),
+            None => Ok(self.base()?.config()),
+        }
+    }
+
+    /// Checks `builder`, and makes it the table's configuration with the protocol that it needs.
+    pub fn reconfigure(&mut self, builder: ConfigurationBuilder) -> Result<()> {
+        let (config, warning) = builder.finish(self.context())?;
+        self.warnings.extend(warning);
+        self.update_metadata(config);
+        Ok(())
+    }
+
+    /// Makes `config` the table's, unchecked.
+    pub fn update_metadata(&mut self, config: TableConfiguration) {
+        let is_new = self.base.as_ref().is_none_or(|base| **base.config() != config);
+        self.new_config = is_new.then(|| Arc::new(config));
+    }
+
+    /// Records how far the identity columns of `rules` have got.
+    pub(crate) fn record_identities(&mut self, rules: &RowRules) -> Result<()> {
+        for (column, mark) in rules.high_water_marks() {
+            let mut builder = ConfigurationBuilder::of(self.config()?);
+            let key = keys::IDENTITY_HIGH_WATER_MARK.to_owned();
+            builder.schema.fields[column].metadata.insert(key, mark.into());
+            self.reconfigure(builder)?;
+        }
+        Ok(())
+    }
+
+    /// Takes back any change to the configuration of an existing table.
+    pub(crate) fn keep_config(&mut self) {
+        self.new_config.take_if(|_| self.base.is_some());
+    }
+
+    /// Names the operation as Spark does, such as `DELETE`.
+    pub fn name(&mut self, operation: &'static str) {
+        self.description.operation = operation;
+    }
+
+    /// Records a parameter of the operation. Like Spark, it stores anything but text as JSON text.
+    pub fn parameter(&mut self, key: &str, value: impl Into<Value>) {
+        let text = match value.into() {
+            Value::String(text) => text,
+            other => other.to_string(),
+        };
+        self.description.parameters.insert(key.to_owned(), text.into());
+    }
+
+    pub fn metric(&mut self, key: &str, count: u64) {
+        self.description.metrics.insert(key.to_owned(), count);
+    }
+
+    pub fn warn(&mut self, warning: String) {
+        tracing::warn!("{warning}");
+        self.warnings.push(warning);
+    }
+
+    /// Says that rows may have been rewritten without their row IDs.
+    pub fn lose_row_ids(&mut self) {
+        self.description.loses_row_ids = true;
+    }
+
+    /// The live files that may hold rows for which `filter` is true, with all their fields.
+    ///
+    /// The commit then conflicts with one that removes any of them, or adds rows to a partition
+    /// that `filter` allows.
+    pub async fn read_files(&mut self, filter: Option<&BoundExpr>) -> Result<Vec<DataFile>> {
+        let (base, schema) = (self.base()?, self.config()?.schema());
+        let type_in = |schema: &Schema, column| schema.fields.get(column).map(Field::to_arrow);
+        // The log knows nothing yet of columns that this commit adds, moves or widens.
+        let is_as_logged = |&column: &usize| match type_in(schema, column) {
+            None => schema.fields.len() == base.schema().fields.len(),
+            known => known == type_in(base.schema(), column),
+        };
+        let mut terms = filter.map(BoundExpr::conjuncts).unwrap_or_default();
+        terms.retain(|term| term.columns().iter().all(is_as_logged));
+        let files = base.data_files(Some(&BoundExpr::all(terms.clone())), Detail::Everything);
+        let files: Vec<DataFile> = files.try_collect().await?;
+        terms.retain(|term| is_on_partitions(term, base.config()));
+        self.reads.partitions.push(BoundExpr::all(terms));
+        self.reads.paths.extend(files.iter().map(|file| file.path.clone()));
+        Ok(files)
+    }
+
+    /// Makes the commit conflict with one that removes or masks any of these files.
+    pub(crate) fn depend_on(&mut self, paths: impl IntoIterator<Item = String>) {
+        self.reads.paths.extend(paths);
+    }
+
+    /// Makes the commit conflict with any other that lands first.
+    pub fn forbid_rebase(&mut self) {
+        self.reads.everything = true;
+    }
+
+    /// A writer whose files are deleted again if the commit fails.
+    pub fn file_writer(&self, content: Content) -> Result<FileWriter> {
+        FileWriter::new(self.storage(), self.config()?, content, &self.new_files)
+    }
+
+    /// The place for a new file at `path` within the table, which is deleted if the commit fails.
+    pub fn new_file(&self, path: &str) -> Result<Location> {
+        let location = self.storage().file(path)?;
+        self.new_files.note(&location);
+        Ok(location)
+    }
+
+    /// Withdraws `intent` once the commit has landed, or is certain not to.
+    pub(crate) fn withdraw_at_end(&mut self, intent: FileIntent) {
+        self.intent = Some(intent);
+    }
+
+    async fn withdraw_intent(&mut self) {
+        if let Some(intent) = self.intent.take() {
+            let _expires_otherwise = intent.withdraw().await;
+        }
+    }
+
+    /// Adds a file that is not live. It gets row IDs unless it has them.
+    pub fn add(&mut self, file: DataFile, data_change: bool) {
+        self.added.push(DataFile { data_change, ..file });
+    }
+
+    /// Logs a live file again, with the same deletion vector. It gets row IDs unless it has them.
+    pub fn amend(&mut self, file: DataFile) {
+        self.amended.push(DataFile { data_change: false, ..file });
+    }
+
+    /// Removes a live file, given as the log has it.
+    pub fn remove(&mut self, file: DataFile, data_change: bool) -> Result<()> {
+        if data_change {
+            self.require_removable()?;
+        }
+        self.removed.push(DataFile { data_change, time_ms: self.context().now_ms(), ..file });
+        Ok(())
+    }
+
+    pub fn add_change_file(&mut self, file: DataFile) {
+        self.change_files.push(file);
+    }
+
+    /// Fails if rows may not be deleted or updated.
+    pub fn require_removable(&self) -> Result<()> {
+        match self.base.as_ref().is_some_and(|base| base.config().is_append_only()) {
+            true => Err(Error::invalid("the table is append-only: its rows cannot be changed")
+                .with_hint(format!("Set the property {}=false first.", property::APPEND_ONLY))),
+            false => Ok(()),
+        }
+    }
+
+    pub fn set_domain(&mut self, domain: DomainMetadata) {
+        self.domains.insert(domain.domain.clone(), domain);
+    }
+
+    pub(crate) fn unchanged(self) -> Result<Outcome> {
+        Ok(Outcome {
+            version: self.base()?.version(),
+            committed: false,
+            metrics: self.description.metrics,
+            warnings: self.warnings,
+        })
+    }
+
+    /// Deletes the files written for a commit that is certain not to land, and hands `error` back.
+    pub(crate) async fn abandon(mut self, error: Error) -> Error {
+        self.withdraw_intent().await;
+        self.new_files.delete(self.storage().concurrency()).await;
+        error
+    }
+
+    fn file_actions(&self) -> impl Iterator<Item = &DataFile> {
+        self.added.iter().chain(&self.amended).chain(&self.removed)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.new_config.is_none()
+            && self.file_actions().next().is_none()
+            && self.domains.is_empty()
+            && self.transactions.is_empty()
+    }
+
+    /// Whether the commit depends on no row of the table.
+    fn is_blind_append(&self) -> bool {
+        let Reads { partitions, everything, .. } = &self.reads;
+        partitions.is_empty() && !everything && self.removed.is_empty() && self.amended.is_empty()
+    }
+}
