@@ -7,35 +7,38 @@ use prodelta_refs::TableHandle;
 use prodelta_sql::Dialect;
 
 use crate::graph::Node;
-use crate::memory::Run;
+use crate::metadata::ViewMetadata;
 use crate::plan::Query;
-use crate::record::Record;
-use crate::sources::Given;
+use crate::sources::GivenSources;
+use crate::state::Run;
 
+/// The work of `Table::explain_view`: the query, its operators with the size of their state, and
+/// the versions of its sources, as text.
 pub async fn explain(view: &TableHandle) -> Result<String> {
     let explained = async {
-        let record = Record::of(&view.latest().await?).await?;
-        let query = Query::parse(&record.sql, record.dialect)?;
-        let sources = Given::default().latest(&query.tables()?, view.log(), Some(&record)).await?;
+        let metadata = ViewMetadata::of(&view.latest().await?).await?;
+        let query = Query::parse(&metadata.sql, metadata.dialect)?;
+        let sources =
+            GivenSources::default().latest(&query.tables()?, view.log(), Some(&metadata)).await?;
         let plan = query.plan(&sources).await?;
-        let is_current = plan.root.fingerprint() == record.fingerprint;
-        let memory = if is_current { record.memory.as_slice() } else { &[] };
+        let is_current = plan.root.fingerprint() == metadata.fingerprint;
+        let state = if is_current { metadata.state.as_slice() } else { &[] };
         let mut drawing = Drawing {
-            lines: vec![record.sql.trim().to_owned(), String::new()],
-            memory,
+            lines: vec![metadata.sql.trim().to_owned(), String::new()],
+            state,
             seen: Vec::new(),
         };
         drawing.add(&plan.root, "", "");
         let mut lines = drawing.lines;
         lines.push(String::new());
-        for (name, known) in &record.sources {
-            let latest = sources.get(name).map_or(known.version, |state| state.version());
+        for (name, known) in &metadata.sources {
+            let latest = sources.get(name).map_or(known.version, |snapshot| snapshot.version());
             lines.push(format!(
                 "{name}: version {} of {latest}, at {}",
                 known.version, known.location
             ));
         }
-        if record.dialect == Dialect::DataFusion {
+        if metadata.dialect == Dialect::DataFusion {
             lines.push("The query has DataFusion's literals and operators.".to_owned());
         }
         lines.extend((!is_current).then(|| "The next refresh rebuilds the view.".to_owned()));
@@ -46,13 +49,14 @@ pub async fn explain(view: &TableHandle) -> Result<String> {
 
 struct Drawing<'a> {
     lines: Vec<String>,
-    memory: &'a [Vec<Run>],
-    /// The nodes drawn so far, as several may read one.
+    state: &'a [Vec<Run>],
+    /// The nodes drawn so far. A node that several others read is drawn in full only once.
     seen: Vec<Arc<Node>>,
 }
 
 impl Drawing<'_> {
-    /// `first` leads the node's own line, and `rest` those below it.
+    /// Draws `node` and its inputs. `first` is the prefix of the node's own line, and `rest` the
+    /// prefix of the lines below it.
     fn add(&mut self, node: &Arc<Node>, first: &str, rest: &str) {
         if self.seen.iter().any(|seen| Arc::ptr_eq(seen, node)) {
             return self.lines.push(format!("{first}{} (as above)", node.label));
@@ -60,7 +64,7 @@ impl Drawing<'_> {
         self.seen.push(node.clone());
         self.lines.push(format!("{first}{}", node.label));
         for layout in node.operator.layouts() {
-            let amount = self.memory.get(layout.number).map(|runs| {
+            let amount = self.state.get(layout.number).map(|runs| {
                 let sum = |of: fn(&Run) -> u64| runs.iter().map(of).fold(0, u64::saturating_add);
                 let (rows, bytes) = (sum(|run| run.rows), sum(|run| run.data_bytes));
                 format!(": {rows} stored, in {} kB", bytes.div_ceil(1000))

@@ -10,25 +10,29 @@ use prodelta_core::tasks::TryStream;
 use prodelta_snapshot::Snapshot;
 use prodelta_zset::ZSet;
 
-use crate::memory::{Layout, Memory};
+use crate::state::{ArrangementLayout, ViewState};
 
-/// How a node's rows changed. Sets may cancel each other, but every row in them is a row of the old
-/// or the new result, so an expression fails only where a recomputation would.
+/// The change of a node's output, as batches of weighted rows.
+///
+/// Batches may cancel each other, but every row in them belongs to the old or to the new output. So
+/// an expression over them fails only where a recomputation would.
 pub(crate) type Changes = TryStream<ZSet>;
 
 pub(crate) trait Operator: Send + Sync {
-    /// Does no work until the stream is polled. The stream must be read to its end.
+    /// Turns the changes of the inputs into the changes of the output. No work is done until the
+    /// stream is polled, and the state is complete only once the stream has been read to its end.
     fn start(self: Arc<Self>, inputs: Vec<Changes>, pass: &Arc<Pass>) -> Changes;
 
-    /// What it keeps between refreshes.
-    fn layouts(&self) -> Vec<&Layout> {
+    /// The arrangements that the operator keeps between refreshes.
+    fn layouts(&self) -> Vec<&ArrangementLayout> {
         Vec::new()
     }
 }
 
 #[derive(Clone)]
 pub(crate) struct Node {
-    /// Says all that the operator does, for people and for the fingerprint.
+    /// Describes the operator in `explain`. The fingerprint hashes it, so it must have every detail
+    /// that affects the result.
     pub(crate) label: String,
     pub(crate) schema: SchemaRef,
     pub(crate) operator: Arc<dyn Operator>,
@@ -38,9 +42,10 @@ pub(crate) struct Node {
 /// One run of a graph.
 pub(crate) struct Pass {
     pub(crate) sources: BTreeMap<String, Snapshot>,
-    /// The states that the memory is of. `None` if it is empty, and the sources are read whole.
+    /// The source snapshots that the stored state reflects. `None` if the view is built from
+    /// scratch, and the sources are read whole.
     pub(crate) old_sources: Option<BTreeMap<String, Snapshot>>,
-    pub(crate) memory: Arc<Memory>,
+    pub(crate) state: Arc<ViewState>,
     pub(crate) context: Context,
 }
 
@@ -58,7 +63,7 @@ impl Node {
         self.schema.fields().len()
     }
 
-    /// Equal for two graphs only if one can go on with the other's memory.
+    /// A hash of the graph. A refresh reuses the stored state only if the fingerprint is unchanged.
     pub(crate) fn fingerprint(&self) -> String {
         // Another release of DataFusion may give a function other results.
         let mut text = datafusion::DATAFUSION_VERSION.split('.').take(1).collect();
@@ -74,7 +79,7 @@ impl Node {
     }
 }
 
-/// Within a graph, columns are known by position, and any may be null.
+/// The schema of a node. Within a graph, columns are known by position, and all are nullable.
 pub(crate) fn schema_of(types: impl IntoIterator<Item = DataType>) -> SchemaRef {
     let fields =
         types.into_iter().enumerate().map(|(at, of)| Field::new(format!("c{at}"), of, true));

@@ -1,19 +1,24 @@
 //! Views over Delta Lake tables that are refreshed for the cost of what changed (spec/views.md).
 //!
-//! DataFusion plans a view's query, which `plan` turns into a graph of `operators`. Each turns the
-//! changes of its inputs into those of its output, with the help of `memory`.
+//! A view is a Delta table that stores the result of a query. A refresh goes through these modules:
+//!
+//! 1. `plan` has DataFusion plan the query, and lowers that plan to a `graph` of `operators`.
+//! 2. Each operator turns the changes of its inputs into the changes of its output. A join or an
+//!    aggregate also needs rows of earlier refreshes, which it keeps in the view's `state`.
+//! 3. `sink` writes the changes of the last operator to the table, and `refresh` commits them
+//!    together with the view's `metadata`.
 //!
 //! This crate is a part of `prodelta`, which is the one to depend on.
 
 mod explain;
 mod graph;
-mod memory;
+mod metadata;
 mod operators;
 mod plan;
-mod record;
 mod refresh;
 mod sink;
 mod sources;
+mod state;
 mod verify;
 
 pub use crate::explain::explain;

@@ -16,15 +16,16 @@ use prodelta_write::configuration::{ConfigurationBuilder, replace_schema};
 use prodelta_write::{Operation, Outcome, Request, TransactionState};
 
 use crate::graph::Pass;
-use crate::memory::{Memory, clean_up};
+use crate::metadata::{SourceVersion, ViewMetadata};
 use crate::plan::{Plan, Query};
-use crate::record::{Record, SourceState};
 use crate::sink;
-use crate::sources::{Given, States};
+use crate::sources::{GivenSources, Snapshots};
+use crate::state::{ViewState, clean_up};
 
-/// How often a refresh starts over because the view moved.
+/// How many times a refresh is tried if other commits to the view keep landing first.
 const MAX_ATTEMPTS: u32 = 10;
-/// With these, taking a few rows out of a large view reads and writes little.
+/// Default properties of a view. Deletion vectors and small pages make it cheap to delete a few
+/// rows of a large table.
 const PROPERTIES: [(&str, &str); 2] =
     [(property::DELETION_VECTORS, "true"), (property::PAGE_ROWS, "2048")];
 
@@ -44,7 +45,7 @@ pub struct RefreshView(Job);
 #[derive(Debug, Clone)]
 struct Job {
     request: Request,
-    given: Given,
+    given: GivenSources,
     /// The query and the properties of a new view.
     new: Option<(String, Vec<(String, String)>)>,
     is_full: bool,
@@ -75,20 +76,21 @@ impl CreateView {
 pub fn refresh_view(view: &TableHandle) -> RefreshView {
     RefreshView(Job {
         request: Request::new(view),
-        given: Given::default(),
+        given: GivenSources::default(),
         new: None,
         is_full: false,
     })
 }
 
 impl RefreshView {
-    /// Finds the source `name` at `table`, a `&Table`, and not where it was. The view remembers it.
+    /// Reads the source `name` from `table`, a `&Table`, in place of its recorded location. Later
+    /// refreshes use the new location too.
     pub fn source(mut self, name: impl Into<String>, table: impl Into<TableHandle>) -> Self {
         self.0.given.add(name.into(), table.into());
         self
     }
 
-    /// Rebuilds the view from the sources' latest states, which needs none of their history.
+    /// Rebuilds the view from the sources' latest versions, which needs none of their history.
     pub fn full(mut self) -> Self {
         self.0.is_full = true;
         self
@@ -113,12 +115,12 @@ impl IntoFuture for RefreshView {
     }
 }
 
-/// What an attempt began on and made.
+/// What an attempt started from and produced, for cleaning up after it.
 #[derive(Default)]
-struct Traces {
+struct AttemptProgress {
     base: Option<Snapshot>,
-    memory: Option<Arc<Memory>>,
-    record: Option<Record>,
+    state: Option<Arc<ViewState>>,
+    metadata: Option<ViewMetadata>,
 }
 
 impl Job {
@@ -130,40 +132,41 @@ impl Job {
     async fn run(self) -> Result<Outcome> {
         let (view, mut attempts) = (&self.request.table, 0);
         loop {
-            let mut traces = Traces::default();
-            let error = match self.request.clone().run(Attempt(&self, &mut traces)).await {
+            let mut progress = AttemptProgress::default();
+            let error = match self.request.clone().run(Attempt(&self, &mut progress)).await {
                 Ok(mut outcome) => {
-                    if let Some(record) = &traces.record
-                        && let Err(error) = clean_up(view.storage(), record).await
+                    if let Some(metadata) = &progress.metadata
+                        && let Err(error) = clean_up(view.storage(), metadata).await
                     {
-                        outcome.warnings.push(format!("old memory was not deleted: {error}"));
+                        outcome.warnings.push(format!("old state files were not deleted: {error}"));
                     }
                     return Ok(outcome);
                 }
-                // The commit may yet land, and then needs its memory.
+                // The commit may still land, so its state files must not be deleted.
                 Err(error) if error.is_in_doubt() => return Err(error),
                 Err(error) => error,
             };
-            if let Some(memory) = traces.memory {
-                memory.discard().await;
+            if let Some(state) = progress.state {
+                state.discard().await;
             }
-            // A rival that won has also deleted the memory that this attempt was reading.
+            // Retry after any error, not only a conflict, if the view has a new version: the
+            // refresh that won may have deleted state files that this attempt was reading.
             let latest = view.latest_if_exists().await.ok().flatten();
-            let version = |state: Option<Snapshot>| state.map(|state| state.version());
+            let version = |snapshot: Option<Snapshot>| snapshot.map(|snapshot| snapshot.version());
             attempts += 1;
-            if version(latest) == version(traces.base) || attempts == MAX_ATTEMPTS {
+            if version(latest) == version(progress.base) || attempts == MAX_ATTEMPTS {
                 return Err(error);
             }
         }
     }
 }
 
-struct Attempt<'a>(&'a Job, &'a mut Traces);
+struct Attempt<'a>(&'a Job, &'a mut AttemptProgress);
 
 impl Operation for Attempt<'_> {
     async fn stage(self, transaction: &mut TransactionState) -> Result<()> {
-        let Self(job, traces) = self;
-        traces.base = transaction.base().ok().cloned();
+        let Self(job, progress) = self;
+        progress.base = transaction.base().ok().cloned();
         let (sql, old) = match &job.new {
             Some(_) if transaction.table_exists() => {
                 return Err(Error::new(ErrorKind::AlreadyExists, "there is a table here already")
@@ -173,25 +176,27 @@ impl Operation for Attempt<'_> {
                 transaction.require_own_folder().await?;
                 (sql.clone(), None)
             }
-            None => {
-                Record::of(transaction.base()?).await.map(|old| (old.sql.clone(), Some(old)))?
-            }
+            None => ViewMetadata::of(transaction.base()?)
+                .await
+                .map(|old| (old.sql.clone(), Some(old)))?,
         };
         let dialect = old.as_ref().map_or(Dialect::Spark, |old| old.dialect);
         let query = Query::parse(&sql, dialect)?;
         let sources = job.given.latest(&query.tables()?, transaction.log(), old.as_ref()).await?;
-        let states = try_join_all(Vec::from_iter(sources.values().map(SourceState::of))).await?;
-        let states = sources.keys().cloned().zip(states).collect();
+        let versions =
+            try_join_all(Vec::from_iter(sources.values().map(SourceVersion::of))).await?;
+        let versions = sources.keys().cloned().zip(versions).collect();
         let mut old = match old.filter(|_| !job.is_full) {
             Some(old) if !is_as_recorded(transaction.base()?, &old).await? => {
                 transaction.warn("the view was changed from elsewhere, and is rebuilt".to_owned());
                 None
             }
-            // A view in the other dialect may have wrong rows, which only its plan shows.
-            Some(old) if old.is_at(&states) && dialect == Dialect::Spark => return Ok(()),
+            // A view in DataFusion's dialect goes on even if it is up to date. An earlier release
+            // may have given it wrong rows, which only its fingerprint shows.
+            Some(old) if old.is_at(&versions) && dialect == Dialect::Spark => return Ok(()),
             old => old,
         };
-        refuse_cycle(&sources, traces.base.as_ref())?;
+        refuse_cycle(&sources, progress.base.as_ref())?;
         let plan = query.plan(&sources).await?;
         let fingerprint = plan.root.fingerprint();
         let same_columns = transaction.base().is_ok_and(|view| {
@@ -202,29 +207,29 @@ impl Operation for Attempt<'_> {
                 "the query's plan or a source's columns changed, so the view is rebuilt".into(),
             );
         }
-        if old.as_ref().is_some_and(|old| old.is_at(&states)) {
+        if old.as_ref().is_some_and(|old| old.is_at(&versions)) {
             return Ok(());
         }
 
-        // Changes on top of another refresh would count twice.
+        // Rebasing over another refresh would apply the same changes twice.
         transaction.forbid_rebase();
         transaction.name(if job.new.is_some() { "CREATE VIEW" } else { "REFRESH VIEW" });
         transaction.parameter("incremental", old.is_some());
         if !same_columns {
-            define(transaction, &plan, job)?;
+            configure_table(transaction, &plan, job)?;
         }
-        let version = traces.base.as_ref().map_or(0, |view| view.version() + 1);
-        let stored = old.as_ref().map(|old| old.memory.as_slice());
-        let memory = Memory::new(transaction.storage(), &plan.layouts, stored, Some(version))?;
-        let memory = traces.memory.insert(Arc::new(memory)).clone();
+        let version = progress.base.as_ref().map_or(0, |view| view.version() + 1);
+        let stored = old.as_ref().map(|old| old.state.as_slice());
+        let state = ViewState::new(transaction.storage(), &plan.layouts, stored, Some(version))?;
+        let state = progress.state.insert(Arc::new(state)).clone();
         let old_sources = match &old {
-            Some(old) => Some(old.states(&sources).await?),
+            Some(old) => Some(old.snapshots(&sources).await?),
             None => None,
         };
         let pass = Pass {
             sources,
             old_sources,
-            memory: memory.clone(),
+            state: state.clone(),
             context: transaction.context().clone(),
         };
         let changes =
@@ -233,20 +238,21 @@ impl Operation for Attempt<'_> {
             Some(_) => sink::apply(transaction, changes).await?,
             None => sink::replace(transaction, changes).await?,
         }
-        let record = Record {
+        let metadata = ViewMetadata {
             sql,
             dialect,
             version,
-            sources: states,
+            sources: versions,
             fingerprint,
-            memory: memory.finish().await?,
+            state: state.finish().await?,
         };
-        transaction.set_domain(traces.record.insert(record).to_domain()?);
+        transaction.set_domain(progress.metadata.insert(metadata).to_domain()?);
         Ok(())
     }
 }
 
-fn define(transaction: &mut TransactionState, plan: &Plan, job: &Job) -> Result<()> {
+/// Gives the view's table the columns of `plan`, and a new view its properties.
+fn configure_table(transaction: &mut TransactionState, plan: &Plan, job: &Job) -> Result<()> {
     let Some((_, properties)) = &job.new else {
         let mut builder = ConfigurationBuilder::of(transaction.base()?.config());
         builder.schema = replace_schema(&builder.schema, plan.schema.clone());
@@ -265,13 +271,14 @@ fn define(transaction: &mut TransactionState, plan: &Plan, job: &Job) -> Result<
     transaction.reconfigure(builder)
 }
 
-/// Whether `view` has the rows that were committed with `record`, as it has after a compaction.
-async fn is_as_recorded(view: &Snapshot, record: &Record) -> Result<bool> {
-    if view.version() == record.version {
+/// Whether `view` still has the rows that were committed with `metadata`. A compaction keeps them,
+/// and a foreign write does not.
+async fn is_as_recorded(view: &Snapshot, metadata: &ViewMetadata) -> Result<bool> {
+    if view.version() == metadata.version {
         return Ok(true);
     }
     let is_same = async {
-        let recorded = Snapshot::load(view.log(), Some(record.version)).await?;
+        let recorded = Snapshot::load(view.log(), Some(metadata.version)).await?;
         if recorded.schema().to_arrow() != view.schema().to_arrow() {
             return Ok(false);
         }
@@ -284,9 +291,10 @@ async fn is_as_recorded(view: &Snapshot, record: &Record) -> Result<bool> {
         .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(false) } else { Err(error) })
 }
 
-fn refuse_cycle(sources: &States, view: Option<&Snapshot>) -> Result<()> {
-    let is_view = |state: &Snapshot| view.is_some_and(|view| view.table_id() == state.table_id());
-    match sources.iter().find(|(_, state)| is_view(state)) {
+fn refuse_cycle(sources: &Snapshots, view: Option<&Snapshot>) -> Result<()> {
+    let is_view =
+        |snapshot: &Snapshot| view.is_some_and(|view| view.table_id() == snapshot.table_id());
+    match sources.iter().find(|(_, snapshot)| is_view(snapshot)) {
         Some((name, _)) => Err(Error::invalid(format!("source `{name}` is the view itself"))),
         None => Ok(()),
     }

@@ -13,12 +13,12 @@ use prodelta_write::{Patch, RowRules, TransactionState, convert};
 use prodelta_zset::{Consolidator, Paired, ZSet};
 
 use crate::graph::Changes;
-use crate::memory::{Key, is_whole_number, sort};
-use crate::operators::{came, went};
+use crate::operators::{added_rows, removed_rows};
+use crate::state::{Key, is_whole_number, sort};
 
 const BATCH_ROWS: NonZero<usize> = NonZero::new(8192).unwrap();
 
-/// `changes` in the columns of the view.
+/// Converts `changes` to the column names and types of the view's table.
 pub(crate) fn as_stored(changes: Changes, view: &Schema, context: &Context) -> Changes {
     let (fields, schema) = (view.fields.clone(), Arc::new(view.to_arrow()));
     context.runtime.map(changes, move |set| {
@@ -56,7 +56,8 @@ pub(crate) async fn replace(transaction: &mut TransactionState, mut rows: Change
     let config = transaction.config()?.clone();
     let (schema, rules) =
         (config.schema().to_arrow(), RowRules::new(&config, transaction.context())?);
-    // Later refreshes then find a row by the statistics of its first column.
+    // Sort by the first column, so that later refreshes can skip files and pages by its statistics
+    // when they look for a row to delete.
     if is_whole_number(schema.field(0).data_type()) {
         let sorted = sort(rows, &schema.into(), &Key::new([0]), transaction.context());
         rows = sorted.map_ok(|sorted| sorted.set).boxed();
@@ -92,7 +93,8 @@ pub(crate) async fn apply(transaction: &mut TransactionState, changes: Changes) 
         (config.schema().to_arrow(), RowRules::new(&config, transaction.context())?);
     let changes = consolidated(changes, schema.into(), transaction.context()).await?;
     let mut changes = transaction.context().runtime.map(changes, move |set| {
-        let (deleted, inserted) = (went(&set)?.rows().clone(), came(&set)?.rows().clone());
+        let (deleted, inserted) =
+            (removed_rows(&set)?.rows().clone(), added_rows(&set)?.rows().clone());
         let none = RecordBatch::new_empty(deleted.schema());
         rules.check(&inserted).map(|()| Paired {
             deleted,

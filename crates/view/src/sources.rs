@@ -9,38 +9,39 @@ use prodelta_log::commits::was_replaced;
 use prodelta_refs::TableHandle;
 use prodelta_snapshot::Snapshot;
 
-use crate::record::{Record, SourceState};
+use crate::metadata::{SourceVersion, ViewMetadata};
 
-/// States by the names that the query has for their tables.
-pub(crate) type States = BTreeMap<String, Snapshot>;
+/// A snapshot of each source, by the name that the query uses for it.
+pub(crate) type Snapshots = BTreeMap<String, Snapshot>;
 
-/// The tables that a caller gives, by names in which case does not count.
+/// The source tables that a caller supplies, by name. Names are matched without regard to case.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Given(Vec<(String, TableHandle)>);
+pub(crate) struct GivenSources(Vec<(String, TableHandle)>);
 
-impl Given {
+impl GivenSources {
     pub(crate) fn add(&mut self, name: String, table: TableHandle) {
         self.0.push((name, table));
     }
 
-    /// The latest state of each table in `names`: the one given, or else the one recorded.
+    /// The latest snapshot of each table in `names`. A table that the caller did not supply is
+    /// opened at the location in `metadata`.
     pub(crate) async fn latest(
         &self,
         names: &[String],
         view: &DeltaLog,
-        record: Option<&Record>,
-    ) -> Result<States> {
+        metadata: Option<&ViewMetadata>,
+    ) -> Result<Snapshots> {
         let is_unused =
             |given: &&String| !names.iter().any(|name| name.to_lowercase() == given.to_lowercase());
         if let Some(given) =
-            self.0.iter().map(|(name, _)| name).find(is_unused).filter(|_| record.is_some())
+            self.0.iter().map(|(name, _)| name).find(is_unused).filter(|_| metadata.is_some())
         {
             return Err(Error::invalid(format!("the view has no source `{given}`"))
                 .with_hint(format!("Its sources are {}.", names.join(", "))));
         }
         let mut tables = Vec::new();
         for name in names {
-            let recorded = record.and_then(|record| record.sources.get(name));
+            let recorded = metadata.and_then(|metadata| metadata.sources.get(name));
             let table = match (self.named(name)?, recorded) {
                 (Some(table), _) => table.clone(),
                 (None, Some(source)) => TableHandle::new(source.log(view, name)?),
@@ -48,19 +49,20 @@ impl Given {
             };
             tables.push((name.clone(), table));
         }
-        let states = tables.into_iter().map(|(name, table)| async move {
-            let state =
+        let snapshots = tables.into_iter().map(|(name, table)| async move {
+            let snapshot =
                 table.latest().await.map_err(|error| error.prefixed(format!("source `{name}`")))?;
-            Ok::<_, Error>((name, state))
+            Ok::<_, Error>((name, snapshot))
         });
-        let states: Vec<(String, Snapshot)> = try_join_all(states).await?;
+        let snapshots: Vec<(String, Snapshot)> = try_join_all(snapshots).await?;
         // Two names for one table must see one version of it.
-        let newest = |state: &Snapshot| {
-            let seen = states.iter().map(|(_, seen)| seen).filter(|seen| seen.is_same_table(state));
-            let newer = seen.filter(|seen| seen.version() > state.version());
-            newer.max_by_key(|seen| seen.version()).unwrap_or(state).clone()
+        let newest = |snapshot: &Snapshot| {
+            let seen =
+                snapshots.iter().map(|(_, seen)| seen).filter(|seen| seen.is_same_table(snapshot));
+            let newer = seen.filter(|seen| seen.version() > snapshot.version());
+            newer.max_by_key(|seen| seen.version()).unwrap_or(snapshot).clone()
         };
-        Ok(states.iter().map(|(name, state)| (name.clone(), newest(state))).collect())
+        Ok(snapshots.iter().map(|(name, snapshot)| (name.clone(), newest(snapshot))).collect())
     }
 
     fn named(&self, name: &str) -> Result<Option<&TableHandle>> {
@@ -73,7 +75,7 @@ impl Given {
     }
 }
 
-impl SourceState {
+impl SourceVersion {
     fn log(&self, view: &DeltaLog, name: &str) -> Result<DeltaLog> {
         let folder = view.storage().other_table(&self.location);
         folder
@@ -82,11 +84,11 @@ impl SourceState {
     }
 }
 
-impl Record {
-    /// The states that the view was last refreshed to, of the tables whose `latest` are given.
-    pub(crate) async fn states(&self, latest: &States) -> Result<States> {
-        let states = latest.iter().map(|(name, latest)| async move {
-            let state = async {
+impl ViewMetadata {
+    /// The snapshots that the view was last refreshed to, one for each source in `latest`.
+    pub(crate) async fn snapshots(&self, latest: &Snapshots) -> Result<Snapshots> {
+        let snapshots = latest.iter().map(|(name, latest)| async move {
+            let snapshot = async {
                 let anew = || Error::not_found("it is not the table that the view was built from");
                 let known =
                     self.sources.get(name).filter(|known| known.version <= latest.version());
@@ -102,9 +104,9 @@ impl Record {
                     false => Snapshot::load(latest.log(), Some(known.version)).await,
                 }
             };
-            Ok((name.clone(), state.await.map_err(|error| with_source_name(error, name))?))
+            Ok((name.clone(), snapshot.await.map_err(|error| with_source_name(error, name))?))
         });
-        try_join_all(Vec::from_iter(states)).await.map(States::from_iter)
+        try_join_all(Vec::from_iter(snapshots)).await.map(Snapshots::from_iter)
     }
 }
 
@@ -112,7 +114,7 @@ impl Record {
 pub(crate) fn with_source_name(error: Error, name: &str) -> Error {
     let error = error.prefixed(format!("source `{name}`"));
     match error.kind() {
-        // Its own hint would speak of feeds.
+        // The error's own hint is about change feeds, and would not help with a view.
         ErrorKind::NotFound => error.with_new_hint(
             "The view needs the state that it was last refreshed to. If that was vacuumed, or the \
              table was replaced or came back from a backup, refresh the view with `full`.").with_option("full"),

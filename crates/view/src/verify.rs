@@ -9,15 +9,16 @@ use prodelta_snapshot::Snapshot;
 use prodelta_zset::{ZSet, describe_row};
 
 use crate::graph::Pass;
-use crate::memory::Memory;
+use crate::metadata::ViewMetadata;
 use crate::plan::Query;
-use crate::record::Record;
 use crate::sink;
-use crate::sources::Given;
+use crate::sources::GivenSources;
+use crate::state::ViewState;
 
 const MAX_EXAMPLES: usize = 5;
 
-/// How a view compares with its query, run anew on the states that it was last refreshed to.
+/// How a view compares with its query, run anew on the source versions that it was last refreshed
+/// to.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct ViewVerification {
@@ -25,16 +26,16 @@ pub struct ViewVerification {
     pub missing_rows: u64,
     /// The rows that the view has and the query does not give.
     pub extra_rows: u64,
-    /// A few of either kind, in words.
+    /// A few of the missing and extra rows, as text.
     pub examples: Vec<String>,
-    /// What is wrong with the view's memory, if anything.
+    /// What is wrong with the view's state (the rows that its operators keep), if anything.
     pub damage: Option<Error>,
     /// The sources that have newer versions, which is no fault.
     pub newer_sources: Vec<String>,
 }
 
 impl ViewVerification {
-    /// Whether the rows are right and the memory is whole.
+    /// Whether the view has the right rows and its state is undamaged.
     pub fn is_sound(&self) -> bool {
         self.missing_rows + self.extra_rows == 0 && self.damage.is_none()
     }
@@ -55,6 +56,7 @@ impl ViewVerification {
     }
 }
 
+/// The work of `Table::verify_view`: recomputes the view, and reads all of its stored state.
 #[tracing::instrument(name = "verify_view", skip_all, fields(table = %view.storage()))]
 pub async fn verify(view: &TableHandle) -> Result<ViewVerification> {
     let view = view.latest().await?;
@@ -62,23 +64,24 @@ pub async fn verify(view: &TableHandle) -> Result<ViewVerification> {
 }
 
 async fn compare(view: &Snapshot) -> Result<ViewVerification> {
-    let (record, storage) = (Record::of(view).await?, view.storage().without_cache());
-    let query = Query::parse(&record.sql, record.dialect)?;
+    let (metadata, storage) = (ViewMetadata::of(view).await?, view.storage().without_cache());
+    let query = Query::parse(&metadata.sql, metadata.dialect)?;
     let log = view.log().of_table(storage.clone());
-    let latest = Given::default().latest(&query.tables()?, &log, Some(&record)).await?;
-    let sources = record.states(&latest).await?;
+    let latest = GivenSources::default().latest(&query.tables()?, &log, Some(&metadata)).await?;
+    let sources = metadata.snapshots(&latest).await?;
     let plan = query.plan(&sources).await?;
     if plan.schema.to_arrow() != view.schema().to_arrow() {
         return Err(Error::invalid("the view no longer has its query's columns")
             .with_hint("A refresh rebuilds it."));
     }
-    let newer = latest.iter().filter(|(name, state)| state.version() > sources[*name].version());
+    let newer =
+        latest.iter().filter(|(name, snapshot)| snapshot.version() > sources[*name].version());
     let newer_sources = newer.map(|(name, _)| name.clone()).collect();
     let mut found = ViewVerification { newer_sources, ..ViewVerification::default() };
-    // The memory of another plan is never read: the next refresh rebuilds it.
-    if plan.root.fingerprint() == record.fingerprint {
+    // State with another fingerprint need not be checked, as the next refresh rebuilds it.
+    if plan.root.fingerprint() == metadata.fingerprint {
         let stored = async {
-            Memory::new(&storage, &plan.layouts, Some(&record.memory), None)?.check().await
+            ViewState::new(&storage, &plan.layouts, Some(&metadata.state), None)?.check().await
         };
         match stored.await {
             Err(error) if error.kind() == ErrorKind::Corrupt => found.damage = Some(error),
@@ -86,8 +89,9 @@ async fn compare(view: &Snapshot) -> Result<ViewVerification> {
         }
     }
 
-    let (memory, context) = (Memory::new(&storage, &plan.layouts, None, None)?, storage.context());
-    let pass = Pass { sources, old_sources: None, memory: memory.into(), context: context.clone() };
+    let (state, context) =
+        (ViewState::new(&storage, &plan.layouts, None, None)?, storage.context());
+    let pass = Pass { sources, old_sources: None, state: state.into(), context: context.clone() };
     let wanted = sink::as_stored(plan.root.start(&Arc::new(pass)), &plan.schema, context);
     let actual = view.scan().stream().await?;
     let (schema, actual) = (actual.schema(), actual.map_ok(|rows| ZSet::from_rows(rows, -1)));

@@ -15,11 +15,12 @@ use prodelta_zset::ZSet;
 use super::linear::converted;
 use super::{Order, by_key, difference, only};
 use crate::graph::{Changes, Operator, Pass};
-use crate::memory::{Layout, Sorted, align, net};
+use crate::state::{ArrangementLayout, Sorted, align, net};
 
-/// The input has the key, whether the row counts, the value, and what to order by.
+/// An input row has the group key, a boolean that says whether to collect the row, the value, and
+/// the sort keys.
 pub(crate) struct Collect {
-    pub(crate) rows: Layout,
+    pub(crate) rows: ArrangementLayout,
     pub(crate) order: Order,
     pub(crate) is_distinct: bool,
     pub(crate) into: Collection,
@@ -40,16 +41,16 @@ impl Operator for Collect {
             .boxed()
     }
 
-    fn layouts(&self) -> Vec<&Layout> {
+    fn layouts(&self) -> Vec<&ArrangementLayout> {
         vec![&self.rows]
     }
 }
 
 impl Collect {
     async fn step(self: Arc<Self>, changes: ZSet, pass: Arc<Pass>) -> Result<Changes> {
-        let (memory, key) = (pass.memory.of(&self.rows), self.rows.key.clone());
-        let stored = memory.select(vec![(key.of(changes.rows()), changes.len())]).await?;
-        memory.append(changes.clone()).await?;
+        let (state, key) = (pass.state.of(&self.rows), self.rows.key.clone());
+        let stored = state.select(vec![(key.of(changes.rows()), changes.len())]).await?;
+        state.append(changes.clone()).await?;
         let changes = compute(move || Sorted::new(changes, &key)).await?;
         let output = align(vec![stored, changes.into_stream()]).and_then(move |part| {
             let collect = self.clone();
@@ -87,7 +88,7 @@ impl Collect {
         Ok(ZSet::from_rows(prodelta_core::arrays::assemble(&self.schema, output, groups.len())?, 1))
     }
 
-    /// A group without values gives null.
+    /// Makes one list or string of each run of `lengths` items. A group without values gives null.
     fn collected(&self, items: ArrayRef, lengths: &[usize]) -> Result<ArrayRef> {
         let Collection::Text { separator } = &self.into else {
             let item = Arc::new(Field::new_list_field(items.data_type().clone(), true));

@@ -3,7 +3,7 @@
 use num_bigint::{BigInt, Sign};
 
 const MANTISSA_BITS: u32 = 52;
-/// That of the last bit of the smallest float.
+/// The binary exponent of the smallest positive `f64`.
 const MIN_EXPONENT: i64 = -1074;
 
 /// `mantissa * 2^exponent`, and how many values were not finite.
@@ -11,7 +11,7 @@ const MIN_EXPONENT: i64 = -1074;
 pub(super) struct FloatSum {
     mantissa: BigInt,
     exponent: i64,
-    /// NaN, infinity and negative infinity.
+    /// The counts of NaN, infinity and negative infinity.
     special: [i64; 3],
 }
 
@@ -29,7 +29,7 @@ impl FloatSum {
         self.add_scaled(signed.into(), MIN_EXPONENT + biased.saturating_sub(1).cast_signed());
     }
 
-    /// Adds the sum that [`Self::to_bytes`] gave `bytes` for, `weight` times.
+    /// Adds `weight` times a sum that was serialized by [`Self::to_bytes`].
     pub(super) fn add_stored(&mut self, bytes: &[u8], weight: i64) {
         let Some((head, mantissa)) = bytes.split_first_chunk::<32>() else { return };
         let numbers = Vec::from_iter(head.as_chunks().0.iter().copied().map(i64::from_le_bytes));
@@ -50,7 +50,7 @@ impl FloatSum {
         self.mantissa += mantissa << (exponent - self.exponent);
     }
 
-    /// Equal sums have equal bytes.
+    /// The stored form (spec/views.md). Equal sums have equal bytes, so that their rows cancel.
     pub(super) fn to_bytes(&self) -> Vec<u8> {
         let zeros = self.mantissa.trailing_zeros();
         let exponent = zeros.map_or(0, |zeros| self.exponent + zeros.cast_signed());
@@ -72,7 +72,7 @@ impl FloatSum {
         let is_inexact = magnitude.trailing_zeros().is_some_and(|zeros| zeros < dropped);
         let leading = (magnitude >> dropped).iter_u64_digits().next().unwrap_or(0);
         let exponent = self.exponent + dropped.cast_signed();
-        // In two steps, as the whole power of two may not be a float.
+        // Scale in two steps, as `2^exponent` itself may be out of the range of `f64`.
         let steps = [exponent / 2, exponent - exponent / 2];
         let powers = steps.map(|step| f64::from_bits(((1023 + step) as u64) << MANTISSA_BITS));
         let value = (leading | u64::from(is_inexact)) as f64 * powers[0] * powers[1];

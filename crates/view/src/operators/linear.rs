@@ -1,4 +1,4 @@
-//! Operators that keep nothing: a row's change passes through on its own.
+//! Operators without state: the change of each row passes through on its own.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ use tokio::sync::OnceCell;
 
 use super::only;
 use crate::graph::{Changes, Operator, Pass};
-use crate::memory::{stable_hashes, unweighted, weighted, weighted_schema};
+use crate::state::{stable_hashes, unweighted, weighted, weighted_schema};
 
 pub(crate) struct Filter(pub(crate) Arc<dyn PhysicalExpr>);
 
@@ -29,7 +29,7 @@ pub(crate) struct Project {
     pub(crate) schema: SchemaRef,
 }
 
-/// Adds a column that spreads the rows evenly over a few values.
+/// Adds a column with a hash bucket of the whole row, below [`Self::COUNT`].
 pub(crate) struct Bucket(pub(crate) SchemaRef);
 
 pub(crate) struct Union;
@@ -37,25 +37,28 @@ pub(crate) struct Union;
 /// Rows that never change.
 pub(crate) struct Constant(pub(crate) RecordBatch);
 
-/// Runs its input once, for any number of readers.
+/// Runs its input once and spills the result, so that several nodes can read it.
 pub(crate) struct Shared {
     schema: SchemaRef,
     stored: OnceCell<Spill>,
 }
 
 impl Filter {
-    /// A term sees only the rows that the earlier ones pass. One that fails is tried again after the
-    /// others, as planning may have put `10 / n > 1` before `n <> 0`.
+    /// Which of `rows` pass the filter.
+    ///
+    /// Each term of an `AND` sees only the rows that passed the earlier terms. A term that raises
+    /// an error is tried again after the others, as the optimizer may have put `10 / n > 1` before
+    /// `n <> 0`.
     pub(super) fn passes(&self, rows: &RecordBatch) -> Result<BooleanBuffer> {
         let mut terms = VecDeque::from(split_conjunction(&self.0));
         let (total, mut rows, mut failures) = (rows.num_rows(), rows.clone(), 0);
-        let mut places: ArrayRef = Arc::new(UInt32Array::from_iter_values(0..total as u32));
-        while let Some(term) = terms.pop_front().filter(|_| !places.is_empty()) {
+        let mut positions: ArrayRef = Arc::new(UInt32Array::from_iter_values(0..total as u32));
+        while let Some(term) = terms.pop_front().filter(|_| !positions.is_empty()) {
             match evaluate(term, &rows, &DataType::Boolean) {
-                Ok(verdicts) => {
-                    (places, failures) = (filter(&places, verdicts.as_boolean())?, 0);
+                Ok(mask) => {
+                    (positions, failures) = (filter(&positions, mask.as_boolean())?, 0);
                     if !terms.is_empty() {
-                        rows = filter_record_batch(&rows, verdicts.as_boolean())?;
+                        rows = filter_record_batch(&rows, mask.as_boolean())?;
                     }
                 }
                 Err(error) if failures == terms.len() => return Err(error),
@@ -67,8 +70,8 @@ impl Filter {
         }
         let mut passed = BooleanBufferBuilder::new(total);
         passed.append_n(total, false);
-        let places = places.as_primitive::<UInt32Type>().values().iter();
-        places.for_each(|&row| passed.set_bit(row as usize, true));
+        let positions = positions.as_primitive::<UInt32Type>().values().iter();
+        positions.for_each(|&row| passed.set_bit(row as usize, true));
         Ok(passed.finish())
     }
 }
@@ -142,7 +145,7 @@ impl Operator for Shared {
     }
 }
 
-/// Maps the sets that have rows, on every core.
+/// Applies `map` to each non-empty batch of the only input, in parallel.
 pub(super) fn each(
     inputs: Vec<Changes>,
     pass: &Pass,
@@ -157,7 +160,7 @@ fn evaluate(expr: &Arc<dyn PhysicalExpr>, rows: &RecordBatch, to: &DataType) -> 
     normalised(&converted(&values.map_err(from_datafusion)?, to)?)
 }
 
-/// Fails where a value does not fit.
+/// Casts `values`, and fails if one does not fit.
 pub(super) fn converted(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     cast_with_options(values, to, &CastOptions { safe: false, ..CastOptions::default() })
         .map_err(Error::from)

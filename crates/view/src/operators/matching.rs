@@ -7,26 +7,30 @@ use arrow::compute::concat;
 use prodelta_core::Result;
 use prodelta_zset::{ZSet, group_rows};
 
-use crate::memory::Key;
+use crate::state::Key;
 
 const PAIRS_AT_ONCE: usize = 8192;
 
-/// For each row of one set, the rows of another that have its key.
+/// For each row of one set ("ours"), the rows of another ("theirs") that have the same key.
 pub(super) struct Partners {
-    /// The key of each of our rows, as a number.
+    /// The group number of each of our rows. Equal keys have equal numbers.
     ours: Vec<u32>,
-    /// Their rows, with those of one key together, and where each key's start.
+    /// Their row numbers, ordered by group.
     theirs: Vec<u32>,
+    /// Where each group starts in `theirs`.
     starts: Vec<usize>,
 }
 
 impl Partners {
-    pub(super) fn new(ours: (&ZSet, &Key), theirs: (&ZSet, &Key)) -> Result<Self> {
-        let keys = zip(ours.1.of(ours.0.rows()), theirs.1.of(theirs.0.rows()));
+    pub(super) fn new(
+        (ours, our_key): (&ZSet, &Key),
+        (theirs, their_key): (&ZSet, &Key),
+    ) -> Result<Self> {
+        let keys = zip(our_key.of(ours.rows()), their_key.of(theirs.rows()));
         let keys = keys.map(|(ours, theirs)| concat(&[&ours, &theirs]));
         let keys = keys.collect::<Result<Vec<ArrayRef>, _>>()?;
-        let mut groups = group_rows(&keys, ours.0.len() + theirs.0.len())?;
-        let their_keys = groups.group_of.split_off(ours.0.len());
+        let mut groups = group_rows(&keys, ours.len() + theirs.len())?;
+        let their_keys = groups.group_of.split_off(ours.len());
         let mut starts = vec![0; groups.first_rows.len() + 1];
         their_keys.iter().for_each(|&key| starts[key as usize + 1] += 1);
         (1..starts.len()).for_each(|key| starts[key] += starts[key - 1]);
@@ -43,7 +47,7 @@ impl Partners {
         &self.theirs[self.starts[key]..self.starts[key + 1]]
     }
 
-    /// Our row and their row of every pair, a bounded number at a time.
+    /// The row numbers of every matching pair, as (ours, theirs), in batches of bounded size.
     pub(super) fn pairs(self) -> impl Iterator<Item = (Vec<u32>, Vec<u32>)> {
         let (mut row, mut done) = (0, 0);
         from_fn(move || {

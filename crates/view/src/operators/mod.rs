@@ -6,6 +6,7 @@ mod join;
 mod linear;
 mod matching;
 mod order;
+mod sides;
 mod source;
 mod sums;
 mod top;
@@ -17,22 +18,24 @@ use prodelta_core::tasks::{TryStream, compute};
 use prodelta_zset::ZSet;
 
 pub(crate) use self::collect::{Collect, Collection};
-pub(crate) use self::join::{Join, Side, Status};
+pub(crate) use self::join::{Join, JoinInput, RowsAlone};
 pub(crate) use self::linear::{Bucket, Constant, Filter, Project, Shared, Union};
 pub(crate) use self::order::Order;
-pub(crate) use self::source::Source;
+pub(crate) use self::sides::Sides;
+pub(crate) use self::source::SourceScan;
 pub(crate) use self::sums::{Measure, Sums};
 pub(crate) use self::top::Top;
 use crate::graph::{Changes, Pass};
-use crate::memory::{Layout, align, net, sort};
+use crate::state::{ArrangementLayout, align, net, sort};
 
 /// The input of an operator that has one.
 fn only(inputs: Vec<Changes>) -> Changes {
     stream::iter(inputs).flatten().boxed()
 }
 
-/// The consolidated `changes`, which are rows of `layout`, in parts that have whole keys.
-fn by_key(changes: Changes, layout: &Layout, pass: &Pass) -> TryStream<ZSet> {
+/// Sorts and consolidates `changes`, which are rows of `layout`. All rows of one key come in one
+/// batch.
+fn by_key(changes: Changes, layout: &ArrangementLayout, pass: &Pass) -> TryStream<ZSet> {
     let schema = layout.schema.clone();
     let parts = align(vec![sort(changes, &schema, &layout.key, &pass.context)]);
     let parts = parts.and_then(move |part| {
@@ -46,12 +49,13 @@ fn where_weight(set: &ZSet, is_kept: fn(i64) -> bool) -> Result<ZSet> {
     set.filter(&BooleanBuffer::collect_bool(set.len(), |row| is_kept(set.weights()[row])))
 }
 
-pub(crate) fn came(changes: &ZSet) -> Result<ZSet> {
+/// The rows of `changes` that have a positive weight.
+pub(crate) fn added_rows(changes: &ZSet) -> Result<ZSet> {
     where_weight(changes, i64::is_positive)
 }
 
-/// With their negative weights.
-pub(crate) fn went(changes: &ZSet) -> Result<ZSet> {
+/// The rows of `changes` that have a negative weight, which they keep.
+pub(crate) fn removed_rows(changes: &ZSet) -> Result<ZSet> {
     where_weight(changes, i64::is_negative)
 }
 

@@ -5,14 +5,14 @@ use arrow::row::{RowConverter, SortField};
 use prodelta_core::Result;
 use prodelta_zset::{ZSet, group_rows};
 
-use crate::memory::Key;
+use crate::state::Key;
 
 /// Columns to sort by. The other columns break ties, so that a result depends only on the rows.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Order(pub(crate) Vec<(usize, SortOptions)>);
 
 impl Order {
-    /// The rows of each `key`, in order.
+    /// The row numbers of `set`, grouped by `key` and sorted within each group.
     pub(super) fn groups(&self, set: &ZSet, key: &Key) -> Result<Vec<Vec<u32>>> {
         let columns = set.rows().columns();
         let is_new =

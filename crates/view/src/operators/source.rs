@@ -15,13 +15,13 @@ use super::linear::each;
 use crate::graph::{Changes, Operator, Pass};
 use crate::sources::with_source_name;
 
-pub(crate) struct Source {
+pub(crate) struct SourceScan {
     pub(crate) name: String,
     pub(crate) columns: Vec<String>,
     pub(crate) schema: SchemaRef,
 }
 
-impl Operator for Source {
+impl Operator for SourceScan {
     fn start(self: Arc<Self>, _: Vec<Changes>, pass: &Arc<Pass>) -> Changes {
         let old = pass.old_sources.as_ref().map(|sources| sources[&self.name].clone());
         let (new, name) = (pass.sources[&self.name].clone(), self.name.clone());
@@ -39,7 +39,7 @@ impl Operator for Source {
 
 async fn read(old: Option<Snapshot>, new: Snapshot, mut columns: Vec<String>) -> Result<Changes> {
     if columns.is_empty() {
-        // Rows are counted in a column that is cheap to read.
+        // The query uses no column, as in `count(*)`. Read the cheapest one to count the rows.
         let fields = new.schema().fields.iter();
         let narrowest =
             fields.min_by_key(|f| f.data_type.to_arrow().primitive_width().unwrap_or(99));

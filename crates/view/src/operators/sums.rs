@@ -1,4 +1,4 @@
-//! Groups with `count`, `sum` and `avg`, and so `DISTINCT`. One row of totals is kept for each.
+//! `count`, `sum` and `avg` by group, and `DISTINCT`, which is a grouping without functions.
 
 use std::iter::zip;
 use std::sync::Arc;
@@ -21,16 +21,17 @@ use super::float_sum::FloatSum;
 use super::linear::{converted, each};
 use super::{by_key, difference};
 use crate::graph::{Changes, Operator, Pass};
-use crate::memory::Layout;
+use crate::state::ArrangementLayout;
 
 const WIDE_DIGITS: u8 = 76;
 
-/// The input has the key, and then a column for each measure.
+/// Keeps one row of running totals for each group.
 ///
-/// A row of totals has the key, the number of rows, and for each measure the number of its values
-/// and, unless it is a count, their sum.
+/// An input row has the group key, and then one column for each measure. A row of totals has the
+/// key, the group's row count, and for each measure the count of its non-null values and, unless
+/// the measure is a count, their sum.
 pub(crate) struct Sums {
-    pub(crate) totals: Layout,
+    pub(crate) totals: ArrangementLayout,
     pub(crate) measures: Vec<Measure>,
     /// Whether there is a row even without input, as in an aggregate without `GROUP BY`.
     pub(crate) is_global: bool,
@@ -45,7 +46,8 @@ pub(crate) enum Measure {
 }
 
 impl Measure {
-    /// The types of its totals, if it can be kept for values of type `of`.
+    /// The types of this measure's totals for values of type `of`, or `None` if it cannot take that
+    /// type.
     pub(crate) fn total_types(self, of: &DataType) -> Option<Vec<DataType>> {
         let sum = match of {
             _ if self == Self::Count => return Some(vec![DataType::Int64]),
@@ -62,22 +64,22 @@ impl Measure {
 
 impl Operator for Sums {
     fn start(self: Arc<Self>, inputs: Vec<Changes>, pass: &Arc<Pass>) -> Changes {
-        let (sums, memory) = (self.clone(), pass.memory.of(&self.totals));
+        let (sums, state) = (self.clone(), pass.state.of(&self.totals));
         let partial = each(inputs, pass, move |set| sums.partial(&set));
         let start = (self.is_global && pass.old_sources.is_none()).then(|| self.zeros());
         let parts = by_key(stream::iter(start).chain(partial).boxed(), &self.totals, pass);
         let changes = parts.and_then(move |partial| {
-            let (sums, memory) = (self.clone(), memory.clone());
+            let (sums, state) = (self.clone(), state.clone());
             async move {
-                let old = memory.look_up(partial.rows()).await?;
+                let old = state.look_up(partial.rows()).await?;
                 let (kept, output) = compute(move || sums.step(&old, &partial)).await?;
-                memory.append(kept).await.map(|()| output)
+                state.append(kept).await.map(|()| output)
             }
         });
         changes.boxed()
     }
 
-    fn layouts(&self) -> Vec<&Layout> {
+    fn layouts(&self) -> Vec<&ArrangementLayout> {
         vec![&self.totals]
     }
 }
@@ -87,7 +89,8 @@ impl Sums {
         self.totals.key.columns.len()
     }
 
-    /// The changes to the totals, and to the output.
+    /// Adds `partial` to the `old` totals. Returns the change of the stored totals and that of the
+    /// output.
     fn step(&self, old: &ZSet, partial: &ZSet) -> Result<(ZSet, ZSet)> {
         let all = ZSet::concat(&self.totals.schema, &[old.clone(), partial.clone()])?;
         let new = self.folded(&all, all.rows().columns()[self.width()..].to_vec())?;
@@ -97,7 +100,7 @@ impl Sums {
         Ok((difference(old, &new)?, difference(&self.output(old)?, &self.output(&new)?)?))
     }
 
-    /// The totals of some input.
+    /// The totals of one batch of input changes.
     fn partial(&self, set: &ZSet) -> Result<ZSet> {
         let ones = |valid: BooleanBuffer| -> ArrayRef {
             Arc::new(Int64Array::from_iter_values(valid.iter().map(i64::from)))
@@ -152,7 +155,8 @@ impl Sums {
     }
 }
 
-/// The weighted sum of `values` in each of `count` groups. They are input, or totals of type `to`.
+/// The weighted sum of `values` in each of `count` groups, as type `to`. The values are either
+/// input or earlier totals.
 fn total(
     values: &ArrayRef,
     weights: &[i64],
@@ -179,7 +183,9 @@ fn total(
                 sums[group].saturating_add(i128::from(counts.value(row)) * i128::from(weight));
         }
         let sums = sums.into_iter().map(i64::try_from).collect::<Result<Vec<_>, _>>();
-        return Ok(Arc::new(Int64Array::from(sums.map_err(|_| overflow("a count"))?)));
+        return Ok(Arc::new(Int64Array::from(
+            sums.map_err(|error| overflow("a count").with_source(error))?,
+        )));
     }
     // 2^63 values of 128 bits cannot overflow.
     let mut sums = vec![i256::ZERO; count];
@@ -230,7 +236,7 @@ fn finished(
     let results = Decimal256Array::from_iter(results)
         .with_data_type(DataType::Decimal256(WIDE_DIGITS, wanted_scale));
     converted(&(Arc::new(results) as ArrayRef), to)
-        .map_err(|_| overflow(&format!("a sum of type {to}")))
+        .map_err(|error| overflow(&format!("a sum of type {to}")).with_source(error))
 }
 
 fn overflow(what: &str) -> Error {

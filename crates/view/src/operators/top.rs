@@ -1,6 +1,8 @@
 //! The first rows of each group: `LIMIT`, `min` and `max`.
 //!
-//! All rows are kept, and the leaders once more. The others are read only when a leader goes.
+//! The first rows of a group are its *leaders*. The state has all rows, and a second copy of the
+//! leaders. A new row only competes with the leaders, so the other rows are read only when a leader
+//! is removed.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,16 +14,16 @@ use prodelta_core::tasks::compute;
 use prodelta_zset::ZSet;
 
 use super::matching::Partners;
-use super::{Order, by_key, came, difference, only, went};
+use super::{Order, added_rows, by_key, difference, only, removed_rows};
 use crate::graph::{Changes, Operator, Pass};
-use crate::memory::{Key, Layout, Sorted, align, net};
+use crate::state::{ArrangementLayout, Key, Sorted, align, net};
 
 pub(crate) struct Top {
-    pub(crate) all: Layout,
-    /// The rows up to the end of `ranks`.
-    pub(crate) leaders: Layout,
+    pub(crate) all: ArrangementLayout,
+    /// The rows of each group whose rank is below `ranks.end`.
+    pub(crate) leaders: ArrangementLayout,
     pub(crate) order: Order,
-    /// Those of the output, counted from 0.
+    /// The ranks that are output, counted from 0.
     pub(crate) ranks: Range<i64>,
 }
 
@@ -31,17 +33,17 @@ impl Operator for Top {
         parts.and_then(move |changes| self.clone().step(changes, pass.clone())).boxed()
     }
 
-    fn layouts(&self) -> Vec<&Layout> {
+    fn layouts(&self) -> Vec<&ArrangementLayout> {
         vec![&self.all, &self.leaders]
     }
 }
 
 impl Top {
     async fn step(self: Arc<Self>, changes: ZSet, pass: Arc<Pass>) -> Result<ZSet> {
-        let (all, leaders) = (pass.memory.of(&self.all), pass.memory.of(&self.leaders));
+        let (all, leaders) = (pass.state.of(&self.all), pass.state.of(&self.leaders));
         let old = leaders.look_up(changes.rows()).await?;
-        let (top, sorted) = (self.clone(), (old.clone(), changes.clone()));
-        let (settled, unsettled) = compute(move || top.settle(&sorted.0, &sorted.1)).await?;
+        let (top, old_leaders, changed) = (self.clone(), old.clone(), changes.clone());
+        let (settled, unsettled) = compute(move || top.settle(&old_leaders, &changed)).await?;
         let keys = vec![(self.all.key.of(unsettled.set.rows()), unsettled.set.len())];
         let mut parts = align(vec![all.select(keys).await?, unsettled.into_stream()]);
         let mut new = vec![settled];
@@ -58,7 +60,8 @@ impl Top {
         futures::try_join!(all.append(changes), leaders.append(kept)).map(|_| output)
     }
 
-    /// The new leaders of the groups that lost none, and the changes of the other groups.
+    /// Finds the new leaders of the groups that lost none. Also returns the changes of the other
+    /// groups, whose stored rows must be read.
     fn settle(&self, old: &ZSet, changes: &ZSet) -> Result<(ZSet, Sorted)> {
         let (key, whole_row) = (&self.all.key, &Key::new(0..self.all.schema.fields().len()));
         let among = |ours: &ZSet, theirs: &ZSet, key| {
@@ -67,10 +70,12 @@ impl Top {
                 BooleanBuffer::collect_bool(ours.len(), |row| !found.of(row).is_empty())
             })
         };
-        let fallen = old.filter(&among(old, &went(changes)?, whole_row)?)?;
-        let is_unsettled = among(changes, &fallen, key)?;
-        let candidates =
-            [old.filter(&!&among(old, &fallen, key)?)?, came(&changes.filter(&!&is_unsettled)?)?];
+        let removed_leaders = old.filter(&among(old, &removed_rows(changes)?, whole_row)?)?;
+        let is_unsettled = among(changes, &removed_leaders, key)?;
+        let candidates = [
+            old.filter(&!&among(old, &removed_leaders, key)?)?,
+            added_rows(&changes.filter(&!&is_unsettled)?)?,
+        ];
         Ok((self.leaders_of(&candidates)?, Sorted::new(changes.filter(&is_unsettled)?, key)?))
     }
 
@@ -78,7 +83,7 @@ impl Top {
         self.ranked(&net(&self.all.schema, pieces)?, 0..self.ranks.end)
     }
 
-    /// The copies of `rows` that have one of `ranks` in their group.
+    /// The rows whose rank in their group lies in `ranks`. A row of weight N takes up N ranks.
     fn ranked(&self, rows: &ZSet, ranks: Range<i64>) -> Result<ZSet> {
         let (mut chosen, mut copies) = (Vec::new(), Vec::new());
         for group in self.order.groups(rows, &self.all.key)? {

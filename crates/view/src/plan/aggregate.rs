@@ -1,7 +1,7 @@
 //! Lowering `GROUP BY`.
 //!
-//! Counts, sums and averages share one operator, and any other function has its own. Each of these
-//! *branches* gives one row for every group, and they are joined on the key.
+//! Counts, sums and averages share one operator, and every other function has its own. Each of
+//! these operators gives one row for every group, and their outputs are joined on the group key.
 
 use std::sync::Arc;
 
@@ -16,14 +16,14 @@ use super::builder::{Builder, Value, listed, node, order_of, project, select};
 use super::join::{Condition, shared};
 use super::refusals::cannot_maintain;
 use crate::graph::{Node, schema_of};
-use crate::memory::Key;
-use crate::operators::{Collect, Collection, Measure, Order, Sums};
+use crate::operators::{Collect, Collection, Measure, Order, Sides, Sums};
+use crate::state::Key;
 
 /// One aggregate function of the query.
 struct Call {
-    /// Its place among the aggregate's results.
+    /// The function's position among the aggregate's results.
     position: usize,
-    kind: Kind,
+    kind: AggregateKind,
     is_distinct: bool,
     /// The columns that its operator takes after the key.
     arguments: Vec<Value>,
@@ -31,7 +31,7 @@ struct Call {
     text: String,
 }
 
-enum Kind {
+enum AggregateKind {
     Total(Measure),
     Extreme { is_highest: bool },
     Collected(Collection, Order),
@@ -42,9 +42,9 @@ impl Builder<'_> {
         let keys = self.values(&step.group_expr, step.input.schema())?;
         let calls = (0..step.aggr_expr.len()).map(|position| self.call(step, position));
         let calls = calls.collect::<Result<Vec<_>>>()?.into_iter();
-        let (totals, others): (Vec<_>, Vec<_>) =
-            calls.partition(|call| matches!(call.kind, Kind::Total(_)) && !call.is_distinct);
-        // Without a key, only the totals have a row when there is no input.
+        let (totals, others): (Vec<_>, Vec<_>) = calls
+            .partition(|call| matches!(call.kind, AggregateKind::Total(_)) && !call.is_distinct);
+        // Without `GROUP BY`, an empty input still gives one row. Only `Sums` produces that row.
         let has_totals = !totals.is_empty() || others.is_empty() || keys.is_empty();
         let input = self.lower(&step.input)?;
         let input = if usize::from(has_totals) + others.len() > 1 { shared(input) } else { input };
@@ -69,7 +69,7 @@ impl Builder<'_> {
         Ok(select(result.unwrap_or(input), columns))
     }
 
-    /// Each row of `input` once.
+    /// A node that gives each row of `input` once.
     pub(super) fn distinct(&mut self, input: Arc<Node>) -> Arc<Node> {
         let (schema, key) = (input.schema.clone(), Key::new(0..input.width()));
         let counted = schema_of(input.types().into_iter().chain([DataType::Int64]));
@@ -86,7 +86,9 @@ impl Builder<'_> {
         let (mut measures, mut kept) = (Vec::new(), Vec::from_iter(key_types()));
         kept.push(DataType::Int64);
         for Call { kind, arguments, text, .. } in calls {
-            let (&Kind::Total(measure), of) = (kind, &arguments[0].data_type) else { continue };
+            let (&AggregateKind::Total(measure), of) = (kind, &arguments[0].data_type) else {
+                continue;
+            };
             let refusal = || cannot_maintain(format!("`{text}` of type {of}"));
             kept.extend(measure.total_types(of).ok_or_else(refusal)?);
             measures.push(measure);
@@ -101,15 +103,15 @@ impl Builder<'_> {
     fn branch(&mut self, input: Arc<Node>, keys: &[Value], call: Call) -> Result<Arc<Node>> {
         let (width, label) = (keys.len(), label(&call.text, keys));
         Ok(match call.kind {
-            Kind::Total(_) => {
+            AggregateKind::Total(_) => {
                 let values = self.distinct(input);
                 self.totals(values, keys, &[call])?
             }
-            Kind::Extreme { is_highest } => {
+            AggregateKind::Extreme { is_highest } => {
                 let options = SortOptions { descending: is_highest, nulls_first: false };
                 self.top(input, width, Order(vec![(width, options)]), 0..1, &label)
             }
-            Kind::Collected(into, order) => {
+            AggregateKind::Collected(into, order) => {
                 let schema = schema_of(input.types().into_iter().take(width).chain([call.result]));
                 let rows = self.layout("values", &input.schema, Key::new(0..width));
                 let (is_distinct, output) = (call.is_distinct, schema.clone());
@@ -123,10 +125,10 @@ impl Builder<'_> {
         })
     }
 
-    /// The columns of `left`, and the last of `right`, which both start with a key of `width`.
+    /// Appends the last column of `right` to `left`, joining them on their first `width` columns.
     fn beside(&mut self, left: Arc<Node>, right: Arc<Node>, width: usize) -> Arc<Node> {
-        let keys =
-            [&left, &right].map(|side| (0..width).map(|at| Value::column(side, at)).collect());
+        let key = |side: &Node| (0..width).map(|at| Value::column(side, at)).collect();
+        let keys = Sides { left: key(&left), right: key(&right) };
         let kind = if width == 0 { JoinType::Left } else { JoinType::Inner };
         let columns = (0..left.width()).chain([left.width() + width]);
         let on = Condition { kind, keys, nulls_match: true, filter: None };
@@ -143,15 +145,15 @@ impl Builder<'_> {
         let (width, params) = (step.group_expr.len(), &function.params);
         let order = || order_of(&params.order_by, width + 2..);
         let kind = match (function.func.name(), params.args.as_slice()) {
-            ("count", [] | [_]) => Kind::Total(Measure::Count),
-            ("sum", [_]) => Kind::Total(Measure::Sum),
-            ("avg", [_]) => Kind::Total(Measure::Average),
-            ("min" | "bool_and", [_]) => Kind::Extreme { is_highest: false },
-            ("max" | "bool_or", [_]) => Kind::Extreme { is_highest: true },
-            ("array_agg", [_]) => Kind::Collected(Collection::List, order()),
+            ("count", [] | [_]) => AggregateKind::Total(Measure::Count),
+            ("sum", [_]) => AggregateKind::Total(Measure::Sum),
+            ("avg", [_]) => AggregateKind::Total(Measure::Average),
+            ("min" | "bool_and", [_]) => AggregateKind::Extreme { is_highest: false },
+            ("max" | "bool_or", [_]) => AggregateKind::Extreme { is_highest: true },
+            ("array_agg", [_]) => AggregateKind::Collected(Collection::List, order()),
             ("string_agg", [_, Expr::Literal(separator, _)]) => {
                 let separator = separator.try_as_str().flatten().unwrap_or_default().to_owned();
-                Kind::Collected(Collection::Text { separator }, order())
+                AggregateKind::Collected(Collection::Text { separator }, order())
             }
             _ => {
                 return Err(cannot_maintain(format!("the aggregate `{text}`")).with_hint(
@@ -168,11 +170,12 @@ impl Builder<'_> {
     fn arguments(
         &self,
         call: &AggregateFunction,
-        kind: &Kind,
+        kind: &AggregateKind,
         scope: &DFSchema,
     ) -> Result<Vec<Value>> {
         let params = &call.params;
-        // A row that the call's FILTER drops still keeps its group alive.
+        // A row that `FILTER` rejects becomes null and is not dropped, as its group must still
+        // exist.
         let filtered = |value: &Expr| match &params.filter {
             Some(filter) => {
                 Expr::Case(Case::new(None, vec![(filter.clone(), value.clone().into())], None))
@@ -180,7 +183,7 @@ impl Builder<'_> {
             None => value.clone(),
         };
         let value = filtered(params.args.first().unwrap_or(&lit(ScalarValue::Boolean(Some(true)))));
-        let Kind::Collected(into, _) = kind else { return self.values([&value], scope) };
+        let AggregateKind::Collected(into, _) = kind else { return self.values([&value], scope) };
         let keeps_nulls = matches!(into, Collection::List)
             && params.null_treatment != Some(NullTreatment::IgnoreNulls);
         let counts = match &params.filter {

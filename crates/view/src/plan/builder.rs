@@ -1,4 +1,4 @@
-//! The pieces that graphs are made of.
+//! Helpers that build the nodes of a graph.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -17,21 +17,21 @@ use prodelta_snapshot::Snapshot;
 use prodelta_sql::{from_datafusion, guarded_terms};
 
 use crate::graph::{Node, Operator, schema_of};
-use crate::memory::{Key, Layout};
 use crate::operators::{Bucket, Order, Project, Top};
+use crate::state::{ArrangementLayout, Key};
 
 pub(super) struct Builder<'a> {
-    state: &'a SessionState,
+    session: &'a SessionState,
     pub(super) sources: &'a BTreeMap<String, Snapshot>,
-    layouts: Vec<Layout>,
+    layouts: Vec<ArrangementLayout>,
 }
 
-/// An expression that is ready for a node's rows.
+/// An expression that can be evaluated on the rows of a node.
 #[derive(Clone)]
 pub(super) struct Value {
     pub(super) expr: Arc<dyn PhysicalExpr>,
     pub(super) data_type: DataType,
-    /// As the query has it.
+    /// The expression as SQL, for labels.
     pub(super) text: String,
 }
 
@@ -50,15 +50,15 @@ impl Value {
 }
 
 impl<'a> Builder<'a> {
-    pub(super) fn new(state: &'a SessionState, sources: &'a BTreeMap<String, Snapshot>) -> Self {
-        Self { state, sources, layouts: Vec::new() }
+    pub(super) fn new(session: &'a SessionState, sources: &'a BTreeMap<String, Snapshot>) -> Self {
+        Self { session, sources, layouts: Vec::new() }
     }
 
-    pub(super) fn into_layouts(self) -> Vec<Layout> {
+    pub(super) fn into_layouts(self) -> Vec<ArrangementLayout> {
         self.layouts
     }
 
-    /// `expr`, for rows that have the columns of `scope`.
+    /// Compiles `expr` for rows that have the columns of `scope`.
     pub(super) fn value(&self, expr: &Expr, scope: &DFSchema) -> Result<Value> {
         self.guarded(expr, scope, false)
     }
@@ -70,7 +70,7 @@ impl<'a> Builder<'a> {
 
     fn guarded(&self, expr: &Expr, scope: &DFSchema, is_filter: bool) -> Result<Value> {
         let guarded = guarded_terms(expr.clone(), is_filter).map_err(from_datafusion)?;
-        let bound = self.state.create_physical_expr(guarded, scope).map_err(from_datafusion)?;
+        let bound = self.session.create_physical_expr(guarded, scope).map_err(from_datafusion)?;
         let data_type = expr.get_type(scope).map_err(from_datafusion)?;
         Ok(Value { expr: bound, data_type, text: expr.clone().unalias_nested().data.to_string() })
     }
@@ -83,16 +83,24 @@ impl<'a> Builder<'a> {
         exprs.into_iter().map(|expr| self.value(expr, scope)).collect()
     }
 
-    pub(super) fn layout(&mut self, holds: &'static str, schema: &SchemaRef, key: Key) -> Layout {
-        let layout = Layout { number: self.layouts.len(), holds, schema: schema.clone(), key };
+    pub(super) fn layout(
+        &mut self,
+        holds: &'static str,
+        schema: &SchemaRef,
+        key: Key,
+    ) -> ArrangementLayout {
+        let layout =
+            ArrangementLayout { number: self.layouts.len(), holds, schema: schema.clone(), key };
         self.layouts.push(layout.clone());
         layout
     }
 
-    /// The rows of `ranks` in each group of the first `width` columns. `goal` is for the label.
+    /// A node that groups by the first `width` columns, and keeps the rows whose rank in `order`
+    /// lies in `ranks`. `goal` is its label.
     ///
-    /// The leaders of many buckets are found first. So no step holds a large group whole, and
-    /// replacing a leader reads only its bucket.
+    /// It works in two levels: each group is spread over hash buckets, and only the leaders (first
+    /// rows) of each bucket go on to compete. So no step has a large group in memory at once, and
+    /// replacing a deleted leader reads only its bucket.
     pub(super) fn top(
         &mut self,
         input: Arc<Node>,
@@ -147,25 +155,26 @@ pub(super) fn select(input: Arc<Node>, columns: impl IntoIterator<Item = usize>)
     project(input, values)
 }
 
-/// `input` with those of `values` that it lacks at its end, and where each of them is.
+/// Appends to `input` those of `values` that are not among its columns yet. Also returns the column
+/// position of each value.
 pub(super) fn extend(input: Arc<Node>, values: Vec<Value>) -> (Arc<Node>, Vec<usize>) {
     let mut columns = Vec::from_iter((0..input.width()).map(|at| Value::column(&input, at)));
-    let places = values.into_iter().map(|value| {
+    let positions = values.into_iter().map(|value| {
         let own = value.as_column().filter(|&at| columns[at].data_type == value.data_type);
         own.unwrap_or_else(|| {
             columns.push(value);
             columns.len() - 1
         })
     });
-    let places = places.collect();
-    (project(input, columns), places)
+    let positions = positions.collect();
+    (project(input, columns), positions)
 }
 
-/// The order of `sorts`, whose values are in the columns `places`.
-pub(super) fn order_of(sorts: &[SortExpr], places: impl IntoIterator<Item = usize>) -> Order {
+/// The order of `sorts`, whose values are in the columns `positions`.
+pub(super) fn order_of(sorts: &[SortExpr], positions: impl IntoIterator<Item = usize>) -> Order {
     let options =
         sorts.iter().map(|by| SortOptions { descending: !by.asc, nulls_first: by.nulls_first });
-    Order(places.into_iter().zip(options).collect())
+    Order(positions.into_iter().zip(options).collect())
 }
 
 pub(super) fn listed(items: impl IntoIterator<Item = impl Display>) -> String {

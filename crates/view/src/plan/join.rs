@@ -11,16 +11,16 @@ use prodelta_sql::from_datafusion;
 use super::builder::{Builder, Value, extend, node, project};
 use super::refusals::cannot_maintain;
 use crate::graph::{Node, schema_of};
-use crate::memory::Key;
-use crate::operators::{Filter, Join, Shared, Side, Status};
+use crate::operators::{Filter, Join, JoinInput, RowsAlone, Shared, Sides};
+use crate::state::Key;
 
 /// How two nodes are joined.
 pub(super) struct Condition {
     pub(super) kind: JoinType,
-    /// For each side, what must be equal.
-    pub(super) keys: [Vec<Value>; 2],
+    /// The expressions of each side that must be equal, pair by pair.
+    pub(super) keys: Sides<Vec<Value>>,
     pub(super) nulls_match: bool,
-    /// Over the columns of both sides.
+    /// A further condition, over the columns of both sides.
     pub(super) filter: Option<Value>,
 }
 
@@ -33,10 +33,10 @@ impl Builder<'_> {
             .map(|filter| self.condition(filter, &left.join(right).map_err(from_datafusion)?));
         let condition = Condition {
             kind: join.join_type,
-            keys: [
-                self.values(join.on.iter().map(|(key, _)| key), left)?,
-                self.values(join.on.iter().map(|(_, key)| key), right)?,
-            ],
+            keys: Sides {
+                left: self.values(join.on.iter().map(|(key, _)| key), left)?,
+                right: self.values(join.on.iter().map(|(_, key)| key), right)?,
+            },
             nulls_match: join.null_equality == NullEquality::NullEqualsNull,
             filter: filter.transpose()?,
         };
@@ -51,55 +51,58 @@ impl Builder<'_> {
         self.not_in(inputs, condition)
     }
 
-    pub(super) fn joined(&mut self, inputs: [Arc<Node>; 2], on: Condition) -> Arc<Node> {
-        use Status::{Marked, Matched, Never, Unmatched};
-        let (name, has_pairs, alone) = match on.kind {
-            JoinType::Inner => ("Inner", true, [Never, Never]),
-            JoinType::Left => ("Left", true, [Unmatched, Never]),
-            JoinType::Right => ("Right", true, [Never, Unmatched]),
-            JoinType::Full => ("Full", true, [Unmatched, Unmatched]),
-            JoinType::LeftSemi => ("Semi", false, [Matched, Never]),
-            JoinType::RightSemi => ("Right semi", false, [Never, Matched]),
-            JoinType::LeftAnti => ("Anti", false, [Unmatched, Never]),
-            JoinType::RightAnti => ("Right anti", false, [Never, Unmatched]),
-            JoinType::LeftMark => ("Mark", false, [Marked, Never]),
-            JoinType::RightMark => ("Right mark", false, [Never, Marked]),
+    pub(super) fn joined(&mut self, [left, right]: [Arc<Node>; 2], on: Condition) -> Arc<Node> {
+        use RowsAlone::{Marked, Matched, Never, Unmatched};
+        let (name, has_pairs, left_alone, right_alone) = match on.kind {
+            JoinType::Inner => ("Inner", true, Never, Never),
+            JoinType::Left => ("Left", true, Unmatched, Never),
+            JoinType::Right => ("Right", true, Never, Unmatched),
+            JoinType::Full => ("Full", true, Unmatched, Unmatched),
+            JoinType::LeftSemi => ("Semi", false, Matched, Never),
+            JoinType::RightSemi => ("Right semi", false, Never, Matched),
+            JoinType::LeftAnti => ("Anti", false, Unmatched, Never),
+            JoinType::RightAnti => ("Right anti", false, Never, Unmatched),
+            JoinType::LeftMark => ("Mark", false, Marked, Never),
+            JoinType::RightMark => ("Right mark", false, Never, Marked),
         };
         let label = format!("{name} join{}", on.text());
-        let pair_schema = schema_of(inputs.iter().flat_map(|input| input.types()));
-        let shown = inputs[usize::from(alone[0] == Never)].types().into_iter();
+        let pair_schema = schema_of([left.types(), right.types()].concat());
+        let shown = if left_alone == Never { right.types() } else { left.types() };
+        let mark = (left_alone == Marked || right_alone == Marked).then_some(DataType::Boolean);
         let schema = match has_pairs {
             true => pair_schema.clone(),
-            false => schema_of(shown.chain(alone.contains(&Marked).then_some(DataType::Boolean))),
+            false => schema_of(shown.into_iter().chain(mark)),
         };
-        let [left_keys, mut right_keys] = on.keys;
+        let Sides { left: left_keys, right: mut right_keys } = on.keys;
         for (right, left) in right_keys.iter_mut().zip(&left_keys) {
             right.data_type.clone_from(&left.data_type);
         }
-        let mut side = |at: usize, keys, holds| {
-            let (input, columns) = extend(inputs[at].clone(), keys);
+        let mut side = |input: Arc<Node>, keys, alone, holds| {
+            let width = input.width();
+            let (input, columns) = extend(input, keys);
             let layout =
                 self.layout(holds, &input.schema, Key { columns, nulls_match: on.nulls_match });
-            (input, Side { layout, width: inputs[at].width(), alone: alone[at] })
+            (input, JoinInput { layout, width, alone })
         };
-        let (left, right) = (side(0, left_keys, "left rows"), side(1, right_keys, "right rows"));
+        let (left_node, left) = side(left, left_keys, left_alone, "left rows");
+        let (right_node, right) = side(right, right_keys, right_alone, "right rows");
         let filter = on.filter.map(|filter| Filter(filter.expr));
-        let sides = [left.1, right.1];
+        let sides = Sides { left, right };
         let join = Join { sides, has_pairs, filter, pair_schema, schema: schema.clone() };
-        node(label, &schema, join, [left.0, right.0])
+        node(label, &schema, join, [left_node, right_node])
     }
 
     /// `x NOT IN (ys)` holds if no y equals x, no y is null, and x is not null or there is no y.
     fn not_in(&mut self, [left, right]: [Arc<Node>; 2], equal: Condition) -> Result<Arc<Node>> {
-        let [x, y] = equal.keys.clone().map(|mut keys| keys.remove(0));
+        let (x, y) = (equal.keys.left[0].clone(), equal.keys.right[0].clone());
         let right = shared(right);
         let ys = project(right.clone(), vec![y]);
         let is_null = self.value(&ident("c0").is_null(), &scope_of(&ys)?)?;
         let kinds = self.distinct(project(ys, vec![is_null]));
         let width = left.width();
-        let (unequal, places) = extend(self.joined([left, right], equal), vec![x]);
+        let (unequal, positions) = extend(self.joined([left, right], equal), vec![x]);
         let both = DFSchema::try_from(schema_of([unequal.types(), kinds.types()].concat()));
-        let [x, y_is_null] = [places[0], unequal.width()].map(|at| ident(format!("c{at}")));
+        let [x, y_is_null] = [positions[0], unequal.width()].map(|at| ident(format!("c{at}")));
         let mut unknown =
             self.value(&x.is_null().or(y_is_null), &both.map_err(from_datafusion)?)?;
         unknown.text = "a null on either side of NOT IN".to_owned();
@@ -112,7 +115,7 @@ impl Builder<'_> {
 impl Condition {
     fn text(&self) -> String {
         let sign = if self.nulls_match { "<=>" } else { "=" };
-        let keys = self.keys[0].iter().zip(&self.keys[1]);
+        let keys = self.keys.left.iter().zip(&self.keys.right);
         let keys = keys.map(|(left, right)| format!("{} {sign} {}", left.text, right.text));
         let terms =
             Vec::from_iter(keys.chain(self.filter.iter().map(|filter| filter.text.clone())));

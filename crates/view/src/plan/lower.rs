@@ -14,7 +14,7 @@ use prodelta_sql::from_datafusion;
 use super::builder::{Builder, Value, extend, listed, node, order_of, project, select};
 use super::refusals::cannot_maintain;
 use crate::graph::{Node, schema_of};
-use crate::operators::{Constant, Filter, Order, Source, Union};
+use crate::operators::{Constant, Filter, Order, SourceScan, Union};
 
 impl Builder<'_> {
     pub(super) fn lower(&mut self, plan: &LogicalPlan) -> Result<Arc<Node>> {
@@ -53,17 +53,18 @@ impl Builder<'_> {
 
     fn source(&self, scan: &TableScan) -> Result<Arc<Node>> {
         let name = scan.table_name.to_string();
-        let state = self.sources.get(&name).filter(|_| scan.filters.is_empty());
-        let state = state.ok_or_else(|| cannot_maintain(format!("the table function `{name}`")))?;
-        let used =
-            scan.projected_schema.fields().iter().map(|field| {
-                Ok(state.schema().fields[state.schema().require(field.name())?].clone())
-            });
+        let snapshot = self.sources.get(&name).filter(|_| scan.filters.is_empty());
+        let snapshot =
+            snapshot.ok_or_else(|| cannot_maintain(format!("the table function `{name}`")))?;
+        let used = scan.projected_schema.fields().iter().map(|field| {
+            Ok(snapshot.schema().fields[snapshot.schema().require(field.name())?].clone())
+        });
         let used = Schema::new(used.collect::<Result<Vec<_>>>()?);
         let columns = Vec::from_iter(used.fields.iter().map(|field| field.name.clone()));
         let mut label = format!("Source {name} ({})", listed(&columns));
-        // A column that was dropped and added again has the same name, and other values.
-        let (fields, mapping) = (used.all_fields(), state.config().mapping());
+        // A column that was dropped and added again keeps its name but has other values. Its
+        // physical name goes into the label so that the fingerprint changes.
+        let (fields, mapping) = (used.all_fields(), snapshot.config().mapping());
         if fields.iter().any(|field| field.physical_name(mapping) != field.name) {
             label +=
                 &format!(" stored as {}", listed(fields.iter().map(|f| f.physical_name(mapping))));
@@ -72,7 +73,7 @@ impl Builder<'_> {
             label += &format!(" padded as {padding}");
         }
         let schema = schema_of(used.fields.iter().map(|field| field.data_type.to_arrow()));
-        Ok(node(label, &schema, Source { name, columns, schema: schema.clone() }, []))
+        Ok(node(label, &schema, SourceScan { name, columns, schema: schema.clone() }, []))
     }
 
     /// The rows of `plan` that have one of `ranks` in its order.
@@ -90,10 +91,10 @@ impl Builder<'_> {
             LogicalPlan::Sort(sort) => {
                 let values =
                     self.values(sort.expr.iter().map(|by| &by.expr), sort.input.schema())?;
-                let (input, places) = extend(self.lower(&sort.input)?, values);
+                let (input, positions) = extend(self.lower(&sort.input)?, values);
                 let ranks = ranks.start..ranks.end.min(sort.fetch.map_or(i64::MAX, count));
                 goal += &format!(" by {}", listed(&sort.expr));
-                let top = self.top(input, 0, order_of(&sort.expr, places), ranks, &goal);
+                let top = self.top(input, 0, order_of(&sort.expr, positions), ranks, &goal);
                 select(top, 0..plan.schema().fields().len())
             }
             _ => {

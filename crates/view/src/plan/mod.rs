@@ -24,9 +24,10 @@ use prodelta_sql::{Dialect, from_datafusion};
 
 use self::builder::Builder;
 use crate::graph::Node;
-use crate::memory::Layout;
+use crate::state::ArrangementLayout;
 
-/// These would split an operator that we maintain as a whole, or compute a value before its guard.
+/// DataFusion's optimizer rules that views run without. They would split up an operator that we
+/// maintain as a whole, or compute a value before the condition that guards it.
 const RULES_LEFT_OUT: [&str; 3] = [
     "push_down_limit",
     "single_distinct_aggregation_to_group_by",
@@ -35,7 +36,7 @@ const RULES_LEFT_OUT: [&str; 3] = [
 
 /// A query that has been parsed.
 pub(crate) struct Query {
-    state: SessionState,
+    session: SessionState,
     statement: Statement,
     sql: String,
     dialect: Dialect,
@@ -45,52 +46,53 @@ pub(crate) struct Plan {
     pub(crate) root: Arc<Node>,
     /// The view's columns.
     pub(crate) schema: Schema,
-    /// By number.
-    pub(crate) layouts: Vec<Layout>,
+    /// The arrangements that the operators keep, in the order of their `number`.
+    pub(crate) layouts: Vec<ArrangementLayout>,
 }
 
 impl Query {
     pub(crate) fn parse(sql: &str, dialect: Dialect) -> Result<Self> {
         let mut config = prodelta_sql::config();
         config.options_mut().optimizer.enable_physical_uncorrelated_scalar_subquery = false;
-        let state = SessionStateBuilder::new().with_config(config).with_default_features().build();
-        let state = dialect.set_up(state, &RULES_LEFT_OUT);
-        match dialect.parse(&state, sql)? {
+        let session =
+            SessionStateBuilder::new().with_config(config).with_default_features().build();
+        let session = dialect.set_up(session, &RULES_LEFT_OUT);
+        match dialect.parse(&session, sql)? {
             Statement::Statement(query) if matches!(*query, ast::Statement::Query(_)) => {
                 let statement = Statement::Statement(query);
-                Ok(Self { state, statement, sql: sql.to_owned(), dialect })
+                Ok(Self { session, statement, sql: sql.to_owned(), dialect })
             }
             _ => Err(Error::invalid("a view's SQL must be a query")),
         }
     }
 
-    /// The tables that it names, as it spells them.
+    /// The tables that the query names, spelled as in the query.
     pub(crate) fn tables(&self) -> Result<Vec<String>> {
         let tables =
-            prodelta_sql::with_room(|| self.state.resolve_table_references(&self.statement))
+            prodelta_sql::with_room(|| self.session.resolve_table_references(&self.statement))
                 .map_err(from_datafusion)?;
         Ok(tables.iter().map(ToString::to_string).collect())
     }
 
-    /// `sources` has a state for each of the [tables](Self::tables).
+    /// Builds the graph. `sources` has a snapshot of each of the [tables](Self::tables).
     pub(crate) async fn plan(self, sources: &BTreeMap<String, Snapshot>) -> Result<Plan> {
-        let session = SessionContext::new_with_state(self.state);
+        let context = SessionContext::new_with_state(self.session);
         for (name, source) in sources {
             let columns = Arc::new(EmptyTable::new(schema_with_padding(source.schema()).into()));
             let name = TableReference::bare(name.as_str());
-            session.register_table(name, columns).map_err(from_datafusion)?;
+            context.register_table(name, columns).map_err(from_datafusion)?;
         }
-        let (state, sources) = (session.state(), sources.clone());
-        let written = prodelta_sql::planned(state.statement_to_plan(self.statement))
+        let (session, sources) = (context.state(), sources.clone());
+        let written = prodelta_sql::planned(session.statement_to_plan(self.statement))
             .await
             .map_err(from_datafusion)?;
         let lower = move || {
             self.dialect.check_plan(&written, &self.sql)?;
-            // Optimising would replace `now()` by its value.
+            // This check comes before the optimizer, which would replace `now()` by a constant.
             refusals::check(&written)?;
             let written = self.dialect.typed_view(written)?;
-            let optimised = state.optimize(&written).map_err(from_datafusion)?;
-            let mut builder = Builder::new(&state, &sources);
+            let optimised = session.optimize(&written).map_err(from_datafusion)?;
+            let mut builder = Builder::new(&session, &sources);
             let root = builder.lower(&optimised)?;
             let mut schema = Schema::from_arrow(optimised.schema().as_arrow())?;
             for (field, as_written) in schema.fields.iter_mut().zip(written.schema().fields()) {

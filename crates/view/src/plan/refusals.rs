@@ -1,4 +1,4 @@
-//! What no view can have.
+//! Refusing queries that cannot be maintained incrementally.
 
 use std::fmt::Display;
 
@@ -7,14 +7,15 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
 use prodelta_core::{Error, Result};
 use prodelta_sql::from_datafusion;
 
-/// Well above real queries, and well within a thread's stack.
+/// The most steps that a plan may have. Lowering recurses over them, and must not overflow the
+/// stack.
 const MAX_STEPS: usize = 500;
 
 pub(super) fn cannot_maintain(what: impl Display) -> Error {
     Error::unsupported(format!("a view cannot maintain {what}"))
 }
 
-/// Checks a plan as it was written.
+/// Refuses what a view cannot maintain. `plan` must not be optimized yet.
 pub(super) fn check(plan: &LogicalPlan) -> Result<()> {
     let (mut refusal, mut steps) = (None, 0);
     let visited = plan.apply_with_subqueries(|step| {
@@ -45,7 +46,8 @@ fn refusal_of(expr: &Expr) -> Option<Error> {
         }
         Expr::GroupingSet(_) => cannot_maintain("ROLLUP, CUBE or GROUPING SETS")
             .with_hint("Write a UNION ALL of the groupings."),
-        // It would become a join, which repeats a row where the query must fail.
+        // The subquery becomes a join. If it gave several rows, the join would repeat the outer
+        // row, where SQL demands an error.
         Expr::ScalarSubquery(inner)
             if inner.outer_ref_columns.is_empty()
                 && inner.subquery.max_rows().is_none_or(|rows| rows > 1) =>

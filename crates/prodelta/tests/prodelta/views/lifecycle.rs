@@ -58,7 +58,7 @@ async fn a_view_is_a_source_like_any_other() {
 }
 
 #[tokio::test]
-async fn memory_stays_a_few_files_and_a_cache_keeps_it_loaded() {
+async fn state_stays_a_few_files_and_a_cache_keeps_it_loaded() {
     let (folder, _, source) = view_of(TOTALS, &[]).await;
     let view = folder.table_with(TableOptions::new().cache(&Cache::new()));
     let mut reads = Vec::new();
@@ -71,7 +71,7 @@ async fn memory_stays_a_few_files_and_a_cache_keeps_it_loaded() {
             requests.filter(|r| r.kind == Kind::Get && r.path.contains("_view/")).map(|r| r.path),
         );
     }
-    assert!(memory_files(&folder).len() <= 8, "{:?}", memory_files(&folder));
+    assert!(state_files(&folder).len() <= 8, "{:?}", state_files(&folder));
     // A file has at most two runs of each of the 7 arrangements, each with an index and one block.
     let most = reads.iter().map(|file| reads.iter().filter(|other| *other == file).count()).max();
     assert!(most <= Some(2 * 7 * 2), "{most:?}");
@@ -139,10 +139,10 @@ async fn a_view_is_rebuilt_only_when_a_column_that_it_uses_changes() {
 }
 
 #[tokio::test]
-async fn damaged_or_missing_memory_is_an_error_until_a_full_refresh() {
+async fn damaged_or_missing_state_is_an_error_until_a_full_refresh() {
     for is_deleted in [false, true] {
         let (folder, view, source) = view_of(TOTALS, &[]).await;
-        let file = &memory_files(&folder)[0];
+        let file = &state_files(&folder)[0];
         match is_deleted {
             true => folder.delete(file),
             false => {

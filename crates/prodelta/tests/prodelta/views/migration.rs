@@ -30,7 +30,7 @@ fn stored(name: &str) -> (TempDir, Table, Table) {
 }
 
 #[tokio::test]
-async fn a_view_that_was_right_keeps_its_meaning_and_its_memory() {
+async fn a_view_that_was_right_keeps_its_meaning_and_its_state() {
     let (_lake, view, source) = stored("right");
     let (rows, schema) = (rows_of(&view).await, view.snapshot().await.unwrap().schema().clone());
     assert_eq!(rows[0], r#"half=1 share=0.0030 path="a\\t" one=1 rows=1"#);

@@ -1,6 +1,6 @@
-//! Views as tables: their commits, their memory, and what goes wrong.
+//! Views as tables: their commits, their state, and what goes wrong.
 //!
-//! The operators are held against DataFusion in `crates/datafusion/tests`.
+//! The operators are compared with DataFusion in `crates/datafusion/tests`.
 
 mod exactness;
 mod lifecycle;
@@ -44,7 +44,7 @@ fn is_rebuild(outcome: &Outcome) -> bool {
     outcome.metrics.contains_key("numOutputRows")
 }
 
-fn memory_files(folder: &Folder) -> Vec<String> {
+fn state_files(folder: &Folder) -> Vec<String> {
     folder.files().into_iter().filter(|file| file.starts_with("_view/")).collect()
 }
 

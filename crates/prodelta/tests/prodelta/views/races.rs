@@ -12,7 +12,7 @@ const MOMENTS: [(Kind, &str); 7] = [
     (Kind::Delete, "_view/"),
 ];
 
-/// A view whose next refresh will merge runs, and so delete memory.
+/// A view whose next refresh will merge runs, and so delete state files.
 async fn stale_view() -> (Folder, Table) {
     let (folder, view, source) = view_of(TOTALS, &[]).await;
     source.append(items(&[(4, "a", 5)])).await.unwrap();
@@ -40,12 +40,12 @@ async fn of_two_racing_refreshes_one_applies_the_change() {
         assert_eq!(view.refresh_view().await.unwrap().version, 1, "{kind:?} {path}");
         assert!(folder.spy().all_hooks_ran(), "{kind:?} {path}");
         assert_applied_once(&folder).await;
-        assert_eq!(memory_files(&folder).len(), 2, "{kind:?} {path}");
+        assert_eq!(state_files(&folder).len(), 2, "{kind:?} {path}");
     }
 }
 
 #[tokio::test]
-async fn a_refresh_whose_memory_a_rival_has_deleted_starts_over() {
+async fn a_refresh_whose_state_a_rival_has_deleted_starts_over() {
     let (folder, view) = stale_view().await;
     let rival = folder.table().refresh_view().full();
     folder.spy().on_next(When::Before, Kind::Get, "_view/", async move {
@@ -76,7 +76,7 @@ async fn a_refresh_that_is_killed_at_any_request_is_made_up_for() {
 }
 
 #[tokio::test]
-async fn a_lost_reply_to_the_commit_keeps_the_memory() {
+async fn a_lost_reply_to_the_commit_keeps_the_state() {
     let (folder, view) = stale_view().await;
     folder.spy().fail_next(When::After, Kind::Put, "1.json");
     assert!(view.refresh_view().await.unwrap().committed);

@@ -13,37 +13,39 @@ use prodelta_zset::{KeyIndex, ZSet, group_rows};
 use tokio::sync::Mutex;
 
 use super::Key;
-use super::run::{Run, RunReader, Wanted};
+use super::run::{LookupKeys, Run, RunReader};
 use super::sorted::{Sorted, align, merge, net};
-use super::writer::{Output, RunWriter};
+use super::writer::{RunWriter, StateFiles};
 use crate::graph::schema_of;
 
-/// What one arrangement holds.
+/// The columns and the key of one arrangement.
 #[derive(Debug, Clone)]
-pub(crate) struct Layout {
-    /// Its place in the record.
+pub(crate) struct ArrangementLayout {
+    /// The arrangement's position in the `state` of the view's metadata.
     pub(crate) number: usize,
-    /// For people.
+    /// What the rows are, for `explain`.
     pub(crate) holds: &'static str,
     pub(crate) schema: SchemaRef,
     pub(crate) key: Key,
 }
 
-/// Reads see the rows from before this refresh, whatever has been appended since.
+/// The stored rows of one operator. Reads see the rows from before this refresh, whatever has been
+/// appended since.
 pub(crate) struct Arrangement {
-    layout: Layout,
-    output: Arc<Output>,
+    layout: ArrangementLayout,
+    files: Arc<StateFiles>,
     runs: Vec<Run>,
     appended: Mutex<RunWriter>,
 }
 
 impl Arrangement {
-    pub(super) fn new(layout: &Layout, runs: Vec<Run>, output: &Arc<Output>) -> Self {
-        let appended = Mutex::new(RunWriter::new(output));
-        Self { layout: layout.clone(), output: output.clone(), runs, appended }
+    pub(super) fn new(layout: &ArrangementLayout, runs: Vec<Run>, files: &Arc<StateFiles>) -> Self {
+        let appended = Mutex::new(RunWriter::new(files));
+        Self { layout: layout.clone(), files: files.clone(), runs, appended }
     }
 
-    /// The rows that have one of `keys`, which are given as columns. They may still cancel.
+    /// The stored rows that have one of `keys`, each of which is some key columns and their row
+    /// count. The result is not fully consolidated.
     pub(crate) async fn select(
         &self,
         keys: Vec<(Vec<ArrayRef>, usize)>,
@@ -55,7 +57,8 @@ impl Arrangement {
         Ok(merge(self.read(&self.runs, wanted), &self.layout.schema, &self.layout.key))
     }
 
-    /// The rows that have the key of one of `rows`, which start with this arrangement's key.
+    /// The consolidated rows that have the key of one of `rows`, which must have this arrangement's
+    /// key columns.
     pub(crate) async fn look_up(&self, rows: &RecordBatch) -> Result<ZSet> {
         let keys = vec![(self.layout.key.of(rows), rows.num_rows())];
         let found: Vec<ZSet> =
@@ -64,7 +67,7 @@ impl Arrangement {
         compute(move || net(&schema, &found)).await
     }
 
-    /// Adds `changes`, whose slots must not lie below those of earlier ones.
+    /// Adds `changes` to the new run. Calls must come in ascending order of slots.
     pub(crate) async fn append(&self, changes: ZSet) -> Result<()> {
         self.appended.lock().await.push(changes, self.layout.key.clone()).await
     }
@@ -74,13 +77,13 @@ impl Arrangement {
         stream::iter(self.read(&self.runs, None)).flatten().try_for_each(async |_| Ok(())).await
     }
 
-    /// The runs after this refresh.
+    /// Completes the new run, merges older ones if they are too many, and returns all runs.
     pub(super) async fn finish(&self) -> Result<Vec<Run>> {
         let Some(new) = self.appended.lock().await.finish().await? else {
             return Ok(self.runs.clone());
         };
         let (kept, crowded) = self.runs.split_at(first_to_merge(&self.runs));
-        let mut merged = RunWriter::new(&self.output);
+        let mut merged = RunWriter::new(&self.files);
         let mut parts = align(self.read(crowded, None));
         while let Some(part) = parts.try_next().await? {
             let schema = self.layout.schema.clone();
@@ -90,10 +93,10 @@ impl Arrangement {
         Ok(kept.iter().cloned().chain(merged.finish().await?).chain([new]).collect())
     }
 
-    fn read(&self, runs: &[Run], wanted: Option<Arc<Wanted>>) -> Vec<TryStream<Sorted>> {
+    fn read(&self, runs: &[Run], wanted: Option<Arc<LookupKeys>>) -> Vec<TryStream<Sorted>> {
         let readers = runs.iter().map(|run| RunReader {
             run: run.clone(),
-            storage: self.output.storage.clone(),
+            storage: self.files.storage.clone(),
             layout: self.layout.clone(),
             wanted: wanted.clone(),
         });
@@ -101,15 +104,17 @@ impl Arrangement {
     }
 }
 
-/// Runs are merged until each has over twice the rows of all later ones. So there are few, and a
+/// The position of the first run to merge with all later ones.
+///
+/// Each run must have over twice the rows of all later ones together. So there are few runs, and a
 /// row is rewritten a logarithmic number of times.
 fn first_to_merge(runs: &[Run]) -> usize {
     let later = |at: usize| runs[at + 1..].iter().map(|run| run.rows).fold(0, u64::saturating_add);
     (0..runs.len()).find(|&at| runs[at].rows / 2 < later(at)).unwrap_or(runs.len())
 }
 
-/// `None` if the key has no columns.
-fn wanted(keys: &[(Vec<ArrayRef>, usize)]) -> Result<Option<Wanted>> {
+/// The distinct `keys` with their slots. `None` if the key has no columns, so that all rows match.
+fn wanted(keys: &[(Vec<ArrayRef>, usize)]) -> Result<Option<LookupKeys>> {
     let (width, rows) = (keys[0].0.len(), keys.iter().map(|(_, rows)| rows).sum());
     if width == 0 {
         return Ok(None);
@@ -122,5 +127,5 @@ fn wanted(keys: &[(Vec<ArrayRef>, usize)]) -> Result<Option<Wanted>> {
     let mut slots =
         Key::new(0..width).slots(&assemble(&schema, distinct.clone(), firsts.len())?)?;
     slots.sort_unstable();
-    Ok(Some(Wanted { slots, keys: KeyIndex::new(distinct)? }))
+    Ok(Some(LookupKeys { slots, keys: KeyIndex::new(distinct)? }))
 }

@@ -12,14 +12,14 @@ use serde::{Deserialize, Serialize};
 
 use super::block::{Block, ENTRY_BYTES, parse_index};
 use super::sorted::Sorted;
-use super::{FOLDER, Layout};
+use super::{ArrangementLayout, FOLDER};
 
 const BLOCKS_AT_ONCE: usize = 16;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Run {
-    /// Its name within `_view/`. Small runs share a file.
+    /// The file's name within `_view/`. Small runs share a file.
     pub(crate) file: String,
     /// Where the blocks start. The index follows them.
     pub(crate) offset: u64,
@@ -31,8 +31,8 @@ pub(crate) struct Run {
 
 /// The keys to look up.
 #[derive(Debug)]
-pub(super) struct Wanted {
-    /// Ascending.
+pub(super) struct LookupKeys {
+    /// The slots of the keys, in ascending order.
     pub(super) slots: Vec<i64>,
     pub(super) keys: KeyIndex,
 }
@@ -41,9 +41,9 @@ pub(super) struct Wanted {
 pub(super) struct RunReader {
     pub(super) run: Run,
     pub(super) storage: Storage,
-    pub(super) layout: Layout,
-    /// `None` for all rows.
-    pub(super) wanted: Option<Arc<Wanted>>,
+    pub(super) layout: ArrangementLayout,
+    /// The keys to read, or `None` for all rows.
+    pub(super) wanted: Option<Arc<LookupKeys>>,
 }
 
 impl RunReader {
@@ -69,22 +69,23 @@ impl RunReader {
     async fn index(&self) -> Result<Arc<Vec<Block>>> {
         let Run { offset, data_bytes, blocks, index_checksum, .. } = self.run;
         let start = offset.saturating_add(data_bytes);
-        let cached = self.cached(CachePart::Metadata, start);
-        if let Some(index) = cached.as_ref().and_then(Slot::get) {
+        let cache_slot = self.cache_slot(CachePart::Metadata, start);
+        if let Some(index) = cache_slot.as_ref().and_then(Slot::get) {
             return Ok(index);
         }
         let end = start.saturating_add(blocks.saturating_mul(ENTRY_BYTES as u64));
         let index =
             parse_index(&self.file()?.read_range(start..end).await?, index_checksum, offset)?;
-        cached.into_iter().for_each(|slot| slot.put(index.clone(), size_of_val(&index[..])));
+        cache_slot.into_iter().for_each(|slot| slot.put(index.clone(), size_of_val(&index[..])));
         Ok(Arc::new(index))
     }
 
     async fn read(self, blocks: Vec<Block>) -> Result<Sorted> {
-        let held =
-            blocks.iter().map(|block| self.cached(CachePart::Batches, block.bytes.start)?.get());
-        let held: Vec<Option<Arc<ZSet>>> = held.collect();
-        let lacking = blocks.iter().zip(&held).filter(|(_, held)| held.is_none());
+        let cached = blocks
+            .iter()
+            .map(|block| self.cache_slot(CachePart::Batches, block.bytes.start)?.get());
+        let cached: Vec<Option<Arc<ZSet>>> = cached.collect();
+        let lacking = blocks.iter().zip(&cached).filter(|(_, cached)| cached.is_none());
         let ranges = Vec::from_iter(lacking.map(|(block, _)| block.bytes.clone()));
         let (file, mut fetched) = (self.file()?, Vec::new());
         if !ranges.is_empty() {
@@ -92,8 +93,8 @@ impl RunReader {
         }
         let decoded = compute(move || {
             let (mut fetched, mut sets) = (fetched.into_iter(), Vec::new());
-            for (block, held) in blocks.iter().zip(held) {
-                sets.push(self.selected(match held {
+            for (block, cached) in blocks.iter().zip(cached) {
+                sets.push(self.selected(match cached {
                     Some(set) => ZSet::clone(&set),
                     None => self.decode(block, &fetched.next().unwrap_or_default())?,
                 })?);
@@ -105,7 +106,7 @@ impl RunReader {
 
     fn decode(&self, block: &Block, bytes: &[u8]) -> Result<ZSet> {
         let set = block.decode(bytes, &self.layout.schema)?;
-        if let Some(slot) = self.cached(CachePart::Batches, block.bytes.start) {
+        if let Some(slot) = self.cache_slot(CachePart::Batches, block.bytes.start) {
             slot.put(set.clone(), retained_bytes(set.rows()) + size_of_val(set.weights()));
         }
         Ok(set)
@@ -119,13 +120,14 @@ impl RunReader {
     fn file(&self) -> Result<Location> {
         // The name comes from the log, and must not lead out of the folder.
         match self.run.file.contains(['/', '\\']) {
-            true => Err(Error::corrupt("that is no name of a file of memory")),
+            true => Err(Error::corrupt("that is not the name of a state file")),
             false => self.storage.file(&format!("{FOLDER}/{}", self.run.file)),
         }
     }
 
-    /// A file's name is unique, so it stands in for the table's ID.
-    fn cached(&self, part: CachePart, offset: u64) -> Option<Slot> {
+    /// The cache entry for the bytes at `offset`. The file's name has a UUID, so it serves where
+    /// other entries use the table's ID.
+    fn cache_slot(&self, part: CachePart, offset: u64) -> Option<Slot> {
         Some(self.storage.context().cache.as_ref()?.slot(part, &self.run.file, offset))
     }
 }
@@ -135,7 +137,7 @@ fn damaged(error: Error, file: &str) -> Error {
         ErrorKind::Unavailable | ErrorKind::Refused => error.with_file(file),
         _ => error
             .with_kind(ErrorKind::Corrupt)
-            .prefixed("the view's memory is damaged")
+            .prefixed("the view's state is damaged")
             .with_file(file)
             .with_new_hint("Rebuild the view: refresh it with `full`.")
             .with_option("full"),

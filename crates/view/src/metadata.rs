@@ -1,4 +1,5 @@
-//! What a view's log says of it, in the metadata domain `prodelta.view`.
+//! A view's query, source versions and state files, as stored in the metadata domain
+//! `prodelta.view` (spec/views.md).
 
 use std::collections::BTreeMap;
 
@@ -11,35 +12,38 @@ use prodelta_snapshot::Snapshot;
 use prodelta_sql::Dialect;
 use serde::{Deserialize, Serialize};
 
-use crate::memory::Run;
+use crate::state::Run;
 
 const DOMAIN: &str = "prodelta.view";
 const FORMAT: Format =
-    Format { name: "the view's record", field: "formatVersion", versions: 1..=2 };
+    Format { name: "the view's metadata", field: "formatVersion", versions: 1..=2 };
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Record {
+pub(crate) struct ViewMetadata {
     pub(crate) sql: String,
-    /// Format version 1 lacks it.
+    /// Absent in format version 1, which means DataFusion's dialect.
     #[serde(default = "first_dialect")]
     pub(crate) dialect: Dialect,
-    /// The view's version that this was committed with.
+    /// The version of the view's table that this metadata was committed in.
     pub(crate) version: Version,
-    pub(crate) sources: BTreeMap<String, SourceState>,
-    /// Of the graph that `memory` belongs to.
+    pub(crate) sources: BTreeMap<String, SourceVersion>,
+    /// The fingerprint of the graph that `state` belongs to.
     pub(crate) fingerprint: String,
-    /// The runs of each arrangement, oldest first.
-    pub(crate) memory: Vec<Vec<Run>>,
+    /// The runs of each arrangement, oldest first. The stored format calls this field `memory`.
+    #[serde(rename = "memory")]
+    pub(crate) state: Vec<Vec<Run>>,
 }
 
+/// The version of a source table that the view reflects.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct SourceState {
+pub(crate) struct SourceVersion {
     pub(crate) location: String,
     pub(crate) table_id: String,
     pub(crate) version: Version,
-    /// Tells that commit from another with its number. Format version 1 lacks it.
+    /// A digest of the commit file, which shows if the table was replaced by one that reached the
+    /// same version. Absent in format version 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) commit: Option<Digest>,
 }
@@ -48,7 +52,7 @@ fn first_dialect() -> Dialect {
     Dialect::DataFusion
 }
 
-impl Record {
+impl ViewMetadata {
     pub(crate) async fn of(view: &Snapshot) -> Result<Self> {
         let Some(domain) = view.domains().await?.remove(DOMAIN) else {
             return Err(Error::invalid("the table is not a view"));
@@ -57,11 +61,11 @@ impl Record {
     }
 
     /// Whether the view was last refreshed to exactly these `sources`.
-    pub(crate) fn is_at(&self, sources: &BTreeMap<String, SourceState>) -> bool {
+    pub(crate) fn is_at(&self, sources: &BTreeMap<String, SourceVersion>) -> bool {
         self.sources.len() == sources.len()
             && sources.iter().all(|(name, now)| {
                 self.sources.get(name).is_some_and(|known| {
-                    SourceState { commit: known.commit.or(now.commit), ..known.clone() } == *now
+                    SourceVersion { commit: known.commit.or(now.commit), ..known.clone() } == *now
                 })
             })
     }
@@ -72,10 +76,10 @@ impl Record {
     }
 }
 
-impl SourceState {
-    pub(crate) async fn of(state: &Snapshot) -> Result<Self> {
-        let (location, table_id) = (state.storage().url(), state.table_id().to_owned());
-        let commit = commit_digest(state.log(), state.version()).await?;
-        Ok(Self { location, table_id, version: state.version(), commit })
+impl SourceVersion {
+    pub(crate) async fn of(snapshot: &Snapshot) -> Result<Self> {
+        let (location, table_id) = (snapshot.storage().url(), snapshot.table_id().to_owned());
+        let commit = commit_digest(snapshot.log(), snapshot.version()).await?;
+        Ok(Self { location, table_id, version: snapshot.version(), commit })
     }
 }

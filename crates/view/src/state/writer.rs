@@ -17,16 +17,16 @@ use super::{FOLDER, Key};
 const MAX_SHARED_BYTES: usize = 1 << 20;
 const PART_BYTES: usize = 8 << 20;
 
-/// The files of one refresh.
-pub(super) struct Output {
+/// The state files that one refresh writes.
+pub(super) struct StateFiles {
     pub(super) storage: Storage,
-    /// The version that they are for. `None` if nothing is to be kept.
+    /// The view's version that the files are named after. `None` if nothing is to be written.
     version: Option<Version>,
     shared: Mutex<Option<(String, Vec<u8>)>>,
     names: Mutex<Vec<String>>,
 }
 
-impl Output {
+impl StateFiles {
     pub(super) fn new(storage: &Storage, version: Option<Version>) -> Self {
         Self {
             storage: storage.clone(),
@@ -36,13 +36,13 @@ impl Output {
         }
     }
 
-    /// Stores the small runs.
+    /// Writes the file that the small runs share.
     pub(super) async fn finish(&self) -> Result<()> {
         let Some((name, bytes)) = self.shared.lock().await.take() else { return Ok(()) };
         self.file(&name)?.write(bytes).await
     }
 
-    /// Deletes what it can. The next refresh finds the rest.
+    /// Deletes the files written so far. Errors are ignored, as the next refresh cleans up too.
     pub(super) async fn discard(&self) {
         for name in take(&mut *self.names.lock().await) {
             if let Ok(file) = self.file(&name) {
@@ -51,7 +51,7 @@ impl Output {
         }
     }
 
-    /// The name of the shared file, and where `run` starts in it.
+    /// Appends `run` to the shared file. Returns the file's name and the run's offset in it.
     async fn share(&self, run: &[u8]) -> (String, u64) {
         let mut shared = self.shared.lock().await;
         let (name, bytes) = match &mut *shared {
@@ -75,8 +75,8 @@ impl Output {
 }
 
 pub(super) struct RunWriter {
-    output: Arc<Output>,
-    /// The blocks that have not been sent.
+    files: Arc<StateFiles>,
+    /// The encoded blocks that have not been uploaded yet.
     data: Vec<u8>,
     index: Vec<u8>,
     own_file: Option<(String, Upload)>,
@@ -86,21 +86,13 @@ pub(super) struct RunWriter {
 }
 
 impl RunWriter {
-    pub(super) fn new(output: &Arc<Output>) -> Self {
+    pub(super) fn new(files: &Arc<StateFiles>) -> Self {
         let (data, index, own_file, data_bytes, rows) = Default::default();
-        Self {
-            output: output.clone(),
-            data,
-            index,
-            own_file,
-            data_bytes,
-            rows,
-            last_slot: i64::MIN,
-        }
+        Self { files: files.clone(), data, index, own_file, data_bytes, rows, last_slot: i64::MIN }
     }
 
     pub(super) async fn push(&mut self, rows: ZSet, key: Key) -> Result<()> {
-        if rows.is_empty() || self.output.version.is_none() {
+        if rows.is_empty() || self.files.version.is_none() {
             return Ok(());
         }
         self.rows += rows.len() as u64;
@@ -118,8 +110,8 @@ impl RunWriter {
         (self.data, self.index, self.last_slot) = encoded.await?;
         self.data_bytes += (self.data.len() - unsent) as u64;
         if self.own_file.is_none() && self.data.len() > MAX_SHARED_BYTES {
-            let name = self.output.new_name().await;
-            self.own_file = Some((name.clone(), Upload::new(self.output.file(&name)?, PART_BYTES)));
+            let name = self.files.new_name().await;
+            self.own_file = Some((name.clone(), Upload::new(self.files.file(&name)?, PART_BYTES)));
         }
         match &mut self.own_file {
             Some((_, upload)) => upload.drain(&mut self.data).await,
@@ -127,7 +119,7 @@ impl RunWriter {
         }
     }
 
-    /// `None` if there are no rows.
+    /// Completes the run. `None` if it has no rows.
     pub(super) async fn finish(&mut self) -> Result<Option<Run>> {
         if self.rows == 0 {
             return Ok(None);
@@ -136,7 +128,7 @@ impl RunWriter {
         rest.extend(&self.index);
         let (file, offset) = match self.own_file.take() {
             Some((name, upload)) => upload.finish(rest).await.map(|()| (name, 0))?,
-            None => self.output.share(&rest).await,
+            None => self.files.share(&rest).await,
         };
         Ok(Some(Run {
             file,

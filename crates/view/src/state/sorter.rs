@@ -42,11 +42,11 @@ pub(crate) fn sort(
             batches.map(move |rows| Sorted::new(unweighted(&rows?, &schema)?.consolidate()?, &key));
         Ok(runtime.pump(sets.filter(|rows| !matches!(rows, Ok(rows) if rows.set.is_empty())), 1))
     };
-    // A task of its own keeps the depth of the graph off the stack.
+    // Sort in a separate task, so that polling a deep graph does not overflow the stack.
     deferred(async move { spawn(sorted).await })
 }
 
-/// On disk, the weights are a last column.
+/// `schema` with a last column for the weights, as rows are stored and spilled.
 pub(crate) fn weighted_schema(schema: &SchemaRef) -> SchemaRef {
     schema_of(schema.fields().iter().map(|f| f.data_type().clone()).chain([DataType::Int64]))
 }

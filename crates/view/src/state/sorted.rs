@@ -51,10 +51,10 @@ impl Sorted {
 }
 
 struct Cursor {
-    /// `None` once it has ended.
+    /// The unread part of the stream, or `None` once it has ended.
     rest: Option<TryStream<Sorted>>,
-    /// Read and not yet given out, each with the bytes of one row.
-    held: VecDeque<(Sorted, usize)>,
+    /// The batches that are read and not yet passed on, each with the estimated bytes of one row.
+    buffered: VecDeque<(Sorted, usize)>,
     /// The last slot read. Later rows have none below it.
     reached: i64,
 }
@@ -68,8 +68,9 @@ impl Cursor {
                 let Some(&last) = rows.slots.last() else { return Ok(()) };
                 let row_bytes = retained_bytes(rows.set.rows()) / rows.set.len();
                 self.reached = last;
-                // A slice retains all of its batch.
-                self.held.push_back((rows, row_bytes.min(PART_BYTES / 1024)));
+                // Cap the estimate: a small slice reports the memory of the whole batch that it
+                // points into.
+                self.buffered.push_back((rows, row_bytes.min(PART_BYTES / 1024)));
             }
         }
         Ok(())
@@ -78,7 +79,7 @@ impl Cursor {
     /// Moves the rows whose slot `is_due` to `part`, and gives their number and bytes.
     fn give(&mut self, is_due: impl Fn(&i64) -> bool, part: &mut Vec<ZSet>) -> (usize, usize) {
         let (mut rows, mut bytes) = (0, 0);
-        while let Some((first, row_bytes)) = self.held.front_mut() {
+        while let Some((first, row_bytes)) = self.buffered.front_mut() {
             let (due, total) = (first.slots.partition_point(&is_due), first.set.len());
             part.extend((due > 0).then(|| first.set.slice(0, due)));
             (rows, bytes) = (rows + due, bytes + due * *row_bytes);
@@ -86,14 +87,14 @@ impl Cursor {
                 *first = first.slice(due, total - due);
                 break;
             }
-            self.held.pop_front();
+            self.buffered.pop_front();
         }
         (rows, bytes)
     }
 }
 
-/// Cuts sorted `streams` at the same slots. A part has the pieces of each stream, and all the rows
-/// of its slots.
+/// Cuts sorted `streams` at the same slots, into *parts* of bounded size. A part has a list of
+/// batches for each stream, and the rows of one slot are never split between parts.
 pub(crate) fn align(streams: Vec<TryStream<Sorted>>) -> TryStream<Vec<Vec<ZSet>>> {
     cut(streams, |slot, frontier| slot < frontier)
 }
@@ -121,7 +122,7 @@ pub(crate) fn net(schema: &SchemaRef, pieces: &[ZSet]) -> Result<ZSet> {
 }
 
 fn cut(streams: Vec<TryStream<Sorted>>, is_due: fn(i64, i64) -> bool) -> TryStream<Vec<Vec<ZSet>>> {
-    let start = |rest| Cursor { rest: Some(rest), held: VecDeque::new(), reached: i64::MIN };
+    let start = |rest| Cursor { rest: Some(rest), buffered: VecDeque::new(), reached: i64::MIN };
     let cursors: Vec<Cursor> = streams.into_iter().map(start).collect();
     let parts = stream::try_unfold(cursors, move |mut cursors| async move {
         let (mut part, mut rows, mut bytes) = (vec![Vec::new(); cursors.len()], 0, 0);

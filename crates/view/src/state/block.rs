@@ -22,26 +22,28 @@ pub(super) const ENTRY_BYTES: usize = 24;
 pub(super) struct Block {
     pub(super) first_slot: i64,
     pub(super) last_slot: i64,
-    /// Where it lies in the file.
+    /// The block's byte range in the file.
     pub(super) bytes: Range<u64>,
     checksum: u32,
 }
 
 /// Appends the blocks of `rows` to `data`, and their entries to `index`.
 pub(super) fn encode(rows: Sorted, data: &mut Vec<u8>, index: &mut Vec<u8>) -> Result<()> {
-    // An array of views would be stored with all the buffers that it points into.
+    // Arrow IPC would store a string or binary view array with all the buffers that it points into.
     let stored = without_views(&weighted_schema(rows.set.rows().schema_ref()));
     let options =
         IpcWriteOptions::default().try_with_compression(Some(CompressionType::LZ4_FRAME))?;
     for Sorted { set, slots } in rows.chunks(BLOCK_ROWS) {
-        // A slice of lists would take all their elements along.
+        // Copy the rows, as a slice of a list array would be stored with the elements of the whole
+        // array.
         let rows = retyped(&weighted(&set.take((0..set.len() as u32).collect())?)?, &stored)?;
         let start = data.len();
         let mut writer = StreamWriter::try_new_with_options(&mut *data, &stored, options.clone())?;
         writer.write(&rows)?;
         writer.finish()?;
-        let length = u32::try_from(data.len() - start)
-            .map_err(|_| Error::unsupported("the view's rows are too large to keep"))?;
+        let length = u32::try_from(data.len() - start).map_err(|error| {
+            Error::unsupported("the view's rows are too large to keep").with_source(error)
+        })?;
         index.extend([slots[0], slots[slots.len() - 1]].into_iter().flat_map(i64::to_le_bytes));
         index.extend(
             [length, crc32fast::hash(&data[start..])].into_iter().flat_map(u32::to_le_bytes),

@@ -1,6 +1,7 @@
-//! Keys, and the *slots* that put them in an order (spec/views.md).
+//! Keys, and their *slots*: the `i64` by which stored rows are sorted (spec/views.md).
 //!
-//! Equal keys have equal slots. A slot only finds candidates, and values decide.
+//! Equal keys have equal slots, but different keys may share one. So a slot only finds candidates,
+//! whose key values must then be compared.
 
 use std::iter::zip;
 
@@ -37,7 +38,8 @@ impl Key {
 
     pub(crate) fn slots(&self, rows: &RecordBatch) -> Result<Vec<i64>> {
         let mut slots: Vec<i64> = match self.of(rows).as_slice() {
-            // Rows that change together often have neighbouring IDs or dates.
+            // A number is its own slot. Rows that change together often have neighbouring IDs or
+            // dates, and then share blocks.
             [only] if is_whole_number(only.data_type()) => {
                 let numbers = cast(only, &DataType::Int64)?;
                 numbers.as_primitive::<Int64Type>().iter().map(|n| n.unwrap_or(i64::MIN)).collect()
@@ -46,7 +48,8 @@ impl Key {
                 stable_hashes(keys, rows.num_rows())?.into_iter().map(u64::cast_signed).collect()
             }
         };
-        // Rows that match nothing need not meet, and may be too many for one slot.
+        // Spread the rows with a null key over many slots. They match nothing, and might not fit in
+        // memory if they shared one.
         let unmatched = !&self.can_match(rows);
         if unmatched.count_set_bits() > 0 {
             let spread = stable_hashes(rows.columns(), rows.num_rows())?;
@@ -60,7 +63,8 @@ pub(crate) fn is_whole_number(data_type: &DataType) -> bool {
     data_type.is_integer() || matches!(data_type, DataType::Date32 | DataType::Timestamp(..))
 }
 
-/// One hash for each row, which no release may change. Floats must be normalised.
+/// One hash for each row. The hashes are part of the stored format, so no release may change them.
+/// Floats must be normalised.
 pub(crate) fn stable_hashes(columns: &[ArrayRef], rows: usize) -> Result<Vec<u64>> {
     let mut hashes = vec![0; rows];
     for column in columns {
@@ -103,7 +107,7 @@ fn value_hashes(values: &ArrayRef) -> Result<Vec<u64>> {
             let spans = lists.offsets().windows(2);
             spans.map(|span| of_list(&items[span[0] as usize..span[1] as usize])).collect()
         }
-        // Equal maps and variants may have different bytes.
+        // Equal maps and variants may have different bytes, so they all hash to 0.
         _ => vec![0; values.len()],
     };
     let nulls = values.logical_nulls().map(|nulls| !nulls.inner());
