@@ -12,52 +12,67 @@ use crate::{RefStore, check_name};
 
 const ENTRY_FOLDER: &str = "_refs";
 
-/// A branch or a tag. They share one namespace.
+/// The stored description of a branch or a tag. Branches and tags share one namespace.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RefEntry {
+    /// The name of the branch or tag.
     pub name: String,
+    /// Whether it is a branch or a tag.
     pub kind: RefKind,
-    /// Of the pin made with it, and of a branch's table.
+    /// The ID of the pin that was made with this entry. For a branch, it is also the table ID.
     pub id: String,
+    /// Whether it is ready for use.
     pub status: RefStatus,
     /// The state that a tag names, or that a branch started from.
     pub from: CommitId,
+    /// Whether the branch has its own copies of the data files.
     pub deep: bool,
-    /// Whether its pin is [kept](crate::Pin::kept). The merge bases of a branch then are too.
+    /// Whether the entry's pin is [kept](crate::Pin::kept). If a branch's is, so are its merge
+    /// bases.
     #[serde(default)]
     pub kept: bool,
+    /// In milliseconds since the Unix epoch. For a ready branch, the time of its first commit.
     pub created_time: i64,
 }
 
+/// What a [`RefEntry`] names.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum RefKind {
+    /// A Delta table under `_branches/`, which takes commits of its own.
     Branch,
+    /// A name for one state, which never changes.
     Tag,
 }
 
-/// Only what is ready can be used. The others hold the name meanwhile.
+/// How far a branch or tag is in its life. Its name is taken in every status.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum RefStatus {
+    /// Its creation is under way, or was interrupted.
     Creating,
+    /// It can be used.
     Ready,
+    /// Its deletion is under way, or was interrupted.
     Deleting,
 }
 
-/// One version of one log. It prints as a reference.
+/// One version of the main table or of a branch. It prints as a [`Ref`](crate::Ref), such as
+/// `main@7`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct CommitId {
     /// `main`, or a branch's name.
     pub log: String,
-    /// A name can be used again, and an ID cannot.
+    /// The ID of that log's table, which tells a deleted branch from a new one of the same name.
     pub table_id: String,
+    /// The version in that log.
     pub version: Version,
 }
 
 impl CommitId {
+    /// The commit that `state` is the snapshot of.
     pub fn of(state: &Snapshot) -> Self {
         let (log, table_id) = (RefStore::name_of(state.storage()), state.table_id().to_owned());
         Self { log, table_id, version: state.version() }
@@ -65,7 +80,7 @@ impl CommitId {
 }
 
 impl RefStore {
-    /// Every branch and tag, whatever its status, by name.
+    /// Every branch and tag, whatever its status, sorted by name.
     pub async fn entries(&self) -> Result<Vec<RefEntry>> {
         let read = self.read_all(ENTRY_FOLDER).await?;
         let mut entries: Vec<RefEntry> = read.into_iter().map(|(.., entry)| entry).collect();
@@ -73,8 +88,10 @@ impl RefStore {
         Ok(entries)
     }
 
+    /// The branch or tag called `name`, whatever its status.
     pub async fn entry(&self, name: &str) -> Result<Option<RefEntry>> {
-        // Some file systems ignore case.
+        // Compare the stored name, as a file system that ignores case may return another entry's
+        // file.
         Ok(read(&self.entry_file(name)?).await?.filter(|entry: &RefEntry| entry.name == name))
     }
 
@@ -91,7 +108,7 @@ impl RefStore {
             .with_hint(format!("If that was interrupted, delete the {}.", entry.kind)))
     }
 
-    /// The error for a name that nothing has.
+    /// The error for a name that no branch or tag has. Its hint lists those that exist.
     pub async fn unknown(&self, name: &str) -> Error {
         const MAX_LISTED: usize = 20;
         let known = self.entries().await.unwrap_or_default();
@@ -105,25 +122,28 @@ impl RefStore {
         error.with_table(self.main()).with_hint(hint)
     }
 
-    /// Takes the name for `entry`. Of several who try at once, one wins.
+    /// Writes `entry` with put-if-absent, so that only one of several racing creations gets the
+    /// name.
     pub async fn claim(&self, entry: &RefEntry) -> Result<()> {
         let file = self.entry_file(&entry.name)?;
         self.refuse_other_case(&entry.name).await?;
         let Err(error) = file.create(to_bytes(entry)?).await else { return Ok(()) };
-        // The request may have landed and lost its reply.
+        // Our own write may have landed although its reply was lost, so see whose entry is there.
         match read::<RefEntry>(&file).await {
             Ok(Some(found)) if found.id == entry.id => Ok(()),
             Ok(Some(found)) => {
                 Err(Error::new(ErrorKind::AlreadyExists, format!("{found} already exists"))
                     .with_hint(format!("Choose another name, or delete the {}.", found.kind)))
             }
-            // What is in the way may be our own record, so the name is not known to be taken.
+            // The existing file may be our own entry, so report the failed read and not
+            // `AlreadyExists`.
             Err(unread) if error.kind() == ErrorKind::AlreadyExists => Err(unread),
             _ => Err(error),
         }
     }
 
-    /// Two such names would be one file if the folder came to a file system that ignores case.
+    /// Refuses a name that differs from an existing one only in case. The two entries would collide
+    /// if the table were copied to a file system that ignores case.
     async fn refuse_other_case(&self, name: &str) -> Result<()> {
         let listed = self.main().list_folder(ENTRY_FOLDER, "").await?;
         let mut names = listed.iter().filter_map(|(file, _)| file.strip_suffix(".json"));
@@ -136,12 +156,13 @@ impl RefStore {
         Err(Error::new(ErrorKind::AlreadyExists, message).with_hint("Choose another name."))
     }
 
+    /// Overwrites the stored `entry` with one that has `status`.
     pub async fn set_status(&self, entry: &RefEntry, status: RefStatus) -> Result<()> {
         let bytes = to_bytes(&RefEntry { status, ..entry.clone() })?;
         self.entry_file(&entry.name)?.write(bytes).await
     }
 
-    /// Frees the name, unless it has passed to another meanwhile.
+    /// Deletes `entry`, unless another branch or tag has taken its name meanwhile.
     pub async fn forget(&self, entry: &RefEntry) -> Result<()> {
         match self.entry(&entry.name).await? {
             Some(found) if found.id == entry.id => self.entry_file(&entry.name)?.delete().await,

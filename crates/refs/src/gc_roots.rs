@@ -1,4 +1,6 @@
-//! Everything in a family that needs files, and which pins nothing needs any more.
+//! The roots of garbage collection: the branch heads and the pins whose files must stay.
+//!
+//! A deleter reads the roots after it has posted its intent. Module `intent` says why.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -12,24 +14,41 @@ use crate::{Lineage, MAIN, Pin, RefEntry, RefKind, RefStatus, RefStore};
 /// The latest state of the main table or of a branch.
 #[derive(Debug, Clone)]
 pub struct Head {
+    /// `main`, or the branch's name.
     pub name: String,
+    /// Its latest snapshot.
     pub state: Snapshot,
     lineage: Lineage,
 }
 
-/// A family at about one moment.
+/// The heads, entries and pins of a table. They are read one after another, not atomically.
 #[derive(Debug, Clone, Default)]
 pub struct GcRoots {
+    /// The main table and every ready branch.
     pub heads: Vec<Head>,
+    /// Every branch and tag, whatever its status.
     pub entries: Vec<RefEntry>,
-    /// Each with whether it is too old to belong to a running merge.
+    /// Every published pin, and whether it is too old to belong to a merge that is still running.
     pins: Vec<(Pin, bool)>,
 }
 
 impl RefStore {
-    /// Empty if there is no branch, tag or pin.
+    /// Reads the roots. They are empty, without even the head of `main`, if there is no branch, tag
+    /// or pin.
     pub async fn roots(&self) -> Result<GcRoots> {
-        // In this order, a pin's holder is always seen, and a new branch has its pin or its head.
+        // These reads race with the creation of a branch or tag, which writes its entry as
+        // `creating`, then its pin, then a branch's log, and last its entry as `ready`.
+        //
+        // Pins are read before entries, so the entry of every pin that we see is seen too. In the
+        // other order, a tag made between the two reads would show a pin without an owner. That pin
+        // would count as unneeded, and be released or lose its files.
+        //
+        // Heads are read after entries, so a branch is covered by its pin if we see it as
+        // `creating`, and by its head if we see it as `ready`. In the other order, a branch that
+        // became ready between the two reads would have neither.
+        //
+        // A pin that is published after the first read is not seen. Its creator finds the deleter's
+        // intent instead.
         let pins = self.read_all(PIN_FOLDER).await?.into_iter();
         let pins: Vec<_> = pins.map(|(_, info, pin)| (pin, self.is_stale(&info))).collect();
         let entries = self.entries().await?;
@@ -44,7 +63,8 @@ impl RefStore {
         Ok(GcRoots { heads: heads.into_iter().flatten().collect(), entries, pins })
     }
 
-    /// `None` if there is no log, as when the branch has just been deleted.
+    /// The head of the log `name`. `None` if there is no such log, as when the branch has just been
+    /// deleted.
     async fn head(&self, name: String) -> Result<Option<Head>> {
         let read = async {
             let state = Snapshot::load_if_exists(&self.log(&name)?, None).await?;
@@ -54,8 +74,8 @@ impl RefStore {
         self.unless_deleted(&name, read.await).await
     }
 
-    /// What was `read` from the log `name`, or the default if that failed because the branch is
-    /// being deleted.
+    /// Passes on `read`, the result of reading the log `name`. If the read failed because that
+    /// branch is being deleted, gives the default value instead.
     pub async fn unless_deleted<T: Default>(&self, name: &str, read: Result<T>) -> Result<T> {
         let Err(error) = read else { return read };
         let may_be = name != MAIN && !error.is_from_storage();
@@ -93,7 +113,7 @@ impl RefStore {
 }
 
 impl GcRoots {
-    /// The family as it would be without the branch or tag `name`.
+    /// The roots as they would be after deleting the branch or tag `name`.
     #[must_use]
     pub fn without(mut self, name: &str) -> Self {
         self.heads.retain(|head| head.name != name);
@@ -107,7 +127,7 @@ impl GcRoots {
         let bases = self.bases();
         let pins = self.pins.iter().enumerate();
         let needed = pins.filter(|(at, (pin, is_old))| {
-            bases.contains(at) || self.is_held(pin) || (!is_old && self.is_being_merged(pin))
+            bases.contains(at) || self.has_owner(pin) || (!is_old && self.is_being_merged(pin))
         });
         needed.map(|(_, (pin, _))| pin).collect()
     }
@@ -119,27 +139,31 @@ impl GcRoots {
         (!is_made).then_some(entry)
     }
 
-    fn is_held(&self, pin: &Pin) -> bool {
+    fn has_owner(&self, pin: &Pin) -> bool {
         self.owner(pin).is_some()
     }
 
-    /// Whether `pin` is of a merge whose commit has not landed.
+    /// Whether `pin` belongs to a merge whose commit has not landed.
     pub fn is_being_merged(&self, pin: &Pin) -> bool {
         self.holder(pin).is_some_and(|target| !target.lineage.contains(&pin.state))
     }
 
+    /// The head of the table that was forked from the pinned state or merges it, if that table
+    /// still exists.
     fn holder(&self, pin: &Pin) -> Option<&Head> {
         self.heads.iter().find(|head| head.state.table_id() == pin.holder)
     }
 
-    /// The positions of the newest pins that some two sides both contain.
+    /// The positions of the pins that could be a merge base: for each two heads or tags, the newest
+    /// pinned states that both contain.
     ///
-    /// Later merges need no older ones: a side only comes to contain what another side does now.
+    /// No later merge needs an older one, as a head gains ancestors only by merging what another
+    /// head or tag contains now.
     fn bases(&self) -> HashSet<usize> {
         let pin = |at: usize| &self.pins[at].0;
-        let held = self.pins.iter().filter(|(pin, _)| self.is_held(pin));
+        let owned = self.pins.iter().filter(|(pin, _)| self.has_owner(pin));
         let sides = self.heads.iter().map(|head| &head.lineage);
-        let sides = sides.chain(held.map(|(pin, _)| &pin.lineage));
+        let sides = sides.chain(owned.map(|(pin, _)| &pin.lineage));
         let contained = |side: &Lineage| -> BTreeSet<usize> {
             (0..self.pins.len()).filter(|&at| side.contains(&pin(at).state)).collect()
         };
@@ -150,8 +174,9 @@ impl GcRoots {
                 sides[..at].iter().map(|other| side.intersection(other).copied().collect()),
             );
         }
-        // Of several pins of one state, those of living branches and tags stay, or else the first.
-        let is_orphan = |at: usize| self.holder(pin(at)).is_none() && !self.is_held(pin(at));
+        // If one state has several pins, keep those whose branch or tag still exists. If none has
+        // one, keep the pin with the lowest ID.
+        let is_orphan = |at: usize| self.holder(pin(at)).is_none() && !self.has_owner(pin(at));
         let supersedes = |new: usize, old: usize| match pin(new).state == pin(old).state {
             true => is_orphan(old) && (!is_orphan(new) || pin(new).id < pin(old).id),
             false => pin(new).lineage.contains(&pin(old).state),

@@ -1,4 +1,4 @@
-//! A table whose latest known state is kept between operations.
+//! A handle on a table, which caches its latest snapshot between operations.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -9,21 +9,23 @@ use prodelta_snapshot::{Snapshot, TooLate};
 
 use crate::{MAIN, Ref, RefKind, RefStore};
 
-/// A table's location, and the last state seen there. Clones share that state.
+/// A table's log, and the last snapshot that was read from it. Clones share that snapshot.
 #[derive(Debug, Clone)]
 pub struct TableHandle {
     log: DeltaLog,
-    /// Set for a branch that was opened by name, which a write must never create.
+    /// The branch's name, if it was opened by name. Its entry is then checked, so that a write
+    /// cannot create a table in the folder of a branch that does not exist.
     branch: Option<String>,
-    held: Arc<Mutex<Option<Snapshot>>>,
+    cached: Arc<Mutex<Option<Snapshot>>>,
 }
 
 impl TableHandle {
+    /// A handle on the table of `log`, which need not exist. No request is made.
     pub fn new(log: DeltaLog) -> Self {
-        Self { log, branch: None, held: Arc::default() }
+        Self { log, branch: None, cached: Arc::default() }
     }
 
-    /// `main`, or a branch of the same main table. No request is made.
+    /// A handle on `main`, or on a branch of the same main table. No request is made.
     pub fn on(&self, name: &str) -> Result<Self> {
         if name == RefStore::name_of(self.storage()) {
             return Ok(self.clone());
@@ -32,6 +34,7 @@ impl TableHandle {
         Ok(Self { branch, ..Self::new(RefStore::of(&self.log).log(name)?) })
     }
 
+    /// The table's folder.
     pub fn storage(&self) -> &Storage {
         self.log.storage()
     }
@@ -41,7 +44,7 @@ impl TableHandle {
         &self.log
     }
 
-    /// The latest state. Only commits newer than the held one are read.
+    /// The latest snapshot. Only commits newer than the cached one are read.
     pub async fn latest(&self) -> Result<Snapshot> {
         match self.latest_if_exists().await? {
             Some(latest) => Ok(latest),
@@ -49,11 +52,12 @@ impl TableHandle {
         }
     }
 
+    /// Like [`Self::latest`], but `None` if there is no table yet.
     pub async fn latest_if_exists(&self) -> Result<Option<Snapshot>> {
-        let held = self.lock().clone();
+        let cached = self.lock().clone();
         let latest = async {
-            match held {
-                Some(held) => held.refreshed().await,
+            match cached {
+                Some(cached) => cached.refreshed().await,
                 None => Snapshot::load_if_exists(&self.log, None).await,
             }
         };
@@ -73,7 +77,8 @@ impl TableHandle {
         self.locate(reference, TooLate::Refuse).await?.state().await
     }
 
-    /// Keeps the state that a commit just made. Any state will do, as it is refreshed before use.
+    /// Caches the snapshot that a commit has just made. An outdated one does no harm, as it is
+    /// refreshed before use.
     pub fn hold(&self, snapshot: Snapshot) {
         *self.lock() = Some(snapshot);
     }
@@ -89,6 +94,6 @@ impl TableHandle {
     }
 
     fn lock(&self) -> MutexGuard<'_, Option<Snapshot>> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+        self.cached.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,8 +1,26 @@
-//! How those who delete files and those who pin them avoid each other, without a lock.
+//! The lock-free protocol between deleting files and pinning them.
 //!
-//! A deleter posts a intent of the files, and only then looks for pins. A new pin is published, and
-//! only then checked against the intents and for its files. So one of them sees the other. A restore
-//! does as a pin does, with a intent of the files that it brings back.
+//! **The race.** A deleter (vacuum, or the deletion of a branch) finds that nothing needs a file,
+//! while another process creates a branch or tag of a state that has the file.
+//!
+//! **The order.** Each side writes first and reads second:
+//!
+//! - The deleter posts a [`FileIntent`] that lists the files. Then it reads the
+//!   [`GcRoots`](crate::GcRoots), deletes the files that no root needs, and withdraws the intent.
+//! - The pinner publishes its pin. Then [`RefStore::check_kept`] reads the intents, and last checks
+//!   that the files exist.
+//!
+//! If the pin is published before the deleter reads the roots, the deleter spares its files. If it
+//! is published later, the intent was posted before it. The pinner then either sees the intent or,
+//! if that is withdrawn already, finds the file missing, and fails.
+//!
+//! **Why no other order works.** If the deleter read the roots before posting, a pin could be
+//! published and pass its check between those two steps, and then lose its file. If the pinner
+//! checked before publishing, a whole deletion could run between those two steps. If it checked the
+//! files before the intents, a deleter could delete and withdraw between those two reads.
+//!
+//! A restore makes old files live again, and so acts as a pinner. In place of a pin, it posts an
+//! intent to restore, which stands until it has committed.
 
 use std::collections::HashSet;
 
@@ -19,25 +37,28 @@ use crate::{MAIN, RefStore, locations, missing_files};
 const DELETING: &str = "_pins/deleting";
 const RESTORING: &str = "_pins/restoring";
 
+/// The content of an intent's file.
 #[derive(Serialize, Deserialize)]
-struct Named {
-    /// `main`, or the branch in whose folder they lie.
+struct IntentFile {
+    /// `main`, or the branch whose folder the paths are relative to.
     log: String,
     paths: Vec<String>,
 }
 
-/// Says that some files are about to be deleted, or to be restored.
+/// A posted announcement that some files are about to be deleted, or to be restored.
 #[derive(Debug)]
-#[must_use = "a notice stands until it is withdrawn"]
+#[must_use = "an intent stands until it is withdrawn"]
 pub struct FileIntent(Location);
 
 impl FileIntent {
-    /// Of a deletion. `paths` are within the folder of `table`.
+    /// Announces the deletion of `paths`, which are relative to the folder of `table`. Read the
+    /// roots only after this has returned.
     pub async fn post(table: &DeltaLog, paths: Vec<String>) -> Result<Self> {
         Self::post_in(DELETING, table, paths).await
     }
 
-    /// Keeps `files` from every vacuum that has not yet posted a intent of them.
+    /// Announces that a restore needs `files`. A vacuum that has not yet posted its own intent to
+    /// delete them will spare them.
     pub async fn of_restore(table: &DeltaLog, files: &[Location]) -> Result<Self> {
         let main = RefStore::of(table).log(MAIN)?;
         let paths =
@@ -48,14 +69,16 @@ impl FileIntent {
     async fn post_in(folder: &str, table: &DeltaLog, paths: Vec<String>) -> Result<Self> {
         let id = table.storage().context().new_id();
         let file = RefStore::of(table).main().file(&format!("{folder}/{id}.json"))?;
-        file.write(to_bytes(&Named { log: RefStore::name_of(table.storage()), paths })?).await?;
+        file.write(to_bytes(&IntentFile { log: RefStore::name_of(table.storage()), paths })?)
+            .await?;
         Ok(Self(file))
     }
 
-    /// To be called once no more of the files will be deleted, or the restore has ended.
+    /// Removes the intent. Call it only when no deletion can still land, or the restore has ended.
     pub async fn withdraw(self) -> Result<()> {
         self.0.delete().await?;
-        // A table without branches and tags is left without their folders.
+        // Remove the folders if they are empty, so that a vacuum leaves no `_pins/` in a table
+        // without branches or tags.
         for folder in self.0.local_path().iter().flat_map(|path| path.ancestors().skip(1).take(2)) {
             let _stays_unless_empty = std::fs::remove_dir(folder);
         }
@@ -63,27 +86,31 @@ impl FileIntent {
     }
 }
 
-/// The files that someone is about to delete.
+/// The files that the standing intents to delete name.
 #[derive(Debug)]
 pub struct PendingDeletes {
     main: Spellings,
-    /// Within the main table, and folded.
+    /// Relative to the main table, with case and Unicode normalization folded.
     paths: HashSet<String>,
 }
 
 impl PendingDeletes {
+    /// Whether no deletion is announced.
     pub fn is_empty(&self) -> bool {
         self.paths.is_empty()
     }
 
-    /// Whether `file` is one of them, under any of its paths.
+    /// Whether `file` is about to be deleted, under any spelling of its path.
     pub fn contains(&self, file: &Location) -> bool {
         !self.is_empty() && self.main.paths_of(file).iter().any(|p| self.paths.contains(&folded(p)))
     }
 }
 
 impl RefStore {
-    /// Fails if a file of `state`, whose pin has been published, is gone or about to go.
+    /// Fails if a file of `state` is missing or about to be deleted.
+    ///
+    /// Call it only after the pin of `state` is published. Before that, a vacuum could pass over
+    /// the pin and delete a file that this check has just found.
     pub async fn check_kept(&self, state: &Snapshot) -> Result<()> {
         let lost = |file: &Location, how: &str| {
             Error::not_found(format!("a file of this state {how}"))
@@ -91,14 +118,16 @@ impl RefStore {
                 .with_hint("Vacuum deletes the files that only old versions use. Take a newer one.")
         };
         let pending_deletes = self.pending_deletes().await?;
-        // Vacuum never deletes the files of a log's latest state, though its intent may name some
-        // that a restore has brought back. Only the deletion of a branch does.
+        // The files of a log's latest version are safe from vacuum, even if a restore brought them
+        // back after an intent named them. They are not safe from the deletion of a branch, so a
+        // branch gets no such exemption while any intent stands.
         let is_branch = RefStore::name_of(state.storage()) != MAIN;
         let mut safe = HashSet::new();
         match Snapshot::load_if_exists(state.log(), None).await? {
             Some(latest) if latest.table_id() != state.table_id() => {}
             Some(_) if is_branch && !pending_deletes.is_empty() => {}
-            // A pin's checkpoint may name kept files, which the log's same version does not.
+            // The latest version needs no check, unless it was read from a pin's checkpoint: that
+            // may name kept files, which the log does not protect.
             Some(latest) if latest.version() == state.version() && !state.is_pinned() => {
                 return Ok(());
             }
@@ -119,30 +148,34 @@ impl RefStore {
         }
     }
 
+    /// The files that a vacuum or the deletion of a branch is about to delete.
     pub async fn pending_deletes(&self) -> Result<PendingDeletes> {
-        let named = self.named_in(DELETING).await?;
+        let named = self.files_of_intents(DELETING).await?;
         let paths =
             named.iter().filter_map(|file| self.main().relative(file)).map(folded).collect();
         Ok(PendingDeletes { main: Spellings::within(self.main())?, paths })
     }
 
     /// The files that a restore is about to make live.
+    ///
+    /// A deleter must read these before the latest version. In the other order, a restore could
+    /// commit and withdraw its intent between the two reads, and neither read would show its files.
     pub async fn returning(&self) -> Result<HashSet<Location>> {
-        self.named_in(RESTORING).await
+        self.files_of_intents(RESTORING).await
     }
 
-    async fn named_in(&self, folder: &str) -> Result<HashSet<Location>> {
+    async fn files_of_intents(&self, folder: &str) -> Result<HashSet<Location>> {
         let mut named = HashSet::new();
-        for (_, info, Named { log, paths }) in self.read_all(folder).await? {
+        for (_, info, IntentFile { log, paths }) in self.read_all(folder).await? {
             let log = self.log(&log)?;
-            // A name that no store takes is in no log.
+            // Skip a path that the store rejects: no log can refer to it.
             let files = paths.iter().filter_map(|path| log.storage().file(path).ok());
             named.extend(files.filter(|_| !self.is_stale(&info)));
         }
         Ok(named)
     }
 
-    /// Deletes the intents of those who were killed long ago.
+    /// Deletes the stale intents, which killed processes left behind.
     pub(crate) async fn clear_intents(&self) -> Result<()> {
         for folder in [DELETING, RESTORING] {
             for (name, info) in self.main().list_folder(folder, "").await? {

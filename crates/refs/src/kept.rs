@@ -1,7 +1,7 @@
-//! Second paths for pinned files, in a folder that no other engine's vacuum enters.
+//! Kept files: links to or copies of pinned files, in a folder that other engines' vacuum skips.
 //!
-//! `_kept/ID/PATH` is a hard link to, or a copy of, the main table's `PATH`. The pin `ID` made it,
-//! and any later pin or branch may name it too.
+//! `_kept/ID/PATH` is a hard link to, or a copy of, the main table's `PATH`, which is called its
+//! *original*. The pin `ID` made it, and any later pin or branch may refer to it too.
 
 use std::collections::HashSet;
 
@@ -12,15 +12,18 @@ use uuid::Uuid;
 use crate::pin::PIN_FOLDER;
 use crate::{BRANCH_FOLDER, RefStore};
 
+/// The folder of kept files, within the main table.
 pub const KEPT_FOLDER: &str = "_kept";
 
-/// The pin's ID and the original's path, if `path` within the main table is of a kept file.
+/// Splits the `path` of a kept file, relative to the main table, into the pin's ID and the
+/// original's path. `None` for any other file.
 pub fn split_kept(path: &str) -> Option<(&str, &str)> {
     let (id, original) = path.strip_prefix(KEPT_FOLDER)?.strip_prefix('/')?.split_once('/')?;
     Uuid::try_parse(id).is_ok().then_some((id, original))
 }
 
-/// The file that `file` was kept from, or else `file`. Two files with one original are equal.
+/// The original of `file` if it is a kept file, or else `file`. Files with the same original have
+/// the same content.
 ///
 /// `table` is the main table or any of its branches.
 pub fn original_of(table: &Storage, file: Location) -> Location {
@@ -30,8 +33,8 @@ pub fn original_of(table: &Storage, file: Location) -> Location {
 }
 
 impl RefStore {
-    /// The IDs of the pins that have a checkpoint and are not published. Their kept files are still
-    /// being made, and nothing names them yet.
+    /// The IDs of the pins that have a checkpoint but are not published yet. Their kept files are
+    /// still being made, and must not be deleted although nothing refers to them.
     pub async fn unpublished_pins(&self) -> Result<HashSet<String>> {
         let listed = self.main().list_folder(PIN_FOLDER, "").await?;
         let ids = |suffix: &'static str| {

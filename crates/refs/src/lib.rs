@@ -1,5 +1,12 @@
-//! The names of a table's states: references, the entries of branches and tags, and the pins that
-//! keep their files alive (spec/branches.md). Crate `branch` creates and merges them.
+//! Branches and tags as they are stored, and what they keep from vacuum (spec/branches.md). Crate
+//! `branch` creates and merges them.
+//!
+//! - A *state* is one version of the main table or of a branch, and a [`Ref`] is how a user names
+//!   one.
+//! - A [`RefEntry`] is the file that gives a branch or a tag its name.
+//! - A [`Pin`] is a checkpoint of one state, stored outside the log, whose files vacuum must keep.
+//! - [`GcRoots`] are all the pins and branch heads that vacuum must respect.
+//! - A [`FileIntent`] announces a deletion, so that a pin which is being made does not lose files.
 //!
 //! This crate is a part of `prodelta`, which is the one to depend on.
 

@@ -9,17 +9,21 @@ use serde::{Deserialize, Serialize};
 
 use crate::CommitId;
 
-/// Before a table ID, it makes the application ID under which that log's version is recorded.
+/// The start of the `appId` of a `txn` action that records lineage. The ID of the forked or merged
+/// table follows it.
 pub const LINEAGE_PREFIX: &str = "prodelta.merged.";
-/// The end of the year 9999, so that `delta.setTransactionRetentionDuration` never lets one go.
+/// The end of the year 9999, so that `delta.setTransactionRetentionDuration` never expires the
+/// action.
 const NEVER_EXPIRES_MS: i64 = 253_402_300_799_000;
 
-/// By table ID, the newest version of each log that a state contains, its own included.
+/// The ancestry of a state, as a version vector: for each table ID, the newest version that the
+/// state *contains*, by a fork, by a merge or in its own log.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Lineage(BTreeMap<String, Version>);
 
 impl Lineage {
+    /// Reads the lineage of `state` from its `txn` actions.
     pub async fn of(state: &Snapshot) -> Result<Self> {
         let transactions = state.transactions().await?;
         let merged = transactions.values().filter_map(|txn| {
@@ -28,12 +32,14 @@ impl Lineage {
         Ok(Self(merged.chain([(state.table_id().to_owned(), state.version())]).collect()))
     }
 
+    /// The newest contained version of the table `table_id`, if there is one.
     pub fn version_of(&self, table_id: &str) -> Option<Version> {
         self.0.get(table_id).copied()
     }
 
-    pub fn contains(&self, place: &CommitId) -> bool {
-        self.version_of(&place.table_id) >= Some(place.version)
+    /// Whether `commit` is this state or one of its ancestors.
+    pub fn contains(&self, commit: &CommitId) -> bool {
+        self.version_of(&commit.table_id) >= Some(commit.version)
     }
 
     /// Whether this contains all that `other` does.
@@ -41,7 +47,7 @@ impl Lineage {
         other.beyond(self).next().is_none()
     }
 
-    /// What both contain.
+    /// The ancestry that both lineages share.
     #[must_use]
     pub fn common(&self, other: &Self) -> Self {
         let both =
@@ -49,7 +55,7 @@ impl Lineage {
         Self(self.0.iter().filter_map(both).collect())
     }
 
-    /// The actions that make a state of lineage `other` contain this one.
+    /// The `txn` actions that add this lineage to a state whose lineage is `other`.
     pub fn transactions_for(&self, other: &Self) -> Vec<AppTransaction> {
         let recorded = self.beyond(other).map(|(id, version)| AppTransaction {
             app_id: format!("{LINEAGE_PREFIX}{id}"),

@@ -10,21 +10,28 @@ use crate::{CommitId, MAIN, Pin, Ref, RefEntry, RefKind, RefStore, TableHandle};
 /// What a [`Ref`] stands for in one log.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Resolved {
+    /// The state before version 0.
     Empty,
+    /// The state after this commit.
     Version(Version),
+    /// The newest state.
     Latest,
 }
 
-/// A point in the log of `table`.
+/// The log that a [`Ref`] leads to, and the point in it.
 #[derive(Debug, Clone)]
 pub struct Located {
+    /// The main table or the branch that has the state.
     pub table: TableHandle,
+    /// The point in that table's log.
     pub point: Resolved,
-    /// A tag's, which serves when the log has let the version go.
+    /// The pin, if the reference is a tag. It is readable even after the version has expired from
+    /// the log.
     pin: Option<Pin>,
 }
 
 impl Located {
+    /// Loads the snapshot. Fails for [`Resolved::Empty`], which has no schema.
     pub async fn state(&self) -> Result<Snapshot> {
         let log = self.table.log();
         match (&self.pin, self.point) {
@@ -43,7 +50,8 @@ impl Located {
         RefStore::name_of(self.table.storage())
     }
 
-    /// The same state in the log of `table`, if it has it. A branch starts with its fork's.
+    /// The same state as a point in the log of `table`, or `None` if that log lacks it. A branch's
+    /// log has the state that it was forked from.
     pub async fn within(&self, table: &DeltaLog) -> Result<Option<Resolved>> {
         let name = RefStore::name_of(table.storage());
         if self.point == Resolved::Empty || self.log_name() == name {
@@ -91,7 +99,8 @@ impl TableHandle {
         Ok(if is_here { version.into() } else { Ref::version(version).on(located.log_name()) })
     }
 
-    /// The point in this log. Fails if the reference leads to another log.
+    /// The point that `reference` names in this table's log. Fails if it names a state of another
+    /// log.
     pub async fn resolve(&self, reference: &Ref, too_late: TooLate) -> Result<Resolved> {
         let located = self.locate(reference, too_late).await?;
         located.within(self.log()).await?.ok_or_else(|| {
@@ -106,13 +115,14 @@ impl TableHandle {
 
 async fn branch_entry(table: &DeltaLog) -> Result<Option<RefEntry>> {
     let name = RefStore::name_of(table.storage());
-    // `main`, or a folder that only looks like a branch's.
+    // The table is `main`, or lies under a `_branches/` folder with a name that no branch can have.
     if crate::check_name(&name).is_err() {
         return Ok(None);
     }
     Ok(RefStore::of(table).entry(&name).await?.filter(|entry| entry.kind == RefKind::Branch))
 }
 
+/// Resolves `point` in `table`, or in the nearest ancestor that has it if it lies before the fork.
 async fn in_branch(
     mut table: TableHandle,
     mut entry: Option<RefEntry>,

@@ -10,19 +10,22 @@ use serde::de::DeserializeOwned;
 
 use crate::{MAIN, check_name};
 
+/// The folder within the main table that has a subfolder for each branch.
 pub const BRANCH_FOLDER: &str = "_branches";
 const FORMAT: Format = Format { name: "the file", field: "formatVersion", versions: 1..=1 };
-/// How long what an unfinished operation wrote is respected.
+/// How long the intents and pins of an unfinished operation count. After that, its process is taken
+/// to be dead.
 const GRACE_MS: i64 = 7 * 86_400_000;
 
-/// The main table's folder, from which all else is found.
+/// The branches, tags and pins of one main table.
 #[derive(Debug, Clone)]
 pub struct RefStore {
     main_log: DeltaLog,
 }
 
 impl RefStore {
-    /// The family of `table`, which may be the main table or a branch. No request is made.
+    /// The store that `log` belongs to, which may be the main table's log or a branch's. No request
+    /// is made.
     pub fn of(log: &DeltaLog) -> Self {
         let main = log.storage().above(BRANCH_FOLDER);
         Self { main_log: main.map_or(log.clone(), |(main, _)| log.of_table(main)) }
@@ -33,11 +36,12 @@ impl RefStore {
         table.above(BRANCH_FOLDER).map_or(MAIN.to_owned(), |(_, name)| name)
     }
 
+    /// The main table's folder.
     pub fn main(&self) -> &Storage {
         self.main_log.storage()
     }
 
-    /// The table of `main` or of a branch, which need not exist.
+    /// The log of `main` or of a branch, which need not exist.
     pub fn log(&self, name: &str) -> Result<DeltaLog> {
         if name == MAIN {
             return Ok(self.main_log.clone());
@@ -46,7 +50,8 @@ impl RefStore {
         Ok(self.main_log.of_table(self.main().below(&format!("{BRANCH_FOLDER}/{name}"))?))
     }
 
-    /// The JSON files in `folder`, in no order. Those that go while it is read are left out.
+    /// Parses the JSON files in `folder`, in no order. A file that is deleted after the listing is
+    /// left out.
     pub(crate) async fn read_all<T: DeserializeOwned + Send + 'static>(
         &self,
         folder: &str,

@@ -1,4 +1,4 @@
-//! Reads every live data file, and holds it against what the log says of it.
+//! Reads every live data file, and compares it with what the log says of it.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use prodelta_snapshot::read::{FileRead, ReadColumn, RowReader};
 use roaring::RoaringTreemap;
 
 use super::Verification;
-use super::statistics::{Claims, Leaves, Seen};
+use super::statistics::{Leaves, LoggedClaims, ObservedValues};
 
 const ROW_TRACKING_DOMAIN: &str = "delta.rowTracking";
 
@@ -66,7 +66,7 @@ struct FileCheck {
     snapshot: Snapshot,
     reader: RowReader,
     leaves: Arc<Leaves>,
-    claims: Arc<Claims>,
+    claims: Arc<LoggedClaims>,
     /// The file's number in `claims`.
     row: usize,
     file: DataFile,
@@ -75,16 +75,16 @@ struct FileCheck {
 #[derive(Default)]
 struct Findings {
     name: String,
-    /// The live ones.
+    /// The number of live rows.
     rows: u64,
-    seen: Vec<Seen>,
+    seen: Vec<ObservedValues>,
     ids: RoaringTreemap,
     repeated_id: Option<u64>,
     faults: Vec<Error>,
 }
 
 impl FileCheck {
-    /// A damaged file is a finding. It must not end the stream of checks.
+    /// Checks the file. An error becomes a finding, so that it does not end the stream of checks.
     async fn run(self) -> Result<Findings> {
         let name = self.snapshot.storage().resolve(&self.file.path);
         let name = name.map_or_else(|_| self.file.path.clone(), |location| location.to_string());
@@ -123,7 +123,7 @@ impl FileCheck {
 
     fn observe(&self, batch: &RecordBatch, found: &mut Findings) -> Result<()> {
         found.rows += batch.num_rows() as u64;
-        // The IDs are the one column beyond the table's.
+        // If the table tracks rows, their IDs follow the table's columns.
         if let Some(ids) = batch.columns().get(self.snapshot.schema().fields.len()) {
             for id in ids.as_primitive::<Int64Type>() {
                 let id = id.ok_or_else(|| Error::corrupt("a row has no ID"))?.cast_unsigned();

@@ -42,7 +42,8 @@ pub struct Verification {
 }
 
 impl Verification {
-    /// Notes damage and goes on. A failure of storage says nothing of the table, so it ends the run.
+    /// Records an error as a problem of the table, so that the run goes on. A failure of storage or
+    /// an unsupported feature is no damage, and ends the run.
     fn note<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
         match result {
             Ok(value) => Ok(Some(value)),
@@ -60,7 +61,8 @@ impl Verification {
     }
 }
 
-/// One fault shows in several checks in a row, and is reported once.
+/// How many of the latest problems a new one is compared with. Several checks can find the same
+/// fault, which is reported once.
 const RECENT_PROBLEMS: usize = 1000;
 
 /// The work of `Table::verify`.
@@ -69,8 +71,8 @@ pub fn verify(log: &DeltaLog) -> Verify {
 }
 
 impl Verify {
-    /// Also replays every commit, to hold `.crc` files and checkpoints against it, and reads every
-    /// live data file, to check its size, its statistics and that no row ID repeats.
+    /// Also replays every commit, to compare `.crc` files and checkpoints with the result, and
+    /// reads every live data file, to check its size, its statistics and that no row ID repeats.
     pub fn deep(mut self) -> Self {
         self.deep = true;
         self
@@ -80,7 +82,7 @@ impl Verify {
     async fn run(self) -> Result<Verification> {
         let mut report = Verification::default();
         if !log::check(&self.log, &mut report).await? {
-            // Gives the usual error for a missing table.
+            // There is no log. Loading it gives the usual error for a missing table.
             Snapshot::load(&self.log, None).await?;
         }
         if self.deep {

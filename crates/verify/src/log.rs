@@ -19,7 +19,8 @@ use prodelta_snapshot::has_expired;
 
 use super::Verification;
 
-/// Returns whether there is a log at all.
+/// Checks the commits, checkpoints, compactions and `.crc` files. Returns whether there is a log at
+/// all.
 pub(super) async fn check(log: &DeltaLog, report: &mut Verification) -> Result<bool> {
     let (storage, segment) = (log.storage(), log.segment(0).await?);
     let versions: Vec<Version> = segment.commits.keys().copied().collect();
@@ -58,7 +59,8 @@ pub(super) async fn check(log: &DeltaLog, report: &mut Verification) -> Result<b
     Ok(segment.latest().is_some())
 }
 
-/// Returns for each commit a sound version checksum that knows its digest, where there is one.
+/// Checks the `.crc` files. Returns, by commit version, an undamaged one that has that commit's
+/// digest.
 async fn check_checksums(
     log: &DeltaLog,
     segment: &LogSegment,

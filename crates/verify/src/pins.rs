@@ -10,7 +10,8 @@ use prodelta_snapshot::Snapshot;
 
 use super::Verification;
 
-/// Checks one branch or, from the main table, all that is pinned.
+/// Checks the files of one branch and its pins or, for the main table, those of every branch and
+/// pin.
 pub(super) async fn check(table: &DeltaLog, report: &mut Verification) -> Result<()> {
     let (refs, ours) = (RefStore::of(table), RefStore::name_of(table.storage()));
     let Some(roots) = report.note(refs.roots().await)? else { return Ok(()) };

@@ -1,4 +1,4 @@
-//! Replays every commit, and holds each `.crc` file, checkpoint and compaction against the result.
+//! Replays every commit, and compares each `.crc` file, checkpoint and compaction with the result.
 
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
@@ -39,11 +39,11 @@ async fn check_states(
         return Ok(());
     };
     let checkpoints_of = |version| segment.checkpoints.iter().filter(move |c| c.version == version);
-    let (mut state, mut first) = (State::default(), 0);
+    let (mut state, mut first) = (ReplayedState::default(), 0);
     if let Some(files) =
         checkpoints_of(oldest).next().filter(|_| segment.unbroken_since(latest) > 0)
     {
-        (state, first) = (State::of_checkpoint(log.storage(), files).await?, oldest + 1);
+        (state, first) = (ReplayedState::of_checkpoint(log.storage(), files).await?, oldest + 1);
         report.note(check_checksum(log.storage(), segment, oldest, &state).await)?;
     }
     let mut commits = read_each_commit(log, first..=latest, None);
@@ -51,7 +51,7 @@ async fn check_states(
         state = compute(move || Ok(state.after(&actions))).await?;
         report.note(check_checksum(log.storage(), segment, version, &state).await)?;
         for files in checkpoints_of(version).collect::<Vec<_>>() {
-            let stored = State::of_checkpoint(log.storage(), files).await;
+            let stored = ReplayedState::of_checkpoint(log.storage(), files).await;
             let compared = stored.and_then(|stored| stored.check_against(&state, "checkpoint"));
             report.note(compared.map_err(|error| error.with_file(&files.files[0].0)))?;
         }
@@ -63,7 +63,7 @@ async fn check_checksum(
     storage: &Storage,
     segment: &LogSegment,
     version: Version,
-    state: &State,
+    state: &ReplayedState,
 ) -> Result<()> {
     if !segment.checksums.contains(&version) {
         return Ok(());
@@ -77,10 +77,11 @@ async fn check_checksum(
 async fn check_compaction(log: &DeltaLog, first: Version, last: Version) -> Result<()> {
     let location = log.storage().file(&compaction_path(first, last))?;
     let fetched = location.fetch().await?;
-    let stored = compute(|| Ok(State::of_a_run().after(&Actions::parse(&fetched.read()?)?)));
+    let stored =
+        compute(|| Ok(ReplayedState::for_commit_range().after(&Actions::parse(&fetched.read()?)?)));
     let stored = stored.await.map_err(location.with_context())?;
     let replayed = read_each_commit(log, first..=last, None)
-        .try_fold(State::of_a_run(), |state, (_, actions)| {
+        .try_fold(ReplayedState::for_commit_range(), |state, (_, actions)| {
             compute(move || Ok(state.after(&actions)))
         });
     stored.check_against(&replayed.await?, "compaction").map_err(location.with_context())
@@ -88,7 +89,7 @@ async fn check_compaction(log: &DeltaLog, first: Version, last: Version) -> Resu
 
 /// What is compared of a live file.
 #[derive(Debug, Clone, Copy, PartialEq)]
-struct Facts {
+struct FileFacts {
     size: u64,
     deleted_rows: Option<u64>,
     base_row_id: Option<i64>,
@@ -96,20 +97,21 @@ struct Facts {
 
 /// A table's state, in which a hash stands for each file's path and deletion vector.
 #[derive(Debug, Default)]
-struct State {
+struct ReplayedState {
     protocol: Option<Protocol>,
     metadata: Option<Metadata>,
     /// The configuration of each live domain.
     domains: BTreeMap<String, String>,
     /// `None` is a tombstone.
-    files: HashMap<u64, Option<Facts>>,
+    files: HashMap<u64, Option<FileFacts>>,
     keeps_tombstones: bool,
     totals: Totals,
 }
 
-impl State {
-    /// For what some commits did to an unknown state, where tombstones count.
-    fn of_a_run() -> Self {
+impl ReplayedState {
+    /// An empty state for replaying a range of commits, as a compaction covers. It keeps
+    /// tombstones, as they may remove files from before the range.
+    fn for_commit_range() -> Self {
         Self { keeps_tombstones: true, ..Self::default() }
     }
 
@@ -155,11 +157,11 @@ impl State {
             FileKind::Add => {
                 let (size, deleted_rows) = (list.size(row), list.num_deleted(row));
                 self.totals.add(size, deleted_rows);
-                let facts = Facts { size, deleted_rows, base_row_id: list.base_row_id(row) };
+                let facts = FileFacts { size, deleted_rows, base_row_id: list.base_row_id(row) };
                 self.files.insert(key, Some(facts))
             }
         };
-        if let Some(Facts { size, deleted_rows, .. }) = replaced.flatten() {
+        if let Some(FileFacts { size, deleted_rows, .. }) = replaced.flatten() {
             let totals = &mut self.totals;
             totals.files -= 1;
             totals.bytes = totals.bytes.saturating_sub(size);
@@ -177,7 +179,7 @@ impl State {
             (Some(stored), Some(replayed)) => stored.is_equivalent(replayed),
             (stored, replayed) => stored == replayed,
         };
-        let essence = |state: &Self| {
+        let compared_metadata = |state: &Self| {
             let Metadata { id, schema_string, partition_columns, configuration, .. } =
                 state.metadata.clone()?;
             Some((
@@ -189,7 +191,9 @@ impl State {
         };
         let fault = match (only_in(replayed, self), only_in(self, replayed)) {
             _ if !same_protocol => "it has another protocol".to_owned(),
-            _ if essence(self) != essence(replayed) => "it has other metadata".to_owned(),
+            _ if compared_metadata(self) != compared_metadata(replayed) => {
+                "it has other metadata".to_owned()
+            }
             _ if self.domains != replayed.domains => "it has other domain metadata".to_owned(),
             (0, 0) => return Ok(()),
             (lacking, extra) => {

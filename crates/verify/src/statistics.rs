@@ -1,4 +1,4 @@
-//! Holds a file's logged statistics against its rows.
+//! Compares a file's logged statistics with its rows.
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, Scalar};
 use arrow::compute::cast;
@@ -21,15 +21,16 @@ pub(super) struct Leaves {
 
 /// What the log says of the rows of a list of files.
 #[derive(Debug)]
-pub(super) struct Claims {
+pub(super) struct LoggedClaims {
     logged: LoggedStatistics,
-    /// As far as skipping relies on them, which allows for each writer's rounding.
+    /// The bounds of each field as file skipping uses them, widened to allow for each writer's
+    /// rounding.
     bounds: Vec<Bounds>,
 }
 
 /// What the rows of one file showed of one field.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Seen {
+pub(super) struct ObservedValues {
     nulls: u64,
     values: u64,
     below_min: bool,
@@ -48,22 +49,23 @@ impl Leaves {
         }
     }
 
-    pub(super) fn claims(&self, list: &FileList) -> Result<Claims> {
+    pub(super) fn claims(&self, list: &FileList) -> Result<LoggedClaims> {
         let logged = LoggedStatistics::read(list, &self.columns)?;
         let bounds = self.columns.iter().enumerate().map(|(at, column)| logged.bounds(at, column));
-        Ok(Claims { bounds: bounds.collect(), logged })
+        Ok(LoggedClaims { bounds: bounds.collect(), logged })
     }
 
-    pub(super) fn nothing_seen(&self) -> Vec<Seen> {
-        vec![Seen::default(); self.columns.len()]
+    pub(super) fn nothing_seen(&self) -> Vec<ObservedValues> {
+        vec![ObservedValues::default(); self.columns.len()]
     }
 
-    /// Adds what `batch`, which is of file number `file`, shows.
+    /// Compares `batch`, a part of file number `file`, with its `claims`, and adds the result to
+    /// `seen`.
     pub(super) fn observe(
         &self,
-        (claims, file): (&Claims, usize),
+        (claims, file): (&LoggedClaims, usize),
         batch: &RecordBatch,
-        seen: &mut [Seen],
+        seen: &mut [ObservedValues],
     ) -> Result<()> {
         for ((names, bounds), seen) in self.names.iter().zip(&claims.bounds).zip(seen) {
             let column = batch.column_by_name(&names[0]).cloned();
@@ -81,9 +83,9 @@ impl Leaves {
     /// The claims that the live rows of a file disprove.
     pub(super) fn faults(
         &self,
-        (claims, file): (&Claims, usize),
+        (claims, file): (&LoggedClaims, usize),
         has_deleted_rows: bool,
-        seen: &[Seen],
+        seen: &[ObservedValues],
     ) -> Vec<Error> {
         let mut faults = Vec::new();
         for (leaf, seen) in seen.iter().enumerate() {

@@ -13,23 +13,23 @@ use roaring::RoaringTreemap;
 
 use super::Verification;
 
-/// A vector, with the rows in its data file if the statistics say.
-type Use = (DeletionVector, Option<u64>);
+/// A deletion vector, and the row count of its data file if the statistics have it.
+type VectorUse = (DeletionVector, Option<u64>);
 
 pub(super) async fn check(snapshot: &Snapshot, report: &mut Verification) -> Result<()> {
     let storage = snapshot.storage();
-    let mut by_file = HashMap::<Location, Vec<Use>>::new();
+    let mut by_file = HashMap::<Location, Vec<VectorUse>>::new();
     let mut files = (snapshot.data_files(None, Detail::Statistics(Vec::new())))
         .try_filter(|file| future::ready(file.deletion_vector.is_some()));
     while let Some(Some(file)) = report.note(files.try_next().await)? {
         let rows = file.num_records();
         let Some(vector) = file.deletion_vector else { continue };
         report.deletion_vectors += 1;
-        let with_context = |error: Error| error.with_file(&file.path);
-        match report.note(vector.location(storage).map_err(with_context))? {
+        let in_data_file = |error: Error| error.with_file(&file.path);
+        match report.note(vector.location(storage).map_err(in_data_file))? {
             Some(Some(location)) => by_file.entry(location).or_default().push((vector, rows)),
             Some(None) => {
-                report.note(within(vector.decode_inline(), rows).map_err(with_context))?;
+                report.note(within(vector.decode_inline(), rows).map_err(in_data_file))?;
             }
             None => {}
         }
@@ -44,7 +44,7 @@ pub(super) async fn check(snapshot: &Snapshot, report: &mut Verification) -> Res
     Ok(())
 }
 
-async fn check_file(location: Location, uses: Vec<Use>) -> Result<()> {
+async fn check_file(location: Location, uses: Vec<VectorUse>) -> Result<()> {
     let missing = || Error::not_found("the deletion vector is missing").with_file(&location);
     let bytes = location.read_if_exists().await?.ok_or_else(missing)?;
     let checked = compute(move || {
