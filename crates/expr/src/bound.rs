@@ -225,7 +225,8 @@ impl BoundExpr {
 impl BoundExpr {
     /// A node, folded to a constant if it uses no column.
     ///
-    /// One whose evaluation fails is kept as it is, since no row may ever reach it.
+    /// A node whose evaluation fails is not folded, and raises no error yet, since no row may ever
+    /// reach it.
     pub(crate) fn new(op: Op, args: Vec<Self>, data_type: ArrowType) -> Self {
         let uses_columns = matches!(op, Op::Column(_)) || args.iter().any(Self::uses_columns);
         let size = args.iter().fold(1, |size: usize, arg| size.saturating_add(arg.size()));

@@ -17,7 +17,7 @@ const DAYS_PER_CYCLE: i32 = 146_097;
 #[derive(Clone, Copy)]
 pub(crate) struct Day {
     pub(crate) year: i32,
-    /// A day that is like this one in all but its year.
+    /// The same day within `chrono`'s range: only its year differs, by a multiple of 400.
     pub(crate) in_cycle: NaiveDate,
 }
 

@@ -1,7 +1,8 @@
 //! Binding for a query engine that plans the rest of a statement.
 //!
-//! The engine binds one operator at a time, to operands that it computes itself. It then takes the
-//! result apart, to run with its own means the steps that it can optimise, and here the others.
+//! The engine (DataFusion, in crate `sql`) binds one operator at a time, to operands that it
+//! computes itself. It then walks the result [`Step`] by step. It runs the steps that it can
+//! optimize with its own expressions, and calls [`BoundExpr::apply_step`] for the others.
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType as ArrowType;
@@ -38,7 +39,8 @@ pub enum Step<'a> {
     Coalesce,
     /// Converts to another type.
     Cast,
-    /// Gives a `char(n)` its blanks, which it has already if a scan gave it.
+    /// Pads a `char(n)` column with blanks. An engine may skip this for values from a scan, which
+    /// are padded already.
     Char,
     /// Gives the sides of a comparison with a `char(n)` one width.
     Pad,
@@ -49,7 +51,8 @@ pub enum Step<'a> {
 impl BoundExpr {
     /// Binds SQL in which `_0`, `_1` and so on stand for `operands`.
     ///
-    /// An error is one of types. A constant that cannot be computed fails when it is evaluated.
+    /// Only a type error is reported here. A constant that cannot be computed fails when it is
+    /// evaluated.
     pub fn of_template(template: &str, operands: Vec<Self>) -> Result<Self> {
         bind::bind_types(&syntax::parse(template)?, &Scope::of_operands(operands))
     }
@@ -95,9 +98,9 @@ impl BoundExpr {
         (step, self.args())
     }
 
-    /// Computes the root for `rows` rows, unless it is a connective or a choice.
+    /// Computes the root for `rows` rows. It must not be `AND`, `OR`, `CASE` or `coalesce`.
     ///
-    /// An operand has a value for each row, or one for all. So has the result.
+    /// Each operand, and the result, has either a value for each row or one value for all.
     pub fn apply_step(&self, operands: Vec<ArrayRef>, rows: usize) -> Result<ArrayRef> {
         let value = |(values, operand): (ArrayRef, &Self)| match values.len() != rows
             || operand.as_constant().is_some()

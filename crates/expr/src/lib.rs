@@ -1,8 +1,8 @@
 //! Spark SQL expressions over Arrow: parsing, evaluation and pruning.
 //!
 //! An [`Expr`] is text or a tree of names. Binding it to a schema resolves the names, makes every
-//! conversion explicit and folds constants. The result is evaluated on record batches, or judged
-//! against the statistics of files. The meaning is that of Spark 4.0 in ANSI mode, in UTC.
+//! conversion explicit and folds constants. The result is evaluated on record batches, or used to
+//! prune files by their statistics. The meaning is that of Spark 4.0 in ANSI mode, in UTC.
 //!
 //! This crate is a part of `prodelta`, which is the one to depend on.
 

@@ -78,19 +78,19 @@ impl Padding {
         })
     }
 
-    /// That of a table's column or of a field within one.
+    /// The padding of a table's column, or of a field within one.
     pub fn of_column(field: &Field) -> Option<Self> {
         let declared = field.metadata_text(keys::CHAR_VARCHAR).and_then(parse_padding);
         declared.or_else(|| Self::within(&field.data_type))
     }
 
-    /// That of a struct which has the columns of `schema`.
+    /// The padding of a struct that has the columns of `schema`.
     pub fn of_row(schema: &Schema) -> Option<Self> {
         let padded = |field: &Field| Some((field.name.clone(), Self::of_column(field)?));
         Self::of_fields(schema.fields.iter().filter_map(padded).collect())
     }
 
-    /// That which `field` is [marked](Self::mark) with.
+    /// The padding that `field` is [marked](Self::mark) with.
     pub fn of_marked(field: &ArrowField) -> Option<Self> {
         parse_padding(field.metadata().get(keys::CHAR_VARCHAR)?)
     }
@@ -114,7 +114,7 @@ impl Padding {
         field.with_metadata(HashMap::from([(keys::CHAR_VARCHAR.to_owned(), self.to_string())]))
     }
 
-    /// That of the struct field called `name`, or else of any element or map value.
+    /// The padding of the struct field called `name`, or else that of any element or map value.
     pub fn part(&self, name: &str) -> Option<&Self> {
         match self {
             Self::Char(_) => None,
@@ -181,14 +181,15 @@ impl Pad {
         })
     }
 
-    /// For each minimum of some text, one that holds once the text is padded.
+    /// Turns lower bounds of unpadded text into lower bounds of the padded text.
     pub(crate) fn lower_bounds(self, minimums: &ArrayRef) -> Result<ArrayRef> {
         map_bounds(minimums, |min| min.chars().take(self.width).collect())
     }
 
-    /// For each maximum of some text, one that holds once the text is padded.
+    /// Turns upper bounds of unpadded text into upper bounds of the padded text.
     pub(crate) fn upper_bounds(self, maximums: &ArrayRef) -> Result<ArrayRef> {
-        // `a` sorts before `a\t`, but after it once it is padded. `!` follows the blank.
+        // `a` sorts before `a\t`, but after it once it is padded. So a bound is cut at its first
+        // control character and ended with `!`, the character after the blank.
         map_bounds(maximums, |max| match max.split_once(|c| c < ' ') {
             Some((start, _)) => format!("{start}!"),
             None if max.chars().count() >= self.width => max.to_owned(),

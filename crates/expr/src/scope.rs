@@ -80,7 +80,8 @@ impl Scope {
         Self { operands, ..Self::default() }
     }
 
-    /// For what a table's definition holds, where double quotes make a string whatever it spells.
+    /// Makes double quotes a string even if they spell a column's name. This is for expressions
+    /// stored in a table's metadata, such as constraints.
     #[must_use]
     pub fn stored(self) -> Self {
         Self { is_stored: true, ..self }

@@ -6,7 +6,7 @@ use prodelta_core::{Error, Result};
 
 pub(crate) const MAX_PRECISION: u8 = 38;
 
-/// Arrow's kernels recurse over a type, with large stack frames.
+/// How deep a type may nest. Arrow's kernels recurse over a type, with large stack frames.
 pub(crate) const MAX_NESTING: usize = 32;
 
 /// The precision and scale of a decimal.
@@ -30,7 +30,7 @@ impl Digits {
         Some(Self { precision, scale })
     }
 
-    /// How many stand before the decimal point.
+    /// The number of digits before the decimal point.
     pub(crate) fn whole(self) -> u8 {
         self.precision - self.scale
     }
@@ -134,7 +134,7 @@ fn common_number(left: &ArrowType, right: &ArrowType) -> ArrowType {
     if left.is_integer() && right.is_integer() {
         return if a.precision > b.precision { left } else { right }.clone();
     }
-    // When 38 digits are too few, the fraction gives way.
+    // If 38 digits are too few, Spark drops digits of the fraction.
     let whole = a.whole().max(b.whole());
     let scale = a.scale.max(b.scale).min(MAX_PRECISION - whole);
     Digits { precision: whole + scale, scale }.to_arrow()

@@ -4,14 +4,17 @@ use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
 use prodelta_core::{Error, ErrorKind};
 
+/// Wraps an error of ours for DataFusion. [`from_datafusion`] recovers it unchanged.
 pub fn external(error: Error) -> DataFusionError {
     DataFusionError::External(Box::new(error))
 }
 
+/// The error of ours that `error` wraps, or else a new one that has `error` as its source.
 pub fn from_datafusion(error: DataFusionError) -> Error {
     let first: &dyn std::error::Error = &error;
     let mut causes = std::iter::successors(Some(first), |cause| cause.source());
-    // DataFusion may share an error among the readers of a stream, so it cannot be taken out.
+    // Clone our error: DataFusion may share it among the readers of a stream, so it cannot be moved
+    // out.
     if let Some(ours) = causes.find_map(|cause| cause.downcast_ref::<Error>()) {
         return ours.clone();
     }
@@ -23,7 +26,7 @@ pub fn from_datafusion(error: DataFusionError) -> Error {
         _ => ErrorKind::Invalid,
     };
     let message = root.strip_backtrace();
-    // Its advice on names is about a setting that is ours.
+    // Drop DataFusion's advice to change this setting, which users cannot reach.
     let lines = message.lines().filter(|line| !line.contains("enable_ident_normalization"));
     let ours = Error::new(kind, Vec::from_iter(lines.map(str::trim)).join(" "));
     let ours = match root {

@@ -1,8 +1,9 @@
 //! Refusing the correlated `EXISTS` over an aggregate that DataFusion 56 answers wrongly.
 //!
-//! An aggregate without `GROUP BY` has a row even where no row matches. DataFusion turns the
-//! subquery into a join, and makes up for that row only if each correlated column stands bare below
-//! the aggregate. Otherwise the row is lost.
+//! An aggregate without `GROUP BY` has one row even if no row matches. DataFusion turns the
+//! subquery into a join, and restores that row only if the correlation is below the aggregate and
+//! uses the subquery's columns as they are, without a cast or arithmetic. Otherwise the row is
+//! lost.
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
@@ -12,7 +13,7 @@ use prodelta_core::Error;
 
 use super::external;
 
-/// Checks the subqueries in the expressions of `step`, which has all its casts.
+/// Checks the subqueries in the expressions of `step`, whose implicit casts must have been added.
 pub(super) fn check(step: &LogicalPlan) -> Result<()> {
     let checked = step.apply_expressions(|expr| {
         expr.apply(|part| match part {

@@ -6,13 +6,15 @@ use arrow::array::{Array, ArrayRef, AsArray, make_array};
 use arrow::datatypes::{DataType, Float32Type, Float64Type};
 use prodelta_core::Result;
 
-/// With one zero and one NaN. Rows that cancel must give equal results in every expression.
+/// Gives all NaNs the same bits, and turns -0.0 into 0.0. A view needs this, as rows that cancel
+/// each other must give equal results in every expression.
 pub fn normalised(values: &ArrayRef) -> Result<ArrayRef> {
     // Adding zero turns -0.0 into 0.0.
     map_floats(values, &|floats| replace_nan_and_add(floats, 0.0))
 }
 
-/// With one NaN, which sorts after every number. One whose sign is set would sort before them.
+/// Gives all NaNs the same bits, which sort after every number. A NaN with its sign bit set would
+/// sort before them.
 pub fn with_one_nan(values: &ArrayRef) -> Result<ArrayRef> {
     map_floats(values, &|floats| {
         let has_nan = match floats.as_primitive_opt::<Float32Type>() {

@@ -1,8 +1,9 @@
-//! Keeping a row from the operands that `AND` and `OR` do not reach, as in `d <> 0 AND n / d > 1`.
+//! Short-circuit evaluation of `AND` and `OR`, so that `d <> 0 AND n / d > 1` never divides by
+//! zero.
 //!
-//! DataFusion computes both sides for all rows, and only a `CASE` spares any. So a connective
-//! becomes one where its right side may fail. That would hide join keys and filters from the
-//! optimizer, and so comes after it.
+//! DataFusion may compute both sides for all rows, and only a `CASE` reliably skips any. So an
+//! `AND` or `OR` whose right side may fail is *guarded*: rewritten as a `CASE`. That would hide
+//! join keys and filters from the optimizer, so it is done after optimizing.
 
 use std::sync::Arc;
 
@@ -20,7 +21,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use super::kernel::Kernel;
 use super::with_room;
 
-/// A planner that guards the plan which it hands to another.
+/// A physical planner that guards the plan, and then hands it to the planner that it wraps.
 #[derive(Debug)]
 pub(super) struct Guarding(pub(super) Arc<dyn QueryPlanner + Send + Sync>);
 
@@ -63,7 +64,8 @@ pub fn guarded_terms(expr: Expr, is_filter: bool) -> Result<Expr> {
     Ok(conjunction(terms.collect::<Result<Vec<_>>>()?).unwrap_or(lit(true)))
 }
 
-/// In a condition, null may become false.
+/// Guards every `AND` and `OR` in `expr`. If `is_condition`, the caller only asks whether the
+/// result is true, so null may become false.
 fn guarded(expr: Expr, is_condition: bool) -> Result<Transformed<Expr>> {
     let op = match &expr {
         _ if !may_fail(&expr) => return Ok(Transformed::no(expr)),
@@ -81,7 +83,8 @@ fn guarded(expr: Expr, is_condition: bool) -> Result<Transformed<Expr>> {
         let stops = if op == Operator::Or { Expr::is_true } else { Expr::is_not_true };
         return Ok(Transformed::yes(unless(terms.into_iter().map(stops).collect(), op, last)));
     }
-    // Terms are written twice. Sparing the largest keeps nested connectives from exploding.
+    // To keep nulls right, a guarding term appears twice in the result. The largest term is not
+    // repeated, so that nested connectives do not grow exponentially.
     let largest = (0..terms.len()).max_by_key(|&at| size(&terms[at])).unwrap_or_default();
     let (after, largest) = (terms.split_off(largest + 1), terms.pop());
     let parts = [chain(terms, op), largest, chain(after, op)].into_iter().flatten();
@@ -105,14 +108,14 @@ fn decides(term: &Expr, op: Operator) -> Expr {
     if op == Operator::Or { term.clone().is_true() } else { term.clone().is_false() }
 }
 
-/// The terms joined by `op`, with each one written twice that a risky one follows.
+/// Joins `terms` by `op`. Each term that comes before one that may fail is repeated as a guard.
 fn chain(terms: Vec<Expr>, op: Operator) -> Option<Expr> {
     let guards = &terms[..terms.iter().rposition(may_fail).unwrap_or_default()];
     let stops = guards.iter().map(|term| decides(term, op)).collect();
     Some(unless(stops, op, joined(terms, op)?))
 }
 
-/// `left op right`, with the smaller side written twice.
+/// Guards `left op right`, repeating only the smaller side.
 fn pair(left: Expr, op: Operator, right: Expr) -> Expr {
     if !may_fail(&right) || size(&left) <= size(&right) {
         return chain(vec![left, right], op).unwrap_or_default();

@@ -22,12 +22,14 @@ type Compute = dyn Fn(Vec<ArrayRef>, usize) -> Result<ArrayRef> + Send + Sync;
 /// DataFusion plans nested calls in cubic time, so longer chains become one call.
 const MAX_NESTED: usize = 8;
 
+/// A DataFusion function that runs one step of a `prodelta-expr` expression.
 pub(super) struct Kernel {
     pub(super) name: String,
-    /// Equal for two kernels of one name and type only if they compute the same.
+    /// Tells apart kernels of one name and type that compute different things, so that DataFusion
+    /// does not merge them as a common subexpression.
     pub(super) identity: u128,
     pub(super) data_type: DataType,
-    /// Whether a row that a condition guards must be kept from it.
+    /// Whether it can raise an error, and so must not see rows that an `AND` or `OR` has ruled out.
     pub(super) may_fail: bool,
     pub(super) compute: Arc<Compute>,
 }
@@ -52,7 +54,8 @@ impl Kernel {
         Some((call.func.inner().downcast_ref()?, &call.args))
     }
 
-    /// A kernel that gives its first `width` operands to `first`, and the result and the rest to this.
+    /// Fuses two kernels into one. `first` takes the first `width` operands, and `self` takes its
+    /// result and the remaining operands.
     fn after(self, first: &Self, width: usize) -> Self {
         let identity = xxh3_128(format!("{:?} {width} {:?}", first.key(), self.key()).as_bytes());
         let (inner, outer) = (first.compute.clone(), self.compute);

@@ -1,7 +1,8 @@
 //! Spark's SQL dialect on DataFusion, for views and for queries alike.
 //!
-//! DataFusion parses and plans a statement. Literals, operators and conversions then get the
-//! meaning that they have in a filter, from the code that gives it to them there: see `typing`.
+//! DataFusion parses and plans a statement. Module `typing` then rewrites the plan, so that
+//! literals, operators and conversions mean what they mean in Spark. It takes that meaning from
+//! `prodelta-expr`, which also evaluates the filters of scans and writes.
 //!
 //! This crate is a part of `prodelta` and `prodelta-datafusion`, which are the ones to depend on.
 
@@ -41,10 +42,12 @@ use self::typing::Typing;
 pub enum Dialect {
     /// What they mean in Spark.
     Spark,
-    /// What they mean in DataFusion, unless that gives wrong results. Only a stored view has it.
+    /// What they mean in DataFusion, unless that gives wrong results. Only views that were created
+    /// in format version 1 use it.
     DataFusion,
 }
 
+/// DataFusion's default settings, with the parser options that both dialects need.
 pub fn config() -> SessionConfig {
     let mut config = SessionConfig::new();
     let parser = &mut config.options_mut().sql_parser;
@@ -54,20 +57,22 @@ pub fn config() -> SessionConfig {
     config
 }
 
-/// Runs `work` on a stack on which the longest chain can be planned, even in a debug build.
+/// Runs `work` with a stack large enough to plan the deepest statement that we accept, even in a
+/// debug build.
 pub fn with_room<T>(work: impl FnOnce() -> T) -> T {
     const STACK_BYTES: usize = 16 << 20;
     stacker::maybe_grow(STACK_BYTES / 2, STACK_BYTES, work)
 }
 
-/// Polls `planning` [with room](with_room).
+/// Awaits `planning` on the large stack of [`with_room`].
 pub async fn planned<T>(planning: impl Future<Output = T>) -> T {
     let mut planning = Box::pin(planning);
     std::future::poll_fn(|context| with_room(|| planning.as_mut().poll(context))).await
 }
 
 impl Dialect {
-    /// `state` with our workarounds, and without the optimizer rules named in `left_out`.
+    /// Adds this dialect's functions, planners and workarounds to `state`, and removes the
+    /// optimizer rules named in `left_out`.
     pub fn set_up(self, state: SessionState, left_out: &[&str]) -> SessionState {
         let rules = state.optimizers().iter().filter(|rule| !left_out.contains(&rule.name()));
         let rules = rules.cloned().map(workarounds::guarded).collect();
@@ -117,12 +122,12 @@ impl Dialect {
         workarounds::check_using(plan, text::selects_all(&self.tokens(sql)?))
     }
 
-    /// Gives a plan as it was written its meaning, for DataFusion to run.
+    /// Rewrites an unoptimized plan to have this dialect's meaning when DataFusion runs it.
     pub fn typed_query(self, plan: LogicalPlan) -> Result<LogicalPlan> {
         Typing::new(self, false).plan(plan).map_err(from_datafusion)
     }
 
-    /// Gives a plan as it was written its meaning, for a view's operators to run.
+    /// Rewrites an unoptimized plan to have this dialect's meaning when a view's operators run it.
     pub fn typed_view(self, plan: LogicalPlan) -> Result<LogicalPlan> {
         Typing::new(self, true).plan(plan).map_err(from_datafusion)
     }

@@ -19,10 +19,11 @@ use prodelta_expr::{function_names, parse_type};
 use super::typing::{Template, shared_function};
 use super::{Dialect, external};
 
-/// The function that stands around a cell of `VALUES`, and gives its argument.
+/// The name of an identity function that wraps each computed cell of `VALUES` (see `mark_cells`).
 pub(super) const CELL: &str = "values_cell";
 
-/// What only Spark can compute. It stands in a plan until that is typed.
+/// A placeholder for a function or operator that DataFusion lacks. It lets planning succeed, and
+/// `typing` replaces it before anything runs.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Unbound {
     form: Form,
@@ -37,7 +38,7 @@ enum Form {
     Cell,
 }
 
-/// The functions that `state` lacks.
+/// Placeholders for the functions of `dialect` that `state` lacks, and the [`CELL`] marker.
 pub(super) fn functions(dialect: Dialect, state: &SessionState) -> Vec<Arc<ScalarUDF>> {
     let is_new = |name: &&str| {
         dialect == Dialect::Spark
@@ -53,7 +54,7 @@ impl Unbound {
         Self { form, signature: Signature::variadic_any(Volatility::Immutable) }.into()
     }
 
-    /// `None` for a cell.
+    /// The Spark SQL that the placeholder stands for. `None` for the [`CELL`] marker.
     pub(super) fn template(&self, operands: usize) -> Option<Template> {
         match self.form {
             Form::Function(name) => Some(Template::call(name, operands)),
@@ -99,7 +100,8 @@ impl ScalarUDFImpl for Unbound {
             return Ok(args.arg_fields[0].clone());
         };
         let data_type = match self.form {
-            // The planner takes `floor(x)` for a double, which `div` would refuse.
+            // Skip the check of the operands: the planner types `floor(x)` as a double, which `div`
+            // refuses.
             Form::Operator(Operator::IntegerDivide) => Ok(DataType::Int64),
             _ => template.result_type(args.arg_fields, args.scalar_arguments),
         };
@@ -115,7 +117,7 @@ impl ScalarUDFImpl for Unbound {
 #[derive(Debug)]
 pub(super) struct Spark;
 
-/// `ours`, if only Spark has a type for it.
+/// Returns `ours` if it type-checks and DataFusion's expression `theirs` does not.
 fn rescued(theirs: &Expr, ours: Expr, schema: &DFSchema) -> Option<Expr> {
     (theirs.get_type(schema).is_err() && ours.get_type(schema).is_ok()).then_some(ours)
 }

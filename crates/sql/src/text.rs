@@ -1,4 +1,4 @@
-//! What is refused from the words of a statement, before it is parsed.
+//! Checks on the tokens of a statement, before it is parsed.
 
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::Token;
@@ -36,7 +36,8 @@ pub(super) fn selects_all(tokens: &[Token]) -> bool {
     tokens.windows(2).any(|pair| starts_item(&pair[0]) && pair[1] == Token::Mul)
 }
 
-/// The links so far within one pair of brackets, from the loosest kind to the tightest.
+/// The operators counted so far within one pair of brackets, from the loosest binding to the
+/// tightest.
 #[derive(Default)]
 struct Chain {
     relations: usize,

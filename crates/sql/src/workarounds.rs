@@ -14,7 +14,7 @@ use prodelta_core::{Error, Result};
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 
-/// A rule, kept off the plans that it would get wrong.
+/// An optimizer rule that is skipped for the plans that it would get wrong.
 #[derive(Debug)]
 struct Guarded {
     rule: Rule,
@@ -72,8 +72,9 @@ fn any_step(plan: &LogicalPlan, holds: impl Fn(&LogicalPlan) -> bool) -> bool {
     matches!(plan.apply_with_subqueries(|step| Ok(next(step))), Ok(TreeNodeRecursion::Stop))
 }
 
-/// A column in `USING` is taken from one side, and so is null in the other's unmatched rows. That is
-/// the left side, except under `*`.
+/// Refuses the outer joins with `USING` whose key DataFusion would lose. It takes the key from one
+/// side only, so the key is null in the other side's unmatched rows. That side is the left one,
+/// except under `SELECT *`.
 pub(super) fn check_using(plan: &LogicalPlan, selects_all: bool) -> Result<()> {
     let loses_keys = any_step(plan, |step| match step {
         LogicalPlan::Join(join) if join.join_constraint == JoinConstraint::Using => {

@@ -71,7 +71,8 @@ pub(crate) fn negate(value: BoundExpr) -> Result<BoundExpr> {
     let value = number(value)?;
     let data_type = value.data_type().clone();
     Ok(BoundExpr::call(vec![value], data_type, |args| {
-        numeric::neg(args.value(0)?.array()).map_err(|_| overflow(args.data_type()))
+        numeric::neg(args.value(0)?.array())
+            .map_err(|error| overflow(args.data_type()).with_source(error))
     }))
 }
 

@@ -49,8 +49,9 @@ pub(crate) fn assign_exactly(value: BoundExpr, to: &ArrowType) -> Result<BoundEx
 pub(crate) fn argument(value: BoundExpr, to: &ArrowType) -> Result<BoundExpr> {
     let from = value.data_type().clone();
     let mode = if from == ArrowType::Utf8View { CastMode::Strict } else { CastMode::Assign };
-    cast(value, to, mode).map_err(|_| {
+    cast(value, to, mode).map_err(|error| {
         Error::invalid(format!("expected {}, found {}", type_name(to), type_name(&from)))
+            .with_source(error)
     })
 }
 

@@ -48,7 +48,8 @@ pub(crate) fn compare(
     Ok(BoundExpr::predicate(Op::Compare(comparison), sides))
 }
 
-/// For an integer, `< 1.5` is `< 2`. This needs no cast, and stays exact for any fraction.
+/// Rewrites a comparison of an integer with a fraction: `< 1.5` becomes `< 2`. This needs no cast,
+/// and is exact.
 fn whole_limit(
     comparison: Comparison,
     subject: &BoundExpr,

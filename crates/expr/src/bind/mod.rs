@@ -19,7 +19,8 @@ use crate::syntax::{self, Ast, Comparison, Form, MAX_DEPTH, Operator};
 use crate::types::check_nesting;
 use crate::{BoundExpr, Scope, eval, functions};
 
-/// `BETWEEN` and the like use an operand twice, so that a short text can mean a huge tree.
+/// The most nodes that a bound expression may have. `BETWEEN` and the like use an operand twice, so
+/// a short text can mean a huge tree.
 const MAX_NODES: usize = 4_000_000;
 
 pub(crate) fn bind(ast: &Ast, scope: &Scope) -> Result<BoundExpr> {
@@ -73,7 +74,8 @@ impl Binder<'_> {
         if bound.size() > MAX_NODES { Err(too_large()) } else { Ok(bound) }
     }
 
-    /// Binds the forms that have an operand which is no value of its own.
+    /// Binds the forms with an operand that cannot be bound on its own, such as a table alias or an
+    /// interval.
     fn bind_special(&self, ast: &Ast, depth: usize) -> Option<Result<BoundExpr>> {
         let (time, operator, interval) = match (&ast.form, ast.args.as_slice()) {
             (Form::Sql(sql), _) => {

@@ -16,11 +16,11 @@ const MICROSECOND_DIGITS: i64 = 6;
 /// Converts values that are not nested.
 pub(super) fn cast_exactly(values: &ArrayRef, to: &ArrowType) -> Result<ArrayRef> {
     let (from, converted) = (values.data_type(), cast(values, to, CastMode::Strict)?);
-    let same_family =
+    let is_same_category =
         (from.is_numeric() && to.is_numeric()) || (is_datetime(from) && is_datetime(to));
     let kept = match from {
         ArrowType::Utf8View => text_is_kept(values, &converted)?,
-        _ if same_family && !is_lossless(from, to) => equal(values, &converted)?,
+        _ if is_same_category && !is_lossless(from, to) => equal(values, &converted)?,
         _ => return Ok(converted),
     };
     let Some(row) = (!&kept).set_indices().next() else { return Ok(converted) };
@@ -29,7 +29,7 @@ pub(super) fn cast_exactly(values: &ArrayRef, to: &ArrowType) -> Result<ArrayRef
         .with_hint(format!("Round it, or convert it with CAST(value AS {to}).")))
 }
 
-/// Where `converted` turns back into `original`.
+/// The rows in which casting `converted` back gives `original`.
 fn equal(original: &ArrayRef, converted: &ArrayRef) -> Result<BooleanBuffer> {
     let returned = Value::Rows(cast(converted, original.data_type(), CastMode::Try)?);
     let len = original.len();
@@ -37,7 +37,7 @@ fn equal(original: &ArrayRef, converted: &ArrayRef) -> Result<BooleanBuffer> {
     Ok(rows_where(&same, true))
 }
 
-/// Where `parsed` has all that `texts` say.
+/// The rows in which `parsed` has lost no digit of `texts`.
 fn text_is_kept(texts: &ArrayRef, parsed: &ArrayRef) -> Result<BooleanBuffer> {
     let read_as = |finer: &ArrowType| cast(texts, finer, CastMode::Try);
     let max_digits = match parsed.data_type() {
@@ -46,7 +46,8 @@ fn text_is_kept(texts: &ArrayRef, parsed: &ArrayRef) -> Result<BooleanBuffer> {
         ArrowType::Date32 => {
             return equal(&read_as(&ArrowType::Timestamp(TimeUnit::Microsecond, None))?, parsed);
         }
-        // No float is 0.1, but one prints so.
+        // No float is exactly 0.1, so the text counts as kept if the float prints as the same
+        // number.
         ArrowType::Float32 => {
             let printed = cast(parsed, &ArrowType::Utf8View, CastMode::Strict)?;
             let doubles = read_as(&ArrowType::Float64)?;
@@ -58,7 +59,7 @@ fn text_is_kept(texts: &ArrayRef, parsed: &ArrayRef) -> Result<BooleanBuffer> {
     Ok(texts.map(|text| text.is_none_or(|text| fraction_digits(text) <= max_digits)).collect())
 }
 
-/// How far after the point the last digit stands that is not 0.
+/// The number of digits after the point, without trailing zeros.
 fn fraction_digits(text: &str) -> i64 {
     let scientific = text.trim().split_once(['e', 'E']);
     let scientific = scientific.and_then(|(digits, power)| Some((digits, power.parse().ok()?)));

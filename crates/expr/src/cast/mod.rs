@@ -34,7 +34,7 @@ pub(crate) enum CastMode {
     Assign,
     /// Like `Assign`, but a value that would be cut or rounded is an error.
     Exact,
-    /// Like `Exact`, but it rounds to a float or a decimal.
+    /// Like `Exact`, but a value may be rounded if the target is a float or a decimal.
     Uncut,
 }
 

@@ -123,7 +123,8 @@ impl Args {
         self.map::<T>(|row| f(row).ok_or_else(|| overflow(&self.data_type)))
     }
 
-    /// Like [`Self::map`], for a function that cannot fail even on what lies under a null.
+    /// Like [`Self::map`], for a function that cannot fail, even on the arbitrary value in a null's
+    /// slot.
     pub(crate) fn map_total<T: ArrowPrimitiveType>(
         &self,
         f: impl FnMut(usize) -> T::Native,
@@ -162,7 +163,8 @@ impl Args {
         Ok(Arc::new(builder.finish()))
     }
 
-    /// To be called before making text whose size an argument dictates.
+    /// Refuses text that is too large. Call it before making text whose size an argument dictates,
+    /// as in `repeat`.
     pub(crate) fn check_text_size(bytes: usize) -> Result<()> {
         if bytes <= MAX_TEXT_BYTES {
             return Ok(());

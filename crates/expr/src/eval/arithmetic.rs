@@ -28,7 +28,8 @@ pub(crate) fn arithmetic(operator: Operator, args: &Args) -> Result<ArrayRef> {
             };
         }
     };
-    kernel(args.value(0)?, args.value(1)?).map_err(|_| overflow(args.data_type()))
+    kernel(args.value(0)?, args.value(1)?)
+        .map_err(|error| overflow(args.data_type()).with_source(error))
 }
 
 /// Unlike Arrow's kernels, this refuses a zero divisor for floats too.
@@ -45,7 +46,9 @@ fn divide<T: ArrowPrimitiveType>(operator: Operator, args: &Args) -> Result<Arra
                 rest if rest < T::Native::ZERO => rest.add_wrapping(divisor).mod_wrapping(divisor),
                 rest => rest,
             }),
-            _ => dividend.div_checked(divisor).map_err(|_| overflow(args.data_type())),
+            _ => dividend
+                .div_checked(divisor)
+                .map_err(|error| overflow(args.data_type()).with_source(error)),
         }
     })
 }

@@ -57,7 +57,7 @@ pub(crate) fn matches(expr: &BoundExpr, columns: &[ArrayRef], len: usize) -> Res
 /// The rows on which an expression is evaluated.
 struct Rows<'a> {
     columns: &'a [ArrayRef],
-    /// Their positions in `columns`, unless they are all of them.
+    /// The rows' positions in `columns`, or `None` for all rows.
     positions: Option<UInt64Array>,
     len: usize,
     /// Whether an operand must be kept from the rows that do not reach it.

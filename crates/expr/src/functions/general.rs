@@ -119,7 +119,8 @@ fn array(call: Call) -> Result<BoundExpr> {
         let sources: Vec<_> = (0..args.len())
             .flat_map(|row| items.iter().map(move |item| item.position(row)).enumerate())
             .collect();
-        i32::try_from(sources.len()).map_err(|_| eval::overflow(args.data_type()))?;
+        i32::try_from(sources.len())
+            .map_err(|error| eval::overflow(args.data_type()).with_source(error))?;
         let arrays: Vec<&dyn Array> = items.iter().map(|item| item.array().as_ref()).collect();
         let elements = match arrays.is_empty() {
             true => arrow::array::new_empty_array(&element),

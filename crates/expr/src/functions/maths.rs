@@ -61,7 +61,7 @@ fn on_double(call: Call, f: fn(f64) -> Option<f64>) -> Result<BoundExpr> {
 fn pow(args: &Args) -> Result<ArrayRef> {
     let (bases, exponents) = (args.primitive::<Float64Type>(0)?, args.primitive::<Float64Type>(1)?);
     args.map_total::<Float64Type>(|row| match (bases.at(row), exponents.at(row)) {
-        // Java differs from C here.
+        // Java, and so Spark, gives NaN here, where C and Rust give 1.
         (base, exponent) if base.abs() == 1.0 && !exponent.is_finite() => f64::NAN,
         (base, exponent) => base.powf(exponent),
     })

@@ -23,7 +23,7 @@ use crate::{BoundExpr, Scope, parse_type};
 struct Function(&'static [&'static str], RangeInclusive<usize>, fn(Call) -> Result<BoundExpr>);
 
 const MANY: usize = usize::MAX;
-const FAMILIES: [&[Function]; 4] =
+const FUNCTION_GROUPS: [&[Function]; 4] =
     [date::FUNCTIONS, general::FUNCTIONS, maths::FUNCTIONS, string::FUNCTIONS];
 
 /// Types whose name is also a function that casts to them.
@@ -47,7 +47,7 @@ pub(crate) fn bind(name: &str, args: Vec<BoundExpr>, scope: &Scope) -> Result<Bo
     let bound = if CASTS.contains(&name) {
         call.check_arity(&(1..=1)).and_then(|()| call.cast(0, &parse_type(name)?.to_arrow()))
     } else {
-        let mut functions = FAMILIES.into_iter().flatten();
+        let mut functions = FUNCTION_GROUPS.into_iter().flatten();
         let Function(_, arity, bind) = functions
             .find(|function| function.0.contains(&name))
             .ok_or_else(|| unsupported(name))?;
@@ -58,12 +58,12 @@ pub(crate) fn bind(name: &str, args: Vec<BoundExpr>, scope: &Scope) -> Result<Bo
 
 /// Every name that a function has.
 pub fn function_names() -> impl Iterator<Item = &'static str> {
-    FAMILIES.into_iter().flatten().flat_map(|function| function.0).copied().chain(CASTS)
+    FUNCTION_GROUPS.into_iter().flatten().flat_map(|function| function.0).copied().chain(CASTS)
 }
 
 fn unsupported(name: &str) -> Error {
     let mut known: Vec<&str> =
-        FAMILIES.into_iter().flatten().map(|function| function.0[0]).collect();
+        FUNCTION_GROUPS.into_iter().flatten().map(|function| function.0[0]).collect();
     known.sort_unstable();
     Error::unsupported(format!("the function `{name}` is not supported"))
         .with_hint(format!("The functions are {}.", known.join(", ")))

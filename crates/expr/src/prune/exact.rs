@@ -11,8 +11,8 @@ use crate::bound::Op;
 use crate::eval::{Value, evaluate};
 use crate::{BoundExpr, ColumnPath};
 
-/// How often to halve the containers in search of those for which evaluation fails. Once these
-/// are used up, the others in a failing part are kept too.
+/// If evaluation fails, the containers are halved to find those that cause it, at most this many
+/// times. After that, a failing group is kept whole.
 const MAX_SPLITS: usize = 1024;
 
 impl Pruner {

@@ -73,7 +73,7 @@ pub struct StatisticsNeed {
 }
 
 impl BoundExpr {
-    /// Judges this predicate for every container.
+    /// Tells for every container whether this predicate may match, and whether it must.
     pub fn prune(&self, statistics: &dyn Statistics) -> Result<Verdict> {
         let len = statistics.containers();
         let mut columns = HashMap::new();
@@ -127,7 +127,7 @@ impl ColumnStatistics {
     }
 }
 
-/// Whether the truth of `op` follows from descriptions of its operands.
+/// Whether the [`Truth`] of `op` can be derived from the ranges or truths of its operands.
 fn is_test(op: &Op) -> bool {
     matches!(
         op,

@@ -12,8 +12,8 @@ use crate::eval::{Value, nan_rows, uniform};
 use crate::padding::Pad;
 use crate::types::{is_datetime, is_lossless};
 
-/// NaN is kept apart from the other values, so that a container which may hold one still has a
-/// useful maximum.
+/// The values that an expression may take, for each container. NaN is tracked apart from the
+/// bounds, so that a container which may hold one still has a useful maximum.
 pub(super) struct Range {
     /// Null where unknown, and never NaN.
     pub(super) min: Value,
@@ -110,7 +110,7 @@ impl Range {
         if never_fails {
             return Ok(Self { min, max, ..self });
         }
-        // What lies between two values that convert, converts.
+        // If both bounds convert, so does every value between them. Otherwise the cast may fail.
         let unproven = &self.value & &!&(&min.valid_rows(len) & &max.valid_rows(len));
         let may_fail = &unproven | &self.nan;
         let error = if mode == CastMode::Try { self.error } else { &self.error | &may_fail };

@@ -77,7 +77,7 @@ impl Truth {
             }
             (Op::In(set), [range]) => Self::of_membership(range, set),
             (Op::StartsWith, [text, prefix]) => Self::of_prefix(text, prefix),
-            _ => Err(Error::internal(format!("{op:?} cannot be judged"))),
+            _ => Err(Error::internal(format!("{op:?} cannot be used for pruning"))),
         }
     }
 

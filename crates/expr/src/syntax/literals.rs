@@ -199,8 +199,9 @@ pub fn unescape(escaped: &str, quote: char) -> Result<String> {
         };
     }
     units.extend(rest.encode_utf16());
-    String::from_utf16(&units)
-        .map_err(|_| Error::invalid(format!("'{escaped}' has half of a surrogate pair")))
+    String::from_utf16(&units).map_err(|error| {
+        Error::invalid(format!("'{escaped}' has half of a surrogate pair")).with_source(error)
+    })
 }
 
 /// Reads `u0041`, `U00000041` or `101`, and returns what follows.

@@ -70,7 +70,8 @@ pub(crate) enum Form {
     Call(String),
 }
 
-/// A length of time. Spark keeps months apart from days, and a date stays one only under these two.
+/// A length of time. Spark keeps months apart from days, and a date plus an interval stays a date
+/// only for these two units.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Interval {
     Months(i32),
@@ -211,7 +212,7 @@ impl Operator {
 }
 
 impl Precedence {
-    /// What the right operand of an operator of this rank must be.
+    /// The next higher rank, which the right operand of a left-associative operator must have.
     pub(crate) fn tighter(self) -> Self {
         match self {
             Self::Loosest => Self::Or,

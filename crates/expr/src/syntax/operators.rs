@@ -151,9 +151,9 @@ impl Parser {
         }
         let pattern = self.value()?;
         let escape = if self.eat("escape") { self.text()? } else { "\\".to_owned() };
-        let escape = escape
-            .parse()
-            .map_err(|_| Error::invalid(format!("the escape '{escape}' is not one character")))?;
+        let escape = escape.parse().map_err(|error| {
+            Error::invalid(format!("the escape '{escape}' is not one character")).with_source(error)
+        })?;
         Ok((Form::Like { ignore_case, escape }, vec![pattern]))
     }
 

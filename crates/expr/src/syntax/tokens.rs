@@ -149,9 +149,11 @@ impl Parser {
     pub(super) fn expected(&self, what: &str) -> Error {
         let found = match self.tokens.last() {
             None | Some((Token::End, _)) => "the end".to_owned(),
-            Some((Token::Text(..) | Token::Hex(_), at)) => format!("a string {}", place(*at)),
+            Some((Token::Text(..) | Token::Hex(_), at)) => {
+                format!("a string {}", describe_location(*at))
+            }
             Some((Token::Word(t) | Token::Quoted(t) | Token::Number(t) | Token::Symbol(t), at)) => {
-                format!("`{t}` {}", place(*at))
+                format!("`{t}` {}", describe_location(*at))
             }
         };
         Error::invalid(format!("syntax error: expected {what}, found {found}"))
@@ -159,7 +161,7 @@ impl Parser {
     }
 }
 
-fn place(at: Location) -> String {
+fn describe_location(at: Location) -> String {
     match at.line {
         1 => format!("at character {}", at.column),
         line => format!("at line {line}, character {}", at.column),

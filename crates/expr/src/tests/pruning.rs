@@ -153,7 +153,7 @@ fn random_predicate(random: &mut Rng, depth: usize) -> String {
 fn no_verdict_contradicts_a_row() {
     let pools: Vec<_> =
         COLUMNS.iter().map(|(_, kind, values)| column(kind, values.split(';'))).collect();
-    let (mut judged, mut skipped, mut certain) = (0, 0, 0);
+    let (mut tested, mut skipped, mut certain) = (0, 0, 0);
     for seed in 0..60 {
         let mut random = Rng::with_seed(seed);
         let rows = (0..20).map(|_| random_rows(&mut random, &pools)).collect();
@@ -170,13 +170,13 @@ fn no_verdict_contradicts_a_row() {
                     let is_true = predicate.matches(&row).is_ok_and(|matches| matches.value(0));
                     assert!(if is_true { may } else { !must }, "seed {seed}: {sql} on {row:?}");
                 }
-                judged += 1;
+                tested += 1;
                 skipped += usize::from(!may);
                 certain += usize::from(must);
             }
         }
     }
-    assert!(skipped > judged / 5 && certain > judged / 10, "{skipped} and {certain} of {judged}");
+    assert!(skipped > tested / 5 && certain > tested / 10, "{skipped} and {certain} of {tested}");
 }
 
 /// Three containers of two rows.

@@ -17,7 +17,8 @@ use super::relations::{columns_of, with_columns};
 use super::{Typing, map_named};
 
 impl Typing {
-    /// `step` is a typed aggregate or window.
+    /// Gives Spark's result types and overflow checks to `step`, an aggregate or window whose
+    /// expressions are typed.
     pub(super) fn aggregated(&self, step: LogicalPlan) -> Result<LogicalPlan> {
         let (scope, wanted) = (merge_schema(&step.inputs()), step.schema().clone());
         let calls = match &step {
@@ -25,7 +26,8 @@ impl Typing {
             LogicalPlan::Window(window) => &window.window_expr[..],
             _ => &[],
         };
-        // The results come last. The others make no NaN of their own.
+        // Which output columns may have a newly computed NaN: not the keys, which come first, nor
+        // `min` and `max`.
         let keys = std::iter::repeat_n(false, wanted.fields().len() - calls.len());
         let computes =
             Vec::from_iter(keys.chain(calls.iter().map(|call| !self.is_view && !picks(call))));
@@ -70,7 +72,8 @@ impl Typing {
     }
 }
 
-/// DataFusion tells -0.0 from 0.0 in a window's keys and among `DISTINCT` values.
+/// Turns -0.0 into 0.0 in a window's keys and among `DISTINCT` values, where DataFusion would tell
+/// them apart.
 fn with_zeros_alike(mut call: Expr, scope: &DFSchema) -> Result<Transformed<Expr>> {
     let compared = match &mut call {
         Expr::AggregateFunction(AggregateFunction { params, .. }) if params.distinct => {
@@ -91,8 +94,8 @@ fn with_zeros_alike(mut call: Expr, scope: &DFSchema) -> Result<Transformed<Expr
     Ok(Transformed::yes(call))
 }
 
-/// Moves a `HAVING` below the projection that was put after its aggregate, if one was. Only there
-/// does DataFusion take it in a correlated subquery.
+/// Moves a `HAVING` below the projection that [`Typing::aggregated`] may have added. In a
+/// correlated subquery, DataFusion accepts it only directly above its aggregate.
 pub(super) fn beside_its_aggregate(step: LogicalPlan) -> Result<LogicalPlan> {
     let LogicalPlan::Filter(having) = &step else { return Ok(step) };
     let LogicalPlan::Projection(results) = &*having.input else { return Ok(step) };
@@ -104,7 +107,7 @@ pub(super) fn beside_its_aggregate(step: LogicalPlan) -> Result<LogicalPlan> {
     Projection::try_new(results.expr.clone(), Arc::new(having)).map(LogicalPlan::Projection)
 }
 
-/// Whether `call` gives one of the values that it is given.
+/// Whether `call` returns one of its input values unchanged, as `min` and `max` do.
 fn picks(call: &Expr) -> bool {
     match call {
         Expr::Alias(alias) => picks(&alias.expr),

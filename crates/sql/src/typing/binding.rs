@@ -1,4 +1,5 @@
-//! Binding DataFusion's expressions as operands, and turning the result back into one of them.
+//! Handing DataFusion's expressions to `prodelta-expr` as operands, and turning the bound result
+//! back into a DataFusion expression.
 
 use std::sync::Arc;
 
@@ -24,7 +25,7 @@ pub(super) struct Operand {
     pub(super) padding: Option<Padding>,
 }
 
-/// An integer as it is written: an `int`, if it fits.
+/// Gives an integer literal Spark's type: `int` if it fits, where DataFusion always takes `bigint`.
 pub(super) fn narrowed(value: ScalarValue) -> ScalarValue {
     match value {
         ScalarValue::Int64(Some(n)) if let Ok(n) = i32::try_from(n) => n.into(),
@@ -32,7 +33,8 @@ pub(super) fn narrowed(value: ScalarValue) -> ScalarValue {
     }
 }
 
-/// The type of ours that holds the values of `data_type`, and means the same.
+/// The canonical Arrow type of the Delta type that has the same values and meaning as `data_type`,
+/// if there is one.
 pub(super) fn canonical(data_type: &DataType) -> Option<DataType> {
     let is_foreign = |leaf: &DataType| match leaf {
         DataType::Timestamp(unit, zone) => {
@@ -42,7 +44,7 @@ pub(super) fn canonical(data_type: &DataType) -> Option<DataType> {
         other => *other == DataType::Date64,
     };
     match *data_type {
-        // DataFusion counts and ranks in it.
+        // DataFusion returns `UInt64` from functions such as `row_number`.
         DataType::UInt64 => Some(DataType::Int64),
         DataType::Decimal128(digits, scale @ ..0) => {
             canonical(&DataType::Decimal128(digits.saturating_add(scale.unsigned_abs()), 0))
@@ -58,7 +60,8 @@ impl Operand {
         Ok(Self { data_type: expr.get_type(scope)?, padding: padding_of(&expr, scope), expr })
     }
 
-    /// As the operand `number`, unless Spark lacks its type or it has none yet.
+    /// This expression as operand `number` of a template. `None` if Spark lacks its type, or it is
+    /// a parameter without a type yet.
     pub(super) fn bound(&self, number: usize) -> Option<BoundExpr> {
         let data_type = canonical(&self.data_type)?;
         match &self.expr {
@@ -70,7 +73,7 @@ impl Operand {
         }
     }
 
-    /// Converted by `convert`, unless Spark lacks its type.
+    /// This expression with the conversion `convert` applied. `None` if Spark lacks its type.
     pub(super) fn converted(
         &self,
         name: &'static str,
@@ -81,7 +84,7 @@ impl Operand {
         Some(bound.and_then(|bound| Lowering::new(&template, operands).lower(&bound)))
     }
 
-    /// Cast as Spark does, or else as DataFusion does.
+    /// Casts with Spark's meaning, or with DataFusion's if Spark has no such cast.
     pub(super) fn cast_to(self, to: &DataType) -> Expr {
         if self.data_type == *to {
             return self.expr;
@@ -110,7 +113,7 @@ fn padding_of(expr: &Expr, scope: &DFSchema) -> Option<Padding> {
 }
 
 impl Template {
-    /// Binds it to `operands`. It is an error if Spark does not take their types.
+    /// Binds the template to `operands`. It is an error if Spark does not take their types.
     pub(super) fn bind(&self, operands: &[Operand]) -> prodelta_core::Result<BoundExpr> {
         let bound = operands.iter().enumerate().map(|(number, operand)| {
             let message = || format!("{} cannot take {}", self.name, operand.data_type);
@@ -128,13 +131,14 @@ impl Template {
 pub(super) struct Lowering<'a> {
     template: &'a Template,
     operands: &'a [Operand],
-    /// That of the next kernel.
+    /// The [identity](Kernel::identity) of the last kernel made. Each new one counts it up.
     identity: u128,
 }
 
 impl<'a> Lowering<'a> {
     pub(super) fn new(template: &'a Template, operands: &'a [Operand]) -> Self {
-        // A kernel may hold a constant, such as the places of `round`, that is not its operand.
+        // The identity covers the constants, as a kernel may capture one, such as the places of
+        // `round`, and not take it as an operand.
         let described = operands.iter().map(|it| (&it.data_type, it.expr.as_literal()));
         let text = format!("{} {:?}", template.sql, Vec::from_iter(described));
         Self { template, operands, identity: xxh3_128(text.as_bytes()) }
@@ -196,7 +200,8 @@ impl<'a> Lowering<'a> {
 
 const NORMALIZE: &str = "normalize";
 
-/// A float or a double with the one NaN that every kernel gives, and one zero if `joins_zeros`.
+/// Gives all NaNs in a float or double the same bits, and turns -0.0 into 0.0 if `joins_zeros`. It
+/// adds a no-op kernel, as every kernel's result has its NaNs normalized.
 pub(super) fn normalized(value: Operand, joins_zeros: bool) -> Result<Expr> {
     let (operator, suffix) = (
         if joins_zeros { "+ 0" } else { "* 1" },
@@ -214,7 +219,8 @@ fn constant(values: &ArrayRef, at: usize) -> Result<Expr> {
     Ok(lit(ScalarValue::try_from_array(&value, 0)?))
 }
 
-/// Whether DataFusion's own cast gives the same, which its optimizer can see through.
+/// Whether DataFusion's own cast gives Spark's result. It is then preferred, as the optimizer can
+/// see through it.
 fn is_widening(from: &DataType, to: &DataType) -> bool {
     from.is_null()
         || (from.is_integer() && to.is_integer() && from.primitive_width() < to.primitive_width())

@@ -1,4 +1,5 @@
-//! The values that an `INSERT` stores. The planner's casts to the table's types would cut them.
+//! Converting the values of an `INSERT` exactly. DataFusion's casts to the table's types would cut
+//! or round them.
 
 use std::sync::Arc;
 
@@ -20,7 +21,7 @@ impl Typing {
             return internal_err!("an INSERT does not end in its table's columns");
         };
         let table = insert.target.schema();
-        // For each column of the table, the query's that fills it.
+        // For each column of the table, the position of the query's column that fills it.
         let sources = Vec::from_iter(rows.expr.iter().map(|value| {
             let column = value.column_refs().into_iter().next()?;
             rows.input.schema().maybe_index_of_column(column)
@@ -43,7 +44,8 @@ impl Typing {
         for ((value, source), target) in rows.expr.iter_mut().zip(sources).zip(table.fields()) {
             let Some(source) = source else { continue };
             let mut column = given[source].clone();
-            // A string constant may stand for a number or a date, as a column of strings may not.
+            // Look through the projection for a constant: a string constant may stand for a number
+            // or a date, but a column of strings may not.
             if let LogicalPlan::Projection(selected) = &query
                 && let constant @ Expr::Literal(..) = selected.expr[source].clone().unalias()
             {
@@ -71,7 +73,8 @@ pub(super) fn stored(value: Operand, column: &Field) -> Result<Expr> {
         Some(assigned) if assigned.is_ok() || !to.is_nested() => return assigned,
         _ => {}
     }
-    // The writer also takes the types that Spark lacks, and a struct with fields left out.
+    // Fall back on the writer's conversion, which also takes types that Spark lacks, and a struct
+    // with fields left out.
     let field = prodelta_core::Field::new(name, DataType::from_arrow(to).map_err(external)?);
     let compute = Arc::new(move |values: Vec<_>, _| prodelta_write::convert(&values[0], &field));
     let (name, data_type) = (format!("store<{name}>"), to.clone());

@@ -1,8 +1,9 @@
 //! Giving a plan Spark's meaning, step by step from its leaves.
 //!
-//! `prodelta-expr` binds each operator to the types of its operands. What comes back has every
-//! conversion written out, so DataFusion finds none left to choose. Comparisons, `IN` and `CASE`
-//! stay DataFusion's own, which keeps hash joins and pushed filters; the rest become kernels. What
+//! `prodelta-expr` binds each operator to the types of its operands, and makes every conversion
+//! explicit, so that DataFusion has none left to choose. Comparisons, `IN` and `CASE` are turned
+//! back into DataFusion's own expressions, so that it still hashes joins and pushes filters down.
+//! The rest become *kernels*: functions that call `prodelta-expr`'s evaluator. An expression that
 //! Spark has no meaning for, such as `date - date`, is left to DataFusion.
 
 mod aggregates;
@@ -30,7 +31,8 @@ use super::{Dialect, with_room};
 
 pub(super) struct Typing {
     dialect: Dialect,
-    /// A view's operators check sums, and give equal floats equal bits, by themselves.
+    /// Whether the plan is for a view. Its operators check sums for overflow and normalize floats,
+    /// so the plan need not.
     is_view: bool,
     /// The columns that a subquery may refer to, the nearest last.
     outer: Vec<DFSchemaRef>,
@@ -42,7 +44,7 @@ impl Typing {
         Self { dialect, is_view, outer: Vec::new(), materialized: HashMap::new() }
     }
 
-    /// Every column keeps its name.
+    /// Types `plan` and all below it. Every column keeps its name.
     pub(super) fn plan(&mut self, plan: LogicalPlan) -> Result<LogicalPlan> {
         with_room(|| match plan {
             LogicalPlan::Dml(insert) if matches!(insert.op, WriteOp::Insert(_)) => {
@@ -116,7 +118,7 @@ impl Typing {
     }
 }
 
-/// Maps the expressions of `step`, under the names that they have, and finds its new types.
+/// Applies `map` to the expressions of `step`, keeps their output names, and recomputes the schema.
 fn map_named(step: LogicalPlan, map: &mut dyn FnMut(Expr) -> Result<Expr>) -> Result<LogicalPlan> {
     let names = NamePreserver::new(&step);
     let mut named = |expr: Expr| {
@@ -125,7 +127,8 @@ fn map_named(step: LogicalPlan, map: &mut dyn FnMut(Expr) -> Result<Expr>) -> Re
     };
     let step = step.map_expressions(|expr| match &expr {
         Expr::GroupingSet(_) => expr.map_children(&mut named),
-        // Its arguments are found among the keys, and must stay equal to them.
+        // DataFusion matches the arguments of `grouping()` with the group keys, so both must be
+        // rewritten alike.
         Expr::AggregateFunction(call) if call.func.name() == "grouping" => {
             expr.map_children(&mut named)
         }

@@ -37,7 +37,7 @@ impl Typing {
         }
     }
 
-    /// Binds the root of `expr`, which Spark has too.
+    /// Binds the outermost operator of `expr`, which `template` spells in Spark SQL.
     fn operator(&self, expr: Expr, template: &Template, scope: &DFSchema) -> Result<Expr> {
         let mut operands = Vec::new();
         expr.apply_children(|child| {
@@ -127,7 +127,7 @@ impl Typing {
     }
 }
 
-/// Whether `call` has a date pattern of Spark's. DataFusion would take its letters for plain text.
+/// Whether `call` has a Spark date pattern, whose letters DataFusion would take for plain text.
 fn has_pattern(call: &ScalarFunction) -> bool {
     matches!(call.name(), "to_char" | "to_date" | "to_timestamp") && call.args.len() > 1
 }
@@ -140,7 +140,8 @@ fn is_ours(data_type: &DataType) -> bool {
     canonical(data_type).as_ref() == Some(data_type)
 }
 
-/// DataFusion would cast the floats to a decimal, which changes them.
+/// Whether `operands` have both floats and decimals. DataFusion would cast the floats to a decimal,
+/// which changes their values.
 pub(super) fn mix_floats_and_decimals<'a>(operands: impl IntoIterator<Item = &'a Operand>) -> bool {
     let types = Vec::from_iter(operands.into_iter().map(|operand| &operand.data_type));
     let any = |wanted| types.iter().any(|data_type| has_leaf(data_type, wanted));
@@ -195,7 +196,8 @@ pub(super) fn compare_wrongly(operands: &[Operand]) -> bool {
     mix_floats_and_decimals(operands) || operands.iter().any(|operand| operand.padding.is_some())
 }
 
-/// A date and an interval of less than whole days give a timestamp. DataFusion would cut it off.
+/// Makes a timestamp of `date ± interval` if the interval has a time part, which DataFusion would
+/// cut off.
 fn date_moved_by_hours(template: &Template, operands: &[Operand]) -> Option<Expr> {
     let op = match template.name {
         "add" => Operator::Plus,

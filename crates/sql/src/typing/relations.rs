@@ -33,7 +33,7 @@ impl Typing {
     /// The sides of `left = right`, each converted as that comparison would.
     fn comparable(&self, sides: [Operand; 2]) -> Result<[Expr; 2]> {
         let applies = self.dialect == Dialect::Spark || compare_wrongly(&sides);
-        // A constant would let the comparison be turned round, or be decided.
+        // Hide any constant, or binding might swap the sides or fold the comparison away.
         let unknown =
             sides.clone().map(|side| Operand { expr: Expr::Column("side".into()), ..side });
         let template = Template::new("equal", "_0 = _1");
@@ -87,7 +87,8 @@ impl Typing {
         Ok(LogicalPlan::Union(Union { inputs, schema: Arc::new(schema) }))
     }
 
-    /// The keys of `USING`, `INTERSECT` and `EXCEPT`. Those after `ON` are comparisons like others.
+    /// Converts the join keys of `USING`, `INTERSECT` and `EXCEPT`. Those after `ON` are typed as
+    /// ordinary comparisons.
     pub(super) fn join_keys(&self, mut join: Join) -> Result<LogicalPlan> {
         for (left, right) in &mut join.on {
             [*left, *right] = self.comparable([
@@ -98,7 +99,7 @@ impl Typing {
         Ok(LogicalPlan::Join(join))
     }
 
-    /// `value`, which may be a tuple, and the subquery that it is compared with.
+    /// Types a subquery and the `value`, perhaps a tuple, that is compared with its rows.
     pub(super) fn against_subquery(
         &mut self,
         mut value: Expr,
@@ -122,7 +123,8 @@ impl Typing {
         Ok((value, inner))
     }
 
-    /// Both terms keep the types that the query's references to itself were planned with.
+    /// Types a recursive query. Both terms are converted to the types that its references to itself
+    /// were planned with.
     pub(super) fn recursive(&mut self, query: RecursiveQuery) -> Result<LogicalPlan> {
         let mut term = |term: Arc<LogicalPlan>| {
             let term = self.plan(Arc::unwrap_or_clone(term))?;
@@ -136,7 +138,8 @@ impl Typing {
     }
 }
 
-/// DataFusion sorts -0.0 before 0.0, where Spark leaves them to the next key.
+/// Makes -0.0 and 0.0 tie in every sort key but the last. DataFusion sorts -0.0 first, where Spark
+/// lets the next key decide.
 pub(super) fn sort_zeros_alike(mut sort: Sort) -> Result<LogicalPlan> {
     if let Some((_, earlier)) = sort.expr.split_last_mut() {
         for key in earlier {

@@ -15,7 +15,7 @@ use crate::planners::Unbound;
 
 /// An operation whose operands are `_0`, `_1` and so on, in the order of an expression's children.
 pub(crate) struct Template {
-    /// What a plan calls it.
+    /// The operation's name in a printed plan.
     pub(super) name: &'static str,
     pub(super) sql: String,
 }
@@ -49,7 +49,7 @@ impl Template {
         Some(Self::new(name, format!("_0 {operator} _1")))
     }
 
-    /// That of the root of `expr`, if Spark has it.
+    /// The template for the outermost operator of `expr`, if Spark has that operator.
     pub(super) fn of(expr: &Expr) -> Option<Self> {
         let not = |negated| if negated { "NOT" } else { "" };
         Some(match expr {
@@ -94,7 +94,8 @@ impl Template {
             let constant = constant.cloned().map(narrowed);
             let data_type = match (&constant, field.data_type()) {
                 (Some(value), _) => value.data_type(),
-                // The planner takes many a time for one of nanoseconds that will have our type.
+                // The planner gives nanoseconds to many timestamps that will have our type once the
+                // plan is typed.
                 (None, DataType::Timestamp(TimeUnit::Nanosecond, _)) => utc_timestamp(),
                 (None, other) => other.clone(),
             };
