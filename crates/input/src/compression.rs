@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
-use prodelta::{Error, Result};
+use prodelta::{Error, ErrorKind, Result};
 
 pub(crate) type Bytes = Box<dyn Read + Send>;
 
@@ -18,7 +18,7 @@ impl Compression {
     pub(crate) fn by_content(head: &[u8]) -> Option<Self> {
         match head {
             [0x1f, 0x8b, ..] => Some(Self::Gzip),
-            // The second is a skippable frame, with which `pzstd` starts.
+            // The second pattern is a skippable frame, with which `pzstd` starts its output.
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
             _ => None,
         }
@@ -48,21 +48,24 @@ impl<R: Read> Read for Decompressed<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.1.read(buffer).map_err(|error| match error.raw_os_error() {
             Some(_) => error,
-            // As `UnexpectedEof`, a cut would pass for the end with Arrow's reader.
+            // Change the error's kind: Arrow's reader would take `UnexpectedEof` for the normal end
+            // of a stream.
             None => io::Error::other(
-                Error::corrupt(format!("cannot decompress the input as {}: {error}", self.0))
+                Error::wrap(ErrorKind::Corrupt, error)
+                    .prefixed(format!("cannot decompress the input as {}", self.0))
                     .with_hint("The file is damaged or cut short. Fetch it again."),
             ),
         })
     }
 }
 
-/// The error of a read, which may be one that [`Compression::decompress`] has worded.
+/// Converts a read error, and recovers ours if [`Compression::decompress`] wrapped one in it.
 pub(crate) fn read_error(error: io::Error) -> Error {
     error.downcast().unwrap_or_else(Error::from)
 }
 
-/// Read as text, these would give a message about their encoding, or rows of noise.
+/// Refuses archives, workbooks and unsupported compression. Read as text, they would give a
+/// misleading error about their encoding, or rows of noise.
 pub(crate) fn refuse_packed(head: &[u8]) -> Result<()> {
     const UNPACK: &str = "Unpack it to a file first. In a pipe, a cut would go unnoticed.";
     const EXPORT: &str = "Unpack it, or save the sheet as CSV.";

@@ -11,7 +11,7 @@ use crate::compression::{Bytes, Compression, read_error, refuse_packed};
 pub(crate) const ARROW_FILE_MAGIC: &[u8] = b"ARROW1";
 const ARROW_STREAM_MAGIC: &[u8] = &[0xff; 4];
 const PARQUET_MAGIC: &[u8] = b"PAR1\x15";
-/// Enough for the mark of a tar archive.
+/// How many bytes are read to tell the format. The magic number of a tar archive ends here.
 const HEAD_BYTES: u64 = 265;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -59,8 +59,8 @@ impl InputFile {
         let opened = || -> io::Result<_> {
             let (mut head, mut bytes) =
                 peek(if is_stdin { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })?;
-            // The name counts too, or a damaged start would be read as text. In `.parquet.gzip`
-            // it only tells the codec of the pages.
+            // Go by the extension too, or a compressed file with a damaged start would be read as
+            // text. But in `.parquet.gzip`, the extension only names the codec of the pages.
             let named = named.filter(|_| !head.starts_with(PARQUET_MAGIC));
             let compression = Compression::by_content(&head).or(named);
             if let Some(compression) = compression {
@@ -84,7 +84,7 @@ impl InputFile {
     }
 }
 
-/// The first of `bytes`, and all of them.
+/// The first [`HEAD_BYTES`] of `bytes`, and a reader that still yields all of them.
 fn peek(mut bytes: Bytes) -> io::Result<(Vec<u8>, Bytes)> {
     let mut head = Vec::new();
     bytes.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;

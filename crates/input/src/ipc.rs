@@ -17,21 +17,21 @@ use super::{Part, unreadable};
 type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 pub(crate) fn open(InputFile { name, head, content, .. }: InputFile) -> Result<Part> {
-    let with_context = unreadable(&name, "Arrow");
+    let as_input_error = unreadable(&name, "Arrow");
     let has_footer = head.starts_with(ARROW_FILE_MAGIC);
     let (schema, start): (_, Box<dyn FnOnce() -> Result<Batches> + Send>) = match content {
         Content::Pipe(pipe) if !has_footer => {
-            let (schema, batches) = read_stream(pipe).map_err(&with_context)?;
+            let (schema, batches) = read_stream(pipe).map_err(&as_input_error)?;
             (schema, Box::new(|| Ok(batches)))
         }
         content => {
             let stored = if has_footer { content.seekable()? } else { content.stored()? };
-            let (schema, _) = read_stored(&stored, has_footer).map_err(&with_context)?;
+            let (schema, _) = read_stored(&stored, has_footer).map_err(&as_input_error)?;
             (schema, Box::new(move || Ok(read_stored(&stored, has_footer)?.1)))
         }
     };
     let batches =
-        deferred(async { Ok(pump(compute(start).await?, 2)) }).map_err(with_context).boxed();
+        deferred(async { Ok(pump(compute(start).await?, 2)) }).map_err(as_input_error).boxed();
     let index = RangeIndex::of_schema(&schema);
     Ok(Part { name, schema, batches }.with_index(index))
 }
@@ -67,7 +67,8 @@ fn decode<T>(call: impl FnOnce() -> Result<T, ArrowError>) -> Result<T> {
     })
 }
 
-/// The bytes of a stream. Arrow's reader takes their end for the stream's, as it does the marker.
+/// A reader that notes whether its bytes ran out. Arrow's reader treats that like the end-of-stream
+/// marker, and so would not notice a stream that is cut short.
 struct Watched {
     bytes: BufReader<Bytes>,
     has_run_out: bool,

@@ -56,7 +56,7 @@ struct Part {
 }
 
 impl Part {
-    /// Adds the column that pandas left in the file's metadata.
+    /// Appends the column for a pandas range index, which the file has only in its metadata.
     fn with_index(self, index: Option<RangeIndex>) -> Self {
         let Some(index) = index else { return self };
         let (schema, batches) = index.append_to(&self.schema, self.batches);
@@ -128,14 +128,14 @@ fn empty_replacement() -> Error {
         .with_hint("If that is meant, use `prodelta delete`, or a CSV that has only its header.")
 }
 
-/// Blames the bytes of the file `name` for whatever its decoder could not do.
+/// A function that reports a decoder's error as a fault of the input file `name`.
 fn unreadable(name: &str, format: &'static str) -> impl Fn(Error) -> Error + Clone + use<> {
     let name = name.to_owned();
     move |error| {
         const HINT: &str =
             "The file is damaged, cut short or of another format: see --input-format.";
         match (error.kind(), error.hint()) {
-            // Its own hint is meant for the files of a table.
+            // Replace the Parquet reader's hint, which is about restoring a table's data file.
             (ErrorKind::Corrupt, Some(_)) if format == "Parquet" => error.with_new_hint(HINT),
             (ErrorKind::Internal, _) | (_, Some(_)) => error,
             _ => error.prefixed(format!("cannot read the input as {format}")).with_hint(HINT),

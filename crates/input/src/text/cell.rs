@@ -93,7 +93,7 @@ impl<'a> Cell<'a> {
             Some(b'"') if !self.raw.contains('\\') => Ok(self.raw[1..self.raw.len() - 1].into()),
             Some(b'"') => serde_json::from_str::<String>(self.raw)
                 .map(Cow::Owned)
-                .map_err(|error| self.not_json(path, "text", &error)),
+                .map_err(|error| self.not_json(path, "text", error)),
             _ => Ok(self.raw.into()),
         }
     }
@@ -104,7 +104,7 @@ impl<'a> Cell<'a> {
             CellKind::Field if is_null_word(self.raw.trim()) => Ok(self.null()),
             CellKind::Field => serde_json::from_str(self.raw)
                 .map(|value| self.with_json(value))
-                .map_err(|error| self.not_json(path, "JSON", &error)),
+                .map_err(|error| self.not_json(path, "JSON", error)),
             _ => Ok(self),
         }
     }
@@ -113,7 +113,7 @@ impl<'a> Cell<'a> {
     pub(super) fn items(self, path: Path<'_>) -> Result<Option<Vec<Self>>> {
         let Some(json) = self.json_starting(b'[', "a JSON array", path)? else { return Ok(None) };
         let items = serde_json::from_str::<Vec<&RawValue>>(json);
-        let items = items.map_err(|error| self.not_json(path, "JSON", &error))?;
+        let items = items.map_err(|error| self.not_json(path, "JSON", error))?;
         Ok(Some(items.into_iter().map(|item| self.with_json(item)).collect()))
     }
 
@@ -121,7 +121,7 @@ impl<'a> Cell<'a> {
     pub(super) fn entries(self, path: Path<'_>) -> Result<Option<Vec<Entry<'a>>>> {
         let Some(json) = self.json_starting(b'{', "a JSON object", path)? else { return Ok(None) };
         let entries = serde_json::Deserializer::from_str(json).deserialize_map(Entries);
-        let entries = entries.map_err(|error| self.not_json(path, "JSON", &error))?.into_iter();
+        let entries = entries.map_err(|error| self.not_json(path, "JSON", error))?.into_iter();
         let decode = |(key, value)| Ok((self.with_json(key).text(path)?, self.with_json(value)));
         entries.map(decode).collect::<Result<_>>().map(Some)
     }
@@ -135,8 +135,9 @@ impl<'a> Cell<'a> {
         }
     }
 
-    fn not_json(self, path: Path<'_>, wanted: &str, error: &serde_json::Error) -> Error {
-        self.is_not(path, format_args!("valid {wanted}: {}", json::problem(error)))
+    fn not_json(self, path: Path<'_>, wanted: &str, error: serde_json::Error) -> Error {
+        self.is_not(path, format_args!("valid {wanted}: {}", json::problem(&error)))
+            .with_source(error)
     }
 
     /// The error for a cell that is not what its column holds.

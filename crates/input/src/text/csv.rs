@@ -1,7 +1,8 @@
 //! Splitting CSV into fields.
 //!
-//! The `csv` crate does not say whether a field was quoted, which tells null from empty text. It
-//! also skips blank lines, and lets a quote that is never closed swallow the rest of the file.
+//! The `csv` crate is not used: it does not say whether a field was quoted, which tells null from
+//! empty text. It also skips blank lines, and lets a quote that is never closed swallow the rest of
+//! the file.
 
 use prodelta::Result;
 

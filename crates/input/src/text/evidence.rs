@@ -6,12 +6,13 @@ use prodelta::{DataType, Result};
 
 use super::cell::{Cell, CellKind, Path, is_null_word};
 use super::number::{DecimalMark, Number, non_finite};
-use super::range::Range;
+use super::range::NumberRange;
 use super::spelling::{Example, Readings, Spelling};
 use super::time::{DateOrder, Moment};
 use super::{Remark, quote};
 
-/// With this many more words than other values, a column is text, and looking further is waste.
+/// Once a column has this many more words than other values, it is text, and the rest of it is not
+/// examined.
 const CLEAR_LEAD: u64 = 100;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,10 +27,10 @@ enum Class {
     Word,
 }
 
-/// How a survey reads values.
-pub(super) struct Reading<'a> {
+/// What the first pass needs to know besides the value itself.
+pub(super) struct CellContext<'a> {
     pub(super) file: &'a Arc<str>,
-    /// As the user gave it.
+    /// The order of dates, if the user gave one.
     pub(super) order: Option<DateOrder>,
 }
 
@@ -39,12 +40,13 @@ pub(super) struct Evidence {
     known: Option<DataType>,
     /// How many values each class has, and its first.
     classes: Vec<(Class, u64, Example)>,
-    /// Under each decimal mark.
-    ranges: [Range; 2],
+    /// The numbers seen, as read with a decimal point and with a decimal comma.
+    ranges: [NumberRange; 2],
     marks: Readings,
     orders: Readings,
     has_time: bool,
-    /// `NaN` and `Inf` are numbers only among numbers.
+    /// Whether `NaN` or `Inf` was seen. They count as numbers only in a column that has other
+    /// numbers.
     has_non_finite: bool,
 }
 
@@ -71,12 +73,12 @@ impl Evidence {
         &mut self,
         cell: Cell<'_>,
         path: Path<'_>,
-        reading: &Reading<'_>,
+        context: &CellContext<'_>,
     ) -> Result<()> {
         let text = cell.text(path)?;
         let text = text.trim();
         let example = || Example {
-            file: reading.file.clone(),
+            file: context.file.clone(),
             line: cell.line,
             column: path.to_string(),
             text: text.to_owned(),
@@ -86,7 +88,7 @@ impl Evidence {
             cell.kind == CellKind::Field || cell.is_json_number() || !self.is_inferred();
         let class =
             may_be_number.then(|| self.as_number(text, cell.is_json_number(), &example)).flatten();
-        let class = match class.or_else(|| self.as_time(text, reading.order, &example)) {
+        let class = match class.or_else(|| self.as_time(text, context.order, &example)) {
             Some(class) => class,
             None if is_null_word(text) => return Ok(()),
             None if non_finite(text).is_some() => {
@@ -182,14 +184,15 @@ impl Evidence {
 
     /// The type that holds every value without loss, which is text if no other does.
     pub(super) fn data_type(&self, spelling: Spelling, remarks: &mut Vec<Remark>) -> DataType {
-        let side = usize::from(spelling.mark == DecimalMark::Comma);
-        let misspelled = self.marks.only[1 - side].as_ref();
+        let ([with_point, with_comma], [only_point, only_comma]) = (&self.ranges, &self.marks.only);
+        let (range, misspelled) = match spelling.mark {
+            DecimalMark::Point => (with_point, only_comma.as_ref()),
+            DecimalMark::Comma => (with_comma, only_point.as_ref()),
+        };
         let inferred = match self.only_class() {
             _ if !self.is_inferred() => self.known.clone(),
             Some(Class::Boolean) => Some(DataType::Boolean),
-            Some(Class::Number) if misspelled.is_none() => {
-                self.ranges[side].data_type(self.has_non_finite)
-            }
+            Some(Class::Number) if misspelled.is_none() => range.data_type(self.has_non_finite),
             Some(Class::Local) if self.has_time => Some(DataType::TimestampNtz),
             Some(Class::Local) => Some(DataType::Date),
             Some(Class::Instant) => Some(DataType::Timestamp),

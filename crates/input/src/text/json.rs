@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use super::reader::TextReader;
 use super::{bad_line, quote};
 
-/// The place between two rows.
+/// A cursor between two rows.
 #[derive(Debug, Default)]
 pub(super) struct JsonRows {
     is_in_array: bool,
@@ -36,11 +36,12 @@ impl JsonRows {
                         serde_json::Deserializer::from_str(rest).into_iter::<&RawValue>();
                     match values.next().transpose() {
                         Ok(object) => return Ok(object.map(|object| object.get().len())),
-                        // Not only `is_eof`: a number that is cut after its sign is "invalid".
+                        // The buffer may end inside the object. `is_eof` alone would miss a number
+                        // that is cut after its sign, which serde calls invalid.
                         Err(error) if !reader.is_whole() && is_at_end(&error, rest) => {
                             reader.fill()?
                         }
-                        Err(error) => return Err(malformed(&error, rest, line)),
+                        Err(error) => return Err(malformed(&error, rest, line).with_source(error)),
                     }
                 }
                 (Some(_), _) => {
@@ -64,19 +65,20 @@ fn is_at_end(error: &serde_json::Error, text: &str) -> bool {
 }
 
 fn malformed(error: &serde_json::Error, text: &str, line: u64) -> Error {
-    let place = match from_error(error, text).lines().next() {
+    let location = match from_error(error, text).lines().next() {
         Some(found) if !error.is_eof() => format!(" at {}", quote(found)),
         _ => String::new(),
     };
     let refusal =
-        bad_line(line, format_args!("the row is not valid JSON: {}{place}", problem(error)));
+        bad_line(line, format_args!("the row is not valid JSON: {}{location}", problem(error)));
     match ["NaN", "Infinity"].iter().any(|word| from_error(error, text).starts_with(word)) {
         true => refusal.with_hint("JSON has no such number. Put it in quotes: \"NaN\"."),
         false => refusal,
     }
 }
 
-/// What `error` says, without its place, which is not counted from the start of the file.
+/// The message of `error` without its line and column, which do not count from the start of the
+/// file.
 pub(super) fn problem(error: &serde_json::Error) -> String {
     let message = error.to_string();
     message.rsplit_once(" at line ").map_or(&*message, |(problem, _)| problem).to_owned()

@@ -15,14 +15,15 @@ const SAMPLE_BYTES: usize = 1 << 20;
 
 pub(super) struct CsvLayout {
     pub(super) delimiter: u8,
-    /// As the table spells them, where it has them.
+    /// The column names, in the table's spelling for those that the table has.
     pub(super) names: Vec<String>,
     /// The line in which the header starts, if a title or the like above it is passed over.
     pub(super) header_below_title: Option<u64>,
     pub(super) first_data_line: u64,
-    /// Such a file can write a null only as `""`.
+    /// Whether every field is quoted. Such a file can write a null only as `""`.
     pub(super) quotes_everything: bool,
-    /// The header does, as in `id, name`. Blanks around a field are then no part of its text.
+    /// Whether the header has a blank beside every delimiter, as in `id, name`. Blanks around a
+    /// field are then not part of its text.
     pub(super) pads_delimiters: bool,
 }
 
@@ -32,14 +33,15 @@ struct Sample {
     rows: Vec<Record>,
     /// The line after the last of the rows, or past any line if the file ends with them.
     end_line: u64,
-    /// Why there are no more, unless there were enough.
+    /// The error that ended the sample early, if one did.
     failure: Option<Error>,
-    /// An index of `rows`.
+    /// The position of the header in `rows`.
     header: Option<usize>,
 }
 
 impl CsvLayout {
-    /// `open` gives the file from its start. `usual` is the delimiter if no other splits it.
+    /// Detects the layout. `open` gives the file from its start. `usual` is the delimiter of the
+    /// file's format, which is taken if nothing speaks for another.
     pub(super) fn detect(
         open: impl Fn() -> Result<TextReader>,
         usual: u8,
@@ -134,12 +136,13 @@ impl Sample {
                 .or_else(|| find_header(&rows))
                 .or(first),
         };
-        // A last row without a line end leaves the reader in that row's line.
+        // If the last row has no line end, the reader's line is still that row's.
         let end_line = if is_whole { u64::MAX } else { reader.line() };
         Self { delimiter, rows, end_line, failure, header }
     }
 
-    /// Whether the header is the table's, and how regular the rows are. None if they do not split.
+    /// How well the delimiter fits: whether the header has only the table's columns, and then how
+    /// many rows have the header's width. `None` if the header has only one field.
     fn fit(&self, table: &Schema) -> Option<(bool, isize)> {
         let rows = &self.rows[self.header?..];
         let width = Some(rows[0].extent()).filter(|width| *width > 1)?;
@@ -197,7 +200,8 @@ impl Sample {
     }
 }
 
-/// The first row that is not a title, a row of group names, or one of some details set apart.
+/// The first row below any title, row of column-group names, or export details that end in a blank
+/// line.
 fn find_header(rows: &[Record]) -> Option<usize> {
     let lengths: Vec<_> = rows.iter().filter(|row| row.extent() > 0).map(Record::len).collect();
     let frequency = |length: &usize| lengths.iter().filter(|other| *other == length).count();
@@ -231,7 +235,7 @@ fn is_value(text: &str) -> bool {
         || DateOrder::LIKELY.iter().any(|order| Moment::parse(text, *order, false).is_some())
 }
 
-/// Data that is taken for names would lose a row, and name the columns after it.
+/// Refuses a header with a number or a date. It is probably data, and a row would be lost.
 fn check_is_header(row: &Record, table: &Schema) -> Result<()> {
     let Some(value) =
         row.texts().filter(|text| column_of(table, text).is_none()).find(|text| is_value(text))
@@ -245,7 +249,8 @@ fn check_is_header(row: &Record, table: &Schema) -> Result<()> {
     )))
 }
 
-/// Empty fields at the header's end are columns only if there are values below them.
+/// The column names, from the header in `rows[0]`. Empty fields at its end are columns only if
+/// there are values below them.
 fn names(rows: &[Record], table: &Schema) -> Result<Vec<String>> {
     let (header, width) = (&rows[0], rows.iter().map(Record::extent).max().unwrap_or(0));
     let mut names: Vec<String> = Vec::new();

@@ -1,13 +1,15 @@
 //! CSV and JSON input, which is read twice.
 //!
-//! The first pass surveys every value of every file, and settles the types and the spelling of
-//! numbers and dates. The second parses. So no late value can change the meaning of an early one.
+//! The first pass (`inference`) looks at every value of every file, and decides the column types
+//! and the *spelling*: the decimal mark and the order of dates. The second pass (`arrays`) parses.
+//! So a late value cannot change the meaning of one that is already written.
 
 mod arrays;
 mod cell;
 mod csv;
 mod encoding;
 mod evidence;
+mod inference;
 mod json;
 mod layout;
 mod number;
@@ -17,7 +19,6 @@ mod reader;
 mod records;
 mod scalars;
 mod spelling;
-mod survey;
 mod time;
 mod variant;
 
@@ -31,10 +32,10 @@ use prodelta::connector::{compute, deferred, pump};
 use prodelta::{Error, Result, Runtime, Schema};
 
 use self::arrays::Parser;
+use self::inference::SchemaInference;
 pub(super) use self::options::TextOptions;
 use self::records::{Chunk, TextFile};
 use self::spelling::Spelling;
-use self::survey::Survey;
 use super::file::InputFile;
 use super::{Part, empty_replacement};
 
@@ -58,8 +59,7 @@ pub(super) async fn open(
 ) -> Result<Vec<Part>> {
     let (files, schema, spelling, remarks) = compute(move || {
         let mut remarks = Vec::new();
-        let (files, schema, spelling) =
-            survey(files, known, &options, replaces_rows, &mut remarks)?;
+        let (files, schema, spelling) = infer(files, known, &options, replaces_rows, &mut remarks)?;
         Ok((files, schema, spelling, remarks))
     })
     .await?;
@@ -67,20 +67,20 @@ pub(super) async fn open(
     files.into_iter().map(|file| parse(file, &schema, spelling, runtime.clone())).collect()
 }
 
-fn survey(
+fn infer(
     inputs: Vec<InputFile>,
     known: Schema,
     options: &TextOptions,
     replaces_rows: bool,
     remarks: &mut Vec<Remark>,
 ) -> Result<(Vec<TextFile>, Schema, Spelling)> {
-    let mut survey = Survey::new(options.with_given_types(&known)?, options.date_order);
+    let mut inference = SchemaInference::new(options.with_given_types(&known)?, options.date_order);
     let mut files = Vec::new();
     for input in inputs {
         let name = input.name.clone();
         let in_file = |error: Error| error.with_file(&name);
         let file = TextFile::open(input, &known, options, remarks).map_err(in_file)?;
-        let names_a_column = survey.read(&file, remarks).map_err(in_file)?;
+        let names_a_column = inference.read(&file, remarks).map_err(in_file)?;
         if replaces_rows && !names_a_column {
             return Err(in_file(empty_replacement()));
         }
@@ -88,10 +88,10 @@ fn survey(
     }
     let has_semicolons = files.iter().all(TextFile::has_semicolons);
     if !has_semicolons && files.iter().any(TextFile::has_semicolons) {
-        Spelling::require_plain_marks(&survey.evidence(), options)?;
+        Spelling::require_plain_marks(&inference.evidence(), options)?;
     }
-    let spelling = Spelling::settle(&survey.evidence(), options, has_semicolons, remarks)?;
-    let mut schema = survey.schema(spelling, remarks);
+    let spelling = Spelling::settle(&inference.evidence(), options, has_semicolons, remarks)?;
+    let mut schema = inference.schema(spelling, remarks);
     if schema.fields.is_empty() {
         // JSON without a row names no column.
         schema = known;

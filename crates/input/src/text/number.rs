@@ -33,7 +33,7 @@ pub(super) struct Number<'a> {
     exponent: Option<i32>,
     /// Whether it may as well be a code, such as `00123`, `+4930123` or `123 456`.
     pub(super) may_be_code: bool,
-    /// Whether it is negative as in accounts, `(5)` or `5-`, which may also mean other things.
+    /// Whether the sign is written as in accounting, `(5)` or `5-`. Such text need not be a number.
     pub(super) has_odd_sign: bool,
 }
 

@@ -65,9 +65,10 @@ impl TextOptions {
     }
 }
 
-fn column_type(text: &str) -> Result<(String, DataType), String> {
-    let (name, data_type) = key_value(text).map_err(|_| "write it as COLUMN=TYPE")?;
-    Ok((name, prodelta::parse_type(&data_type).map_err(|error| error.to_string())?))
+fn column_type(text: &str) -> Result<(String, DataType)> {
+    let (name, data_type) =
+        key_value(text).map_err(|_| prodelta::Error::invalid("write it as COLUMN=TYPE"))?;
+    Ok((name, prodelta::parse_type(&data_type)?))
 }
 
 fn encoding(name: &str) -> Result<&'static Encoding, &'static str> {

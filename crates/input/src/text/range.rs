@@ -6,9 +6,9 @@ use super::number::Number;
 
 const MAX_DECIMAL_DIGITS: i64 = 38;
 
-/// What a type needs to hold some numbers.
+/// The digits and the range that a type needs to hold all numbers seen so far.
 #[derive(Debug, Default)]
-pub(super) struct Range {
+pub(super) struct NumberRange {
     whole_digits: i64,
     scale: i64,
     exceeds_long: bool,
@@ -16,7 +16,7 @@ pub(super) struct Range {
     has_fractions: bool,
 }
 
-impl Range {
+impl NumberRange {
     pub(super) fn include(&mut self, number: &Number<'_>) {
         const DIGITS_OF_ANY_LONG: i64 = 18;
         let (whole_digits, scale) = number.places();

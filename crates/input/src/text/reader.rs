@@ -1,4 +1,4 @@
-//! A window on a text file, in UTF-8, that knows its line.
+//! Reading a text file as UTF-8, a buffer at a time, while counting its lines.
 
 use std::io::Read;
 
@@ -48,7 +48,8 @@ impl TextReader {
         self.start += bytes;
     }
 
-    /// Decodes more: at least as much as is there, so that a long record is parsed few times.
+    /// Decodes more text. The buffer at least doubles, so that a long record is parsed only a few
+    /// times.
     pub(super) fn fill(&mut self) -> Result<()> {
         self.window.drain(..std::mem::take(&mut self.start));
         if self.window.len() > MAX_RECORD_BYTES {

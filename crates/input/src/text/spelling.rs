@@ -9,7 +9,8 @@ use super::number::DecimalMark;
 use super::time::{DateOrder, Moment};
 use super::{Remark, TextOptions, quote};
 
-/// One spelling holds for all columns of all files, so that any of them can settle the others.
+/// How numbers and dates are written. One spelling applies to all columns of all files, so a clear
+/// value anywhere decides the ambiguous ones.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Spelling {
     pub(super) mark: DecimalMark,
@@ -27,26 +28,33 @@ pub(super) struct Example {
     pub(super) text: String,
 }
 
-/// How the values of a column fare under the two likely decimal marks, or date orders.
+/// How a column's values read under two rival spellings: the two decimal marks, or day first and
+/// month first.
 #[derive(Debug, Default)]
 pub(super) struct Readings {
-    /// The first value that only the one can read, and the first that only the other can.
+    /// The first value that only the default spelling can read, and the first that only the other
+    /// can.
     pub(super) only: [Option<Example>; 2],
-    /// A value that each reads differently. One that has no usual reading is preferred.
-    torn: Option<Example>,
+    /// A value that both can read, with different results. One without a [usual
+    /// reading](has_usual_reading) is preferred.
+    ambiguous: Option<Example>,
 }
 
 impl Readings {
-    /// Notes a value that the two do not read alike, and which of them can read it.
+    /// Notes a value that the two spellings do not read alike. `is_readable` says which can read
+    /// it.
     pub(super) fn record(
         &mut self,
         is_readable: [bool; 2],
         text: &str,
         example: &impl Fn() -> Example,
     ) {
-        let is_better = |torn: &Example| has_usual_reading(&torn.text) && !has_usual_reading(text);
+        let is_better =
+            |ambiguous: &Example| has_usual_reading(&ambiguous.text) && !has_usual_reading(text);
         match is_readable {
-            [true, true] if self.torn.as_ref().is_none_or(is_better) => self.torn = Some(example()),
+            [true, true] if self.ambiguous.as_ref().is_none_or(is_better) => {
+                self.ambiguous = Some(example())
+            }
             [true, true] => {}
             [first, _] => _ = self.only[usize::from(!first)].get_or_insert_with(example),
         }
@@ -63,30 +71,31 @@ fn has_usual_reading(text: &str) -> bool {
     text.trim_start_matches(['-', '+', '(']).chars().find(char::is_ascii_punctuation) == Some('.')
 }
 
-/// What all columns together say.
+/// The [`Readings`] of all columns together.
 struct Vote<'a> {
     only: [Option<&'a Example>; 2],
-    /// The values that their own column does not settle.
-    torn: Vec<&'a Example>,
+    /// The ambiguous values whose own column has no value that decides them.
+    ambiguous: Vec<&'a Example>,
 }
 
 impl<'a> Vote<'a> {
     fn of(columns: impl Iterator<Item = &'a Readings>) -> Self {
-        let mut vote = Self { only: [None; 2], torn: Vec::new() };
-        for Readings { only, torn } in columns {
+        let mut vote = Self { only: [None; 2], ambiguous: Vec::new() };
+        for Readings { only, ambiguous } in columns {
             vote.only = [0, 1].map(|side| vote.only[side].or(only[side].as_ref()));
-            vote.torn.extend(torn.as_ref().filter(|_| only.iter().all(Option::is_none)));
+            vote.ambiguous.extend(ambiguous.as_ref().filter(|_| only.iter().all(Option::is_none)));
         }
         vote
     }
 
     fn without_usual_reading(&self) -> Option<&'a Example> {
-        self.torn.iter().copied().find(|example| !has_usual_reading(&example.text))
+        self.ambiguous.iter().copied().find(|example| !has_usual_reading(&example.text))
     }
 }
 
 impl Spelling {
-    /// Files with semicolons mostly come from places with a decimal comma.
+    /// Chooses the spelling, or fails if it is ambiguous. `has_semicolons` counts for a decimal
+    /// comma, as such files mostly come from countries that use one.
     pub(super) fn settle(
         columns: &[&Evidence],
         options: &TextOptions,
@@ -101,7 +110,7 @@ impl Spelling {
             remarks.push(Remark::Note("Numbers are read with a decimal comma.".to_owned()));
         }
         if options.date_order.is_none()
-            && (!orders.torn.is_empty() || orders.only.iter().any(Option::is_some))
+            && (!orders.ambiguous.is_empty() || orders.only.iter().any(Option::is_some))
         {
             let first = if order == DateOrder::Mdy { "month" } else { "day" };
             remarks.push(Remark::Note(format!("Dates are read with the {first} first.")));
@@ -109,11 +118,13 @@ impl Spelling {
         Ok(Self { mark, order, is_order_given: options.date_order.is_some() })
     }
 
-    /// Files from different places cannot settle each other's decimal mark.
+    /// Fails if any number depends on the decimal mark. This is for a mix of files with and without
+    /// semicolons, which may come from different countries.
     pub(super) fn require_plain_marks(columns: &[&Evidence], options: &TextOptions) -> Result<()> {
-        let torn = columns.iter().find_map(|column| column.marks()?.torn.as_ref());
-        torn.filter(|_| options.decimal_mark.is_none())
-            .map_or(Ok(()), |torn| Err(torn.unclear_mark()))
+        let ambiguous = columns.iter().find_map(|column| column.marks()?.ambiguous.as_ref());
+        ambiguous
+            .filter(|_| options.decimal_mark.is_none())
+            .map_or(Ok(()), |ambiguous| Err(ambiguous.unclear_mark()))
     }
 
     pub(super) fn moment(self, text: &str) -> Option<Moment> {
@@ -123,13 +134,14 @@ impl Spelling {
 
 fn choose_mark(vote: &Vote<'_>, has_semicolons: bool) -> Result<DecimalMark> {
     use DecimalMark::{Comma, Point};
-    let any_torn = vote.torn.first().copied();
+    let any_ambiguous = vote.ambiguous.first().copied();
     let (mark, unsettled) = match (vote.only, has_semicolons) {
         ([Some(_), None], _) => (Point, None),
         ([None, Some(_)], true) => (Comma, None),
-        // Between commas, `"1,2"` may be a list, which is too little to make thousands of `1.234`.
-        ([None, Some(_)], false) | ([Some(_), Some(_)], true) => (Comma, any_torn),
-        ([Some(_), Some(_)], false) | ([None, None], true) => (Point, any_torn),
+        // In a comma-separated file, `"1,2"` may be a list. That is too little evidence for reading
+        // `1.234` as a thousand and more.
+        ([None, Some(_)], false) | ([Some(_), Some(_)], true) => (Comma, any_ambiguous),
+        ([Some(_), Some(_)], false) | ([None, None], true) => (Point, any_ambiguous),
         ([None, None], false) => (Point, vote.without_usual_reading()),
     };
     unsettled.map_or(Ok(mark), |example| Err(example.unclear_mark()))

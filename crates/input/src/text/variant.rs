@@ -11,8 +11,8 @@ use parquet::variant::{
 use prodelta::Result;
 
 use super::cell::{Cell, Path};
+use super::inference::MAX_LEVELS;
 use super::number::{DecimalMark, Number};
-use super::survey::MAX_LEVELS;
 
 pub(super) fn parse(cells: &[Cell<'_>], fields: Fields, path: Path<'_>) -> Result<ArrayRef> {
     let (mut metadata, mut values) = (BinaryBuilder::new(), BinaryBuilder::new());

@@ -6,18 +6,19 @@ use prodelta::{DataType, Field, Result, Schema};
 
 use super::Remark;
 use super::cell::{Cell, CellKind, Path};
-use super::evidence::{Evidence, Reading};
+use super::evidence::{CellContext, Evidence};
 use super::records::TextFile;
 use super::spelling::Spelling;
 use super::time::DateOrder;
 use crate::words::count;
 
-/// How deep JSON may nest. Each level is a call, here and in every reader of the table.
+/// How deep JSON may nest. Each level is a recursive call, here and in every reader of the table.
 pub(super) const MAX_LEVELS: usize = 64;
-/// Beyond this, the keys of objects are data, and a column for each would exhaust memory.
+/// The most fields that a struct may have. With more, the keys are probably data, and a column for
+/// each would exhaust memory.
 const MAX_FIELDS: usize = 10_000;
 
-pub(super) struct Survey {
+pub(super) struct SchemaInference {
     columns: Fields,
     order: Option<DateOrder>,
 }
@@ -26,12 +27,12 @@ pub(super) struct Survey {
 #[derive(Default)]
 struct Fields {
     known: Schema,
-    seen: Vec<(String, Column)>,
-    /// For each spelling of a name, its place in `seen`.
-    places: HashMap<String, usize>,
+    seen: Vec<(String, InferredColumn)>,
+    /// For each spelling of a name, its position in `seen`.
+    positions: HashMap<String, usize>,
 }
 
-struct Column {
+struct InferredColumn {
     shape: Shape,
     is_known: bool,
 }
@@ -41,37 +42,42 @@ enum Shape {
     Unseen,
     Scalar(Box<Evidence>),
     Struct(Fields),
-    List(Box<Column>),
-    Map(Box<[Column; 2]>),
+    List(Box<InferredColumn>),
+    Map {
+        key: Box<InferredColumn>,
+        value: Box<InferredColumn>,
+    },
 }
 
-impl Survey {
+impl SchemaInference {
     pub(super) fn new(known: Schema, order: Option<DateOrder>) -> Self {
         Self { columns: Fields { known, ..Fields::default() }, order }
     }
 
-    /// Says whether the file names any column, in a header or as a key.
+    /// Takes in every value of `file`. Returns whether the file names any column, in a header or as
+    /// a key.
     pub(super) fn read(&mut self, file: &TextFile, remarks: &mut Vec<Remark>) -> Result<bool> {
-        let (reading, root) = (Reading { file: &file.name, order: self.order }, Path::default());
+        let (context, root) =
+            (CellContext { file: &file.name, order: self.order }, Path::default());
         let header = file
             .header()
-            .map(|names| names.iter().map(|name| self.columns.place(name)).collect::<Vec<_>>());
+            .map(|names| names.iter().map(|name| self.columns.position(name)).collect::<Vec<_>>());
         let (mut chunks, mut names_a_column) = (file.chunks()?, header.is_some());
         for chunk in &mut chunks {
             let chunk = chunk?;
-            let Some(places) = &header else {
+            let Some(positions) = &header else {
                 for row in chunk.column(0) {
-                    self.columns.observe(row, root, &reading)?;
+                    self.columns.observe(row, root, &context)?;
                     names_a_column =
                         names_a_column || row.entries(root)?.is_some_and(|keys| !keys.is_empty());
                 }
                 continue;
             };
-            for (index, place) in places.iter().enumerate() {
-                let (name, column) = &mut self.columns.seen[*place];
+            for (index, position) in positions.iter().enumerate() {
+                let (name, column) = &mut self.columns.seen[*position];
                 if column.is_open() {
                     let mut cells = chunk.column(index).into_iter();
-                    cells.try_for_each(|cell| column.observe(cell, root.child(name), &reading))?;
+                    cells.try_for_each(|cell| column.observe(cell, root.child(name), &context))?;
                 }
             }
         }
@@ -85,7 +91,7 @@ impl Survey {
         Ok(names_a_column)
     }
 
-    /// That of every column and nested field.
+    /// The evidence of every column and nested field.
     pub(super) fn evidence(&self) -> Vec<&Evidence> {
         self.columns.seen.iter().flat_map(|(_, column)| column.evidence()).collect()
     }
@@ -96,36 +102,41 @@ impl Survey {
 }
 
 impl Fields {
-    /// The place in `seen` of the field `name`, whatever its case. A new one is added.
-    fn place(&mut self, name: &str) -> usize {
-        if let Some(place) = self.places.get(name) {
-            return *place;
+    /// The position in `seen` of the field `name`, whatever its case. A new field is added.
+    fn position(&mut self, name: &str) -> usize {
+        if let Some(position) = self.positions.get(name) {
+            return *position;
         }
-        let place = *self.places.entry(name.to_lowercase()).or_insert(self.seen.len());
-        if place == self.seen.len() {
+        let position = *self.positions.entry(name.to_lowercase()).or_insert(self.seen.len());
+        if position == self.seen.len() {
             self.seen.push(match self.known.field(name) {
-                Some(field) => (field.name.clone(), Column::of_known(&field.data_type)),
-                None => (name.to_owned(), Column::unknown()),
+                Some(field) => (field.name.clone(), InferredColumn::of_known(&field.data_type)),
+                None => (name.to_owned(), InferredColumn::unknown()),
             });
         }
-        self.places.insert(name.to_owned(), place);
-        place
+        self.positions.insert(name.to_owned(), position);
+        position
     }
 
-    fn observe(&mut self, object: Cell<'_>, path: Path<'_>, reading: &Reading<'_>) -> Result<()> {
+    fn observe(
+        &mut self,
+        object: Cell<'_>,
+        path: Path<'_>,
+        context: &CellContext<'_>,
+    ) -> Result<()> {
         for (key, value) in object.entries(path)?.into_iter().flatten() {
-            let place = self.place(&key);
-            if place >= MAX_FIELDS {
+            let position = self.position(&key);
+            if position >= MAX_FIELDS {
                 let problem = format!("the objects have more than {MAX_FIELDS} different keys");
                 return Err(object.error(path, problem).with_hint(AS_ONE_VALUE));
             }
-            self.seen[place].1.observe(value, path.child(&key), reading)?;
+            self.seen[position].1.observe(value, path.child(&key), context)?;
         }
         Ok(())
     }
 
     fn schema(&self, spelling: Spelling, remarks: &mut Vec<Remark>) -> Schema {
-        let field = |(name, column): &(String, Column)| {
+        let field = |(name, column): &(String, InferredColumn)| {
             Field::new(name, column.data_type(spelling, remarks))
         };
         Schema::new(self.seen.iter().map(field))
@@ -134,7 +145,7 @@ impl Fields {
 
 const AS_ONE_VALUE: &str = "With --type, make the column a string, a map or a variant.";
 
-impl Column {
+impl InferredColumn {
     fn unknown() -> Self {
         Self { shape: Shape::Unseen, is_known: false }
     }
@@ -144,13 +155,14 @@ impl Column {
             DataType::Struct(known) => {
                 // A struct has all its fields, even if the input never names one.
                 let mut fields = Fields { known: known.clone(), ..Fields::default() };
-                known.fields.iter().for_each(|field| _ = fields.place(&field.name));
+                known.fields.iter().for_each(|field| _ = fields.position(&field.name));
                 Shape::Struct(fields)
             }
             DataType::Array { element, .. } => Shape::List(Box::new(Self::of_known(element))),
-            DataType::Map { key, value, .. } => {
-                Shape::Map(Box::new([Self::of_known(key), Self::of_known(value)]))
-            }
+            DataType::Map { key, value, .. } => Shape::Map {
+                key: Box::new(Self::of_known(key)),
+                value: Box::new(Self::of_known(value)),
+            },
             scalar => Shape::Scalar(Box::new(Evidence::of_known(scalar.clone()))),
         };
         Self { shape, is_known: true }
@@ -160,7 +172,7 @@ impl Column {
         !matches!(&self.shape, Shape::Scalar(evidence) if !evidence.is_open())
     }
 
-    fn observe(&mut self, cell: Cell<'_>, path: Path<'_>, reading: &Reading<'_>) -> Result<()> {
+    fn observe(&mut self, cell: Cell<'_>, path: Path<'_>, context: &CellContext<'_>) -> Result<()> {
         if cell.is_null() || !self.is_open() {
             return Ok(());
         }
@@ -169,18 +181,18 @@ impl Column {
         }
         match &mut self.shape {
             Shape::Unseen => Ok(()),
-            Shape::Scalar(evidence) => evidence.observe(cell, path, reading),
-            Shape::Struct(fields) => fields.observe(cell, path, reading),
+            Shape::Scalar(evidence) => evidence.observe(cell, path, context),
+            Shape::Struct(fields) => fields.observe(cell, path, context),
             Shape::List(element) => (cell.items(path)?.into_iter().flatten())
-                .try_for_each(|item| element.observe(item, path.child("element"), reading)),
-            Shape::Map(pair) => {
+                .try_for_each(|item| element.observe(item, path.child("element"), context)),
+            Shape::Map { key: keys, value: values } => {
                 cell.entries(path)?.into_iter().flatten().try_for_each(|(key, value)| {
-                    pair[0].observe(
+                    keys.observe(
                         Cell { kind: CellKind::Field, raw: &key, ..cell },
                         path.child("key"),
-                        reading,
+                        context,
                     )?;
-                    pair[1].observe(value, path.child("value"), reading)
+                    values.observe(value, path.child("value"), context)
                 })
             }
         }
@@ -214,7 +226,7 @@ impl Column {
                 fields.seen.iter().flat_map(|(_, field)| field.evidence()).collect()
             }
             Shape::List(element) => element.evidence(),
-            Shape::Map(pair) => pair.iter().flat_map(Self::evidence).collect(),
+            Shape::Map { key, value } => [key.evidence(), value.evidence()].concat(),
         }
     }
 
@@ -232,7 +244,7 @@ impl Column {
             Shape::List(element) => {
                 DataType::Array { element: type_of(element), contains_null: true }
             }
-            Shape::Map(pair) => map(type_of(&pair[0]), type_of(&pair[1])),
+            Shape::Map { key, value } => map(type_of(key), type_of(value)),
         }
     }
 }
