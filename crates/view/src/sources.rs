@@ -116,7 +116,7 @@ pub(crate) fn with_source_name(error: Error, name: &str) -> Error {
     match error.kind() {
         // The error's own hint is about change feeds, and would not help with a view.
         ErrorKind::NotFound => error.with_new_hint(
-            "The view needs the state that it was last refreshed to. If that was vacuumed, or the \
+            "The view needs the version that it was last refreshed to. If that was vacuumed, or the \
              table was replaced or came back from a backup, refresh the view with `full`.").with_option("full"),
         _ => error,
     }

@@ -85,7 +85,7 @@ async fn vacuumed_history_or_a_new_table_takes_a_full_refresh() {
     source.delete("id = 1").await.unwrap();
     source.vacuum().retain(Duration::ZERO).force().await.unwrap();
     let error = view.refresh_view().await.unwrap_err();
-    assert_error(&error, ErrorKind::NotFound, &["source `t`", "vacuumed", "--full"]);
+    assert_error(&error, ErrorKind::NotFound, &["source `t`", "vacuumed", "`full`"]);
     assert!(is_rebuild(&view.refresh_view().full().await.unwrap()));
     assert_sound(&view).await;
 
@@ -153,7 +153,7 @@ async fn damaged_or_missing_state_is_an_error_until_a_full_refresh() {
         assert_error(
             &view.refresh_view().await.unwrap_err(),
             ErrorKind::Corrupt,
-            &[file, "--full"],
+            &[file, "`full`"],
         );
         assert!(view.verify_view().await.unwrap().damage.is_some());
         view.refresh_view().full().await.unwrap();
@@ -194,7 +194,7 @@ async fn a_source_that_came_back_from_a_backup_is_not_taken_for_the_same() {
             source.append(items(&[(3, "a", 10)])).await.unwrap();
         }
         let error = view.refresh_view().await.unwrap_err();
-        assert_error(&error, ErrorKind::NotFound, &["commit 1", "backup", "--full"]);
+        assert_error(&error, ErrorKind::NotFound, &["commit 1", "backup", "`full`"]);
         view.refresh_view().full().await.unwrap();
         assert_eq!(rows_of(&view).await, [format!("s={}", 3 + 10 * appends)]);
     }

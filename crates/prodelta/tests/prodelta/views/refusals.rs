@@ -55,7 +55,7 @@ async fn a_view_on_a_server_reads_no_local_source_unless_allowed() {
     folder.table().create_view(TOTALS).source("t", &local.table()).await.unwrap();
     local.table().delete("id = 1").await.unwrap();
     let error = folder.table().refresh_view().await.unwrap_err();
-    assert_error(&error, ErrorKind::Invalid, &["source `t`", "--allow-path"]);
+    assert_error(&error, ErrorKind::Invalid, &["source `t`", "`allow_path`"]);
     let allowed = folder.table_with(TableOptions::new().allow_path(local.url()));
     assert!(allowed.refresh_view().await.unwrap().committed);
 }
