@@ -15,6 +15,8 @@ const SAMPLE_BYTES: usize = 1 << 20;
 
 pub(super) struct CsvLayout {
     pub(super) delimiter: u8,
+    /// Whether another delimiter would also give regular rows, and may be the right one.
+    pub(super) is_delimiter_guessed: bool,
     /// The column names, in the table's spelling for those that the table has.
     pub(super) names: Vec<String>,
     /// The line in which the header starts, if a title or the like above it is passed over.
@@ -61,12 +63,12 @@ impl CsvLayout {
         let mut samples = DELIMITERS.into_iter().map(take).collect::<Result<Vec<_>>>()?;
         let best = samples.iter().filter_map(|sample| sample.fit(table)).max();
         samples.retain(|sample| sample.fit(table).is_some_and(|fit| Some(fit) == best));
-        let delimiter = match samples.as_slice() {
-            [] => usual,
-            [only] => only.delimiter,
-            tied => break_tie(tied, usual)?,
+        let (delimiter, is_delimiter_guessed) = match samples.as_slice() {
+            [] => (usual, false),
+            [only] => (only.delimiter, false),
+            tied => break_tie(tied, usual),
         };
-        take(delimiter)?.into_layout(table, options)
+        Ok(Self { is_delimiter_guessed, ..take(delimiter)?.into_layout(table, options)? })
     }
 }
 
@@ -88,24 +90,18 @@ fn declared_delimiter(line: &str) -> Option<u8> {
     }
 }
 
-/// Among delimiters that give equally regular rows, the one whose fields look most like values.
-fn break_tie(tied: &[Sample], usual: u8) -> Result<u8> {
-    let most = tied.iter().map(Sample::clean_percent).max();
-    let best = Vec::from_iter(
-        tied.iter()
-            .filter(|sample| Some(sample.clean_percent()) == most)
-            .map(|sample| sample.delimiter),
-    );
-    let is_tab_file = usual == b'\t' && tied.iter().any(|sample| sample.delimiter == usual);
-    match best[..] {
-        _ if is_tab_file || best.contains(&usual) => Ok(usual),
-        [one, other, ..] => {
-            let [one, other] = [one, other].map(|delimiter| delimiter.escape_ascii());
-            Err(Error::invalid(format!("the fields may be separated by `{one}` or by `{other}`"))
-                .with_hint("Say which with --delimiter."))
-        }
-        _ => Ok(best.first().copied().unwrap_or(usual)),
+/// Chooses among delimiters that give equally regular rows: the one that leaves the fewest fields
+/// looking unsplit, and of equals the first in [`DELIMITERS`]. Also says whether that is a guess,
+/// which it is unless the evidence favours the `usual` delimiter.
+fn break_tie(tied: &[Sample], usual: u8) -> (u8, bool) {
+    // Values seldom have tabs, so the tabs of a TSV are always delimiters.
+    if usual == b'\t' && tied.iter().any(|sample| sample.delimiter == usual) {
+        return (usual, false);
     }
+    let fewest = tied.iter().map(Sample::unsplit_fields).min();
+    let best = tied.iter().filter(|sample| Some(sample.unsplit_fields()) == fewest);
+    let best = Vec::from_iter(best.map(|sample| sample.delimiter));
+    (best[0], best != [usual])
 }
 
 impl Sample {
@@ -152,15 +148,19 @@ impl Sample {
         Some((names_only_columns_of(table, &rows[0]), regularity.sum()))
     }
 
-    /// The share of the fields that the other delimiters leave in one piece. A comma is at home in
-    /// a number, and before a blank.
-    fn clean_percent(&self) -> usize {
-        let is_clean = |text: &&str| {
-            let text = text.replace(", ", "");
-            is_value(&text) || !text.bytes().any(|byte| DELIMITERS.contains(&byte))
-        };
-        let fields = || self.rows[self.header.unwrap_or(0)..].iter().flat_map(Record::texts);
-        100 * fields().filter(is_clean).count() / fields().count().max(1)
+    /// The number of fields that have another delimiter in them: in the rows below the header,
+    /// which weigh more, and in the header. A delimiter does not count within quotes, in a number
+    /// or a date, or as the one comma of a name such as `Lee, Ann`.
+    fn unsplit_fields(&self) -> (usize, usize) {
+        let has_delimiter = |text: &str| text.bytes().any(|byte| DELIMITERS.contains(&byte));
+        let is_unsplit =
+            |text: &&str| has_delimiter(&text.replacen(", ", " ", 1)) && !is_value(text);
+        let mut counts = self.rows[self.header.unwrap_or(0)..].iter().map(|row| {
+            let unquoted = row.fields().filter(|field| !field.is_quoted);
+            unquoted.map(|field| field.trimmed()).filter(is_unsplit).count()
+        });
+        let in_header = counts.next().unwrap_or(0);
+        (counts.sum(), in_header)
     }
 
     fn into_layout(self, table: &Schema, options: &TextOptions) -> Result<CsvLayout> {
@@ -178,6 +178,7 @@ impl Sample {
             let names = (0..header.len()).map(name).collect();
             return Ok(CsvLayout {
                 delimiter,
+                is_delimiter_guessed: false,
                 names,
                 header_below_title: None,
                 first_data_line: self.rows[0].line,
@@ -191,6 +192,7 @@ impl Sample {
         let has_title = self.rows[..index].iter().any(|row| row.extent() > 0);
         Ok(CsvLayout {
             delimiter,
+            is_delimiter_guessed: false,
             names: names(&self.rows[index..], table)?,
             header_below_title: has_title.then_some(header.line),
             first_data_line: self.rows.get(index + 1).map_or(self.end_line, |row| row.line),

@@ -50,6 +50,12 @@ impl TextFile {
             InputFormat::Tsv => Some(CsvLayout::detect(open, b'\t', table, options)?),
             _ => None,
         };
+        if let Some(layout) = layout.as_ref().filter(|layout| layout.is_delimiter_guessed) {
+            remarks.push(Remark::Warning(format!(
+                "`{name}` is split at `{}`. If that is wrong, give --delimiter.",
+                layout.delimiter.escape_ascii()
+            )));
+        }
         if let Some(line) = layout.as_ref().and_then(|layout| layout.header_below_title) {
             remarks.push(Remark::Warning(format!(
                 "`{name}` is read from line {line}, its header. If that is wrong, give --skip-lines."

@@ -76,17 +76,18 @@ fn a_damaged_file_is_named_and_nothing_is_committed() {
     let mut bad_page = whole.clone();
     bad_page[2000..6000].fill(0xff);
     shell.write("good.parquet", &whole);
-    for (name, format, bytes) in [
-        ("cut.parquet", "Parquet", &whole[..whole.len() - 9]),
-        ("page.parquet", "Parquet", &bad_page),
-        ("empty.parquet", "Parquet", &[]),
-        ("cut.arrow", "Arrow", &arrow_file(&rows)[..2000]),
-        ("cut.arrows", "Arrow", &arrow_stream(&rows)[..2000]),
-        ("text.arrow", "Arrow", b"id,name\n1,a\n"),
+    let (damaged, not_arrow) = ("the Parquet file is damaged", "cannot read the input as Arrow");
+    for (name, message, bytes) in [
+        ("cut.parquet", damaged, &whole[..whole.len() - 9]),
+        ("page.parquet", damaged, &bad_page),
+        ("empty.parquet", damaged, &[]),
+        ("cut.arrow", not_arrow, &arrow_file(&rows)[..2000]),
+        ("cut.arrows", not_arrow, &arrow_stream(&rows)[..2000]),
+        ("text.arrow", not_arrow, b"id,name\n1,a\n"),
     ] {
         shell.write(name, bytes);
         let command = format!("write t good.parquet {name}");
-        shell.fails(&command, &format!("Error: cannot read the input as {format}: "));
+        shell.fails(&command, &format!("Error: {message}: "));
         shell.fails(&command, &format!("(file {name}"));
     }
     assert!(!shell.run("info t").status.success());

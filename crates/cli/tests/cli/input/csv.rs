@@ -44,6 +44,56 @@ fn untidy_files_give_the_clean_files_table() {
 }
 
 #[test]
+fn a_tie_between_delimiters_goes_to_the_one_that_leaves_clean_fields() {
+    // The input, its row as `scan` prints it, and the delimiter that a warning names.
+    let cases = [
+        ("name;price, EUR\nAnn;1,5\n", "Ann,1.5", Some(";")),
+        ("length,m;width,m\n1,5;2,5\n", "1.5,2.5", Some(";")),
+        ("name|price,EUR\nAnn|1,5\n", "Ann,1.5", Some("|")),
+        ("id;last, first\n1;Lee, Ann\n", "1,\"Lee, Ann\"", Some(";")),
+        ("id\tlast, first\n1\tLee, Ann\n", "1,\"Lee, Ann\"", Some("\\t")),
+        ("id,\"a|b\"\n1,\"x|y\"\n", "1,\"x|y\"", None),
+        ("id,\"a|b|c\"\n1,\"x|y|z\"\n", "1,\"x|y|z\"", None),
+        ("id;\"a|b\"\n1;\"x|y\"\n", "1,\"x|y\"", Some(";")),
+        ("id|\"a,b,c\"\n1|\"x,y,z\"\n", "1,\"x,y,z\"", Some("|")),
+        // Nothing tells these apart, and giving more fields counts for nothing.
+        ("id,a|b|c\n1,x|y|z\n", "1,\"x|y|z\"", Some(",")),
+        ("id, name, a|b\n1, Ann, x|y\n", "1,Ann,\"x|y\"", Some(",")),
+        ("id;a|b\n1;x|y\n", "1,\"x|y\"", Some(";")),
+        ("id\ta|b\n1\tx|y\n", "1,\"x|y\"", Some("\\t")),
+    ];
+    for (text, row, guessed) in cases {
+        let shell = Shell::new();
+        shell.write("in.csv", text);
+        let written = shell.run("write t in.csv --property delta.columnMapping.mode=name");
+        let said = String::from_utf8(written.stderr).unwrap();
+        let named = said.split_once("is split at `").and_then(|(_, rest)| rest.split('`').next());
+        assert_eq!(named, guessed, "{text:?}: {said}");
+        assert_eq!(shell.ok("scan t").lines().nth(1), Some(row), "{text:?}");
+    }
+    assert_eq!(load("in.csv", "1,5;2,5\n3,5;4,5\n", "--no-header").1, "1.5,2.5\n3.5,4.5\n");
+}
+
+#[test]
+fn older_encodings_are_read_with_any_line_ends() {
+    let cases: [(&[u8], &str); _] = [
+        (b"Gen\xe8ve \x80", "Genève €"),
+        (b"\x8eR\x93c\x82\xb3\x82\xf1\x82\xcd\x93\x8c\x8b\x9e", "山田さんは東京"),
+        (b"\xd5\xc5\xc8\xfd\xd4\xda\xb1\xb1\xbe\xa9\xca\xd0\xb9\xa4\xd7\xf7", "张三在北京市工作"),
+        (
+            b"\xe9\xd7\xc1\xce \xd6\xc9\xd7\xc5\xd4 \xd7 \xed\xcf\xd3\xcb\xd7\xc5",
+            "Иван живет в Москве",
+        ),
+    ];
+    for (bytes, text) in cases {
+        for end in [&b"\n"[..], b"\r"] {
+            let file = [b"id,note", end, b"1,", bytes, end].concat();
+            assert_eq!(load("in.csv", file, "").1, format!("1,{text}\n"), "{end:?}");
+        }
+    }
+}
+
+#[test]
 fn what_was_guessed_is_said() {
     let shell = Shell::new();
     shell.write("in.csv", b"Report\n\ntown;price;day\nZ\xfcrich;1,5;03.04.2026\n;;\n");
@@ -133,6 +183,8 @@ fn a_broken_file_names_its_line_and_creates_nothing() {
         (b"a,b\n1,\"5\" disk\"\n", "line 2: field 2 goes on after its closing quote"),
         (b"a,A\n1,2\n", "line 1: two columns are named `A`"),
         (b"a,b\n\xc3\xa9,\xc3\xa9\n1,\xff\n", "line 3: the text is not valid UTF-8"),
+        (b"a,b\n1,\xff\n\xc3\xa9,\xc3\xa9\n", "line 2: the text is not valid UTF-8"),
+        (b"a,b\r\xc3\xa9,\xc3\xa9\r1,\xff\r", "line 3: the text is not valid UTF-8"),
         (b"\xfd7zXZ\0", "the input is compressed with xz"),
     ];
     for (bytes, message) in cases {
