@@ -25,45 +25,101 @@ pub(crate) fn is_aligned(definition: &TableConfiguration) -> bool {
     definition.schema().fields.iter().any(|field| field.metadata.contains_key(COMPARED_AS))
 }
 
-/// Successive `versions`, each aligned with the last where it needs to be. `replacements` says for
-/// each pair of neighbours whether a commit between them wrote the table anew.
-pub(crate) fn align(
-    versions: &[Arc<TableConfiguration>],
-    replacements: &[bool],
-) -> Result<Vec<Arc<TableConfiguration>>> {
-    let mut aligned = versions.to_vec();
-    // The version next to the nearest replacement. Those beyond it share its physical names.
-    let mut anchor = None;
-    for at in (0..replacements.len()).rev() {
-        let mut by_name = Aligner::new(&versions[at], &aligned[at + 1], true);
-        let renamed = replacements[at].then(|| by_name.schema()).filter(|_| by_name.differs);
-        let schema = match (renamed, anchor) {
-            (Some(schema), _) => {
-                anchor = Some(at);
-                schema
-            }
-            (None, Some(anchor)) => Aligner::new(&versions[at], &aligned[anchor], false).schema(),
-            (None, None) => continue,
-        };
-        let schema_string = schema.to_json_string();
-        let metadata = Metadata { schema_string, ..versions[at].metadata().clone() };
-        aligned[at] = Arc::new(versions[at].updated(None, Some(&metadata))?);
+/// How the fields of two versions are matched.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Matching {
+    /// By physical name, which is the rule unless the table was rewritten.
+    PhysicalName,
+    /// By the name that users see.
+    LogicalName,
+    /// By physical name, and by logical name among the fields that this leaves unmatched.
+    PhysicalThenLogical,
+}
+
+/// Says which earlier version a version's columns derive from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Derivation {
+    /// A position in [`SchemaHistory::versions`]: the previous one, except after some restores.
+    pub(crate) parent: usize,
+    pub(crate) matching: Matching,
+}
+
+/// The successive configurations of a table. A restore goes back to an earlier one, so they form a
+/// tree, and columns are followed along its edges.
+#[derive(Debug)]
+pub(crate) struct SchemaHistory {
+    /// Oldest first, and never empty.
+    pub(crate) versions: Vec<Arc<TableConfiguration>>,
+    /// `derivations[n]` leads to `versions[n + 1]`.
+    pub(crate) derivations: Vec<Derivation>,
+}
+
+impl SchemaHistory {
+    /// Every version, aligned with the newest where it needs to be.
+    pub(crate) fn aligned_with_last(&self) -> Result<Vec<Arc<TableConfiguration>>> {
+        self.aligned_with(self.derivations.len())
     }
-    Ok(aligned)
+
+    /// Every version, aligned with `versions[target]` where it needs to be.
+    pub(crate) fn aligned_with(&self, target: usize) -> Result<Vec<Arc<TableConfiguration>>> {
+        let mut aligned = self.versions.clone();
+        // For each version, the nearest one on the way to the target that was matched by logical
+        // name. The two share their physical names.
+        let mut references = vec![None; aligned.len()];
+        for (at, neighbour, matching) in self.edges_from(target) {
+            let own = &self.versions[at];
+            let mut aligner = Aligner::new(own, &aligned[neighbour], matching);
+            let by_name = (matching != Matching::PhysicalName).then(|| aligner.schema());
+            let schema = match (by_name.filter(|_| aligner.differs), references[neighbour]) {
+                (Some(schema), _) => {
+                    references[at] = Some(at);
+                    schema
+                }
+                (None, Some(reference)) => {
+                    references[at] = Some(reference);
+                    Aligner::new(own, &aligned[reference], Matching::PhysicalName).schema()
+                }
+                (None, None) => continue,
+            };
+            let schema_string = schema.to_json_string();
+            let metadata = Metadata { schema_string, ..own.metadata().clone() };
+            aligned[at] = Arc::new(own.updated(None, Some(&metadata))?);
+        }
+        Ok(aligned)
+    }
+
+    /// Each version but `target`, with its neighbour on the way to `target` and how the two match.
+    /// A version comes after its neighbour.
+    fn edges_from(&self, target: usize) -> Vec<(usize, usize, Matching)> {
+        let (mut edges, mut leads_to_target) = (Vec::new(), vec![false; self.versions.len()]);
+        let mut child = target;
+        while child > 0 {
+            let Derivation { parent, matching } = self.derivations[child - 1];
+            edges.push((parent, child, matching));
+            leads_to_target[child] = true;
+            child = parent;
+        }
+        for (child, &Derivation { parent, matching }) in (1..).zip(&self.derivations) {
+            if !leads_to_target[child] {
+                edges.push((child, parent, matching));
+            }
+        }
+        edges
+    }
 }
 
 /// Gives the fields of `own` the compared names of their counterparts in `other`.
 struct Aligner<'a> {
     own: &'a TableConfiguration,
     other: &'a TableConfiguration,
-    by_name: bool,
+    matching: Matching,
     /// Whether some field got another counterpart than its physical name gives.
     differs: bool,
 }
 
 impl<'a> Aligner<'a> {
-    fn new(own: &'a TableConfiguration, other: &'a TableConfiguration, by_name: bool) -> Self {
-        Self { own, other, by_name, differs: false }
+    fn new(own: &'a TableConfiguration, other: &'a TableConfiguration, matching: Matching) -> Self {
+        Self { own, other, matching, differs: false }
     }
 
     fn schema(&mut self) -> Schema {
@@ -74,11 +130,23 @@ impl<'a> Aligner<'a> {
 
     fn fields(&mut self, own: &mut Schema, other: &Schema) {
         let (own_mapping, other_mapping) = (self.own.mapping(), self.other.mapping());
+        let own_names: Vec<_> =
+            own.fields.iter().map(|field| field.physical_name(own_mapping).to_owned()).collect();
+        let is_unmatched = |at: &usize| {
+            let physical_name = other.fields[*at].physical_name(other_mapping);
+            find_name(own_names.iter().map(String::as_str), physical_name).is_none()
+        };
         for field in &mut own.fields {
             let physical_name = field.physical_name(own_mapping);
             let physical_names = other.fields.iter().map(|f| f.physical_name(other_mapping));
             let by_physical_name = find_name(physical_names, physical_name);
-            let found = if self.by_name { other.index_of(&field.name) } else { by_physical_name };
+            let found = match self.matching {
+                Matching::PhysicalName => by_physical_name,
+                Matching::LogicalName => other.index_of(&field.name),
+                Matching::PhysicalThenLogical => {
+                    by_physical_name.or_else(|| other.index_of(&field.name).filter(is_unmatched))
+                }
+            };
             self.differs |= found != by_physical_name;
             let counterpart = found.map(|at| &other.fields[at]);
             let name = match counterpart {

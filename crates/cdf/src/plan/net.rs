@@ -9,12 +9,12 @@ use prodelta_snapshot::Snapshot;
 use super::commits::{Commit, complete_removes, oldest_that_works, read_commits};
 use super::fold::{Recorded, fold};
 use super::presence::{Presence, vacuumed};
-use super::replacements::{aligned_with, definitions, replacements};
+use super::replacements::{aligned_with, schema_history};
 use super::states::{State, States};
 use super::step::{Basis, Step};
 use super::{Prepared, reads_alike, revived_column, without_row_ids};
 use crate::columns::{
-    Origin, Shape, Source, Target, align, dropped_columns, is_aligned, share_a_log, widest,
+    Origin, Shape, Source, Target, dropped_columns, is_aligned, share_a_log, widest,
 };
 use crate::options::{Algorithm, Images, Request};
 
@@ -203,8 +203,8 @@ impl Planner {
         }
         let mut origins = self.origins.clone();
         let mut commits = read_commits(first, since, until, &segment, &mut origins).await?;
-        let on_the_way = definitions(&origins[self.origins.len()..]);
-        let on_the_way = align(&on_the_way, &replacements(&commits, &origins))?;
+        let on_the_way =
+            schema_history(&commits, &origins[self.origins.len()..]).aligned_with_last()?;
         if on_the_way.iter().any(|definition| is_aligned(definition)) {
             return Err(cannot_fold("the table was written anew with other physical names"));
         }

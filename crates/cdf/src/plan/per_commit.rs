@@ -10,11 +10,11 @@ use prodelta_snapshot::{HistoryEntry, Snapshot, Timeline};
 use super::commits::{Commit, complete_removes, oldest_that_works, read_commits};
 use super::fold::{Recorded, fold};
 use super::presence::{Presence, vacuumed};
-use super::replacements::{definitions, replacements};
+use super::replacements::schema_history;
 use super::states::{State, States};
 use super::step::{Basis, Stamp, Step};
 use super::{Prepared, reads_alike, revived_column, without_row_ids};
-use crate::columns::{Origin, Pairing, Source, Target, align, widest};
+use crate::columns::{Origin, Pairing, Source, Target, widest};
 use crate::options::{Algorithm, Images, Request};
 
 /// A commit's time can be pushed forward by those before it. Spark looks this far back.
@@ -38,7 +38,7 @@ pub(crate) async fn plan_commits(
     let mut commits = read_commits(first, None, until, timeline.segment(), &mut origins).await?;
     complete_removes(&mut commits, &origins).await?;
     let digests = commits.iter().filter_map(|it| Some((it.version, it.actions.digest?))).collect();
-    let aligned = align(&definitions(&origins), &replacements(&commits, &origins))?;
+    let aligned = schema_history(&commits, &origins).aligned_with_last()?;
     origins.iter_mut().zip(aligned).for_each(|(origin, aligned)| origin.definition = aligned);
 
     let definition = widest(until.config(), origins.iter().map(|origin| &origin.definition))?;

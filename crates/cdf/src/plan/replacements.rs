@@ -9,65 +9,131 @@ use prodelta_log::configuration::TableConfiguration;
 use prodelta_snapshot::Snapshot;
 
 use super::commits::{Commit, read_commits};
-use crate::columns::{Origin, align, counterpart, is_aligned, share_a_log};
+use crate::columns::{
+    Derivation, Matching, Origin, SchemaHistory, counterpart, is_aligned, share_a_log,
+};
 
-/// These bring files back, or over, under the physical names that they were written with.
-const KEEP_PHYSICAL_NAMES: [&str; 2] = ["RESTORE", "MERGE BRANCH"];
-
-pub(super) fn definitions(origins: &[Origin]) -> Vec<Arc<TableConfiguration>> {
-    origins.iter().map(|origin| origin.definition.clone()).collect()
+/// What a commit that changes the table's configuration does to its files.
+#[derive(Debug, Clone, Copy)]
+enum Operation {
+    /// Brings back the files of an earlier version, under their old physical names.
+    Restore {
+        removes_files: bool,
+    },
+    /// Brings over the files of a branch, under the branch's physical names.
+    MergeBranch,
+    Other {
+        removes_files: bool,
+    },
 }
 
-/// For each of the `commits` that changes the definition, whether it writes the table anew.
-pub(super) fn replacements(commits: &[Commit], origins: &[Origin]) -> Vec<bool> {
-    let redefining = commits.iter().filter(|commit| commit.origins[0] != commit.origins[1]);
-    let judged = redefining.map(|Commit { actions, origins: around, .. }| {
-        let [before, after] = around.map(|origin| &*origins[origin].definition);
-        let removes = actions.files_of(FileKind::Remove).next().is_some();
-        let operation = actions.commit_info.as_ref().and_then(CommitInfo::operation);
-        match operation.is_some_and(|operation| KEEP_PHYSICAL_NAMES.contains(&operation)) {
-            true => share_no_column(before, after),
-            false => removes || is_made_anew(before, after),
+impl Operation {
+    fn of(commit: &Commit) -> Self {
+        let removes_files = commit.actions.files_of(FileKind::Remove).next().is_some();
+        match commit.actions.commit_info.as_ref().and_then(CommitInfo::operation) {
+            Some("RESTORE") => Self::Restore { removes_files },
+            Some("MERGE BRANCH") => Self::MergeBranch,
+            _ => Self::Other { removes_files },
         }
-    });
-    judged.collect()
+    }
 }
 
-/// `old`, aligned with `new` if the table was written anew between them.
+/// The history of the columns over `commits`. `origins` are those that `read_commits` appended.
+pub(super) fn schema_history(commits: &[Commit], origins: &[Origin]) -> SchemaHistory {
+    let updates = commits.iter().filter(|commit| commit.origins[0] != commit.origins[1]);
+    let versions = origins.iter().map(|origin| origin.definition.clone()).collect();
+    derive(versions, updates.map(Operation::of))
+}
+
+/// Relates each of `versions` to an earlier one, given the `operations` between them.
+fn derive(
+    versions: Vec<Arc<TableConfiguration>>,
+    operations: impl IntoIterator<Item = Operation>,
+) -> SchemaHistory {
+    let mut derivations = Vec::new();
+    for (previous, operation) in operations.into_iter().enumerate() {
+        let after = &versions[previous + 1];
+        let parent = match operation {
+            Operation::Restore { .. } => parent_of_restore(&versions, &derivations),
+            _ => previous,
+        };
+        let before = &versions[parent];
+        let regains_mapping =
+            before.mapping() == ColumnMapping::None && after.mapping() != ColumnMapping::None;
+        let matching = match operation {
+            Operation::Other { removes_files } if removes_files || is_made_anew(before, after) => {
+                Matching::LogicalName
+            }
+            Operation::Restore { .. } | Operation::MergeBranch
+                if share_no_column(before, after) =>
+            {
+                Matching::LogicalName
+            }
+            // The restore undoes a removal of column mapping that came before `versions`. Any
+            // other restore must keep a dropped column apart from a later one of the same name.
+            Operation::Restore { removes_files: true } if regains_mapping => {
+                Matching::PhysicalThenLogical
+            }
+            _ => Matching::PhysicalName,
+        };
+        derivations.push(Derivation { parent, matching });
+    }
+    SchemaHistory { versions, derivations }
+}
+
+/// The version whose physical names a restore continues. The restore follows `derivations`.
+///
+/// That is the previous version, unless the restore jumps back over a rewrite of the table.
+fn parent_of_restore(versions: &[Arc<TableConfiguration>], derivations: &[Derivation]) -> usize {
+    let previous = derivations.len();
+    let after = &versions[previous + 1];
+    // A restored version that is not among `versions` is older, so the first is nearest to it.
+    let restored = versions[..=previous].iter().rposition(|it| have_same_names(it, after));
+    let restored = restored.unwrap_or(0);
+    let is_plain =
+        |at: usize| derivations[at] == Derivation { parent: at, matching: Matching::PhysicalName };
+    if (restored..previous).all(is_plain) { previous } else { restored }
+}
+
+/// `old`, aligned with `new` if the table was rewritten under other physical names between them.
 pub async fn aligned_with(old: Snapshot, new: &Snapshot) -> Result<Snapshot> {
-    let (ours, theirs) = (old.config(), new.config());
-    if is_aligned(ours) || !may_need_alignment(ours, theirs) {
+    if is_aligned(old.config()) || !may_need_alignment(old.config(), new.config()) {
         return Ok(old);
     }
-    let backwards = old.version() > new.version();
-    let (earlier, later) = if backwards { (new, &old) } else { (&old, new) };
-    let (mut versions, mut replacements) = history(earlier, later).await?;
-    if backwards {
-        versions.reverse();
-        replacements.reverse();
-    }
-    let aligned = align(&versions, &replacements)?.swap_remove(0);
-    Ok(if is_aligned(&aligned) { old.read_as(aligned) } else { old })
+    let aligned = if old.version() > new.version() {
+        history_between(new, &old).await?.aligned_with(0)?.pop()
+    } else {
+        history_between(&old, new).await?.aligned_with_last()?.into_iter().next()
+    };
+    Ok(match aligned.filter(|config| is_aligned(config)) {
+        Some(config) => old.read_as(config),
+        None => old,
+    })
 }
 
-/// The definitions from `earlier` to `later`, and the [`replacements`] between them.
-async fn history(
-    earlier: &Snapshot,
-    later: &Snapshot,
-) -> Result<(Vec<Arc<TableConfiguration>>, Vec<bool>)> {
+/// The history of the columns from `earlier` to `later`.
+async fn history_between(earlier: &Snapshot, later: &Snapshot) -> Result<SchemaHistory> {
     let (first, one_log) = (earlier.version() + 1, share_a_log(earlier.storage(), later.storage()));
     if one_log && earlier.version() < later.version() {
         let (segment, mut origins) = (later.segment_from(first).await?, Vec::new());
         match read_commits(first, Some(earlier), later, &segment, &mut origins).await {
-            Ok(commits) => return Ok((definitions(&origins), replacements(&commits, &origins))),
+            Ok(commits) => return Ok(schema_history(&commits, &origins)),
             Err(error) if error.is_from_storage() => return Err(error),
-            // Without the commits, the two states must tell.
+            // The commits are gone or unreadable, so infer a rewrite from the two states alone.
             Err(_) => {}
         }
     }
     let (before, after) = (earlier.config(), later.config());
     let replaced = share_no_column(before, after) || (one_log && is_made_anew(before, after));
-    Ok((vec![before.clone(), after.clone()], vec![replaced]))
+    let matching = if replaced { Matching::LogicalName } else { Matching::PhysicalName };
+    let derivations = vec![Derivation { parent: 0, matching }];
+    Ok(SchemaHistory { versions: vec![before.clone(), after.clone()], derivations })
+}
+
+/// Whether both have the same fields, under the same logical and physical names.
+fn have_same_names(a: &TableConfiguration, b: &TableConfiguration) -> bool {
+    let (a, b) = ((a.schema(), a.mapping()), (b.schema(), b.mapping()));
+    !has_stray_field(a, b) && !has_stray_field(b, a)
 }
 
 /// Whether the table got a new ID, or lost its column mapping.

@@ -18,6 +18,9 @@ const MAPPED: Names = [("id", "col-1"), ("s", "col-2"), ("n", "col-3")];
 const RENAMED: Names = [("key", "col-1"), ("s", "col-2"), ("n", "col-3")];
 const UNMAPPED: Names = [("key", "key"), ("s", "s"), ("n", "n")];
 const REMAPPED: Names = [("key", "col-4"), ("s", "col-5"), ("n", "col-6")];
+/// Mapping was enabled on an existing table, so the physical names are the first logical ones.
+const UPGRADED: Names = [("key", "key"), ("a", "a"), ("n", "n")];
+const UPGRADED_RENAMED: Names = [("key", "key"), ("s", "a"), ("n", "n")];
 
 fn metadata(names: Names) -> Value {
     let is_mapped = names != UNMAPPED;
@@ -39,11 +42,16 @@ fn stored(names: Names, values: [i64; 2]) -> RecordBatch {
 
 /// Version 1 renames a column, and version 2 writes the table anew under `names`.
 fn rewritten(names: Names, values: [i64; 2]) -> Table {
+    with_history([MAPPED, RENAMED, names], values)
+}
+
+/// Versions 0, 1 and 2 have these names. Version 2 also rewrites the table, with `values`.
+fn with_history([original, renamed, names]: [Names; 3], values: [i64; 2]) -> Table {
     let folder = Folder::empty(Place::Memory);
-    let first = folder.data_file("a", &stored(MAPPED, [10, 20]));
+    let first = folder.data_file("a", &stored(original, [10, 20]));
     let protocol = protocol().with("minReaderVersion", json!(2)).with("minWriterVersion", json!(5));
-    folder.commit(0, &[protocol, metadata(MAPPED), first.clone()]);
-    folder.commit(1, &[metadata(RENAMED)]);
+    folder.commit(0, &[protocol, metadata(original), first.clone()]);
+    folder.commit(1, &[metadata(renamed)]);
     let files = [remove(&first), folder.data_file("b", &stored(names, values))];
     let [removed, added] = files.map(|file| file.with("dataChange", json!(values != [10, 20])));
     folder.commit(2, &[metadata(names), removed, added]);
@@ -85,4 +93,37 @@ async fn a_replaced_table_is_compared_by_the_names_of_its_columns() {
         assert_eq!(feed(table.changes().since(2)).await, back);
         assert_eq!(feed(table.changes()).await[0], "1 {n: 10} insert 0");
     }
+}
+
+#[tokio::test]
+async fn a_renamed_column_is_followed_through_a_restore_of_column_mapping() {
+    for restored in [1, 0] {
+        let table = with_history([UPGRADED, UPGRADED_RENAMED, UNMAPPED], [10, 21]);
+        table.restore(Ref::version(restored)).await.unwrap();
+        let all = [
+            "1 {n: 10} insert 0",
+            "2 {n: 20} insert 0",
+            "2 {n: 20} update_postimage 3",
+            "2 {n: 20} update_preimage 2",
+            "2 {n: 21} update_postimage 2",
+            "2 {n: 21} update_preimage 3",
+        ];
+        assert_eq!(feed(table.changes()).await, all, "restored {restored}");
+        for since in [0, 1] {
+            assert_eq!(feed(table.changes().since(since)).await, all[2..], "restored {restored}");
+            assert!(feed(table.changes().since(since).net()).await.is_empty());
+            assert_eq!(table.diff(3, since).key(["key"]).report().await.unwrap().unchanged, 2);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_restore_of_column_mapping_from_before_the_range_falls_back_to_names() {
+    let table = with_history([UPGRADED, UPGRADED_RENAMED, UNMAPPED], [10, 21]);
+    table.restore(Ref::version(1)).await.unwrap();
+    let back = ["2 {n: 20} update_postimage", "2 {n: 21} update_preimage"];
+    assert_eq!(feed(table.changes().since(2).net()).await, back);
+    assert_eq!(feed(table.changes().since(2)).await, back.map(|row| format!("{row} 3")));
+    let report = table.diff(3, 2).key(["key"]).report().await.unwrap();
+    assert_eq!((report.counts.modified, report.unchanged), (1, 1));
 }
