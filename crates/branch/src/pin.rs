@@ -96,7 +96,8 @@ fn explain_lost_file(error: Error) -> Error {
     match error.file().filter(|_| error.kind() == ErrorKind::NotFound) {
         Some(file) => Error::not_found("a file of this state is gone")
             .with_file(file)
-            .with_hint("Vacuum deletes the files that only old versions use. Take a newer one."),
+            .with_hint("Vacuum deletes the files that only old versions use. Take a newer one.")
+            .with_source(error),
         None => error,
     }
 }

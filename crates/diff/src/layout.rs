@@ -171,8 +171,9 @@ impl Layout {
     fn changed_names(&self, differences: &[BooleanBuffer], count: usize) -> Result<ArrayRef> {
         let mut lengths = vec![0; count];
         differences.iter().flat_map(BooleanBuffer::set_indices).for_each(|row| lengths[row] += 1);
-        let offsets = OffsetBuffer::<i32>::try_from_lengths(lengths)
-            .map_err(|_| Error::unsupported("too many cells changed in one batch"))?;
+        let offsets = OffsetBuffer::<i32>::try_from_lengths(lengths).map_err(|error| {
+            Error::unsupported("too many cells changed in one batch").with_source(error)
+        })?;
         let mut next = offsets.to_vec();
         let mut items = vec![0; offsets[count] as usize];
         for (column, rows) in (0..).zip(differences) {

@@ -96,7 +96,6 @@ fn explain(error: Error) -> Error {
         return error;
     }
     error
-        .with_kind(ErrorKind::NotFound)
         .prefixed("the history cannot say which side is later")
         .with_new_hint("Use another strategy.")
 }

@@ -163,7 +163,7 @@ impl MergeBranch {
                             .warnings
                             .push(format!("old merge bases were not released: {error}"));
                     }
-                    return Ok(findings.into_report(outcome));
+                    return Ok(findings.into_report(outcome, request.table.storage().to_string()));
                 }
                 Err(error) => error,
             };
@@ -186,9 +186,8 @@ impl IntoFuture for MergeBranch {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let table = self.request.table.storage().clone();
             let report = self.attempt().await?;
-            report.check().map_err(|error| error.with_table(table))?;
+            report.check()?;
             Ok(report)
         })
     }

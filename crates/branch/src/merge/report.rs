@@ -43,6 +43,8 @@ pub struct MergeReport {
     /// The conflicts that were settled.
     pub num_resolved: u64,
     stored: Option<RowFindings>,
+    /// The target, for the error of [`Self::check`].
+    table: String,
 }
 
 /// Changes to the columns or properties that cannot both be made. No strategy settles one.
@@ -70,6 +72,7 @@ impl MergeReport {
             (None, rows) => format!("{rows} rows are in conflict"),
         };
         Err(Error::new(ErrorKind::MergeConflict, message)
+            .with_table(&self.table)
             .with_hint("Nothing was committed. A dry run shows each conflict."))
     }
 
@@ -131,7 +134,7 @@ impl Findings {
         !self.schema_conflicts.is_empty() || self.rows.iter().any(|rows| rows.num_conflicts > 0)
     }
 
-    pub(super) fn into_report(self, outcome: Outcome) -> MergeReport {
+    pub(super) fn into_report(self, outcome: Outcome, table: String) -> MergeReport {
         let found = self.rows.as_ref().map(|rows| (rows.counts, rows.num_conflicts, rows.resolved));
         let (counts, num_conflicts, num_resolved) = found.unwrap_or_default();
         MergeReport {
@@ -143,6 +146,7 @@ impl Findings {
             num_conflicts,
             num_resolved,
             stored: self.rows,
+            table,
         }
     }
 }

@@ -45,7 +45,8 @@ async fn each_conflict_has_its_columns_and_three_rows() {
     let report = merge(&main, "work").strategy(Strategy::Manual).attempt().await.unwrap();
     let found: Vec<_> = report.conflicts().map_ok(|c| described(&c)).try_collect().await.unwrap();
     assert!(found.len() == 4 && found.contains(&all[0].to_owned()), "{found:?}");
-    refused(merge(&main, "work").await, ErrorKind::Conflict, "3 rows");
+    assert!(report.check().unwrap_err().table().is_some());
+    refused(merge(&main, "work").await, ErrorKind::MergeConflict, "3 rows");
 }
 
 #[tokio::test]
@@ -77,7 +78,7 @@ async fn latest_goes_by_the_commit_that_changed_the_row() {
     set(&on("work", 6), 3, "n", "31").await;
     set(&on("main", 6), 3, "n", "32").await;
     let tied = merge(&on("main", 7), "work").strategy(Strategy::Latest).await;
-    refused(tied, ErrorKind::Conflict, "1 row");
+    refused(tied, ErrorKind::MergeConflict, "1 row");
 }
 
 #[tokio::test]
@@ -101,7 +102,7 @@ async fn a_callers_function_is_asked_before_the_strategy() {
 async fn resolutions_are_one_whole_row_for_each_conflict() {
     let (_folder, main) = diverged().await;
     let with = |rows| merge(&main, "work").resolutions(rows);
-    refused(with(items(&[(2, "x", 0)])).await, ErrorKind::Conflict, "2 rows");
+    refused(with(items(&[(2, "x", 0)])).await, ErrorKind::MergeConflict, "2 rows");
     refused(with(items(&[(1, "x", 0)])).await, ErrorKind::Invalid, "in no conflict");
     refused(with(items(&[(2, "x", 0), (2, "y", 0)])).await, ErrorKind::Invalid, "several rows");
     let twice = with(items(&[(2, "x", 0)])).resolutions(items(&[(3, "x", 0)]));

@@ -74,7 +74,7 @@ async fn incompatible_changes_are_conflicts() {
     work.alter().rename_column("n", "b").rename_column("p", "q").await.unwrap();
     let reasons = schema_conflicts(&main).await;
     assert!(reasons.contains("is `b` in the source") && reasons.contains("dropped"), "{reasons}");
-    refused(merge(&main, "work").await, ErrorKind::Conflict, "the definitions conflict");
+    refused(merge(&main, "work").await, ErrorKind::MergeConflict, "the definitions conflict");
 }
 
 #[tokio::test]

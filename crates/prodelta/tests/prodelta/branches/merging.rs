@@ -108,7 +108,7 @@ async fn the_rules_of_both_sides_hold_for_the_merged_rows() {
 
 #[tokio::test]
 async fn a_merge_starts_over_if_the_target_moves() {
-    for (winners_n, expected) in [(40, Ok(2)), (41, Err(ErrorKind::Conflict))] {
+    for (winners_n, expected) in [(40, Ok(2)), (41, Err(ErrorKind::MergeConflict))] {
         let (folder, main, work) = forked(&[]).await;
         work.append(items(&[(4, "c", 40), (5, "c", 50)])).await.unwrap();
         let winner = folder.table().append(items(&[(4, "c", winners_n)]));
