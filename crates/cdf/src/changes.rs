@@ -6,9 +6,8 @@ use prodelta_log::protocol::Feature;
 use prodelta_refs::{Ref, RefStore, Resolved, TableHandle};
 use prodelta_snapshot::{RowStream, Snapshot, TooLate};
 
+use crate::change_plan::ChangePlan;
 use crate::options::{Algorithm, Images, Request, names};
-use crate::plan::ChangePlan;
-use crate::subscription::Subscribe;
 
 /// The changes that turn one state of a table into a later one.
 ///
@@ -151,11 +150,6 @@ impl Changes {
             Until::Empty(_) => Err(out_of_order(&self.since, &self.until)),
             Until::State(until) => self.plan_between(since, until).await,
         }
-    }
-
-    /// Starts to follow these changes as commits arrive.
-    pub fn subscribe(self) -> Subscribe {
-        Subscribe::new(self)
     }
 
     pub(crate) async fn plan_between(

@@ -1,11 +1,18 @@
 //! What changed between two states of a Delta Lake table.
 //!
-//! A state is a set of data files, each with a bitmap of live rows. `plan` subtracts two states
-//! using only the log, `run` reads what is left and cancels the rows that were only copied, and
-//! `columns` gives the rows of every version one shape. `work` spreads that over machines.
+//! A state is a set of data files, each with a bitmap of live rows. The changes are found by
+//! subtracting two states. Each module below uses only those listed before it:
+//!
+//! - `columns` gives the rows of every version the same columns.
+//! - `plan` subtracts two states using only the log, and says which rows of which files to read.
+//! - `run` reads those rows, cancels the ones that were only copied, and pairs the rest.
+//! - `change_plan` and `compare` put `plan` and `run` together behind public types.
+//! - `work` splits a `ChangePlan` over machines.
+//! - `changes` builds a request for a feed, and `subscription` repeats it as commits arrive.
 //!
 //! This crate is a part of `prodelta`, which is the one to depend on.
 
+mod change_plan;
 mod changes;
 mod columns;
 mod compare;
@@ -17,12 +24,13 @@ mod run;
 mod subscription;
 mod work;
 
+pub use change_plan::{ChangePlan, CommitChanges, FileChange, PlanReport, RetypedColumn};
 pub use changes::{Changes, changes};
 pub use columns::counterpart;
 pub use compare::{Compare, Comparison};
 pub use counts::RowCounts;
 pub use cursor::Cursor;
 pub use options::{Algorithm, Identity, Images};
-pub use plan::{ChangePlan, CommitChanges, FileChange, PlanReport, RetypedColumn, aligned_with};
+pub use plan::aligned_with;
 pub use subscription::{Delivery, Subscribe, Subscription};
 pub use work::{Shuffle, ShuffleReceiver, WorkItem, run_receiver, run_work_item};

@@ -10,9 +10,9 @@ use prodelta_core::{Error, Result, Version};
 use prodelta_refs::Ref;
 use prodelta_snapshot::{HistoryEntry, RowStream, Snapshot};
 
+use crate::change_plan::{ChangePlan, CommitChanges};
 use crate::changes::{Changes, Until};
 use crate::cursor::Cursor;
-use crate::plan::{ChangePlan, CommitChanges};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -57,8 +57,15 @@ pub struct Delivery {
     pub cursor: Cursor,
 }
 
+impl Changes {
+    /// Starts to follow these changes as commits arrive.
+    pub fn subscribe(self) -> Subscribe {
+        Subscribe::new(self)
+    }
+}
+
 impl Subscribe {
-    pub(crate) fn new(changes: Changes) -> Self {
+    fn new(changes: Changes) -> Self {
         Self { changes, cursor: None, file: None, snapshot: false, interval: DEFAULT_INTERVAL }
     }
 

@@ -1,6 +1,5 @@
 //! Deciding from the log alone which rows of which files to read.
 
-mod change_plan;
 mod commits;
 mod fold;
 mod ledger;
@@ -9,18 +8,16 @@ mod per_commit;
 mod prepared;
 mod presence;
 mod replacements;
-mod report;
 mod states;
 mod step;
 
 use prodelta_core::{Error, Version};
 use prodelta_log::configuration::property;
 
-pub use self::change_plan::{ChangePlan, CommitChanges};
 pub(crate) use self::net::NetRequest;
+pub(crate) use self::per_commit::{PlannedCommits, plan_commits};
 pub(crate) use self::prepared::Prepared;
 pub use self::replacements::aligned_with;
-pub use self::report::{FileChange, PlanReport, RetypedColumn};
 pub(crate) use self::step::{Basis, FileDelta, Placed, Slice, Stamp, Step, packed};
 use crate::columns::{Origin, Shape, hides_and_shows};
 

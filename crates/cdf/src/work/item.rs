@@ -10,7 +10,7 @@ use prodelta_snapshot::{Choice, RowStream, Scan, Snapshot};
 use serde::{Deserialize, Serialize};
 
 use super::feed_part::{Defined, FeedPart};
-use crate::ChangePlan;
+use crate::change_plan::ChangePlan;
 use crate::plan::{Step, packed};
 use crate::run::parcels::{self, Buckets};
 

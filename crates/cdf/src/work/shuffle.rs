@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::WorkItem;
 use super::feed_part::FeedPart;
-use crate::ChangePlan;
+use crate::change_plan::ChangePlan;
 use crate::plan::Step;
 use crate::run::parcels::{self, Buckets};
 

@@ -1,5 +1,7 @@
 //! A feed that is planned and checked, and not yet read.
 
+mod report;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -12,10 +14,10 @@ use prodelta_log::checksum::Digest;
 use prodelta_snapshot::{HistoryEntry, RowStream, Snapshot};
 use prodelta_zset::ZSet;
 
-use super::per_commit::{PlannedCommits, plan_commits};
-use super::{Basis, NetRequest, Step};
+pub use self::report::{FileChange, PlanReport, RetypedColumn};
 use crate::columns::Pairing;
 use crate::options::{Algorithm, Identity, Request};
+use crate::plan::{Basis, NetRequest, PlannedCommits, Step, plan_commits};
 use crate::run::Feed;
 
 /// Batches of a later commit that may wait while an earlier one is being read.

@@ -11,8 +11,9 @@ use prodelta_log::checkpoint::Detail;
 use prodelta_snapshot::read::Rows;
 use roaring::RoaringTreemap;
 
-use super::{ChangePlan, FileDelta, Placed, Slice, Step};
+use super::ChangePlan;
 use crate::columns::{Origin, counterpart};
+use crate::plan::{FileDelta, Placed, Slice, Step};
 
 /// What the log and the deletion vectors say of a change.
 #[derive(Debug, Clone, PartialEq)]
