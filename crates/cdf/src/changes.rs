@@ -116,9 +116,9 @@ impl Changes {
                 if since.table_id() == until.table_id() && since.version() > until.version() {
                     return Err(out_of_order(&self.since, &self.until));
                 }
-                let with_context = until.with_context();
+                let add_context = until.with_context();
                 let planned = ChangePlan::net(Some(since), until, self.request, self.algorithm);
-                return planned.await.map_err(with_context);
+                return planned.await.map_err(add_context);
             }
         }
         self.in_last_log().await?.plan_in_one_log().await
@@ -186,12 +186,12 @@ impl Changes {
 
     /// The rows of `state` as inserts, in this feed's columns.
     pub(crate) async fn plan_rows_of(&self, state: Snapshot) -> Result<ChangePlan> {
-        let (with_context, request) = (state.with_context(), self.request.clone());
+        let (add_context, request) = (state.with_context(), self.request.clone());
         let planned = match self.net {
             true => ChangePlan::net(None, state, request, Algorithm::Auto).await,
             false => ChangePlan::dated_rows(state, request).await,
         };
-        planned.map_err(with_context)
+        planned.map_err(add_context)
     }
 
     pub(crate) async fn last_state(&self) -> Result<Until> {

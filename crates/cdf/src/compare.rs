@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, future};
-use prodelta_core::Result;
 use prodelta_core::tasks::{TryStream, until_error};
+use prodelta_core::{Error, Result};
 use prodelta_expr::Expr;
 use prodelta_snapshot::Snapshot;
 use prodelta_zset::Paired;
@@ -92,8 +92,11 @@ impl Compare {
     /// Plans the comparison, and checks that its files exist.
     pub async fn start(self) -> Result<Comparison> {
         let table = self.0.new.iter().chain(&self.0.old).next().map(|end| end.storage().clone());
-        let with_context = move |error| table.iter().fold(error, prodelta_core::Error::with_table);
-        let (prepared, step) = self.0.plan().await.map_err(&with_context)?;
+        let add_context = move |error: Error| match &table {
+            Some(table) => error.with_table(table),
+            None => error,
+        };
+        let (prepared, step) = self.0.plan().await.map_err(&add_context)?;
         let (target, shape) = (prepared.target.clone(), prepared.shape(step.pairing)?);
         let returned = shape.returned.clone();
         let is_key = |at: &usize| {
@@ -107,7 +110,7 @@ impl Compare {
             future::ready([deleted, inserted, before].iter().any(|rows| rows.num_rows() > 0))
         });
         let chunks = chunks.map(move |chunk| {
-            let Paired { deleted, inserted, before, after } = chunk.map_err(&with_context)?;
+            let Paired { deleted, inserted, before, after } = chunk.map_err(&add_context)?;
             Ok(Paired {
                 deleted: deleted.project(&returned)?,
                 inserted: inserted.project(&returned)?,

@@ -83,10 +83,10 @@ impl Cursor {
 
     /// Replaces the file at `path` atomically and durably. Blocks.
     pub(crate) fn store(&self, path: &Path) -> Result<()> {
-        let stored = draft_beside(path).and_then(|(mut draft, folder)| {
-            writeln!(draft, "{self}")?;
-            draft.as_file().sync_all()?;
-            draft.persist(path)?;
+        let stored = temp_file_beside(path).and_then(|(mut temp_file, folder)| {
+            writeln!(temp_file, "{self}")?;
+            temp_file.as_file().sync_all()?;
+            temp_file.persist(path)?;
             // Elsewhere a folder cannot be opened.
             if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
         });
@@ -95,11 +95,11 @@ impl Cursor {
 
     /// Fails if no cursor could be stored at `path`, which should be known before rows are.
     pub(crate) fn check_storable(path: &Path) -> Result<()> {
-        draft_beside(path).map(drop).map_err(|error| cannot_store(path, error))
+        temp_file_beside(path).map(drop).map_err(|error| cannot_store(path, error))
     }
 }
 
-fn draft_beside(path: &Path) -> io::Result<(tempfile::NamedTempFile, &Path)> {
+fn temp_file_beside(path: &Path) -> io::Result<(tempfile::NamedTempFile, &Path)> {
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     Ok((tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?, folder))
 }

@@ -13,7 +13,7 @@ use roaring::RoaringTreemap;
 
 use super::ChangePlan;
 use crate::columns::{Origin, counterpart};
-use crate::plan::{FileDelta, Placed, Slice, Step};
+use crate::plan::{FileDelta, PlannedFile, Sides, Slice, Step};
 
 /// What the log and the deletion vectors say of a change.
 #[derive(Debug, Clone, PartialEq)]
@@ -77,15 +77,15 @@ impl ChangePlan {
         let origins = &self.feed.prepared.origins;
         let version = step.stamp.as_ref().map(|stamp| stamp.version);
         let described = stream::iter(step.files.clone()).map(|delta: FileDelta| async move {
-            let [in_old, in_new] = delta.sides().map(|side| side.is_some());
-            let file = FileChange::unread(version, delta.placed());
-            let [went, came] = delta.slices(origins).await?;
-            let (went, came) = (ranges(went, origins).await?, ranges(came, origins).await?);
+            let (in_old, in_new) = (delta.sides().old.is_some(), delta.sides().new.is_some());
+            let file = FileChange::unread(version, delta.planned());
+            let Sides { old, new } = delta.slices(origins).await?;
+            let (went, came) = (ranges(old, origins).await?, ranges(new, origins).await?);
             Ok::<_, Error>(FileChange { in_old, in_new, went, came, ..file })
         });
         let concurrency = self.until.storage().concurrency();
         let mut files: Vec<_> = described.buffered(concurrency).try_collect().await?;
-        files.extend(step.recorded.iter().map(|placed| FileChange::unread(version, placed)));
+        files.extend(step.change_data.iter().map(|planned| FileChange::unread(version, planned)));
         Ok(files)
     }
 
@@ -98,10 +98,10 @@ impl ChangePlan {
     }
 
     fn retyped_columns(&self) -> Vec<RetypedColumn> {
-        let (target, mut retyped) = (&self.feed.prepared.target.definition, Vec::new());
+        let (target, mut retyped) = (&self.feed.prepared.target.config, Vec::new());
         for field in &target.schema().fields {
-            for Origin { definition, .. } in self.feed.prepared.origins.iter() {
-                let theirs = (definition.schema(), definition.mapping());
+            for Origin { config, .. } in self.feed.prepared.origins.iter() {
+                let theirs = (config.schema(), config.mapping());
                 let Some(at) = counterpart((field, target.mapping()), theirs) else { continue };
                 let (from, to) = (theirs.0.fields[at].data_type.clone(), field.data_type.clone());
                 let differs = from.to_arrow() != to.to_arrow();
@@ -116,7 +116,7 @@ impl ChangePlan {
 }
 
 impl FileChange {
-    fn unread(version: Option<Version>, Placed { file, .. }: &Placed) -> Self {
+    fn unread(version: Option<Version>, PlannedFile { file, .. }: &PlannedFile) -> Self {
         let (path, size, base_row_id) = (file.path.clone(), file.size, file.base_row_id);
         Self {
             version,
@@ -132,13 +132,13 @@ impl FileChange {
 }
 
 async fn ranges(slice: Option<Slice>, origins: &[Origin]) -> Result<Option<Vec<Range<u64>>>> {
-    let Some(Slice { placed, rows }) = slice else { return Ok(Some(Vec::new())) };
+    let Some(Slice { planned, rows }) = slice else { return Ok(Some(Vec::new())) };
     if let Rows::Only(positions) = rows {
         return Ok(Some(runs(&positions)));
     }
-    let Some(count) = placed.rows else { return Ok(None) };
+    let Some(count) = planned.rows else { return Ok(None) };
     let (mut live, mut start) = (Vec::new(), 0);
-    for gap in runs(&placed.deleted_rows(origins).await?).into_iter().chain(Some(count..count)) {
+    for gap in runs(&planned.deleted_rows(origins).await?).into_iter().chain(Some(count..count)) {
         live.extend(Some(start..gap.start).filter(|run| !run.is_empty()));
         start = gap.end;
     }

@@ -20,9 +20,9 @@ pub(super) fn compared_name(field: &Field, mapping: ColumnMapping) -> &str {
     field.metadata_text(COMPARED_AS).unwrap_or_else(|| field.physical_name(mapping))
 }
 
-/// Whether `definition` was aligned, so that a file's name no longer says what its columns are.
-pub(crate) fn is_aligned(definition: &TableConfiguration) -> bool {
-    definition.schema().fields.iter().any(|field| field.metadata.contains_key(COMPARED_AS))
+/// Whether `config` was aligned, so that a file's name no longer says what its columns are.
+pub(crate) fn is_aligned(config: &TableConfiguration) -> bool {
+    config.schema().fields.iter().any(|field| field.metadata.contains_key(COMPARED_AS))
 }
 
 /// How the fields of two versions are matched.

@@ -3,8 +3,8 @@
 mod alignment;
 mod conversion;
 mod evolution;
+mod row_source;
 mod shape;
-mod source;
 
 use std::sync::Arc;
 
@@ -16,14 +16,14 @@ use prodelta_log::segment::LOG_FOLDER;
 pub(crate) use self::alignment::{Derivation, Matching, SchemaHistory, is_aligned};
 pub use self::evolution::counterpart;
 pub(crate) use self::evolution::{dropped_columns, hides_and_shows, widest};
+pub(crate) use self::row_source::RowSource;
 pub(crate) use self::shape::{Pairing, Shape, Target};
-pub(crate) use self::source::Source;
 
 /// A table as it was defined at some version, which decides how its files read.
 #[derive(Debug, Clone)]
 pub(crate) struct Origin {
     pub(crate) log: DeltaLog,
-    pub(crate) definition: Arc<TableConfiguration>,
+    pub(crate) config: Arc<TableConfiguration>,
 }
 
 impl Origin {

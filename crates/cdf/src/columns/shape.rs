@@ -17,7 +17,7 @@ use crate::options::{Identity, Images, Request};
 #[derive(Debug, Clone)]
 pub(crate) struct Target {
     pub(crate) request: Request,
-    pub(crate) definition: Arc<TableConfiguration>,
+    pub(crate) config: Arc<TableConfiguration>,
     /// What `current_timestamp()` means in the filter.
     pub(crate) now_ms: i64,
     /// Positions in the schema. Empty without a key.
@@ -56,11 +56,11 @@ pub(crate) struct Shape {
 impl Target {
     pub(crate) fn new(
         request: Request,
-        definition: Arc<TableConfiguration>,
+        config: Arc<TableConfiguration>,
         now_ms: i64,
     ) -> Result<Self> {
-        let key = key_columns(&request, &definition)?;
-        Ok(Self { request, definition, now_ms, key, dropped: Vec::new() })
+        let key = key_columns(&request, &config)?;
+        Ok(Self { request, config, now_ms, key, dropped: Vec::new() })
     }
 
     /// The pairing between two versions.
@@ -73,7 +73,7 @@ impl Target {
     }
 
     pub(crate) fn identity(&self, pairing: Pairing) -> Identity {
-        let name = |&column: &usize| self.definition.schema().fields[column].name.clone();
+        let name = |&column: &usize| self.config.schema().fields[column].name.clone();
         match pairing {
             Pairing::Key => Identity::Key(self.key.iter().map(name).collect()),
             Pairing::RowId => Identity::RowId,
@@ -82,11 +82,11 @@ impl Target {
     }
 
     pub(crate) fn shape(&self, pairing: Pairing) -> Result<Shape> {
-        let (request, definition) = (&self.request, &self.definition);
+        let (request, config) = (&self.request, &self.config);
         if request.row_ids {
-            require_row_ids(definition)?;
+            require_row_ids(config)?;
         }
-        let table = &definition.schema().fields;
+        let table = &config.schema().fields;
         let mut chosen = self.chosen_columns()?;
         let filter = self.bound_filter()?;
         let filtered = filter.iter().flat_map(BoundExpr::columns).filter(|&at| at < table.len());
@@ -94,7 +94,7 @@ impl Target {
             Vec::from_iter(BTreeSet::from_iter(chosen.iter().copied().chain(filtered)));
 
         let mut fields: Vec<_> =
-            read.iter().map(|&at| (table[at].clone(), definition.mapping())).collect();
+            read.iter().map(|&at| (table[at].clone(), config.mapping())).collect();
         fields.extend(self.dropped.iter().cloned());
         let row_id = (request.row_ids || pairing == Pairing::RowId).then_some(fields.len());
         let working = |column: usize| read.binary_search(&column).unwrap_or(fields.len());
@@ -113,8 +113,8 @@ impl Target {
         let returned = returned.chain(row_id.filter(|_| request.row_ids)).collect();
         let filter = filter.map(|filter| filter.reindex(working));
 
-        let ours = row_id.map(|_| Field::new(ROW_ID, DataType::Long));
-        let schema = Schema::new(fields.iter().map(|(field, _)| field.clone()).chain(ours));
+        let row_id_field = row_id.map(|_| Field::new(ROW_ID, DataType::Long));
+        let schema = Schema::new(fields.iter().map(|(field, _)| field.clone()).chain(row_id_field));
         let schema = Arc::new(schema.to_arrow());
         Ok(Shape { pairing, schema, fields, row_id, compared, identity, returned, filter })
     }
@@ -122,22 +122,22 @@ impl Target {
     /// The columns to return: those of the key that were not asked for, then those that were.
     fn chosen_columns(&self) -> Result<Vec<usize>> {
         let Some(names) = &self.request.columns else {
-            return Ok((0..self.definition.schema().fields.len()).collect());
+            return Ok((0..self.config.schema().fields.len()).collect());
         };
-        let (asked, mut seen) = (positions(&self.definition, names)?, BTreeSet::new());
+        let (asked, mut seen) = (positions(&self.config, names)?, BTreeSet::new());
         let unasked = self.key.iter().filter(|column| !asked.contains(column));
         Ok(unasked.chain(&asked).copied().filter(|column| seen.insert(*column)).collect())
     }
 
     fn bound_filter(&self) -> Result<Option<BoundExpr>> {
         let Some(filter) = &self.request.filter else { return Ok(None) };
-        let filter = bind_filter(&self.definition, filter, self.now_ms)?;
+        let filter = bind_filter(&self.config, filter, self.now_ms)?;
         for column in filter.columns() {
-            match ReadColumn::of_filter(&self.definition, column) {
+            match ReadColumn::of_filter(&self.config, column) {
                 ReadColumn::Table(_) => {}
                 ReadColumn::RowId if self.request.row_ids => {}
-                ours => {
-                    let name = &ours.field(&self.definition).name;
+                other => {
+                    let name = &other.field(&self.config).name;
                     return Err(Error::invalid(format!("changes cannot be filtered by `{name}`"))
                         .with_hint("Use the table's columns, or `_row_id` along with row IDs."));
                 }
@@ -155,7 +155,7 @@ impl Shape {
     }
 
     /// Whether some working columns are returned without being compared.
-    pub(crate) fn has_riders(&self) -> bool {
+    pub(crate) fn has_payload_columns(&self) -> bool {
         self.compared.len() < self.schema.fields().len()
     }
 
@@ -166,14 +166,14 @@ impl Shape {
     }
 }
 
-fn key_columns(request: &Request, definition: &TableConfiguration) -> Result<Vec<usize>> {
-    let mut key = match (&request.key, definition.property(property::KEY)) {
+fn key_columns(request: &Request, config: &TableConfiguration) -> Result<Vec<usize>> {
+    let mut key = match (&request.key, config.property(property::KEY)) {
         (Some(names), _) if names.is_empty() => {
             return Err(Error::invalid("the key has no columns"));
         }
-        (Some(names), _) => positions(definition, names)?,
+        (Some(names), _) => positions(config, names)?,
         (None, Some(_)) if !request.keyless => {
-            positions(definition, &Vec::from_iter(definition.key_names()))
+            positions(config, &Vec::from_iter(config.key_names()))
                 .map_err(|error| error.prefixed(format!("property `{}`", property::KEY)))?
         }
         (None, _) => Vec::new(),
@@ -183,6 +183,6 @@ fn key_columns(request: &Request, definition: &TableConfiguration) -> Result<Vec
     Ok(key)
 }
 
-fn positions(definition: &TableConfiguration, names: &[impl AsRef<str>]) -> Result<Vec<usize>> {
-    names.iter().map(|name| definition.schema().require(name.as_ref())).collect()
+fn positions(config: &TableConfiguration, names: &[impl AsRef<str>]) -> Result<Vec<usize>> {
+    names.iter().map(|name| config.schema().require(name.as_ref())).collect()
 }

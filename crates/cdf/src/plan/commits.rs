@@ -12,7 +12,8 @@ use prodelta_log::configuration::TableConfiguration;
 use prodelta_log::segment::LogSegment;
 use prodelta_snapshot::Snapshot;
 
-use super::step::Placed;
+use super::Sides;
+use super::step::PlannedFile;
 use crate::columns::Origin;
 
 #[derive(Debug)]
@@ -20,8 +21,8 @@ pub(super) struct Commit {
     pub(super) version: Version,
     pub(super) actions: Actions,
     /// The origins before and after it. The empty state takes that of version 0.
-    pub(super) origins: [usize; 2],
-    pub(super) removed: Vec<Placed>,
+    pub(super) origins: Sides<usize>,
+    pub(super) removed: Vec<PlannedFile>,
 }
 
 /// Reads the commits from `first` up to `until`, and appends their definitions to `origins`.
@@ -41,28 +42,33 @@ pub(super) async fn read_commits(
     }
     let read = read_each_commit(until.log(), first..=until.version(), until.checksum());
     let read: Vec<_> = read.try_collect().await?;
-    let mut definition = match since {
+    let mut config = match since {
         Some(since) => since.config().clone(),
-        None => definition_before(&read, until).await?,
+        None => config_before(&read, until).await?,
     };
-    let mut place = |definition: &Arc<TableConfiguration>| {
-        origins.push(Origin { log: until.log().clone(), definition: definition.clone() });
+    let mut push_origin = |config: &Arc<TableConfiguration>| {
+        origins.push(Origin { log: until.log().clone(), config: config.clone() });
         origins.len() - 1
     };
-    let mut origin = place(&definition);
+    let mut origin = push_origin(&config);
     let mut commits = Vec::with_capacity(read.len());
     for (version, actions) in read {
         let before = origin;
-        if redefines(&actions) && version > 0 {
-            let updated = definition.updated(actions.protocol.as_ref(), actions.metadata.as_ref());
-            definition = Arc::new(updated.map_err(|error| error.with_version(version))?);
-            origin = place(&definition);
+        if updates_config(&actions) && version > 0 {
+            let updated = config.updated(actions.protocol.as_ref(), actions.metadata.as_ref());
+            config = Arc::new(updated.map_err(|error| error.with_version(version))?);
+            origin = push_origin(&config);
         }
         let removed = actions.files_of(FileKind::Remove);
-        let removed = removed.map(|file| Placed::new(before, file)).collect();
-        commits.push(Commit { version, actions, origins: [before, origin], removed });
+        let removed = removed.map(|file| PlannedFile::new(before, file)).collect();
+        commits.push(Commit {
+            version,
+            actions,
+            origins: Sides { old: before, new: origin },
+            removed,
+        });
     }
-    if since.is_some() && definition.metadata().id != until.table_id() {
+    if since.is_some() && config.metadata().id != until.table_id() {
         return Err(Error::invalid("the table was made anew between the two states"));
     }
     Ok(commits)
@@ -72,17 +78,17 @@ pub(super) fn oldest_that_works(since: Version) -> String {
     format!("The oldest state that changes can be read since is version {since}.")
 }
 
-fn redefines(actions: &Actions) -> bool {
+fn updates_config(actions: &Actions) -> bool {
     actions.protocol.is_some() || actions.metadata.is_some()
 }
 
 /// The log may have the `commits` and yet be unable to rebuild the state before them.
-async fn definition_before(
+async fn config_before(
     commits: &[(Version, Actions)],
     until: &Snapshot,
 ) -> Result<Arc<TableConfiguration>> {
     let (Some((first, actions)), true) =
-        (commits.first(), commits.iter().any(|(_, actions)| redefines(actions)))
+        (commits.first(), commits.iter().any(|(_, actions)| updates_config(actions)))
     else {
         return Ok(until.config().clone());
     };
@@ -108,43 +114,44 @@ async fn definition_before(
 
 /// Gives each remove the partition values and row IDs that some writers leave out of it.
 pub(super) async fn complete_removes(commits: &mut [Commit], origins: &[Origin]) -> Result<()> {
-    let lacks_some = |placed: &Placed| {
-        let (file, definition) = (&placed.file, &origins[placed.origin].definition);
-        (file.partition_values.is_empty() && !definition.partition_columns().is_empty())
+    let is_incomplete = |planned: &PlannedFile| {
+        let (file, config) = (&planned.file, &origins[planned.origin].config);
+        (file.partition_values.is_empty() && !config.partition_columns().is_empty())
             || (file.base_row_id.zip(file.default_row_commit_version).is_none()
-                && definition.tracks_rows())
+                && config.tracks_rows())
     };
-    let lacking = commits.iter().flat_map(|commit| &commit.removed).filter(|file| lacks_some(file));
+    let incomplete =
+        commits.iter().flat_map(|commit| &commit.removed).filter(|file| is_incomplete(file));
     let mut adds: HashMap<String, Option<DataFile>> =
-        lacking.map(|placed| (placed.file.path.clone(), None)).collect();
+        incomplete.map(|planned| (planned.file.path.clone(), None)).collect();
     if adds.is_empty() {
         return Ok(());
     }
-    let note = |adds: &mut HashMap<_, _>, add: DataFile| {
+    let record_add = |adds: &mut HashMap<_, _>, add: DataFile| {
         if let Some(known) = adds.get_mut(&add.path) {
             *known = Some(add);
         }
     };
     for commit in commits {
-        let unknown = |placed: &Placed| matches!(adds.get(&placed.file.path), Some(None));
+        let unknown = |planned: &PlannedFile| matches!(adds.get(&planned.file.path), Some(None));
         if commit.version > 0 && commit.removed.iter().any(unknown) {
             let before =
-                Snapshot::load(&origins[commit.origins[0]].log, Some(commit.version - 1)).await?;
+                Snapshot::load(&origins[commit.origins.old].log, Some(commit.version - 1)).await?;
             let mut files = before.data_files(None, Detail::NoStatistics);
             while let Some(add) = files.try_next().await? {
-                note(&mut adds, add);
+                record_add(&mut adds, add);
             }
         }
         // A remove that is still unknown names a file that was not live, and takes no row away.
-        commit.removed.retain_mut(|Placed { file, .. }| match adds.get(&file.path) {
+        commit.removed.retain_mut(|PlannedFile { file, .. }| match adds.get(&file.path) {
             Some(Some(add)) => {
                 let DataFile { data_change, deletion_vector, .. } = std::mem::take(file);
                 *file = DataFile { data_change, deletion_vector, stats: None, ..add.clone() };
                 true
             }
-            lacking => lacking.is_none(),
+            incomplete => incomplete.is_none(),
         });
-        commit.actions.files_of(FileKind::Add).for_each(|add| note(&mut adds, add));
+        commit.actions.files_of(FileKind::Add).for_each(|add| record_add(&mut adds, add));
     }
     Ok(())
 }

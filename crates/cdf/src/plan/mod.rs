@@ -1,13 +1,14 @@
 //! Deciding from the log alone which rows of which files to read.
 
 mod commits;
+mod file_set_diff;
 mod fold;
-mod ledger;
 mod net;
 mod per_commit;
 mod prepared;
 mod presence;
 mod replacements;
+mod sides;
 mod states;
 mod step;
 
@@ -18,12 +19,13 @@ pub(crate) use self::net::NetRequest;
 pub(crate) use self::per_commit::{PlannedCommits, plan_commits};
 pub(crate) use self::prepared::Prepared;
 pub use self::replacements::aligned_with;
-pub(crate) use self::step::{Basis, FileDelta, Placed, Slice, Stamp, Step, packed};
+pub(crate) use self::sides::Sides;
+pub(crate) use self::step::{Basis, FileDelta, PlannedFile, Slice, Stamp, Step, packed};
 use crate::columns::{Origin, Shape, hides_and_shows};
 
 /// Whether a file has the same compared values in all of `origins`.
 fn reads_alike(shape: &Shape, origins: &[Origin]) -> bool {
-    let versions: Vec<_> = origins.iter().map(|origin| &*origin.definition).collect();
+    let versions: Vec<_> = origins.iter().map(|origin| &*origin.config).collect();
     !shape.compared_fields().any(|column| hides_and_shows(column, &versions))
 }
 

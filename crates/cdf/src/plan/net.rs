@@ -7,14 +7,14 @@ use prodelta_core::{Error, Result};
 use prodelta_snapshot::Snapshot;
 
 use super::commits::{Commit, complete_removes, oldest_that_works, read_commits};
-use super::fold::{Recorded, fold};
+use super::fold::{ChangeData, fold};
 use super::presence::{Presence, vacuumed};
 use super::replacements::{aligned_with, schema_history};
 use super::states::{State, States};
 use super::step::{Basis, Step};
 use super::{Prepared, reads_alike, revived_column, without_row_ids};
 use crate::columns::{
-    Origin, Shape, Source, Target, dropped_columns, is_aligned, share_a_log, widest,
+    Origin, RowSource, Shape, Target, dropped_columns, is_aligned, share_a_log, widest,
 };
 use crate::options::{Algorithm, Images, Request};
 
@@ -34,9 +34,15 @@ pub(crate) struct NetRequest {
 
 impl NetRequest {
     pub(crate) fn new(old: Option<Snapshot>, new: Option<Snapshot>, request: Request) -> Self {
-        let algorithm = Algorithm::Auto;
-        let [shows_identity, shows_dropped, avoids_expiring] = [false; 3];
-        Self { old, new, request, algorithm, shows_identity, shows_dropped, avoids_expiring }
+        Self {
+            old,
+            new,
+            request,
+            algorithm: Algorithm::Auto,
+            shows_identity: false,
+            shows_dropped: false,
+            avoids_expiring: false,
+        }
     }
 
     pub(crate) async fn plan(mut self) -> Result<(Prepared, Step)> {
@@ -46,12 +52,12 @@ impl NetRequest {
         let mut origins = Vec::new();
         let [old, new] = [&self.old, &self.new].map(|snapshot| {
             let snapshot = snapshot.clone()?;
-            let (log, definition) = (snapshot.log().clone(), snapshot.config().clone());
-            origins.push(Origin { log, definition });
+            let (log, config) = (snapshot.log().clone(), snapshot.config().clone());
+            origins.push(Origin { log, config });
             Some(State { snapshot, origin: origins.len() - 1 })
         });
         let (target, shape) = self.target()?;
-        origins.iter().try_for_each(|origin| Source::new(origin, &shape).map(drop))?;
+        origins.iter().try_for_each(|origin| RowSource::new(origin, &shape).map(drop))?;
         let (algorithm, avoids_expiring) = (self.algorithm, self.avoids_expiring);
         let planner = Planner { origins, shape, old, new, algorithm, avoids_expiring };
         let (origins, step) = planner.choose().await?;
@@ -75,12 +81,12 @@ impl NetRequest {
                     .with_hint("Give a key."),
             });
         }
-        let definition = widest(last.config(), [first.config()])?;
+        let config = widest(last.config(), [first.config()])?;
         let now_ms = last.storage().context().now_ms();
         let shows_identity = self.shows_identity || request.images == Images::Keys;
-        let keyless = Target::new(request.clone(), definition.clone(), now_ms)?.key.is_empty();
+        let keyless = Target::new(request.clone(), config.clone(), now_ms)?.key.is_empty();
         request.row_ids |= shows_identity && has_row_ids && keyless;
-        let mut target = Target::new(request, definition, now_ms)?;
+        let mut target = Target::new(request, config, now_ms)?;
         if self.shows_dropped {
             let old = first.config();
             let dropped = dropped_columns(old, last.config()).into_iter();
@@ -110,7 +116,7 @@ struct Between {
 impl Planner {
     async fn choose(mut self) -> Result<(Vec<Origin>, Step)> {
         let must_read_all = !reads_alike(&self.shape, &self.origins);
-        let is_rewritten = self.origins.iter().any(|origin| is_aligned(&origin.definition));
+        let is_rewritten = self.origins.iter().any(|origin| is_aligned(&origin.config));
         let mut between = None;
         let candidates = match self.algorithm {
             Algorithm::Files | Algorithm::Log if must_read_all => return Err(revived_column()),
@@ -121,7 +127,7 @@ impl Planner {
             Algorithm::Files => vec![self.by_states(Basis::Files).await?],
             Algorithm::Log => {
                 let between = between.insert(self.between().await?);
-                vec![Step { basis: Basis::Log, ..self.by_log(between, Recorded::Use)? }]
+                vec![Step { basis: Basis::Log, ..self.by_log(between, ChangeData::Use)? }]
             }
             Algorithm::Auto => {
                 between = self.between_if_useful().await?;
@@ -130,10 +136,10 @@ impl Planner {
         };
         let mut presence = Presence::new(&self.origins);
         let is_only_folded = between.is_some() && candidates.len() == 1;
-        let mut chosen = presence.first_whole(candidates).await?;
+        let mut chosen = presence.first_readable(candidates).await?;
         // A filter can leave the sum with the remove of a file that neither state has.
         if chosen.is_err() && is_only_folded && self.algorithm == Algorithm::Auto {
-            chosen = presence.first_whole(vec![self.by_states(Basis::Files).await?]).await?;
+            chosen = presence.first_readable(vec![self.by_states(Basis::Files).await?]).await?;
         }
         match chosen {
             Ok(step) => Ok((self.origins, step)),
@@ -143,14 +149,14 @@ impl Planner {
 
     async fn cheapest_first(&self, between: Option<&Between>) -> Result<Vec<Step>> {
         let Some(between) = between else { return Ok(vec![self.by_states(Basis::Files).await?]) };
-        let folded = self.by_log(between, Recorded::Use)?;
+        let folded = self.by_log(between, ChangeData::Use)?;
         // Without a shortcut, the commits add up to the difference of the file lists.
         if folded.basis == Basis::Files || folded.is_empty() {
             return Ok(vec![folded]);
         }
         let mut candidates = vec![self.by_states(Basis::Files).await?];
-        if !folded.recorded.is_empty() {
-            candidates.push(self.by_log(between, Recorded::Ignore)?);
+        if !folded.change_data.is_empty() {
+            candidates.push(self.by_log(between, ChangeData::Ignore)?);
         }
         candidates.push(folded);
         candidates.sort_by_key(Step::bytes);
@@ -167,8 +173,8 @@ impl Planner {
         Ok(Step::new(self.shape.pairing, basis, files))
     }
 
-    fn by_log(&self, between: &Between, recorded: Recorded) -> Result<Step> {
-        let step = fold(&between.commits, &self.origins, &self.shape, recorded)?;
+    fn by_log(&self, between: &Between, change_data: ChangeData) -> Result<Step> {
+        let step = fold(&between.commits, &self.origins, &self.shape, change_data)?;
         Ok(Step { backwards: between.backwards, ..step })
     }
 
@@ -186,10 +192,11 @@ impl Planner {
 
     /// Fails unless the commits between the states can be summed.
     async fn between(&mut self) -> Result<Between> {
-        let mut ends = [&self.old, &self.new].map(|end| end.as_ref().map(|end| &end.snapshot));
-        let backwards = ends[0].map(Snapshot::version) > ends[1].map(Snapshot::version);
-        ends.rotate_left(backwards.into());
-        let [since, Some(until)] = ends else { return Err(cannot_fold("both states are empty")) };
+        let old = self.old.as_ref().map(|state| &state.snapshot);
+        let new = self.new.as_ref().map(|state| &state.snapshot);
+        let backwards = old.map(Snapshot::version) > new.map(Snapshot::version);
+        let (since, until) = if backwards { (new, old) } else { (old, new) };
+        let Some(until) = until else { return Err(cannot_fold("both states are empty")) };
         if since.is_some_and(|since| !share_a_log(since.storage(), until.storage())) {
             return Err(cannot_fold("the states are in different logs"));
         }
@@ -205,17 +212,17 @@ impl Planner {
         let mut commits = read_commits(first, since, until, &segment, &mut origins).await?;
         let on_the_way =
             schema_history(&commits, &origins[self.origins.len()..]).aligned_with_last()?;
-        if on_the_way.iter().any(|definition| is_aligned(definition)) {
+        if on_the_way.iter().any(|config| is_aligned(config)) {
             return Err(cannot_fold("the table was written anew with other physical names"));
         }
-        let comparable = |origin| Source::new(origin, &self.shape).is_ok();
+        let comparable = |origin| RowSource::new(origin, &self.shape).is_ok();
         if !reads_alike(&self.shape, &origins) || !origins.iter().all(comparable) {
             return Err(cannot_fold("a column was dropped or retyped on the way"));
         }
         if self.shape.fields.len() > self.shape.compared_fields().count() {
             return Err(cannot_fold("the values of dropped columns are wanted"));
         }
-        if self.shape.row_id.is_some() && !origins.iter().all(|o| o.definition.tracks_rows()) {
+        if self.shape.row_id.is_some() && !origins.iter().all(|o| o.config.tracks_rows()) {
             return Err(cannot_fold("row tracking was off on the way"));
         }
         complete_removes(&mut commits, &origins).await?;
@@ -231,7 +238,7 @@ impl Planner {
         };
         let mut presence = Presence::new(&self.origins);
         for commit in between.iter().flat_map(|between| between.commits.iter().rev()) {
-            let alone = fold(slice::from_ref(commit), &self.origins, &self.shape, Recorded::Use);
+            let alone = fold(slice::from_ref(commit), &self.origins, &self.shape, ChangeData::Use);
             let Ok(step) = alone else { break };
             if !matches!(presence.missing(&step).await, Ok(None)) {
                 return vacuumed(file).with_hint(oldest_that_works(commit.version));

@@ -8,13 +8,13 @@ use prodelta_log::checksum::Digest;
 use prodelta_snapshot::{HistoryEntry, Snapshot, Timeline};
 
 use super::commits::{Commit, complete_removes, oldest_that_works, read_commits};
-use super::fold::{Recorded, fold};
+use super::fold::{ChangeData, fold};
 use super::presence::{Presence, vacuumed};
 use super::replacements::schema_history;
 use super::states::{State, States};
 use super::step::{Basis, Stamp, Step};
 use super::{Prepared, reads_alike, revived_column, without_row_ids};
-use crate::columns::{Origin, Pairing, Source, Target, widest};
+use crate::columns::{Origin, Pairing, RowSource, Target, widest};
 use crate::options::{Algorithm, Images, Request};
 
 /// A commit's time can be pushed forward by those before it. Spark looks this far back.
@@ -39,14 +39,14 @@ pub(crate) async fn plan_commits(
     complete_removes(&mut commits, &origins).await?;
     let digests = commits.iter().filter_map(|it| Some((it.version, it.actions.digest?))).collect();
     let aligned = schema_history(&commits, &origins).aligned_with_last()?;
-    origins.iter_mut().zip(aligned).for_each(|(origin, aligned)| origin.definition = aligned);
+    origins.iter_mut().zip(aligned).for_each(|(origin, aligned)| origin.config = aligned);
 
-    let definition = widest(until.config(), origins.iter().map(|origin| &origin.definition))?;
+    let config = widest(until.config(), origins.iter().map(|origin| &origin.config))?;
     let now_ms = until.storage().context().now_ms();
-    if request.images == Images::Keys && origins.iter().all(|o| o.definition.tracks_rows()) {
-        request.row_ids |= Target::new(request.clone(), definition.clone(), now_ms)?.key.is_empty();
+    if request.images == Images::Keys && origins.iter().all(|o| o.config.tracks_rows()) {
+        request.row_ids |= Target::new(request.clone(), config.clone(), now_ms)?.key.is_empty();
     }
-    let prepared = Prepared::new(Target::new(request, definition, now_ms)?, origins);
+    let prepared = Prepared::new(Target::new(request, config, now_ms)?, origins);
     let mut candidates = Vec::with_capacity(commits.len());
     for commit in &commits {
         let found = candidates_of(commit, &prepared, algorithm).await;
@@ -59,7 +59,7 @@ pub(crate) async fn plan_commits(
     // Newest first, since the newest commit that cannot be read decides what would work.
     for (commit, candidates) in commits.into_iter().zip(candidates).rev() {
         let version = commit.version;
-        let step = presence.first_whole(candidates).await?.map_err(|file| {
+        let step = presence.first_readable(candidates).await?.map_err(|file| {
             vacuumed(&file).with_version(version).with_hint(oldest_that_works(version))
         })?;
         let entry = timeline.entry(version, commit.actions.commit_info.as_ref())?;
@@ -76,53 +76,57 @@ async fn candidates_of(
     algorithm: Algorithm,
 ) -> Result<Vec<Step>> {
     let (target, origins) = (&prepared.target, &*prepared.origins);
-    let around = commit.origins.map(|origin| origins[origin].clone());
-    let untracked = around.iter().position(|origin| !origin.definition.tracks_rows());
-    if let Some(side) = untracked.filter(|_| target.request.row_ids) {
-        return Err(without_row_ids((commit.version + side as Version).saturating_sub(1)));
+    let (before, after) = (&origins[commit.origins.old], &origins[commit.origins.new]);
+    if target.request.row_ids && !before.config.tracks_rows() {
+        return Err(without_row_ids(commit.version.saturating_sub(1)));
+    }
+    if target.request.row_ids && !after.config.tracks_rows() {
+        return Err(without_row_ids(commit.version));
     }
     let asks_for_identity = target.request.key.is_some() || target.request.row_ids;
-    let pairing = match around[1].definition.has_change_data_feed() && !asks_for_identity {
+    let pairing = match after.config.has_change_data_feed() && !asks_for_identity {
         true => Pairing::Listed,
-        false => target.pairing(untracked.is_none()),
+        false => target.pairing(before.config.tracks_rows() && after.config.tracks_rows()),
     };
     let shape = prepared.shape(pairing)?;
-    let folded = |recorded| fold(slice::from_ref(commit), origins, &shape, recorded);
-    let must_read_all = commit.origins[0] != commit.origins[1] && !reads_alike(&shape, &around);
+    let folded = |change_data| fold(slice::from_ref(commit), origins, &shape, change_data);
+    let must_read_all = commit.origins.old != commit.origins.new
+        && !reads_alike(&shape, &[before.clone(), after.clone()]);
     let mut candidates = match algorithm {
-        _ if pairing == Pairing::Listed => vec![folded(Recorded::Use)?],
+        _ if pairing == Pairing::Listed => vec![folded(ChangeData::Use)?],
         Algorithm::Files | Algorithm::Log if must_read_all => return Err(revived_column()),
         _ if must_read_all || algorithm == Algorithm::Full => {
-            let (old, new) =
-                futures::try_join!(commit.state(0, origins), commit.state(1, origins))?;
+            let (old, new) = futures::try_join!(
+                load_state(commit.version.checked_sub(1), commit.origins.old, origins),
+                load_state(Some(commit.version), commit.origins.new, origins)
+            )?;
             let states = States { origins, shape: &shape, old: old.as_ref(), new: new.as_ref() };
             vec![Step::new(pairing, Basis::Full, states.all_files().await?)]
         }
-        Algorithm::Log => vec![folded(Recorded::Use)?],
+        Algorithm::Log => vec![folded(ChangeData::Use)?],
         Algorithm::Auto if commit.has_change_data() => {
-            vec![folded(Recorded::Use)?, folded(Recorded::Ignore)?]
+            vec![folded(ChangeData::Use)?, folded(ChangeData::Ignore)?]
         }
-        _ => vec![folded(Recorded::Ignore)?],
+        _ => vec![folded(ChangeData::Ignore)?],
     };
     candidates.sort_by_key(Step::bytes);
-    for origin in commit.origins {
-        if candidates.iter().flat_map(Step::placed).any(|placed| placed.origin == origin) {
-            Source::new(&origins[origin], &shape)?;
+    for origin in [commit.origins.old, commit.origins.new] {
+        if candidates.iter().flat_map(Step::planned_files).any(|planned| planned.origin == origin) {
+            RowSource::new(&origins[origin], &shape)?;
         }
     }
     Ok(candidates)
 }
 
-impl Commit {
-    /// The state before (0) or after (1) this commit.
-    async fn state(&self, side: usize, origins: &[Origin]) -> Result<Option<State>> {
-        let Some(version) = (self.version + side as Version).checked_sub(1) else {
-            return Ok(None);
-        };
-        let origin = self.origins[side];
-        let snapshot = Snapshot::load(&origins[origin].log, Some(version)).await?;
-        Ok(Some(State { snapshot, origin }))
-    }
+/// The state at `version`, which has the origin `origin`. `None` is the empty state.
+async fn load_state(
+    version: Option<Version>,
+    origin: usize,
+    origins: &[Origin],
+) -> Result<Option<State>> {
+    let Some(version) = version else { return Ok(None) };
+    let snapshot = Snapshot::load(&origins[origin].log, Some(version)).await?;
+    Ok(Some(State { snapshot, origin }))
 }
 
 impl From<HistoryEntry> for Stamp {

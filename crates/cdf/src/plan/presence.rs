@@ -48,7 +48,7 @@ impl<'a> Presence<'a> {
     }
 
     /// The first of `candidates` whose files all exist, or else a file that the first one lacks.
-    pub(super) async fn first_whole(
+    pub(super) async fn first_readable(
         &mut self,
         candidates: Vec<Step>,
     ) -> Result<Result<Step, Location>> {
@@ -64,9 +64,9 @@ impl<'a> Presence<'a> {
 
     fn needed(&self, step: &Step) -> Result<Vec<Location>> {
         let mut needed = Vec::new();
-        for placed in step.placed() {
-            needed.push(placed.location(self.origins)?);
-            needed.extend(placed.vector_location(self.origins)?);
+        for planned in step.planned_files() {
+            needed.push(planned.location(self.origins)?);
+            needed.extend(planned.vector_location(self.origins)?);
         }
         Ok(needed)
     }

@@ -40,8 +40,8 @@ impl Operation {
 
 /// The history of the columns over `commits`. `origins` are those that `read_commits` appended.
 pub(super) fn schema_history(commits: &[Commit], origins: &[Origin]) -> SchemaHistory {
-    let updates = commits.iter().filter(|commit| commit.origins[0] != commit.origins[1]);
-    let versions = origins.iter().map(|origin| origin.definition.clone()).collect();
+    let updates = commits.iter().filter(|commit| commit.origins.old != commit.origins.new);
+    let versions = origins.iter().map(|origin| origin.config.clone()).collect();
     derive(versions, updates.map(Operation::of))
 }
 

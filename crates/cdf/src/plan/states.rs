@@ -10,9 +10,9 @@ use prodelta_log::actions::{FileKind, FileList};
 use prodelta_log::checkpoint::Detail;
 use prodelta_snapshot::Snapshot;
 
-use super::ledger::{Ledger, Side};
-use super::step::{FileDelta, Placed};
-use crate::columns::{Origin, Shape, Source, share_a_log};
+use super::file_set_diff::{FileSetDiff, Side};
+use super::step::{FileDelta, PlannedFile};
+use crate::columns::{Origin, RowSource, Shape, share_a_log};
 
 /// A state, and the position of its definition among the plan's origins.
 #[derive(Debug, Clone)]
@@ -32,7 +32,7 @@ pub(super) struct States<'a> {
 impl States<'_> {
     /// Every file of both.
     pub(super) async fn all_files(&self) -> Result<Vec<FileDelta>> {
-        let (old, new) = futures::try_join!(self.placed(self.old), self.placed(self.new))?;
+        let (old, new) = futures::try_join!(self.files_of(self.old), self.files_of(self.new))?;
         let removed = old.into_iter().map(FileDelta::Removed);
         Ok(removed.chain(new.into_iter().map(FileDelta::Added)).collect())
     }
@@ -43,48 +43,51 @@ impl States<'_> {
         let by_row_ids = self.shape.row_id.is_some();
         // In one log a spelling means one file, so most cancel without leaving their columns.
         let one_log = share_a_log(old.snapshot.storage(), new.snapshot.storage());
-        let held: Vec<_> = self.lists(old)?.try_collect().await?;
+        let old_lists: Vec<_> = self.lists(old)?.try_collect().await?;
         let mut unmatched = HashMap::new();
-        for (number, (list, rows)) in held.iter().enumerate() {
+        for (number, (list, rows)) in old_lists.iter().enumerate() {
             unmatched.extend(rows.set_indices().map(|row| (list.key(row), (number, row))));
         }
-        let mut matched: Vec<_> = held.iter().map(|(list, _)| vec![false; list.len()]).collect();
+        let mut matched: Vec<_> =
+            old_lists.iter().map(|(list, _)| vec![false; list.len()]).collect();
 
-        let mut ledger = Ledger::new(self.origins, by_row_ids);
+        let mut diff = FileSetDiff::new(self.origins, by_row_ids);
         let mut lists = self.lists(new)?;
         while let Some((list, rows)) = lists.try_next().await? {
             for row in rows.set_indices() {
                 let same_ids = |&&(number, at): &&(usize, usize)| {
-                    !by_row_ids || held[number].0.base_row_id(at) == list.base_row_id(row)
+                    !by_row_ids || old_lists[number].0.base_row_id(at) == list.base_row_id(row)
                 };
                 let found = unmatched.get(&list.key(row)).filter(|_| one_log).filter(same_ids);
                 match found {
                     Some(&(number, at)) => matched[number][at] = true,
-                    None => ledger.enter(Side::New, Placed::new(new.origin, list.get(row)))?,
+                    None => diff.insert(Side::New, PlannedFile::new(new.origin, list.get(row)))?,
                 }
             }
         }
-        for ((list, rows), matched) in held.iter().zip(matched) {
+        for ((list, rows), matched) in old_lists.iter().zip(matched) {
             for row in rows.set_indices().filter(|&row| !matched[row]) {
-                ledger.enter(Side::Old, Placed::new(old.origin, list.get(row)))?;
+                diff.insert(Side::Old, PlannedFile::new(old.origin, list.get(row)))?;
             }
         }
-        Ok(ledger.settle())
+        Ok(diff.finish())
     }
 
-    async fn placed(&self, state: Option<&State>) -> Result<Vec<Placed>> {
-        let mut placed = Vec::new();
-        let Some(state) = state else { return Ok(placed) };
+    async fn files_of(&self, state: Option<&State>) -> Result<Vec<PlannedFile>> {
+        let mut files = Vec::new();
+        let Some(state) = state else { return Ok(files) };
         let mut lists = self.lists(state)?;
         while let Some((list, rows)) = lists.try_next().await? {
-            placed.extend(rows.set_indices().map(|row| Placed::new(state.origin, list.get(row))));
+            files.extend(
+                rows.set_indices().map(|row| PlannedFile::new(state.origin, list.get(row))),
+            );
         }
-        Ok(placed)
+        Ok(files)
     }
 
     /// The live files that may hold rows of interest.
     fn lists(&self, state: &State) -> Result<TryStream<(FileList, BooleanBuffer)>> {
-        let filter = Source::new(&self.origins[state.origin], self.shape)?.file_filter();
+        let filter = RowSource::new(&self.origins[state.origin], self.shape)?.file_filter();
         let detail = filter.as_ref().map_or(Detail::NoStatistics, |filter| filter.detail());
         Ok(state.snapshot.replay(FileKind::Add, detail, move |list, mut rows| {
             if let Some(filter) = &filter {

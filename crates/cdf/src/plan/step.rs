@@ -9,11 +9,12 @@ use prodelta_snapshot::read::Rows;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
+use super::Sides;
 use crate::columns::{Origin, Pairing};
 
 /// A file as one version has it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Placed {
+pub(crate) struct PlannedFile {
     /// A position among the plan's origins.
     pub(crate) origin: usize,
     /// Without statistics, which can be larger than all the rest.
@@ -22,7 +23,7 @@ pub(crate) struct Placed {
     pub(crate) rows: Option<u64>,
 }
 
-impl Placed {
+impl PlannedFile {
     pub(crate) fn new(origin: usize, file: DataFile) -> Self {
         let rows = file.num_records();
         Self { origin, rows, file: DataFile { stats: None, tags: Vec::new(), ..file } }
@@ -53,53 +54,53 @@ impl Placed {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[expect(clippy::large_enum_variant, reason = "boxing would add an allocation for each file")]
 pub(crate) enum FileDelta {
-    Removed(Placed),
-    Added(Placed),
+    Removed(PlannedFile),
+    Added(PlannedFile),
     /// With another deletion vector.
     Masked {
-        old: Placed,
-        new: Placed,
+        old: PlannedFile,
+        new: PlannedFile,
     },
 }
 
 /// Some rows of a file.
 #[derive(Debug, Clone)]
 pub(crate) struct Slice {
-    pub(crate) placed: Placed,
+    pub(crate) planned: PlannedFile,
     pub(crate) rows: Rows,
 }
 
 impl FileDelta {
     /// The file before and after.
-    pub(crate) fn sides(&self) -> [Option<&Placed>; 2] {
+    pub(crate) fn sides(&self) -> Sides<Option<&PlannedFile>> {
         match self {
-            Self::Removed(old) => [Some(old), None],
-            Self::Added(new) => [None, Some(new)],
-            Self::Masked { old, new } => [Some(old), Some(new)],
+            Self::Removed(old) => Sides { old: Some(old), new: None },
+            Self::Added(new) => Sides { old: None, new: Some(new) },
+            Self::Masked { old, new } => Sides { old: Some(old), new: Some(new) },
         }
     }
 
-    pub(crate) fn placed(&self) -> &Placed {
+    pub(crate) fn planned(&self) -> &PlannedFile {
         match self {
-            Self::Removed(placed) | Self::Added(placed) | Self::Masked { new: placed, .. } => {
-                placed
+            Self::Removed(planned) | Self::Added(planned) | Self::Masked { new: planned, .. } => {
+                planned
             }
         }
     }
 
     /// The rows that went and the rows that came.
-    pub(crate) async fn slices(self, origins: &[Origin]) -> Result<[Option<Slice>; 2]> {
-        let live = |placed| Some(Slice { placed, rows: Rows::Live });
-        let only = |placed, rows: RoaringTreemap| {
-            (!rows.is_empty()).then(|| Slice { placed, rows: Rows::Only(Arc::new(rows)) })
+    pub(crate) async fn slices(self, origins: &[Origin]) -> Result<Sides<Option<Slice>>> {
+        let live = |planned| Some(Slice { planned, rows: Rows::Live });
+        let only = |planned, rows: RoaringTreemap| {
+            (!rows.is_empty()).then(|| Slice { planned, rows: Rows::Only(Arc::new(rows)) })
         };
         Ok(match self {
-            Self::Removed(old) => [live(old), None],
-            Self::Added(new) => [None, live(new)],
+            Self::Removed(old) => Sides { old: live(old), new: None },
+            Self::Added(new) => Sides { old: None, new: live(new) },
             Self::Masked { old, new } => {
                 let (before, after) =
                     futures::try_join!(old.deleted_rows(origins), new.deleted_rows(origins))?;
-                [only(old, &after - &before), only(new, before - after)]
+                Sides { old: only(old, &after - &before), new: only(new, before - after) }
             }
         })
     }
@@ -131,7 +132,8 @@ pub(crate) struct Step {
     pub(crate) basis: Basis,
     pub(crate) files: Vec<FileDelta>,
     /// Files of the change data feed, whose rows say themselves whether they went or came.
-    pub(crate) recorded: Vec<Placed>,
+    #[serde(rename = "recorded")]
+    pub(crate) change_data: Vec<PlannedFile>,
     /// Whether the step undoes what its files did.
     pub(crate) backwards: bool,
     /// `None` in a net feed.
@@ -140,41 +142,43 @@ pub(crate) struct Step {
 
 impl Step {
     pub(crate) fn new(pairing: Pairing, basis: Basis, files: Vec<FileDelta>) -> Self {
-        Self { pairing, basis, files, recorded: Vec::new(), backwards: false, stamp: None }
+        Self { pairing, basis, files, change_data: Vec::new(), backwards: false, stamp: None }
     }
 
     /// Every file as every version in the step has it.
-    pub(crate) fn placed(&self) -> impl Iterator<Item = &Placed> {
-        self.files.iter().flat_map(FileDelta::sides).flatten().chain(&self.recorded)
+    pub(crate) fn planned_files(&self) -> impl Iterator<Item = &PlannedFile> {
+        let sides = self.files.iter().map(FileDelta::sides);
+        sides.flat_map(|Sides { old, new }| old.into_iter().chain(new)).chain(&self.change_data)
     }
 
-    pub(crate) fn placed_mut(&mut self) -> impl Iterator<Item = &mut Placed> {
+    pub(crate) fn planned_files_mut(&mut self) -> impl Iterator<Item = &mut PlannedFile> {
         let sides = self.files.iter_mut().flat_map(|file| match file {
-            FileDelta::Removed(placed) | FileDelta::Added(placed) => [Some(placed), None],
+            FileDelta::Removed(planned) | FileDelta::Added(planned) => [Some(planned), None],
             FileDelta::Masked { old, new } => [Some(old), Some(new)],
         });
-        sides.flatten().chain(&mut self.recorded)
+        sides.flatten().chain(&mut self.change_data)
     }
 
     /// The size of the files that are opened.
     pub(crate) fn bytes(&self) -> u64 {
-        let opened = self.files.iter().map(FileDelta::placed).chain(&self.recorded);
-        opened.fold(0, |sum, placed| sum.saturating_add(placed.file.size))
+        let opened = self.files.iter().map(FileDelta::planned).chain(&self.change_data);
+        opened.fold(0, |sum, planned| sum.saturating_add(planned.file.size))
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.files.is_empty() && self.recorded.is_empty()
+        self.files.is_empty() && self.change_data.is_empty()
     }
 
     /// Whether each row can be reported without looking at any other.
     pub(crate) fn rows_stand_alone(&self) -> bool {
-        let all_on = |side: usize| self.files.iter().all(|file| file.sides()[1 - side].is_none());
+        let only_removes = || self.files.iter().all(|file| matches!(file, FileDelta::Removed(_)));
+        let only_adds = || self.files.iter().all(|file| matches!(file, FileDelta::Added(_)));
         match self.pairing {
             Pairing::Listed => true,
             // A key that stands twice must be found.
             Pairing::Key => false,
             Pairing::WholeRow | Pairing::RowId => {
-                self.recorded.is_empty() && (all_on(0) || all_on(1))
+                self.change_data.is_empty() && (only_removes() || only_adds())
             }
         }
     }
@@ -182,18 +186,21 @@ impl Step {
     /// Steps that read the same files between them, each about `size` bytes.
     pub(crate) fn split(&self, size: u64) -> Vec<Self> {
         let Self { pairing, basis, backwards, .. } = *self;
-        let part = |files, recorded| Self {
+        let part = |files, change_data| Self {
             pairing,
             basis,
             files,
-            recorded,
+            change_data,
             backwards,
             stamp: self.stamp.clone(),
         };
-        let files = packed(self.files.iter().cloned(), size, |file| file.placed().file.size);
-        let recorded = packed(self.recorded.iter().cloned(), size, |placed| placed.file.size);
+        let files = packed(self.files.iter().cloned(), size, |file| file.planned().file.size);
+        let change_data =
+            packed(self.change_data.iter().cloned(), size, |planned| planned.file.size);
         let files = files.into_iter().map(|files| part(files, Vec::new()));
-        files.chain(recorded.into_iter().map(|recorded| part(Vec::new(), recorded))).collect()
+        files
+            .chain(change_data.into_iter().map(|change_data| part(Vec::new(), change_data)))
+            .collect()
     }
 }
 

@@ -19,7 +19,7 @@ use crate::options::Images;
 use crate::plan::{Prepared, Stamp, Step};
 
 /// The columns that a feed adds: the first always, two more per commit, and all for an audit.
-const OURS: [(&str, DataType); 5] = [
+const FEED_COLUMNS: [(&str, DataType); 5] = [
     (CHANGE_TYPE, DataType::String),
     ("_commit_version", DataType::Long),
     ("_commit_timestamp", DataType::Timestamp),
@@ -34,7 +34,7 @@ pub(crate) struct Feed {
     /// One under which the returned columns are those of every step.
     pub(crate) pairing: Pairing,
     pub(crate) schema: SchemaRef,
-    /// How many of [`OURS`] there are.
+    /// How many of [`FEED_COLUMNS`] there are.
     added: usize,
 }
 
@@ -48,20 +48,21 @@ impl Feed {
             }
             (false, false) => 1,
             (true, false) => 3,
-            (true, true) => OURS.len(),
+            (true, true) => FEED_COLUMNS.len(),
         };
         let shape = prepared.shape(pairing)?;
         let mut fields = shape.schema.project(&shape.returned)?.fields().to_vec();
-        let theirs = fields.len() - usize::from(request.row_ids);
-        for (name, _) in &OURS[..added] {
+        let table_columns = fields.len() - usize::from(request.row_ids);
+        for (name, _) in &FEED_COLUMNS[..added] {
             if find_name(fields.iter().map(|field| field.name().as_str()), name).is_some() {
                 return Err(Error::invalid(format!("the table has a column `{name}` of its own"))
                     .with_column(*name)
                     .with_hint("Leave it out of the columns, or rename it."));
             }
         }
-        let ours = OURS[..added].iter().map(|(name, of)| Field::new(*name, of.clone()).to_arrow());
-        fields.splice(theirs..theirs, ours.map(Arc::new));
+        let feed_columns =
+            FEED_COLUMNS[..added].iter().map(|(name, of)| Field::new(*name, of.clone()).to_arrow());
+        fields.splice(table_columns..table_columns, feed_columns.map(Arc::new));
         Ok(Self { schema: Arc::new(Schema::new(fields)), prepared, pairing, added })
     }
 
@@ -90,12 +91,16 @@ impl Feed {
             let shape = prepared.shape(step.pairing)?;
             Ok(super::labelled(&prepared, step, move |changes| finish(changes, &shape)))
         });
-        let with_context = move |error| {
-            table
-                .iter()
-                .fold(version.into_iter().fold(error, Error::with_version), Error::with_table)
+        let add_context = move |mut error: Error| {
+            if let Some(version) = version {
+                error = error.with_version(version);
+            }
+            if let Some(table) = &table {
+                error = error.with_table(table);
+            }
+            error
         };
-        results.map_err(with_context).boxed()
+        results.map_err(add_context).boxed()
     }
 
     pub(super) fn present(
@@ -114,19 +119,21 @@ impl Feed {
         let count = rows.num_rows();
         let names = StringViewArray::from_iter_values(Change::ALL.map(Change::name));
         let which = UInt8Array::from_iter_values(changes.into_iter().map(|change| change as u8));
-        let mut ours = vec![take(&names, &which, None)?];
+        let mut feed_columns = vec![take(&names, &which, None)?];
         if let Some(stamp) = stamp {
             let time =
                 TimestampMicrosecondArray::from_value(stamp.time_ms.saturating_mul(1000), count);
-            ours.push(Arc::new(Int64Array::from_value(stamp.version.cast_signed(), count)));
-            ours.push(Arc::new(time.with_data_type(utc_timestamp())));
-            for text in [&stamp.operation, &stamp.user].into_iter().take(self.added - ours.len()) {
-                ours.push(repeated(text.as_deref(), count)?);
+            feed_columns.push(Arc::new(Int64Array::from_value(stamp.version.cast_signed(), count)));
+            feed_columns.push(Arc::new(time.with_data_type(utc_timestamp())));
+            for text in
+                [&stamp.operation, &stamp.user].into_iter().take(self.added - feed_columns.len())
+            {
+                feed_columns.push(repeated(text.as_deref(), count)?);
             }
         }
         let mut columns = rows.columns().to_vec();
-        let theirs = columns.len() - usize::from(request.row_ids);
-        columns.splice(theirs..theirs, ours);
+        let table_columns = columns.len() - usize::from(request.row_ids);
+        columns.splice(table_columns..table_columns, feed_columns);
         Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
     }
 

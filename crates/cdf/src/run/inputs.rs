@@ -9,36 +9,37 @@ use prodelta_core::{DataType, Field, Result};
 use prodelta_snapshot::read::{FileRead, ReadColumn, Rows};
 
 use super::labelled::{CHANGE_TYPE, Change, Read};
-use crate::columns::{Origin, Shape, Source};
-use crate::plan::{FileDelta, Prepared, Slice, Step};
+use crate::columns::{Origin, RowSource, Shape};
+use crate::plan::{FileDelta, Prepared, Sides, Slice, Step};
 
 /// A step whose deletion vectors have been subtracted.
 pub(super) struct Inputs {
     pub(super) origins: Arc<[Origin]>,
     pub(super) shape: Arc<Shape>,
-    pub(super) went: Vec<Slice>,
-    pub(super) came: Vec<Slice>,
-    recorded: Vec<Slice>,
+    pub(super) removed: Vec<Slice>,
+    pub(super) added: Vec<Slice>,
+    change_data: Vec<Slice>,
     backwards: bool,
 }
 
 impl Inputs {
     pub(super) async fn of(step: Step, prepared: &Prepared, shape: &Arc<Shape>) -> Result<Self> {
         let (origins, backwards) = (prepared.origins.clone(), step.backwards);
-        let (mut went, mut came) = (Vec::new(), Vec::new());
+        let (mut removed, mut added) = (Vec::new(), Vec::new());
         let concurrency = origins.first().map_or(1, |origin| origin.storage().concurrency());
         let slices = stream::iter(step.files).map(|file: FileDelta| file.slices(&prepared.origins));
         let mut slices = slices.buffered(concurrency);
-        while let Some([old, new]) = slices.try_next().await? {
-            went.extend(old);
-            came.extend(new);
+        while let Some(Sides { old, new }) = slices.try_next().await? {
+            removed.extend(old);
+            added.extend(new);
         }
         if backwards {
-            (went, came) = (came, went);
+            (removed, added) = (added, removed);
         }
-        let recorded = step.recorded.into_iter().map(|placed| Slice { placed, rows: Rows::Live });
-        let recorded = recorded.collect();
-        Ok(Self { origins, shape: shape.clone(), went, came, recorded, backwards })
+        let change_data =
+            step.change_data.into_iter().map(|planned| Slice { planned, rows: Rows::Live });
+        let change_data = change_data.collect();
+        Ok(Self { origins, shape: shape.clone(), removed, added, change_data, backwards })
     }
 
     /// The rows that went, and then those that came.
@@ -52,22 +53,22 @@ impl Inputs {
     }
 
     fn streams(self) -> Result<Vec<TryStream<Read>>> {
-        let Self { origins, shape, went, came, recorded, backwards } = self;
+        let Self { origins, shape, removed, added, change_data, backwards } = self;
         let mut streams = Vec::new();
-        for (slices, change) in [(went, Change::Delete), (came, Change::Insert)] {
+        for (slices, change) in [(removed, Change::Delete), (added, Change::Insert)] {
             let mut side = Vec::new();
             for (origin, reads) in by_origin(slices) {
-                side.push(Source::new(&origins[origin], &shape)?.read_all(reads));
+                side.push(RowSource::new(&origins[origin], &shape)?.read_all(reads));
             }
             let rows = stream::iter(side).flatten();
             streams.push(rows.map_ok(move |rows| Read::Data(rows, change)).boxed());
         }
-        for (origin, reads) in by_origin(recorded) {
-            let source = Source::new(&origins[origin], &shape)?;
+        for (origin, reads) in by_origin(change_data) {
+            let source = RowSource::new(&origins[origin], &shape)?;
             let rows = source
-                .and(ReadColumn::Stored(Field::new(CHANGE_TYPE, DataType::String)))
+                .with_column(ReadColumn::Stored(Field::new(CHANGE_TYPE, DataType::String)))
                 .read_all(reads);
-            streams.push(rows.map_ok(move |rows| Read::Recorded { rows, backwards }).boxed());
+            streams.push(rows.map_ok(move |rows| Read::ChangeData { rows, backwards }).boxed());
         }
         Ok(streams)
     }
@@ -75,8 +76,8 @@ impl Inputs {
 
 fn by_origin(slices: Vec<Slice>) -> BTreeMap<usize, Vec<FileRead>> {
     let mut reads = BTreeMap::<_, Vec<_>>::new();
-    for Slice { placed, rows } in slices {
-        reads.entry(placed.origin).or_default().push(FileRead { file: placed.file, rows });
+    for Slice { planned, rows } in slices {
+        reads.entry(planned.origin).or_default().push(FileRead { file: planned.file, rows });
     }
     reads
 }

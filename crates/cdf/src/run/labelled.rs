@@ -33,7 +33,12 @@ impl Change {
     }
 
     pub(super) fn opposite(self) -> Self {
-        Self::ALL[self as usize ^ 1]
+        match self {
+            Self::Delete => Self::Insert,
+            Self::Insert => Self::Delete,
+            Self::Preimage => Self::Postimage,
+            Self::Postimage => Self::Preimage,
+        }
     }
 
     fn weight(self) -> i64 {
@@ -47,14 +52,14 @@ pub(super) enum Read {
     /// From data files, so that all its rows went, or all came.
     Data(RecordBatch, Change),
     /// From change data files, with their `_change_type` last.
-    Recorded { rows: RecordBatch, backwards: bool },
+    ChangeData { rows: RecordBatch, backwards: bool },
 }
 
 impl Read {
     pub(super) fn label(self) -> Result<Labelled> {
         let (mut rows, backwards) = match self {
             Self::Data(rows, change) => return Ok(Labelled::all(rows, change)),
-            Self::Recorded { rows, backwards } => (rows, backwards),
+            Self::ChangeData { rows, backwards } => (rows, backwards),
         };
         let names = rows.remove_column(rows.num_columns() - 1);
         let changes = names.as_string_view().iter().map(|name| {

@@ -6,7 +6,7 @@ mod inputs;
 mod labelled;
 mod moved;
 mod net;
-pub(crate) mod parcels;
+pub(crate) mod shuffle;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use prodelta_core::tasks::{TryStream, deferred};
@@ -58,7 +58,7 @@ pub(crate) fn paired(prepared: &Prepared, step: Step) -> TryStream<Paired> {
         let (stand_alone, basis) = (step.rows_stand_alone(), step.basis);
         let mut inputs = Inputs::of(step, &prepared, &shape).await?;
         if stand_alone {
-            return Ok(net::unopposed(inputs.one_after_another()?, shape, &prepared.runtime));
+            return Ok(net::one_sided(inputs.one_after_another()?, shape, &prepared.runtime));
         }
         if basis == Basis::Files {
             inputs = moved::without_moved_rows(inputs).await?;

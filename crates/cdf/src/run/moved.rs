@@ -28,21 +28,21 @@ pub(super) async fn without_moved_rows(mut inputs: Inputs) -> Result<Inputs> {
     let origins = inputs.origins.clone();
     let has_whole_file = |side: &[Slice]| side.iter().any(|slice| matches!(slice.rows, Rows::Live));
     let tracked = origins.iter().all(|origin| {
-        origin.definition.tracks_rows() && share_a_log(origin.storage(), origins[0].storage())
+        origin.config.tracks_rows() && share_a_log(origin.storage(), origins[0].storage())
     });
     // Rows that a deletion vector took away were deleted or updated, and not moved.
-    if !tracked || !has_whole_file(&inputs.went) || !has_whole_file(&inputs.came) {
+    if !tracked || !has_whole_file(&inputs.removed) || !has_whole_file(&inputs.added) {
         return Ok(inputs);
     }
-    let (new, _) = sift(&inputs.came, &origins, Revisions::default()).await?;
-    let (old, went) = sift(&inputs.went, &origins, new).await?;
-    let (_, came) = sift(&inputs.came, &origins, old).await?;
-    (inputs.went, inputs.came) = (went, came);
+    let (new, _) = subtract(&inputs.added, &origins, Revisions::default()).await?;
+    let (old, removed) = subtract(&inputs.removed, &origins, new).await?;
+    let (_, added) = subtract(&inputs.added, &origins, old).await?;
+    (inputs.removed, inputs.added) = (removed, added);
     Ok(inputs)
 }
 
 /// The revisions in `slices`, and the slices of the rows whose revision is not in `other`.
-async fn sift(
+async fn subtract(
     slices: &[Slice],
     origins: &Arc<[Origin]>,
     other: Revisions,
@@ -50,39 +50,41 @@ async fn sift(
     let reads: Vec<_> = slices
         .iter()
         .enumerate()
-        .map(|(number, Slice { placed, rows })| {
-            let origin = &origins[placed.origin];
-            let (storage, definition) = (origin.storage(), &origin.definition);
+        .map(|(number, Slice { planned, rows })| {
+            let origin = &origins[planned.origin];
+            let (storage, config) = (origin.storage(), &origin.config);
             let columns = vec![ReadColumn::RowId, ReadColumn::RowVersion, ReadColumn::Position];
-            let read = FileRead { file: placed.file.clone(), rows: rows.clone() };
-            let batches = RowReader::new(storage, definition, columns, None).read_in_order(read);
+            let read = FileRead { file: planned.file.clone(), rows: rows.clone() };
+            let batches = RowReader::new(storage, config, columns, None).read_in_order(read);
             Ok(batches.map_ok(move |batch| (number, batch)).boxed())
         })
         .collect();
     let width = origins[0].storage().concurrency();
     let mut batches = concatenate(stream::iter(reads), width, 2);
-    let mut sieve = Sieve {
+    let mut filter = RevisionFilter {
         other,
         seen: Revisions::default(),
-        left: vec![RoaringTreemap::new(); slices.len()],
+        remaining: vec![RoaringTreemap::new(); slices.len()],
     };
     while let Some((number, batch)) = batches.try_next().await? {
-        sieve = compute(move || Ok(sieve.with(number, &batch))).await?;
+        filter = compute(move || Ok(filter.with(number, &batch))).await?;
     }
-    let left = zip(slices, sieve.left).filter(|(_, rows)| !rows.is_empty());
-    let left = left
-        .map(|(slice, rows)| Slice { placed: slice.placed.clone(), rows: Rows::Only(rows.into()) });
-    Ok((sieve.seen, left.collect()))
+    let remaining = zip(slices, filter.remaining).filter(|(_, rows)| !rows.is_empty());
+    let remaining = remaining.map(|(slice, rows)| Slice {
+        planned: slice.planned.clone(),
+        rows: Rows::Only(rows.into()),
+    });
+    Ok((filter.seen, remaining.collect()))
 }
 
-struct Sieve {
+struct RevisionFilter {
     other: Revisions,
     seen: Revisions,
     /// For each slice, the positions of the rows that `other` lacks.
-    left: Vec<RoaringTreemap>,
+    remaining: Vec<RoaringTreemap>,
 }
 
-impl Sieve {
+impl RevisionFilter {
     fn with(mut self, slice: usize, batch: &RecordBatch) -> Self {
         let [ids, versions, positions] =
             [0, 1, 2].map(|column| batch.column(column).as_primitive::<Int64Type>().values());
@@ -95,7 +97,7 @@ impl Sieve {
             let other = self.other.0.get(&run[0]);
             let lacking = zip(ids, &positions[rows])
                 .filter(|(id, _)| other.is_none_or(|other| !other.contains(*id)));
-            self.left[slice].extend(lacking.map(|(_, position)| position.cast_unsigned()));
+            self.remaining[slice].extend(lacking.map(|(_, position)| position.cast_unsigned()));
         }
         self
     }

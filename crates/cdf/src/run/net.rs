@@ -21,7 +21,7 @@ const COPIES_PER_BATCH: NonZeroUsize = NonZeroUsize::new(1 << 16).unwrap();
 const MAX_PARTS_AT_ONCE: usize = 3;
 
 /// The changes of rows that all went or all came, so that none can cancel.
-pub(super) fn unopposed(
+pub(super) fn one_sided(
     rows: TryStream<Read>,
     shape: Arc<Shape>,
     runtime: &Runtime,
@@ -59,8 +59,8 @@ pub(super) fn paired(
 ) -> TryStream<Paired> {
     let changes_of = move |part: Part| {
         let mut net = part.consolidate()?;
-        if shape.has_riders() {
-            net = ignoring_riders(&net, &shape)?;
+        if shape.has_payload_columns() {
+            net = ignoring_payload(&net, &shape)?;
         }
         let shape = shape.clone();
         Ok(match shape.pairing {
@@ -84,7 +84,7 @@ pub(super) fn paired(
 }
 
 /// Cancels the rows that differ only in columns that are not compared.
-fn ignoring_riders(net: &ZSet, shape: &Shape) -> Result<ZSet> {
+fn ignoring_payload(net: &ZSet, shape: &Shape) -> Result<ZSet> {
     let groups = group_rows(net.rows().project(&shape.compared)?.columns(), net.len())?;
     let mut balances = vec![0_i64; groups.first_rows.len()];
     for (&group, weight) in groups.group_of.iter().zip(net.weights()) {
@@ -102,9 +102,9 @@ fn ignoring_riders(net: &ZSet, shape: &Shape) -> Result<ZSet> {
 
 /// Rows that weigh -1 or +1, as deletes and inserts.
 fn by_sign(set: &ZSet) -> Result<Paired> {
-    let went = BooleanBuffer::collect_bool(set.len(), |row| set.weights()[row] < 0);
+    let removed = BooleanBuffer::collect_bool(set.len(), |row| set.weights()[row] < 0);
     let none = RecordBatch::new_empty(set.rows().schema());
-    let (inserted, deleted) = (only(set.rows(), !&went)?, only(set.rows(), went)?);
+    let (inserted, deleted) = (only(set.rows(), !&removed)?, only(set.rows(), removed)?);
     Ok(Paired { deleted, inserted, before: none.clone(), after: none })
 }
 

@@ -20,24 +20,24 @@ pub(super) struct FeedPart {
     now_ms: i64,
     pairing: Pairing,
     per_commit: bool,
-    target: Defined,
+    target: StoredConfiguration,
     /// Each with its log: `main` or a branch.
-    origins: Vec<(String, Defined)>,
+    origins: Vec<(String, StoredConfiguration)>,
 }
 
 /// A [`TableConfiguration`], as it travels.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Defined(Protocol, Metadata);
+pub(super) struct StoredConfiguration(Protocol, Metadata);
 
 impl FeedPart {
     /// Keeps only the origins of `step`, which it numbers anew.
     pub(super) fn for_step(feed: &Feed, step: &mut Step) -> Self {
         let (mut part, mut numbers) = (Self::without_files(feed), BTreeMap::new());
-        for placed in step.placed_mut() {
-            placed.origin = *numbers.entry(placed.origin).or_insert_with(|| {
-                let origin = &feed.prepared.origins[placed.origin];
-                let (storage, definition) = (origin.storage(), &origin.definition);
-                part.origins.push((RefStore::name_of(storage), Defined::of(definition)));
+        for planned in step.planned_files_mut() {
+            planned.origin = *numbers.entry(planned.origin).or_insert_with(|| {
+                let origin = &feed.prepared.origins[planned.origin];
+                let (storage, config) = (origin.storage(), &origin.config);
+                part.origins.push((RefStore::name_of(storage), StoredConfiguration::of(config)));
                 part.origins.len() - 1
             });
         }
@@ -51,38 +51,38 @@ impl FeedPart {
             now_ms: target.now_ms,
             pairing: feed.pairing,
             per_commit: feed.is_per_commit(),
-            target: Defined::of(&target.definition),
+            target: StoredConfiguration::of(&target.config),
             origins: Vec::new(),
         }
     }
 
     pub(super) fn can_run(&self, step: &Step) -> bool {
-        step.placed().all(|placed| placed.origin < self.origins.len())
+        step.planned_files().all(|planned| planned.origin < self.origins.len())
             && step.stamp.is_some() == self.per_commit
     }
 
     pub(super) fn into_feed(self, table: &TableHandle) -> Result<Feed> {
-        let definition = self.target.config()?;
-        let origins = self.origins.into_iter().map(|(log, defined)| {
+        let config = self.target.into_config()?;
+        let origins = self.origins.into_iter().map(|(log, stored)| {
             let log = table.on(&log)?.log().clone();
-            Ok(Origin { log, definition: defined.config()? })
+            Ok(Origin { log, config: stored.into_config()? })
         });
         let mut origins = origins.collect::<Result<Vec<_>>>()?;
         if origins.is_empty() {
             // It lends its threads and its memory limit.
-            origins.push(Origin { log: table.log().clone(), definition: definition.clone() });
+            origins.push(Origin { log: table.log().clone(), config: config.clone() });
         }
-        let target = Target::new(self.request, definition, self.now_ms)?;
+        let target = Target::new(self.request, config, self.now_ms)?;
         Feed::new(Prepared::new(target, origins), self.pairing, self.per_commit)
     }
 }
 
-impl Defined {
-    pub(super) fn of(definition: &TableConfiguration) -> Self {
-        Self(definition.protocol().clone(), definition.metadata().clone())
+impl StoredConfiguration {
+    pub(super) fn of(config: &TableConfiguration) -> Self {
+        Self(config.protocol().clone(), config.metadata().clone())
     }
 
-    pub(super) fn config(self) -> Result<Arc<TableConfiguration>> {
+    pub(super) fn into_config(self) -> Result<Arc<TableConfiguration>> {
         TableConfiguration::new(self.0, self.1).map(Arc::new)
     }
 }

@@ -9,10 +9,10 @@ use prodelta_snapshot::read::FileRead;
 use prodelta_snapshot::{Choice, RowStream, Scan, Snapshot};
 use serde::{Deserialize, Serialize};
 
-use super::feed_part::{Defined, FeedPart};
+use super::feed_part::{FeedPart, StoredConfiguration};
 use crate::change_plan::ChangePlan;
 use crate::plan::{Step, packed};
-use crate::run::parcels::{self, Buckets};
+use crate::run::shuffle::{self, Buckets};
 
 const FORMAT: Format = Format { name: "the work item", field: "version", versions: 1..=1 };
 
@@ -33,16 +33,13 @@ struct Stored {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 enum Task {
     Scan {
-        definition: Defined,
+        #[serde(rename = "definition")]
+        config: StoredConfiguration,
         choice: Choice,
         files: Vec<DataFile>,
     },
     /// With `buckets`, it gives parcels.
-    Changes {
-        feed: FeedPart,
-        step: Step,
-        buckets: Option<Buckets>,
-    },
+    Changes { feed: FeedPart, step: Step, buckets: Option<Buckets> },
 }
 
 impl ChangePlan {
@@ -81,15 +78,15 @@ pub async fn run_work_item(item: WorkItem, table: &TableHandle) -> Result<RowStr
         return Err(error.with_table(table.storage()));
     }
     match task {
-        Task::Scan { definition, choice, files } => {
-            let (reader, _) = choice.bind(log.storage(), &definition.config()?)?;
+        Task::Scan { config, choice, files } => {
+            let (reader, _) = choice.bind(log.storage(), &config.into_config()?)?;
             let reads = stream::iter(files.into_iter().map(FileRead::live).map(Ok));
             Ok(RowStream::new(reader.schema(), reader.read_all(reads)))
         }
         Task::Changes { feed, step, buckets } => {
             let feed = feed.into_feed(table)?;
             match buckets {
-                Some(buckets) => parcels::send(&feed.prepared, step, buckets).await,
+                Some(buckets) => shuffle::send(&feed.prepared, step, buckets).await,
                 None => Ok(RowStream::new(feed.schema.clone(), feed.rows(step))),
             }
         }
@@ -111,8 +108,8 @@ impl WorkItem {
     pub async fn of_scan(scan: Scan, size: u64) -> Result<Vec<Self>> {
         let (state, choice, files) = scan.into_files().await?;
         let items = packed(files, size, |file| file.size).into_iter().map(|files| {
-            let (definition, choice) = (Defined::of(state.config()), choice.clone());
-            Self::new(&state, Task::Scan { definition, choice, files })
+            let (config, choice) = (StoredConfiguration::of(state.config()), choice.clone());
+            Self::new(&state, Task::Scan { config, choice, files })
         });
         Ok(items.collect())
     }

@@ -12,7 +12,7 @@ use super::WorkItem;
 use super::feed_part::FeedPart;
 use crate::change_plan::ChangePlan;
 use crate::plan::Step;
-use crate::run::parcels::{self, Buckets};
+use crate::run::shuffle::{self, Buckets};
 
 const FORMAT: Format = Format { name: "the receiver", field: "version", versions: 1..=1 };
 
@@ -72,7 +72,7 @@ pub fn run_receiver(
     parcels: RowStream,
 ) -> Result<RowStream> {
     let feed = receiver.0.feed.into_feed(table)?;
-    Ok(RowStream::new(feed.schema.clone(), parcels::receive(feed, receiver.0.steps, parcels)))
+    Ok(RowStream::new(feed.schema.clone(), shuffle::receive(feed, receiver.0.steps, parcels)))
 }
 
 impl ShuffleReceiver {

@@ -22,7 +22,7 @@ pub(super) struct Window {
     samples: HashMap<u64, usize, foldhash::fast::FixedState>,
     /// The rows that have been compared, whether or not they were equal.
     visited: Vec<bool>,
-    left: BooleanBufferBuilder,
+    remaining: BooleanBufferBuilder,
 }
 
 impl Window {
@@ -30,8 +30,8 @@ impl Window {
     pub(super) fn new(mut rows: RecordBatch) -> Self {
         let (count, positions) = (rows.num_rows(), rows.remove_column(rows.num_columns() - 1));
         let at = |row| positions.as_primitive::<Int64Type>().value(row).cast_unsigned();
-        let mut left = BooleanBufferBuilder::new(count);
-        left.append_n(count, true);
+        let mut remaining = BooleanBufferBuilder::new(count);
+        remaining.append_n(count, true);
         let (hashes, samples) = Default::default();
         Self {
             rows,
@@ -39,7 +39,7 @@ impl Window {
             hashes,
             samples,
             visited: vec![false; count],
-            left,
+            remaining,
         }
     }
 
@@ -73,7 +73,7 @@ impl Window {
             let equal = equal_rows(&self.columns(ours, len), &other.columns(theirs, len), len)?;
             for (window, start) in [(&mut *self, ours), (&mut *other, theirs)] {
                 window.visited[start..start + len].fill(true);
-                let bits = window.left.as_slice_mut();
+                let bits = window.remaining.as_slice_mut();
                 let (source, offset) = (equal.values(), equal.offset());
                 arrow::util::bit_util::apply_bitwise_binary_op(
                     bits,
@@ -81,7 +81,7 @@ impl Window {
                     source,
                     offset,
                     len,
-                    |left, equal| left & !equal,
+                    |remaining, equal| remaining & !equal,
                 );
             }
         }
@@ -94,10 +94,10 @@ impl Window {
 
     /// The rows that found no equal, if there are any. They keep no page alive.
     pub(super) fn into_rest(mut self) -> Result<Option<RecordBatch>> {
-        let left = self.left.finish();
-        if left.count_set_bits() == 0 {
+        let remaining = self.remaining.finish();
+        if remaining.count_set_bits() == 0 {
             return Ok(None);
         }
-        compact(&filter_record_batch(&self.rows, &BooleanArray::from(left))?).map(Some)
+        compact(&filter_record_batch(&self.rows, &BooleanArray::from(remaining))?).map(Some)
     }
 }

@@ -6,7 +6,8 @@ use prodelta_core::Result;
 use prodelta_core::storage::{Location, Storage};
 use prodelta_refs::original_of;
 
-use super::step::{FileDelta, Placed};
+use super::Sides;
+use super::step::{FileDelta, PlannedFile};
 use crate::columns::Origin;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -17,43 +18,47 @@ pub(super) enum Side {
 
 /// A sum of files, each counted with its live rows. Files meet by place, never by spelling,
 /// and a file that was kept for a branch or tag meets its original.
-pub(super) struct Ledger<'a> {
+pub(super) struct FileSetDiff<'a> {
     origins: &'a [Origin],
     /// Whether a file that got other row IDs counts as another file.
     by_row_ids: bool,
     index: HashMap<(Location, Option<i64>), usize>,
     /// For each file, its open entries on each side.
-    entries: Vec<[Vec<Placed>; 2]>,
+    entries: Vec<Sides<Vec<PlannedFile>>>,
 }
 
-impl<'a> Ledger<'a> {
+impl<'a> FileSetDiff<'a> {
     pub(super) fn new(origins: &'a [Origin], by_row_ids: bool) -> Self {
         Self { origins, by_row_ids, index: HashMap::new(), entries: Vec::new() }
     }
 
-    pub(super) fn enter(&mut self, side: Side, placed: Placed) -> Result<()> {
-        let first_id = placed.file.base_row_id.filter(|_| self.by_row_ids);
-        let table = self.origins[placed.origin].storage();
-        let key = (original_of(table, placed.location(self.origins)?), first_id);
+    pub(super) fn insert(&mut self, side: Side, planned: PlannedFile) -> Result<()> {
+        let first_id = planned.file.base_row_id.filter(|_| self.by_row_ids);
+        let table = self.origins[planned.origin].storage();
+        let key = (original_of(table, planned.location(self.origins)?), first_id);
         let at = *self.index.entry(key).or_insert(self.entries.len());
         if at == self.entries.len() {
-            self.entries.push(Default::default());
+            self.entries.push(Sides { old: Vec::new(), new: Vec::new() });
         }
-        let opposite = &mut self.entries[at][1 - side as usize];
+        let Sides { old, new } = &mut self.entries[at];
+        let (same, opposite) = match side {
+            Side::Old => (old, new),
+            Side::New => (new, old),
+        };
         for (position, other) in opposite.iter().enumerate() {
-            if same_vector(self.origins, table, &placed, other)? {
+            if same_vector(self.origins, table, &planned, other)? {
                 opposite.swap_remove(position);
                 return Ok(());
             }
         }
-        self.entries[at][side as usize].push(placed);
+        same.push(planned);
         Ok(())
     }
 
     /// What did not cancel. In a sum it does not matter which entries of a file are paired.
-    pub(super) fn settle(self) -> Vec<FileDelta> {
+    pub(super) fn finish(self) -> Vec<FileDelta> {
         let mut deltas = Vec::new();
-        for [mut old, mut new] in self.entries {
+        for Sides { mut old, mut new } in self.entries {
             loop {
                 deltas.push(match (old.pop(), new.pop()) {
                     (Some(old), Some(new)) => FileDelta::Masked { old, new },
@@ -67,7 +72,12 @@ impl<'a> Ledger<'a> {
     }
 }
 
-fn same_vector(origins: &[Origin], table: &Storage, a: &Placed, b: &Placed) -> Result<bool> {
+fn same_vector(
+    origins: &[Origin],
+    table: &Storage,
+    a: &PlannedFile,
+    b: &PlannedFile,
+) -> Result<bool> {
     let (Some(ours), Some(theirs)) = (&a.file.deletion_vector, &b.file.deletion_vector) else {
         return Ok(a.file.deletion_vector == b.file.deletion_vector);
     };

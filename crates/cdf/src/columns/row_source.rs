@@ -16,7 +16,7 @@ use super::{Origin, Shape, counterpart};
 
 /// Reads files as their own version would, so a column that it has dropped is null.
 #[derive(Debug)]
-pub(crate) struct Source {
+pub(crate) struct RowSource {
     origin: Origin,
     columns: Vec<ReadColumn>,
     /// For each working column, its place among `columns`.
@@ -26,10 +26,10 @@ pub(crate) struct Source {
     filter: Option<BoundExpr>,
 }
 
-impl Source {
+impl RowSource {
     /// Fails if a column's type in `origin` cannot become that in `shape`.
     pub(crate) fn new(origin: &Origin, shape: &Shape) -> Result<Self> {
-        let (table, mapping) = (origin.definition.schema(), origin.definition.mapping());
+        let (table, mapping) = (origin.config.schema(), origin.config.mapping());
         let (mut columns, mut sources, mut unchanged) = (Vec::new(), Vec::new(), Vec::new());
         for (field, its_mapping) in &shape.fields {
             let Some(at) = counterpart((field, *its_mapping), (table, mapping)) else {
@@ -60,8 +60,8 @@ impl Source {
     }
 
     /// Also reads `column`, which is none of the table's, as the last one.
-    pub(crate) fn and(mut self, column: ReadColumn) -> Self {
-        let field = Arc::new(column.field(&self.origin.definition).to_arrow());
+    pub(crate) fn with_column(mut self, column: ReadColumn) -> Self {
+        let field = Arc::new(column.field(&self.origin.config).to_arrow());
         let fields: Vec<_> = self.schema.fields().iter().cloned().chain([field]).collect();
         self.schema = Arc::new(Schema::new(fields));
         self.sources.push(Some((self.columns.len(), Conversion::Keep)));
@@ -84,12 +84,12 @@ impl Source {
 
     /// What rules out files by their statistics, if anything does.
     pub(crate) fn file_filter(&self) -> Option<FileFilter> {
-        self.filter.as_ref().map(|filter| FileFilter::new(&self.origin.definition, filter))
+        self.filter.as_ref().map(|filter| FileFilter::new(&self.origin.config, filter))
     }
 
     pub(crate) fn reader(&self) -> RowReader {
-        let Origin { log, definition } = &self.origin;
-        RowReader::new(log.storage(), definition, self.columns.clone(), self.filter.clone())
+        let Origin { log, config } = &self.origin;
+        RowReader::new(log.storage(), config, self.columns.clone(), self.filter.clone())
     }
 
     /// The rows of `reads`, in no order.

@@ -25,8 +25,8 @@ use super::{Feed, net, of_pairs};
 use crate::columns::Shape;
 use crate::plan::{Prepared, Step};
 
-/// Rows are dealt out this many bytes at a time, so that parcels are not tiny.
-const DEAL_BYTES: usize = 32 << 20;
+/// Rows are dealt out this many bytes at a time, so that blocks are not tiny.
+const BUFFER_BYTES: usize = 32 << 20;
 
 /// The buckets of one step. A bucket's ID has the step's number in its upper half.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -57,12 +57,12 @@ fn hash_sample() -> Result<u64> {
     Ok(hash_rows(&[Arc::new(Int64Array::from(vec![1])), text], 1)?[0])
 }
 
-fn parcel_schema() -> SchemaRef {
+fn block_schema() -> SchemaRef {
     let fields = [("bucket", DataType::Int64), ("parcel", DataType::Binary)];
     Arc::new(Schema::new(fields.map(|(name, of)| Field::new(name, of, true)).to_vec()))
 }
 
-/// Every row that `step` reads, in parcels.
+/// Every row that `step` reads, in blocks.
 pub(crate) async fn send(prepared: &Prepared, step: Step, buckets: Buckets) -> Result<RowStream> {
     if buckets.hash_sample != hash_sample()? {
         return Err(Error::unsupported("this worker hashes rows unlike the one that planned")
@@ -71,38 +71,38 @@ pub(crate) async fn send(prepared: &Prepared, step: Step, buckets: Buckets) -> R
     let shape = prepared.shape(step.pairing)?;
     let rows = Inputs::of(step, prepared, &shape).await?.one_after_another()?;
     let sets = prepared.runtime.map(rows, |read| read.label()?.into_zset());
-    let max_bytes = DEAL_BYTES.min(prepared.budget.limit_bytes() / prepared.runtime.threads());
-    let piles = stream::try_unfold(sets.fuse(), move |mut sets| async move {
-        let (mut pile, mut bytes) = (Vec::new(), 0);
+    let max_bytes = BUFFER_BYTES.min(prepared.budget.limit_bytes() / prepared.runtime.threads());
+    let buffers = stream::try_unfold(sets.fuse(), move |mut sets| async move {
+        let (mut buffer, mut bytes) = (Vec::new(), 0);
         while bytes <= max_bytes
             && let Some(set) = sets.try_next().await?
         {
             bytes += retained_bytes(set.rows());
-            pile.push(set);
+            buffer.push(set);
         }
-        Ok((!pile.is_empty()).then_some((pile, sets)))
+        Ok((!buffer.is_empty()).then_some((buffer, sets)))
     });
-    let parcels = prepared.runtime.map(piles, move |pile| deal(&pile, &shape, buckets));
-    Ok(RowStream::new(parcel_schema(), parcels))
+    let blocks = prepared.runtime.map(buffers, move |buffer| partition(&buffer, &shape, buckets));
+    Ok(RowStream::new(block_schema(), blocks))
 }
 
-fn deal(pile: &[ZSet], shape: &Shape, buckets: Buckets) -> Result<RecordBatch> {
-    let set = ZSet::concat(&shape.schema, pile)?;
+fn partition(buffer: &[ZSet], shape: &Shape, buckets: Buckets) -> Result<RecordBatch> {
+    let set = ZSet::concat(&shape.schema, buffer)?;
     let hashes = hash_rows(set.rows().project(&shape.identity)?.columns(), set.len())?;
-    let mut hands = BTreeMap::<i64, Vec<u32>>::new();
+    let mut rows_by_bucket = BTreeMap::<i64, Vec<u32>>::new();
     for (row, hash) in zip(0.., hashes) {
-        hands.entry(buckets.id_of(hash)).or_default().push(row);
+        rows_by_bucket.entry(buckets.id_of(hash)).or_default().push(row);
     }
-    let ids = Int64Array::from_iter_values(hands.keys().copied());
-    let mut parcels = BinaryBuilder::new();
-    for rows in hands.into_values() {
-        parcels.append_value(wrap(&set.take(rows)?)?);
+    let ids = Int64Array::from_iter_values(rows_by_bucket.keys().copied());
+    let mut blocks = BinaryBuilder::new();
+    for rows in rows_by_bucket.into_values() {
+        blocks.append_value(encode(&set.take(rows)?)?);
     }
-    Ok(RecordBatch::try_new(parcel_schema(), vec![Arc::new(ids), Arc::new(parcels.finish())])?)
+    Ok(RecordBatch::try_new(block_schema(), vec![Arc::new(ids), Arc::new(blocks.finish())])?)
 }
 
 /// An IPC stream of the rows, with their weights as the last column.
-fn wrap(set: &ZSet) -> Result<Vec<u8>> {
+fn encode(set: &ZSet) -> Result<Vec<u8>> {
     let rows = compact(set.rows())?;
     let names = rows.schema_ref().fields().iter().map(|field| field.name().as_str());
     let weights: ArrayRef = Arc::new(Int64Array::from(set.weights().to_vec()));
@@ -113,63 +113,63 @@ fn wrap(set: &ZSet) -> Result<Vec<u8>> {
     Ok(writer.into_inner()?)
 }
 
-fn unwrap(parcel: &[u8], shape: &Shape) -> Result<ZSet> {
-    let batch = StreamReader::try_new(parcel, None)?.next().ok_or_else(foreign)??;
-    let (weights, columns) = batch.columns().split_last().ok_or_else(foreign)?;
-    let weights = weights.as_primitive_opt::<Int64Type>().ok_or_else(foreign)?;
+fn decode(block: &[u8], shape: &Shape) -> Result<ZSet> {
+    let batch = StreamReader::try_new(block, None)?.next().ok_or_else(foreign_rows)??;
+    let (weights, columns) = batch.columns().split_last().ok_or_else(foreign_rows)?;
+    let weights = weights.as_primitive_opt::<Int64Type>().ok_or_else(foreign_rows)?;
     let rows = assemble(&shape.schema, columns.to_vec(), batch.num_rows())?;
     ZSet::new(rows, weights.values().to_vec())
 }
 
-fn foreign() -> Error {
+fn foreign_rows() -> Error {
     Error::invalid("the rows are not parcels from this shuffle's senders")
 }
 
-/// The changes in `parcels`, which are whole buckets in ascending order.
-pub(crate) fn receive(feed: Feed, steps: Vec<Step>, parcels: RowStream) -> TryStream<RecordBatch> {
-    let parcels = parcels.and_then(|batch| future::ready(one_by_one(batch))).try_flatten();
-    let inbox = Inbox { feed, steps, parcels: parcels.boxed().fuse(), peeked: None };
-    let buckets = stream::try_unfold(inbox, |mut inbox| async move {
-        Ok::<_, Error>(inbox.next_bucket().await?.map(|changes| (changes, inbox)))
+/// The changes in `blocks`, which are whole buckets in ascending order.
+pub(crate) fn receive(feed: Feed, steps: Vec<Step>, blocks: RowStream) -> TryStream<RecordBatch> {
+    let blocks = blocks.and_then(|batch| future::ready(split_blocks(batch))).try_flatten();
+    let receiver = Receiver { feed, steps, blocks: blocks.boxed().fuse(), peeked: None };
+    let buckets = stream::try_unfold(receiver, |mut receiver| async move {
+        Ok::<_, Error>(receiver.next_bucket().await?.map(|changes| (changes, receiver)))
     });
     buckets.try_flatten().try_filter(|batch| future::ready(batch.num_rows() > 0)).boxed()
 }
 
-/// A bucket's ID, and the bytes of one of its parcels.
-type Parcel = (i64, Vec<u8>);
+/// A bucket's ID, and the bytes of one of its blocks.
+type ShuffleBlock = (i64, Vec<u8>);
 
-fn one_by_one(batch: RecordBatch) -> Result<TryStream<Parcel>> {
+fn split_blocks(batch: RecordBatch) -> Result<TryStream<ShuffleBlock>> {
     let column = |name| batch.column_by_name(name).filter(|column| column.null_count() == 0);
     let ids = column("bucket").and_then(|ids| ids.as_primitive_opt::<Int64Type>().cloned());
-    let parcels = column("parcel").and_then(|parcels| parcels.as_binary_opt::<i32>().cloned());
-    let (ids, parcels) = ids.zip(parcels).ok_or_else(foreign)?;
-    let rows = (0..ids.len()).map(move |row| Ok((ids.value(row), parcels.value(row).to_vec())));
+    let blocks = column("parcel").and_then(|blocks| blocks.as_binary_opt::<i32>().cloned());
+    let (ids, blocks) = ids.zip(blocks).ok_or_else(foreign_rows)?;
+    let rows = (0..ids.len()).map(move |row| Ok((ids.value(row), blocks.value(row).to_vec())));
     Ok(stream::iter(rows).boxed())
 }
 
-struct Inbox {
+struct Receiver {
     feed: Feed,
     steps: Vec<Step>,
-    parcels: stream::Fuse<TryStream<Parcel>>,
-    /// The first parcel of the next bucket.
-    peeked: Option<Parcel>,
+    blocks: stream::Fuse<TryStream<ShuffleBlock>>,
+    /// The first block of the next bucket.
+    peeked: Option<ShuffleBlock>,
 }
 
-impl Inbox {
+impl Receiver {
     async fn next_bucket(&mut self) -> Result<Option<TryStream<RecordBatch>>> {
         if self.peeked.is_none() {
-            self.peeked = self.parcels.try_next().await?;
+            self.peeked = self.blocks.try_next().await?;
         }
         let Some(&(bucket, _)) = self.peeked.as_ref() else { return Ok(None) };
-        let step = self.steps.get((bucket >> 32) as usize).ok_or_else(foreign)?;
+        let step = self.steps.get((bucket >> 32) as usize).ok_or_else(foreign_rows)?;
         let (feed, stamp) = (self.feed.clone(), step.stamp.clone());
         let shape = feed.prepared.shape(step.pairing)?;
         let mut sum = net::empty_sum(&shape, &feed.prepared)?;
-        while let Some((_, parcel)) = self.peeked.take_if(|(next, _)| *next == bucket) {
+        while let Some((_, block)) = self.peeked.take_if(|(next, _)| *next == bucket) {
             let shape = shape.clone();
-            let add = move || sum.push_zset(unwrap(&parcel, &shape)?).map(|()| sum);
+            let add = move || sum.push_zset(decode(&block, &shape)?).map(|()| sum);
             sum = compute(add).await?;
-            self.peeked = self.parcels.try_next().await?;
+            self.peeked = self.blocks.try_next().await?;
         }
         if self.peeked.as_ref().is_some_and(|(next, _)| *next < bucket) {
             return Err(Error::invalid("the parcels are not in the order of their buckets"));

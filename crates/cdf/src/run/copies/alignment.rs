@@ -1,0 +1,137 @@
+//! Which stretches of old files a new row group was made of.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use roaring::RoaringTreemap;
+
+use super::sample::{Anchor, FileSample};
+use crate::plan::{PlannedFile, Slice};
+
+/// A stretch goes on past this many landmarks that were deleted or changed.
+const MAX_SKIPPED: usize = 8;
+/// Starting to read within a file costs about as much as consolidating this many landmarks' rows.
+const MIN_ANCHORS: usize = 16;
+
+/// Every row of both sides is in exactly one place here.
+pub(super) struct Alignment {
+    pub(super) row_groups: Vec<RowGroupAlignment>,
+    /// Old files of which no new row group has a stretch.
+    pub(super) unmatched: Vec<Slice>,
+}
+
+/// One row group of a new file, and the old rows to read beside it.
+pub(super) struct RowGroupAlignment {
+    pub(super) planned: PlannedFile,
+    /// A position among the row groups that the reader gives.
+    pub(super) row_group: usize,
+    pub(super) ranges: Vec<RowRange>,
+    /// In the order of the new rows.
+    pub(super) pairs: Vec<AnchorPair>,
+}
+
+/// Consecutive rows of an old file.
+#[derive(Clone)]
+pub(super) struct RowRange {
+    pub(super) planned: PlannedFile,
+    pub(super) positions: Range<u64>,
+    pub(super) deleted: Arc<RoaringTreemap>,
+}
+
+/// A row that seems to be on both sides.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct AnchorPair {
+    pub(super) new_position: u64,
+    pub(super) range: usize,
+    pub(super) old_position: u64,
+}
+
+/// A landmark of the old side.
+#[derive(Clone, Copy)]
+struct OldAnchor {
+    file: usize,
+    /// Among the file's landmarks.
+    nth: usize,
+    position: u64,
+}
+
+/// New positions with their old places, which ascend within one file.
+type Chain = Vec<(u64, OldAnchor)>;
+
+pub(super) fn align(old: Vec<FileSample>, new: Vec<FileSample>) -> Alignment {
+    let by_hash = unique_anchors(&old);
+    let mut row_groups = Vec::new();
+    // For each old file: where its stretches start, with their route and their number in it.
+    let mut starts = vec![Vec::new(); old.len()];
+    for file in new {
+        for (row_group, anchors) in file.anchors.iter().enumerate() {
+            let (mut ranges, mut pairs) = (Vec::new(), Vec::new());
+            for chain in chains(anchors, &by_hash) {
+                let first = chain[0].1;
+                let FileSample { slice, rows, deleted, anchors } = &old[first.file];
+                let in_file: usize = anchors.iter().map(Vec::len).sum();
+                if chain.len() < MIN_ANCHORS.min(in_file.div_ceil(2)) {
+                    continue;
+                }
+                let range = ranges.len();
+                starts[first.file].push((first.position, row_groups.len(), range));
+                let (planned, deleted) = (slice.planned.clone(), deleted.clone());
+                ranges.push(RowRange { planned, positions: 0..*rows, deleted });
+                pairs.extend(chain.into_iter().map(|(new_position, old_anchor)| AnchorPair {
+                    new_position,
+                    range,
+                    old_position: old_anchor.position,
+                }));
+            }
+            pairs.sort_unstable_by_key(|pair| pair.new_position);
+            row_groups.push(RowGroupAlignment {
+                planned: file.slice.planned.clone(),
+                row_group,
+                ranges,
+                pairs,
+            });
+        }
+    }
+    // Each stretch ends where the next begins, so that together they cover their file once.
+    let mut unmatched = Vec::new();
+    for (file, mut starts) in old.into_iter().zip(starts) {
+        starts.sort_unstable();
+        for adjacent in starts.windows(2) {
+            let ((_, group, range), (border, next_group, next)) = (adjacent[0], adjacent[1]);
+            row_groups[group].ranges[range].positions.end = border;
+            row_groups[next_group].ranges[next].positions.start = border;
+        }
+        unmatched.extend(starts.is_empty().then_some(file.slice));
+    }
+    Alignment { row_groups, unmatched }
+}
+
+/// The landmarks by hash, with `None` for one that stands in several places.
+fn unique_anchors(old: &[FileSample]) -> HashMap<u64, Option<OldAnchor>> {
+    let mut by_hash = HashMap::new();
+    for (file, sample) in old.iter().enumerate() {
+        for (nth, &Anchor { hash, position }) in sample.anchors.iter().flatten().enumerate() {
+            let old_anchor = Some(OldAnchor { file, nth, position });
+            by_hash.entry(hash).and_modify(|known| *known = None).or_insert(old_anchor);
+        }
+    }
+    by_hash
+}
+
+fn chains(anchors: &[Anchor], by_hash: &HashMap<u64, Option<OldAnchor>>) -> Vec<Chain> {
+    let mut chains: Vec<Chain> = Vec::new();
+    let mut by_last_anchor = HashMap::new();
+    for anchor in anchors {
+        let Some(&Some(old_anchor)) = by_hash.get(&anchor.hash) else { continue };
+        let mut before = (old_anchor.nth.saturating_sub(MAX_SKIPPED + 1)..old_anchor.nth).rev();
+        let chain = before.find_map(|nth| by_last_anchor.remove(&(old_anchor.file, nth)));
+        let chain = chain.unwrap_or_else(|| {
+            chains.push(Vec::new());
+            chains.len() - 1
+        });
+        chains[chain].push((anchor.position, old_anchor));
+        by_last_anchor.insert((old_anchor.file, old_anchor.nth), chain);
+    }
+    chains
+}
