@@ -1,4 +1,4 @@
-//! Asking for the changes of a table.
+//! The builder of a change feed, and how its two ends are resolved.
 
 use prodelta_core::{Error, ErrorKind, Result, Version};
 use prodelta_expr::Expr;
@@ -25,7 +25,7 @@ pub struct Changes {
     algorithm: Algorithm,
 }
 
-/// The work of `Table::changes`.
+/// Implements `Table::changes`.
 pub fn changes(table: TableHandle) -> Changes {
     let (since, until) = (Ref::empty(), Ref::latest());
     let (request, algorithm) = Default::default();
@@ -109,7 +109,8 @@ impl Changes {
         if self.net && self.until != Ref::empty() && self.since != Ref::empty() {
             let since = self.table.locate(&self.since, TooLate::TakeLatest).await?;
             let until = self.table.locate(&self.until, TooLate::TakeLatest).await?;
-            // A tag has its state even when the log has let it go.
+            // A tag pins its state even after log clean-up, so the state is not loaded from the
+            // log.
             let is_tag = self.since.name().is_some_and(|name| name != since.log_name());
             if since.log_name() != until.log_name() || is_tag {
                 let (since, until) = futures::try_join!(since.state(), until.state())?;
@@ -124,7 +125,7 @@ impl Changes {
         self.in_last_log().await?.plan_in_one_log().await
     }
 
-    /// The same feed, on the branch in which it ends.
+    /// The same feed, with the branch that `until` is on as its table.
     pub(crate) async fn in_last_log(mut self) -> Result<Self> {
         if self.until == Ref::latest() {
             return Ok(self);
@@ -152,6 +153,7 @@ impl Changes {
         }
     }
 
+    /// Plans from version `since`, or from the empty state, to `until`, all in this table's log.
     pub(crate) async fn plan_between(
         &self,
         since: Option<Version>,
@@ -161,7 +163,7 @@ impl Changes {
         let planned = async {
             match since {
                 Some(since) if since > until.version() => {
-                    // A version that does not exist is the plainer fault.
+                    // If `since` does not exist, that is the more useful error.
                     Snapshot::load(log, Some(since)).await?;
                     Err(out_of_order(&since, &until.version()))
                 }
@@ -194,6 +196,7 @@ impl Changes {
         planned.map_err(add_context)
     }
 
+    /// Loads the state that `until` names now.
     pub(crate) async fn last_state(&self) -> Result<Until> {
         let until = self.table.locate(&self.until, TooLate::TakeLatest).await?;
         Ok(match until.point {
@@ -202,13 +205,13 @@ impl Changes {
         })
     }
 
-    /// Whether no later commit can be part of the feed.
+    /// Whether the feed ends at or before `version`, so that no later commit can be part of it.
     pub(crate) async fn ends_by(&self, version: Version) -> Result<bool> {
         match self.table.resolve(&self.until, TooLate::Refuse).await {
             Ok(Resolved::Latest) => Ok(false),
             Ok(Resolved::Empty) => Ok(true),
             Ok(Resolved::Version(last)) => Ok(last <= version),
-            // A time after the last commit.
+            // `until` is a time after the last commit, so more commits may fall before it.
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
             Err(error) => Err(error),
         }
@@ -230,7 +233,7 @@ impl Changes {
 /// Where a feed ends.
 #[derive(Debug)]
 pub(crate) enum Until {
-    /// Before version 0. The latest state lends its columns.
+    /// Before version 0. The snapshot is the latest state, which gives the feed its columns.
     Empty(Snapshot),
     State(Snapshot),
 }
@@ -240,6 +243,8 @@ fn out_of_order(since: &impl std::fmt::Display, until: &impl std::fmt::Display) 
         .with_hint("Changes lead from an earlier state to a later one. A diff can go either way.")
 }
 
+/// The error for a per-commit feed of a branch from the empty state. A branch's log starts at its
+/// fork.
 async fn starts_at_fork(branch: &Snapshot) -> Error {
     let (refs, name) = (RefStore::of(branch.log()), RefStore::name_of(branch.storage()));
     let fork = refs.entry(&name).await.ok().flatten().map(|entry| entry.from.version);

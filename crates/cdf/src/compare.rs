@@ -24,9 +24,10 @@ pub struct Compare(NetRequest);
 
 /// The rows in which two states differ.
 pub struct Comparison {
+    /// What paired the old and new rows.
     pub identity: Identity,
-    /// Of every batch: the key and the chosen columns, or all in the new state's order, then any
-    /// dropped columns, then `_row_id` if it is the identity or was asked for.
+    /// The schema of every batch: the key and the chosen columns (or all, in the new state's
+    /// order), then any dropped columns, then `_row_id` if it is the identity or was asked for.
     ///
     /// A column has the wider of its two types. If the new state is empty, the old one's are used.
     pub schema: SchemaRef,
@@ -35,7 +36,8 @@ pub struct Comparison {
     /// The positions of the columns that only the old state has, under their old names, which a
     /// new column may have taken. They are null in new rows, and are not compared.
     pub dropped: Range<usize>,
-    /// Each identity is in one chunk, and no chunk is empty. Nothing is read until it is polled.
+    /// The changes. All rows of one identity are in the same chunk, and no chunk is empty. Nothing
+    /// is read until the stream is polled.
     pub chunks: TryStream<Paired>,
 }
 
@@ -45,6 +47,7 @@ impl Compare {
         Self(NetRequest { shows_identity: true, ..NetRequest::new(old, new, Request::default()) })
     }
 
+    /// Pairs old and new rows by these columns.
     pub fn key(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.0.request.key = names(columns);
         self
@@ -56,16 +59,19 @@ impl Compare {
         self
     }
 
+    /// Compares and returns only the key and these columns.
     pub fn columns(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.0.request.columns = names(columns);
         self
     }
 
+    /// Keeps the changes in which either image satisfies `predicate`.
     pub fn filter(mut self, predicate: impl Into<Expr>) -> Self {
         self.0.request.add_filter(predicate.into());
         self
     }
 
+    /// Adds the column `_row_id`. Both states must track rows.
     pub fn row_ids(mut self) -> Self {
         self.0.request.row_ids = true;
         self
@@ -77,13 +83,14 @@ impl Compare {
         self
     }
 
-    /// Says that vacuum keeps both states however old they are. The files of the commits between
-    /// them are not kept, so they serve as a shortcut only while they are recent.
+    /// Declares that pins protect both states from vacuum. The commits between them are not
+    /// protected, so their files are used only while they are recent.
     pub fn of_pinned_states(mut self) -> Self {
         self.0.avoids_expiring = true;
         self
     }
 
+    /// Insists on one way to find the changes.
     pub fn algorithm(mut self, algorithm: Algorithm) -> Self {
         self.0.algorithm = algorithm;
         self

@@ -27,7 +27,8 @@ pub struct Cursor(Stored);
 struct Stored {
     table_id: String,
     table_version: Version,
-    /// Tells that commit from another with its number. `None` if it was not known.
+    /// A digest of the commit at `table_version`, to detect that it was replaced. `None` if
+    /// unknown.
     commit: Option<Digest>,
 }
 
@@ -42,7 +43,7 @@ impl Cursor {
         Ok(Self::new(latest.table_id(), version, commit))
     }
 
-    /// The last commit that is behind it.
+    /// The version of the last commit that was consumed.
     pub fn version(&self) -> Version {
         self.0.table_version
     }
@@ -87,13 +88,13 @@ impl Cursor {
             writeln!(temp_file, "{self}")?;
             temp_file.as_file().sync_all()?;
             temp_file.persist(path)?;
-            // Elsewhere a folder cannot be opened.
+            // Syncing the folder makes the rename durable. Only Unix can open a folder.
             if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
         });
         stored.map_err(|error| cannot_store(path, error))
     }
 
-    /// Fails if no cursor could be stored at `path`, which should be known before rows are.
+    /// Fails if no cursor could be stored at `path`. Called before any row is delivered.
     pub(crate) fn check_storable(path: &Path) -> Result<()> {
         temp_file_beside(path).map(drop).map_err(|error| cannot_store(path, error))
     }

@@ -49,7 +49,7 @@ pub enum Identity {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Request {
     pub(crate) key: Option<Vec<String>>,
-    /// Leaves the table's own key aside.
+    /// Ignores the table property `prodelta.key`.
     #[serde(skip)]
     pub(crate) keyless: bool,
     pub(crate) row_ids: bool,

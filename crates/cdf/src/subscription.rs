@@ -130,7 +130,8 @@ impl Subscribe {
         let (schema, pending) = (plan.schema(), deliveries(&plan, &planned));
         let mut subscription =
             Subscription { changes, file, interval, planned, schema, pending, acknowledged };
-        // A start such as "now" must mean the same after a restart.
+        // Store the start at once: a `since` such as "latest" must mean the same version after a
+        // restart.
         if let Some(start) = start {
             subscription.acknowledge(&start).await?;
         }

@@ -29,8 +29,9 @@ pub struct ChangePlan {
     since: Option<Version>,
     pub(crate) until: Snapshot,
     pub(crate) feed: Feed,
+    /// One step for each commit, or a single step without a commit for a net change.
     pub(crate) steps: Arc<[(Option<HistoryEntry>, Step)]>,
-    /// Of the commits that were read one by one.
+    /// The digest of each commit of a per-commit feed, for cursors.
     pub(crate) digests: Arc<BTreeMap<Version, Digest>>,
 }
 
@@ -142,7 +143,7 @@ impl ChangePlan {
         RowStream::new(self.schema(), self.in_order(Feed::rows))
     }
 
-    /// The changes as rows that weigh -1 if they went and +1 if they came.
+    /// The changes as rows that weigh -1 if they were removed and +1 if they were added.
     ///
     /// An update gives both, whichever images were asked for. Of the feed's own columns, only
     /// `_row_id` is there.
@@ -160,6 +161,7 @@ impl ChangePlan {
         })
     }
 
+    /// Runs several steps at once, and gives their results in the order of the steps.
     fn in_order<T: Send + 'static>(&self, run: fn(&Feed, Step) -> TryStream<T>) -> TryStream<T> {
         let (feed, steps) = (self.feed.clone(), self.steps.clone());
         let (table, since, until) = (self.until.storage(), self.since, self.until());

@@ -1,4 +1,4 @@
-//! A plan in terms for people and tools.
+//! Describing a plan: its files, their changed rows and the retyped columns.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -27,13 +27,13 @@ pub struct PlanReport {
     pub retyped_columns: Vec<RetypedColumn>,
 }
 
-/// The rows that went from one file, or came with it. Some may turn out to be only copied.
+/// The rows of one file that were removed or added. Some may turn out to be only copied.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct FileChange {
     /// The commit, in a per-commit feed.
     pub version: Option<Version>,
-    /// As the log spells it.
+    /// The file's path, as the log spells it.
     pub path: String,
     /// The size in bytes.
     pub size: u64,
@@ -41,9 +41,9 @@ pub struct FileChange {
     pub in_old: bool,
     /// Whether the later state has it. A change data file is in neither.
     pub in_new: bool,
-    /// The positions of the rows that went, if the log tells how many the file has.
+    /// The positions of the removed rows. `None` if the log lacks the row count that this needs.
     pub went: Option<Vec<Range<u64>>>,
-    /// The positions of the rows that came, likewise.
+    /// The positions of the added rows, likewise.
     pub came: Option<Vec<Range<u64>>>,
     /// With row tracking, a row's ID is this plus its position, unless it was carried over from
     /// another file.
@@ -131,6 +131,7 @@ impl FileChange {
     }
 }
 
+/// The positions of the rows of `slice`, or `None` if the file's row count is needed and unknown.
 async fn ranges(slice: Option<Slice>, origins: &[Origin]) -> Result<Option<Vec<Range<u64>>>> {
     let Some(Slice { planned, rows }) = slice else { return Ok(Some(Vec::new())) };
     if let Rows::Only(positions) = rows {
@@ -145,6 +146,7 @@ async fn ranges(slice: Option<Slice>, origins: &[Origin]) -> Result<Option<Vec<R
     Ok(Some(live))
 }
 
+/// `positions` as ranges of consecutive numbers.
 fn runs(positions: &RoaringTreemap) -> Vec<Range<u64>> {
     let mut runs: Vec<Range<u64>> = Vec::new();
     for position in positions {

@@ -1,9 +1,9 @@
 //! Following columns across a commit that replaces their physical names.
 //!
 //! Columns of two versions normally correspond by physical name. When Spark removes column mapping
-//! or replaces a mapped table, all files are written anew, and only the names that users see carry
-//! over. An *aligned* definition has, on each field, the physical name that the field has in the
-//! version that it is compared with. It reads files as before.
+//! or replaces a mapped table, it rewrites every file, and only the logical names carry over. An
+//! *aligned* configuration records, on each field, the physical name that the field has in the
+//! version it is compared with. Files are still read by the field's own physical name.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use prodelta_core::{Field, Result, Schema};
 use prodelta_log::actions::Metadata;
 use prodelta_log::configuration::TableConfiguration;
 
-/// The key of that name in a field's metadata. It is never written to a log.
+/// The key in a field's metadata that holds its aligned name. It is never written to a log.
 const COMPARED_AS: &str = "prodelta.comparedAs";
 
 /// The name by which `field` is matched with those of other versions.
@@ -20,7 +20,7 @@ pub(super) fn compared_name(field: &Field, mapping: ColumnMapping) -> &str {
     field.metadata_text(COMPARED_AS).unwrap_or_else(|| field.physical_name(mapping))
 }
 
-/// Whether `config` was aligned, so that a file's name no longer says what its columns are.
+/// Whether `config` was aligned, so that its physical names differ from the compared version's.
 pub(crate) fn is_aligned(config: &TableConfiguration) -> bool {
     config.schema().fields.iter().any(|field| field.metadata.contains_key(COMPARED_AS))
 }
@@ -151,7 +151,8 @@ impl<'a> Aligner<'a> {
             let counterpart = found.map(|at| &other.fields[at]);
             let name = match counterpart {
                 Some(counterpart) => compared_name(counterpart, other_mapping).to_owned(),
-                // No real name starts so, and the field's own may belong to another column there.
+                // The NUL makes the name match nothing. The plain physical name could match an
+                // unrelated column of `other`.
                 None => format!("\0{physical_name}"),
             };
             field.metadata.insert(COMPARED_AS.to_owned(), name.into());

@@ -1,4 +1,4 @@
-//! From a column as one version defines it to the same column in another.
+//! Converting a column's values from its type in one version to its type in another.
 
 use arrow::array::{Array, ArrayRef, new_null_array};
 use arrow::datatypes::DataType as ArrowType;
@@ -9,12 +9,16 @@ use prodelta_parquet::convert_primitive;
 
 use super::counterpart;
 
+/// How to turn an array of the old type into one of the new type.
 #[derive(Debug)]
 pub(super) enum Conversion {
+    /// The array is right as it is.
     Keep,
+    /// The old type is `void`, so every value is null.
     Nulls,
     Widen(DataType),
-    /// For each part of a struct, list or map, the old part that it comes from.
+    /// For each child of a struct, list or map: the old child's position and its conversion, or
+    /// `None` if the child is new.
     Nested(Vec<Option<(usize, Conversion)>>),
 }
 

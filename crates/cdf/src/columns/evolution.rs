@@ -26,8 +26,9 @@ pub(crate) fn dropped_columns(old: &TableConfiguration, new: &TableConfiguration
     (0..fields.len()).filter(|&index| kept(&fields[index]).is_none()).collect()
 }
 
-/// `until`, with the wider type wherever one of `others` has it. A restore can narrow a column,
-/// and the values that it took away may not fit.
+/// `until`, with each column widened to the widest type that any of `others` gives it.
+///
+/// A restore can narrow a column, and the rows that it removed may not fit the narrow type.
 pub(crate) fn widest<'a>(
     until: &Arc<TableConfiguration>,
     others: impl IntoIterator<Item = &'a Arc<TableConfiguration>>,
@@ -69,9 +70,10 @@ fn widen(ours: &mut DataType, theirs: &DataType, mappings: Mappings) {
     }
 }
 
-/// Whether one of `versions` shows `column`, or a field in it, that another has dropped.
+/// Whether one of `versions` has `column`, or a field in it, that another has dropped.
 ///
-/// The same file then reads differently in the two, so sharing it proves nothing.
+/// The same file then gives different rows in the two, so files that both states share cannot be
+/// skipped.
 pub(crate) fn hides_and_shows(
     column: (&Field, ColumnMapping),
     versions: &[&TableConfiguration],
@@ -80,7 +82,8 @@ pub(crate) fn hides_and_shows(
     differs_within(column, &tops)
 }
 
-/// `parents` has, for each version, the struct that would hold the field.
+/// [`hides_and_shows`] for one field. `parents` has, for each version, the struct that would
+/// contain the field.
 fn differs_within(
     (field, mapping): (&Field, ColumnMapping),
     parents: &[(&TableConfiguration, Option<&Schema>)],
@@ -105,9 +108,10 @@ fn differs_within(
         })
 }
 
-/// Whether the files of `version`, whose schema lacks `field`, may hold it.
+/// Whether the files of `version`, whose schema lacks `field`, may still store it.
 ///
-/// Only a mapped column can be dropped without a rewrite, and its ID is never given out again.
+/// Only a mapped column can be dropped without a rewrite. Column IDs are never reused, so an ID
+/// that was assigned and is not in the schema belongs to a dropped column.
 fn may_have_dropped(version: &TableConfiguration, field: &Field) -> bool {
     if version.mapping() == ColumnMapping::None {
         return false;

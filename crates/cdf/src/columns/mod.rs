@@ -19,7 +19,8 @@ pub(crate) use self::evolution::{dropped_columns, hides_and_shows, widest};
 pub(crate) use self::row_source::RowSource;
 pub(crate) use self::shape::{Pairing, Shape, Target};
 
-/// A table as it was defined at some version, which decides how its files read.
+/// The log and the table configuration with which a file is read. A plan lists its origins once,
+/// and its files refer to them by position.
 #[derive(Debug, Clone)]
 pub(crate) struct Origin {
     pub(crate) log: DeltaLog,
@@ -32,7 +33,8 @@ impl Origin {
     }
 }
 
-/// Whether both are one table. Its ID does not tell, as Spark's `REPLACE TABLE` changes that.
+/// Whether both have the same log folder. Table IDs cannot tell, as Spark's `REPLACE TABLE` changes
+/// the ID.
 pub(crate) fn share_a_log(a: &Storage, b: &Storage) -> bool {
     a.file(LOG_FOLDER).ok() == b.file(LOG_FOLDER).ok()
 }

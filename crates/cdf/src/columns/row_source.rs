@@ -14,12 +14,13 @@ use prodelta_snapshot::skipping::FileFilter;
 use super::conversion::{Conversion, gather};
 use super::{Origin, Shape, counterpart};
 
-/// Reads files as their own version would, so a column that it has dropped is null.
+/// Reads the files of one origin into the working columns. A column that the origin lacks is null,
+/// even if a file still stores it.
 #[derive(Debug)]
 pub(crate) struct RowSource {
     origin: Origin,
     columns: Vec<ReadColumn>,
-    /// For each working column, its place among `columns`.
+    /// For each working column, its position in `columns` and its conversion. `None` gives nulls.
     sources: Vec<Option<(usize, Conversion)>>,
     schema: SchemaRef,
     /// The part of the filter that may be applied before rows are paired.
@@ -50,7 +51,8 @@ impl RowSource {
             sources.push(Some((columns.len(), Conversion::Keep)));
             columns.push(ReadColumn::RowId);
         }
-        // Any other term is left to the final filter, which has them all.
+        // Only terms on unconverted columns are pushed down. The whole filter is applied again
+        // after pairing.
         let terms = shape.terms_on_identity();
         let terms = terms.filter(|term| term.columns().iter().all(|&at| unchanged[at].is_some()));
         let terms: Vec<_> =
@@ -59,7 +61,7 @@ impl RowSource {
         Ok(Self { origin: origin.clone(), columns, sources, schema: shape.schema.clone(), filter })
     }
 
-    /// Also reads `column`, which is none of the table's, as the last one.
+    /// Also reads `column`, which is not in the table's schema, as the last column.
     pub(crate) fn with_column(mut self, column: ReadColumn) -> Self {
         let field = Arc::new(column.field(&self.origin.config).to_arrow());
         let fields: Vec<_> = self.schema.fields().iter().cloned().chain([field]).collect();
@@ -82,7 +84,7 @@ impl RowSource {
         Self { columns, sources, schema: Arc::new(Schema::new(fields)), ..self }
     }
 
-    /// What rules out files by their statistics, if anything does.
+    /// The filter that prunes files by statistics and partition values, if there is one.
     pub(crate) fn file_filter(&self) -> Option<FileFilter> {
         self.filter.as_ref().map(|filter| FileFilter::new(&self.origin.config, filter))
     }

@@ -13,41 +13,44 @@ use serde::{Deserialize, Serialize};
 
 use crate::options::{Identity, Images, Request};
 
-/// A request, checked against the schema in which its rows come.
+/// A request, checked against the table configuration whose columns the result has.
 #[derive(Debug, Clone)]
 pub(crate) struct Target {
     pub(crate) request: Request,
     pub(crate) config: Arc<TableConfiguration>,
     /// What `current_timestamp()` means in the filter.
     pub(crate) now_ms: i64,
-    /// Positions in the schema. Empty without a key.
+    /// The key's positions in the schema. Empty without a key.
     pub(crate) key: Vec<usize>,
-    /// Columns of the old state alone, whose values ride along.
+    /// Columns that only the old state has. They are returned, but not compared.
     pub(crate) dropped: Vec<(Field, ColumnMapping)>,
 }
 
-/// How the old and new rows of one step meet.
+/// How the old and new rows of one step are paired into updates.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Pairing {
-    /// Not at all: the rows come as Spark's change data feed lists them.
+    /// No pairing or cancelling: the rows come as Spark's change data feed lists them.
     Listed,
+    /// Equal rows cancel, and the rest are inserts and deletes.
     WholeRow,
     Key,
     RowId,
 }
 
-/// The *working columns* of a step: the table's that are compared, any dropped ones, and the row
-/// ID if it is read. Positions here count among those.
+/// The *working columns* of a step, and the role of each.
+///
+/// They are the table's compared columns, then any dropped columns, then the row ID if it is read.
+/// Every position in this struct is an index into them.
 #[derive(Debug)]
 pub(crate) struct Shape {
     pub(crate) pairing: Pairing,
     pub(crate) schema: SchemaRef,
-    /// All but the row ID.
+    /// The working columns but the row ID, each with the mapping mode of its version.
     pub(crate) fields: Vec<(Field, ColumnMapping)>,
     pub(crate) row_id: Option<usize>,
     /// The columns in which a row must differ to have changed.
     pub(crate) compared: Vec<usize>,
-    /// The columns that pair rows. Of whole rows, all that are compared.
+    /// The columns that pair rows. When whole rows are compared, all the compared ones.
     pub(crate) identity: Vec<usize>,
     pub(crate) returned: Vec<usize>,
     pub(crate) filter: Option<BoundExpr>,
@@ -63,7 +66,7 @@ impl Target {
         Ok(Self { request, config, now_ms, key, dropped: Vec::new() })
     }
 
-    /// The pairing between two versions.
+    /// How to pair rows: by the key if there is one, else by row ID if possible.
     pub(crate) fn pairing(&self, both_have_row_ids: bool) -> Pairing {
         match (self.key.is_empty(), both_have_row_ids) {
             (false, _) => Pairing::Key,
@@ -148,13 +151,14 @@ impl Target {
 }
 
 impl Shape {
-    /// The terms of the filter that hold for both images of a row or for neither.
+    /// The filter's conjuncts that use only identity columns. Both images of an update agree on
+    /// them, so they can be applied before pairing.
     pub(crate) fn terms_on_identity(&self) -> impl Iterator<Item = BoundExpr> {
         let terms = self.filter.iter().flat_map(BoundExpr::conjuncts);
         terms.filter(|term| term.columns().iter().all(|column| self.identity.contains(column)))
     }
 
-    /// Whether some working columns are returned without being compared.
+    /// Whether there are *payload columns*: working columns that are returned but not compared.
     pub(crate) fn has_payload_columns(&self) -> bool {
         self.compared.len() < self.schema.fields().len()
     }

@@ -1,4 +1,4 @@
-//! The commits between two states of one log, each with the definitions around it.
+//! Reading the commits between two states of one log, each with its configurations.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -20,14 +20,16 @@ use crate::columns::Origin;
 pub(super) struct Commit {
     pub(super) version: Version,
     pub(super) actions: Actions,
-    /// The origins before and after it. The empty state takes that of version 0.
+    /// The positions of the origins before and after the commit. For version 0 they are the same.
     pub(super) origins: Sides<usize>,
+    /// The commit's remove actions, which [`complete_removes`] may fill in.
     pub(super) removed: Vec<PlannedFile>,
 }
 
-/// Reads the commits from `first` up to `until`, and appends their definitions to `origins`.
+/// Reads the commits from `first` up to `until`. Appends to `origins` the configuration before
+/// them, and each one that they make.
 ///
-/// `since` is the state before them, if it is at hand.
+/// `since` is the state before them, if the caller has loaded it.
 pub(super) async fn read_commits(
     first: Version,
     since: Option<&Snapshot>,
@@ -82,7 +84,8 @@ fn updates_config(actions: &Actions) -> bool {
     actions.protocol.is_some() || actions.metadata.is_some()
 }
 
-/// The log may have the `commits` and yet be unable to rebuild the state before them.
+/// The configuration before `commits`. After log clean-up, the commits may remain while the state
+/// before them can no longer be rebuilt.
 async fn config_before(
     commits: &[(Version, Actions)],
     until: &Snapshot,

@@ -1,4 +1,4 @@
-//! Cancelling the files that went against the files that came.
+//! The difference of two sets of files.
 
 use std::collections::HashMap;
 
@@ -10,20 +10,24 @@ use super::Sides;
 use super::step::{FileDelta, PlannedFile};
 use crate::columns::Origin;
 
+/// Whether a file is subtracted (`Old`) or added (`New`).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Side {
     Old,
     New,
 }
 
-/// A sum of files, each counted with its live rows. Files meet by place, never by spelling,
-/// and a file that was kept for a branch or tag meets its original.
+/// Cancels removed files against added ones.
+///
+/// Files are matched by resolved location, since two logs can spell one path differently. A file
+/// that was kept for a branch or tag matches its original.
 pub(super) struct FileSetDiff<'a> {
     origins: &'a [Origin],
     /// Whether a file that got other row IDs counts as another file.
     by_row_ids: bool,
+    /// A position in `entries`, by the file's location and base row ID.
     index: HashMap<(Location, Option<i64>), usize>,
-    /// For each file, its open entries on each side.
+    /// For each file, the entries that have not cancelled. They differ in their deletion vectors.
     entries: Vec<Sides<Vec<PlannedFile>>>,
 }
 
@@ -32,6 +36,8 @@ impl<'a> FileSetDiff<'a> {
         Self { origins, by_row_ids, index: HashMap::new(), entries: Vec::new() }
     }
 
+    /// Cancels `planned` against an opposite entry with the same deletion vector, or else records
+    /// it.
     pub(super) fn insert(&mut self, side: Side, planned: PlannedFile) -> Result<()> {
         let first_id = planned.file.base_row_id.filter(|_| self.by_row_ids);
         let table = self.origins[planned.origin].storage();
@@ -55,7 +61,8 @@ impl<'a> FileSetDiff<'a> {
         Ok(())
     }
 
-    /// What did not cancel. In a sum it does not matter which entries of a file are paired.
+    /// The entries that did not cancel. Their rows are summed later, so it does not matter which
+    /// old entry of a file is paired with which new one.
     pub(super) fn finish(self) -> Vec<FileDelta> {
         let mut deltas = Vec::new();
         for Sides { mut old, mut new } in self.entries {

@@ -1,4 +1,4 @@
-//! Summing commits into one step.
+//! Folding consecutive commits into one step.
 
 use prodelta_core::Result;
 use prodelta_log::actions::{CommitInfo, FileKind};
@@ -18,7 +18,8 @@ pub(super) enum ChangeData {
     Ignore,
 }
 
-/// What `commits`, which follow each other, did together.
+/// The combined effect of `commits`, which must be consecutive. A file that one adds and a later
+/// one removes is not read.
 pub(super) fn fold(
     commits: &[Commit],
     origins: &[Origin],
@@ -44,7 +45,8 @@ pub(super) fn fold(
         let added = commit.files(FileKind::Add, origins, shape)?;
         let entries: Vec<_> =
             removed.chain(added.into_iter().map(|add| (Side::New, add))).collect();
-        // Adds alone only restate files that are live already.
+        // Actions with `dataChange = false` are skipped, unless they rewrote files without
+        // preserving row IDs that are compared. Such adds without a remove only restate live files.
         let may_renumber = commit.removed.iter().any(|planned| !planned.file.data_change);
         let skips = !by_row_ids || keeps_ids || !may_renumber;
         for (side, planned) in entries {
@@ -64,10 +66,11 @@ impl Commit {
         self.actions.files.iter().any(|list| list.rows_of(FileKind::Cdc).count_set_bits() > 0)
     }
 
-    /// The added or change data files that may hold rows of interest.
+    /// The commit's added or change data files, less those that the filter prunes.
     fn files(&self, kind: FileKind, origins: &[Origin], shape: &Shape) -> Result<Vec<PlannedFile>> {
         let origin = self.origins.new;
-        // An add that is left out could no longer cancel the remove of the same file.
+        // Adds are not pruned beside removes: a pruned add could not cancel the remove of the same
+        // file.
         let prunes = kind == FileKind::Cdc || self.removed.is_empty();
         let filter: Option<FileFilter> = match prunes && shape.filter.is_some() {
             true => RowSource::new(&origins[origin], shape).ok().and_then(|s| s.file_filter()),
@@ -85,7 +88,8 @@ impl Commit {
     }
 }
 
-/// Spark takes such a commit at its word, although it may have rewritten files.
+/// Whether this is a `MERGE` whose metrics count no changed row. Spark's feed skips such a commit,
+/// even if it rewrote files.
 fn is_idle_merge(info: &CommitInfo) -> bool {
     let counts = ["numTargetRowsInserted", "numTargetRowsUpdated", "numTargetRowsDeleted"];
     info.operation() == Some("MERGE") && counts.iter().all(|name| info.metric(name) == "0")

@@ -23,7 +23,8 @@ pub(crate) use self::sides::Sides;
 pub(crate) use self::step::{Basis, FileDelta, PlannedFile, Slice, Stamp, Step, packed};
 use crate::columns::{Origin, Shape, hides_and_shows};
 
-/// Whether a file has the same compared values in all of `origins`.
+/// Whether each file gives the same compared values under all of `origins`. If not, files that two
+/// states share must be read too.
 fn reads_alike(shape: &Shape, origins: &[Origin]) -> bool {
     let versions: Vec<_> = origins.iter().map(|origin| &*origin.config).collect();
     !shape.compared_fields().any(|column| hides_and_shows(column, &versions))

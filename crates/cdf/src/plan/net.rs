@@ -27,8 +27,9 @@ pub(crate) struct NetRequest {
     pub(crate) algorithm: Algorithm,
     /// Whether to return row IDs if they are the identity.
     pub(crate) shows_identity: bool,
+    /// Whether to return the columns that only the old state has.
     pub(crate) shows_dropped: bool,
-    /// Whether to do without commits whose files a vacuum may take while they are being read.
+    /// Whether to avoid commits so old that a vacuum may delete their files during the read.
     pub(crate) avoids_expiring: bool,
 }
 
@@ -98,6 +99,7 @@ impl NetRequest {
     }
 }
 
+/// Chooses the algorithm for a net change.
 struct Planner {
     origins: Vec<Origin>,
     shape: Shape,
@@ -114,6 +116,7 @@ struct Between {
 }
 
 impl Planner {
+    /// The cheapest valid step whose files all exist, and the origins that it refers to.
     async fn choose(mut self) -> Result<(Vec<Origin>, Step)> {
         let must_read_all = !reads_alike(&self.shape, &self.origins);
         let is_rewritten = self.origins.iter().any(|origin| is_aligned(&origin.config));
@@ -137,7 +140,8 @@ impl Planner {
         let mut presence = Presence::new(&self.origins);
         let is_only_folded = between.is_some() && candidates.len() == 1;
         let mut chosen = presence.first_readable(candidates).await?;
-        // A filter can leave the sum with the remove of a file that neither state has.
+        // If the filter pruned an add, the folded commits keep its remove and so need a file that
+        // neither state has. The file lists may still work.
         if chosen.is_err() && is_only_folded && self.algorithm == Algorithm::Auto {
             chosen = presence.first_readable(vec![self.by_states(Basis::Files).await?]).await?;
         }
@@ -150,7 +154,8 @@ impl Planner {
     async fn cheapest_first(&self, between: Option<&Between>) -> Result<Vec<Step>> {
         let Some(between) = between else { return Ok(vec![self.by_states(Basis::Files).await?]) };
         let folded = self.by_log(between, ChangeData::Use)?;
-        // Without a shortcut, the commits add up to the difference of the file lists.
+        // With no compaction skipped and no change data used, the folded commits equal the
+        // difference of the file lists.
         if folded.basis == Basis::Files || folded.is_empty() {
             return Ok(vec![folded]);
         }
@@ -178,19 +183,20 @@ impl Planner {
         Ok(Step { backwards: between.backwards, ..step })
     }
 
-    /// From the empty state, the files of the other one are the least that can be read.
+    /// The commits between the states, if they can be folded. They never help when one state is
+    /// empty: the other's files are the least that can be read.
     async fn between_if_useful(&mut self) -> Result<Option<Between>> {
         if self.old.is_none() || self.new.is_none() {
             return Ok(None);
         }
         match self.between().await {
             Err(error) if error.is_from_storage() => Err(error),
-            // The two states alone may still do.
+            // The commits cannot be folded, but the file lists can still be compared.
             between => Ok(between.ok()),
         }
     }
 
-    /// Fails unless the commits between the states can be summed.
+    /// Reads the commits between the states, and fails unless they can be folded.
     async fn between(&mut self) -> Result<Between> {
         let old = self.old.as_ref().map(|state| &state.snapshot);
         let new = self.new.as_ref().map(|state| &state.snapshot);
@@ -230,7 +236,8 @@ impl Planner {
         Ok(Between { commits, backwards })
     }
 
-    /// Names the newest commit that cannot be read, as every later one can.
+    /// The error for the missing `file`. Its hint names the newest commit that cannot be read,
+    /// since changes after that one still can.
     async fn explain_missing(&mut self, file: &Location, between: Option<Between>) -> Error {
         let between = match between {
             Some(between) => Some(between),

@@ -17,7 +17,8 @@ use super::{Prepared, reads_alike, revived_column, without_row_ids};
 use crate::columns::{Origin, Pairing, RowSource, Target, widest};
 use crate::options::{Algorithm, Images, Request};
 
-/// A commit's time can be pushed forward by those before it. Spark looks this far back.
+/// Commit times are adjusted to ascend, so each depends on earlier ones. Spark looks back this many
+/// commits.
 const COMMITS_THAT_AFFECT_A_TIME: Version = 100;
 
 pub(crate) struct PlannedCommits {
@@ -56,7 +57,7 @@ pub(crate) async fn plan_commits(
     let mut presence = Presence::new(&prepared.origins);
     presence.look_up(&candidates.iter().filter_map(|all| all.first()).collect::<Vec<_>>()).await?;
     let mut steps = Vec::with_capacity(commits.len());
-    // Newest first, since the newest commit that cannot be read decides what would work.
+    // Newest first, so that an error names the oldest `since` that would work.
     for (commit, candidates) in commits.into_iter().zip(candidates).rev() {
         let version = commit.version;
         let step = presence.first_readable(candidates).await?.map_err(|file| {

@@ -7,7 +7,7 @@ use prodelta_core::{MemoryBudget, Result, Runtime};
 
 use crate::columns::{Origin, Pairing, Shape, Target};
 
-/// Cheap to clone.
+/// The request, origins and resources of a plan. Cheap to clone.
 #[derive(Debug, Clone)]
 pub(crate) struct Prepared {
     pub(crate) target: Arc<Target>,
@@ -31,6 +31,7 @@ impl Prepared {
         }
     }
 
+    /// The working columns under `pairing`, computed once for all steps.
     pub(crate) fn shape(&self, pairing: Pairing) -> Result<Arc<Shape>> {
         let mut shapes = self.shapes.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(known) = shapes.get(&pairing) {

@@ -1,4 +1,4 @@
-//! Finding out before the first row whether vacuum has taken a file that is needed.
+//! Checking, before the first row is returned, that vacuum has not deleted a needed file.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,7 @@ use prodelta_core::{Error, Result};
 use super::step::Step;
 use crate::columns::Origin;
 
-/// Asks the store about each file once.
+/// Remembers which files exist, so that the store is asked about each only once.
 pub(super) struct Presence<'a> {
     origins: &'a [Origin],
     exists: HashMap<Location, bool>,

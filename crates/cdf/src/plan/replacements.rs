@@ -1,4 +1,6 @@
-//! Finding the commits that wrote a table anew, across which columns go by name.
+//! Finding the commits that rewrote a table under other physical names.
+//!
+//! Across such a *replacement*, columns match by logical name.
 
 use std::sync::Arc;
 
@@ -147,7 +149,8 @@ fn share_no_column(a: &TableConfiguration, b: &TableConfiguration) -> bool {
     fields.all(|field| counterpart((field, a.mapping()), (b.schema(), b.mapping())).is_none())
 }
 
-/// False where physical names settle everything, which spares most comparisons the commits.
+/// False if physical names alone match the columns, which spares most comparisons from reading the
+/// commits.
 fn may_need_alignment(a: &TableConfiguration, b: &TableConfiguration) -> bool {
     let (a, b) = ((a.schema(), a.mapping()), (b.schema(), b.mapping()));
     has_stray_field(a, b) && has_stray_field(b, a)

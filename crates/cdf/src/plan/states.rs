@@ -14,7 +14,7 @@ use super::file_set_diff::{FileSetDiff, Side};
 use super::step::{FileDelta, PlannedFile};
 use crate::columns::{Origin, RowSource, Shape, share_a_log};
 
-/// A state, and the position of its definition among the plan's origins.
+/// A snapshot, and the position of its origin in the plan.
 #[derive(Debug, Clone)]
 pub(super) struct State {
     pub(super) snapshot: Snapshot,
@@ -41,7 +41,8 @@ impl States<'_> {
     pub(super) async fn differing_files(&self) -> Result<Vec<FileDelta>> {
         let (Some(old), Some(new)) = (self.old, self.new) else { return self.all_files().await };
         let by_row_ids = self.shape.row_id.is_some();
-        // In one log a spelling means one file, so most cancel without leaving their columns.
+        // Within one log, equal paths mean the same file. So most files cancel here, in columnar
+        // form, and only the rest are built as actions.
         let one_log = share_a_log(old.snapshot.storage(), new.snapshot.storage());
         let old_lists: Vec<_> = self.lists(old)?.try_collect().await?;
         let mut unmatched = HashMap::new();
@@ -85,7 +86,7 @@ impl States<'_> {
         Ok(files)
     }
 
-    /// The live files that may hold rows of interest.
+    /// The live files of `state`, less those that the filter prunes.
     fn lists(&self, state: &State) -> Result<TryStream<(FileList, BooleanBuffer)>> {
         let filter = RowSource::new(&self.origins[state.origin], self.shape)?.file_filter();
         let detail = filter.as_ref().map_or(Detail::NoStatistics, |filter| filter.detail());

@@ -1,4 +1,4 @@
-//! One change from a state to another, as the files to read.
+//! A step: the files to read for one commit, or for one net change.
 
 use std::sync::Arc;
 
@@ -12,12 +12,12 @@ use serde::{Deserialize, Serialize};
 use super::Sides;
 use crate::columns::{Origin, Pairing};
 
-/// A file as one version has it.
+/// A file action, and the origin with which to read it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct PlannedFile {
     /// A position among the plan's origins.
     pub(crate) origin: usize,
-    /// Without statistics, which can be larger than all the rest.
+    /// The action without its statistics and tags, which can be larger than all the rest.
     pub(crate) file: DataFile,
     /// The rows in the file, deleted ones included, if the log says.
     pub(crate) rows: Option<u64>,
@@ -50,13 +50,13 @@ impl PlannedFile {
     }
 }
 
-/// One data file, of which a state has more or fewer rows than the other.
+/// A data file whose live rows differ between the two states.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[expect(clippy::large_enum_variant, reason = "boxing would add an allocation for each file")]
 pub(crate) enum FileDelta {
     Removed(PlannedFile),
     Added(PlannedFile),
-    /// With another deletion vector.
+    /// Both states have the file, with different deletion vectors.
     Masked {
         old: PlannedFile,
         new: PlannedFile,
@@ -80,6 +80,7 @@ impl FileDelta {
         }
     }
 
+    /// The file, as the new state has it if it does.
     pub(crate) fn planned(&self) -> &PlannedFile {
         match self {
             Self::Removed(planned) | Self::Added(planned) | Self::Masked { new: planned, .. } => {
@@ -88,7 +89,8 @@ impl FileDelta {
         }
     }
 
-    /// The rows that went and the rows that came.
+    /// The rows that only the old state has, and those that only the new one has. Reads the
+    /// deletion vectors of a file that both have.
     pub(crate) async fn slices(self, origins: &[Origin]) -> Result<Sides<Option<Slice>>> {
         let live = |planned| Some(Slice { planned, rows: Rows::Live });
         let only = |planned, rows: RoaringTreemap| {
@@ -111,13 +113,13 @@ impl FileDelta {
 pub(crate) enum Basis {
     /// Every file of both states.
     Full,
-    /// The difference of two states, so that no row is twice on one side.
+    /// The difference of two file lists. No row occurs twice on one side.
     Files,
-    /// A sum over commits, in which a row may come and go several times.
+    /// Folded commits. A row may be removed and added several times.
     Log,
 }
 
-/// What a feed says of the commit that made a row.
+/// The details of a commit that a per-commit feed adds to each row.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Stamp {
     pub(crate) version: Version,
@@ -126,15 +128,16 @@ pub(crate) struct Stamp {
     pub(crate) user: Option<String>,
 }
 
+/// The files to read for one change of state. It is serialised in work items.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Step {
     pub(crate) pairing: Pairing,
     pub(crate) basis: Basis,
     pub(crate) files: Vec<FileDelta>,
-    /// Files of the change data feed, whose rows say themselves whether they went or came.
+    /// Change data files. Each of their rows has its own `_change_type`.
     #[serde(rename = "recorded")]
     pub(crate) change_data: Vec<PlannedFile>,
-    /// Whether the step undoes what its files did.
+    /// Whether removed and added rows swap, as the old state is the later one.
     pub(crate) backwards: bool,
     /// `None` in a net feed.
     pub(crate) stamp: Option<Stamp>,
@@ -145,7 +148,7 @@ impl Step {
         Self { pairing, basis, files, change_data: Vec::new(), backwards: false, stamp: None }
     }
 
-    /// Every file as every version in the step has it.
+    /// Every file of the step. One whose deletion vector changed comes twice.
     pub(crate) fn planned_files(&self) -> impl Iterator<Item = &PlannedFile> {
         let sides = self.files.iter().map(FileDelta::sides);
         sides.flat_map(|Sides { old, new }| old.into_iter().chain(new)).chain(&self.change_data)
@@ -175,7 +178,7 @@ impl Step {
         let only_adds = || self.files.iter().all(|file| matches!(file, FileDelta::Added(_)));
         match self.pairing {
             Pairing::Listed => true,
-            // A key that stands twice must be found.
+            // Even one-sided rows must be grouped, to detect a duplicate key.
             Pairing::Key => false,
             Pairing::WholeRow | Pairing::RowId => {
                 self.change_data.is_empty() && (only_removes() || only_adds())
@@ -183,7 +186,7 @@ impl Step {
         }
     }
 
-    /// Steps that read the same files between them, each about `size` bytes.
+    /// Divides the files among steps of about `size` bytes each.
     pub(crate) fn split(&self, size: u64) -> Vec<Self> {
         let Self { pairing, basis, backwards, .. } = *self;
         let part = |files, change_data| Self {

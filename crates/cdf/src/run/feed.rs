@@ -31,10 +31,10 @@ const FEED_COLUMNS: [(&str, DataType); 5] = [
 #[derive(Debug, Clone)]
 pub(crate) struct Feed {
     pub(crate) prepared: Prepared,
-    /// One under which the returned columns are those of every step.
+    /// The pairing that gives `schema`. Steps may pair otherwise, but return the same columns.
     pub(crate) pairing: Pairing,
     pub(crate) schema: SchemaRef,
-    /// How many of [`FEED_COLUMNS`] there are.
+    /// How many of [`FEED_COLUMNS`] this feed has.
     added: usize,
 }
 
@@ -103,6 +103,8 @@ impl Feed {
         results.map_err(add_context).boxed()
     }
 
+    /// Turns working columns into the feed's: the returned ones, then the feed's own, then any row
+    /// ID.
     pub(super) fn present(
         &self,
         changes: Labelled,

@@ -12,7 +12,7 @@ use super::labelled::{CHANGE_TYPE, Change, Read};
 use crate::columns::{Origin, RowSource, Shape};
 use crate::plan::{FileDelta, Prepared, Sides, Slice, Step};
 
-/// A step whose deletion vectors have been subtracted.
+/// The removed and added rows of a step, once its deletion vectors have been subtracted.
 pub(super) struct Inputs {
     pub(super) origins: Arc<[Origin]>,
     pub(super) shape: Arc<Shape>,
@@ -42,7 +42,7 @@ impl Inputs {
         Ok(Self { origins, shape: shape.clone(), removed, added, change_data, backwards })
     }
 
-    /// The rows that went, and then those that came.
+    /// The removed rows, then the added rows, then those of change data files.
     pub(super) fn one_after_another(self) -> Result<TryStream<Read>> {
         Ok(stream::iter(self.streams()?).flatten().boxed())
     }

@@ -1,4 +1,4 @@
-//! Rows that each say how they changed.
+//! Rows labelled with their change type.
 
 use std::iter::repeat_n;
 
@@ -49,7 +49,7 @@ impl Change {
 /// A batch as it was read.
 #[derive(Debug)]
 pub(super) enum Read {
-    /// From data files, so that all its rows went, or all came.
+    /// From data files, so that all its rows have the same change type.
     Data(RecordBatch, Change),
     /// From change data files, with their `_change_type` last.
     ChangeData { rows: RecordBatch, backwards: bool },
@@ -86,7 +86,8 @@ impl Labelled {
         Self { changes: vec![change; rows.num_rows()], rows }
     }
 
-    /// The deletes, the updates with each row before next to the row after, and the inserts.
+    /// Three batches: the deletes, the updates with each preimage before its postimage, and the
+    /// inserts.
     pub(super) fn of_pairs(
         Paired { deleted, inserted, before, after }: Paired,
     ) -> Result<[Self; 3]> {

@@ -19,8 +19,8 @@ use self::labelled::Labelled;
 use crate::columns::Pairing;
 use crate::plan::{Basis, Prepared, Step};
 
-/// The changes of `step` that pass the filter, in the working columns, each passed through `finish`
-/// on a thread of its own.
+/// The changes of `step` that pass the filter, in the working columns. `finish` is applied to each
+/// batch on a compute thread.
 fn labelled<T: Send + 'static>(
     prepared: &Prepared,
     step: Step,

@@ -1,7 +1,8 @@
-//! Under row tracking, settling the rows that only moved without reading their values.
+//! Under row tracking, skipping the rows that only moved between files, without reading their
+//! values.
 //!
-//! Within one log, a row ID and a commit version fix a row's values. Versions are only tested for
-//! equality, as a restore takes them backwards.
+//! Within one log, a *revision* (a row ID and a row commit version) determines a row's values.
+//! Versions are only tested for equality, since a restore can lower them.
 
 use std::collections::HashMap;
 use std::iter::zip;
@@ -19,7 +20,7 @@ use super::inputs::Inputs;
 use crate::columns::{Origin, share_a_log};
 use crate::plan::Slice;
 
-/// Row IDs, by the version that last changed the row.
+/// A set of revisions: row IDs, by the version that last changed the row.
 #[derive(Debug, Default)]
 struct Revisions(HashMap<i64, RoaringTreemap>);
 
@@ -41,7 +42,7 @@ pub(super) async fn without_moved_rows(mut inputs: Inputs) -> Result<Inputs> {
     Ok(inputs)
 }
 
-/// The revisions in `slices`, and the slices of the rows whose revision is not in `other`.
+/// Returns all revisions in `slices`, and the slices of the rows whose revision is not in `other`.
 async fn subtract(
     slices: &[Slice],
     origins: &Arc<[Origin]>,

@@ -1,4 +1,4 @@
-//! From the rows that went and came to one insert, delete or update for each identity.
+//! Reducing removed and added rows to one insert, delete or update for each identity.
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -15,12 +15,12 @@ use super::labelled::Read;
 use crate::columns::{Pairing, Shape};
 use crate::plan::Prepared;
 
-/// A whole row that came a billion times is handed out in batches of this many.
+/// Without a key, a row can have any number of copies. They are returned in batches of this many.
 const COPIES_PER_BATCH: NonZeroUsize = NonZeroUsize::new(1 << 16).unwrap();
-/// The budget has room for four parts, and one of them waits for a thread.
+/// The memory budget has room for four parts: these, and one that waits for a thread.
 const MAX_PARTS_AT_ONCE: usize = 3;
 
-/// The changes of rows that all went or all came, so that none can cancel.
+/// The changes of rows that were all removed or all added, so that none can cancel.
 pub(super) fn one_sided(
     rows: TryStream<Read>,
     shape: Arc<Shape>,
@@ -83,14 +83,15 @@ pub(super) fn paired(
     changes.try_flatten().boxed()
 }
 
-/// Cancels the rows that differ only in columns that are not compared.
+/// Cancels the rows that differ only in payload columns, which are not compared.
 fn ignoring_payload(net: &ZSet, shape: &Shape) -> Result<ZSet> {
     let groups = group_rows(net.rows().project(&shape.compared)?.columns(), net.len())?;
     let mut balances = vec![0_i64; groups.first_rows.len()];
     for (&group, weight) in groups.group_of.iter().zip(net.weights()) {
         balances[group as usize] += weight;
     }
-    // A group's balance goes to rows on its own side, whose riders are then the right ones.
+    // A group's net weight goes to rows of the same sign, so that the payload comes from the right
+    // state.
     let weights = groups.group_of.iter().zip(net.weights()).map(|(&group, &weight)| {
         let balance = &mut balances[group as usize];
         let share = weight.clamp((*balance).min(0), (*balance).max(0));
@@ -108,7 +109,7 @@ fn by_sign(set: &ZSet) -> Result<Paired> {
     Ok(Paired { deleted, inserted, before: none.clone(), after: none })
 }
 
-/// An update passes whole if either of its rows does.
+/// Applies the filter. An update is kept whole if either of its images passes.
 fn filtered(pairs: Paired, shape: &Shape) -> Result<Paired> {
     let Some(filter) = &shape.filter else { return Ok(pairs) };
     let Paired { deleted, inserted, before, after } = pairs;

@@ -1,7 +1,8 @@
 //! Bringing the old and new rows of each identity together, when different workers read them.
 //!
-//! A sender hashes each row's identity to a bucket. The rows travel as Arrow IPC, so the engine that
-//! moves them needs none of their types, and cannot change a value.
+//! A sender hashes each row's identity to a bucket, and encodes each bucket's rows as a *shuffle
+//! block* (a "parcel" in the public API). A block is an Arrow IPC stream, so the engine that moves
+//! it needs none of the rows' types, and cannot change a value.
 
 use std::collections::BTreeMap;
 use std::iter::zip;
@@ -25,7 +26,7 @@ use super::{Feed, net, of_pairs};
 use crate::columns::Shape;
 use crate::plan::{Prepared, Step};
 
-/// Rows are dealt out this many bytes at a time, so that blocks are not tiny.
+/// A sender buffers this many bytes of rows before it partitions them, so that blocks are not tiny.
 const BUFFER_BYTES: usize = 32 << 20;
 
 /// The buckets of one step. A bucket's ID has the step's number in its upper half.
@@ -44,13 +45,14 @@ impl Buckets {
     }
 
     fn id_of(self, hash: u64) -> i64 {
-        // The receiver divides rows by the same hash, so none of its bits may be alike in a bucket.
+        // The receiver partitions by the same hash. Remixing keeps the rows of a bucket from
+        // sharing bits of it.
         let mixed = hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
         (u64::from(self.step) << 32 | (mixed * u64::from(self.count.get())) >> 32).cast_signed()
     }
 }
 
-/// Differs between builds whose hashes do.
+/// The hash of a fixed row. It differs between builds that hash rows differently.
 fn hash_sample() -> Result<u64> {
     let release = format!("prodelta {}, in more than a view holds", env!("CARGO_PKG_VERSION"));
     let text: ArrayRef = Arc::new(StringViewArray::from_iter_values([release]));
@@ -86,6 +88,7 @@ pub(crate) async fn send(prepared: &Prepared, step: Step, buckets: Buckets) -> R
     Ok(RowStream::new(block_schema(), blocks))
 }
 
+/// One block for each bucket that has rows in `buffer`.
 fn partition(buffer: &[ZSet], shape: &Shape, buckets: Buckets) -> Result<RecordBatch> {
     let set = ZSet::concat(&shape.schema, buffer)?;
     let hashes = hash_rows(set.rows().project(&shape.identity)?.columns(), set.len())?;
@@ -147,6 +150,7 @@ fn split_blocks(batch: RecordBatch) -> Result<TryStream<ShuffleBlock>> {
     Ok(stream::iter(rows).boxed())
 }
 
+/// Consolidates incoming blocks, one bucket at a time.
 struct Receiver {
     feed: Feed,
     steps: Vec<Step>,

@@ -25,12 +25,12 @@ pub(super) struct FeedPart {
     origins: Vec<(String, StoredConfiguration)>,
 }
 
-/// A [`TableConfiguration`], as it travels.
+/// The serialised form of a [`TableConfiguration`].
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct StoredConfiguration(Protocol, Metadata);
 
 impl FeedPart {
-    /// Keeps only the origins of `step`, which it numbers anew.
+    /// Keeps only the origins that `step` uses, and renumbers its files to match.
     pub(super) fn for_step(feed: &Feed, step: &mut Step) -> Self {
         let (mut part, mut numbers) = (Self::without_files(feed), BTreeMap::new());
         for planned in step.planned_files_mut() {
@@ -69,7 +69,7 @@ impl FeedPart {
         });
         let mut origins = origins.collect::<Result<Vec<_>>>()?;
         if origins.is_empty() {
-            // It lends its threads and its memory limit.
+            // A receiver reads no file, but `Prepared` takes its runtime from an origin.
             origins.push(Origin { log: table.log().clone(), config: config.clone() });
         }
         let target = Target::new(self.request, config, self.now_ms)?;

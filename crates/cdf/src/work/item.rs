@@ -38,7 +38,7 @@ enum Task {
         choice: Choice,
         files: Vec<DataFile>,
     },
-    /// With `buckets`, it gives parcels.
+    /// A part of a feed. With `buckets`, it is a sender and gives shuffle blocks.
     Changes { feed: FeedPart, step: Step, buckets: Option<Buckets> },
 }
 
@@ -64,12 +64,13 @@ impl ChangePlan {
     }
 }
 
-/// The work of `Table::run_work_item`.
+/// Implements `Table::run_work_item`.
 pub async fn run_work_item(item: WorkItem, table: &TableHandle) -> Result<RowStream> {
     let Stored { log, until, table_id, task, .. } = item.0;
     let log = table.on(&log)?;
     let state = match log.at(&until.into()).await {
-        // A tag keeps a state that the log has let go.
+        // A tag's version may have been cleaned from the log. The latest state has the table's ID
+        // too.
         Err(error) if error.kind() == ErrorKind::NotFound => log.latest().await?,
         state => state?,
     };

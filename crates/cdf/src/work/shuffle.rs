@@ -1,4 +1,4 @@
-//! Splitting the steps whose old and new rows must meet.
+//! Splitting the steps whose old and new rows must be paired, by way of a shuffle.
 
 use std::num::NonZeroU32;
 
@@ -48,7 +48,8 @@ impl ChangePlan {
         let (mut items, mut senders, mut steps) = (Vec::new(), Vec::new(), Vec::new());
         for (_, step) in self.steps.iter() {
             let parts = if step.rows_stand_alone() { Vec::new() } else { step.split(size) };
-            // One item finds the rows that were only copied far more cheaply than a shuffle does.
+            // A small step stays in one item, which cancels copied rows far more cheaply than a
+            // shuffle does.
             if parts.len() < 2 || step.bytes() <= size {
                 items.extend(self.items_of(step, size));
                 continue;
@@ -65,7 +66,7 @@ impl ChangePlan {
     }
 }
 
-/// The work of `Table::run_receiver`.
+/// Implements `Table::run_receiver`.
 pub fn run_receiver(
     receiver: ShuffleReceiver,
     table: &TableHandle,

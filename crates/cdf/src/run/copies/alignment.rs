@@ -1,4 +1,4 @@
-//! Which stretches of old files a new row group was made of.
+//! Finding the row ranges of old files from which each new row group was copied.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -9,25 +9,26 @@ use roaring::RoaringTreemap;
 use super::sample::{Anchor, FileSample};
 use crate::plan::{PlannedFile, Slice};
 
-/// A stretch goes on past this many landmarks that were deleted or changed.
+/// A chain survives a gap of this many old anchors, whose rows were deleted or changed.
 const MAX_SKIPPED: usize = 8;
-/// Starting to read within a file costs about as much as consolidating this many landmarks' rows.
+/// A shorter chain is ignored, unless it covers half of its file. Seeking into a file costs about
+/// as much as consolidating the rows of this many anchors.
 const MIN_ANCHORS: usize = 16;
 
-/// Every row of both sides is in exactly one place here.
+/// The work of all merge passes. Every row of both sides is in exactly one part of it.
 pub(super) struct Alignment {
     pub(super) row_groups: Vec<RowGroupAlignment>,
-    /// Old files of which no new row group has a stretch.
+    /// Old files in which no row range was found.
     pub(super) unmatched: Vec<Slice>,
 }
 
 /// One row group of a new file, and the old rows to read beside it.
 pub(super) struct RowGroupAlignment {
     pub(super) planned: PlannedFile,
-    /// A position among the row groups that the reader gives.
+    /// An index into the row groups that the reader gives.
     pub(super) row_group: usize,
     pub(super) ranges: Vec<RowRange>,
-    /// In the order of the new rows.
+    /// The anchors that both sides have, in the order of the new rows.
     pub(super) pairs: Vec<AnchorPair>,
 }
 
@@ -39,30 +40,34 @@ pub(super) struct RowRange {
     pub(super) deleted: Arc<RoaringTreemap>,
 }
 
-/// A row that seems to be on both sides.
+/// An old and a new anchor with the same hash: probably one row, copied.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct AnchorPair {
     pub(super) new_position: u64,
+    /// An index into [`RowGroupAlignment::ranges`].
     pub(super) range: usize,
     pub(super) old_position: u64,
 }
 
-/// A landmark of the old side.
+/// Where an anchor of the old side is.
 #[derive(Clone, Copy)]
 struct OldAnchor {
     file: usize,
-    /// Among the file's landmarks.
+    /// Its index among the anchors of its file.
     nth: usize,
     position: u64,
 }
 
-/// New positions with their old places, which ascend within one file.
+/// Anchors that follow each other both in a new row group and in one old file, each as its new
+/// position and its old anchor.
 type Chain = Vec<(u64, OldAnchor)>;
 
+/// Aligns each row group of the `new` files with the `old` files.
 pub(super) fn align(old: Vec<FileSample>, new: Vec<FileSample>) -> Alignment {
     let by_hash = unique_anchors(&old);
     let mut row_groups = Vec::new();
-    // For each old file: where its stretches start, with their route and their number in it.
+    // For each old file, where its ranges start: (position, index in `row_groups`, index in that
+    // group's `ranges`).
     let mut starts = vec![Vec::new(); old.len()];
     for file in new {
         for (row_group, anchors) in file.anchors.iter().enumerate() {
@@ -93,7 +98,7 @@ pub(super) fn align(old: Vec<FileSample>, new: Vec<FileSample>) -> Alignment {
             });
         }
     }
-    // Each stretch ends where the next begins, so that together they cover their file once.
+    // Each range ends where the next begins, so that together they cover their file exactly once.
     let mut unmatched = Vec::new();
     for (file, mut starts) in old.into_iter().zip(starts) {
         starts.sort_unstable();
@@ -107,7 +112,7 @@ pub(super) fn align(old: Vec<FileSample>, new: Vec<FileSample>) -> Alignment {
     Alignment { row_groups, unmatched }
 }
 
-/// The landmarks by hash, with `None` for one that stands in several places.
+/// The old anchors by hash. A hash that occurs twice locates nothing, and maps to `None`.
 fn unique_anchors(old: &[FileSample]) -> HashMap<u64, Option<OldAnchor>> {
     let mut by_hash = HashMap::new();
     for (file, sample) in old.iter().enumerate() {
@@ -119,6 +124,8 @@ fn unique_anchors(old: &[FileSample]) -> HashMap<u64, Option<OldAnchor>> {
     by_hash
 }
 
+/// Groups the `anchors` of a new row group into chains. Chains may interleave, as the files that a
+/// rewrite merged do.
 fn chains(anchors: &[Anchor], by_hash: &HashMap<u64, Option<OldAnchor>>) -> Vec<Chain> {
     let mut chains: Vec<Chain> = Vec::new();
     let mut by_last_anchor = HashMap::new();

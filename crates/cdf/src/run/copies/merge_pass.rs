@@ -1,4 +1,4 @@
-//! Reading a new row group beside the old rows that it was made of.
+//! Reading a new row group beside the old row ranges that it was copied from.
 
 use std::collections::VecDeque;
 use std::iter::Peekable;
@@ -17,35 +17,37 @@ use super::window::Window;
 use crate::columns::{Origin, RowSource, Shape};
 use crate::run::labelled::{Change, Read};
 
-/// Each open stretch holds a decoder. Beyond this many, the one unused for longest is given up.
+/// Each open range holds a decoder. Beyond this many, the least recently used is abandoned.
 const MAX_OPEN: usize = 8;
-/// The most batches of one stretch that are held.
+/// The most batches of one range that are buffered.
 const MAX_WINDOWS: usize = 6;
-/// A run can go on past its last landmark. This many rows after it are kept at hand.
+/// Copied rows continue past the last anchor reached, so this many old rows after it are read
+/// ahead.
 const ROWS_PAST_AN_ANCHOR: u64 = 2048;
 
-/// A stretch, as far as it has been read.
+/// An old row range, as far as it has been read.
 struct RangeReader {
-    /// `None` once it has ended.
+    /// The batches that follow `windows`. `None` once the range has ended.
     unread: Option<TryStream<RecordBatch>>,
     windows: VecDeque<Window>,
-    /// The position of the last landmark that the new side has reached.
+    /// The old position of the last anchor that the new side has reached.
     reached: u64,
-    /// The landmarks that it has yet to reach.
+    /// How many of the range's anchors the new side has yet to reach.
     pairs_left: usize,
-    /// Whether none were left at the start of the last round.
+    /// Whether `pairs_left` was 0 at the start of the last round.
     idle: bool,
 }
 
+/// The state of one pass. Each round takes one batch of the new row group.
 struct MergePass {
     shape: Arc<Shape>,
     new: TryStream<RecordBatch>,
     pairs: Peekable<vec::IntoIter<AnchorPair>>,
-    /// By stretch, until it is opened.
+    /// The reader of each range, until its first anchor is reached.
     unopened: Vec<Option<RangeReader>>,
-    /// With their stretches, the one used last at the end.
+    /// The open readers with their ranges' indexes, the most recently used last.
     open: Vec<(usize, RangeReader)>,
-    /// Old rows that will meet no more new ones.
+    /// Old rows that will be compared no further, and go on to consolidation.
     abandoned: Vec<TryStream<Read>>,
 }
 
@@ -103,7 +105,8 @@ fn read_range(source: Arc<RowSource>, range: RowRange) -> TryStream<RecordBatch>
 }
 
 impl MergePass {
-    /// Settles one new batch. Gives the rows that are done with, and itself unless that was all.
+    /// Cancels one new batch against the old rows. Returns the rows that are left over, and the
+    /// pass itself unless the row group has ended.
     async fn round(mut self) -> Result<(Vec<TryStream<Read>>, Option<Self>)> {
         let Some(batch) = self.new.try_next().await? else {
             let readers = self.open.into_iter().map(|(_, reader)| reader);
@@ -128,6 +131,7 @@ impl MergePass {
         .await
     }
 
+    /// Advances the range of `pair` to its anchor, opening the range if need be.
     fn follow(&mut self, pair: AnchorPair) {
         if let Some(reader) = self.unopened[pair.range].take() {
             if self.open.len() == MAX_OPEN {
@@ -144,7 +148,8 @@ impl MergePass {
         }
     }
 
-    /// What is left of `new`, and of the old windows that it has passed.
+    /// Cancels equal rows. Returns what is left of `new`, and of the old windows that lie before
+    /// the last anchor reached.
     fn cancel(&mut self, mut new: Window) -> Result<Vec<Read>> {
         new.prepare(&self.shape.identity)?;
         let mut rest = Vec::new();
@@ -179,12 +184,14 @@ impl RangeReader {
         Ok(())
     }
 
-    /// Whether the new side has gone a whole batch beyond the last landmark.
+    /// Whether the new side has gone a whole batch beyond the range's last anchor. Call it once in
+    /// each round.
     fn is_used_up(&mut self) -> bool {
         let idle = self.pairs_left == 0;
         std::mem::replace(&mut self.idle, idle)
     }
 
+    /// The rows of the range that have not cancelled, read or not, as deletes.
     fn into_rest(self) -> TryStream<Read> {
         let buffered = stream::iter(self.windows).then(|window| compute(|| window.into_rest()));
         let unread = stream::iter(self.unread).flatten().map_ok(|mut rows| {

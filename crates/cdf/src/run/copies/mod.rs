@@ -1,12 +1,21 @@
 //! Cancelling the rows that a rewrite copied, as both sides stream past.
 //!
-//! A rewrite keeps long runs of rows in their order, though it may join, split and interleave
-//! files. The `survey` reads the identity of every row and notes where a sample of them stand,
-//! `row_groups` tells from that which stretches of old files each new row group was made of, and
-//! `pass` reads those side by side.
+//! To update one row without deletion vectors, a writer copies all the others into a new file.
+//! Consolidating both files would cancel the copies, but would hash every value and could spill. A
+//! rewrite keeps long runs of rows in order, though it may join, split and interleave files, so
+//! most copies can be dropped by reading old and new rows side by side:
 //!
-//! None of this decides an answer. Every row is read once, and is either dropped along with an
-//! equal row of the other side, or passed on to be consolidated.
+//! 1. `sample` reads only the identity columns of both sides, and keeps the position of each row
+//!    whose hash is a multiple of a spacing. Both sides thus pick the same rows, the *anchors*.
+//! 2. `alignment` matches new anchors with old ones. Anchors that follow each other on both sides
+//!    show which *row ranges* of old files each new row group was copied from.
+//! 3. `merge_pass` reads each new row group beside its row ranges, with the anchors keeping them in
+//!    step.
+//! 4. `window` finds runs of equal identities in the batches at hand, compares them column by
+//!    column, and drops the equal rows from both sides.
+//!
+//! A poor alignment costs time, and cannot change the answer. Each row is either dropped together
+//! with an equal row of the other side, or passed on to be consolidated.
 
 mod alignment;
 mod merge_pass;
@@ -25,9 +34,9 @@ use super::inputs::Inputs;
 use super::labelled::Read;
 use crate::plan::{Prepared, Slice};
 
-/// Below this many bytes on a side, consolidating everything is quicker than a survey.
+/// Below this many bytes on either side, consolidating everything is quicker than sampling.
 const MIN_BYTES: u64 = 256 << 10;
-/// About what the decoders and batches of one sweep take.
+/// About the memory that the decoders and batches of one merge pass take.
 const PASS_BYTES: usize = 48 << 20;
 
 /// The rows of `inputs`, less most of those that are on both sides.

@@ -1,6 +1,6 @@
-//! Where a sample of rows stand in their files.
+//! Sampling the *anchors* of a file: the rows by which old and new files are aligned.
 //!
-//! A row is in the sample if the hash of its identity says so, so both sides pick the same rows.
+//! The hash of a row's identity decides whether it is an anchor, so both sides pick the same rows.
 
 use std::sync::Arc;
 
@@ -17,36 +17,40 @@ use crate::columns::{Origin, RowSource, Shape};
 use crate::plan::Slice;
 use crate::run::inputs::Inputs;
 
-/// One row in this many is sampled, or fewer where that would give too large a sample.
+/// At most one row in this many is an anchor, on average.
 const MIN_SPACING: u64 = 256;
+/// The spacing grows by one for this many bytes of files, which bounds the sample's size.
 const BYTES_PER_SPACING: u64 = 16 << 20;
 
+/// A sampled row: the hash of its identity, and its position in its file.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Anchor {
     pub(super) hash: u64,
     pub(super) position: u64,
 }
 
+/// The anchors of one file.
 #[derive(Debug)]
 pub(super) struct FileSample {
     /// All the live rows of a file.
     pub(super) slice: Slice,
+    /// The rows in the file, deleted ones included.
     pub(super) rows: u64,
     pub(super) deleted: Arc<RoaringTreemap>,
-    /// In order, for each of the row groups that the reader gives.
+    /// For each row group that the reader gives, its anchors in order.
     pub(super) anchors: Vec<Vec<Anchor>>,
 }
 
 pub(super) struct Sampler {
     origins: Arc<[Origin]>,
     shape: Arc<Shape>,
-    /// A power of two.
+    /// One row in this many is an anchor. A power of two.
     spacing: u64,
     threads: usize,
 }
 
 impl Sampler {
-    /// A survey for sides of at most `bytes`.
+    /// A sampler for two sides, of which the larger has `bytes` of files.
     pub(super) fn new(inputs: &Inputs, bytes: u64, threads: usize) -> Self {
         let spacing = (bytes / BYTES_PER_SPACING).next_power_of_two().max(MIN_SPACING);
         Self { origins: inputs.origins.clone(), shape: inputs.shape.clone(), spacing, threads }
@@ -88,7 +92,8 @@ fn collect_anchors(batch: &RecordBatch, spacing: u64, found: &mut Vec<Anchor>) -
     let (identity, positions) = batch.columns().split_at(batch.num_columns() - 1);
     let positions = positions[0].as_primitive::<Int64Type>().values();
     for (hash, position) in hash_rows(identity, batch.num_rows())?.into_iter().zip(positions) {
-        // Equal rows tell nothing apart, and would swell the sample.
+        // A run of equal identities gives one anchor. More would locate nothing, and swell the
+        // sample.
         if hash & (spacing - 1) == 0 && found.last().is_none_or(|last| last.hash != hash) {
             found.push(Anchor { hash, position: position.cast_unsigned() });
         }

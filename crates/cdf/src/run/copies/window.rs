@@ -1,4 +1,4 @@
-//! Batches whose rows are struck out as equal ones are found.
+//! Cancelling equal rows between an old batch and a new one.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -9,19 +9,22 @@ use arrow::datatypes::Int64Type;
 use prodelta_core::Result;
 use prodelta_zset::{compact, equal_rows, hash_rows};
 
-/// Runs are found from one row in this many. A shorter run is not worth a call for each column.
+/// One row in this many is a starting point for finding runs. Shorter runs are not worth a
+/// comparison call for each column.
 const SPACING: u64 = 32;
 
+/// A batch, and which of its rows have not cancelled yet.
 pub(super) struct Window {
     rows: RecordBatch,
     /// From the first row's position in its file to after the last's.
     pub(super) positions: Range<u64>,
-    /// Of each row's identity. Empty until [`Self::prepare`].
+    /// The hash of each row's identity. Empty until [`Self::prepare`].
     hashes: Vec<u64>,
     /// The sampled rows, by hash.
     samples: HashMap<u64, usize, foldhash::fast::FixedState>,
     /// The rows that have been compared, whether or not they were equal.
     visited: Vec<bool>,
+    /// Set for each row that has not cancelled.
     remaining: BooleanBufferBuilder,
 }
 
@@ -43,7 +46,7 @@ impl Window {
         }
     }
 
-    /// Must come before this window meets another.
+    /// Hashes and samples the rows. Both windows need this before [`Self::cancel_with`].
     pub(super) fn prepare(&mut self, identity: &[usize]) -> Result<()> {
         if self.hashes.is_empty() {
             self.hashes = hash_rows(self.rows.project(identity)?.columns(), self.rows.num_rows())?;
@@ -54,7 +57,8 @@ impl Window {
         Ok(())
     }
 
-    /// Strikes out, in both windows, the equal rows of runs in which the identities agree.
+    /// Extends each sampled row that both windows have into a run of equal identities, and cancels
+    /// the rows of the run whose values are equal too.
     pub(super) fn cancel_with(&mut self, other: &mut Self) -> Result<()> {
         let shared = self.samples.iter().filter(|(_, ours)| !self.visited[**ours]);
         let shared = shared.filter_map(|(hash, &ours)| Some((ours, *other.samples.get(hash)?)));
@@ -92,7 +96,8 @@ impl Window {
         self.rows.columns().iter().map(|column| column.slice(start, len)).collect()
     }
 
-    /// The rows that found no equal, if there are any. They keep no page alive.
+    /// The rows that did not cancel, if any. They are copied, so that the batch's buffers can be
+    /// freed.
     pub(super) fn into_rest(mut self) -> Result<Option<RecordBatch>> {
         let remaining = self.remaining.finish();
         if remaining.count_set_bits() == 0 {
