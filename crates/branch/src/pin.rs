@@ -35,22 +35,24 @@ pub(crate) fn table_actions<'a>(
     Ok(lines)
 }
 
-/// Pins `state` for `holder`, or fails if vacuum got there first. The caller takes it back then.
+/// Pins `state` for `holder`, or fails if vacuum has deleted one of its files. After a failure, the
+/// caller must call [`roll_back`].
 ///
-/// Gives the state with the paths that the pin keeps.
+/// Returns the state with the paths that the pin protects.
 pub(crate) async fn pin(state: &Snapshot, id: &str, holder: &str, kept: bool) -> Result<Snapshot> {
     pin_copy(state, state, id, holder, kept).await
 }
 
 /// Releases a pin whose operation failed with `error`, or else leaves that to vacuum.
-pub(crate) async fn take_back(refs: &RefStore, id: &str, error: &Error) {
-    // If the pin's own write failed, it may yet land, and must then find its checkpoint.
+pub(crate) async fn roll_back(refs: &RefStore, id: &str, error: &Error) {
+    // If writing the pin's record failed, that write may still land. The record would then need its
+    // checkpoint, so the checkpoint stays.
     let is_on_its_way = error.file().is_some_and(|file| file.ends_with(&format!("{id}.json")));
     let _released = if is_on_its_way { refs.unpublish(id).await } else { refs.release(id).await };
     let _or_left_to_vacuum = free_kept_files(refs).await;
 }
 
-/// Like [`pin`], by the files of `copy`, which has the same version and rows.
+/// Like [`pin`], but pins the files of `copy`, which has the same version and rows as `state`.
 pub(crate) async fn pin_copy(
     state: &Snapshot,
     copy: &Snapshot,
@@ -77,12 +79,12 @@ pub(crate) async fn pin_copy(
         refs.publish(&pin).await?;
         return refs.check_kept(copy).await.map(|()| copy.clone());
     };
-    // The files come first: a merge may take any published pin for its base.
+    // Create the files before publishing: a merge may take any published pin as its base.
     let pinned = refs.pinned(&pin).await?;
     keeper.make_files(&pinned).await.map_err(explain_lost_file)?;
     refs.publish(&pin).await?;
     match refs.check_kept(&pinned).await {
-        // A kept file that was to be shared may have been freed before the pin counted.
+        // A kept file shared with another pin may have been freed before this pin was published.
         Err(error) if error.kind() == ErrorKind::NotFound => {
             keeper.replace_missing(&pinned).await.map_err(explain_lost_file)?;
             refs.check_kept(&pinned).await?;

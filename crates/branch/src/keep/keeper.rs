@@ -1,4 +1,5 @@
-//! Giving the files of a state their kept paths.
+//! Linking or copying a pinned state's files into the kept folder, which other engines do not
+//! vacuum.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -20,16 +21,19 @@ use crate::pin::Files;
 
 const LINKS_AT_ONCE: usize = 4096;
 
-/// Works for one pin: first it names the kept files, and then it makes those that are new.
+/// Keeps the files of one pin. [`Self::files`] chooses their kept paths, and then
+/// [`Self::make_files`] creates those that do not exist yet.
 pub(crate) struct Keeper {
     pin_id: String,
     refs: RefStore,
-    /// The log to which paths are relative, and its name.
+    /// The table or branch to whose folder the state's paths are relative.
     log: Storage,
+    /// `main`, or the name of that branch.
     name: String,
     /// The branches that other engines refuse to vacuum.
     sheltered: HashSet<String>,
-    /// For the original of each file that is kept already, that pin's ID and the file's size.
+    /// The files that are kept already, by original path: the ID of the pin that made each, and its
+    /// size.
     existing: HashMap<String, (String, u64)>,
 }
 
@@ -57,15 +61,16 @@ impl Keeper {
     /// The files of `state` under their kept paths.
     pub(crate) fn files(self: Arc<Self>, state: &Snapshot) -> Files {
         state.replay(FileKind::Add, Detail::Everything, move |list, rows| {
-            let places = rows.set_indices().map(|row| {
-                let vector = list.deletion_vector(row).map(|vector| self.place_vector(vector));
-                Ok((self.place(list, row)?, vector.transpose()?))
+            let paths = rows.set_indices().map(|row| {
+                let vector = list.deletion_vector(row).map(|vector| self.kept_vector(vector));
+                Ok((self.kept_path(list, row)?, vector.transpose()?))
             });
-            Ok((list.relocated(&rows, places.collect::<Result<_>>()?), rows.clone()))
+            Ok((list.relocated(&rows, paths.collect::<Result<_>>()?), rows.clone()))
         })
     }
 
-    /// Links or copies the files that `pinned`, which has these [files](Self::files), adds.
+    /// Links or copies the kept files that are new with this pin. `pinned` has the paths that
+    /// [`Self::files`] chose.
     pub(crate) async fn make_files(&self, pinned: &Snapshot) -> Result<()> {
         let (main, mut seen) = (self.refs.main(), HashSet::new());
         let mut chunks = locations(pinned).try_chunks(LINKS_AT_ONCE).boxed();
@@ -82,7 +87,7 @@ impl Keeper {
         Ok(())
     }
 
-    /// Makes the kept files of `pinned` anew that are gone.
+    /// Creates again the kept files of `pinned` that are missing.
     pub(crate) async fn replace_missing(&self, pinned: &Snapshot) -> Result<()> {
         let missing = missing_files(pinned, &mut HashSet::new()).await?.into_iter();
         let pairs = missing.map(|file| (original_of(self.refs.main(), file.clone()), file));
@@ -90,10 +95,11 @@ impl Keeper {
             .await
     }
 
-    fn place(&self, list: &FileList, row: usize) -> Result<String> {
+    /// The path under which the pin lists a file: its kept path, or its own if it is safe there.
+    fn kept_path(&self, list: &FileList, row: usize) -> Result<String> {
         let (logged, file) = (list.path(row), self.log.resolve(list.path(row))?);
         let Some(original) = self.exposed(&file) else { return Ok(logged.to_owned()) };
-        // The log's spelling stays, so that a restore can give it back.
+        // The kept path ends in the log's own spelling, so that a restore can recover that exactly.
         let spelled = match logged.strip_prefix("../../") {
             _ if self.name == MAIN => logged.to_owned(),
             Some(from_main) => from_main.to_owned(),
@@ -106,7 +112,7 @@ impl Keeper {
         Ok(format!("{}{}", self.to_main(), if is_same { kept } else { encode_path(&path) }))
     }
 
-    fn place_vector(&self, vector: DeletionVector) -> Result<DeletionVector> {
+    fn kept_vector(&self, vector: DeletionVector) -> Result<DeletionVector> {
         let file = vector.location(&self.log)?;
         let Some(original) = file.as_ref().and_then(|file| self.exposed(file)) else {
             return Ok(vector);
@@ -124,6 +130,7 @@ impl Keeper {
         (!is_sheltered && split_kept(path).is_none()).then_some(path)
     }
 
+    /// The kept folder for `original`: that of a pin which keeps it already, or else this pin's.
     fn folder_for(&self, original: &str, size: Option<u64>) -> String {
         let existing = self.existing.get(original);
         let existing = existing.filter(|(_, kept_size)| size.is_none_or(|size| size == *kept_size));

@@ -9,15 +9,16 @@ use prodelta_snapshot::Snapshot;
 
 /// Whether a new branch or tag of `state` gets kept files, unless the caller says otherwise.
 ///
-/// Links cost nothing. Copies are made only where another engine is to be expected.
+/// On a local disk they are hard links, which cost nothing. On an object store they are copies, so
+/// they are made only if another engine is likely to vacuum the table.
 pub(crate) async fn is_wanted(state: &Snapshot) -> Result<bool> {
     Ok(state.storage().is_local()
         || branch_of(state).await?.is_some_and(|branch| branch.kept || branch.deep)
         || has_other_writers(&RefStore::of(state.log()).log(MAIN)?).await?)
 }
 
-/// A merge base is as safe as the safer of the branches that need it.
-pub(crate) async fn is_wanted_for_base([source, target]: [&Snapshot; 2]) -> Result<bool> {
+/// A merge base gets kept files if either side of the merge has them.
+pub(crate) async fn is_wanted_for_base(source: &Snapshot, target: &Snapshot) -> Result<bool> {
     let (source, target) = futures::try_join!(branch_of(source), branch_of(target))?;
     Ok(source.into_iter().chain(target).any(|branch| branch.kept))
 }
@@ -34,7 +35,7 @@ async fn has_other_writers(table: &DeltaLog) -> Result<bool> {
     let versions = Vec::from_iter(table.segment(0).await?.commits.into_keys().rev());
     let answers = stream::iter(versions).map(|version| async move {
         let info = match read_commit(table, version, None).await {
-            // The log's clean-up has taken it since the listing.
+            // Log clean-up has deleted the commit since the listing.
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
             commit => commit?.commit_info,
         };

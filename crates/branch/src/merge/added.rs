@@ -1,6 +1,7 @@
 //! Refusing to add a key that the target has already.
 //!
-//! The comparisons see only the rows that changed, and so not a second row of an untouched key.
+//! The comparisons see only changed rows, so they miss a duplicate of a row that neither side
+//! touched.
 
 use std::mem::take;
 
@@ -13,9 +14,11 @@ use prodelta_snapshot::Snapshot;
 use prodelta_write::find_any_key;
 use prodelta_zset::{compact, describe_row, retained_bytes};
 
-use super::config::view;
+use super::config::read_as_merged;
 use super::report::RowFindings;
 
+/// Fails if the target has the key of a row that the merge inserts. Keys are looked up in groups
+/// that fit the memory budget.
 pub(super) async fn require_new_keys(
     found: &RowFindings,
     target: &Snapshot,
@@ -25,13 +28,14 @@ pub(super) async fn require_new_keys(
     if key.is_empty() || found.counts.added == 0 {
         return Ok(());
     }
-    let target = view(target, merged)?;
+    let target = read_as_merged(target, merged)?;
     let mut memory = target.storage().runtime().budget().reserve(0);
     let (mut changes, mut waiting) = (found.changes(), Vec::new());
     while let Some(changes) = changes.try_next().await? {
         if changes.inserted.num_rows() > 0 {
             let keys = compact(&changes.inserted.project(key)?)?;
-            // The keys are held twice while they are joined up, and their index is as large again.
+            // The keys are in memory twice while they are concatenated, and their index is as large
+            // again.
             let bytes = 4 * retained_bytes(&keys);
             waiting.push(keys);
             if !memory.try_grow(bytes) {

@@ -6,30 +6,38 @@ use prodelta_snapshot::Snapshot;
 
 /// The state that a merge compares from.
 #[derive(Debug, Clone)]
-pub(super) struct Base {
-    pub(super) place: CommitId,
-    /// It has the rows of that place, but may be a deep branch's copy of them.
+pub(super) struct MergeBase {
+    pub(super) commit: CommitId,
+    /// The rows at that commit. The files may be a deep branch's copies.
     pub(super) state: Snapshot,
     pub(super) lineage: Lineage,
 }
 
-impl Base {
+impl MergeBase {
     pub(super) async fn named(target: &Snapshot, reference: &Ref) -> Result<Self> {
         Self::of(TableHandle::new(target.log().clone()).at(reference).await?).await
     }
 
-    /// The state that contains all of `common`, the lineage that the `sides` share.
-    pub(super) async fn find(sides: [&Snapshot; 2], common: &Lineage) -> Result<Self> {
-        let refs = RefStore::of(sides[0].log());
+    /// The state that contains all of `common`, the lineage that `source` and `target` share.
+    pub(super) async fn find(
+        source: &Snapshot,
+        target: &Snapshot,
+        common: &Lineage,
+    ) -> Result<Self> {
+        let refs = RefStore::of(source.log());
         let mut pins = refs.pins().await?;
         pins.retain(|pin| common.contains(&pin.state));
-        pins.sort_by_key(|pin| (!pin.kept, sides.iter().all(|side| side.table_id() != pin.holder)));
+        // Prefer pins with kept files, and then those that one of the two sides holds.
+        let is_theirs =
+            |pin: &Pin| pin.holder == source.table_id() || pin.holder == target.table_id();
+        pins.sort_by_key(|pin| (!pin.kept, !is_theirs(pin)));
         for pin in pins.iter().filter(|pin| pin.lineage.covers(common)) {
             if let Some(state) = refs.still_pinned(pin).await? {
-                return Ok(Self { place: pin.state.clone(), state, lineage: pin.lineage.clone() });
+                return Ok(Self { commit: pin.state.clone(), state, lineage: pin.lineage.clone() });
             }
         }
-        // Pins are kept for the latest states. An older one's base may still be in its log.
+        // Only the bases of the latest states are pinned. An older base may still be readable from
+        // its own log.
         for head in refs.roots().await?.heads {
             let Some(version) = common.version_of(head.state.table_id()) else { continue };
             let base = match Snapshot::load(head.state.log(), Some(version)).await {
@@ -44,7 +52,7 @@ impl Base {
     }
 
     async fn of(state: Snapshot) -> Result<Self> {
-        Ok(Self { place: CommitId::of(&state), lineage: Lineage::of(&state).await?, state })
+        Ok(Self { commit: CommitId::of(&state), lineage: Lineage::of(&state).await?, state })
     }
 }
 

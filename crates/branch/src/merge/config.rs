@@ -14,10 +14,11 @@ use prodelta_write::RowRules;
 use super::SchemaConflict;
 use super::dropped::counterpart;
 use super::schema::SchemaMerge;
-use super::three_way::{Clashes, Three};
+use super::three_way::{SchemaConflicts, ThreeWay};
 
-/// What each log has for itself. They are never a change, nor a conflict.
-const OF_ONE_LOG: [&str; 5] = [
+/// Properties that each log sets for itself. A difference in them is neither a change nor a
+/// conflict.
+const PER_LOG_PROPERTIES: [&str; 5] = [
     property::MAX_COLUMN_ID,
     property::ROW_ID_COLUMN,
     property::ROW_VERSION_COLUMN,
@@ -25,36 +26,36 @@ const OF_ONE_LOG: [&str; 5] = [
     property::IN_COMMIT_TIMESTAMPS_TIME,
 ];
 
-type Definitions<'a> = Three<&'a TableConfiguration>;
+type Configurations<'a> = ThreeWay<&'a TableConfiguration>;
 
 /// The target's configuration with the source's changes. Every side's files can be read with it.
 pub(super) fn merge(
-    sides: Definitions<'_>,
+    sides: Configurations<'_>,
     context: &Context,
 ) -> Result<TableConfiguration, Vec<SchemaConflict>> {
-    let mut clashes = Clashes::default();
-    let merged = combine(sides, &mut clashes).and_then(|merged| {
+    let mut conflicts = SchemaConflicts::default();
+    let merged = combine(sides, &mut conflicts).and_then(|merged| {
         merged.schema().check_unique_names()?;
-        check_mapping(sides, &merged, &mut clashes);
-        check_partitioning(sides, &merged, &mut clashes);
+        check_mapping(sides, &merged, &mut conflicts);
+        check_partitioning(sides, &merged, &mut conflicts);
         if merged.tracks_rows() && !sides.target.tracks_rows() {
-            clashes
+            conflicts
                 .of_table("the source tracks rows, so row tracking must be enabled on the target");
         }
         RowRules::new(&merged, context).map(|_| merged)
     });
     match merged {
-        Ok(merged) if clashes.0.is_empty() => return Ok(merged),
-        Err(error) if clashes.0.is_empty() => clashes.0.push(SchemaConflict {
+        Ok(merged) if conflicts.0.is_empty() => return Ok(merged),
+        Err(error) if conflicts.0.is_empty() => conflicts.0.push(SchemaConflict {
             column: error.column().map(str::to_owned),
             reason: format!("once both sides' changes are made, {}", error.message()),
         }),
         _ => {}
     }
-    Err(clashes.0)
+    Err(conflicts.0)
 }
 
-/// Whether both say the same of their tables, which may be of different logs.
+/// Whether both have the same schema, partitioning and properties, ignoring [`PER_LOG_PROPERTIES`].
 pub(super) fn is_same(a: &TableConfiguration, b: &TableConfiguration) -> bool {
     a.schema() == b.schema()
         && a.partition_columns() == b.partition_columns()
@@ -62,16 +63,19 @@ pub(super) fn is_same(a: &TableConfiguration, b: &TableConfiguration) -> bool {
 }
 
 fn shared_properties(config: &TableConfiguration) -> impl Iterator<Item = (&String, &String)> {
-    config.metadata().configuration.iter().filter(|(key, _)| !OF_ONE_LOG.contains(&&***key))
+    config.metadata().configuration.iter().filter(|(key, _)| !PER_LOG_PROPERTIES.contains(&&***key))
 }
 
-fn combine(sides: Definitions<'_>, clashes: &mut Clashes) -> Result<TableConfiguration> {
-    let Three { base, source, target } = sides;
+fn combine(
+    sides: Configurations<'_>,
+    conflicts: &mut SchemaConflicts,
+) -> Result<TableConfiguration> {
+    let ThreeWay { base, source, target } = sides;
     let mappings = sides.map(|side| side.mapping());
     let is_mapped = mappings.merged() != Some(ColumnMapping::None);
-    let mut columns = SchemaMerge { mappings, is_mapped, clashes };
+    let mut columns = SchemaMerge { mappings, is_mapped, conflicts };
     let schema = columns.fields(Some(base.schema()), source.schema(), target.schema());
-    let configuration = target.metadata().configuration.with_values(properties(sides, clashes)?);
+    let configuration = target.metadata().configuration.with_values(properties(sides, conflicts)?);
     let mut metadata = Metadata { configuration, ..target.metadata().clone() };
     if schema != *target.schema() {
         metadata.schema_string = schema.to_json_string();
@@ -85,16 +89,20 @@ fn combine(sides: Definitions<'_>, clashes: &mut Clashes) -> Result<TableConfigu
     TableConfiguration::new(protocol, metadata)
 }
 
-fn properties(sides: Definitions<'_>, clashes: &mut Clashes) -> Result<BTreeMap<String, String>> {
+fn properties(
+    sides: Configurations<'_>,
+    conflicts: &mut SchemaConflicts,
+) -> Result<BTreeMap<String, String>> {
     let keys = sides.all().into_iter().flat_map(|side| side.metadata().configuration.keys());
     let mut merged = BTreeMap::new();
     for key in keys.collect::<BTreeSet<_>>() {
         let values = sides.map(|side| side.property(key));
         let value = match values.merged() {
-            _ if OF_ONE_LOG.contains(&&**key) => values.target.or(values.source),
+            _ if PER_LOG_PROPERTIES.contains(&&**key) => values.target.or(values.source),
             Some(value) => value,
             None => {
-                clashes.of_table(format!("property `{key}` was changed differently on both sides"));
+                conflicts
+                    .of_table(format!("property `{key}` was changed differently on both sides"));
                 values.target
             }
         };
@@ -106,20 +114,27 @@ fn properties(sides: Definitions<'_>, clashes: &mut Clashes) -> Result<BTreeMap<
     Ok(merged)
 }
 
-fn check_mapping(sides: Definitions<'_>, merged: &TableConfiguration, clashes: &mut Clashes) {
+/// Records a conflict unless every side's files can be read under the merged column mapping.
+fn check_mapping(
+    sides: Configurations<'_>,
+    merged: &TableConfiguration,
+    conflicts: &mut SchemaConflicts,
+) {
     let leads_there = |side: &&TableConfiguration| match (side.mapping(), merged.mapping()) {
         (ColumnMapping::None, ColumnMapping::Name) => true,
         (from, to) => from == to,
     };
     if !sides.all().into_iter().all(leads_there) {
-        return clashes.of_table("the column mapping mode was changed, and not from none to name");
+        return conflicts
+            .of_table("the column mapping mode was changed, and not from none to name");
     }
     if merged.mapping() == ColumnMapping::None {
         return;
     }
     for field in merged.schema().all_fields() {
         let Some(id) = field.column_id() else {
-            clashes.of_column(&field.name, "was added while the other side enabled column mapping");
+            conflicts
+                .of_column(&field.name, "was added while the other side enabled column mapping");
             continue;
         };
         let name = field.physical_name(merged.mapping());
@@ -131,16 +146,21 @@ fn check_mapping(sides: Definitions<'_>, merged: &TableConfiguration, clashes: &
                 && !side.schema().all_fields().iter().any(is_it)
         };
         if [sides.source, sides.target].iter().any(gave_it_to_another) {
-            clashes.of_column(&field.name, &format!("has the ID {id}, which both sides gave out"));
+            conflicts
+                .of_column(&field.name, &format!("has the ID {id}, which both sides gave out"));
         }
     }
 }
 
-fn check_partitioning(sides: Definitions<'_>, merged: &TableConfiguration, clashes: &mut Clashes) {
+fn check_partitioning(
+    sides: Configurations<'_>,
+    merged: &TableConfiguration,
+    conflicts: &mut SchemaConflicts,
+) {
     let names = sides.map(|side| partition_names(side, merged.schema(), merged.mapping()).ok());
     let is_readable = names.all().into_iter().all(Option::is_some);
     if !is_readable || (names.source != names.base && names.source != names.target) {
-        clashes.of_table("the table was partitioned anew");
+        conflicts.of_table("the table was partitioned anew");
     }
 }
 
@@ -160,7 +180,7 @@ fn partition_names(
 }
 
 /// The files of `state`, read with the columns and the key of `merged`.
-pub(super) fn view(state: &Snapshot, merged: &TableConfiguration) -> Result<Snapshot> {
+pub(super) fn read_as_merged(state: &Snapshot, merged: &TableConfiguration) -> Result<Snapshot> {
     let own = state.config();
     let key = property::KEY;
     if own.schema() == merged.schema() && own.property(key) == merged.property(key) {

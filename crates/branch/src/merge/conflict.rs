@@ -1,4 +1,4 @@
-//! Conflicts as rows: three for each, which are the base's, the source's and the target's.
+//! Conflicts as rows. Each conflict has three: the base's, the source's and the target's.
 
 use std::num::NonZero;
 use std::sync::Arc;
@@ -9,20 +9,20 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use prodelta_core::{Error, Result};
 use prodelta_zset::hash_rows;
 
-use super::decide::{Clash, Verdicts};
-use super::rows::Shape;
+use super::decide::{KeyConflict, MergeResult};
+use super::rows::MergeShape;
 
 pub(super) const DELETED: &str = "_deleted";
 pub(super) const ID: &str = "_conflict_id";
 /// The columns that follow the table's.
-pub(super) const OURS: [&str; 4] = ["_side", DELETED, "_conflicting_columns", ID];
+pub(super) const CONFLICT_COLUMNS: [&str; 4] = ["_side", DELETED, "_conflicting_columns", ID];
 pub(super) const SIDES: [&str; 3] = ["base", "source", "target"];
 
 /// A row that both sides of a merge changed, in ways that do not combine.
 #[derive(Debug, Clone)]
 pub struct Conflict {
     rows: RecordBatch,
-    shape: Arc<Shape>,
+    shape: Arc<MergeShape>,
 }
 
 /// What a caller's function makes of a [`Conflict`].
@@ -42,7 +42,7 @@ pub enum Resolution {
 }
 
 impl Conflict {
-    pub(super) fn new(rows: RecordBatch, shape: &Arc<Shape>) -> Self {
+    pub(super) fn new(rows: RecordBatch, shape: &Arc<MergeShape>) -> Self {
         Self { rows, shape: shape.clone() }
     }
 
@@ -89,11 +89,14 @@ impl Conflict {
 
 pub(super) fn conflict_schema(table: &Schema) -> SchemaRef {
     let types = [DataType::Utf8View, DataType::Boolean, DataType::Utf8View, DataType::Utf8View];
-    let ours = OURS.into_iter().zip(types).map(|(name, of)| Arc::new(Field::new(name, of, true)));
+    let ours = CONFLICT_COLUMNS
+        .into_iter()
+        .zip(types)
+        .map(|(name, of)| Arc::new(Field::new(name, of, true)));
     Arc::new(Schema::new(Vec::from_iter(table.fields().iter().cloned().chain(ours))))
 }
 
-/// The letter keeps a spreadsheet from taking it for a number.
+/// Formats a conflict's ID. The leading letter keeps a spreadsheet from taking it for a number.
 fn id_text(id: NonZero<u32>) -> String {
     format!("c{id:08x}")
 }
@@ -103,11 +106,11 @@ pub(super) fn parse_id(text: &str) -> Result<NonZero<u32>> {
     id.and_then(NonZero::new).ok_or_else(|| Error::invalid(format!("`{text}` is no `{ID}`")))
 }
 
-impl Verdicts {
-    /// For each of `clashes`, a number that changes when one of its rows does.
-    pub(super) fn conflict_ids(&self, clashes: &[Clash]) -> Result<Vec<NonZero<u32>>> {
+impl MergeResult {
+    /// For each of `conflicts`, a number that changes when one of its rows does.
+    pub(super) fn conflict_ids(&self, conflicts: &[KeyConflict]) -> Result<Vec<NonZero<u32>>> {
         let rows: UInt32Array =
-            clashes.iter().flat_map(|clash| clash.rows.all().map(|row| *row)).collect();
+            conflicts.iter().flat_map(|conflict| conflict.rows.all().map(|row| *row)).collect();
         let hashes = hash_rows(&take_arrays(self.rows.columns(), &rows, None)?, rows.len())?;
         let ids = hashes.chunks(SIDES.len()).map(|sides| {
             let mixed = sides.iter().fold(0_u64, |mixed, hash| mixed.rotate_left(21) ^ hash);
@@ -116,25 +119,31 @@ impl Verdicts {
         Ok(ids.collect())
     }
 
-    /// A side without a row has the key, and nulls.
-    pub(super) fn conflict_rows(&self, clashes: &[Clash]) -> Result<RecordBatch> {
-        let sides = || clashes.iter().flat_map(|clash| clash.rows.all().map(|row| (clash, *row)));
+    /// Three rows for each of `conflicts`. A side that has no row gets the key, and nulls.
+    pub(super) fn conflict_rows(&self, conflicts: &[KeyConflict]) -> Result<RecordBatch> {
+        let sides = || {
+            conflicts.iter().flat_map(|conflict| conflict.rows.all().map(|row| (conflict, *row)))
+        };
         let rows: UInt32Array = sides().map(|(_, row)| row).collect();
-        let keys: UInt32Array = sides().map(|(clash, row)| row.unwrap_or(clash.any)).collect();
+        let keys: UInt32Array =
+            sides().map(|(conflict, row)| row.unwrap_or(conflict.key_row)).collect();
         let columns = self.rows.columns().iter().enumerate().map(|(column, values)| {
             take(values, if self.shape.key.contains(&column) { &keys } else { &rows }, None)
         });
         let mut columns = columns.collect::<Result<Vec<_>, _>>()?;
         let schema = &self.shape.schema;
-        let listed = |clash: &Clash| {
-            let names = clash.columns.iter().map(|&column| schema.field(column).name().as_str());
+        let listed = |conflict: &KeyConflict| {
+            let names = conflict.columns.iter().map(|&column| schema.field(column).name().as_str());
             serde_json::Value::from_iter(names).to_string()
         };
-        let ids = self.conflict_ids(clashes)?.into_iter().flat_map(|id| SIDES.map(|_| id_text(id)));
+        let ids =
+            self.conflict_ids(conflicts)?.into_iter().flat_map(|id| SIDES.map(|_| id_text(id)));
         columns.extend::<[ArrayRef; 4]>([
-            Arc::new(StringViewArray::from_iter_values(clashes.iter().flat_map(|_| SIDES))),
+            Arc::new(StringViewArray::from_iter_values(conflicts.iter().flat_map(|_| SIDES))),
             Arc::new(sides().map(|(_, row)| Some(row.is_none())).collect::<BooleanArray>()),
-            Arc::new(StringViewArray::from_iter_values(sides().map(|(clash, _)| listed(clash)))),
+            Arc::new(StringViewArray::from_iter_values(
+                sides().map(|(conflict, _)| listed(conflict)),
+            )),
             Arc::new(StringViewArray::from_iter_values(ids)),
         ]);
         Ok(RecordBatch::try_new(conflict_schema(schema), columns)?)

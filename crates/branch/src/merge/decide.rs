@@ -1,4 +1,6 @@
-//! What becomes of each key that either side changed. Values are compared a column at a time.
+//! The three-way merge of rows: what becomes of each key that either side changed.
+//!
+//! Values are compared a column at a time, over all contested keys at once.
 
 use std::num::NonZero;
 use std::slice;
@@ -12,8 +14,8 @@ use prodelta_core::{Error, Result};
 use prodelta_zset::{Paired, describe_row, equal_at, group_rows};
 
 use super::report::RowFindings;
-use super::rows::Shape;
-use super::three_way::Three;
+use super::rows::MergeShape;
+use super::three_way::ThreeWay;
 use super::{Options, Strategy};
 
 const ROWS_AT_ONCE: usize = 8192;
@@ -23,10 +25,15 @@ const ROWS_AT_ONCE: usize = 8192;
 pub(super) enum Role {
     /// The base's row of a key that the source changed.
     SourceBase,
+    /// The source's new row.
     Source,
+    /// The base's row of a key that the target changed.
     TargetBase,
+    /// The target's new row.
     Target,
+    /// A row that the caller gave as a resolution.
     Resolved,
+    /// A resolution that deletes its key.
     ResolvedAsDeleted,
 }
 
@@ -36,7 +43,8 @@ impl Role {
         Arc::new(Schema::new(Vec::from_iter(table.fields().iter().cloned().chain([role]))))
     }
 
-    /// The role as a number. That of a resolution also has the ID of the conflict that it answers.
+    /// The role as a number. For a resolution, the upper 32 bits are the ID of the conflict that it
+    /// answers.
     pub(super) fn code(self, conflict_id: Option<NonZero<u32>>) -> u64 {
         u64::from(conflict_id.map_or(0, NonZero::get)) << 32 | self as u64
     }
@@ -48,22 +56,24 @@ impl Role {
     }
 }
 
-/// A row of the part, or `None` where a side has none.
+/// An index into [`MergeResult::rows`], or `None` where a side has no row.
 pub(super) type Row = Option<u32>;
 
 /// A key that both sides changed, in ways that do not combine.
 #[derive(Debug)]
-pub(super) struct Clash {
-    pub(super) rows: Three<Row>,
-    /// One of them, for the key.
-    pub(super) any: u32,
+pub(super) struct KeyConflict {
+    pub(super) rows: ThreeWay<Row>,
+    /// Any one of `rows`, from which to read the key.
+    pub(super) key_row: u32,
+    /// The columns in conflict.
     pub(super) columns: Vec<usize>,
-    /// What the caller's resolutions say.
+    /// The caller's resolution, if there is one. `Some(None)` deletes the key.
     pub(super) resolved: Option<Row>,
-    /// The ID of the conflict that they were written for, if they have it.
-    pub(super) answers: Option<NonZero<u32>>,
+    /// The ID of the conflict that the resolution was written for, if it names one.
+    pub(super) conflict_id: Option<NonZero<u32>>,
 }
 
+/// A change to one row of the target.
 #[derive(Debug)]
 struct Change {
     old: Row,
@@ -72,51 +82,63 @@ struct Change {
     kept: Vec<usize>,
 }
 
-/// The outcome for one part of the keys.
+/// The result of the merge for one hash partition of the keys.
 #[derive(Debug)]
-pub(super) struct Verdicts {
-    pub(super) shape: Arc<Shape>,
+pub(super) struct MergeResult {
+    pub(super) shape: Arc<MergeShape>,
+    /// The partition's rows, in every [`Role`].
     pub(super) rows: RecordBatch,
-    /// Those that are still open.
-    pub(super) clashes: Vec<Clash>,
+    /// The conflicts that are still unresolved.
+    pub(super) conflicts: Vec<KeyConflict>,
     changes: Vec<Change>,
     /// The target's own changed rows that stay as they are.
-    staying: Vec<u32>,
+    unchanged: Vec<u32>,
+    /// How many conflicts were resolved.
     resolved: u64,
 }
 
-impl Verdicts {
-    pub(super) fn new(shape: &Arc<Shape>, part: &[RecordBatch], options: &Options) -> Result<Self> {
+impl MergeResult {
+    pub(super) fn new(
+        shape: &Arc<MergeShape>,
+        part: &[RecordBatch],
+        options: &Options,
+    ) -> Result<Self> {
         let mut rows = concat_batches(&Role::schema(&shape.schema), part)?;
         let roles = rows.remove_column(rows.num_columns() - 1);
-        let (clashes, changes, staying) = Default::default();
-        let mut verdicts =
-            Self { shape: shape.clone(), rows, clashes, changes, staying, resolved: 0 };
+        let (conflicts, changes, unchanged) = Default::default();
+        let mut result =
+            Self { shape: shape.clone(), rows, conflicts, changes, unchanged, resolved: 0 };
         let codes = roles.as_primitive::<UInt64Type>().values();
         let (mut contested, mut bases) = (Vec::new(), Vec::new());
-        for slots in verdicts.by_key(codes)? {
+        for slots in result.by_key(codes)? {
             let [source_base, source, target_base, target, row, deleted] = slots;
             let resolved = row.map(Some).or(deleted.map(|_| None));
             match (source_base.or(source), target_base.or(target)) {
-                (Some(any), Some(_)) if source_base.is_some() != target_base.is_some() => {
-                    return Err(verdicts.repeated(any));
+                (Some(key_row), Some(_)) if source_base.is_some() != target_base.is_some() => {
+                    return Err(result.duplicate_key(key_row));
                 }
-                (Some(any), Some(_)) => {
-                    let rows = Three { base: source_base, source, target };
-                    let answers = row.or(deleted).map(|row| codes[row as usize] >> 32);
-                    let answers = answers.and_then(|id| NonZero::new(id as u32));
-                    contested.push(Clash { rows, any, columns: Vec::new(), resolved, answers });
+                (Some(key_row), Some(_)) => {
+                    let rows = ThreeWay { base: source_base, source, target };
+                    let conflict_id = row.or(deleted).map(|row| codes[row as usize] >> 32);
+                    let conflict_id = conflict_id.and_then(|id| NonZero::new(id as u32));
+                    contested.push(KeyConflict {
+                        rows,
+                        key_row,
+                        columns: Vec::new(),
+                        resolved,
+                        conflict_id,
+                    });
                     bases.extend(source_base.zip(target_base));
                 }
-                _ if let Some(row) = row.or(deleted) => return Err(verdicts.needless(row)),
-                (Some(_), None) => verdicts.change(source_base, source),
-                (None, _) => verdicts.staying.extend(target),
+                _ if let Some(row) = row.or(deleted) => return Err(result.needless_resolution(row)),
+                (Some(_), None) => result.change(source_base, source),
+                (None, _) => result.unchanged.extend(target),
             }
         }
-        verdicts.require_one_base(bases)?;
-        verdicts.combine(contested, options.strategy != Strategy::Manual)?;
-        verdicts.resolve(options)?;
-        Ok(verdicts)
+        result.require_one_base(bases)?;
+        result.combine(contested, options.strategy != Strategy::Manual)?;
+        result.resolve(options)?;
+        Ok(result)
     }
 
     /// For each key, its row in each [`Role`].
@@ -133,23 +155,25 @@ impl Verdicts {
                 return Err(Error::invalid(message).with_hint("Keep one row for each key."));
             }
             if slots[role as usize].replace(row).is_some() {
-                return Err(self.repeated(row));
+                return Err(self.duplicate_key(row));
             }
         }
         Ok(keys)
     }
 
-    /// Fails if the two sides changed different rows of one key.
+    /// Fails if the two sides changed different base rows with the same key, which is then not
+    /// unique.
     fn require_one_base(&self, bases: Vec<(u32, u32)>) -> Result<()> {
         let (theirs, ours): (Vec<_>, Vec<_>) = bases.into_iter().unzip();
         let differs = !&equal_at(self.rows.columns(), &theirs, self.rows.columns(), &ours)?;
-        differs.set_indices().next().map_or(Ok(()), |at| Err(self.repeated(theirs[at])))
+        differs.set_indices().next().map_or(Ok(()), |at| Err(self.duplicate_key(theirs[at])))
     }
 
-    /// Sorts the keys that both sides changed into those that agree, combine and clash.
-    fn combine(&mut self, contested: Vec<Clash>, combines: bool) -> Result<()> {
-        let side = |row: fn(&Three<Row>) -> Row| -> Vec<u32> {
-            contested.iter().map(|key| row(&key.rows).unwrap_or(key.any)).collect()
+    /// Decides each key that both sides changed: the edits agree, combine or conflict. Edits to
+    /// different columns combine only if `combines`.
+    fn combine(&mut self, contested: Vec<KeyConflict>, combines: bool) -> Result<()> {
+        let side = |row: fn(&ThreeWay<Row>) -> Row| -> Vec<u32> {
+            contested.iter().map(|key| row(&key.rows).unwrap_or(key.key_row)).collect()
         };
         let (base, source, target) = (side(|r| r.base), side(|r| r.source), side(|r| r.target));
         let same = |left: &[u32], right: &[u32]| -> Result<Vec<BooleanBuffer>> {
@@ -164,7 +188,7 @@ impl Verdicts {
             let unlike = |same: &[BooleanBuffer]| -> Vec<usize> {
                 stored.iter().copied().filter(|&column| !same[column].value(at)).collect()
             };
-            let (Three { base, source, target }, mut kept) = (key.rows, Vec::new());
+            let (ThreeWay { base, source, target }, mut kept) = (key.rows, Vec::new());
             key.columns = match (source, target) {
                 (None, None) => Vec::new(),
                 (None, Some(_)) => unlike(&target_kept),
@@ -178,30 +202,30 @@ impl Verdicts {
                 key.columns.retain(|column| !target_kept[*column].value(at));
             }
             match (key.columns.is_empty() && source.is_some() == target.is_some(), key.resolved) {
-                (false, _) => self.clashes.push(key),
-                (true, Some(_)) => return Err(self.needless(key.any)),
+                (false, _) => self.conflicts.push(key),
+                (true, Some(_)) => return Err(self.needless_resolution(key.key_row)),
                 (true, None) if takes_any => {
                     self.changes.push(Change { old: target, new: source, kept })
                 }
-                (true, None) => self.staying.extend(target),
+                (true, None) => self.unchanged.extend(target),
             }
         }
         Ok(())
     }
 
-    /// Gives the key of `clash` the row `chosen`.
-    pub(super) fn settle(&mut self, clash: &Clash, chosen: Row) -> Result<()> {
+    /// Resolves `conflict` with the row `chosen`. `None` deletes the key.
+    pub(super) fn settle(&mut self, conflict: &KeyConflict, chosen: Row) -> Result<()> {
         self.resolved += 1;
-        let is_as_it_was = match (clash.rows.target, chosen) {
+        let is_as_it_was = match (conflict.rows.target, chosen) {
             (old, new) if old == new => true,
-            (Some(old), Some(new)) if chosen != clash.rows.source => {
+            (Some(old), Some(new)) if chosen != conflict.rows.source => {
                 equal_at(self.rows.columns(), &[old], self.rows.columns(), &[new])?.value(0)
             }
             _ => false,
         };
         match is_as_it_was {
-            true => self.staying.extend(clash.rows.target),
-            false => self.change(clash.rows.target, chosen),
+            true => self.unchanged.extend(conflict.rows.target),
+            false => self.change(conflict.rows.target, chosen),
         }
         Ok(())
     }
@@ -210,12 +234,13 @@ impl Verdicts {
         self.changes.push(Change { old, new, kept: Vec::new() });
     }
 
+    /// Adds the changes and the unresolved conflicts to `found`, and checks the constraints.
     pub(super) fn record(self, found: &mut RowFindings) -> Result<()> {
         found.resolved += self.resolved;
-        for clashes in self.clashes.chunks(ROWS_AT_ONCE) {
-            found.conflict(&self.conflict_rows(clashes)?)?;
+        for conflicts in self.conflicts.chunks(ROWS_AT_ONCE) {
+            found.conflict(&self.conflict_rows(conflicts)?)?;
         }
-        for rows in self.staying.chunks(ROWS_AT_ONCE).filter(|_| self.shape.checks_target) {
+        for rows in self.unchanged.chunks(ROWS_AT_ONCE).filter(|_| self.shape.checks_target) {
             self.shape.rules.check(&self.taken(rows.iter().copied())?)?;
         }
         for changes in self.changes.chunks(ROWS_AT_ONCE) {
@@ -244,12 +269,12 @@ impl Verdicts {
         describe_row(&self.rows, &self.shape.key, row as usize)
     }
 
-    fn repeated(&self, row: u32) -> Error {
+    fn duplicate_key(&self, row: u32) -> Error {
         Error::invalid(format!("the key is not unique: more than one row has {}", self.key_of(row)))
             .with_hint("Add columns to the key until it identifies a row.")
     }
 
-    fn needless(&self, row: u32) -> Error {
+    fn needless_resolution(&self, row: u32) -> Error {
         Error::invalid(format!(
             "the resolutions have {}, which is in no conflict",
             self.key_of(row)

@@ -1,4 +1,4 @@
-//! Noticing the edits that go with a column that the other side dropped.
+//! Warning of edits that are lost because the other side dropped their column.
 
 use futures::TryStreamExt;
 use prodelta_cdf::{Compare, Identity};
@@ -6,11 +6,11 @@ use prodelta_core::{Field, Result};
 use prodelta_log::configuration::TableConfiguration;
 use prodelta_snapshot::Snapshot;
 
-use super::three_way::Three;
+use super::three_way::ThreeWay;
 
 /// A warning for each side that edited a column which `merged` lacks.
 pub(super) async fn lost_edits(
-    states: Three<&Snapshot>,
+    states: ThreeWay<&Snapshot>,
     merged: &TableConfiguration,
     key: &[usize],
 ) -> Result<Vec<String>> {
@@ -43,7 +43,7 @@ pub(super) async fn lost_edits(
     Ok(warnings)
 }
 
-/// The column of `among` that is stored as `field` of `of` is.
+/// The column of `among` that has the physical name that `field` has in `of`.
 pub(super) fn counterpart<'a>(
     field: &Field,
     of: &TableConfiguration,
@@ -53,14 +53,15 @@ pub(super) fn counterpart<'a>(
     among.schema().fields.iter().find(|other| other.physical_name(among.mapping()) == name)
 }
 
-/// Among whole rows, an edit is one that went and one that came.
+/// Whether any row was updated. Without a key or row IDs, an update shows as a delete and an
+/// insert.
 async fn has_edits(compare: Compare) -> Result<bool> {
-    let (mut comparison, mut went, mut came) = (compare.start().await?, false, false);
+    let (mut comparison, mut has_deletes, mut has_inserts) = (compare.start().await?, false, false);
     while let Some(changes) = comparison.chunks.try_next().await? {
-        went |= changes.deleted.num_rows() > 0;
-        came |= changes.inserted.num_rows() > 0;
+        has_deletes |= changes.deleted.num_rows() > 0;
+        has_inserts |= changes.inserted.num_rows() > 0;
         if changes.before.num_rows() > 0
-            || (comparison.identity == Identity::WholeRow && went && came)
+            || (comparison.identity == Identity::WholeRow && has_deletes && has_inserts)
         {
             return Ok(true);
         }

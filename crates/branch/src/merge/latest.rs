@@ -10,41 +10,44 @@ use prodelta_refs::{CommitId, MAIN, RefStore};
 use prodelta_snapshot::{Snapshot, Timeline};
 use prodelta_zset::{KeyIndex, Paired};
 
-use super::base::Base;
-use super::decide::Verdicts;
-use super::rows::Shape;
-use super::three_way::Three;
+use super::base::MergeBase;
+use super::decide::MergeResult;
+use super::rows::MergeShape;
+use super::three_way::ThreeWay;
 
+/// Resolves each conflict for the side that changed its row last. A tie stays a conflict.
 pub(super) async fn settle_by_time(
-    verdicts: &mut Verdicts,
-    base: &Base,
-    states: Three<&Snapshot>,
-    shape: &Shape,
+    result: &mut MergeResult,
+    base: &MergeBase,
+    states: ThreeWay<&Snapshot>,
+    shape: &MergeShape,
 ) -> Result<()> {
-    let count = verdicts.clashes.len();
+    let count = result.conflicts.len();
     if count == 0 {
         return Ok(());
     }
-    let keys =
-        verdicts.taken(verdicts.clashes.iter().map(|clash| clash.any))?.project(&shape.key)?;
+    let keys = result
+        .taken(result.conflicts.iter().map(|conflict| conflict.key_row))?
+        .project(&shape.key)?;
     let search = Search { base, shape, keys: KeyIndex::new(keys.columns().to_vec())?, count };
     let theirs = search.last_changed(states.source).await.map_err(explain)?;
     let ours = search.last_changed(states.target).await.map_err(explain)?;
-    for (clash, (theirs, ours)) in
-        take(&mut verdicts.clashes).into_iter().zip(theirs.into_iter().zip(ours))
+    for (conflict, (theirs, ours)) in
+        take(&mut result.conflicts).into_iter().zip(theirs.into_iter().zip(ours))
     {
         match theirs.zip(ours).map(|(theirs, ours)| theirs.cmp(&ours)) {
-            Some(Ordering::Greater) => verdicts.settle(&clash, clash.rows.source)?,
-            Some(Ordering::Less) => verdicts.settle(&clash, clash.rows.target)?,
-            _ => verdicts.clashes.push(clash),
+            Some(Ordering::Greater) => result.settle(&conflict, conflict.rows.source)?,
+            Some(Ordering::Less) => result.settle(&conflict, conflict.rows.target)?,
+            _ => result.conflicts.push(conflict),
         }
     }
     Ok(())
 }
 
+/// Walks a side's commits backwards, to date the changes of `keys`.
 struct Search<'a> {
-    base: &'a Base,
-    shape: &'a Shape,
+    base: &'a MergeBase,
+    shape: &'a MergeShape,
     keys: KeyIndex,
     count: usize,
 }
@@ -84,6 +87,7 @@ impl Search<'_> {
     }
 }
 
+/// The commit at which the branch of `state` was created. `None` for `main`.
 async fn fork_of(state: &Snapshot) -> Result<Option<CommitId>> {
     match RefStore::name_of(state.storage()).as_str() {
         MAIN => Ok(None),

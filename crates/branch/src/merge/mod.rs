@@ -75,7 +75,7 @@ struct Options {
     dry_run: bool,
 }
 
-/// The work of `Table::merge_branch`.
+/// Implements `Table::merge_branch`.
 pub fn merge_branch(table: &TableHandle, source: Ref) -> MergeBranch {
     MergeBranch {
         request: Request::new(table),
@@ -167,9 +167,9 @@ impl MergeBranch {
                 }
                 Err(error) => error,
             };
-            // A commit that may yet land then needs its pin.
+            // A commit that is in doubt may still land, and would then need its pin.
             if let Some(pin) = pin.filter(|_| !error.is_in_doubt()) {
-                crate::pin::take_back(&refs, &pin, &error).await;
+                crate::pin::roll_back(&refs, &pin, &error).await;
             }
             if error.kind() != ErrorKind::Conflict || attempts == MAX_ATTEMPTS {
                 return Err(error);

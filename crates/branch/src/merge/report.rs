@@ -18,7 +18,7 @@ use prodelta_zset::{Paired, Spill};
 
 use super::Conflict;
 use super::conflict::{SIDES, conflict_schema};
-use super::rows::Shape;
+use super::rows::MergeShape;
 
 /// The parts of a stored batch of changes, in order.
 const CHANGE_TYPES: [&str; 4] = ["delete", "insert", "update_preimage", "update_postimage"];
@@ -139,7 +139,7 @@ impl Findings {
         let (counts, num_conflicts, num_resolved) = found.unwrap_or_default();
         MergeReport {
             outcome,
-            base: self.base.map(|place| Ref::version(place.version).on(place.log)),
+            base: self.base.map(|commit| Ref::version(commit.version).on(commit.log)),
             counts: (!self.is_fast_forward || found.is_some()).then_some(counts),
             schema_changes: self.schema_changes,
             schema_conflicts: self.schema_conflicts,
@@ -151,10 +151,11 @@ impl Findings {
     }
 }
 
-/// The changes that the target needs, and the conflicts. Adding to them blocks.
+/// The changes that the target needs, and the conflicts, in temporary files. Adding to them does
+/// blocking I/O.
 #[derive(Debug)]
 pub(super) struct RowFindings {
-    shape: Arc<Shape>,
+    shape: Arc<MergeShape>,
     pub(super) counts: RowCounts,
     pub(super) resolved: u64,
     num_conflicts: u64,
@@ -165,7 +166,7 @@ pub(super) struct RowFindings {
 }
 
 impl RowFindings {
-    pub(super) fn new(shape: &Arc<Shape>) -> Result<Self> {
+    pub(super) fn new(shape: &Arc<MergeShape>) -> Result<Self> {
         Ok(Self {
             shape: shape.clone(),
             counts: RowCounts::default(),
@@ -177,7 +178,7 @@ impl RowFindings {
         })
     }
 
-    /// Fails if a new row breaks a constraint.
+    /// Records `changes`, and fails if a new row breaks a constraint.
     pub(super) fn change(&mut self, changes: Paired) -> Result<()> {
         let Paired { deleted, inserted, before, after } = changes;
         self.counts.added += inserted.num_rows() as u64;

@@ -12,9 +12,9 @@ use prodelta_core::{DataType, Error, Field, Result};
 use prodelta_write::{Input, convert};
 use prodelta_zset::{Spill, equal_at};
 
-use super::conflict::{DELETED, ID, OURS, parse_id};
-use super::decide::{Role, Verdicts};
-use super::rows::Shape;
+use super::conflict::{CONFLICT_COLUMNS, DELETED, ID, parse_id};
+use super::decide::{MergeResult, Role};
+use super::rows::MergeShape;
 use super::{Conflict, Options, Resolution, Strategy};
 
 /// The caller's rows, kept in case the merge starts over.
@@ -36,9 +36,12 @@ impl Resolutions {
         Ok(Self { inputs })
     }
 
-    pub(super) fn labelled(&self, shape: &Arc<Shape>) -> Result<TryStream<RecordBatch>> {
+    /// The resolutions in the table's columns, each with its [`Role`].
+    pub(super) fn labelled(&self, shape: &Arc<MergeShape>) -> Result<TryStream<RecordBatch>> {
         let shape = shape.clone();
-        if let Some(name) = OURS.iter().find(|name| shape.config.schema().field(name).is_some()) {
+        if let Some(name) =
+            CONFLICT_COLUMNS.iter().find(|name| shape.config.schema().field(name).is_some())
+        {
             let message = format!("resolutions cannot be given to a table with a column `{name}`");
             return Err(Error::unsupported(message));
         }
@@ -66,10 +69,10 @@ impl Resolutions {
 }
 
 /// The caller's `rows` in the table's columns, which they must all have.
-fn conformed(rows: &RecordBatch, shape: &Shape) -> Result<RecordBatch> {
+fn conformed(rows: &RecordBatch, shape: &MergeShape) -> Result<RecordBatch> {
     let table = shape.config.schema();
     let names = rows.schema_ref().fields().iter().map(|field| field.name().as_str());
-    for name in names.clone().filter(|name| !OURS.contains(name)) {
+    for name in names.clone().filter(|name| !CONFLICT_COLUMNS.contains(name)) {
         table.require(name).map_err(|error| error.prefixed("in a resolution"))?;
     }
     let columns = table.fields.iter().map(|field| match find_name(names.clone(), &field.name) {
@@ -81,38 +84,38 @@ fn conformed(rows: &RecordBatch, shape: &Shape) -> Result<RecordBatch> {
     Ok(RecordBatch::try_new(shape.schema.clone(), columns.collect::<Result<_>>()?)?)
 }
 
-impl Verdicts {
+impl MergeResult {
     pub(super) fn resolve(&mut self, options: &Options) -> Result<()> {
         self.refuse_stale_resolutions()?;
         let (mut written, mut rewritten) = (Vec::new(), Vec::new());
-        for clash in take(&mut self.clashes) {
-            if let Some(row) = clash.resolved {
-                self.settle(&clash, row)?;
+        for conflict in take(&mut self.conflicts) {
+            if let Some(row) = conflict.resolved {
+                self.settle(&conflict, row)?;
                 continue;
             }
             let answer = options.resolver.as_ref().map(|resolver| {
                 resolver(&Conflict::new(
-                    self.conflict_rows(std::slice::from_ref(&clash))?,
+                    self.conflict_rows(std::slice::from_ref(&conflict))?,
                     &self.shape,
                 ))
             });
             match (answer.transpose()?.unwrap_or(Resolution::Unresolved), options.strategy) {
                 (Resolution::Source, _) | (Resolution::Unresolved, Strategy::Source) => {
-                    self.settle(&clash, clash.rows.source)?;
+                    self.settle(&conflict, conflict.rows.source)?;
                 }
                 (Resolution::Target, _) | (Resolution::Unresolved, Strategy::Target) => {
-                    self.settle(&clash, clash.rows.target)?;
+                    self.settle(&conflict, conflict.rows.target)?;
                 }
-                (Resolution::Delete, _) => self.settle(&clash, None)?,
+                (Resolution::Delete, _) => self.settle(&conflict, None)?,
                 (Resolution::Row(row), _) if row.num_rows() == 1 => {
                     written.push(conformed(&row, &self.shape)?);
-                    rewritten.push(clash);
+                    rewritten.push(conflict);
                 }
                 (Resolution::Row(rows), _) => {
-                    let (key, rows) = (self.key_of(clash.any), rows.num_rows());
+                    let (key, rows) = (self.key_of(conflict.key_row), rows.num_rows());
                     return Err(Error::invalid(format!("the resolution of {key} has {rows} rows")));
                 }
-                (Resolution::Unresolved, _) => self.clashes.push(clash),
+                (Resolution::Unresolved, _) => self.conflicts.push(conflict),
             }
         }
         if written.is_empty() {
@@ -121,26 +124,27 @@ impl Verdicts {
         let first = self.rows.num_rows() as u32;
         self.rows = concat_batches(&self.shape.schema, [&self.rows].into_iter().chain(&written))?;
         let keys = self.rows.project(&self.shape.key)?;
-        for (row, clash) in (first..).zip(rewritten) {
-            if !equal_at(keys.columns(), &[clash.any], keys.columns(), &[row])?.value(0) {
-                let (wanted, found) = (self.key_of(clash.any), self.key_of(row));
+        for (row, conflict) in (first..).zip(rewritten) {
+            if !equal_at(keys.columns(), &[conflict.key_row], keys.columns(), &[row])?.value(0) {
+                let (wanted, found) = (self.key_of(conflict.key_row), self.key_of(row));
                 return Err(Error::invalid(format!("the resolution of {wanted} has {found}")));
             }
-            self.settle(&clash, Some(row))?;
+            self.settle(&conflict, Some(row))?;
         }
         Ok(())
     }
 
-    /// A resolution must not overwrite an edit that its author never saw.
+    /// Fails if a conflict's rows have changed since its resolution was written. The resolution
+    /// would overwrite an edit that its author never saw.
     fn refuse_stale_resolutions(&self) -> Result<()> {
-        if self.clashes.iter().all(|clash| clash.answers.is_none()) {
+        if self.conflicts.iter().all(|conflict| conflict.conflict_id.is_none()) {
             return Ok(());
         }
-        let mut current = self.clashes.iter().zip(self.conflict_ids(&self.clashes)?);
-        let stale =
-            current.find(|(clash, id)| clash.answers.is_some_and(|answered| answered != *id));
-        stale.map_or(Ok(()), |(clash, _)| {
-            let key = self.key_of(clash.any);
+        let mut current = self.conflicts.iter().zip(self.conflict_ids(&self.conflicts)?);
+        let stale = current
+            .find(|(conflict, id)| conflict.conflict_id.is_some_and(|answered| answered != *id));
+        stale.map_or(Ok(()), |(conflict, _)| {
+            let key = self.key_of(conflict.key_row);
             Err(Error::invalid(format!(
                 "the row with {key} has changed since its conflict was written out"
             ))

@@ -15,12 +15,12 @@ use prodelta_snapshot::Snapshot;
 use prodelta_write::RowRules;
 use prodelta_zset::{Paired, Partitioner};
 
-use super::base::Base;
-use super::config::{is_same, view};
-use super::decide::{Role, Verdicts};
+use super::base::MergeBase;
+use super::config::{is_same, read_as_merged};
+use super::decide::{MergeResult, Role};
 use super::latest::settle_by_time;
 use super::report::RowFindings;
-use super::three_way::Three;
+use super::three_way::ThreeWay;
 use super::{Options, Strategy};
 
 /// The positions of the key's columns: those `given`, or else those of the table's property.
@@ -34,7 +34,7 @@ pub(super) fn key_columns(merged: &TableConfiguration, given: &[String]) -> Resu
 
 /// The merged table's columns, and what its rows must satisfy.
 #[derive(Debug)]
-pub(super) struct Shape {
+pub(super) struct MergeShape {
     pub(super) config: TableConfiguration,
     pub(super) schema: SchemaRef,
     pub(super) key: Vec<usize>,
@@ -45,13 +45,15 @@ pub(super) struct Shape {
     takes_resolutions: bool,
 }
 
-impl Shape {
+impl MergeShape {
     pub(super) fn is_generated(&self, column: usize) -> bool {
         self.config.schema().fields[column].metadata.contains_key(keys::GENERATION_EXPRESSION)
     }
 
-    /// `rows`, checked against the constraints. A generated column is computed anew, unless its
-    /// inputs are those of the `old` row or a side has added the row with it.
+    /// `rows` with their generated columns, checked against the constraints.
+    ///
+    /// A generated value is recomputed, except where its inputs equal those of the `old` row, or
+    /// where a side inserted the row with that value.
     pub(super) fn completed(
         &self,
         old: Option<&RecordBatch>,
@@ -71,7 +73,7 @@ impl Shape {
     ) -> Result<TryStream<Paired>> {
         let fields = &self.config.schema().fields;
         let is_as_logged = [old, new].iter().all(|state| state.schema().fields == *fields);
-        let (old, new) = (view(old, &self.config)?, view(new, &self.config)?);
+        let (old, new) = (read_as_merged(old, &self.config)?, read_as_merged(new, &self.config)?);
         let algorithm = if is_as_logged { Algorithm::Auto } else { Algorithm::Files };
         let mut compare =
             Compare::new(Some(old), Some(new)).of_pinned_states().algorithm(algorithm);
@@ -97,21 +99,21 @@ impl Shape {
 }
 
 pub(super) struct RowMerge<'a> {
-    base: &'a Base,
-    states: Three<&'a Snapshot>,
-    shape: Arc<Shape>,
+    base: &'a MergeBase,
+    states: ThreeWay<&'a Snapshot>,
+    shape: Arc<MergeShape>,
     options: &'a Options,
 }
 
 impl<'a> RowMerge<'a> {
     pub(super) fn new(
-        base: &'a Base,
-        states: Three<&'a Snapshot>,
+        base: &'a MergeBase,
+        states: ThreeWay<&'a Snapshot>,
         merged: &TableConfiguration,
         key: Vec<usize>,
         options: &'a Options,
     ) -> Result<Self> {
-        let shape = Shape {
+        let shape = MergeShape {
             schema: merged.schema().to_arrow().into(),
             key,
             rules: RowRules::new(merged, states.target.storage().context())?,
@@ -123,7 +125,7 @@ impl<'a> RowMerge<'a> {
     }
 
     pub(super) async fn run(self) -> Result<RowFindings> {
-        let (shape, Three { base, source, target }) = (&self.shape, self.states);
+        let (shape, ThreeWay { base, source, target }) = (&self.shape, self.states);
         let found = RowFindings::new(shape)?;
         let has_resolutions = self.options.resolutions.is_some();
         let theirs = shape.compare(&self.base_of_source().await, source).await?;
@@ -143,20 +145,21 @@ impl<'a> RowMerge<'a> {
                     ))
                     .with_option("key"))
             }
-            Some(ours) => self.weigh(theirs, ours, found).await,
+            Some(ours) => self.three_way_merge(theirs, ours, found).await,
         }
     }
 
-    /// The base in the source's own log if that began with it, where row IDs can pair the rows.
+    /// The state to compare the source with. Without a key, that is the source's own first version
+    /// if it forked from the base, since row IDs pair rows only within one log.
     async fn base_of_source(&self) -> Snapshot {
-        let (source, place) = (self.states.source.log(), &self.base.place);
+        let (source, commit) = (self.states.source.log(), &self.base.commit);
         let name = RefStore::name_of(source.storage());
         if self.shape.key.is_empty()
             && name != MAIN
             && let Ok(Some(entry)) = RefStore::of(source).entry(&name).await
-            && entry.from == *place
+            && entry.from == *commit
             && !entry.deep
-            && let Ok(first) = Snapshot::load(source, Some(place.version)).await
+            && let Ok(first) = Snapshot::load(source, Some(commit.version)).await
         {
             return first;
         }
@@ -171,6 +174,7 @@ impl<'a> RowMerge<'a> {
         Ok(())
     }
 
+    /// Takes every change of the source, as the target has changed no row.
     async fn take_all(
         &self,
         mut theirs: TryStream<Paired>,
@@ -182,8 +186,8 @@ impl<'a> RowMerge<'a> {
         Ok(found)
     }
 
-    /// Brings together all that is said of each key, a part of the keys at a time.
-    async fn weigh(
+    /// Partitions both sides' changes and the resolutions by key, and merges each partition.
+    async fn three_way_merge(
         &self,
         theirs: TryStream<Paired>,
         ours: TryStream<Paired>,
@@ -194,26 +198,29 @@ impl<'a> RowMerge<'a> {
         let resolved = self.options.resolutions.as_ref().map(|rows| rows.labelled(shape));
         let mut rows = (theirs.chain(labelled(ours, Role::TargetBase, Role::Target)))
             .chain(stream::iter(resolved.transpose()?).flatten());
-        // The comparisons have budgets of their own, and a part is copied while it is decided.
+        // The partitions get a budget apart from the comparisons'. Each is copied while it is
+        // merged.
         let budget = context.runtime.budget();
         let mut parts = Partitioner::new(Role::schema(&shape.schema), shape.key.clone(), budget)?;
         while let Some(rows) = rows.try_next().await? {
             parts = compute(move || parts.push(rows).map(|()| parts)).await?;
         }
-        let (judged, options) = (shape.clone(), self.options.clone());
-        let verdicts = parts.finish().map(move |part| Verdicts::new(&judged, &part?, &options));
-        let mut verdicts = pump(verdicts, 1);
-        while let Some(mut verdicts) = verdicts.try_next().await? {
+        let (part_shape, options) = (shape.clone(), self.options.clone());
+        let results =
+            parts.finish().map(move |part| MergeResult::new(&part_shape, &part?, &options));
+        let mut results = pump(results, 1);
+        while let Some(mut result) = results.try_next().await? {
             if self.options.strategy == Strategy::Latest {
-                settle_by_time(&mut verdicts, self.base, self.states, shape).await?;
+                settle_by_time(&mut result, self.base, self.states, shape).await?;
             }
-            found = compute(move || verdicts.record(&mut found).map(|()| found)).await?;
+            found = compute(move || result.record(&mut found).map(|()| found)).await?;
         }
         Ok(found)
     }
 }
 
-/// `None` if there are no `changes`, unless they are `wanted` even so.
+/// `changes`, or `None` if there are none. With `wanted`, an empty stream takes the place of
+/// `None`.
 async fn unless_empty(
     mut changes: TryStream<Paired>,
     wanted: bool,

@@ -6,13 +6,13 @@ use prodelta_core::schema::{ColumnMapping, find_name, keys};
 use prodelta_core::{DataType, Field, Schema};
 use serde_json::{Map, Value};
 
-use super::three_way::{Clashes, Three};
+use super::three_way::{SchemaConflicts, ThreeWay};
 
 pub(super) struct SchemaMerge<'a> {
-    pub(super) mappings: Three<ColumnMapping>,
+    pub(super) mappings: ThreeWay<ColumnMapping>,
     /// Whether the result has column mapping.
     pub(super) is_mapped: bool,
-    pub(super) clashes: &'a mut Clashes,
+    pub(super) conflicts: &'a mut SchemaConflicts,
 }
 
 impl SchemaMerge<'_> {
@@ -25,8 +25,8 @@ impl SchemaMerge<'_> {
     ) -> Schema {
         let none = Schema::default();
         let (schemas, modes) =
-            (Three { base: base.unwrap_or(&none), source, target }, self.mappings);
-        let names = Three {
+            (ThreeWay { base: base.unwrap_or(&none), source, target }, self.mappings);
+        let names = ThreeWay {
             base: physical_names(schemas.base, modes.base),
             source: physical_names(source, modes.source),
             target: physical_names(target, modes.target),
@@ -58,34 +58,36 @@ impl SchemaMerge<'_> {
             (_, Some(source), Some(target)) => return Some(self.kept(base, source, target)),
             (None, ..) => return source.or(target).cloned(),
             (Some(base), ..) if source.or(target).is_some_and(|kept| kept != base) => {
-                self.clashes
+                self.conflicts
                     .of_column(&base.name, "was dropped on one side and changed on the other");
             }
             (Some(base), None, Some(_)) if !self.is_mapped => {
-                self.clashes.of_column(&base.name, "was dropped by overwriting the table");
+                self.conflicts.of_column(&base.name, "was dropped by overwriting the table");
             }
             _ => {}
         }
         None
     }
 
+    /// Merges a field that both sides have.
     fn kept(&mut self, base: Option<&Field>, source: &Field, target: &Field) -> Field {
-        let fields = Three { base, source: Some(source), target: Some(target) };
+        let fields = ThreeWay { base, source: Some(source), target: Some(target) };
         let mut merged = target.clone();
         match fields.map(|field| field.map(|field| &field.name)).merged().flatten() {
             Some(name) => merged.name.clone_from(name),
-            None => {
-                self.clashes.of_column(&target.name, &format!("is `{}` in the source", source.name))
-            }
+            None => self
+                .conflicts
+                .of_column(&target.name, &format!("is `{}` in the source", source.name)),
         }
         let nullable = fields.map(|field| field.map(|field| field.nullable));
         merged.nullable = nullable.merged().flatten().unwrap_or(true);
-        // A type that changed without this record was overwritten, and no reader would widen it.
+        // A type that changed without a `delta.typeChanges` entry came from an overwrite, and no
+        // reader would widen old files to it.
         let changes = fields.map(|field| field.and_then(|f| f.metadata.get(keys::TYPE_CHANGES)));
         let (was, widened) = (base.map(|base| &base.data_type), changes.source != changes.base);
         match self.data_type(was, &source.data_type, &target.data_type, widened) {
             Some(data_type) => merged.data_type = data_type,
-            None => self.clashes.of_column(
+            None => self.conflicts.of_column(
                 &target.name,
                 &format!(
                     "is {} in the source and {} in the target",
@@ -107,7 +109,7 @@ impl SchemaMerge<'_> {
     ) -> Option<DataType> {
         use DataType::{Array, Map, Struct, Void};
         let flag = |base, source: &bool, target: &bool| {
-            Three { base, source: Some(*source), target: Some(*target) }
+            ThreeWay { base, source: Some(*source), target: Some(*target) }
                 .merged()
                 .flatten()
                 .unwrap_or(true)
@@ -147,7 +149,7 @@ impl SchemaMerge<'_> {
         })
     }
 
-    fn metadata(&mut self, column: &str, fields: Three<Option<&Field>>) -> Map<String, Value> {
+    fn metadata(&mut self, column: &str, fields: ThreeWay<Option<&Field>>) -> Map<String, Value> {
         let mut merged = fields.target.map(|field| field.metadata.clone()).unwrap_or_default();
         let all = fields.all().into_iter().flatten().flat_map(|field| field.metadata.keys());
         for key in all.collect::<BTreeSet<_>>() {
@@ -155,7 +157,7 @@ impl SchemaMerge<'_> {
             let both_moved = values.source != values.base && values.target != values.base;
             match values.merged() {
                 _ if both_moved && key == keys::IDENTITY_HIGH_WATER_MARK => {
-                    self.clashes
+                    self.conflicts
                         .of_column(column, "has given out the same identity values on both sides");
                 }
                 Some(Some(value)) => drop(merged.insert(key.clone(), value.clone())),
@@ -168,7 +170,7 @@ impl SchemaMerge<'_> {
                     changes.extend(theirs);
                     merged.insert(key.clone(), changes.into());
                 }
-                None => self.clashes.of_column(column, &format!("has two values for `{key}`")),
+                None => self.conflicts.of_column(column, &format!("has two values for `{key}`")),
             }
         }
         merged

@@ -11,12 +11,12 @@ use prodelta_write::{Operation, Patch, TransactionState};
 
 use super::Options;
 use super::added::require_new_keys;
-use super::base::Base;
+use super::base::MergeBase;
 use super::config::{self, describe, is_same};
 use super::dropped::lost_edits;
 use super::report::Findings;
 use super::rows::{RowMerge, key_columns};
-use super::three_way::Three;
+use super::three_way::ThreeWay;
 use crate::keep;
 
 const CLUSTERING_DOMAIN: &str = "delta.clustering";
@@ -30,8 +30,8 @@ pub(super) struct Attempt<'a> {
 }
 
 /// How the target gets the source's changes.
-enum Way {
-    /// There are none.
+enum MergeMethod {
+    /// No row or column changes.
     Nothing,
     /// The target has not changed, and becomes the source. No row is compared.
     FastForward,
@@ -39,7 +39,7 @@ enum Way {
     Rows(Box<TableConfiguration>, Vec<usize>),
 }
 
-type States<'a> = Three<&'a Snapshot>;
+type States<'a> = ThreeWay<&'a Snapshot>;
 
 impl Operation for Attempt<'_> {
     async fn stage(mut self, transaction: &mut TransactionState) -> Result<()> {
@@ -54,13 +54,13 @@ impl Operation for Attempt<'_> {
             return Ok(());
         }
         let base = match &self.options.base {
-            Some(reference) => Base::named(target, reference).await?,
-            None => Base::find([source, target], &theirs.common(&ours)).await?,
+            Some(reference) => MergeBase::named(target, reference).await?,
+            None => MergeBase::find(source, target, &theirs.common(&ours)).await?,
         };
-        self.findings.base = Some(base.place.clone());
-        let states = Three { base: &base.state, source, target };
-        let way = self.plan(&base, states).await.map_err(explain_lost_files)?;
-        if let Way::Rows(merged, key) = &way {
+        self.findings.base = Some(base.commit.clone());
+        let states = ThreeWay { base: &base.state, source, target };
+        let method = self.plan(&base, states).await.map_err(explain_lost_files)?;
+        if let MergeMethod::Rows(merged, key) = &method {
             lost_edits(states, merged, key)
                 .await?
                 .into_iter()
@@ -70,20 +70,21 @@ impl Operation for Attempt<'_> {
             transaction.skip_app_versions();
             return Ok(());
         }
-        let is_kept = keep::is_wanted_for_base([source, target]).await?;
+        let is_kept = keep::is_wanted_for_base(source, target).await?;
         let pin = self.pin.insert(transaction.context().new_id().to_string());
         crate::pin::pin(source, pin, target.table_id(), is_kept).await?;
 
-        // Any other commit may have added a key, or changed a row, that the comparison turned on.
+        // A concurrent commit could add a key or change a row that the comparison relied on, so the
+        // merge starts over rather than rebase.
         transaction.forbid_rebase();
         transaction.parameter("source", CommitId::of(source).to_string());
-        transaction.parameter("base", base.place.to_string());
+        transaction.parameter("base", base.commit.to_string());
         theirs.transactions_for(&ours).into_iter().for_each(|txn| transaction.set_transaction(txn));
         carry_transactions(transaction, states).await?;
-        match way {
-            Way::Nothing => Ok(()),
-            Way::FastForward => restore_state(transaction, source).await,
-            Way::Rows(merged, key) => {
+        match method {
+            MergeMethod::Nothing => Ok(()),
+            MergeMethod::FastForward => restore_state(transaction, source).await,
+            MergeMethod::Rows(merged, key) => {
                 transaction.update_metadata(*merged);
                 carry_clustering(transaction, states).await?;
                 self.patch(transaction, key).await
@@ -93,21 +94,24 @@ impl Operation for Attempt<'_> {
 }
 
 impl Attempt<'_> {
-    async fn plan(&mut self, base: &Base, states: States<'_>) -> Result<Way> {
+    async fn plan(&mut self, base: &MergeBase, states: States<'_>) -> Result<MergeMethod> {
         let (options, sides) = (self.options, states.map(|state| &**state.config()));
         let merged = match config::merge(sides, states.target.storage().context()) {
             Ok(merged) => merged,
-            Err(_) if is_unchanged(states.base, states.source).await? => return Ok(Way::Nothing),
+            Err(_) if is_unchanged(states.base, states.source).await? => {
+                return Ok(MergeMethod::Nothing);
+            }
             Err(_) if is_unchanged(states.base, states.target).await? => {
                 return self.fast_forward(base, states).await;
             }
             Err(conflicts) => {
                 self.findings.schema_conflicts = conflicts;
-                return Ok(Way::Nothing);
+                return Ok(MergeMethod::Nothing);
             }
         };
         let key = key_columns(&merged, &options.key)?;
-        // Whole files say nothing of updates, and would have a compaction delete rows.
+        // A fast-forward swaps whole files. That writes no change data and preserves no row IDs,
+        // and in an append-only table a compaction would count as a delete.
         let needs_rows = merged.has_change_data_feed()
             || merged.assigns_row_ids()
             || sides.target.is_append_only();
@@ -122,16 +126,17 @@ impl Attempt<'_> {
         let found = RowMerge::new(base, states, &merged, key.clone(), options)?.run().await?;
         require_new_keys(&found, states.target, &merged, &key).await?;
         self.findings.rows = Some(found);
-        self.require_allowed(sides.target).map(|()| Way::Rows(merged.into(), key))
+        self.require_allowed(sides.target).map(|()| MergeMethod::Rows(merged.into(), key))
     }
 
-    async fn fast_forward(&mut self, base: &Base, states: States<'_>) -> Result<Way> {
+    async fn fast_forward(&mut self, base: &MergeBase, states: States<'_>) -> Result<MergeMethod> {
         let (source, target) = (states.source.config(), states.target.config());
         self.findings.schema_changes = describe(target, source);
         self.findings.is_fast_forward = true;
         let key = key_columns(source, &self.options.key)?;
         let is_wanted = self.options.dry_run || target.is_append_only();
-        // The merge itself needs neither a unique key nor columns that can be compared.
+        // The rows are compared only to count them. A fast-forward needs neither a unique key nor
+        // comparable columns, so fall back to whole rows, and then to no counts.
         for key in [key, Vec::new()].into_iter().filter(|_| is_wanted) {
             let rows =
                 async { RowMerge::new(base, states, source, key, self.options)?.run().await };
@@ -143,7 +148,7 @@ impl Attempt<'_> {
                 }
             }
         }
-        self.require_allowed(target).map(|()| Way::FastForward)
+        self.require_allowed(target).map(|()| MergeMethod::FastForward)
     }
 
     fn require_allowed(&self, target: &TableConfiguration) -> Result<()> {
@@ -184,7 +189,8 @@ async fn is_unchanged(base: &Snapshot, side: &Snapshot) -> Result<bool> {
     Ok(compare.start().await?.chunks.try_next().await?.is_none())
 }
 
-/// A job that has written to the source has now written to the target.
+/// Carries the source's application transactions over, so that a job which wrote to the source does
+/// not write the same batch to the target again.
 async fn carry_transactions(transaction: &mut TransactionState, states: States<'_>) -> Result<()> {
     let (theirs, ours) =
         futures::try_join!(states.source.transactions(), states.target.transactions())?;

@@ -4,15 +4,15 @@ use super::SchemaConflict;
 
 /// One thing as the base, the source and the target have it.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Three<T> {
+pub(super) struct ThreeWay<T> {
     pub(super) base: T,
     pub(super) source: T,
     pub(super) target: T,
 }
 
-impl<T> Three<T> {
-    pub(super) fn map<U>(&self, mut part: impl FnMut(&T) -> U) -> Three<U> {
-        Three { base: part(&self.base), source: part(&self.source), target: part(&self.target) }
+impl<T> ThreeWay<T> {
+    pub(super) fn map<U>(&self, mut part: impl FnMut(&T) -> U) -> ThreeWay<U> {
+        ThreeWay { base: part(&self.base), source: part(&self.source), target: part(&self.target) }
     }
 
     pub(super) fn all(&self) -> [&T; 3] {
@@ -20,7 +20,7 @@ impl<T> Three<T> {
     }
 }
 
-impl<T: PartialEq> Three<T> {
+impl<T: PartialEq> ThreeWay<T> {
     /// The value of the side that changed it, or `None` if both did, differently.
     pub(super) fn merged(self) -> Option<T> {
         let Self { base, source, target } = self;
@@ -31,11 +31,11 @@ impl<T: PartialEq> Three<T> {
     }
 }
 
-/// The conflicts found so far.
+/// The conflicts between two configurations that have been found so far.
 #[derive(Debug, Default)]
-pub(super) struct Clashes(pub(super) Vec<SchemaConflict>);
+pub(super) struct SchemaConflicts(pub(super) Vec<SchemaConflict>);
 
-impl Clashes {
+impl SchemaConflicts {
     pub(super) fn of_table(&mut self, reason: impl Into<String>) {
         self.0.push(SchemaConflict { column: None, reason: reason.into() });
     }

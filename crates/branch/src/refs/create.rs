@@ -1,4 +1,4 @@
-//! Creating a branch or a tag: take the name, pin the state, and only then call it ready.
+//! Creating a branch or a tag: claim the name, pin the state, and only then mark it ready.
 
 use futures::future::BoxFuture;
 use prodelta_core::storage::Storage;
@@ -14,7 +14,7 @@ use super::fork::fork;
 use super::{BranchInfo, TagInfo};
 use crate::{keep, pin};
 
-/// How a new branch or tag holds on to its files.
+/// Whether a new branch or tag copies its files (`deep`), or does not even keep them (`shallow`).
 #[derive(Debug, Clone, Copy, Default)]
 struct Depth {
     deep: bool,
@@ -31,7 +31,7 @@ pub struct CreateBranch {
     depth: Depth,
 }
 
-/// The work of `Table::create_branch`.
+/// Implements `Table::create_branch`.
 pub fn create_branch(table: &TableHandle, name: String) -> CreateBranch {
     CreateBranch { table: table.clone(), name, from: Ref::latest(), depth: Depth::default() }
 }
@@ -76,7 +76,8 @@ impl CreateBranch {
             }
             Err(error) => {
                 let emptied = async { empty_folder(home, list_folder(home).await?).await };
-                // The name stays taken while files are left, so that deleting it clears them.
+                // If files are left, the name stays claimed, so that deleting the branch clears
+                // them.
                 Err(match emptied.await {
                     Ok(()) => give_up(&refs, &entry, error).await,
                     Err(_) => error,
@@ -96,6 +97,7 @@ impl IntoFuture for CreateBranch {
     }
 }
 
+/// Implements `Table::create_tag`. A `shallow` tag gets no kept files.
 #[tracing::instrument(skip_all, fields(table = %table.storage(), name = name))]
 pub async fn create_tag(
     table: &TableHandle,
@@ -104,17 +106,18 @@ pub async fn create_tag(
     shallow: bool,
 ) -> Result<TagInfo> {
     let refs = RefStore::of(table.log());
-    let with_context = |error: Error| error.with_table(table.storage());
+    let add_context = |error: Error| error.with_table(table.storage());
     let depth = Depth { deep: false, shallow };
     let (state, entry) =
-        claim(table, name, RefKind::Tag, &state, depth).await.map_err(with_context)?;
+        claim(table, name, RefKind::Tag, &state, depth).await.map_err(add_context)?;
     if let Err(error) = pin::pin(&state, &entry.id, &entry.id, entry.kept).await {
-        return Err(with_context(give_up(&refs, &entry, error).await));
+        return Err(add_context(give_up(&refs, &entry, error).await));
     }
-    make_ready(&refs, &entry).await.map_err(with_context)?;
+    make_ready(&refs, &entry).await.map_err(add_context)?;
     Ok(TagInfo::new(&entry))
 }
 
+/// Checks the request, and claims `name` with an entry whose status is `Creating`.
 async fn claim(
     table: &TableHandle,
     name: String,
@@ -129,7 +132,8 @@ async fn claim(
     }
     let (state, context) = (table.at(state).await?, table.storage().context());
     state.config().protocol().check_writable()?;
-    // A deep branch is there for other engines, whose vacuum of it would take its merge base.
+    // A deep branch is meant for other engines. Their vacuum of it would delete its merge base,
+    // unless that is kept.
     let kept = deep || (!shallow && keep::is_wanted(&state).await?);
     let (id, created_time) = (context.new_id().to_string(), context.now_ms());
     let from = CommitId::of(&state);
@@ -145,6 +149,8 @@ async fn require_empty(home: &Storage) -> Result<()> {
     Err(Error::new(ErrorKind::AlreadyExists, message).with_hint("Move it, or choose another name."))
 }
 
+/// Pins the state and writes the branch's log. A deep branch pins its own copies, so it forks
+/// first.
 async fn start(state: &Snapshot, home: &DeltaLog, entry: RefEntry) -> Result<RefEntry> {
     let id = &entry.id;
     let pinned = match entry.deep {
@@ -158,7 +164,7 @@ async fn start(state: &Snapshot, home: &DeltaLog, entry: RefEntry) -> Result<Ref
     Ok(entry)
 }
 
-/// Nothing is taken back after a failure here: the write may have landed, or may yet.
+/// Marks `entry` ready. A failure here is not rolled back: the write may have landed, or may yet.
 async fn make_ready(refs: &RefStore, entry: &RefEntry) -> Result<()> {
     refs.set_status(entry, RefStatus::Ready).await.map_err(|error| {
         let error = error.prefixed(format!("{entry} may or may not have been created"));
@@ -166,10 +172,10 @@ async fn make_ready(refs: &RefStore, entry: &RefEntry) -> Result<()> {
     })
 }
 
-/// Takes back what can be, and hands `error` back.
+/// Rolls back as much of the creation as it can, and returns `error`.
 async fn give_up(refs: &RefStore, entry: &RefEntry, error: Error) -> Error {
     if refs.forget(entry).await.is_ok() {
-        pin::take_back(refs, &entry.id, &error).await;
+        pin::roll_back(refs, &entry.id, &error).await;
     }
     error
 }

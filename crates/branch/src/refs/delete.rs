@@ -22,7 +22,7 @@ pub struct DeleteBranch {
     force: bool,
 }
 
-/// The work of `Table::delete_branch`.
+/// Implements `Table::delete_branch`.
 pub fn delete_branch(table: &TableHandle, name: String) -> DeleteBranch {
     DeleteBranch { refs: RefStore::of(table.log()), name, force: false }
 }
@@ -49,7 +49,8 @@ impl DeleteBranch {
         let paths = list_folder(&home).await?;
         let intent = FileIntent::post(&refs.log(&self.name)?, paths.clone()).await?;
         let deleted = async {
-            // Something may have been pinned before the intent stood.
+            // Check again: a state may have been pinned between the first check and the posting of
+            // the intent. A later pin sees the intent, and fails.
             let lost_bases = match self.check_unneeded(&home).await {
                 Ok(lost_bases) => lost_bases,
                 Err(error) => {
@@ -66,7 +67,8 @@ impl DeleteBranch {
         tidy(refs).await
     }
 
-    /// Gives the pins that cannot outlast the branch, if they may go.
+    /// Fails if anything else needs the branch's files. Returns the IDs of the merge bases that
+    /// `force` gives up.
     async fn check_unneeded(&self, home: &Storage) -> Result<Vec<String>> {
         let (refs, name) = (&self.refs, &self.name);
         let roots = refs.roots().await?.without(name);
@@ -117,6 +119,7 @@ impl IntoFuture for DeleteBranch {
     }
 }
 
+/// Implements `Table::delete_tag`.
 pub async fn delete_tag(table: &TableHandle, name: &str) -> Result<()> {
     let refs = RefStore::of(table.log());
     let deleted = async {
@@ -133,7 +136,8 @@ async fn tidy(refs: &RefStore) -> Result<()> {
     Ok(())
 }
 
-/// Whatever its status, so that an interrupted creation or deletion can be cleared away.
+/// The entry `name`, whatever its status, so that an interrupted creation or deletion can be
+/// cleared away.
 async fn existing(refs: &RefStore, name: &str, kind: RefKind) -> Result<RefEntry> {
     if name == MAIN {
         return Err(Error::invalid("`main` is the table itself, and cannot be deleted"));

@@ -23,7 +23,7 @@ pub(super) async fn fork(state: &Snapshot, log: &DeltaLog, entry: &RefEntry) -> 
     let (mut transactions, domains) = futures::try_join!(state.transactions(), state.domains())?;
     let lineage = Lineage::of(state).await?.transactions_for(&Lineage::default());
     transactions.extend(lineage.into_iter().map(|txn| (txn.app_id.clone(), txn)));
-    // Our own domains speak of files that a branch does not share.
+    // The `prodelta.*` domains describe files that a branch does not share.
     let domains = domains.values().filter(|entry| !entry.domain.starts_with("prodelta."));
     let actions = table_actions(&config, transactions.values(), domains)?;
 
@@ -54,6 +54,8 @@ pub(super) async fn fork(state: &Snapshot, log: &DeltaLog, entry: &RefEntry) -> 
     Ok(logged_ms.or(file_ms).unwrap_or(now_ms))
 }
 
+/// The branch's configuration: the parent's with a new table ID. Unless the branch is deep, a
+/// writer feature keeps other engines from writing or vacuuming it.
 fn config(parent: &TableConfiguration, entry: &RefEntry) -> Result<TableConfiguration> {
     let mut protocol = parent.protocol().clone();
     if entry.deep {

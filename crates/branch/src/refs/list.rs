@@ -59,6 +59,7 @@ fn created(entry: &RefEntry) -> DateTime<Utc> {
     DateTime::from_timestamp_millis(entry.created_time).unwrap_or_default()
 }
 
+/// Implements `Table::branches`.
 pub async fn branches(table: &TableHandle) -> Result<Vec<BranchInfo>> {
     table.latest().await?;
     let roots = RefStore::of(table.log()).roots().await?;
@@ -70,6 +71,7 @@ pub async fn branches(table: &TableHandle) -> Result<Vec<BranchInfo>> {
     Ok(described.collect())
 }
 
+/// Implements `Table::tags`.
 pub async fn tags(table: &TableHandle) -> Result<Vec<TagInfo>> {
     table.latest().await?;
     let entries = RefStore::of(table.log()).entries().await?;

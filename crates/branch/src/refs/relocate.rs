@@ -16,16 +16,16 @@ use crate::pin::{Files, files_of};
 
 const TO_MAIN: &str = "../..";
 
-/// The files where they are.
+/// The files of `state`, with paths that lead from a branch's folder to where they are.
 pub(super) fn shared(state: &Snapshot) -> Files {
     let parent = RefStore::name_of(state.storage());
     state.replay(FileKind::Add, Detail::Everything, move |list, rows| {
-        let places = rows.set_indices().map(|row| {
+        let paths = rows.set_indices().map(|row| {
             let vector = list.deletion_vector(row);
             let vector = vector.map(|vector| vector.with_folder(|at| from_branch(at, &parent)));
             (from_branch(list.path(row), &parent), vector)
         });
-        Ok((list.relocated(&rows, places.collect()), rows.clone()))
+        Ok((list.relocated(&rows, paths.collect()), rows.clone()))
     })
 }
 
@@ -46,13 +46,13 @@ pub(super) fn copied(state: &Snapshot, home: &Storage) -> Files {
         parent: state.storage().clone(),
         home: home.clone(),
         vector_files: HashMap::new(),
-        due: Vec::new(),
+        pending: Vec::new(),
     };
     let lists = stream::try_unfold((files_of(state), copier), |(mut lists, mut copier)| async {
         let Some((list, rows)) = lists.try_next().await? else { return Ok(None) };
-        let places = rows.set_indices().map(|row| copier.place(&list, row));
-        let list = list.relocated(&rows, places.collect::<Result<_>>()?);
-        copier.copy_due().await?;
+        let paths = rows.set_indices().map(|row| copier.plan_copy(&list, row));
+        let list = list.relocated(&rows, paths.collect::<Result<_>>()?);
+        copier.copy_pending().await?;
         Ok(Some(((list, rows), (lists, copier))))
     });
     lists.boxed()
@@ -61,38 +61,43 @@ pub(super) fn copied(state: &Snapshot, home: &Storage) -> Files {
 struct Copier {
     parent: Storage,
     home: Storage,
-    /// Many deletion vectors share a file.
+    /// The ID of each deletion vector file's copy. Many vectors share a file, which is copied once.
     vector_files: HashMap<Location, Uuid>,
-    due: Vec<(Location, Location)>,
+    /// The copies still to make, as (original, copy).
+    pending: Vec<(Location, Location)>,
 }
 
 impl Copier {
-    fn place(&mut self, list: &FileList, row: usize) -> Result<(String, Option<DeletionVector>)> {
+    fn plan_copy(
+        &mut self,
+        list: &FileList,
+        row: usize,
+    ) -> Result<(String, Option<DeletionVector>)> {
         let original = self.parent.resolve(list.path(row))?;
-        // Files from several folders could have one name.
+        // A file outside the parent's folder gets a fresh name, as its own could collide.
         let fresh = || format!("part-{}.parquet", self.home.context().new_id());
         let named_as = original_of(&self.home, original.clone());
         let path = self.parent.relative(&named_as).map_or_else(fresh, str::to_owned);
-        self.due.push((original, self.home.file(&path)?));
-        let vector = list.deletion_vector(row).map(|vector| self.place_vector(vector));
+        self.pending.push((original, self.home.file(&path)?));
+        let vector = list.deletion_vector(row).map(|vector| self.plan_vector_copy(vector));
         Ok((encode_path(&path), vector.transpose()?))
     }
 
-    fn place_vector(&mut self, vector: DeletionVector) -> Result<DeletionVector> {
+    fn plan_vector_copy(&mut self, vector: DeletionVector) -> Result<DeletionVector> {
         let Some(original) = vector.location(&self.parent)? else { return Ok(vector) };
         if let Some(&id) = self.vector_files.get(&original) {
             return Ok(vector.in_file(id));
         }
         let id = self.home.context().new_id();
         let vector = vector.in_file(id);
-        self.due.extend(vector.location(&self.home)?.map(|copy| (original.clone(), copy)));
+        self.pending.extend(vector.location(&self.home)?.map(|copy| (original.clone(), copy)));
         self.vector_files.insert(original, id);
         Ok(vector)
     }
 
-    async fn copy_due(&mut self) -> Result<()> {
-        let due = stream::iter(std::mem::take(&mut self.due));
-        let copies = due.map(|(original, copy)| async move { original.copy_to(&copy).await });
+    async fn copy_pending(&mut self) -> Result<()> {
+        let pending = stream::iter(std::mem::take(&mut self.pending));
+        let copies = pending.map(|(original, copy)| async move { original.copy_to(&copy).await });
         // Every copy must have ended before a failure clears the folder.
         let ended: Vec<_> = copies.buffered(self.home.concurrency()).boxed().collect().await;
         ended.into_iter().collect()
