@@ -1,4 +1,4 @@
-//! Diffs that were made before.
+//! Caching the rows and reports of diffs.
 
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -13,49 +13,51 @@ use prodelta_snapshot::read::filter_schema;
 use prodelta_zset::{Paired, retained_bytes};
 
 use crate::comparison::{Comparison, Planned};
-use crate::layout::Layout;
+use crate::layout::DiffLayout;
 use crate::report::{DiffReport, Extent, Titles};
 use crate::rows::Pass;
 
-struct Kept {
+struct CachedRows {
     identity: Identity,
-    layout: Arc<Layout>,
+    layout: Arc<DiffLayout>,
     chunks: Vec<Paired>,
 }
 
 impl Comparison {
     /// The changes, from the cache if it has them.
     pub(crate) async fn plan(&self) -> Result<Planned> {
-        let Some(slot) = self.slot("rows") else { return self.plan_anew().await };
-        if let Some(kept) = slot.get::<Kept>() {
-            let chunks = stream::iter(kept.chunks.clone()).map(Ok).boxed();
+        let Some(slot) = self.slot("rows") else { return self.plan_uncached().await };
+        if let Some(cached) = slot.get::<CachedRows>() {
+            let chunks = stream::iter(cached.chunks.clone()).map(Ok).boxed();
             return Ok(Planned {
-                identity: kept.identity.clone(),
-                layout: kept.layout.clone(),
+                identity: cached.identity.clone(),
+                layout: cached.layout.clone(),
                 chunks,
             });
         }
-        let planned = self.plan_anew().await?;
+        let planned = self.plan_uncached().await?;
         let (identity, layout) = (planned.identity.clone(), planned.layout.clone());
-        let keep = |chunks| Kept { identity, layout, chunks };
+        let keep = |chunks| CachedRows { identity, layout, chunks };
         Ok(Planned { chunks: slot.record(planned.chunks, memory_size, keep), ..planned })
     }
 
-    /// The report, from the cache if it has it. It may, even of rows that were too many to keep.
+    /// The report, from the cache if it is there. A report is cached even when its rows were too
+    /// many to cache.
     pub(crate) async fn report(self, extent: Extent, titles: Titles) -> Result<DiffReport> {
         let slot = self.slot(("report", extent, &titles));
-        if let Some(kept) = slot.as_ref().and_then(Slot::get::<DiffReport>) {
-            return Ok(DiffReport::clone(&kept));
+        if let Some(cached) = slot.as_ref().and_then(Slot::get::<DiffReport>) {
+            return Ok(DiffReport::clone(&cached));
         }
         let report = Pass::counted(self, extent).await?.report(titles).await?;
         if let Some(slot) = slot {
-            // Spelled out, a report is larger than it is in memory.
+            // The length of the debug text is a cheap overestimate of the report's size in memory.
             slot.put(report.clone(), format!("{report:?}").len());
         }
         Ok(report)
     }
 
-    /// `None` without a cache, or if the answer depends on the time of asking.
+    /// The cache slot for `what`. `None` without a cache, or if the filter depends on the current
+    /// time.
     fn slot(&self, what: impl Debug) -> Option<Slot> {
         let cache = self.columns_of.storage().context().cache.as_ref()?;
         let filter = self.choices.filter.as_ref();

@@ -12,7 +12,7 @@ use prodelta_snapshot::Snapshot;
 use prodelta_snapshot::read::bind_filter;
 use prodelta_zset::Paired;
 
-use crate::layout::Layout;
+use crate::layout::DiffLayout;
 use crate::schema_change::{SchemaChange, counterpart, schema_changes};
 
 /// What the caller chose.
@@ -23,7 +23,7 @@ pub(crate) struct Choices {
     pub(crate) filter: Option<Expr>,
 }
 
-/// `None` is the empty state.
+/// Two states, and the caller's choices resolved against their schemas. `None` is the empty state.
 #[derive(Debug, Clone)]
 pub(crate) struct Comparison {
     pub(crate) old: Option<Snapshot>,
@@ -42,7 +42,7 @@ pub(crate) struct Comparison {
 /// A comparison that is planned, and not yet read.
 pub(crate) struct Planned {
     pub(crate) identity: Identity,
-    pub(crate) layout: Arc<Layout>,
+    pub(crate) layout: Arc<DiffLayout>,
     pub(crate) chunks: TryStream<Paired>,
 }
 
@@ -87,7 +87,7 @@ impl Comparison {
     }
 
     /// Finds the files to read, and checks that they exist.
-    pub(crate) async fn plan_anew(&self) -> Result<Planned> {
+    pub(crate) async fn plan_uncached(&self) -> Result<Planned> {
         let mut compare = match (&self.old, &self.new) {
             (None, None) => {
                 Compare::new(Some(self.columns_of.clone()), Some(self.columns_of.clone()))
@@ -108,12 +108,12 @@ impl Comparison {
             compare = compare.dropped_columns();
         }
         let started = compare.start().await?;
-        let layout = Arc::new(Layout::new(&started, self)?);
+        let layout = Arc::new(DiffLayout::new(&started, self)?);
         Ok(Planned { identity: started.identity, layout, chunks: started.chunks })
     }
 
     /// The changes to the columns of `layout`. The empty state has no schema to differ from.
-    pub(crate) fn schema_changes(&self, layout: &Layout) -> Vec<SchemaChange> {
+    pub(crate) fn schema_changes(&self, layout: &DiffLayout) -> Vec<SchemaChange> {
         let (Some(old), Some(new)) = (&self.old, &self.new) else { return Vec::new() };
         schema_changes(old, new, |name| layout.compares(name), &self.dropped)
     }

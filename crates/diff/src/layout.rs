@@ -1,4 +1,4 @@
-//! The part that each column plays, and laying paired rows out as one row for each change.
+//! The role of each column in a diff, and turning paired rows into one row for each change.
 
 use std::sync::Arc;
 
@@ -19,22 +19,22 @@ const CHANGED_COLUMNS: &str = "_changed_columns";
 const BEFORE: &str = "before";
 const AFTER: &str = "after";
 
-/// Positions count among the columns of the paired rows.
+/// The columns of the paired rows. Every position here is an index into `fields`.
 #[derive(Debug)]
-pub(crate) struct Layout {
-    /// Each with a name of its own.
+pub(crate) struct DiffLayout {
+    /// Their names are unique: a dropped column whose name was reused gets the suffix ` (dropped)`.
     pub(crate) fields: Vec<Field>,
     pub(crate) key: Vec<usize>,
     /// The columns in which a modified row can differ.
     pub(crate) compared: Vec<usize>,
     /// The columns of `after`.
     pub(crate) shown: Vec<usize>,
-    /// The further columns of `before`.
+    /// The dropped columns, which `before` has after those of `after`.
     pub(crate) dropped: Vec<usize>,
     pub(crate) filter: Option<BoundExpr>,
 }
 
-impl Layout {
+impl DiffLayout {
     pub(crate) fn new(pairs: &prodelta_cdf::Comparison, comparison: &Comparison) -> Result<Self> {
         let fields = pairs.schema.fields().iter();
         let mut fields: Vec<_> = fields.map(|f| Field::clone(f).with_nullable(true)).collect();
@@ -62,7 +62,7 @@ impl Layout {
         let scope = Scope::new(&Schema::new(Vec::from_iter(marked))).with_now(now_us);
         let filter = comparison.choices.filter.as_ref().map(|filter| filter.bind_predicate(&scope));
         let mut shown: Vec<_> = live.clone().filter(is_shown).collect();
-        // A key column that only the filter names comes before the chosen ones too.
+        // Key columns that were not chosen come first, even one that was read for the filter.
         shown.sort_by_key(|at| comparison.chosen.iter().any(|chosen| chosen.contains(name(at))));
         Ok(Self {
             key: pairs.key.clone(),
@@ -97,7 +97,7 @@ impl Layout {
         self.compared.iter().map(differs).collect()
     }
 
-    /// The columns of a diff's rows. Fails if the key has the name of another.
+    /// The columns of a diff's rows. Fails if a key column has the name of one that the diff adds.
     pub(crate) fn row_schema(&self) -> Result<SchemaRef> {
         let is_ours = |name: &&str| {
             [CHANGE, CHANGED_COLUMNS, BEFORE, AFTER]
@@ -168,6 +168,7 @@ impl Layout {
         Ok(Arc::new(StructArray::try_new_with_length(fields, values, None, count)?))
     }
 
+    /// The `_changed_columns` lists of `count` rows.
     fn changed_names(&self, differences: &[BooleanBuffer], count: usize) -> Result<ArrayRef> {
         let mut lengths = vec![0; count];
         differences.iter().flat_map(BooleanBuffer::set_indices).for_each(|row| lengths[row] += 1);

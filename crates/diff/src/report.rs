@@ -57,7 +57,7 @@ pub struct DiffReport {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DiffState {
-    /// What it was asked for by.
+    /// The reference by which the caller named it.
     pub name: String,
     /// `None` for the empty state.
     pub version: Option<Version>,

@@ -1,4 +1,4 @@
-//! Asking for a diff.
+//! The builder of a diff.
 
 use prodelta_core::Result;
 use prodelta_expr::Expr;
@@ -22,7 +22,7 @@ pub struct Diff {
     extent: Extent,
 }
 
-/// The work of `Table::diff`.
+/// Implements `Table::diff`.
 pub fn diff(table: TableHandle, from: Ref, to: Ref) -> Diff {
     let extent = Extent { sample_rows: 9, timeline_steps: 12 };
     Diff { table, from, to, choices: Choices::default(), extent }

@@ -14,7 +14,7 @@ use prodelta_core::{Error, Result};
 use prodelta_zset::Paired;
 
 use crate::comparison::{Comparison, Planned};
-use crate::layout::Layout;
+use crate::layout::DiffLayout;
 use crate::render::Sample;
 use crate::report::{DiffReport, DiffState, Extent, Titles};
 use crate::tally::Tally;
@@ -66,10 +66,10 @@ impl Stream for DiffRows {
             if let Some(batch) = self.waiting.next() {
                 return Poll::Ready(Some(Ok(batch)));
             }
-            let Some(digest) = ready!(self.pass.digests.poll_next_unpin(cx)) else {
+            let Some(result) = ready!(self.pass.results.poll_next_unpin(cx)) else {
                 return Poll::Ready(None);
             };
-            let rows = digest.and_then(|digest| self.pass.add(digest));
+            let rows = result.and_then(|result| self.pass.add(result));
             self.pass.has_failed |= rows.is_err();
             self.waiting = rows?.into_iter();
         }
@@ -83,18 +83,19 @@ impl fmt::Debug for DiffRows {
 }
 
 /// What one chunk of changes contributes.
-struct Digest {
+struct ChunkResult {
     tally: Tally,
     sample: Paired,
     rows: Vec<RecordBatch>,
 }
 
+/// Reads the changes once, and adds up their counts and sample.
 pub(crate) struct Pass {
     comparison: Comparison,
     extent: Extent,
     identity: Identity,
-    pub(crate) layout: Arc<Layout>,
-    digests: TryStream<Digest>,
+    pub(crate) layout: Arc<DiffLayout>,
+    results: TryStream<ChunkResult>,
     pub(crate) tally: Tally,
     sample: Option<Paired>,
     has_failed: bool,
@@ -110,38 +111,41 @@ impl Pass {
     ) -> Self {
         let runtime = comparison.columns_of.storage().runtime().clone();
         let shared = layout.clone();
-        let digests = runtime.map(chunks, move |pairs| {
+        let results = runtime.map(chunks, move |pairs| {
             let differences = shared.differences(&pairs)?;
             let rows = schema.as_ref().map(|schema| shared.rows(schema, &pairs, &differences));
-            Ok(Digest {
+            Ok(ChunkResult {
                 tally: Tally::of(&shared, &pairs, &differences)?,
                 sample: sample::lowest(&shared, &pairs, extent.sample_rows)?,
                 rows: rows.transpose()?.unwrap_or_default(),
             })
         });
-        let (digests, tally) = (until_error(digests), Tally::default());
+        let (results, tally) = (until_error(results), Tally::default());
         Self {
             comparison,
             extent,
             identity,
             layout,
-            digests,
+            results,
             tally,
             sample: None,
             has_failed: false,
         }
     }
 
-    /// A finished pass that gave no rows.
+    /// Runs a pass to its end, only counting and sampling.
     pub(crate) async fn counted(comparison: Comparison, extent: Extent) -> Result<Self> {
         let planned = comparison.plan().await?;
         Self::new(comparison, planned, extent, None).finished().await
     }
 
-    fn add(&mut self, Digest { tally, sample, rows }: Digest) -> Result<Vec<RecordBatch>> {
+    fn add(
+        &mut self,
+        ChunkResult { tally, sample, rows }: ChunkResult,
+    ) -> Result<Vec<RecordBatch>> {
         self.tally += tally;
         self.sample = Some(match &self.sample {
-            Some(held) => sample::merged(&self.layout, held, &sample, self.extent.sample_rows)?,
+            Some(so_far) => sample::merged(&self.layout, so_far, &sample, self.extent.sample_rows)?,
             None => sample,
         });
         Ok(rows)
@@ -151,8 +155,8 @@ impl Pass {
         if self.has_failed {
             return Err(Error::invalid("the diff failed, so there is no report"));
         }
-        while let Some(digest) = self.digests.try_next().await? {
-            self.add(digest)?;
+        while let Some(result) = self.results.try_next().await? {
+            self.add(result)?;
         }
         Ok(self)
     }

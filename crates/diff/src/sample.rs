@@ -6,10 +6,10 @@ use arrow::datatypes::DataType;
 use prodelta_core::Result;
 use prodelta_zset::{Paired, compact};
 
-use crate::layout::Layout;
+use crate::layout::DiffLayout;
 
-/// At most `rows` changes of each kind.
-pub(crate) fn lowest(layout: &Layout, pairs: &Paired, rows: usize) -> Result<Paired> {
+/// The `rows` changes of each kind that have the lowest keys.
+pub(crate) fn lowest(layout: &DiffLayout, pairs: &Paired, rows: usize) -> Result<Paired> {
     let ordering = if layout.key.is_empty() { &layout.shown } else { &layout.key };
     let pick = |from: &RecordBatch, by: &RecordBatch| {
         let columns = ordering.iter().map(|&at| by.column(at));
@@ -32,7 +32,7 @@ pub(crate) fn lowest(layout: &Layout, pairs: &Paired, rows: usize) -> Result<Pai
 }
 
 /// The [`lowest`] of two samples.
-pub(crate) fn merged(layout: &Layout, a: &Paired, b: &Paired, rows: usize) -> Result<Paired> {
+pub(crate) fn merged(layout: &DiffLayout, a: &Paired, b: &Paired, rows: usize) -> Result<Paired> {
     let both = |a: &RecordBatch, b| concat_batches(a.schema_ref(), [a, b]);
     let all = Paired {
         deleted: both(&a.deleted, &b.deleted)?,

@@ -8,7 +8,7 @@ use prodelta_cdf::RowCounts;
 use prodelta_core::Result;
 use prodelta_zset::Paired;
 
-use crate::layout::Layout;
+use crate::layout::DiffLayout;
 use crate::report::ColumnChanges;
 
 #[derive(Debug, Clone, Default)]
@@ -22,7 +22,7 @@ pub(crate) struct Tally {
 
 impl Tally {
     pub(crate) fn of(
-        layout: &Layout,
+        layout: &DiffLayout,
         pairs: &Paired,
         differences: &[BooleanBuffer],
     ) -> Result<Self> {
@@ -40,7 +40,7 @@ impl Tally {
     }
 
     /// The columns that changed in some row.
-    pub(crate) fn columns(&self, layout: &Layout) -> Vec<ColumnChanges> {
+    pub(crate) fn columns(&self, layout: &DiffLayout) -> Vec<ColumnChanges> {
         let changed = zip(&layout.compared, &self.columns).filter(|(_, rows)| **rows > 0);
         changed.map(|(&at, &rows)| ColumnChanges { name: layout.name(at).into(), rows }).collect()
     }

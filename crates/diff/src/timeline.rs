@@ -62,6 +62,7 @@ pub(crate) async fn steps(
     Ok(Some(steps))
 }
 
+/// The version of the commit that follows `state`.
 fn next_commit(state: &Option<Snapshot>) -> Version {
     state.as_ref().map_or(0, |state| state.version() + 1)
 }
@@ -116,8 +117,8 @@ async fn count(
     Ok(Some((pass.tally.counts, columns.collect())))
 }
 
-/// The two states can be compared even where the history between them cannot. Damage and failing
-/// storage are still errors.
+/// Turns the failures that only mean "this step cannot be compared" into `None`, since the diff
+/// itself can still succeed. Corruption and failing storage stay errors.
 fn if_possible<T>(result: Result<T>) -> Result<Option<T>> {
     use ErrorKind::{Invalid, NotFound, Unsupported};
     match result {

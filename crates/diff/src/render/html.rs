@@ -1,6 +1,6 @@
 //! A report as HTML, without scripts or anything remote.
 
-use super::sample::{Cell, Column, Image};
+use super::sample::{Cell, Image, SampleColumn};
 use super::words::{counted, grouped, inert, percent};
 use super::{parts, shade};
 use crate::DiffReport;
@@ -119,7 +119,7 @@ impl DiffReport {
     }
 
     fn sample_html(&self) -> String {
-        let align = |column: &Column| if column.is_number { "number" } else { "text" };
+        let align = |column: &SampleColumn| if column.is_number { "number" } else { "text" };
         let columns = &self.sample.columns;
         let names = columns.iter().map(|column| {
             let dropped = if column.is_dropped { " dropped" } else { "" };
@@ -151,7 +151,7 @@ impl DiffReport {
     }
 }
 
-/// Nothing, if there are no rows.
+/// A titled table, or the empty string if there are no rows.
 fn section(
     class: &str,
     heading: &str,

@@ -1,4 +1,4 @@
-//! A report for people. This module has the wording, which `text` and `html` lay out.
+//! Rendering a report for people. This module has the wording, which `text` and `html` lay out.
 
 mod html;
 mod sample;
@@ -14,14 +14,14 @@ use crate::{ColumnChanges, DiffReport, DiffState, SchemaChange, TimelineStep};
 
 /// What happened to a row or a column, which decides its colour.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Kind {
+enum ChangeKind {
     Unchanged,
     Modified,
     Added,
     Deleted,
 }
 
-impl Kind {
+impl ChangeKind {
     fn name(self) -> &'static str {
         match self {
             Self::Unchanged => "unchanged",
@@ -53,17 +53,17 @@ struct Heat<'a> {
     steps: Vec<u64>,
 }
 
-/// How dark `rows` is beside the `most` of its map, from 0 to [`SHADES`].
+/// The shade of `rows` in a heat map whose largest value is `most`, from 0 to [`SHADES`].
 fn shade(rows: u64, most: u64) -> usize {
     // The square root keeps small changes apart beside one large one.
     ((rows as f64 / most.max(1) as f64).sqrt() * SHADES as f64).ceil() as usize
 }
 
-fn parts(counts: RowCounts) -> [(Kind, u64); 3] {
+fn parts(counts: RowCounts) -> [(ChangeKind, u64); 3] {
     [
-        (Kind::Modified, counts.modified),
-        (Kind::Added, counts.added),
-        (Kind::Deleted, counts.deleted),
+        (ChangeKind::Modified, counts.modified),
+        (ChangeKind::Added, counts.added),
+        (ChangeKind::Deleted, counts.deleted),
     ]
 }
 
@@ -90,9 +90,9 @@ impl DiffReport {
         self.filter.iter().fold(pairing, |text, filter| format!("{text}, where {filter}"))
     }
 
-    fn bars(&self) -> [(Kind, u64); 4] {
+    fn bars(&self) -> [(ChangeKind, u64); 4] {
         let [modified, added, deleted] = parts(self.counts);
-        [(Kind::Unchanged, self.unchanged), modified, added, deleted]
+        [(ChangeKind::Unchanged, self.unchanged), modified, added, deleted]
     }
 
     fn steps(&self) -> &[TimelineStep] {
@@ -139,19 +139,19 @@ impl DiffReport {
 
 impl SchemaChange {
     /// What happened, to which column, and the details.
-    fn wording(&self) -> (Kind, &'static str, &str, String) {
+    fn wording(&self) -> (ChangeKind, &'static str, &str, String) {
         match self {
             Self::Added { column, data_type } => {
-                (Kind::Added, "added", column, data_type.to_string())
+                (ChangeKind::Added, "added", column, data_type.to_string())
             }
             Self::Dropped { column, data_type } => {
-                (Kind::Deleted, "dropped", column, data_type.to_string())
+                (ChangeKind::Deleted, "dropped", column, data_type.to_string())
             }
             Self::Renamed { column, from } => {
-                (Kind::Modified, "renamed", column, format!("was {from}"))
+                (ChangeKind::Modified, "renamed", column, format!("was {from}"))
             }
             Self::Retyped { column, from, to } => {
-                (Kind::Modified, "retyped", column, format!("{from} → {to}"))
+                (ChangeKind::Modified, "retyped", column, format!("{from} → {to}"))
             }
         }
     }

@@ -14,22 +14,22 @@ use prodelta_core::Result;
 use prodelta_core::schema::is_variant;
 use prodelta_zset::Paired;
 
-use super::Kind;
+use super::ChangeKind;
 use super::words::{cut, excerpt, inert};
-use crate::layout::Layout;
+use crate::layout::DiffLayout;
 
-/// A report keeps no more of a value.
+/// A report keeps at most this many terminal cells of a value.
 const MAX_CELL_WIDTH: usize = 160;
 
 #[derive(Debug, Clone, PartialEq, Default)]
 pub(crate) struct Sample {
     /// The key comes first.
-    pub(super) columns: Vec<Column>,
+    pub(super) columns: Vec<SampleColumn>,
     pub(super) lines: Vec<Line>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct Column {
+pub(super) struct SampleColumn {
     pub(super) name: String,
     pub(super) is_key: bool,
     pub(super) is_number: bool,
@@ -42,7 +42,7 @@ pub(super) struct Line {
     pub(super) cells: Vec<Cell>,
 }
 
-/// A modified row takes two lines.
+/// Which row of a change a line shows. A modified row takes two lines, `Before` and `After`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Image {
     Before,
@@ -70,11 +70,11 @@ impl Image {
         }
     }
 
-    pub(super) fn kind(self) -> Kind {
+    pub(super) fn kind(self) -> ChangeKind {
         match self {
-            Self::Before | Self::After => Kind::Modified,
-            Self::Added => Kind::Added,
-            Self::Deleted => Kind::Deleted,
+            Self::Before | Self::After => ChangeKind::Modified,
+            Self::Added => ChangeKind::Added,
+            Self::Deleted => ChangeKind::Deleted,
         }
     }
 
@@ -84,9 +84,9 @@ impl Image {
 }
 
 impl Sample {
-    pub(crate) fn new(layout: &Layout, pairs: &Paired) -> Result<Self> {
+    pub(crate) fn new(layout: &DiffLayout, pairs: &Paired) -> Result<Self> {
         let order = [&layout.key[..], &layout.compared, &layout.dropped].concat();
-        let columns = order.iter().map(|at| Column {
+        let columns = order.iter().map(|at| SampleColumn {
             name: inert(layout.name(*at)),
             is_key: layout.key.contains(at),
             is_number: layout.fields[*at].data_type().is_numeric(),
@@ -137,7 +137,7 @@ impl Cell {
         };
         let is_null = values.logical_nulls().is_some_and(|nulls| nulls.is_null(row));
         let text = match formatter.value(row).to_string() {
-            // Otherwise a change between these and null would not show.
+            // Quote text that would otherwise look like null, or hide its spaces.
             text if !is_null && (text == "NULL" || text.is_empty() || text.trim() != text) => {
                 format!("\"{text}\"")
             }
@@ -146,6 +146,7 @@ impl Cell {
         Ok(Self { text: inert(&text), is_null, other: None })
     }
 
+    /// Marks both cells as changed, and cuts them so that their first difference shows.
     fn contrast(old: &mut Self, new: &mut Self) {
         let was = excerpt(&old.text, &new.text, MAX_CELL_WIDTH);
         let is = excerpt(&new.text, &old.text, MAX_CELL_WIDTH);

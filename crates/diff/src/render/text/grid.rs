@@ -3,7 +3,7 @@
 use unicode_width::UnicodeWidthStr;
 
 use super::TextStyle;
-use crate::render::Kind;
+use crate::render::ChangeKind;
 use crate::render::words::{cut, inert};
 
 /// Before each column.
@@ -14,9 +14,9 @@ pub(super) enum Ink {
     Plain,
     Bold,
     Faint,
-    Of(Kind),
+    Of(ChangeKind),
     /// A changed cell.
-    Marked(Kind),
+    Marked(ChangeKind),
     Heat(usize),
 }
 
@@ -25,11 +25,11 @@ impl Ink {
         Some(match self {
             Self::Plain => return None,
             Self::Bold => "1",
-            Self::Faint | Self::Of(Kind::Unchanged) | Self::Heat(0) => "2",
-            Self::Of(Kind::Modified) | Self::Heat(_) => "33",
-            Self::Of(Kind::Added) => "32",
-            Self::Of(Kind::Deleted) => "31",
-            Self::Marked(Kind::Deleted) => "7;31",
+            Self::Faint | Self::Of(ChangeKind::Unchanged) | Self::Heat(0) => "2",
+            Self::Of(ChangeKind::Modified) | Self::Heat(_) => "33",
+            Self::Of(ChangeKind::Added) => "32",
+            Self::Of(ChangeKind::Deleted) => "31",
+            Self::Marked(ChangeKind::Deleted) => "7;31",
             Self::Marked(_) => "7;32",
         })
     }

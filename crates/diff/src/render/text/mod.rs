@@ -7,7 +7,7 @@ use prodelta_cdf::RowCounts;
 
 use self::grid::{Ink, Page, Span};
 use super::words::{grouped, percent};
-use super::{Kind, parts, shade};
+use super::{ChangeKind, parts, shade};
 use crate::DiffReport;
 
 const MAX_BAR_WIDTH: usize = 40;
@@ -140,7 +140,7 @@ impl DiffReport {
     }
 }
 
-/// A bar in eighths of a cell. Anything but nothing shows.
+/// A bar in eighths of a cell. Any count above 0 is visible.
 fn bar(rows: u64, most: u64, room: usize, ink: Ink) -> Span {
     const TIPS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"];
     let eighths = scaled(rows, most, room * TIPS.len());
@@ -149,9 +149,9 @@ fn bar(rows: u64, most: u64, room: usize, ink: Ink) -> Span {
 
 /// One bar for all kinds. Without colours, it is made of their signs.
 fn stacked(counts: RowCounts, most: u64, room: usize, color: bool) -> Vec<Span> {
-    // Each part may be rounded up.
+    // Leave two cells spare, since each of the three parts is rounded up.
     let room = room.saturating_sub(2);
-    let part = |(kind, rows): (Kind, u64)| {
+    let part = |(kind, rows): (ChangeKind, u64)| {
         let block = if color { '■' } else { kind.sign() };
         Span::new(block.to_string().repeat(scaled(rows, most, room)), Ink::Of(kind))
     };

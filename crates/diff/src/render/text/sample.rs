@@ -3,8 +3,8 @@
 use unicode_width::UnicodeWidthStr;
 
 use super::grid::{GAP, Ink, Page, Span};
-use crate::render::Kind;
-use crate::render::sample::{Cell, Column, Line, Sample};
+use crate::render::ChangeKind;
+use crate::render::sample::{Cell, Line, Sample, SampleColumn};
 use crate::render::words::{cut, excerpt};
 
 /// Text is cut down to this width before a column is left out.
@@ -19,7 +19,7 @@ pub(super) fn write(sample: &Sample, page: &mut Page) {
     let mut table = vec![vec![Span::plain("")]];
     table[0].extend(shown.iter().map(|&at| {
         let column = &sample.columns[at];
-        let ink = if column.is_dropped { Ink::Of(Kind::Deleted) } else { Ink::Faint };
+        let ink = if column.is_dropped { Ink::Of(ChangeKind::Deleted) } else { Ink::Faint };
         aligned(Span::new(&column.name, ink).at_most(limit), column)
     }));
     for line in &sample.lines {
@@ -40,7 +40,7 @@ pub(super) fn write(sample: &Sample, page: &mut Page) {
     }
 }
 
-fn aligned(span: Span, column: &Column) -> Span {
+fn aligned(span: Span, column: &SampleColumn) -> Span {
     if column.is_number { span.right() } else { span }
 }
 
@@ -48,12 +48,12 @@ fn span(line: &Line, cell: &Cell, limit: usize, mark: &str) -> Span {
     let Some(other) = &cell.other else {
         let ink = match line.image.kind() {
             _ if cell.is_null => Ink::Faint,
-            Kind::Modified => Ink::Plain,
+            ChangeKind::Modified => Ink::Plain,
             kind => Ink::Of(kind),
         };
         return Span::new(cut(&cell.text, limit), ink);
     };
-    let kind = if line.image.is_old() { Kind::Deleted } else { Kind::Added };
+    let kind = if line.image.is_old() { ChangeKind::Deleted } else { ChangeKind::Added };
     let text = excerpt(&cell.text, other, limit - mark.len());
     Span::new(format!("{mark}{text}"), Ink::Marked(kind))
 }
@@ -66,7 +66,7 @@ fn fitting(sample: &Sample, room: usize, mark: &str) -> (Vec<usize>, usize) {
     let widest: Vec<_> =
         (0..sample.columns.len()).map(|at| cells(at).map(cell_width).max().unwrap_or(0)).collect();
     let width = |at: usize, limit: usize| {
-        let Column { name, is_number, .. } = &sample.columns[at];
+        let SampleColumn { name, is_number, .. } = &sample.columns[at];
         let values = if *is_number { widest[at] } else { widest[at].min(limit) };
         GAP.len() + values.max(name.width().min(limit))
     };
