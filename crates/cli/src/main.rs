@@ -6,7 +6,6 @@ mod commands;
 mod commit;
 mod exit;
 mod global;
-mod grid;
 mod output;
 mod progress;
 mod report;

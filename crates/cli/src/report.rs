@@ -5,11 +5,11 @@ use std::io::{self, Write};
 use chrono::{DateTime, SecondsFormat, Utc};
 use futures::{Stream, TryStreamExt};
 use prodelta::Result;
+use prodelta::terminal::{Align, Grid};
 pub(crate) use prodelta_input::words::{count, grouped};
 use serde_json::Value;
 
 use crate::exit::was_read;
-use crate::grid::{Align, Grid};
 use crate::output::Destination;
 use crate::progress;
 use crate::terminal::{self, printable, printable_lines};

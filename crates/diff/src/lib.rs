@@ -15,6 +15,7 @@ mod rows;
 mod sample;
 mod schema_change;
 mod tally;
+pub mod terminal;
 mod timeline;
 
 pub use render::TextStyle;

@@ -1,12 +1,12 @@
 //! `prodelta branch`
 
 use futures::stream;
+use prodelta::terminal::Align;
 use prodelta::{BranchInfo, Result};
 use serde_json::{Value, json};
 
 use crate::exit::Exit;
 use crate::global::{Global, or_latest};
-use crate::grid::Align;
 use crate::report::{Listed, Report, time};
 
 #[derive(clap::Subcommand)]

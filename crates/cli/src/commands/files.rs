@@ -1,11 +1,11 @@
 //! `prodelta files`
 
+use prodelta::terminal::Align;
 use prodelta::{FileEntry, Result};
 use serde_json::{Value, json};
 
 use crate::exit::Exit;
 use crate::global::{Global, State};
-use crate::grid::Align;
 use crate::report::{Listed, Report, grouped, size};
 
 #[derive(clap::Args)]

@@ -1,12 +1,12 @@
 //! `prodelta history`
 
 use futures::StreamExt;
+use prodelta::terminal::Align;
 use prodelta::{HistoryEntry, Result};
 use serde_json::{Value, json};
 
 use crate::exit::Exit;
 use crate::global::{Global, State};
-use crate::grid::Align;
 use crate::report::{Listed, Report, time};
 
 #[derive(clap::Args)]

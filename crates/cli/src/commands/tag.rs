@@ -1,12 +1,12 @@
 //! `prodelta tag`
 
 use futures::stream;
+use prodelta::terminal::Align;
 use prodelta::{Result, TagInfo};
 use serde_json::{Value, json};
 
 use crate::exit::Exit;
 use crate::global::{Global, or_latest};
-use crate::grid::Align;
 use crate::report::{Listed, Report, time};
 
 #[derive(clap::Subcommand)]

@@ -1,9 +1,10 @@
 //! A report as HTML, without scripts or anything remote.
 
 use super::sample::{Cell, Image, SampleColumn};
-use super::words::{counted, grouped, inert, percent};
+use super::words::{counted, grouped, percent};
 use super::{parts, shade};
 use crate::DiffReport;
+use crate::terminal::printable;
 
 /// Every rule is below `.prodelta-diff`, so that it can sit in another page.
 const STYLE: &str = include_str!("report.css");
@@ -193,5 +194,7 @@ fn bar(class: &str, rows: u64, most: u64) -> String {
 
 fn escaped(text: &str) -> String {
     let entities = [("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("\"", "&quot;"), ("'", "&#39;")];
-    entities.iter().fold(inert(text), |text, (sign, entity)| text.replace(sign, entity))
+    entities
+        .iter()
+        .fold(printable(text).into_owned(), |text, (sign, entity)| text.replace(sign, entity))
 }

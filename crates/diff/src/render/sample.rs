@@ -15,8 +15,8 @@ use prodelta_core::schema::is_variant;
 use prodelta_zset::Paired;
 
 use super::ChangeKind;
-use super::words::{cut, excerpt, inert};
 use crate::layout::DiffLayout;
+use crate::terminal::{cut, excerpt, printable};
 
 /// A report keeps at most this many terminal cells of a value.
 const MAX_CELL_WIDTH: usize = 160;
@@ -87,7 +87,7 @@ impl Sample {
     pub(crate) fn new(layout: &DiffLayout, pairs: &Paired) -> Result<Self> {
         let order = [&layout.key[..], &layout.compared, &layout.dropped].concat();
         let columns = order.iter().map(|at| SampleColumn {
-            name: inert(layout.name(*at)),
+            name: printable(layout.name(*at)).into_owned(),
             is_key: layout.key.contains(at),
             is_number: layout.fields[*at].data_type().is_numeric(),
             is_dropped: layout.dropped.contains(at),
@@ -143,7 +143,7 @@ impl Cell {
             }
             text => text,
         };
-        Ok(Self { text: inert(&text), is_null, other: None })
+        Ok(Self { text: printable(&text).into_owned(), is_null, other: None })
     }
 
     /// Marks both cells as changed, and cuts them so that their first difference shows.

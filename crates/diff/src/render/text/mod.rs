@@ -1,11 +1,11 @@
 //! A report for a terminal.
 
-mod grid;
+mod page;
 mod sample;
 
 use prodelta_cdf::RowCounts;
 
-use self::grid::{Ink, Page, Span};
+use self::page::{Ink, Page, Span};
 use super::words::{grouped, percent};
 use super::{ChangeKind, parts, shade};
 use crate::DiffReport;

@@ -2,10 +2,10 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use super::grid::{GAP, Ink, Page, Span};
+use super::page::{Ink, Page, Span};
 use crate::render::ChangeKind;
 use crate::render::sample::{Cell, Line, Sample, SampleColumn};
-use crate::render::words::{cut, excerpt};
+use crate::terminal::{GAP, cut, excerpt};
 
 /// Text is cut down to this width before a column is left out.
 const MIN_WIDTH: usize = 14;

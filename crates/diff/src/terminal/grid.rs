@@ -1,31 +1,21 @@
-//! Text in aligned columns, for people.
-//!
-//! Rows are laid out a page at a time, so that memory stays bounded. A page that needs wider
-//! columns than the last gets a heading of its own.
+//! Streaming rows of text into aligned columns.
 
 use std::io::{self, Write};
 
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
-use crate::terminal::printable;
+use super::{Align, GAP, cut, printable, widen};
 
 const PAGE_ROWS: usize = 1000;
-const GAP: &str = "  ";
 /// Text is cut down to this width before a column is left out.
 const MIN_WIDTH: usize = 12;
 
-/// How a column's cells are set.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Align {
-    /// At the left, and cut short where room is lacking.
-    Text,
-    /// At the left, and whole.
-    Whole,
-    /// At the right, and whole.
-    Number,
-}
-
-pub(crate) struct Grid {
+/// Writes rows of text as a table with a heading. Every cell is made [`printable`].
+///
+/// Rows are laid out a page at a time, so that memory stays bounded. A page that needs wider
+/// columns than the last gets a heading of its own.
+#[derive(Debug)]
+pub struct Grid {
     names: Vec<String>,
     aligns: Vec<Align>,
     max_width: Option<usize>,
@@ -37,7 +27,9 @@ pub(crate) struct Grid {
 }
 
 impl Grid {
-    pub(crate) fn new<'a>(
+    /// A table with these named columns. To fit `max_width`, text is cut first, and then the last
+    /// columns are left out.
+    pub fn new<'a>(
         columns: impl IntoIterator<Item = (&'a str, Align)>,
         max_width: Option<usize>,
     ) -> Self {
@@ -47,18 +39,16 @@ impl Grid {
         Self { names, aligns, max_width, page: Vec::new(), wanted, shown: None }
     }
 
-    /// Adds a row with one cell for each column.
-    pub(crate) fn push(&mut self, cells: &[String], out: &mut impl Write) -> io::Result<()> {
+    /// Adds a row with one cell for each column, and writes the page to `out` if it is full.
+    pub fn push(&mut self, cells: &[String], out: &mut impl Write) -> io::Result<()> {
         let cells: Vec<String> = cells.iter().map(|cell| printable(cell).into()).collect();
-        for (wanted, cell) in self.wanted.iter_mut().zip(&cells) {
-            *wanted = cell.width().max(*wanted);
-        }
+        widen(&mut self.wanted, cells.iter().map(String::as_str));
         self.page.push(cells);
         if self.page.len() < PAGE_ROWS { Ok(()) } else { self.flush(out) }
     }
 
-    /// Writes the rows that are held.
-    pub(crate) fn flush(&mut self, out: &mut impl Write) -> io::Result<()> {
+    /// Writes the buffered rows.
+    pub fn flush(&mut self, out: &mut impl Write) -> io::Result<()> {
         let widths = self.widths();
         if self.shown.as_ref() != Some(&widths) {
             if self.shown.is_some() {
@@ -75,7 +65,7 @@ impl Grid {
     }
 
     /// Writes the last rows, and names the columns for which there was no room.
-    pub(crate) fn finish(mut self, out: &mut impl Write) -> io::Result<()> {
+    pub fn finish(mut self, out: &mut impl Write) -> io::Result<()> {
         self.flush(out)?;
         match &self.names[self.widths().len()..] {
             [] => Ok(()),
@@ -83,6 +73,7 @@ impl Grid {
         }
     }
 
+    /// The width of each column that fits.
     fn widths(&self) -> Vec<usize> {
         let Some(room) = self.max_width else { return self.wanted.clone() };
         let cut_to = |limit: usize| {
@@ -103,24 +94,13 @@ impl Grid {
 
     fn line(&self, cells: &[String], widths: &[usize]) -> String {
         let cells = cells.iter().zip(widths).zip(&self.aligns).map(|((cell, &width), align)| {
-            let cell = cut(cell, width);
-            let padding = " ".repeat(width.saturating_sub(cell.width()));
-            if *align == Align::Number { padding + &cell } else { cell + &padding }
+            // A cell that fits stays whole, however many zero-width marks it has.
+            let cell = if cell.width() > width { cut(cell, width) } else { cell.clone() };
+            let (before, after) = align.padding(&cell, width);
+            before + &cell + &after
         });
         cells.collect::<Vec<_>>().join(GAP).trim_end().to_owned()
     }
-}
-
-fn cut(text: &str, width: usize) -> String {
-    if text.width() <= width {
-        return text.to_owned();
-    }
-    let mut used = 0;
-    let kept = text.chars().take_while(|c| {
-        used += c.width().unwrap_or(0);
-        used < width
-    });
-    kept.chain(['…']).collect()
 }
 
 #[cfg(test)]

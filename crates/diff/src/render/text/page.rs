@@ -1,14 +1,12 @@
-//! Lines that fit the terminal. All text passes through [`Span`], which makes it harmless.
+//! The coloured lines of a report. All text passes through [`Span`], which escapes it.
 
 use unicode_width::UnicodeWidthStr;
 
 use super::TextStyle;
 use crate::render::ChangeKind;
-use crate::render::words::{cut, inert};
+use crate::terminal::{Align, GAP, cut, printable, widen};
 
-/// Before each column.
-pub(super) const GAP: &str = "  ";
-
+/// The colour or weight of some text.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Ink {
     Plain,
@@ -21,6 +19,7 @@ pub(super) enum Ink {
 }
 
 impl Ink {
+    /// The parameters of the ANSI escape sequence.
     fn code(self) -> Option<&'static str> {
         Some(match self {
             Self::Plain => return None,
@@ -35,16 +34,17 @@ impl Ink {
     }
 }
 
+/// Escaped text in one ink.
 #[derive(Debug, Clone)]
 pub(super) struct Span {
     text: String,
     ink: Ink,
-    is_right: bool,
+    align: Align,
 }
 
 impl Span {
     pub(super) fn new(text: impl AsRef<str>, ink: Ink) -> Self {
-        Self { text: inert(text.as_ref()), ink, is_right: false }
+        Self { text: printable(text.as_ref()).into_owned(), ink, align: Align::Text }
     }
 
     pub(super) fn plain(text: impl AsRef<str>) -> Self {
@@ -52,7 +52,7 @@ impl Span {
     }
 
     pub(super) fn right(self) -> Self {
-        Self { is_right: true, ..self }
+        Self { align: Align::Number, ..self }
     }
 
     pub(super) fn at_most(self, width: usize) -> Self {
@@ -60,6 +60,7 @@ impl Span {
     }
 }
 
+/// A report's text, as far as it has been written.
 pub(super) struct Page {
     style: TextStyle,
     text: String,
@@ -112,7 +113,8 @@ impl Page {
         self.width().saturating_sub(used.sum::<usize>() + GAP.len())
     }
 
-    /// Writes `table` in aligned columns, each row followed by its `picture` for the room given.
+    /// Writes `table` in aligned columns. After each row comes `picture(row, room)`, such as a bar,
+    /// where `room` is the width left, up to `max_room`.
     pub(super) fn chart(
         &mut self,
         table: &[Vec<Span>],
@@ -123,12 +125,13 @@ impl Page {
         for (at, cells) in table.iter().enumerate() {
             let mut spans = Vec::new();
             for (cell, width) in cells.iter().zip(&widths).filter(|(_, width)| **width > 0) {
-                let padding = Span::plain(" ".repeat(width - cell.text.width()));
-                spans.push(Span::plain(GAP));
-                spans.extend(match cell.is_right {
-                    true => [padding, cell.clone()],
-                    false => [cell.clone(), padding],
-                });
+                let (before, after) = cell.align.padding(&cell.text, *width);
+                spans.extend([
+                    Span::plain(GAP),
+                    Span::plain(before),
+                    cell.clone(),
+                    Span::plain(after),
+                ]);
             }
             spans.push(Span::plain(GAP));
             spans.extend(picture(at, room));
@@ -142,6 +145,9 @@ impl Page {
 }
 
 fn widths(table: &[Vec<Span>]) -> Vec<usize> {
-    let widest = |at: usize| table.iter().map(|cells| cells[at].text.width()).max().unwrap_or(0);
-    (0..table.first().map_or(0, Vec::len)).map(widest).collect()
+    let mut widths = vec![0; table.first().map_or(0, Vec::len)];
+    for row in table {
+        widen(&mut widths, row.iter().map(|span| span.text.as_str()));
+    }
+    widths
 }
