@@ -68,11 +68,14 @@ async fn of_two_racing_creations_one_wins() {
 
 #[tokio::test]
 async fn a_creation_that_fails_at_any_write_leaves_nothing() {
-    for path in ["_refs/", "_pins/", "checkpoint.parquet", "work/_delta_log/00000000000000000000.j"]
-    {
+    // A commit is sent three times before its failure counts.
+    let commit = "work/_delta_log/00000000000000000000.j";
+    for (path, failures) in [("_refs/", 1), ("_pins/", 1), ("checkpoint.parquet", 1), (commit, 3)] {
         let (folder, main) = table_of(items(&START), &[], &[]).await;
         let before = folder.files();
-        folder.spy().fail_next(When::Before, Kind::Put, path);
+        for _ in 0..failures {
+            folder.spy().fail_next(When::Before, Kind::Put, path);
+        }
         assert_eq!(main.create_branch("work").await.unwrap_err().kind(), ErrorKind::Unavailable);
         assert_eq!(folder.files(), before, "{path}");
         assert_items(&fork(&main, "work").await, &START).await;

@@ -53,7 +53,7 @@ async fn a_feed_follows_one_log_and_a_net_change_crosses_two() {
     assert_eq!(ids(main.changes().since(0).until(at("work"))).await.unwrap(), [1]);
     let across = || main.changes().since(at("main")).until(at("work"));
     assert_eq!(ids(across().net()).await.unwrap(), [1, 2]);
-    assert_error(&ids(across()).await.unwrap_err(), ErrorKind::Invalid, &["--net"]);
+    assert_error(&ids(across()).await.unwrap_err(), ErrorKind::Invalid, &["`net`"]);
 }
 
 #[tokio::test]
