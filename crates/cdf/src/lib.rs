@@ -22,6 +22,8 @@ mod options;
 mod plan;
 mod run;
 mod subscription;
+#[cfg(test)]
+mod testing;
 mod work;
 
 pub use change_plan::{ChangePlan, CommitChanges, FileChange, PlanReport, RetypedColumn};

@@ -93,3 +93,55 @@ pub(super) fn gather(
     });
     values.collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{Int32Array, StructArray};
+    use arrow::util::display::array_value_to_string;
+
+    use super::*;
+    use crate::testing::data_type;
+
+    fn conversion(from: &str, to: &str) -> Option<Conversion> {
+        Conversion::new(
+            (&data_type(from), ColumnMapping::None),
+            (&data_type(to), ColumnMapping::None),
+        )
+    }
+
+    #[test]
+    fn types_are_kept_converted_or_refused() {
+        let (kept, converted, refused) = (Some(true), Some(false), None);
+        let cases = [
+            ("int", "int", kept),
+            ("int", "long", converted),
+            ("long", "int", refused),
+            ("int", "string", refused),
+            ("array<int>", "array<int>", kept),
+            ("array<int>", "array<long>", converted),
+            ("array<int>", "int", refused),
+            ("map<int,int>", "map<int,string>", refused),
+            ("struct<a:int,b:int>", "struct<a:int,b:int>", kept),
+            ("struct<a:int,b:int>", "struct<b:int,a:int>", converted),
+            ("struct<a:int,b:int>", "struct<a:int>", converted),
+            ("struct<a:int>", "struct<a:string>", refused),
+        ];
+        for (from, to, expected) in cases {
+            assert_eq!(conversion(from, to).map(|it| it.keeps()), expected, "{from} to {to}");
+        }
+    }
+
+    #[test]
+    fn a_struct_is_reordered_widened_and_filled_with_nulls() {
+        let int = |value| Arc::new(Int32Array::from(vec![value])) as ArrayRef;
+        let old: ArrayRef =
+            Arc::new(StructArray::try_from(vec![("a", int(1)), ("b", int(2))]).unwrap());
+        let to = "struct<b:long,c:int,a:int>";
+        let conversion = conversion("struct<a:int,b:int>", to).unwrap();
+        let new = conversion.apply(&old, &data_type(to).to_arrow()).unwrap();
+        assert_eq!(new.data_type(), &data_type(to).to_arrow());
+        assert_eq!(array_value_to_string(&new, 0).unwrap(), "{b: 2, c: , a: 1}");
+    }
+}

@@ -123,3 +123,50 @@ fn may_have_dropped(version: &TableConfiguration, field: &Field) -> bool {
     };
     id <= highest && version.schema().all_fields().iter().all(|live| live.column_id() != Some(id))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::config;
+
+    #[test]
+    fn each_column_gets_the_widest_of_its_types() {
+        let cases = [
+            ("n:int", "n:long", "n:long"),
+            ("n:long", "n:int", "n:long"),
+            ("n:int", "n:string", "n:int"),
+            ("n:int", "other:long", "n:int"),
+            ("new=c1:int", "old=c1:long", "new=c1:long"),
+            ("n:array<int>", "n:array<long>", "n:array<long>"),
+            ("n:map<int,long>", "n:map<long,int>", "n:map<long,long>"),
+            ("n:struct<a:int,b:int>", "n:struct<b:long>", "n:struct<a:int,b:long>"),
+        ];
+        for (until, other, expected) in cases {
+            let widened = widest(&config(until), [&config(other)]).unwrap();
+            assert_eq!(widened.schema(), config(expected).schema(), "{until} with {other}");
+        }
+    }
+
+    #[test]
+    fn a_column_is_dropped_when_its_physical_name_is_gone() {
+        let cases: [(_, _, &[usize]); 3] = [
+            ("a, b", "b", &[0]),
+            ("a=c1, b=c2", "a=c1, renamed=c2", &[]),
+            ("a=c1, b=c2", "a=c1, b=c3", &[1]),
+        ];
+        for (old, new, expected) in cases {
+            assert_eq!(dropped_columns(&config(old), &config(new)), expected, "{old} to {new}");
+        }
+    }
+
+    #[test]
+    fn only_a_mapped_table_can_hide_a_column_that_its_files_store() {
+        let cases =
+            [("a=c1", "a=c1, b=c2", true), ("a", "a, b", false), ("x=c2", "a=c1, b=c2", false)];
+        for (old, new, expected) in cases {
+            let (old, new) = (config(old), config(new));
+            let column = (&new.schema().fields[1], new.mapping());
+            assert_eq!(hides_and_shows(column, &[&old, &new]), expected);
+        }
+    }
+}

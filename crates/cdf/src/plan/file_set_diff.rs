@@ -94,3 +94,48 @@ fn same_vector(
         (here, there) => here == there && ours.offset == theirs.offset,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{describe, file, origins};
+
+    #[test]
+    fn a_file_cancels_only_with_the_same_location_and_deletion_vector() {
+        let cases = [
+            ("-a +b", "-a +b"),
+            ("-a +a", ""),
+            ("+a -a +a", "+a"),
+            ("-a#1 +a#1", ""),
+            ("-a +a#1", "~a"),
+            ("-a +a#1 -a#1 +a#2", "~a"),
+            ("-a +a#1 -a#1", "-a"),
+            ("-a +a#1 -a#1 +a", ""),
+            ("-a +%61", ""),
+            ("-a +/table/a", ""),
+        ];
+        let origins = origins();
+        for (entries, expected) in cases {
+            let mut diff = FileSetDiff::new(&origins, false);
+            for entry in entries.split(' ') {
+                let side = if entry.starts_with('-') { Side::Old } else { Side::New };
+                diff.insert(side, file(&entry[1..])).unwrap();
+            }
+            assert_eq!(describe(&diff.finish()), expected, "{entries}");
+        }
+    }
+
+    #[test]
+    fn a_renumbered_file_is_another_file_only_if_row_ids_are_read() {
+        let origins = origins();
+        for (by_row_ids, expected) in [(false, ""), (true, "-a +a")] {
+            let mut diff = FileSetDiff::new(&origins, by_row_ids);
+            for (side, base_row_id) in [(Side::Old, 0), (Side::New, 100)] {
+                let mut planned = file("a");
+                planned.file.base_row_id = Some(base_row_id);
+                diff.insert(side, planned).unwrap();
+            }
+            assert_eq!(describe(&diff.finish()), expected);
+        }
+    }
+}

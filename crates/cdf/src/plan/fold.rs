@@ -94,3 +94,63 @@ fn is_idle_merge(info: &CommitInfo) -> bool {
     let counts = ["numTargetRowsInserted", "numTargetRowsUpdated", "numTargetRowsDeleted"];
     info.operation() == Some("MERGE") && counts.iter().all(|name| info.metric(name) == "0")
 }
+
+#[cfg(test)]
+mod tests {
+    use prodelta_log::actions::Actions;
+    use serde_json::json;
+
+    use super::*;
+    use crate::plan::Sides;
+    use crate::testing::{describe, origins, shape};
+
+    /// A commit with actions such as `add:a`. A trailing `!` means `dataChange = false`.
+    fn commit(actions: &str) -> Commit {
+        let lines = actions.split(' ').map(|action| {
+            let (kind, path) = action.trim_end_matches('!').split_once(':').unwrap();
+            let data_change = !action.ends_with('!');
+            let file =
+                json!({"path": path, "size": 1, "partitionValues": {}, "dataChange": data_change});
+            format!("{}\n", json!({kind: file}))
+        });
+        let actions = Actions::parse(lines.collect::<String>().as_bytes()).unwrap();
+        let removed =
+            actions.files_of(FileKind::Remove).map(|it| PlannedFile::new(0, it)).collect();
+        Commit { version: 1, actions, origins: Sides { old: 0, new: 0 }, removed }
+    }
+
+    fn folded(commits: &[&str], pairing: Pairing, change_data: ChangeData) -> Step {
+        let commits: Vec<_> = commits.iter().map(|actions| commit(actions)).collect();
+        fold(&commits, &origins(), &shape(pairing), change_data).unwrap()
+    }
+
+    #[test]
+    fn files_between_the_states_and_compactions_are_not_read() {
+        let compaction = "remove:a! add:b!";
+        let cases: [(&[&str], _, _, _); 5] = [
+            (&["add:a", "remove:a add:b"], Pairing::WholeRow, "+b", Basis::Files),
+            (&["remove:a", "add:a"], Pairing::WholeRow, "", Basis::Files),
+            (&[compaction, "add:c"], Pairing::WholeRow, "+c", Basis::Log),
+            // This compaction does not say that it preserved row IDs.
+            (&[compaction], Pairing::RowId, "-a +b", Basis::Files),
+            (&["add:a!"], Pairing::RowId, "", Basis::Log),
+        ];
+        for (commits, pairing, files, basis) in cases {
+            let step = folded(commits, pairing, ChangeData::Use);
+            assert_eq!((&*describe(&step.files), step.basis), (files, basis), "{commits:?}");
+        }
+    }
+
+    #[test]
+    fn change_data_replaces_data_files_unless_row_ids_are_needed() {
+        let cases = [
+            (Pairing::WholeRow, ChangeData::Use, "", 1),
+            (Pairing::WholeRow, ChangeData::Ignore, "-a +b", 0),
+            (Pairing::RowId, ChangeData::Use, "-a +b", 0),
+        ];
+        for (pairing, change_data, files, change_files) in cases {
+            let step = folded(&["remove:a add:b cdc:c!"], pairing, change_data);
+            assert_eq!((&*describe(&step.files), step.change_data.len()), (files, change_files));
+        }
+    }
+}

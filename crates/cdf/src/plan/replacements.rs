@@ -167,3 +167,67 @@ fn has_stray_field(own: (&Schema, ColumnMapping), other: (&Schema, ColumnMapping
         })
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::config;
+
+    const ALTER: Operation = Operation::Other { removes_files: false };
+    const REWRITE: Operation = Operation::Other { removes_files: true };
+    const RESTORE: Operation = Operation::Restore { removes_files: true };
+
+    /// For each version, the name of the column that matches the last column of `versions[target]`.
+    fn followed(versions: &[&str], operations: &[Operation], target: usize) -> String {
+        let versions = versions.iter().map(|columns| config(columns)).collect();
+        let aligned = derive(versions, operations.iter().copied()).aligned_with(target).unwrap();
+        let field = (aligned[target].schema().fields.last().unwrap(), aligned[target].mapping());
+        let names = aligned.iter().map(|version| {
+            let found = counterpart(field, (version.schema(), version.mapping()));
+            found.map_or("-", |at| &version.schema().fields[at].name)
+        });
+        names.collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn a_column_is_followed_through_renames_rewrites_and_restores() {
+        let (first, renamed, unmapped) = ("id=id, a=a", "id=id, b=a", "id, b");
+        let cases: [(&[&str], &[Operation], &str); 9] = [
+            (&[first, renamed], &[ALTER], "a b"),
+            (&[first, renamed, unmapped], &[ALTER, REWRITE], "a b b"),
+            (&["a=c1", "a=c2"], &[REWRITE], "a a"),
+            (&[first, renamed, unmapped, renamed], &[ALTER, REWRITE, RESTORE], "a b b b"),
+            (&[first, renamed, unmapped, first], &[ALTER, REWRITE, RESTORE], "a b b a"),
+            (&[renamed, unmapped, renamed, unmapped], &[REWRITE, RESTORE, RESTORE], "b b b b"),
+            (&[renamed, unmapped, "id, b, c", renamed], &[REWRITE, ALTER, RESTORE], "b b b b"),
+            // The restored version is older than the first.
+            (&[renamed, unmapped, first], &[REWRITE, RESTORE], "b b a"),
+            (&[unmapped, renamed], &[RESTORE], "b b"),
+        ];
+        for (versions, operations, expected) in cases {
+            for target in [0, operations.len()] {
+                assert_eq!(
+                    followed(versions, operations, target),
+                    expected,
+                    "{versions:?} {target}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn a_column_is_not_confused_with_another_of_its_name() {
+        let (old, dropped, new) = ("id=c1, a=c2", "id=c1", "id=c1, a=c3");
+        let cases: [(&[&str], &[Operation], &str); 5] = [
+            (&[old, dropped, new], &[ALTER, ALTER], "- - a"),
+            (&[old, dropped, new, old], &[ALTER, ALTER, RESTORE], "a - - a"),
+            (&[new, old], &[RESTORE], "- a"),
+            (&["id, a", "id=id, a=c3"], &[Operation::MergeBranch], "- a"),
+            // The physical name `a` belongs to `b` before the rewrite, and to `a` after it.
+            (&["b=a, a=c2", "b, a"], &[REWRITE], "a a"),
+        ];
+        for (versions, operations, expected) in cases {
+            assert_eq!(followed(versions, operations, operations.len()), expected, "{versions:?}");
+        }
+    }
+}

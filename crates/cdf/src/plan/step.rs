@@ -229,3 +229,44 @@ pub(crate) fn packed<T>(
     }
     groups
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::file;
+
+    #[test]
+    fn files_are_packed_in_order_and_a_small_one_costs_a_megabyte() {
+        let cases: [(&[u64], &[usize]); 4] =
+            [(&[], &[]), (&[2, 2, 2], &[2, 1]), (&[1, 9, 1], &[1, 1, 1]), (&[0; 5], &[4, 1])];
+        for (megabytes, expected) in cases {
+            let groups = packed(megabytes, 4 << 20, |size| **size << 20);
+            assert_eq!(groups.iter().map(Vec::len).collect::<Vec<_>>(), expected, "{megabytes:?}");
+        }
+    }
+
+    #[test]
+    fn rows_stand_alone_if_none_can_cancel_or_repeat_a_key() {
+        let (removed, added) = (|| FileDelta::Removed(file("a")), || FileDelta::Added(file("b")));
+        let masked = FileDelta::Masked { old: file("a"), new: file("a#1") };
+        let cases = [
+            (Pairing::WholeRow, vec![added(), added()], true),
+            (Pairing::RowId, vec![removed()], true),
+            (Pairing::WholeRow, vec![removed(), added()], false),
+            (Pairing::WholeRow, vec![masked], false),
+            (Pairing::Key, vec![added()], false),
+            (Pairing::Listed, vec![removed(), added()], true),
+        ];
+        for (pairing, files, expected) in cases {
+            let step = Step::new(pairing, Basis::Files, files);
+            assert_eq!(step.rows_stand_alone(), expected, "{step:?}");
+        }
+    }
+
+    #[test]
+    fn a_step_keeps_the_field_names_of_the_work_item_format() {
+        let json = serde_json::to_string(&Step::new(Pairing::Key, Basis::Log, Vec::new())).unwrap();
+        let expected = r#"{"pairing":"Key","basis":"Log","files":[],"recorded":[],"backwards":false,"stamp":null}"#;
+        assert_eq!(json, expected);
+    }
+}

@@ -142,3 +142,61 @@ fn chains(anchors: &[Anchor], by_hash: &HashMap<u64, Option<OldAnchor>>) -> Vec<
     }
     chains
 }
+
+#[cfg(test)]
+mod tests {
+    use prodelta_snapshot::read::Rows;
+
+    use super::*;
+    use crate::testing::file;
+
+    /// A file in which every row is an anchor. Each row group is given as its rows' hashes.
+    fn sample(path: &str, row_groups: &[Vec<u64>]) -> FileSample {
+        let mut rows = 0;
+        let mut next = |&hash: &u64| {
+            rows += 1;
+            Anchor { hash, position: rows - 1 }
+        };
+        let anchors =
+            row_groups.iter().map(|hashes| hashes.iter().map(&mut next).collect()).collect();
+        let slice = Slice { planned: file(path), rows: Rows::Live };
+        FileSample { slice, rows, deleted: Arc::default(), anchors }
+    }
+
+    #[test]
+    fn each_row_group_gets_the_ranges_that_it_was_copied_from() {
+        let rows = |hashes: Range<u64>| Vec::from_iter(hashes);
+        let joined = |a, b| [rows(a), rows(b)].concat();
+        let interleaved = (0..100).flat_map(|row| [row, row + 100]).collect();
+        // The old file `a` has the hashes 0..100, and `b` has 100..200.
+        let cases = [
+            ("copied", vec![rows(0..100)], "a 0..100; unmatched b"),
+            ("joined", vec![rows(0..200)], "a 0..100, b 0..100"),
+            ("interleaved", vec![interleaved], "a 0..100, b 0..100"),
+            ("split", vec![rows(0..40), rows(40..100)], "a 0..40; a 40..100; unmatched b"),
+            ("swapped", vec![joined(50..100, 0..50)], "a 50..100, a 0..50; unmatched b"),
+            ("short gap", vec![joined(0..40, 48..100)], "a 0..100; unmatched b"),
+            ("long gap", vec![joined(0..40, 49..100)], "a 0..49, a 49..100; unmatched b"),
+            ("short run", vec![rows(0..115)], "a 0..100; unmatched b"),
+            ("reversed", vec![(0..200).rev().collect()], "; unmatched a; unmatched b"),
+        ];
+        for (name, new, expected) in cases {
+            let old = vec![sample("a", &[rows(0..100)]), sample("b", &[rows(100..200)])];
+            let Alignment { row_groups, unmatched } = align(old, vec![sample("new", &new)]);
+            let describe = |it: &RowRange| format!("{} {:?}", it.planned.file.path, it.positions);
+            let mut parts: Vec<_> = row_groups
+                .iter()
+                .map(|group| Vec::from_iter(group.ranges.iter().map(describe)).join(", "))
+                .collect();
+            parts.extend(unmatched.iter().map(|it| format!("unmatched {}", it.planned.file.path)));
+            assert_eq!(parts.join("; "), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn an_anchor_that_occurs_twice_locates_nothing() {
+        let hashes = [Vec::from_iter(0..100)];
+        let old = vec![sample("a", &hashes), sample("b", &hashes)];
+        assert_eq!(align(old, vec![sample("new", &hashes)]).unmatched.len(), 2);
+    }
+}

@@ -106,3 +106,50 @@ impl Window {
         compact(&filter_record_batch(&self.rows, &BooleanArray::from(remaining))?).map(Some)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::Int64Array;
+
+    use super::*;
+
+    /// Rows with these IDs, whose value is 1 in those `changed` and 0 in the others.
+    fn window(ids: Range<i64>, changed: &[i64]) -> Window {
+        let column = |values: Vec<i64>| Arc::new(Int64Array::from(values)) as ArrayRef;
+        let values = ids.clone().map(|id| changed.contains(&id).into()).collect();
+        let ids = column(ids.collect());
+        let columns = [("id", ids.clone()), ("value", column(values)), ("position", ids)];
+        let mut window = Window::new(RecordBatch::try_from_iter(columns).unwrap());
+        window.prepare(&[0]).unwrap();
+        window
+    }
+
+    fn remaining_ids(window: Window) -> Vec<i64> {
+        let Some(rows) = window.into_rest().unwrap() else { return Vec::new() };
+        rows.column(0).as_primitive::<Int64Type>().values().to_vec()
+    }
+
+    #[test]
+    fn only_rows_that_are_equal_on_both_sides_cancel() {
+        let cases = [
+            (0..1000, vec![], vec![], vec![]),
+            (0..1000, vec![0, 500, 999], vec![0, 500, 999], vec![0, 500, 999]),
+            (2..1001, vec![7], vec![0, 1, 7], vec![7, 1000]),
+        ];
+        for (new_ids, changed, old_left, new_left) in cases {
+            let (mut old, mut new) = (window(0..1000, &[]), window(new_ids, &changed));
+            new.cancel_with(&mut old).unwrap();
+            assert_eq!((remaining_ids(old), remaining_ids(new)), (old_left, new_left));
+        }
+    }
+
+    #[test]
+    fn a_row_cancels_only_once() {
+        let [mut new, mut first, mut second] = [(); 3].map(|()| window(0..1000, &[]));
+        new.cancel_with(&mut first).unwrap();
+        new.cancel_with(&mut second).unwrap();
+        assert_eq!([new, first, second].map(|it| remaining_ids(it).len()), [0, 0, 1000]);
+    }
+}
