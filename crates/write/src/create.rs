@@ -18,7 +18,7 @@ pub(crate) struct TableLayout {
 }
 
 impl TableLayout {
-    /// Makes `builder`, with this layout, the table's configuration.
+    /// Applies this layout to `builder`, and makes the result the transaction's configuration.
     pub(crate) fn apply(
         &self,
         mut builder: ConfigurationBuilder,
@@ -39,7 +39,7 @@ impl TableLayout {
         Ok(())
     }
 
-    /// Fails unless `table` has this layout, so that a job can state it with every write.
+    /// Fails unless `table` has this layout. A job can thus pass the same layout with every write.
     pub(crate) async fn check(&self, table: &Snapshot) -> Result<()> {
         let config = table.config();
         let actual = table.partition_columns();
@@ -70,7 +70,7 @@ impl TableLayout {
     }
 }
 
-/// The methods of a builder with a field `layout`.
+/// Defines `partition_by`, `cluster_by` and `property` for a builder with a field `layout`.
 macro_rules! layout_methods {
     () => {
         /// Partitions a new table by these columns.

@@ -10,13 +10,13 @@ use prodelta_core::storage::{FileInfo, Storage};
 use prodelta_core::tasks::{TryStream, compute, deferred, interleave};
 use prodelta_core::{Error, Result, progress};
 
-/// A path within the table, and what the listing says of it.
+/// A file's path within the table, with its size and modification time.
 pub(crate) type Entry = (String, FileInfo);
 
-/// The files at any depth, in no order, but for those in top-level folders that `enters` refuses.
+/// Lists files recursively, in no order, skipping the top-level folders that `enters` rejects.
 ///
-/// Links to folders are not followed: what lies behind one is outside the table, or is the
-/// table's own under a second name.
+/// Links to folders are not followed: what lies behind one is outside the table, or is the table's
+/// own under a second name.
 pub(crate) fn list(
     storage: &Storage,
     enters: impl Fn(&str) -> bool + Send + 'static,
@@ -57,7 +57,8 @@ pub async fn list_folder(storage: &Storage) -> Result<Vec<String>> {
     list(storage, |_| true).map_ok(|(path, _)| path).try_collect().await
 }
 
-/// Deletes `paths`, which are all the table's files, and then its folder.
+/// Deletes `paths`, which are all the table's files, then its folder and that folder's parent if
+/// they are empty.
 pub async fn empty_folder(storage: &Storage, paths: Vec<String>) -> Result<()> {
     delete(storage, paths).await?;
     for folder in storage.local_folder()?.iter().flat_map(|root| root.ancestors().take(2)) {
@@ -98,7 +99,8 @@ fn entry(root: &object_store::path::Path, file: &ObjectMeta) -> Option<Entry> {
     (!path.is_empty()).then(|| (path.to_owned(), FileInfo::of(file)))
 }
 
-/// Unlike the store's listing, this shows the staging files that a killed writer left.
+/// The files and subfolders of one local folder. Unlike `object_store`'s listing, it includes the
+/// staging files that a killed writer left.
 fn read_folder(root: &Path, prefix: &str) -> Result<(Vec<Entry>, Vec<String>)> {
     let (mut files, mut folders) = (Vec::new(), Vec::new());
     for entry in unless_gone(fs::read_dir(root.join(prefix)))?.into_iter().flatten() {

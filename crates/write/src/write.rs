@@ -19,7 +19,7 @@ use crate::row_level::{RowLevelWriter, among};
 use crate::rows::{Input, Intake, RowRules};
 use crate::transaction::{Operation, Request, TransactionState, based_on_a_read};
 
-/// What a [`Write`] does with the rows that are there. Each mode creates a missing table.
+/// What a [`Write`] does with the table's existing rows. Every mode creates a missing table.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 #[non_exhaustive]
 pub enum WriteMode {
@@ -61,7 +61,7 @@ pub fn write(table: &TableHandle, input: Input) -> Write {
 }
 
 impl Write {
-    /// Chooses what happens to the rows that are there. The default is to append.
+    /// Chooses what happens to the existing rows. The default is to append.
     pub fn mode(mut self, mode: WriteMode) -> Self {
         self.mode = mode;
         self
@@ -72,7 +72,7 @@ impl Write {
     pub fn replace_where(mut self, predicate: impl Into<Expr>) -> Self {
         let all = self.replace_where.take().into_iter().chain([predicate.into()]);
         self.replace_where = all.reduce(Expr::and);
-        // Any other mode that the caller chose contradicts the predicate, and is refused.
+        // Any other mode stays, so that `check_options` can refuse one that contradicts this.
         if self.mode == WriteMode::Append { self.mode(WriteMode::Overwrite) } else { self }
     }
 
@@ -111,7 +111,7 @@ impl Write {
     /// The input's columns that the table is to have.
     fn incoming_schema(&self, transaction: &mut TransactionState) -> Result<Schema> {
         let incoming = self.input.schema()?;
-        // An untyped partition column stays, so that the error speaks of its type.
+        // Keep a void partition column, so that the error is about its type and not its absence.
         let partitions = self.layout.partition_by.iter().flatten();
         if partitions.filter_map(|name| incoming.field(name)).any(|f| f.data_type == DataType::Void)
         {
@@ -209,7 +209,7 @@ impl Operation for Write {
     }
 }
 
-/// The rows that a write replaces.
+/// The rows that `replace_where` replaces.
 #[derive(Clone)]
 struct Region {
     sql: Expr,
@@ -272,13 +272,14 @@ async fn replace_region(
     Ok(())
 }
 
-/// Removes every file, or `only` those that share a partition with one of these.
+/// Removes every live file or, given `only`, those in the same partitions as these new files.
 async fn remove_replaced(
     transaction: &mut TransactionState,
     only: Option<&[DataFile]>,
 ) -> Result<()> {
     if !transaction.table_exists() {
-        // Unlike an append, this must not go on top of a table that someone else creates first.
+        // Unlike an append, an overwrite must not be rebased onto a table that another writer
+        // creates first: that table's rows would survive.
         transaction.forbid_rebase();
         return Ok(());
     }
@@ -294,7 +295,8 @@ async fn remove_replaced(
     replaced.into_iter().try_for_each(|file| transaction.remove(file, true))
 }
 
-/// The live files in the partitions of `new`. Writers spell values differently, so they are parsed.
+/// The live files in the partitions of `new`. Partition values are compared after parsing, because
+/// writers spell them differently.
 async fn files_beside(
     transaction: &mut TransactionState,
     new: &[DataFile],

@@ -8,7 +8,7 @@ use crate::compare::group_rows;
 use crate::describe::describe_row;
 use crate::zset::ZSet;
 
-/// A change, sorted by what happened to each key.
+/// Changed rows, classified by what happened to their key.
 #[derive(Debug, Clone)]
 pub struct Paired {
     /// Old rows whose key has no new row.

@@ -10,8 +10,8 @@ use prodelta_expr::try_cast_text;
 
 use super::scanner::{Wanted, scan};
 
-/// The value at each of the `wanted` paths, in its type, for each document. It is null where the
-/// value is absent or does not fit, or the document is malformed before it: statistics are optional.
+/// One array for each of the `wanted` paths, with a row for each document. Statistics are optional,
+/// so a value is null if it is absent, does not fit its type, or follows malformed JSON.
 pub(super) fn pick(
     documents: &StringArray,
     wanted: &[(Vec<&str>, &DataType)],
@@ -27,7 +27,8 @@ pub(super) fn pick(
     columns.into_iter().zip(wanted).map(|(column, (_, to))| column.finish(to)).collect()
 }
 
-/// Most values are counts, and are worth parsing on the spot.
+/// Collects the values of one path. Most are counts, so `long` values are parsed at once. Others
+/// are kept as text and cast together at the end.
 enum Collector {
     Longs { values: Vec<i64>, known: Vec<bool> },
     Texts(Box<StringViewBuilder>),
@@ -68,7 +69,7 @@ impl Collector {
 
 fn scalar_text(json: &str) -> Option<Cow<'_, str>> {
     match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        // Half a surrogate pair, left by a cut in Java, fails here and so counts as unknown.
+        // Java can truncate a string within a surrogate pair. Such a value counts as unknown.
         Some(escaped) if escaped.contains('\\') => serde_json::from_str(json).ok().map(Cow::Owned),
         Some(plain) => Some(plain.into()),
         None => (!json.starts_with(['{', '[', 'n'])).then_some(json.into()),

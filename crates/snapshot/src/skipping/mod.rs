@@ -23,7 +23,7 @@ pub use self::logged::{
 pub use self::partitions::parse_partition_values;
 use crate::columns::ReadColumn;
 
-/// What is known of some columns over a number of files, row groups or pages.
+/// Column statistics for pruning. A *container* is a file, a row group or a page.
 #[derive(Debug, Clone)]
 pub(crate) struct Known {
     pub(crate) containers: usize,
@@ -40,13 +40,13 @@ impl Statistics for Known {
     }
 }
 
-/// Judges lists of files by their partition values and statistics.
+/// Prunes lists of files by their partition values and statistics.
 #[derive(Debug, Clone)]
 pub struct FileFilter {
     config: Arc<TableConfiguration>,
     filter: BoundExpr,
     partitions: Vec<usize>,
-    /// The filter's columns that statistics may cover, with `logged` alongside.
+    /// The filter's columns that may have statistics. `logged[i]` locates those of `paths[i]`.
     paths: Vec<ColumnPath>,
     logged: Vec<StatisticsColumn>,
 }
@@ -80,7 +80,7 @@ impl FileFilter {
         Self { config: config.clone(), filter: filter.clone(), partitions, paths, logged }
     }
 
-    /// What must be read of a checkpoint to judge its files.
+    /// What must be read from a checkpoint to prune its files.
     pub fn detail(&self) -> Detail {
         match self.logged.as_slice() {
             [] => Detail::NoStatistics,
@@ -114,7 +114,8 @@ impl FileFilter {
         let columns = self.partitions.iter().filter_map(|&column| {
             let field = &self.config.schema().fields[column];
             let texts = list.partition_values(field.physical_name(self.config.mapping()));
-            // A bad value may belong to a removed file. If the file is live, reading it fails.
+            // A bad value only turns pruning off, since it may belong to a removed file. If the
+            // file is live, reading it reports the error.
             let values = parse_partition_values(texts, field).ok()?;
             Some((ColumnPath { column, fields: Vec::new() }, ColumnStatistics::Constant(values)))
         });
@@ -122,10 +123,10 @@ impl FileFilter {
     }
 }
 
-/// Bounds on the stable row IDs of files or row groups, from those on the `stored` IDs.
+/// Bounds on the stable row IDs of files or row groups, given those on the `stored` IDs.
 ///
-/// A row without a stored ID has a fresh one, from `bases` on. A stored ID was given out earlier,
-/// so it lies below the fresh ones.
+/// A row without a stored ID has a fresh one: its entry in `bases` plus its position. A stored ID
+/// was assigned earlier, so it is lower than the fresh ones.
 pub(crate) fn row_id_bounds(stored: &Bounds, bases: &Int64Array, rows: &Int64Array) -> Bounds {
     let at = |array: &Int64Array, index| array.is_valid(index).then(|| array.value(index));
     let (stored_min, stored_max) = (stored.min.as_primitive(), stored.max.as_primitive());

@@ -1,11 +1,11 @@
 //! Finds a few values in a JSON object.
 //!
-//! A table can have millions of statistics documents. Skipping without parsing, and stopping at the
-//! last value wanted, is several times faster than `serde_json`.
+//! A table can have millions of statistics documents. Skipping the other values unparsed, and
+//! stopping at the last wanted one, is several times faster than `serde_json`.
 
 use prodelta_core::words::{self, equal};
 
-/// Puts each wanted value, as it is spelled, in its slot. Stops where `document` is malformed.
+/// Puts the raw JSON text of each wanted value in its slot. Stops where `document` is malformed.
 pub(super) fn scan<'a>(document: &'a str, wanted: &Wanted<'_>, slots: &mut [Option<&'a str>]) {
     Scanner { text: document, at: 0 }.members(wanted, slots);
 }
@@ -14,14 +14,14 @@ pub(super) fn scan<'a>(document: &'a str, wanted: &Wanted<'_>, slots: &mut [Opti
 #[derive(Default)]
 pub(super) struct Wanted<'a> {
     children: Vec<(&'a str, Wanted<'a>)>,
-    /// The key that leads here as most writers spell it, with quotes and the colon.
+    /// This node's key as most writers spell it, with quotes and the colon, for a quick match.
     spelled: String,
     /// Where a leaf's value goes.
     slot: Option<usize>,
 }
 
 impl<'a> Wanted<'a> {
-    /// The value at each of `paths` goes to the slot of that number.
+    /// Builds the tree. The value at the `n`th of `paths` goes to slot `n`.
     pub(super) fn new(paths: impl Iterator<Item = &'a [&'a str]>) -> Self {
         let mut root = Self::default();
         for (slot, path) in paths.enumerate() {
@@ -40,7 +40,7 @@ impl<'a> Wanted<'a> {
         &mut self.children[index].1
     }
 
-    /// The child for a key with its quotes and escapes.
+    /// The child for the key `json`, which still has its quotes and escapes.
     fn find(&self, json: &str) -> Option<&Self> {
         let named = |key: &str| self.children.iter().find(|(known, _)| *known == key);
         let found = match json.bytes().any(|byte| byte == b'\\') {
@@ -51,7 +51,7 @@ impl<'a> Wanted<'a> {
     }
 }
 
-/// A position in a document. Its methods give `None` where that is malformed.
+/// A cursor in a JSON document. Its methods return `None` where the document is malformed.
 struct Scanner<'a> {
     text: &'a str,
     at: usize,
@@ -83,7 +83,7 @@ impl<'a> Scanner<'a> {
     fn key<'w>(&mut self, wanted: &'w Wanted<'w>) -> Option<Option<&'w Wanted<'w>>> {
         let rest = self.rest();
         for (_, child) in &wanted.children {
-            // Keys are short, and most differ early: a call to compare them would cost more.
+            // Keys are short and most differ early, so this loop is cheaper than `memcmp`.
             let spelled = child.spelled.as_bytes();
             if rest.len() >= spelled.len() && spelled.iter().zip(rest).all(|(a, b)| a == b) {
                 self.at += spelled.len();
@@ -94,7 +94,7 @@ impl<'a> Scanner<'a> {
         self.expect(b':').map(|()| child)
     }
 
-    /// A value as it is spelled.
+    /// Moves past a value, and returns its raw text.
     #[inline(always)]
     fn value(&mut self) -> Option<&'a str> {
         let start = self.at;
@@ -109,7 +109,7 @@ impl<'a> Scanner<'a> {
         self.text.get(start..self.at)
     }
 
-    /// A string with its quotes and escapes.
+    /// Moves past a string, and returns it with its quotes and escapes.
     fn string(&mut self) -> Option<&'a str> {
         self.expect(b'"')?;
         let (start, bytes) = (self.at - 1, self.text.as_bytes());
@@ -149,7 +149,7 @@ impl<'a> Scanner<'a> {
         (self.peek()? == byte).then(|| self.at += 1)
     }
 
-    /// Moves to the next byte that is no space.
+    /// Skips whitespace, and returns the next byte without consuming it.
     #[inline(always)]
     fn peek(&mut self) -> Option<u8> {
         loop {
@@ -166,14 +166,16 @@ impl<'a> Scanner<'a> {
     }
 }
 
-/// The bytes up to and including the brace that closes an object, if no nesting or escape comes
-/// before it.
+/// The length of `bytes` up to and including the brace that closes the current object, scanning a
+/// word at a time. `None` if a bracket, an opening brace or an escape comes first, or if the brace
+/// is in a string.
 fn flat_remainder(bytes: &[u8]) -> Option<usize> {
     let mut quotes = 0;
     for (at, word) in words::of(bytes) {
         // Brackets differ from braces only in this bit.
         let either = word | words::repeated(0x20);
         let stops = equal(either, b'{') | equal(either, b'}') | equal(word, b'\\');
+        // An odd number of quotes before the first stop means that it lies in a string.
         quotes ^= equal(word, b'"') & stops.wrapping_sub(1) & !stops;
         if stops != 0 {
             let at = at + words::first(stops);

@@ -1,4 +1,4 @@
-//! One step of an alteration: making it, and naming it in the log as Spark does.
+//! One change of an `Alter`: how it is applied, and how `commitInfo` names it, as Spark does.
 
 use prodelta_core::{Error, ErrorKind, Result};
 use prodelta_log::configuration::{TableConfiguration, property};
@@ -22,7 +22,7 @@ pub(super) enum Change {
 }
 
 impl Change {
-    /// Each step is checked on its own, so a later one sees the columns as an earlier one left them.
+    /// Applies and validates this change, so that the next one sees its result.
     pub(super) async fn apply(
         &self,
         transaction: &mut TransactionState,
@@ -70,7 +70,7 @@ impl Change {
         check_new_constraints(transaction, &old).await
     }
 
-    /// The operation's name, and an object of its parameters.
+    /// The `operation` and `operationParameters` of this change, for `commitInfo`.
     pub(super) fn description(&self) -> (&'static str, Value) {
         match self {
             Self::Column(name, ColumnChange::Add(data_type)) => {

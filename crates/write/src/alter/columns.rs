@@ -27,7 +27,7 @@ pub(super) enum ColumnChange {
 pub(super) struct ColumnEdit<'a> {
     pub(super) old: &'a TableConfiguration,
     pub(super) builder: &'a mut ConfigurationBuilder,
-    /// Paths of physical names.
+    /// The clustering columns, as paths of physical names.
     pub(super) clustering: &'a [Vec<String>],
     pub(super) path: &'a [String],
 }
@@ -97,7 +97,8 @@ impl ColumnEdit<'_> {
 
     fn widen(&mut self, wider: &DataType) -> Result<()> {
         let path = self.path;
-        // The change is recorded on the nearest struct field, with the way from there.
+        // `delta.typeChanges` belongs on the nearest struct field. The rest of the path, such as
+        // `element`, becomes the entry's `fieldPath`.
         let schema = &mut self.builder.schema;
         let depth = (1..=path.len()).rfind(|depth| field_at(schema, &path[..*depth]).is_ok());
         let (to_field, steps) = path.split_at(depth.unwrap_or(1));

@@ -16,7 +16,7 @@ use crate::configuration::clustering_columns;
 use crate::files::StatisticsPlan;
 use crate::transaction::{Operation, Request, TransactionState};
 
-/// Changes to a table's configuration, made in the order given and committed as one. Await it to run it.
+/// Changes to a table's configuration, applied in order and committed as one. Await it to run it.
 ///
 /// A column is a name, or a path such as `address.city`, `orders.element.price` or `tags.value`.
 /// The protocol is raised as far as the changes need.
@@ -38,7 +38,7 @@ impl Alter {
         self.column(column, ColumnChange::Add(data_type))
     }
 
-    /// Gives a column or a field a new name, which is no path. The table needs column mapping.
+    /// Renames a column or a field. `new_name` is not a path. The table needs column mapping.
     pub fn rename_column(self, column: impl Into<String>, new_name: impl Into<String>) -> Self {
         self.column(column, ColumnChange::Rename(new_name.into()))
     }
@@ -49,7 +49,7 @@ impl Alter {
         self.column(column, ColumnChange::Drop)
     }
 
-    /// Gives a column a type that holds all values of its own. The table needs type widening.
+    /// Widens a column's type, such as `int` to `bigint`. The table needs type widening.
     pub fn widen_column(self, column: impl Into<String>, data_type: DataType) -> Self {
         self.column(column, ColumnChange::Widen(data_type))
     }
@@ -74,7 +74,7 @@ impl Alter {
         self.column(column, ColumnChange::Default(None))
     }
 
-    /// Describes a column. An empty text removes the comment.
+    /// Sets a column's comment. An empty text removes it.
     pub fn set_comment(self, column: impl Into<String>, text: impl Into<String>) -> Self {
         self.column(
             column,
@@ -107,7 +107,7 @@ impl Alter {
         self.then(Change::DropConstraint(name.into()))
     }
 
-    /// Sets the columns by which optimize sorts the table. With none, it no longer does.
+    /// Sets the columns by which optimize sorts the table. An empty list turns clustering off.
     pub fn cluster_by(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.then(Change::ClusterBy(columns.into_iter().map(Into::into).collect()))
     }
@@ -150,7 +150,8 @@ impl Operation for Alter {
         check_clustering(transaction.config()?, &clustering)?;
         let drops = |change: &Change| matches!(change, Change::Column(_, ColumnChange::Drop));
         if self.changes.iter().any(drops) && base.config().protocol().has(Feature::CLUSTERING) {
-            // A rival may cluster by the column, which changes no metadata to conflict over.
+            // A concurrent commit may cluster by the dropped column. That changes only domain
+            // metadata, so the usual check for a changed `metaData` action would miss it.
             transaction.forbid_rebase();
         }
         if transaction.config()?.tracks_rows() && !base.config().tracks_rows() {

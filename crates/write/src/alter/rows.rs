@@ -1,4 +1,4 @@
-//! What a new configuration asks of the rows that are there already.
+//! Checking a table's existing rows against a new configuration, and giving them row IDs.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use prodelta_core::{Error, Result};
@@ -10,7 +10,7 @@ use prodelta_zset::describe_row;
 use crate::maintenance::with_row_counts;
 use crate::transaction::TransactionState;
 
-/// Fails if a row breaks a constraint that the transaction has and `old` has not.
+/// Fails if an existing row breaks a constraint that was added or changed since `old`.
 pub(super) async fn check_new_constraints(
     transaction: &mut TransactionState,
     old: &TableConfiguration,
@@ -46,7 +46,8 @@ pub(super) async fn check_no_nulls(
         .with_hint("Update or delete such rows first."))
 }
 
-/// Describes a row for which `predicate` is true. A write that races with this is a conflict.
+/// Describes a row for which `predicate` is true, if there is one. The whole table counts as read,
+/// so a concurrent write, which could add such a row, is a conflict.
 async fn find_row(transaction: &mut TransactionState, predicate: &Expr) -> Result<Option<String>> {
     let config = transaction.config()?.clone();
     let predicate = bind_filter(&config, predicate, transaction.context().now_ms())?;
@@ -60,7 +61,7 @@ async fn find_row(transaction: &mut TransactionState, predicate: &Expr) -> Resul
     Ok(reader.read_all(files).try_next().await?.map(|rows| describe_row(&rows, &shown, 0)))
 }
 
-/// Gives row IDs to the files that were written without, in the commit that turns tracking on.
+/// Gives row IDs to the files that have none, in the commit that enables row tracking.
 pub(super) async fn backfill_row_ids(transaction: &mut TransactionState) -> Result<()> {
     if !transaction.config()?.assigns_row_ids() {
         let key = property::ROW_TRACKING_SUSPENDED;

@@ -24,7 +24,7 @@ pub async fn clustering_columns(state: &Snapshot) -> Result<Vec<Vec<String>>> {
     state.domains().await?.get(DOMAIN).map_or(Ok(Vec::new()), parse_clustering)
 }
 
-/// The names of the clustering columns of `state`, which its new `schema` must have too.
+/// The logical names of the clustering columns of `state`. Fails if the new `schema` lacks one.
 pub(crate) async fn kept_clustering(state: &Snapshot, schema: &Schema) -> Result<Vec<String>> {
     let columns = clustering_columns(state).await?.into_iter().map(|physical| {
         let path = logical_path(state.config(), &physical);

@@ -1,4 +1,4 @@
-//! Properties that must fit the columns, or each other.
+//! Checks that table properties agree with the schema and with each other.
 
 use prodelta_core::schema::ColumnMapping;
 use prodelta_core::{DataType, Error, Result};
@@ -17,7 +17,8 @@ const RULES: [(&str, Rule); 3] = [
     (property::SYMLINK_MANIFESTS, check_manifests),
 ];
 
-/// Fails if `new` breaks a rule. A fault that `old` had already stops no other change.
+/// Fails if `new` breaks a rule. If `old` broke it too and the property is unchanged, the rule is
+/// skipped, so that an existing fault does not block unrelated changes.
 pub(super) fn check(old: Option<&TableConfiguration>, new: &TableConfiguration) -> Result<()> {
     for (key, rule) in RULES {
         let is_inherited =
@@ -33,7 +34,8 @@ fn check_key(table: &TableConfiguration) -> Result<()> {
     table.key_names().try_for_each(|name| table.schema().require(name).map(drop))
 }
 
-/// Spark's rules. It refuses every change to the metadata of a table that breaks them.
+/// Applies Spark's rules for `delta.dataSkippingStatsColumns`, because Spark refuses every metadata
+/// change to a table that breaks them.
 fn check_statistics_columns(table: &TableConfiguration) -> Result<()> {
     let mut earlier: Vec<Vec<String>> = Vec::new();
     for name in split_columns(table.property(property::STATS_COLUMNS).unwrap_or_default()) {
@@ -70,7 +72,8 @@ fn check_statistics_columns(table: &TableConfiguration) -> Result<()> {
     Ok(())
 }
 
-/// A manifest lists plain Parquet files, so its readers know no masked rows and no physical names.
+/// Readers of a symlink manifest see plain Parquet files, so they would ignore deletion vectors and
+/// column mapping.
 fn check_manifests(table: &TableConfiguration) -> Result<()> {
     let obstacle = match table.has_symlink_manifests() {
         true if table.protocol().has(Feature::DELETION_VECTORS) => "deletion vectors",

@@ -1,4 +1,4 @@
-//! What else in a table's configuration names a column.
+//! The constraints, generated columns and properties that refer to a column.
 
 use prodelta_core::schema::keys;
 use prodelta_core::{DataType, Error, Field, Result};
@@ -10,7 +10,8 @@ use super::ConfigurationBuilder;
 use super::paths::{is_column, is_within, quoted};
 use crate::files::split_columns;
 
-/// Fails if a constraint or a generated column uses the field at `path`, or what it lies in or holds.
+/// Fails if a constraint, an invariant or a generated column uses the field at `path`, or one of
+/// its ancestors or descendants.
 pub(crate) fn check_unused(config: &TableConfiguration, path: &[String], verb: &str) -> Result<()> {
     let schema = config.schema();
     let scope = Scope::new(&schema.to_arrow()).stored().with_now(0);
@@ -32,7 +33,7 @@ pub(crate) fn check_widening(
 ) -> Result<()> {
     let refuse = |why| refusal("widen", path, why);
     let is_partition = table.metadata().partition_columns.iter().any(|name| is_column(name, path));
-    // Readers parse the text of old partition values as the new type.
+    // Readers parse old partition values as the new type, which is safe only for integers.
     if is_partition && !wider.to_arrow().is_integer() {
         return Err(refuse("the table is partitioned by it"));
     }
@@ -60,7 +61,7 @@ pub(crate) fn refusal(verb: &str, path: &[String], why: &str) -> Error {
     Error::invalid(format!("cannot {verb} column `{name}`: {why}")).with_column(name)
 }
 
-/// Each expression, with what has it and how to be rid of it.
+/// The table's stored expressions, each as (its owner, its SQL, a hint on how to remove it).
 fn expressions(config: &TableConfiguration) -> Vec<(String, String, &'static str)> {
     let mut all = Vec::new();
     for (key, sql) in config.metadata().configuration.iter() {
@@ -83,7 +84,7 @@ fn expressions(config: &TableConfiguration) -> Vec<(String, String, &'static str
     all
 }
 
-/// Follows a rename of `path` in the table's key.
+/// Renames the column at `path` in the property `prodelta.key`.
 pub(crate) fn edit_key(builder: &mut ConfigurationBuilder, path: &[String], new_name: &str) {
     if let Some(key) = builder.properties.get_mut(property::KEY) {
         let names = parse_key(key).map(|name| if is_column(name, path) { new_name } else { name });
@@ -91,7 +92,8 @@ pub(crate) fn edit_key(builder: &mut ConfigurationBuilder, path: &[String], new_
     }
 }
 
-/// Follows a rename of `path` in the list of columns with statistics or, with no name, its drop.
+/// Renames the column at `path` in `delta.dataSkippingStatsColumns`, or removes it there if
+/// `new_name` is `None`.
 pub(crate) fn edit_statistics_columns(
     builder: &mut ConfigurationBuilder,
     path: &[String],

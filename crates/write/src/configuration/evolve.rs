@@ -1,4 +1,4 @@
-//! Fitting a table's schema to the rows that come in.
+//! Schema evolution: fitting a table's schema to the incoming rows.
 
 use prodelta_core::schema::keys;
 use prodelta_core::{DataType, Field, Schema};
@@ -7,10 +7,11 @@ use serde_json::{Value, json};
 
 use super::dependents::check_widening;
 
-/// Adds the columns and struct fields of `incoming` that `ours` lacks, at the end.
+/// Appends the columns and struct fields of `incoming` that `ours` lacks.
 ///
-/// If `ours` is the schema of a `table`, a type also grows to an incoming one of its own family,
-/// where `alter` could widen it. Any other difference is left for the conversion of the values.
+/// If `ours` is the schema of a `table`, types are also widened to the incoming ones, where
+/// [`widens_unasked`] and [`check_widening`] allow it. Any other difference in type is dealt with
+/// when the values are converted.
 pub(crate) fn merge_schemas(
     ours: &mut Schema,
     incoming: &Schema,
@@ -44,7 +45,8 @@ fn merge_fields(
 /// The merge of one field's type.
 struct TypeMerge<'a> {
     table: Option<&'a TableConfiguration>,
-    /// The length of the field's path. The steps after it, such as `element.key`, lie within it.
+    /// The length of the field's own path. Any further steps, such as `element.key`, form the
+    /// `fieldPath` of a type change.
     field_depth: usize,
     changes: Vec<Value>,
 }
@@ -81,13 +83,14 @@ impl TypeMerge<'_> {
     }
 }
 
-/// As in Spark, an integer does not become a double or a decimal unless someone asks for it.
+/// Whether schema evolution may widen `from` to `to`. As in Spark, an integer becomes a double or a
+/// decimal only by an explicit `alter`.
 fn widens_unasked(from: &DataType, to: &DataType) -> bool {
     from.widens_to(to) && from.to_arrow().is_integer() == to.to_arrow().is_integer()
 }
 
-/// `incoming`, in which each column that stays as it was keeps its column mapping, and its type as
-/// the log has it.
+/// The schema that results from overwriting the schema `table` with `incoming`. A column with the
+/// same name and Arrow type in both keeps its column mapping and its type as logged.
 pub fn replace_schema(table: &Schema, incoming: Schema) -> Schema {
     Schema::new(incoming.fields.into_iter().map(|new| {
         let same_type = |old: &&Field| old.data_type.to_arrow() == new.data_type.to_arrow();

@@ -1,4 +1,5 @@
-//! What a new constraint, default or generated column is held to, and a stored one is not.
+//! Stricter checks for new constraints, defaults and generation expressions. Those that a table has
+//! already are exempt, so that the table stays writable.
 
 use arrow::datatypes::DataType as ArrowType;
 use prodelta_core::schema::keys;
@@ -6,8 +7,8 @@ use prodelta_core::{Error, Field, Result};
 use prodelta_expr::{BoundExpr, Expr, Scope};
 use prodelta_log::configuration::{TableConfiguration, property};
 
-/// Fails if an expression that `old` lacks has a column's name in double quotes, or gives values
-/// that its column would cut.
+/// Fails if an expression that is new since `old` puts a column's name in double quotes, which
+/// Spark reads as a string, or gives values that its column's type would truncate.
 pub(super) fn check_new(new: &TableConfiguration, old: Option<&TableConfiguration>) -> Result<()> {
     let known = old.map(expressions).unwrap_or_default();
     let scope = Scope::new(&new.schema().to_arrow()).with_now(0);

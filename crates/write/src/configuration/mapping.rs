@@ -22,7 +22,7 @@ impl ConfigurationBuilder {
         self.mode() != ColumnMapping::None
     }
 
-    /// Maps the new columns. It warns if it had to turn mapping on.
+    /// Gives new columns their IDs and physical names. Returns a warning if it turned mapping on.
     pub(super) fn map_columns(&mut self, context: &Context) -> Result<Option<String>> {
         let warning = self.allow_special_names()?;
         let old_mode = self.old.as_ref().map(|old| old.mapping());
@@ -43,9 +43,10 @@ impl ConfigurationBuilder {
             }
             last_id += 1;
             let physical_name = match old_mode {
-                // The same for every job that creates this table, so that they can race.
+                // A new table gets deterministic names, so that jobs which race to create it agree
+                // on them.
                 None => format!("col-{last_id}"),
-                // The files written so far have the names that users see.
+                // Mapping is being turned on, and the existing files use the logical names.
                 Some(ColumnMapping::None) => field.name.clone(),
                 Some(_) => format!("col-{}", context.new_id()),
             };
@@ -56,7 +57,8 @@ impl ConfigurationBuilder {
         Ok(warning)
     }
 
-    /// Turns mapping on for a new table whose names need it, and refuses such names elsewhere.
+    /// Handles new column names with [`SPECIAL`] characters, which need column mapping. It turns
+    /// mapping on for a new table that sets no mode, and otherwise fails if mapping is off.
     fn allow_special_names(&mut self) -> Result<Option<String>> {
         let old = self.old.iter().flat_map(|old| old.schema().all_fields()).collect::<Vec<_>>();
         let is_new = |field: &Field| old.iter().all(|known| known.name != field.name);

@@ -32,24 +32,24 @@ const FEED_COLUMNS: [&str; 3] = ["_change_type", "_commit_version", "_commit_tim
 #[derive(Debug, Clone, Default)]
 pub struct ConfigurationBuilder {
     old: Option<Arc<TableConfiguration>>,
-    /// A field without column mapping metadata is a new one.
+    /// Under column mapping, a field without a column ID counts as new and is given one.
     pub schema: Schema,
     pub partition_columns: Vec<String>,
-    /// What users set goes through [`Self::set_property`].
+    /// Not validated. Set a user's properties with [`Self::set_property`].
     pub properties: TextMap,
     /// Features to add beyond those that the schema and the properties need.
     pub features: Vec<Feature>,
-    /// The lowest reader and writer versions that were asked for.
+    /// The requested `delta.minReaderVersion` and `delta.minWriterVersion`, or 0.
     min_versions: (i32, i32),
 }
 
 impl ConfigurationBuilder {
-    /// A new table.
+    /// Starts the configuration of a new table.
     pub fn new(schema: Schema) -> Self {
         Self { schema, ..Self::default() }
     }
 
-    /// A change to an existing table.
+    /// Starts from the configuration of an existing table.
     pub fn of(config: &Arc<TableConfiguration>) -> Self {
         Self {
             old: Some(config.clone()),
@@ -60,7 +60,7 @@ impl ConfigurationBuilder {
         }
     }
 
-    /// The configuration, and a warning if it has something that was not asked for.
+    /// Validates and builds the configuration. It warns if it had to turn column mapping on.
     pub(crate) fn finish(
         mut self,
         context: &Context,
@@ -87,7 +87,8 @@ impl ConfigurationBuilder {
         let (partition_columns, configuration) = (self.partition_columns, self.properties);
         let metadata = Metadata { schema_string, partition_columns, configuration, ..identity };
         let config = TableConfiguration::new(protocol, metadata)?;
-        // Nobody could write to a table whose rules or statistics name a missing column.
+        // `RowRules`, `StatisticsPlan` and `page_rows` are built only to validate: if one of them
+        // fails here, every later write would fail too.
         RowRules::new(&config, context)?;
         expressions::check_new(&config, self.old.as_deref())?;
         StatisticsPlan::new(&config)?;
@@ -152,7 +153,7 @@ impl ConfigurationBuilder {
         }
     }
 
-    /// The old protocol, raised just enough.
+    /// The old protocol, raised only as far as the needed features and requested versions require.
     fn protocol(&self) -> Protocol {
         let old = self.old.as_ref().map(|old| old.protocol().clone());
         let mut protocol = old.unwrap_or_else(|| Protocol::lowest(&[]));
@@ -202,7 +203,8 @@ impl ConfigurationBuilder {
     }
 }
 
-/// Void values are left out of data files, and Parquet has no empty groups.
+/// Whether Parquet cannot hold `data_type`. Void values are left out of data files, which here
+/// would leave an empty group, and Parquet has none.
 fn cannot_be_stored(data_type: &DataType) -> bool {
     match data_type {
         DataType::Struct(inner) => inner.fields.iter().all(|f| f.data_type == DataType::Void),

@@ -3,7 +3,8 @@
 use prodelta_core::{DataType, Error, Field, Result, Schema};
 use prodelta_expr::parse_column_path;
 
-/// The names in `text`. One that is a column's, or has no dot or backtick, is taken as it is.
+/// Splits `text` into a path. A top-level column's name, or a text with no dot or backtick, is a
+/// single name and is not parsed.
 pub(crate) fn column_path(schema: &Schema, text: &str) -> Result<Vec<String>> {
     match schema.field(text).is_some() || !text.contains(['.', '`']) {
         true => Ok(vec![text.to_owned()]),
@@ -22,7 +23,7 @@ pub(crate) fn is_column(name: &str, path: &[String]) -> bool {
     is_within(&[name.to_owned()], path)
 }
 
-/// The struct that holds the end of `path`, or would hold it, and that last name.
+/// The parent struct of the field at `path`, and the field's name. The field need not exist.
 pub(crate) fn parent_of<'a, 'p>(
     schema: &'a mut Schema,
     path: &'p [String],
@@ -64,7 +65,7 @@ fn has_no(data_type: &DataType, name: &str) -> Error {
         .with_hint("A path enters an array by `element`, and a map by `key` or `value`.")
 }
 
-/// `path` as SQL.
+/// `path` in SQL syntax, with backticks around any name that has more than letters and `_`.
 pub(crate) fn quoted(path: &[String]) -> String {
     let quote = |name: &String| match name.chars().all(|c| c.is_ascii_alphabetic() || c == '_') {
         true => name.clone(),

@@ -7,7 +7,7 @@ use prodelta_log::protocol::{Feature, Protocol};
 use super::ConfigurationBuilder;
 use crate::files::{parse_byte_size, parse_codec};
 
-/// A key with one of these that is not [`KNOWN`] would do nothing, so it is refused.
+/// A key with one of these prefixes must be in [`KNOWN`]. Any other would silently do nothing.
 const PREFIXES: [&str; 2] = ["delta.", "prodelta."];
 const MIN_READER_VERSION: &str = "delta.minReaderVersion";
 const MIN_WRITER_VERSION: &str = "delta.minWriterVersion";
@@ -22,7 +22,7 @@ enum ValueKind {
     Size,
     Codec,
     Text,
-    /// Kept by writers, and not by users.
+    /// Maintained by the writer. Users cannot set it.
     Internal,
 }
 
@@ -62,7 +62,7 @@ const KNOWN: [(&str, ValueKind); 32] = [
 ];
 
 impl ValueKind {
-    /// `value` in its usual spelling, or what it should have been.
+    /// `value` in its canonical spelling. The error describes the values that are valid.
     fn normalise(self, value: &str) -> Result<String, String> {
         let word = value.trim();
         let (valid, wanted) = match self {
@@ -89,7 +89,8 @@ impl ValueKind {
 }
 
 impl ConfigurationBuilder {
-    /// Sets a property for a user. Of Delta's and ours, unknown keys and bad values are refused.
+    /// Sets a property on a user's behalf. Under `delta.` and `prodelta.`, unknown keys and invalid
+    /// values are refused.
     pub fn set_property(&mut self, key: &str, value: &str) -> Result<()> {
         if let Some(name) = strip_prefix(key, property::FEATURE_PREFIX) {
             return self.support_feature(name, value);
@@ -109,12 +110,12 @@ impl ConfigurationBuilder {
         Ok(())
     }
 
-    /// Removes a property for a user, and says whether the table had it.
+    /// Removes a property on a user's behalf, and returns whether the table had it.
     pub fn unset_property(&mut self, key: &str) -> Result<bool> {
         let is_internal = |(known, kind): &(&str, ValueKind)| {
             *known == key && matches!(kind, ValueKind::Internal)
         };
-        // Another engine may have set a `delta.` property that we do not know.
+        // Try the exact key first: another engine may have set one that `classify` refuses.
         if !KNOWN.iter().any(is_internal) && self.properties.unset(key) {
             return Ok(true);
         }
@@ -134,7 +135,7 @@ impl ConfigurationBuilder {
     }
 }
 
-/// The usual spelling of `key`, and its kind if it is one of Delta's or ours.
+/// The canonical spelling of `key`, and its kind if it is in [`KNOWN`].
 fn classify(key: &str) -> Result<(String, Option<ValueKind>)> {
     if let Some(name) = strip_prefix(key, property::CONSTRAINT_PREFIX) {
         return Ok((format!("{}{}", property::CONSTRAINT_PREFIX, name.to_lowercase()), None));
@@ -164,7 +165,8 @@ fn strip_prefix<'a>(key: &'a str, prefix: &str) -> Option<&'a str> {
     start.eq_ignore_ascii_case(prefix).then_some(rest)
 }
 
-/// Adds what the versions imply. As in Spark, versions 3 and 7 imply nothing.
+/// Adds the features that legacy protocol versions imply. As in Spark, reader version 3 and writer
+/// version 7 imply none.
 pub(super) fn raise_versions(protocol: &mut Protocol, (reader, writer): (i32, i32)) {
     let implied = [
         (Feature::CHECK_CONSTRAINTS, (3..7).contains(&writer)),

@@ -23,7 +23,7 @@ pub struct Checkpointed {
     pub version: Version,
     /// False if it had one already.
     pub written: bool,
-    /// The expired commits, checkpoints and other files of the log that were deleted.
+    /// How many expired commits, checkpoints and other log files were deleted.
     pub log_files_deleted: u64,
 }
 

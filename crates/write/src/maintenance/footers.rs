@@ -12,7 +12,7 @@ use prodelta_parquet::{ParquetFile, Strings};
 use crate::files::StatisticsPlan;
 use crate::transaction::TransactionState;
 
-/// `files`, in which each that lacked a row count has been given statistics.
+/// Fills in statistics, from the Parquet footer, for each of `files` that has no row count.
 pub(crate) async fn with_row_counts(
     transaction: &TransactionState,
     files: Vec<DataFile>,
@@ -32,7 +32,7 @@ async fn count(storage: Storage, plan: Arc<StatisticsPlan>, file: DataFile) -> R
     let parquet =
         ParquetFile::open(storage.resolve(&file.path)?, file.size, Strings::Views).await?;
     let footer = parquet.metadata();
-    // The footer's bounds may be those of deleted rows.
+    // With a deletion vector, log only the count: the bounds may come from deleted rows.
     let stats = match file.deletion_vector {
         Some(_) => StatisticsPlan::row_count_of(footer),
         None => plan.of_footer(footer),

@@ -30,7 +30,7 @@ pub fn compact_log(table: &TableHandle) -> CompactLog {
 }
 
 impl CompactLog {
-    /// Covers these commits, and not all of those after the newest checkpoint.
+    /// Compacts these commits. The default is all commits after the newest checkpoint.
     pub fn versions(mut self, versions: RangeInclusive<Version>) -> Self {
         self.versions = Some(versions);
         self
@@ -62,7 +62,7 @@ async fn compact(snapshot: &Snapshot, versions: RangeInclusive<Version>) -> Resu
     let segment = snapshot.segment_from(first).await?;
     let commits = read_span(snapshot.log(), &segment, versions, snapshot.checksum()).await?;
     let lines = compute(move || reconciled(&commits)).await?;
-    // Commits that did nothing give an empty file, which readers take for a failed write.
+    // Write no empty file: readers would take it for a failed write.
     if lines.is_empty() {
         return Ok(());
     }
@@ -72,7 +72,8 @@ async fn compact(snapshot: &Snapshot, versions: RangeInclusive<Version>) -> Resu
     }
 }
 
-/// The last action on each thing. Tombstones all stay, as they cancel what came before the run.
+/// The compaction file's content, with only the last action for each file, domain and so on. Even
+/// expired tombstones stay, because they cancel `add` actions from before these commits.
 fn reconciled(commits: &[Arc<Actions>]) -> Result<Vec<u8>> {
     let protocol = commits.iter().rev().find_map(|actions| actions.protocol.as_ref());
     let metadata = commits.iter().rev().find_map(|actions| actions.metadata.as_ref());

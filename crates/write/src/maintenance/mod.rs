@@ -1,6 +1,6 @@
-//! Keeping a table small and quick to read.
+//! Table maintenance: optimize, vacuum, checkpoints, log compaction, restore and convert.
 
-/// Lets a builder that commits nothing be awaited, by its `async fn run(self)`.
+/// Makes a builder that commits nothing awaitable, by calling its `async fn run(self)`.
 macro_rules! runnable {
     ($builder:ty => $output:ty) => {
         impl IntoFuture for $builder {

@@ -1,7 +1,8 @@
-//! Naming a tag's files as the table's own log does.
+//! Mapping a tag's files back to their paths in the table's own log.
 //!
-//! A tag names kept files. A restore logs their originals, so that the files which are live already
-//! stay as they are, and other engines can vacuum what it brings back.
+//! A tag refers to *kept files*: hard links or copies under `_kept/`, which other engines do not
+//! vacuum. A restore logs the original paths instead, so that files which are live already stay
+//! untouched, and other engines can later vacuum the restored ones.
 
 use std::collections::HashMap;
 
@@ -12,7 +13,7 @@ use prodelta_refs::{BRANCH_FOLDER, RefStore, original_of, split_kept};
 
 pub(super) struct Originals {
     table: Storage,
-    /// For each original that has come up, the kept file.
+    /// The kept file of each original that [`Self::respell`] has met.
     kept: HashMap<Location, Location>,
 }
 
@@ -21,10 +22,11 @@ impl Originals {
         Self { table: table.clone(), kept: HashMap::new() }
     }
 
-    /// `file` with the paths of the originals, where those belong to the table's own folder.
+    /// `file` with its kept paths replaced by the originals, where those lie in the table's folder.
     pub(super) fn respell(&mut self, mut file: DataFile) -> Result<DataFile> {
         if let Some(path) = self.own_path(self.table.resolve(&file.path)?) {
-            // A kept path ends with the log's spelling, which a `remove` of the live file must match.
+            // Prefer the path as the log spelled it, with which the kept path ends. Files are
+            // matched by that text, so another encoding of it would not match the live file.
             let above = file.path.trim_start_matches("../");
             let logged = split_kept(above).map_or(above, |(_, original)| original);
             let own = format!("{BRANCH_FOLDER}/{}/", RefStore::name_of(&self.table));
@@ -40,12 +42,12 @@ impl Originals {
         Ok(file)
     }
 
-    /// The kept file that can bring `original` back.
+    /// The kept file from which a deleted `original` can be recreated.
     pub(super) fn kept(&self, original: &Location) -> Option<&Location> {
         self.kept.get(original)
     }
 
-    /// The path in the table's folder of the original, if `file` is a kept one.
+    /// If `file` is a kept file, records it and returns its original's path in the table's folder.
     fn own_path(&mut self, file: Location) -> Option<String> {
         let original =
             Some(original_of(&self.table, file.clone())).filter(|found| *found != file)?;

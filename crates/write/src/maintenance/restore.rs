@@ -1,4 +1,4 @@
-//! Making an earlier state the latest again.
+//! `RESTORE`: committing an earlier snapshot as the latest version.
 
 use std::collections::{HashMap, HashSet};
 
@@ -49,7 +49,8 @@ impl Operation for Restore {
     }
 }
 
-/// Stages the rows and the configuration of `target`, which may be a state of another branch.
+/// Makes `transaction` restore the rows and configuration of `target`, which may be a snapshot of
+/// another branch.
 pub async fn restore_state(transaction: &mut TransactionState, target: &Snapshot) -> Result<()> {
     let latest = transaction.base()?.clone();
     target.config().protocol().check_writable().map_err(target.with_context())?;
@@ -97,7 +98,7 @@ async fn restore_files(transaction: &mut TransactionState, target: &Snapshot) ->
     Ok(())
 }
 
-/// A file from before row tracking keeps the IDs that its path has been given since.
+/// `file` with its row IDs. If it predates row tracking, it takes those of its `live` entry.
 fn with_row_ids(file: &DataFile, live: Option<&&DataFile>) -> DataFile {
     let numbered = live.filter(|_| file.base_row_id.is_none()).map_or(file, |live| live);
     DataFile {
@@ -107,8 +108,8 @@ fn with_row_ids(file: &DataFile, live: Option<&&DataFile>) -> DataFile {
     }
 }
 
-/// Keeps vacuum away from `files` until the commit has landed, or fails if it got there first.
-/// A file that is gone comes back if a tag has kept it.
+/// Protects `files` from vacuum until the commit has landed, or fails if vacuum got there first. A
+/// deleted file is recreated from a tag's kept file, if there is one.
 async fn secure(
     transaction: &mut TransactionState,
     files: &[DataFile],
@@ -124,6 +125,8 @@ async fn secure(
     if needed.is_empty() {
         return Ok(());
     }
+    // Post our intent first, then read vacuum's. Vacuum does the same in its turn, so at least one
+    // side sees the other. If both read first, each could miss the other's intent.
     transaction.withdraw_at_end(FileIntent::of_restore(transaction.log(), &needed).await?);
     let lost = |file: &Location, how: &str| {
         Error::not_found(format!("a file that the restored version needs {how}"))
@@ -164,7 +167,7 @@ fn restored_config(
     target: &TableConfiguration,
 ) -> Result<TableConfiguration> {
     let mut protocol = latest.protocol().clone();
-    // Another engine may have dropped a feature since.
+    // Another engine may have dropped a feature that `target` needs.
     protocol.add_features_of(target.protocol());
 
     let mut metadata = Metadata { id: latest.metadata().id.clone(), ..target.metadata().clone() };
@@ -173,7 +176,8 @@ fn restored_config(
         metadata.schema_string = schema.to_json_string();
     }
     if target.metadata().id != metadata.id {
-        // The files that stay keep their row IDs under this log's names.
+        // `target` is of another log. The files that stay store their row IDs and commit versions
+        // under this log's column names, so those names must stay too.
         for key in [property::ROW_ID_COLUMN, property::ROW_VERSION_COLUMN] {
             metadata
                 .configuration
@@ -189,7 +193,8 @@ fn restored_config(
     TableConfiguration::new(protocol, metadata)
 }
 
-/// The target's schema, in which no identity column can give out a value a second time.
+/// The schema of `target`, with each identity high-water mark advanced to that of `latest`, so that
+/// no value is generated twice.
 fn with_identity_marks(target: &TableConfiguration, latest: &TableConfiguration) -> Schema {
     let number = |field: &Field, key| field.metadata.get(key)?.as_i64();
     let mut schema = target.schema().clone();

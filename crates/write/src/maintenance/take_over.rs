@@ -1,7 +1,7 @@
-//! Giving a table the rows of a state of another log, such as a branch's.
+//! Replacing a table's rows with those of a snapshot of another log, such as a branch's.
 //!
-//! Files that both have are kept. The others are brought into the table's folder, so that it never
-//! comes to depend on the other log.
+//! Files that both share stay. The others are copied or rewritten into the table's folder, so that
+//! the table never depends on the other log's files.
 
 use std::collections::HashMap;
 use std::mem::replace;
@@ -20,7 +20,7 @@ use crate::files::Content;
 use crate::row_level::VECTOR_FILE_BYTES;
 use crate::transaction::TransactionState;
 
-/// Which rows a file's deletion vector masks, however the log spells its place.
+/// Identifies a file's deletion vector, even across logs that spell its path differently.
 #[derive(PartialEq)]
 enum Mask {
     None,
@@ -38,7 +38,7 @@ impl Mask {
     }
 }
 
-/// Whether two states, of one log or two, have the same files with the same deletion vectors.
+/// Whether two snapshots, even of different logs, have the same files and deletion vectors.
 pub async fn have_same_files(a: &Snapshot, b: &Snapshot) -> Result<bool> {
     let masks = async |state: &Snapshot| -> Result<HashMap<Location, Mask>> {
         let storage = state.storage().clone();
@@ -51,7 +51,8 @@ pub async fn have_same_files(a: &Snapshot, b: &Snapshot) -> Result<bool> {
     Ok(masks(a).await? == masks(b).await?)
 }
 
-/// Stages the files of `state`, whose columns the transaction's configuration must have.
+/// Makes the files of `state` the table's live files. The transaction's configuration must have the
+/// columns of `state` already.
 pub(super) async fn take_files(transaction: &mut TransactionState, state: &Snapshot) -> Result<()> {
     let (ours, theirs) = (transaction.storage().clone(), state.storage());
     let numbers_rows = transaction.config()?.assigns_row_ids();
@@ -78,7 +79,8 @@ pub(super) async fn take_files(transaction: &mut TransactionState, state: &Snaps
     removed.into_iter().try_for_each(|file| transaction.remove(file, true))?;
 
     if numbers_rows {
-        // A copy would bring the other log's row IDs, which this one may have given to other rows.
+        // Rewrite rather than copy: a copy would keep the other log's row IDs, which this log may
+        // have given to other rows.
         added.extend(rewrite(transaction, state, foreign).await?);
         for file in super::with_row_counts(transaction, unnumbered).await? {
             transaction.amend(file);
@@ -114,7 +116,7 @@ async fn copy(
             ..file
         })
     });
-    // Every copy must have ended before a failure deletes them.
+    // No early return on an error: cleanup would miss a copy that is still in flight.
     let copies: Vec<_> = copies.buffered(theirs.concurrency()).boxed().collect().await;
     copies.into_iter().collect()
 }
@@ -135,7 +137,7 @@ async fn rewrite(
     writer.finish().await
 }
 
-/// Stores the deletion vectors of `files`, which are the other log's, in the table's folder.
+/// Copies the deletion vectors of `files` from the other log's folder into the table's.
 async fn bring_vectors(
     transaction: &TransactionState,
     theirs: &Storage,

@@ -13,7 +13,7 @@ use crate::row_level::{Assignments, BoundClause, Clauses};
 use crate::rows::{RowRules, not_in_table};
 use crate::transaction::TransactionState;
 
-/// A merge with its names resolved. Columns are counted across the table's, then the source's.
+/// A merge with its names resolved. Column indices count the table's columns, then the source's.
 #[derive(Debug)]
 pub(super) struct Plan {
     pub(super) config: Arc<TableConfiguration>,
@@ -26,11 +26,11 @@ pub(super) struct Plan {
     pub(super) not_matched_by_source: Arc<Clauses>,
 }
 
-/// The terms of `ON`, by how they are evaluated.
+/// The conjuncts of `ON`, grouped by how they are evaluated.
 #[derive(Debug)]
 pub(super) struct Condition {
     pub(super) target_width: usize,
-    /// On the table alone.
+    /// The terms that use no source column.
     pub(super) filter: Vec<BoundExpr>,
     pub(super) keys: Vec<Key>,
     /// Evaluated for each pair of rows with equal keys.
@@ -41,7 +41,7 @@ pub(super) struct Condition {
 #[derive(Debug)]
 pub(super) struct Key {
     pub(super) target: BoundExpr,
-    /// Over the source's own columns.
+    /// Its column indices count from the source's first column.
     pub(super) source: BoundExpr,
     pub(super) nulls_match: bool,
 }
@@ -59,7 +59,7 @@ struct Binder<'a> {
     source_schema: &'a Schema,
     both: Scope,
     target: Scope,
-    /// Like `both`, with names for the source's columns alone.
+    /// Has the column indices of `both`, but resolves only the source's names.
     source: Scope,
 }
 
@@ -108,7 +108,7 @@ impl Plan {
         })
     }
 
-    /// Whether it may update or delete, and not only insert.
+    /// Whether the merge has a clause that updates or deletes.
     pub(super) fn changes_rows(&self) -> bool {
         !self.matched.is_empty() || !self.not_matched_by_source.is_empty()
     }
@@ -141,7 +141,7 @@ impl Condition {
         Self { target_width, filter, keys, rest }
     }
 
-    /// Whether every match has the same value in these columns of the table and the source.
+    /// Whether `ON` equates the table's `column` with an expression of `source_column` alone.
     fn equates(&self, column: usize, source_column: usize) -> bool {
         self.keys.iter().any(|key| {
             key.target
@@ -181,7 +181,7 @@ impl Binder<'_> {
         let copied = self.source_schema.fields.iter().enumerate().filter(|_| clause.copies_source);
         for (source, field) in copied {
             let Some(column) = self.rules.schema().index_of(&field.name) else { continue };
-            // An identity column cannot be updated, but it may well be the key.
+            // An identity column cannot be updated. If it is the join key, it needs no copy.
             let stays = kind == ClauseKind::Matched && self.condition.equates(column, source);
             if !(stays && self.rules.is_identity(column)) {
                 assignments.copy(column, self.condition.target_width + source, self.rules)?;

@@ -15,7 +15,7 @@ pub(super) enum Action {
 #[must_use]
 pub struct Clause {
     pub(super) action: Action,
-    /// Whether the columns that the source has, and that are not set, are taken from it.
+    /// Whether columns that are not in `sets` are copied from the source, as in `UPDATE SET *`.
     pub(super) copies_source: bool,
     pub(super) sets: Vec<(String, Expr)>,
     pub(super) condition: Option<Expr>,
@@ -63,7 +63,7 @@ impl Clause {
         Self { action, copies_source, sets: Vec::new(), condition: None }
     }
 
-    /// As Spark logs it among a commit's parameters.
+    /// The clause as Spark logs it in `operationParameters`.
     pub(super) fn to_json(&self) -> Value {
         let mut json = json!({"actionType": format!("{:?}", self.action).to_lowercase()});
         if let Some(condition) = &self.condition {

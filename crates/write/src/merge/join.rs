@@ -12,19 +12,21 @@ use prodelta_zset::{KeyIndex, Matches, describe_row};
 use super::bind::Plan;
 use crate::row_level::{TouchedRows, among, positions, spread, within_range};
 
-/// Where keys repeat, or without a key, there can be far more pairs of rows than fit in memory.
+/// Candidate pairs are checked in chunks of this size. With repeated keys, or no key, all of them
+/// may not fit in memory.
 const PAIRS_AT_ONCE: usize = 1 << 16;
-/// Up to this many source rows, listing their keys saves more than it costs row by row.
+/// Up to this many source rows, the row filter lists their keys. With more, it tests only their
+/// range, which is cheaper for each row.
 const FEW_ROWS: usize = 16;
 
-/// The source's side of a join.
+/// The build side of the join: one part of the source, indexed by key.
 #[derive(Debug)]
 pub(super) struct Join {
     plan: Arc<Plan>,
     pub(super) source: RecordBatch,
     /// The table's columns that [`Self::matches`] needs.
     pub(super) columns: Vec<usize>,
-    /// What a file, and what a row, must pass to have a match.
+    /// Necessary conditions for a match: one to prune files, and one to filter rows.
     pub(super) file_filter: BoundExpr,
     pub(super) row_filter: BoundExpr,
     index: Option<KeyIndex>,
@@ -57,8 +59,8 @@ impl Join {
         })
     }
 
-    /// The rows of `read` that match, each with its first partner. `mark` gets every source row
-    /// that matches any of them.
+    /// The rows of `read` that match, each with its first matching source row. `mark` is called
+    /// with every source row that matches.
     ///
     /// `read` has [`Self::columns`] and then the rows' positions.
     pub(super) fn matches(&self, read: &RecordBatch, mark: impl Fn(u32)) -> Result<TouchedRows> {
@@ -94,7 +96,8 @@ impl Join {
         Ok(TouchedRows { partners, ..touched })
     }
 
-    /// Fails if it matters which source row a row of the table goes with. `row` is one of them.
+    /// Called when several source rows, `row` among them, match one row of the table. Fails unless
+    /// the outcome is the same for all: there is no `WHEN MATCHED` clause, or it always deletes.
     pub(super) fn allow_second_match(&self, row: u32) -> Result<()> {
         let Plan { matched, condition, .. } = &*self.plan;
         if matched.is_empty() || matched.deletes_all() {
@@ -121,7 +124,7 @@ impl Join {
         let (keys, target) = (&self.plan.condition.keys, unnamed_batch(target.to_vec(), rows)?);
         let values = keys.iter().map(|key| key.target.evaluate(&target));
         let values: Vec<ArrayRef> = values.collect::<Result<_>>()?;
-        // The index takes null for a value like any other.
+        // `KeyIndex` matches null with null and SQL's `=` does not, so such rows are left out.
         let strict = keys.iter().zip(&values).filter(|(key, _)| !key.nulls_match);
         let nulls: Vec<_> = strict.filter_map(|(_, values)| values.logical_nulls()).collect();
         if nulls.iter().all(|nulls| nulls.null_count() == 0) {

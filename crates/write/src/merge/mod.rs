@@ -37,7 +37,7 @@ pub struct Merge {
 
 #[derive(Debug, Default)]
 struct Statement {
-    /// `None` for a key without columns.
+    /// `None` if the merge is by an empty key, which binding refuses.
     on: Option<Expr>,
     /// Whether `on` compares a key, which no two inserted rows may share.
     is_by_key: bool,
@@ -55,7 +55,8 @@ pub fn merge(table: &TableHandle, source: Input, on: Option<Expr>) -> Merge {
 /// The work of `Table::merge_on_key`.
 pub fn merge_on_key(table: &TableHandle, source: Input, key: Vec<String>) -> Merge {
     let same = |name: String| col(TARGET).field(&name).null_safe_eq(col(SOURCE).field(name));
-    // New rows have no row ID yet, and each gets its own.
+    // A key with a row-tracking column cannot be checked for duplicates: new rows have no value
+    // there yet.
     let is_by_key = !key.iter().any(|name| describes_row(name));
     let mut merge = merge(table, source, key.into_iter().map(same).reduce(Expr::and));
     merge.statement.is_by_key = is_by_key;
@@ -124,7 +125,8 @@ impl Statement {
         self.matched.iter().chain(&self.not_matched).chain(&self.not_matched_by_source)
     }
 
-    /// The columns of `source` that the clauses store under their own names.
+    /// The columns of `source` that a clause writes to a column of the same name. Schema evolution
+    /// adds only these.
     fn stored(&self, source: &Schema) -> Schema {
         let is_stored = |name: &str| {
             self.clauses().any(|clause| {
@@ -148,7 +150,7 @@ impl Statement {
     }
 }
 
-/// Whether a scan adds a column of this name, which is then not one to store.
+/// Whether `name` is a row-tracking column that a scan adds, and so not data to store.
 fn describes_row(name: &str) -> bool {
     [ROW_ID, ROW_VERSION].iter().any(|ours| ours.eq_ignore_ascii_case(name))
 }

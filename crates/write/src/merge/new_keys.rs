@@ -19,7 +19,7 @@ impl NewKeys {
         Self { budget, counts: None }
     }
 
-    /// Notes the keys of those `unmatched` source rows that a clause inserts. Blocks.
+    /// Records the keys of the `unmatched` source rows that a clause inserts. May block on I/O.
     pub(super) fn add(&mut self, plan: &Plan, unmatched: &RecordBatch) -> Result<()> {
         let target_width = plan.condition.target_width;
         let inserts = plan.not_matched.any_condition().reindex(|column| column - target_width);
@@ -36,7 +36,7 @@ impl NewKeys {
         self.counts.insert(counts).push(keys, 1)
     }
 
-    /// Fails if a key came more than once. Blocks.
+    /// Fails if a key was inserted more than once. May block on I/O.
     pub(super) fn check_unique(self) -> Result<()> {
         for keys in self.counts.into_iter().flat_map(Consolidator::finish) {
             let keys = keys?;

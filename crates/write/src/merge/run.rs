@@ -23,13 +23,13 @@ use crate::rows::{Input, convert};
 use crate::transaction::TransactionState;
 
 const INSERTS_AT_ONCE: usize = 8192;
-/// What the index of a part costs for each row.
+/// The memory that a part's key index takes for each row.
 const INDEX_BYTES_PER_ROW: usize = 64;
 
-/// By path, the rows of the table that a source row has matched so far.
+/// For each file's path, the positions of the rows that a source row has matched so far.
 type Matched = Arc<Mutex<HashMap<String, RoaringTreemap>>>;
 
-/// Stages the merge, and says whether it changes any row.
+/// Adds the merge's actions to `transaction`, and returns whether any row changed.
 pub(super) async fn run(
     plan: Plan,
     source: Input,
@@ -86,7 +86,7 @@ async fn next_part(
 ) -> Result<Option<(RecordBatch, Reservation)>> {
     let (mut part, mut memory) = (Vec::new(), runtime.budget().reserve(0));
     while let Some(batch) = batches.try_next().await? {
-        // The rows are held twice while they are joined up.
+        // Doubled, because `concat_batches` holds the batches and their copy at once.
         let bytes = 2 * (retained_bytes(&batch) + INDEX_BYTES_PER_ROW * batch.num_rows());
         part.push(batch);
         if !memory.try_grow(bytes) {
@@ -116,7 +116,7 @@ impl Unmatched {
     }
 }
 
-/// Runs the clauses for the rows of the table that match one of `part`.
+/// Runs the `WHEN MATCHED` clauses for one `part` of the source, and returns its unmatched rows.
 async fn merge_part(
     plan: &Arc<Plan>,
     part: RecordBatch,
@@ -149,7 +149,8 @@ async fn merge_part(
     Ok(Unmatched { source: join.source.clone(), rows })
 }
 
-/// Notes the `found` rows, and leaves out those that an earlier part of the source has matched.
+/// Records the `found` rows as matched, and drops those that an earlier part of the source matched.
+/// Fails if such a second match is ambiguous.
 fn newly_matched(mut found: Found, matched: &Matched, join: &Join) -> Result<Option<Found>> {
     let mut matched = matched.lock().unwrap_or_else(PoisonError::into_inner);
     let earlier = matched.entry(found.target.file.path.clone()).or_default();
@@ -164,7 +165,8 @@ fn newly_matched(mut found: Found, matched: &Matched, join: &Join) -> Result<Opt
     Ok(Some(found).filter(|found| !found.positions.is_empty()))
 }
 
-/// Runs the clauses for rows without a source row. `ON` must not prune here: it fails for them.
+/// Runs the `WHEN NOT MATCHED BY SOURCE` clauses. Files must not be pruned by `ON` here, because
+/// these are the very rows for which it does not hold.
 async fn revise_unmatched(
     plan: &Plan,
     matched: &Matched,
@@ -184,7 +186,8 @@ async fn revise_unmatched(
     row_writer.apply(unmatched.boxed(), &plan.not_matched_by_source, None).await
 }
 
-/// Spark's change feed trusts these counts: if all are zero, it reads no file of the commit.
+/// Records the merge's metrics. Spark's change feed relies on them: if the row counts are all zero,
+/// it reads no file of the commit.
 fn record(transaction: &mut TransactionState, with_source: &Counts, all: &Counts) {
     let metrics = [
         ("numTargetRowsInserted", all.inserted),

@@ -9,15 +9,15 @@ use prodelta_expr::{BoundExpr, Expr, Scope, parse_column_path};
 
 use crate::rows::{RowRules, convert};
 
-/// Where a value comes from. Columns are counted across the table's and then the source's.
+/// Where a column's new value comes from. Indices count the table's columns, then the source's.
 #[derive(Debug, Clone)]
 enum Value {
     /// The old value or, in an insert, what the table's rules give.
     Unset,
     Sql(BoundExpr),
-    /// A column of the source, which must fit exactly.
+    /// A column of the source. Its values must convert to the table's type without change.
     ReadColumn(usize),
-    /// For each field of a struct.
+    /// A struct that is set field by field.
     Fields(Vec<Value>),
 }
 
@@ -63,7 +63,7 @@ impl Assignments {
         Ok(())
     }
 
-    /// Takes `column` from column `source`, unless it has been set.
+    /// Copies `column` from the joined column `source`, unless it has been set already.
     pub(crate) fn copy(&mut self, column: usize, source: usize, rules: &RowRules) -> Result<()> {
         if let Value::Unset = self.values[column] {
             self.allow(column, rules)?;
@@ -87,7 +87,7 @@ impl Assignments {
         used
     }
 
-    /// The new rows, whole and checked.
+    /// The new rows, completed and validated by `rules`.
     pub(super) fn evaluate(&self, rows: &RecordBatch, rules: &RowRules) -> Result<RecordBatch> {
         let columns = self.values.iter().zip(&rules.schema().fields).enumerate();
         let columns = columns.map(|(column, (value, field))| match value {
@@ -123,7 +123,7 @@ impl Value {
                 error.prefixed(format!("column `{}`", field.name)).with_column(&field.name)
             }),
             (Self::ReadColumn(column), _) => convert(rows.column(*column), field),
-            // As in Spark, setting a field of a null struct gives a struct.
+            // As in Spark, setting a field of a null struct makes the struct non-null.
             (Self::Fields(values), DataType::Struct(inner)) => {
                 let old = old.filter(|old| old.as_struct_opt().is_some());
                 let children = values.iter().zip(&inner.fields).map(|(value, field)| {
@@ -145,7 +145,8 @@ impl Value {
     }
 }
 
-/// A column's own name, or else a path in SQL, perhaps after the table's alias `t`.
+/// Parses the target of an assignment: a column's exact name, or else a SQL path, which may start
+/// with the table's alias `t`.
 fn column_path(text: &str, schema: &Schema) -> Result<Vec<String>> {
     if let Some(field) = schema.field(text) {
         return Ok(vec![field.name.clone()]);

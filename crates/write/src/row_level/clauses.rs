@@ -1,7 +1,8 @@
-//! Deciding what becomes of each row, and making the rows for data and `cdc` files.
+//! Applying clauses to rows, which yields the rows for data and `cdc` files.
 //!
-//! Steps work on *joined* rows: the columns that a filter on the table may use, then the
-//! source's, then the bookkeeping. Columns that no step needs are left empty.
+//! Clauses work on *joined* rows: the columns that a filter on the table may use, then the
+//! source's, then the *bookkeeping* columns (the row ID, if tracked, and the position in the file).
+//! Columns that no clause needs are placeholders.
 
 use std::iter::repeat_n;
 use std::sync::Arc;
@@ -26,11 +27,11 @@ pub(crate) struct BoundClause {
     pub(crate) assignments: Option<Assignments>,
 }
 
-/// Each row takes the first step whose condition holds, and is left alone if there is none.
+/// Clauses in order. A row takes the first whose condition holds, and is unchanged if none does.
 #[derive(Debug)]
 pub(crate) struct Clauses(pub(crate) Vec<BoundClause>);
 
-/// What a batch of rows leads to.
+/// The result of applying clauses to a batch of rows.
 #[derive(Debug, Default)]
 pub(super) struct Effects {
     /// The positions of the rows that were deleted or updated.
@@ -41,11 +42,11 @@ pub(super) struct Effects {
     pub(super) feed: Vec<RecordBatch>,
 }
 
-/// Which columns the table's rows have on their way in and out.
+/// The column layout of joined rows, and of the rows for data and `cdc` files.
 #[derive(Debug, Clone)]
 pub(super) struct Shape {
     rules: Arc<RowRules>,
-    /// The joined columns before the source's.
+    /// The number of joined columns before the source's.
     target_width: usize,
     tracks_rows: bool,
     has_feed: bool,
@@ -84,7 +85,8 @@ impl Shape {
         self.report(new, "update_postimage", effects)
     }
 
-    /// `rows` for a data file. They keep their `ids` if they have any, and get a new commit version.
+    /// `rows` with the row-tracking columns of a data file, if the table has them. A null there
+    /// makes readers use the new file's own row ID or commit version.
     fn stored(&self, rows: &RecordBatch, ids: Option<&ArrayRef>) -> Result<RecordBatch> {
         if !self.tracks_rows {
             return Ok(rows.clone());
@@ -117,12 +119,12 @@ impl Clauses {
         self.0.is_empty()
     }
 
-    /// Whether every row is deleted, whatever it holds.
+    /// Whether the only clause is an unconditional delete.
     pub(crate) fn deletes_all(&self) -> bool {
         matches!(self.0[..], [BoundClause { condition: None, assignments: None }])
     }
 
-    /// The joined columns that the steps use, in no order and with repeats.
+    /// The joined columns that the clauses use, unordered and with repeats.
     pub(crate) fn columns(&self) -> impl Iterator<Item = usize> {
         self.0.iter().flat_map(|step| {
             let tested = step.condition.iter().flat_map(BoundExpr::columns);
@@ -130,7 +132,7 @@ impl Clauses {
         })
     }
 
-    /// A predicate for the rows that take some step.
+    /// A predicate for the rows to which some clause applies.
     pub(crate) fn any_condition(&self) -> BoundExpr {
         let conditions: Option<Vec<_>> = self.0.iter().map(|step| step.condition.clone()).collect();
         conditions.map_or(BoundExpr::all(Vec::new()), BoundExpr::any)
@@ -176,6 +178,7 @@ impl Clauses {
                 continue;
             };
             let new = assignments.evaluate(&old, &shape.rules)?;
+            // With row tracking, the last column but one is the row ID. Without, it is ignored.
             shape.update(&old, &new, old.columns().iter().nth_back(1), &mut effects)?;
         }
         Ok(effects)
@@ -194,7 +197,8 @@ impl Clauses {
         Ok(effects)
     }
 
-    /// The rows that take each step. A condition never sees a row that took an earlier one.
+    /// Splits the rows by the clause that each takes. A condition is never evaluated on a row that
+    /// took an earlier clause.
     fn divide(&self, mut rest: RecordBatch) -> Result<Vec<(&BoundClause, RecordBatch)>> {
         let mut shares = Vec::new();
         for step in &self.0 {

@@ -18,9 +18,9 @@ use roaring::RoaringTreemap;
 #[derive(Debug)]
 pub(crate) struct Target {
     pub(crate) file: DataFile,
-    /// Deleted ones included.
+    /// The number of rows in the Parquet file, deleted ones included.
     pub(crate) num_rows: u64,
-    /// Its deletion vector.
+    /// The positions that the file's deletion vector masks.
     pub(crate) dead: Arc<RoaringTreemap>,
 }
 
@@ -34,11 +34,11 @@ impl Target {
     }
 }
 
-/// Some rows of a file, and for a merge each one's partner among the source's rows.
+/// The rows of one file that an operation touches.
 #[derive(Debug, Default)]
 pub(crate) struct TouchedRows {
     pub(crate) positions: RoaringTreemap,
-    /// In the order of the positions.
+    /// In a merge, each row's *partner*: the index of its matching source row. In position order.
     pub(crate) partners: Vec<u32>,
 }
 
@@ -57,7 +57,7 @@ impl TouchedRows {
     }
 }
 
-/// The [`TouchedRows`] in one file.
+/// A file together with its [`TouchedRows`].
 #[derive(Debug)]
 pub(crate) struct Found {
     pub(crate) target: Arc<Target>,
@@ -66,7 +66,7 @@ pub(crate) struct Found {
 }
 
 impl Found {
-    /// Every live row of `file`. It is opened only if the log does not say which those are.
+    /// Every live row of `file`. It is opened only if it has a deletion vector or no row count.
     pub(super) async fn whole(reader: RowReader, file: DataFile) -> Result<Self> {
         let target = match (file.num_records(), &file.deletion_vector) {
             (Some(num_rows), None) => Target { file, num_rows, dead: Arc::default() },
@@ -78,7 +78,7 @@ impl Found {
         Ok(Self { target: Arc::new(target), positions: Arc::new(positions), partners: Vec::new() })
     }
 
-    /// The partners of the rows at `positions`, which are consecutive among those found.
+    /// The partners of the rows at `positions`, which must be a contiguous run of the found rows.
     pub(crate) fn partners_of(&self, positions: &[i64]) -> UInt32Array {
         let rank = |first: &i64| self.positions.rank(first.cast_unsigned()).saturating_sub(1);
         let start = positions.first().map_or(0, rank) as usize;
@@ -102,7 +102,7 @@ pub(crate) fn find_where(
     find(&reader, files, |batch| TouchedRows::at(positions(batch).iter().copied()))
 }
 
-/// What `search` finds in the rows that `reader` gives, for each of `files` with any hit.
+/// Runs `search` on the rows that `reader` reads from `files`. Yields each file with touched rows.
 pub(crate) fn find(
     reader: &RowReader,
     files: Vec<DataFile>,
@@ -114,7 +114,7 @@ pub(crate) fn find(
         let (target, row_groups) = (Arc::new(Target::of(&open)), open.row_groups());
         let count = row_groups.len();
         stream::iter(row_groups.into_iter().enumerate()).map(move |(index, (bytes, batches))| {
-            // The target comes with its last row group, which completes what was found in it.
+            // Only a file's last row group carries the target, which signals that the file is done.
             Ok::<_, Error>((bytes, (batches, (index + 1 == count).then(|| target.clone()))))
         })
     });

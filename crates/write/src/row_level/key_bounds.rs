@@ -1,4 +1,4 @@
-//! Predicates that hold wherever a key has one of some values, to skip what cannot match them.
+//! Predicates built from a set of key values, to prune the files and rows that cannot match them.
 
 use arrow::array::{Array, ArrayRef, UInt32Array};
 use arrow::compute::{SortOptions, sort_limit, take};
@@ -9,7 +9,8 @@ use prodelta_zset::group_rows;
 /// More distinct values than this are described by their range.
 const MAX_LISTED: usize = 64;
 
-/// A predicate that is true where `key` is one of `values`, or `None` if there is no useful one.
+/// A predicate that holds wherever `key` is one of `values`, and perhaps elsewhere too. `None` if
+/// there is no useful one.
 pub(crate) fn among(
     key: &BoundExpr,
     values: &ArrayRef,
@@ -18,6 +19,7 @@ pub(crate) fn among(
     if !can_bound(values, nulls_match) {
         return Ok(None);
     }
+    // Look at a prefix first, to avoid grouping a large array that clearly has too many values.
     let start = values.slice(0, values.len().min(4 * MAX_LISTED));
     if distinct(&start)?.len() <= MAX_LISTED {
         let values = distinct(values)?;
@@ -31,7 +33,7 @@ pub(crate) fn among(
     within_range(key, values, nulls_match)
 }
 
-/// Like [`among`], by the lowest and highest value alone. It is cheap to evaluate row by row.
+/// Like [`among`], but tests only the range of `values`, which is cheap to evaluate for each row.
 pub(crate) fn within_range(
     key: &BoundExpr,
     values: &ArrayRef,
@@ -46,15 +48,15 @@ pub(crate) fn within_range(
     Ok(Some(key.clone().between(end(false)?, end(true)?)))
 }
 
-/// Exact predicates for two of `keys`: the first, and the one with the most distinct values. A
-/// reader then decodes the other columns only where those hold.
+/// `IN` predicates for at most two of `keys`: the first, and the other one with the most distinct
+/// values. A reader then decodes the remaining columns only where these hold.
 pub(crate) fn most_telling(keys: &[(BoundExpr, ArrayRef)]) -> Result<Vec<BoundExpr>> {
     const MAX_COLUMNS: usize = 2;
     let mut candidates = Vec::new();
     for (key, values) in keys.iter().filter(|(_, values)| can_bound(values, true)) {
         candidates.push((key, distinct(values)?));
     }
-    // The first column is the one that a table is most often in order of.
+    // The first key always stays, because tables are most often sorted by it.
     if let Some(others) = candidates.get_mut(1..) {
         others.sort_by_key(|(_, distinct)| std::cmp::Reverse(distinct.len()));
     }
@@ -67,7 +69,8 @@ fn distinct(values: &ArrayRef) -> Result<ArrayRef> {
     Ok(take(values, &UInt32Array::from(firsts), None)?)
 }
 
-/// Arrow sorts NaN and -0.0 otherwise than Spark compares them.
+/// Whether bounds on `values` cover every match. Floats are excluded because Arrow orders NaN and
+/// -0.0 differently from Spark, and a null that should match lies within no bounds.
 fn can_bound(values: &ArrayRef, nulls_match: bool) -> bool {
     let data_type = values.data_type();
     let is_ordered = !data_type.is_nested() && !data_type.is_floating() && !data_type.is_null();

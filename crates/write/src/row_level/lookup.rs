@@ -1,4 +1,4 @@
-//! Asking whether a table has one of some keys.
+//! Checking whether a table contains any of a set of keys.
 
 use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, future};
@@ -12,9 +12,9 @@ use prodelta_zset::KeyIndex;
 
 use super::among;
 
-/// The position among `keys` of one that a row of `state` has in its columns `key`.
+/// The index of a row of `keys` that also occurs in the columns `key` of `state`, if any does.
 ///
-/// Only those columns are read, and only of the files whose statistics allow such a row.
+/// Only those columns are read, and only from the files whose statistics allow a match.
 pub async fn find_any_key(
     state: &Snapshot,
     key: &[usize],

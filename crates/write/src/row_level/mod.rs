@@ -1,8 +1,8 @@
-//! Changing some rows of a table: the machinery of delete, update, merge and replace-where.
+//! The row-level writer, which delete, update, merge and replace-where share.
 //!
-//! Rows are first *found* from the condition's columns alone. Only those rows are then read for
-//! the *steps* that delete or update them. At the end their files are *retired*: masked with a
-//! deletion vector, or copied without them.
+//! It first finds the touched rows, reading only the condition's columns. It then reads just those
+//! rows, and applies the clauses that delete or update them. At the end each touched file is either
+//! masked with a deletion vector, or rewritten without those rows.
 
 mod assign;
 mod clauses;
@@ -45,14 +45,14 @@ pub(crate) struct RowLevelWriter {
     shape: Shape,
     data: FileWriter,
     feed: Option<FileWriter>,
-    /// By path: the files that lose rows, and which.
+    /// For each path, the file and the positions of the rows that it loses.
     touched: BTreeMap<String, (Arc<Target>, RoaringTreemap)>,
     counts: Counts,
 }
 
 impl RowLevelWriter {
-    /// Without `needs_feed`, rows only come in new files and go in whole ones, which a reader of
-    /// the change data feed can follow without `cdc` files.
+    /// `needs_feed` may be false if the operation only inserts rows or removes whole files. Readers
+    /// derive the change data feed of such a commit without `cdc` files.
     pub(crate) fn new(
         transaction: &TransactionState,
         rules: Arc<RowRules>,
@@ -75,14 +75,14 @@ impl RowLevelWriter {
         &self.counts
     }
 
-    /// Adds whole, checked rows.
+    /// Inserts rows that have been completed and validated already.
     pub(crate) async fn insert(&mut self, rows: &RecordBatch) -> Result<()> {
         let mut effects = Effects::default();
         self.shape.insert(rows, &mut effects)?;
         self.absorb(effects, None).await
     }
 
-    /// Inserts what `steps` make of the `source` rows, which match no row of the table.
+    /// Applies the insert clauses to the `source` rows, which match no row of the table.
     pub(crate) async fn insert_unmatched(
         &mut self,
         source: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
@@ -111,13 +111,14 @@ impl RowLevelWriter {
         self.apply(found, &Arc::new(Clauses::delete()), None).await
     }
 
-    /// Runs `steps` on the `found` rows, each joined with its partner in `source`.
+    /// Applies the clauses to the `found` rows, each joined with its matching row of `source`.
     pub(crate) async fn apply(
         &mut self,
         mut found: TryStream<Found>,
         steps: &Arc<Clauses>,
         source: Option<&RecordBatch>,
     ) -> Result<()> {
+        // An unconditional delete without a feed needs only the positions, so no row is read.
         if steps.deletes_all() && self.feed.is_none() {
             while let Some(Found { target, positions, .. }) = found.try_next().await? {
                 self.counts.deleted += self.touch(&target, &positions);
@@ -184,7 +185,7 @@ impl RowLevelWriter {
         RowReader::new(&self.storage, &self.config, columns, None)
     }
 
-    /// Takes `rows` out of their file, and counts those that were still in.
+    /// Marks `rows` for removal from their file, and returns how many were not marked before.
     fn touch(&mut self, target: &Arc<Target>, rows: &RoaringTreemap) -> u64 {
         let entry = self.touched.entry(target.file.path.clone());
         let (_, gone) = entry.or_insert_with(|| (target.clone(), RoaringTreemap::new()));
@@ -193,7 +194,7 @@ impl RowLevelWriter {
         gone.len() - before
     }
 
-    /// Writes what became of some rows of `origin`, or of new rows.
+    /// Counts and writes `effects`. `origin` is the file that the rows came from, or `None` if new.
     async fn absorb(&mut self, effects: Effects, origin: Option<&Target>) -> Result<()> {
         let origin = origin.map(|origin| origin.file.partition_values.clone()).unwrap_or_default();
         self.counts.inserted += effects.inserted;
@@ -211,7 +212,7 @@ impl RowLevelWriter {
     }
 }
 
-/// The columns of `batch`, put at the `places` that they have among `width` columns.
+/// `width` column slots, with each column of `batch` at its index in `places` and `None` elsewhere.
 pub(crate) fn spread(batch: &RecordBatch, places: &[usize], width: usize) -> Vec<Option<ArrayRef>> {
     let mut columns = vec![None; width];
     for (&place, values) in places.iter().zip(batch.columns()) {

@@ -1,4 +1,4 @@
-//! Taking deleted and updated rows out of their files.
+//! Taking deleted and updated rows out of their files, by a rewrite or with a deletion vector.
 
 use std::collections::BTreeMap;
 use std::mem::{replace, take};
@@ -19,7 +19,7 @@ use crate::transaction::TransactionState;
 /// Deletion vectors share a file up to this size.
 pub(crate) const VECTOR_FILE_BYTES: usize = 16 << 20;
 
-/// What an edit did.
+/// What a [`RowLevelWriter`] did, for the commit's metrics.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Counts {
     pub(crate) inserted: u64,
@@ -52,7 +52,7 @@ impl Counts {
 }
 
 impl RowLevelWriter {
-    /// Finishes the files, and puts all actions into `transaction`.
+    /// Rewrites or masks each touched file, and adds all resulting actions to `transaction`.
     pub(crate) async fn finish(mut self, transaction: &mut TransactionState) -> Result<Counts> {
         let (mut masked, mut copied) = (Vec::new(), Vec::new());
         for (target, gone) in take(&mut self.touched).into_values() {
@@ -102,7 +102,7 @@ impl RowLevelWriter {
     }
 }
 
-/// Stores the deletion vectors, and gives the files as they are to be added again.
+/// Writes the deletion vectors, and returns the `add` actions that refer to them.
 async fn mask(
     transaction: &TransactionState,
     files: Vec<(Arc<Target>, RoaringTreemap)>,
@@ -121,7 +121,8 @@ async fn mask(
     Ok(masked)
 }
 
-/// A masked file's statistics: they count all its rows, and a bound may belong to a deleted one.
+/// The statistics of a file that gets a deletion vector. `numRecords` includes the deleted rows,
+/// and `tightBounds` is false because a bound may come from one of them.
 fn loosened(target: &Target) -> Result<String> {
     let logged = target.file.stats.as_deref().and_then(|stats| serde_json::from_str(stats).ok());
     // Raw values keep every digit of a decimal.

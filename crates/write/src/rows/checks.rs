@@ -14,7 +14,7 @@ use serde_json::Value;
 /// A predicate that must be true, and not null, for every row.
 #[derive(Debug)]
 pub(super) struct Check {
-    /// Such as "constraint `positive` (n > 0)".
+    /// Names the check in errors, such as "constraint `positive` (n > 0)".
     label: String,
     predicate: BoundExpr,
 }
@@ -91,7 +91,7 @@ pub(super) fn check_nulls(field: &Field, values: &dyn Array) -> Result<()> {
     check_nulls_among(&field.data_type, field.nullable, values, &present, &field.name)
 }
 
-/// Only the `present` values count: the others lie below a null, or outside a slice.
+/// Checks only the `present` values. The others lie under a null parent, or outside a slice.
 fn check_nulls_among(
     data_type: &DataType,
     nullable: bool,

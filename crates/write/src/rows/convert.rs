@@ -17,7 +17,7 @@ use super::input::not_in_table;
 
 const MICROS_PER_DAY: i64 = 86_400_000_000;
 
-/// `values` as they are stored in `field`.
+/// Converts `values` to the canonical Arrow type of `field`. Fails if a value would change.
 pub fn convert(values: &ArrayRef, field: &Field) -> Result<ArrayRef> {
     convert_to(values, &field.data_type).map_err(|error| {
         error.prefixed(format!("column `{}`", field.name)).with_column(&field.name)
@@ -29,10 +29,11 @@ fn convert_to(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let (from, target) = (values.data_type(), to.to_arrow());
     Ok(match (from, to, &target) {
         (A::Decimal128(..), _, A::Decimal128(precision, _)) if *from == target => {
-            // Arrow does not hold a decimal to its precision, and Parquet would cut it.
+            // Arrow does not enforce a decimal's precision, and Parquet would truncate the excess.
             let decimals = values.as_primitive::<arrow::datatypes::Decimal128Type>();
             let limit = 10_u128.pow(u32::from(*precision));
-            // One branchless pass clears nearly every batch. A null may hide any value.
+            // A branchless pass accepts nearly every batch. It also sees the arbitrary values under
+            // nulls, so a hit needs the exact check.
             if decimals.values().iter().fold(false, |over, v| over | (v.unsigned_abs() >= limit)) {
                 decimals.validate_decimal_precision(*precision)?;
             }
@@ -97,7 +98,7 @@ fn variant(values: &StructArray, fields: &Fields) -> Result<ArrayRef> {
     Ok(Arc::new(StructArray::try_new(fields.clone(), parts, values.nulls().cloned())?))
 }
 
-/// A number fits if it comes back from the column's type as it was.
+/// Casts numbers, and fails unless each survives the round trip to `to` and back.
 fn number(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let null_if_unfit = CastOptions { safe: true, ..CastOptions::default() };
     let converted = cast_with_options(values, &to.to_arrow(), &null_if_unfit)?;
@@ -120,7 +121,7 @@ fn number(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     }
 }
 
-/// A time without a zone is taken to be in UTC, and a date to be its midnight.
+/// Converts dates and timestamps exactly. A time without a zone is in UTC, and a date is midnight.
 fn time(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let (multiplier, divisor) = match values.data_type() {
         ArrowType::Date32 => (MICROS_PER_DAY, 1),

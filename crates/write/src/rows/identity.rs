@@ -6,7 +6,7 @@ use arrow::array::Int64Array;
 use prodelta_core::schema::keys;
 use prodelta_core::{DataType, Error, Field, Result};
 
-/// The values that an identity column has yet to give out.
+/// The generator of an identity column's values.
 #[derive(Debug)]
 pub(super) struct Identity {
     first: i128,
@@ -25,7 +25,8 @@ impl Identity {
                 "an identity column must be a bigint with a step other than 0",
             ));
         }
-        // The mark need not lie on the sequence, nor after its start.
+        // Start at the first `start + n * step` beyond the high-water mark. The mark itself may lie
+        // off that sequence, or before `start`.
         let steps = number(keys::IDENTITY_HIGH_WATER_MARK)
             .map_or(0, |mark| (((mark - start) * step.signum()).div_euclid(step.abs()) + 1).max(0));
         let allows_explicit = field.metadata.get(keys::IDENTITY_ALLOW_EXPLICIT);

@@ -56,7 +56,8 @@ impl Input {
         let has_rows = |batch: &Result<RecordBatch>| !matches!(batch, Ok(b) if b.num_rows() == 0);
         let batches = self.0.filter(move |batch| std::future::ready(has_rows(batch)));
         let batch_bytes = runtime.batch_bytes();
-        // A batch that the caller holds anyway is cut only if it would grow by being spelled out.
+        // Dictionaries and shared views can grow a lot when they are expanded, so such a batch is
+        // split. Any other is in memory already, and splitting it would save nothing.
         let slices = batches.map_ok(move |batch| {
             let max_bytes = 2 * batch.get_array_memory_size().max(batch_bytes);
             stream::iter(split_by_bytes(batch, max_bytes)).map(Ok::<_, Error>)
@@ -89,11 +90,11 @@ impl From<RecordBatch> for Input {
     }
 }
 
-/// Turns an input's batches into whole, checked rows of the table.
+/// Turns an input's batches into complete, validated rows of the table.
 #[derive(Debug)]
 pub(crate) struct Intake {
     rules: Arc<RowRules>,
-    /// For each column of the table, the input's.
+    /// For each column of the table, the index of the input column that fills it.
     sources: Vec<Option<usize>>,
 }
 

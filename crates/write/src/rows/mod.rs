@@ -1,4 +1,4 @@
-//! From the rows that a caller brings to rows that the table accepts.
+//! Converting, completing and validating a caller's rows before they are written.
 
 mod checks;
 mod convert;

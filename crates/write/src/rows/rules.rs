@@ -1,4 +1,4 @@
-//! The rules that make a row whole and valid: defaults, identity, generated columns and checks.
+//! The rules that complete and validate a row: defaults, identity, generated columns and checks.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use prodelta_zset::{describe_row, equal_rows};
 use super::checks::{Check, check_nulls, forbids_nulls};
 use super::identity::Identity;
 
-/// Where a column's value comes from in a row that brings none.
+/// Where a column's value comes from when the input has none.
 #[derive(Debug)]
 enum Origin {
     Null,
@@ -25,7 +25,7 @@ enum Origin {
     Generated(BoundExpr),
 }
 
-/// One configuration's rules, bound for one operation.
+/// A table's defaults, identity columns, generated columns and checks, bound for one operation.
 #[derive(Debug)]
 pub struct RowRules {
     schema: Schema,
@@ -57,7 +57,8 @@ impl RowRules {
         Ok(rules)
     }
 
-    /// For an operation that makes no new rows, and so need not understand the table's rules.
+    /// Empty rules, for an operation that makes no new rows, such as a delete. It then works even
+    /// if the table has expressions that we cannot evaluate.
     pub(crate) fn none(config: &TableConfiguration) -> Self {
         let schema = config.schema().clone();
         Self {
@@ -97,7 +98,7 @@ impl RowRules {
         matches!(self.origins[column], Origin::Identity(_))
     }
 
-    /// Fails if a new row may not bring a value for `column`.
+    /// Fails if an insert may not supply a value for `column`.
     pub(crate) fn check_insertable(&self, column: usize) -> Result<()> {
         match &self.origins[column] {
             Origin::Identity(identity) if !identity.allows_explicit => {
@@ -118,16 +119,17 @@ impl RowRules {
             .with_column(name)
     }
 
-    /// Rows from the `given` columns, in canonical types. The others are derived, and all checked.
+    /// Builds validated rows from the `given` columns, which must have canonical types. A column
+    /// that is `None` gets its default, identity or generated value, or else null.
     pub fn complete(&self, given: Vec<Option<ArrayRef>>, rows: usize) -> Result<RecordBatch> {
         self.complete_from(None, given, rows)
     }
 
-    /// Like [`Self::complete`], for rows that replace the `old` ones. Of those, the
-    /// [`generation_columns`](Self::generation_columns) are used.
+    /// Like [`Self::complete`], for rows that replace the `old` ones. Only the
+    /// [`generation_columns`](Self::generation_columns) of `old` are read.
     ///
-    /// A generated value stays where its inputs do. Spark may have computed it in another time
-    /// zone than ours, and the row would then move to another partition.
+    /// A generated value is kept if its inputs are unchanged. Spark may have computed it in another
+    /// time zone than ours, so recomputing it could move the row to another partition.
     pub fn complete_from(
         &self,
         old: Option<&RecordBatch>,
@@ -170,7 +172,7 @@ impl RowRules {
         self.checks.iter().try_for_each(|check| check.run(rows))
     }
 
-    /// The identity columns that have given out values, each with the last of them.
+    /// Each identity column that has generated values, with its new high-water mark.
     pub(crate) fn high_water_marks(&self) -> impl Iterator<Item = (usize, i64)> {
         self.origins.iter().enumerate().filter_map(|(column, origin)| match origin {
             Origin::Identity(identity) => Some((column, identity.high_water_mark()?)),
@@ -183,8 +185,8 @@ impl RowRules {
         Ok(RecordBatch::try_new(self.arrow_schema.clone(), columns)?)
     }
 
-    /// `values` as a reader will get them, which is what the checks must see: padded, and with
-    /// null for an empty partition value, which the log cannot tell apart.
+    /// `values` as a reader will get them, which is what the checks must see. `char(n)` is padded,
+    /// and an empty partition value becomes null, because the log cannot tell the two apart.
     fn as_stored(&self, column: usize, values: ArrayRef) -> Result<ArrayRef> {
         let values = padded(values, &self.schema.fields[column])?;
         let empty: BooleanArray = match self.schema.fields[column].data_type {

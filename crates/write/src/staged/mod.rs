@@ -1,4 +1,4 @@
-//! Writing files apart from committing them, so that many workers can feed one commit.
+//! Writing files separately from committing them, so that many workers can feed one commit.
 
 mod foreign;
 
@@ -32,7 +32,8 @@ const FORMAT: Format =
 pub struct StagedFiles {
     version: u32,
     table_id: String,
-    /// The state whose configuration the files follow, and in which none of them is live.
+    /// The version that the files were staged on. They follow its configuration, and none is live
+    /// in it.
     table_version: Version,
     files: Vec<DataFile>,
 }
@@ -60,7 +61,7 @@ pub async fn stage_parquet(table: &TableHandle, paths: Vec<String>) -> Result<St
 }
 
 impl StagedFiles {
-    /// The rows in the files.
+    /// The number of rows in the files.
     pub fn num_rows(&self) -> u64 {
         self.files.iter().filter_map(DataFile::num_records).sum()
     }
@@ -107,13 +108,13 @@ impl Transaction {
         self
     }
 
-    /// Removes a live file with all its rows. `path` is spelled as the table's list of files has it.
+    /// Removes a live file with all its rows. `path` must be spelled as in the table's file list.
     pub fn remove_file(mut self, path: impl Into<String>) -> Self {
         self.removed.insert(path.into());
         self
     }
 
-    /// The staged files, and the oldest state that any was staged on.
+    /// Takes the staged files, with the oldest version that any of them was staged on.
     fn files(&mut self, table: &Snapshot) -> Result<(Vec<DataFile>, Version)> {
         let (mut files, mut oldest) = (Vec::new(), table.version());
         for staged in self.staged.drain(..) {
@@ -140,7 +141,8 @@ impl Operation for Transaction {
         transaction.name("WRITE");
         transaction.parameter("mode", if self.removed.is_empty() { "Append" } else { "Overwrite" });
         add_all(transaction, files);
-        // The staged rows may be a rewrite of the removed files, as those were at `staged_at`.
+        // The staged rows may be a rewrite of the removed files as of `staged_at`, so a later
+        // change to one of those files must be a conflict.
         transaction.depend_on(self.removed.iter().cloned());
         transaction.check_since(staged_at).await?;
         if self.removed.is_empty() {

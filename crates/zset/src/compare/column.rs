@@ -56,7 +56,7 @@ impl Sequences {
 }
 
 impl ComparedColumn {
-    /// Whole rows, as one struct column. Row numbers are sure to fit `u32`.
+    /// Wraps `columns` as one struct column. Fails unless every row number fits in a `u32`.
     pub(super) fn of_rows(columns: &[ArrayRef], rows: usize) -> Result<Self> {
         if u32::try_from(rows).is_err() {
             return Err(Error::unsupported(format!("{rows} rows are too many to compare at once")));
@@ -118,7 +118,8 @@ fn values_of(array: &dyn Array) -> Result<Values> {
         DataType::Binary | DataType::LargeBinary => as_type(&DataType::BinaryView)?,
         DataType::Dictionary(_, values) => as_type(values)?,
         other => match other.primitive_width() {
-            // Some intervals are less strictly aligned than integers of their width.
+            // Compare these as bytes: no integer here is wider than 16 bytes, and some intervals
+            // are not aligned like an integer of their width.
             Some(width) if width > 16 || matches!(other, DataType::Interval(_)) => {
                 let data = array.to_data();
                 let bytes = &data.buffers()[0][data.offset() * width..][..data.len() * width];
@@ -142,7 +143,7 @@ pub(super) fn canonical_bits(float: f64) -> u64 {
     if float.is_nan() { f64::NAN.to_bits() } else { (float + 0.0).to_bits() }
 }
 
-/// Fails unless equal bits mean equal values in `left` and `right`.
+/// Fails unless `left` and `right` have matching types, so that equal bits mean equal values.
 pub(super) fn check_comparable(left: &[ArrayRef], right: &[ArrayRef]) -> Result<()> {
     if left.len() != right.len() {
         let (left, right) = (left.len(), right.len());

@@ -36,7 +36,7 @@ pub fn equal_at(
     Ok(left.equal(&right, Pairs::At(&left_rows, &right_rows)))
 }
 
-/// A column that holds `rows`, and their positions in it.
+/// Prepares `columns` for comparing `rows`, and returns where those rows are in the result.
 fn select<'a>(columns: &[ArrayRef], rows: &'a [u32]) -> Result<(ComparedColumn, Cow<'a, [u32]>)> {
     let Some(len) = columns.iter().map(|column| column.len()).min() else {
         return Ok((ComparedColumn::of_rows(&[], 0)?, rows.into()));
@@ -47,7 +47,7 @@ fn select<'a>(columns: &[ArrayRef], rows: &'a [u32]) -> Result<(ComparedColumn, 
     if rows.len() >= len / 4 {
         return Ok((ComparedColumn::of_rows(columns, len)?, rows.into()));
     }
-    // Some types take a pass to prepare, which a few rows should not pay for.
+    // Preparing some types takes a pass over the whole array, so take the few rows out first.
     let few = take_arrays(columns, &UInt32Array::from(rows.to_vec()), None)?;
     Ok((ComparedColumn::of_rows(&few, rows.len())?, (0..rows.len() as u32).collect()))
 }
@@ -159,10 +159,12 @@ fn equal_bytes(left: &BinaryViewArray, right: &BinaryViewArray, pairs: Pairs) ->
     BooleanBuffer::new(Buffer::from_iter(words), 0, len)
 }
 
-/// Whether `rows` lie alike in two stretches of bytes that are equal. Values that were read from
-/// pages with the same rows do, and one comparison then serves for all of them.
+/// A fast path: `Some(true)` proves that all `rows` are equal, and anything else proves nothing.
+///
+/// If the long values have the same relative offsets in one buffer on each side, one comparison of
+/// the two byte ranges covers them all. That is typical of values decoded from equal pages.
 fn is_copy(left: &BinaryViewArray, right: &BinaryViewArray, rows: Range<usize>) -> Option<bool> {
-    /// Bytes between the values are compared in vain.
+    /// The most bytes between the values that are worth comparing along with them.
     const MAX_WASTE: usize = 1024;
     let pairs = || zip(&left.views()[rows.clone()], &right.views()[rows.clone()]);
     let is_long = |view: u128| view as u32 > MAX_INLINE_VIEW_LEN;
@@ -187,7 +189,7 @@ fn is_copy(left: &BinaryViewArray, right: &BinaryViewArray, rows: Range<usize>) 
     Some(alike && bytes.len() <= used + MAX_WASTE && copy.starts_with(bytes))
 }
 
-/// Compares sequences item by item, once `arrange` has ordered the positions of each two.
+/// Compares lists or maps item by item. `arrange` may first reorder each pair's items.
 fn equal_in_order(
     left: &Sequences,
     right: &Sequences,

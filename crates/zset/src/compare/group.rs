@@ -1,4 +1,4 @@
-//! Sorting rows into groups of equal ones.
+//! Grouping equal rows.
 
 use std::iter::zip;
 
@@ -44,8 +44,8 @@ impl Groups {
 
 /// For each row, the first row that equals it.
 ///
-/// A round takes each row to equal the first with its hash, then checks all these guesses a
-/// column at a time. Only a collision leaves rows for another round.
+/// Each round guesses that a row equals the first row with the same hash, then verifies all guesses
+/// a column at a time. Only a hash collision leaves rows for another round.
 fn first_equal_rows(column: &ComparedColumn, hashes: &[u64]) -> Vec<u32> {
     let hash_of = |row: &u32| hashes[*row as usize];
     let mut first_equal: Vec<u32> = (0..hashes.len() as u32).collect();

@@ -104,7 +104,7 @@ fn mix_bytes(hash: u64, value: &[u8]) -> u64 {
     hasher.finish()
 }
 
-/// Lets a test prove that no answer rests on a hash.
+/// Forces hash collisions, so that tests can show that no result depends on hashes being distinct.
 #[cfg(test)]
 pub(crate) mod collisions {
     use std::cell::Cell;

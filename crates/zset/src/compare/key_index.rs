@@ -69,8 +69,8 @@ impl KeyIndex {
         Ok(matches)
     }
 
-    /// Each row of `keys` that some indexed rows equal, with those rows. Where keys repeat on both
-    /// sides, this is far smaller than all the pairs.
+    /// Each row of `keys` that has matches, with the indexed rows that equal it. Where keys repeat
+    /// on both sides, this is far smaller than the pairs of [`Self::probe`].
     pub fn equal_rows(&self, keys: &[ArrayRef]) -> Result<Vec<(u32, &[u32])>> {
         check_comparable(keys, &self.keys)?;
         let rows = row_count(keys)?;

@@ -1,7 +1,8 @@
-//! When two rows are the same, and finding those that are.
+//! Row equality, and the hashing, grouping and lookup that build on it.
 //!
 //! Null equals null, NaN equals NaN, -0.0 equals 0.0, maps are unordered, and variants compare by
-//! value. Hashes find candidates; only values decide. All work is done a column at a time.
+//! value. Hashes only find candidates, which are then compared. All work is done a column at a
+//! time.
 
 mod column;
 mod equality;

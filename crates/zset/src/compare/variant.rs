@@ -1,10 +1,10 @@
 //! Variants rewritten so that equal values have equal bytes.
 //!
-//! Equal means in one equivalence class of Parquet's variant encoding: integers and decimals
+//! Equality follows the equivalence classes of Parquet's variant encoding: integers and decimals
 //! compare as numbers, timestamps whatever their unit, and strings whether short or long.
 //!
-//! The bytes are walked here, because `parquet::variant` takes an object whose keys are not in
-//! UTF-8 order for malformed, and its key order would then matter.
+//! The encoding is parsed here because `parquet::variant` rejects an object whose keys are not in
+//! UTF-8 order. Such an object would compare as raw bytes, so its key order would matter.
 
 use arrow::array::{Array, AsArray, BinaryViewArray, BinaryViewBuilder, StructArray};
 use arrow::compute::cast;
@@ -76,7 +76,7 @@ fn rewrite(mut metadata: &[u8], mut value: &[u8], out: &mut Vec<u8>) -> Option<(
     value.is_empty().then_some(())
 }
 
-/// Offsets followed by the bytes they point into: the layout of keys, fields and elements alike.
+/// An offset array and the bytes that it points into, as used for keys, fields and elements.
 struct Items<'a> {
     offsets: &'a [u8],
     width: usize,
@@ -90,7 +90,7 @@ impl<'a> Items<'a> {
         Some(Self { offsets, width, bytes: input.split_off(..len)? })
     }
 
-    /// The bytes from the start of an item on. Fields may be stored in any order.
+    /// The bytes from the start of `item` on. Its end is unknown, as fields lie in any order.
     fn starting_at(&self, item: usize) -> Option<&'a [u8]> {
         self.bytes.get(size_at(self.offsets, item, self.width)?..)
     }
@@ -101,10 +101,10 @@ impl<'a> Items<'a> {
     }
 }
 
-/// Its methods consume one value from `input`, and return `None` if that is malformed.
+/// Writes canonical values. Each method consumes one value, or gives `None` if it is malformed.
 struct Rewriter<'a> {
     keys: Items<'a>,
-    /// No byte belongs to two values. Offsets that say otherwise could take exponential time.
+    /// Bounds the work. Malformed offsets that make values overlap could take exponential time.
     bytes_left: usize,
     out: &'a mut Vec<u8>,
 }

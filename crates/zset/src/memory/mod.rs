@@ -1,4 +1,4 @@
-//! Knowing what rows cost to keep, and putting them on disk when that is too much.
+//! Measuring the memory that batches retain, and spilling batches to disk.
 
 mod retention;
 mod spill;

@@ -16,7 +16,7 @@ use hashbrown::HashSet;
 use prodelta_core::Result;
 use prodelta_core::arrays::assemble;
 
-/// Waste that is not worth a copy.
+/// Unused bytes up to this amount are not worth a copy.
 const SLACK_BYTES_PER_COLUMN: usize = 1024;
 
 /// The size of all allocations that `batch` keeps alive, each counted once.
@@ -24,9 +24,9 @@ pub fn retained_bytes(batch: &RecordBatch) -> usize {
     Allocations::of_arrays(batch.columns()).retained_bytes
 }
 
-/// The same rows, copied out of any buffers that they barely use.
+/// The same rows, copied out of oversized buffers so that those can be freed.
 pub fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
-    // Columns may share one allocation, of which each uses little and all together most.
+    // Test the columns together: they may share one allocation, of which each uses only a little.
     if !is_sparse(batch.columns()) {
         return Ok(batch.clone());
     }
@@ -42,7 +42,7 @@ fn compact_array(array: &ArrayRef) -> Result<ArrayRef> {
     if !is_sparse(slice::from_ref(&array)) {
         return Ok(array);
     }
-    // This copies all but the bytes behind views, some of which may then be out of use.
+    // `take` copies everything except the data buffers of views, so compact those again after it.
     let copy = take(&array, &UInt64Array::from_iter_values(0..array.len() as u64), None)?;
     Ok(make_array(compact_views(copy.to_data())?))
 }
@@ -118,7 +118,8 @@ fn needed_bytes(array: &dyn Array) -> usize {
 struct Allocations {
     seen: HashSet<NonNull<u8>>,
     retained_bytes: usize,
-    /// Concatenated view arrays list a shared buffer many times, and a spill writes each.
+    /// Counts a buffer each time that it is listed. Concatenated view arrays list a shared buffer
+    /// many times, and a spill writes it that often.
     listed_bytes: usize,
 }
 
@@ -148,7 +149,7 @@ impl Allocations {
         }
     }
 
-    /// The bytes taken in memory or on disk, whichever are more.
+    /// The size in memory or when spilled, whichever is larger.
     fn cost(&self) -> usize {
         self.retained_bytes.max(self.listed_bytes)
     }

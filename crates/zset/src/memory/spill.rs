@@ -66,8 +66,8 @@ impl Iterator for SpillReader {
     }
 }
 
-/// Batches that can be read in any order, as each is an Arrow IPC stream of its own.
-/// So any number of partitions need only one file descriptor.
+/// A temporary file of batches. Each is an Arrow IPC stream of its own, so they can be read in any
+/// order, and any number of partitions can share one file descriptor.
 #[derive(Debug)]
 pub(crate) struct SpillFile {
     schema: SchemaRef,
@@ -79,7 +79,7 @@ pub(crate) struct SpillFile {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Stored {
     offset: u64,
-    /// Also what the batch retains once it is read.
+    /// The batch's size on disk, which is also the memory that it retains once it is read.
     pub bytes: usize,
     pub rows: usize,
 }
@@ -114,7 +114,7 @@ impl SpillFile {
     }
 
     fn lock(&self) -> MutexGuard<'_, File> {
-        // Every use starts with a seek, so one that was cut short does no harm.
+        // Poisoning is harmless: every use starts with a seek, so none depends on an earlier one.
         self.file.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,6 +1,6 @@
 //! Consolidating more weighted rows than fit in memory.
 //!
-//! Inside, the weights travel as one more column after the others.
+//! Internally, the weights are an extra last column.
 
 use std::sync::Arc;
 
@@ -16,13 +16,13 @@ use crate::batch::check_key;
 use crate::memory::compact;
 use crate::zset::{ZSet, net_weights};
 
-/// Rows in memory are cut into parts of about this cost, for the CPU's caches and its other cores.
+/// In-memory rows are split into parts of about this size, to fit CPU caches and run in parallel.
 const PART_BYTES: usize = 8 << 20;
 
-/// Sums the weights of equal rows, and gives the result in sets that hold all rows of their keys.
+/// Sums the weights of equal rows. The result comes in sets, with all rows of one key in one set.
 ///
-/// Rows cancel in memory first; only what remains is spilled, if it outgrows the budget. The net
-/// rows of a single key always come in one set, even if they alone exceed the budget.
+/// Rows cancel in memory first; only what remains is spilled, if it outgrows the budget. A key is
+/// never split, even if its net rows alone exceed the budget.
 #[derive(Debug)]
 pub struct Consolidator {
     schema: SchemaRef,
@@ -60,14 +60,14 @@ impl Consolidator {
         sets.filter(|set| !set.as_ref().is_ok_and(ZSet::is_empty))
     }
 
-    /// Like [`Self::finish`], but leaves most of the work to be done on any thread.
-    /// The budget has room for four parts at a time.
+    /// Like [`Self::finish`], but leaves most of the work to [`Part::consolidate`], which can run
+    /// on any thread. The budget has room for four parts at a time.
     pub fn into_parts(self) -> Parts {
         Parts { schema: self.schema, pieces: self.splitter.finish(), ready: Vec::new() }
     }
 }
 
-/// The work that is left of a [`Consolidator`]. Advancing may block on the disk.
+/// An iterator over the [`Part`]s of a [`Consolidator`]. Advancing it may block on the disk.
 #[derive(Debug)]
 pub struct Parts {
     schema: SchemaRef,
@@ -150,7 +150,8 @@ fn whole_row(schema: &Schema) -> Vec<usize> {
     (0..schema.fields().len()).collect()
 }
 
-/// Splits the rows of one key by their values, so that only those that remain must fit in memory.
+/// Consolidates a key that is too large for a share of the budget. Its rows are split by the hash
+/// of the whole row, so that only the net rows must fit in memory.
 fn cancel_large_key(bucket: &Bucket, key: Vec<usize>, settings: &Settings) -> Result<RecordBatch> {
     let mut splitter = Splitter::new(Settings { key, ..settings.clone() });
     bucket.read().try_for_each(|batch| splitter.push(&batch?))?;

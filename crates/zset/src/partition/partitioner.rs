@@ -7,11 +7,11 @@ use prodelta_core::{MemoryBudget, Reservation, Result};
 use super::splitter::{Bucket, Piece, Pieces, Settings, Splitter};
 use crate::batch::{check_key, conform};
 
-/// Regroups rows into partitions that fit the budget and hold all rows of their keys.
+/// Regroups rows into partitions that fit the budget, with all rows of one key in one partition.
 ///
-/// While everything fits there is one partition, and the disk is not touched. A partition may
-/// hold many keys, in any order; the rows of one key stay in the order in which they were pushed.
-/// A key that alone is too large for the budget comes whole too.
+/// While everything fits there is one partition, and the disk is not touched. A partition may hold
+/// many keys, in any order; the rows of one key stay in the order in which they were pushed. A key
+/// is never split, even if it alone exceeds the budget.
 #[derive(Debug)]
 pub struct Partitioner(Splitter);
 
@@ -32,8 +32,8 @@ impl Partitioner {
         Partitions { pieces: self.0.finish(), cuts_keys: false, unread: None, reservation: None }
     }
 
-    /// Like [`Self::finish`], but a key too large for the budget comes as several partitions in a
-    /// row. It is for callers that pass rows on, and judge no key by one partition.
+    /// Like [`Self::finish`], but a key too large for the budget comes as several consecutive
+    /// partitions. It is for callers that do not need all rows of a key at once.
     pub fn finish_cutting_large_keys(self) -> Partitions {
         Partitions { cuts_keys: true, ..self.finish() }
     }

@@ -1,4 +1,4 @@
-//! Dealing rows in memory into buckets, by the hash of their key.
+//! Partitioning in-memory rows into buckets by the hash of their key.
 
 use std::hash::BuildHasher;
 
@@ -10,7 +10,7 @@ use prodelta_core::Result;
 use crate::batch::{key_columns, take_rows};
 use crate::compare::hash_rows;
 
-/// The bits of a hash that choose the bucket.
+/// The bits of a hash that choose the bucket, like a digit in a radix sort.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Digit {
     shift: u32,
@@ -18,17 +18,17 @@ pub(super) struct Digit {
 }
 
 impl Digit {
-    /// The first digit, for as many buckets as `bytes` fill with `bucket_bytes` each: 4 to 256.
+    /// The first digit, for about `bytes / bucket_bytes` buckets: a power of two from 4 to 256.
     pub(super) fn first(bytes: usize, bucket_bytes: usize) -> Self {
         Self { shift: 0, bits: (bytes / bucket_bytes).clamp(4, 256).ilog2() }
     }
 
-    /// The digit that splits one bucket of this digit. Different hashes part at some digit.
+    /// The next bits, which split one bucket further. Different hashes differ in some digit.
     pub(super) fn next(self) -> Self {
         Self { shift: self.shift + self.bits, ..self }
     }
 
-    /// The digit at the same place with the size of `other`.
+    /// A digit that starts at the same bit, but is as wide as `other`.
     pub(super) fn sized_like(self, other: Self) -> Self {
         Self { bits: other.bits, ..self }
     }
@@ -61,10 +61,10 @@ impl Hashes {
     }
 }
 
-/// Rows with a bucket each. Within a bucket they keep their order.
+/// Rows that have been assigned to buckets. Within a bucket they keep their order.
 #[derive(Debug)]
 pub(super) struct Scatter {
-    /// Each sorted by bucket, so that gathering reads runs rather than single rows.
+    /// Each batch is sorted by bucket, so that gathering reads runs rather than single rows.
     batches: Vec<RecordBatch>,
     /// For each batch, where each bucket starts and the last one ends.
     bounds: Vec<Vec<usize>>,
@@ -83,7 +83,8 @@ impl Scatter {
         let mut hashes = hash_rows(&key_columns(batch, key)?, batch.num_rows())?;
         let mut bounds = vec![0; digit.buckets() + 1];
         for hash in &mut hashes {
-            // Otherwise the rows of a bucket would crowd into the same slots of a hash table.
+            // Rehash. Otherwise a bucket's rows would share bits of the hash that hash tables use
+            // later, and crowd into the same slots.
             *hash = FixedState::default().hash_one(*hash);
             let bucket = digit.of(*hash);
             bounds[bucket] += 1;

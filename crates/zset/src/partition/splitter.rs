@@ -10,17 +10,17 @@ use prodelta_core::{Error, MemoryBudget, Reservation, Result};
 use super::scatter::{Digit, Hashes, Scatter};
 use crate::memory::{SpillFile, Stored, compact, retained_bytes};
 
-/// Budget per bucket. Less would make writes too small to be efficient.
+/// The memory budget for each bucket. With less, spill writes would be too small to be efficient.
 const BUCKET_BYTES: usize = 256 << 10;
-/// Hashes, hash table slots and row numbers.
+/// Working memory for each row: its hash, its hash table slot and its row numbers.
 const SCRATCH_BYTES_PER_ROW: usize = 48;
-/// An array apart from its buffers, which matters when batches are tiny.
+/// The overhead of an array beyond its buffers, which matters when batches are tiny.
 const ARRAY_BYTES: usize = 256;
 
-/// Replaces rows by fewer that mean the same.
+/// Shrinks a batch to an equivalent one before it is spilled, such as by cancelling weights.
 pub(super) type Reduce = fn(&RecordBatch) -> Result<RecordBatch>;
 
-/// What all levels of one split have in common.
+/// The settings that a splitter shares with those that split its buckets further.
 #[derive(Debug, Clone)]
 pub(super) struct Settings {
     pub schema: SchemaRef,
@@ -30,7 +30,7 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    /// The most that a bucket may cost, so that several can be worked on at once.
+    /// A *share*: the most memory that one bucket may need, so that four can be processed at once.
     pub(super) fn share_bytes(&self) -> usize {
         self.budget.limit_bytes() / 4
     }
@@ -49,11 +49,11 @@ impl Settings {
     }
 }
 
-/// Rows that share no key with any other piece.
+/// A unit of a splitter's output. All rows of one key are in the same piece.
 #[derive(Debug)]
 pub(super) enum Piece {
     Held(Held),
-    /// Costs at most a share of the budget, unless all its keys have one hash.
+    /// Needs at most [`Settings::share_bytes`], unless all its keys have the same hash.
     Spilled(Bucket),
 }
 
@@ -80,14 +80,14 @@ impl Bucket {
     }
 }
 
-/// Takes batches and gives [`Piece`]s.
+/// Splits batches by key hash into [`Piece`]s that fit the memory budget.
 #[derive(Debug)]
 pub(super) struct Splitter {
     pub settings: Arc<Settings>,
     held: Held,
     /// Empty until the first spill.
     buckets: Vec<Bucket>,
-    /// A push failed with rows in hand, so any result would be wrong.
+    /// Whether a failed spill has dropped rows, which would make any result wrong.
     lost_rows: bool,
 }
 
@@ -114,7 +114,7 @@ impl Splitter {
             return Ok(());
         }
         self.held.reservation.grow(cost);
-        // When others have taken the whole budget, going a little over beats spilling crumbs.
+        // If other operators hold the budget, exceed it a little rather than spill tiny batches.
         if self.held.reservation.bytes() <= self.settings.share_bytes() / 2 {
             return Ok(());
         }
@@ -137,7 +137,8 @@ impl Splitter {
                 cost += self.settings.batch_cost(&rows);
                 remaining.push((bucket, hashes, rows));
             }
-            // Not left to the end: rows that shared their strings grow when they are dealt out.
+            // Spill inside the loop: rows that shared string buffers grow when they are
+            // partitioned, so holding all buckets could far exceed the budget.
             if cost > bytes {
                 for (bucket, hashes, rows) in remaining.drain(..) {
                     self.spill(bucket, hashes, &rows)?;
@@ -158,7 +159,7 @@ impl Splitter {
         }
         let bucket = &mut self.buckets[bucket];
         bucket.hashes = bucket.hashes.union(hashes);
-        // A batch is read back whole, so even a crowded bucket's must be small.
+        // A batch is read back whole, so write a large bucket in slices of about one share.
         let share = self.settings.share_bytes().max(BUCKET_BYTES / 16);
         let len = rows.num_rows();
         let step = len.div_ceil(self.settings.batch_cost(rows).div_ceil(share));
@@ -177,7 +178,7 @@ impl Splitter {
 #[derive(Debug)]
 pub(super) struct Pieces {
     pub settings: Arc<Settings>,
-    /// A splitter that has had its last push.
+    /// A splitter whose input is complete, and whose pieces have not been taken yet.
     last: Option<Splitter>,
     buckets: Vec<Bucket>,
 }

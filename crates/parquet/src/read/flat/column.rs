@@ -1,4 +1,4 @@
-//! Walking a column's pages to the rows that are wanted.
+//! Decoding selected rows of a column, and skipping the pages that have none of them.
 
 use arrow::array::{ArrayRef, NullBufferBuilder};
 use arrow::buffer::NullBuffer;
@@ -10,20 +10,20 @@ use super::pages::{DataPage, Pages};
 use super::runs::Runs;
 use super::{FlatColumn, cut_short, is_run, span, unlisted};
 
-/// The most dictionary keys that are unpacked at once, so that they stay in the nearest cache.
+/// The most dictionary keys that are unpacked at once, so that they stay in the L1 cache.
 const STRIDE: u32 = 2048;
-/// Wanted keys that lie further apart than this are looked up one by one.
+/// If the wanted rows are on average further apart than this, their keys are unpacked one by one.
 const MAX_MEAN_GAP: usize = 128;
 
 /// Turns the plain encoding of one Parquet type into an Arrow array.
 pub(super) trait Values: Send {
     type Item: Copy + Default + Send;
 
-    /// It is called at most once.
+    /// Decodes the `count` entries of the dictionary page. It is called at most once.
     fn dictionary(&mut self, plain: Bytes, count: u32) -> Result<Vec<Self::Item>>;
 
-    /// Appends the values numbered `wanted`, and moves `plain` past the last of them. Its first
-    /// value has the number `next`.
+    /// Appends the values whose numbers are `wanted`, and advances `plain` past the last of them.
+    /// The first value in `plain` has the number `next`.
     fn read(
         &mut self,
         plain: &mut Bytes,
@@ -32,7 +32,8 @@ pub(super) trait Values: Send {
         out: &mut Vec<Self::Item>,
     ) -> Result<()>;
 
-    /// `items` are defaults, or come from the dictionary or from reads since the last call.
+    /// Builds the array. Each of `items` must be a default, a dictionary entry, or the result of a
+    /// `read` since the last `finish`.
     fn finish(
         &mut self,
         items: Vec<Self::Item>,
@@ -45,12 +46,15 @@ pub(super) struct ColumnDecoder<V: Values> {
     pages: Pages,
     /// The row after the current page's last.
     page_end: u32,
-    /// If the page has nulls: for each of its rows and for its end, the number of the next value.
+    /// Maps the page's rows to value numbers, since nulls store no value. Row `i` of the page has
+    /// value `ranks[i]`, or is null if `ranks[i + 1]` is the same. `None` if one run of levels
+    /// shows that the page has no nulls.
     ranks: Option<Vec<u32>>,
     values: PageValues<V>,
 }
 
-/// The values of the current page, numbered on from its first row.
+/// The non-null values of the current page. They are numbered consecutively, starting at the row
+/// number of the page's first row.
 struct PageValues<V: Values> {
     decoder: V,
     dictionary: Vec<V::Item>,
@@ -71,7 +75,7 @@ impl<V: Values> ColumnDecoder<V> {
         Self { pages, page_end: 0, ranks: None, values }
     }
 
-    /// Moves to the page that has `row`. Those on the way are not read.
+    /// Loads the page that has `row`. The pages before it are skipped without being decoded.
     fn seek(&mut self, row: u32) -> Result<()> {
         while self.page_end <= row {
             self.page_end += self.pages.skip_up_to(row - self.page_end)?;
@@ -157,7 +161,7 @@ impl<V: Values> PageValues<V> {
     }
 }
 
-/// Appends the entries of the `wanted` among `keys`, which start at the first of those.
+/// Appends the dictionary entries of the `wanted` values. `keys[0]` is the key of `wanted[0]`.
 fn look_up<T: Copy + Default>(
     dictionary: &[T],
     keys: &[u32],
@@ -178,13 +182,13 @@ fn look_up<T: Copy + Default>(
     if sound { Ok(()) } else { Err(Error::corrupt("a key lies outside its dictionary")) }
 }
 
-/// See [`ColumnDecoder::ranks`].
+/// Computes [`ColumnDecoder::ranks`] from the levels of a page that starts at row `first`.
 fn ranks(levels: Bytes, first: u32, rows: u32) -> Result<Option<Vec<u32>>> {
     let mut levels = Runs::new(levels, 1)?;
     if rows == 0 || levels.repeats(1, rows as usize)? {
         return Ok(None);
     }
-    // Grown as the levels prove to exist: a damaged header can claim billions of rows.
+    // Grow as the levels are read, not up front: a damaged header can claim billions of rows.
     let mut ranks = vec![first];
     while ranks.len() <= rows as usize {
         let known = ranks.len();

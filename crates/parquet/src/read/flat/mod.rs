@@ -1,8 +1,8 @@
-//! A decoder for the commonest columns: numbers and text at the top level, in the plain and
-//! dictionary encodings. The `parquet` crate reads their pages, and decodes all other columns.
+//! A decoder for the commonest columns: top-level numbers and text, in the plain and dictionary
+//! encodings. The `parquet` crate reads their pages, and decodes all other columns.
 //!
-//! It gains on that crate by converting a dictionary once, by producing only the rows that are
-//! wanted, and by giving text no more of a page than it uses.
+//! It is faster than that crate because it converts a dictionary only once, produces only the
+//! wanted rows, and lets text arrays refer only to the part of a page that they use.
 
 mod column;
 mod numbers;
@@ -31,7 +31,7 @@ pub(super) trait FlatColumn: Send {
     fn read(&mut self, rows: &[u32]) -> Result<ArrayRef>;
 }
 
-/// A decoder for `leaf`, if it is such a column.
+/// A decoder for column `leaf`, or `None` if the `parquet` crate must decode it.
 pub(super) fn open(
     file: &ParquetFile,
     row_group: usize,
@@ -72,7 +72,8 @@ pub(super) fn open(
     }
 }
 
-/// Columns that are known to have nulls are left out: the `parquet` crate spreads those faster.
+/// Whether `chunk` is unrepeated and uses only encodings that are decoded here. A chunk known to
+/// have nulls is left to the `parquet` crate, which is faster at placing values between nulls.
 fn is_simple(chunk: &ColumnChunkMetaData) -> bool {
     let has = |encoding| chunk.encodings_mask().is_set(encoding);
     #[expect(deprecated, reason = "writers list it for the levels that a column does not have")]
@@ -112,12 +113,12 @@ fn unlisted(encoding: Encoding) -> Error {
     Error::corrupt(format!("a page uses {encoding}, which the footer does not list"))
 }
 
-/// Whether ascending `numbers` leave none out.
+/// Whether the ascending `numbers` are consecutive.
 fn is_run(numbers: &[u32]) -> bool {
     span(numbers) == numbers.len()
 }
 
-/// How many numbers lie from the first of ascending `numbers` to the last.
+/// The length of the range from the first of the ascending `numbers` to the last, inclusive.
 fn span(numbers: &[u32]) -> usize {
     numbers.last().map_or(0, |last| (last - numbers[0]) as usize + 1)
 }

@@ -1,4 +1,4 @@
-//! Values of a fixed width.
+//! Decoding fixed-width values.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use prodelta_core::Result;
 use super::column::Values;
 use super::{cut_short, is_run};
 
-/// Makes a `T` of every `WIDTH` bytes.
+/// Decodes plain values of `WIDTH` bytes each into an array of `T`.
 pub(super) struct Numbers<T, F, const WIDTH: usize> {
     data_type: DataType,
     convert: F,

@@ -1,4 +1,4 @@
-//! The pages of one column of a row group. None is unpacked until it is needed.
+//! The pages of one column chunk. None is decompressed until it is needed.
 
 use std::sync::Arc;
 
@@ -15,22 +15,23 @@ use super::super::source::FileBytes;
 use super::super::spares::Spares;
 use super::{cut_short, unlisted};
 
-/// Three bytes of Snappy stand for at most 64.
+/// Snappy's greatest expansion: three bytes give at most 64. A page that claims more is damaged.
 const MAX_GROWTH: usize = 22;
 
 pub(super) struct Pages {
     reader: SerializedPageReader<FileBytes>,
-    /// At the column's start, until the dictionary is read.
+    /// A second reader at the chunk's start, to read the dictionary page only if it is needed.
     rewound: Option<SerializedPageReader<FileBytes>>,
     is_started: bool,
-    /// For Snappy, which `reader` leaves packed: it would zero a new buffer for every page.
+    /// Reusable buffers, if the codec is Snappy. We then decompress the pages ourselves, because
+    /// `reader` would zero a new buffer for each.
     spares: Option<Spares>,
     nullable: bool,
 }
 
 pub(super) struct DataPage {
     pub(super) rows: u32,
-    /// `None` if the column cannot have nulls.
+    /// The definition levels, or `None` if the column cannot have nulls.
     pub(super) levels: Option<Bytes>,
     pub(super) encoding: Encoding,
     pub(super) values: Bytes,
@@ -58,9 +59,10 @@ impl Pages {
         })
     }
 
-    /// The plain entries and their number, the first time that it is asked for.
+    /// The dictionary's plain-encoded entries and their count, or `None` after the first call.
     ///
-    /// A writer whose dictionary grows too large goes on in plain pages, which do without it.
+    /// It is read on demand because a writer falls back to plain pages when its dictionary grows
+    /// too large, and reading only those needs no dictionary.
     pub(super) fn take_dictionary(&mut self) -> Result<Option<(Bytes, u32)>> {
         let Some(mut rewound) = self.rewound.take() else { return Ok(None) };
         match in_decoder(|| rewound.get_next_page())? {
@@ -69,7 +71,7 @@ impl Pages {
         }
     }
 
-    /// Passes over whole pages within the next `rows`, and says how many rows those had.
+    /// Skips the pages that lie wholly within the next `rows`, and returns how many rows they had.
     pub(super) fn skip_up_to(&mut self, rows: u32) -> Result<u32> {
         let mut left = rows as usize;
         loop {
@@ -127,7 +129,7 @@ impl Pages {
     }
 }
 
-/// The levels at `start`, and what follows them.
+/// Splits `page` into the `length` bytes of levels at `start`, and the values after them.
 fn split(page: &Bytes, start: usize, length: u32) -> Result<(Bytes, Bytes)> {
     let end = Some(start + length as usize).filter(|end| *end <= page.len());
     end.map(|end| (page.slice(start..end), page.slice(end..))).ok_or_else(cut_short)

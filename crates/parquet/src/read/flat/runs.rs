@@ -10,7 +10,7 @@ const GROUP: usize = 8;
 
 pub(super) struct Runs {
     bytes: Bytes,
-    /// Bits for each value, at most 32.
+    /// The bit width of a value, at most 32.
     width: usize,
     /// Where the next run's header is.
     next_run: usize,
@@ -34,7 +34,7 @@ impl Runs {
         Ok(Self { bytes, width: width.into(), next_run: 0, run: Run::Repeated(0), left: 0 })
     }
 
-    /// Whether one run shows that the next `count` values are all `value`.
+    /// Whether the current run repeats `value` at least `count` more times.
     pub(super) fn repeats(&mut self, value: u32, count: usize) -> Result<bool> {
         Ok(self.available()? >= count && self.run == Run::Repeated(value))
     }
@@ -90,7 +90,7 @@ impl Runs {
         Ok(self.left)
     }
 
-    /// A number of up to five bytes, seven bits in each.
+    /// Reads a run's header: a ULEB128 varint of up to five bytes.
     fn header(&mut self) -> Result<usize> {
         let mut header = 0;
         for shift in [0, 7, 14, 21, 28] {
@@ -124,7 +124,8 @@ fn unpack(bytes: &[u8], mut bit: usize, width: usize, out: &mut [u32]) {
     }
 }
 
-/// Unpacks whole groups for as long as a word can be loaded at each value, and says how many values.
+/// Unpacks whole groups, and returns the number of values. It stops near the end of `bytes`, where
+/// an 8-byte load at each value would no longer fit.
 fn unpack_groups<const WIDTH: usize>(bytes: &[u8], out: &mut [u32]) -> usize {
     let mut done = 0;
     for group in out.as_chunks_mut::<GROUP>().0 {
@@ -136,7 +137,7 @@ fn unpack_groups<const WIDTH: usize>(bytes: &[u8], out: &mut [u32]) -> usize {
     done
 }
 
-/// Bits beyond the end are zero.
+/// The `width` bits that start at `bit`. Bits beyond the end of `bytes` read as zero.
 #[inline(always)]
 fn value_at(bytes: &[u8], bit: usize, width: usize) -> u32 {
     let rest = &bytes[bit / 8..];
@@ -151,7 +152,7 @@ fn value_at(bytes: &[u8], bit: usize, width: usize) -> u32 {
 mod tests {
     use super::*;
 
-    /// Three times the greatest value, then `values` packed.
+    /// Encodes a run that repeats the greatest value three times, then `values` bit-packed.
     fn encoded(values: &[u32], width: usize) -> Bytes {
         let greatest = ((1_u64 << width) - 1).to_le_bytes();
         let mut bytes = [&[3 << 1], &greatest[..width.div_ceil(8)]].concat();

@@ -1,4 +1,4 @@
-//! Strings and bytes, as views.
+//! Decoding strings and binary values into view arrays.
 
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -13,18 +13,18 @@ use prodelta_core::{Error, Result};
 use super::column::Values;
 use super::{cut_short, span};
 
-/// Each plain value follows its length.
+/// The size of the length prefix of a plain value.
 const LENGTH_BYTES: usize = 4;
 const MAX_INLINE_BYTES: usize = 12;
-/// Fewer values than this are copied, which lets go of their page.
+/// A read of fewer values than this copies them, so that the array does not keep their page alive.
 const MIN_SHARED: usize = 64;
 
-/// The buffer of an array that holds the dictionary. Those of plain pages follow.
+/// The index of the dictionary among an array's data buffers. Those of plain pages follow it.
 const DICTIONARY_BUFFER: usize = 0;
 
 pub(super) struct Text<T> {
     dictionary: Buffer,
-    /// What the views since the last array point into.
+    /// The plain data that the views made since the last `finish` point into.
     buffers: Vec<Buffer>,
     array: PhantomData<fn() -> T>,
 }
@@ -34,7 +34,8 @@ impl<T: ByteViewType> Text<T> {
         Self { dictionary: Buffer::default(), buffers: Vec::new(), array: PhantomData }
     }
 
-    /// Appends views of the `wanted` values into `buffer`, and returns the bytes that it must hold.
+    /// Appends views of the `wanted` values of `plain`, which is to be data buffer number `buffer`.
+    /// Returns how many bytes of `plain` that buffer must hold.
     fn views(
         plain: &[u8],
         wanted: impl ExactSizeIterator<Item = u32>,
@@ -48,7 +49,7 @@ impl<T: ByteViewType> Text<T> {
             *slot = view(plain, &value, buffer);
             (end, next) = (value.end, number + 1);
         }
-        // Most lengths pass for ASCII too, so one pass usually checks every value.
+        // Most length prefixes are valid ASCII too, so one ASCII check usually covers all values.
         if T::IS_UTF8 && !plain[..end].is_ascii() {
             let mut value = 0..0;
             while value.end < end {
@@ -65,7 +66,8 @@ impl<T: ByteViewType> Values for Text<T> {
     type Item = u128;
 
     fn dictionary(&mut self, plain: Bytes, count: u32) -> Result<Vec<u128>> {
-        // Views that were handed out must keep their buffer.
+        // Refuse a second dictionary, because earlier views point into the first. Also refuse a
+        // count that the page cannot hold, before allocating for it.
         if !self.dictionary.is_empty() || count as usize > plain.len() / LENGTH_BYTES {
             return Err(Error::corrupt("a column has an impossible dictionary"));
         }
@@ -117,7 +119,7 @@ impl<T: ByteViewType> Values for Text<T> {
     }
 }
 
-/// The bytes of the value whose length is at `start`.
+/// The byte range of the value whose length prefix is at `start`.
 #[inline(always)]
 fn value_at(plain: &[u8], start: usize) -> Result<Range<usize>> {
     match plain[start..].split_first_chunk().map(|(n, rest)| (u32::from_le_bytes(*n), rest)) {
@@ -133,7 +135,8 @@ fn skip(plain: &[u8], start: usize, count: u32) -> Result<usize> {
     (0..count).try_fold(start, |start, _| Ok(value_at(plain, start)?.end))
 }
 
-/// A view begins as a plain value does: with the length, then the first bytes.
+/// The Arrow view of `value`. A view starts like a plain value, with the length and then the first
+/// bytes, so one load gives both.
 #[inline(always)]
 fn view(plain: &[u8], value: &Range<usize>, buffer: usize) -> u128 {
     let stored = &plain[value.start - LENGTH_BYTES..];

@@ -24,7 +24,7 @@ pub(super) struct ChunkWriter<V> {
     out: TrackedWrite<Vec<u8>>,
     snappy: snap::raw::Encoder,
     unpacked_bytes: usize,
-    /// 0 if there is no dictionary.
+    /// The size of the dictionary page, or 0 if there is none.
     dictionary_bytes: usize,
     page_counts: Vec<PageEncodingStats>,
     rows: usize,
@@ -51,7 +51,7 @@ impl<V: Value> ChunkWriter<V> {
         }
     }
 
-    /// It must come first.
+    /// Writes the dictionary page. Parquet requires it before any data page.
     pub(super) fn push_dictionary(&mut self, entries: &[V]) -> Result<()> {
         let mut plain = Vec::new();
         V::write_plain(entries, &mut plain);

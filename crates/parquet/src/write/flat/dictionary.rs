@@ -10,7 +10,7 @@ use hashbrown::hash_map::Entry;
 use super::value::{Bounds, Value};
 use super::{PAGE_BYTES, runs};
 
-/// It covers a column's first values: all of them, unless it became full.
+/// A dictionary, with a key for each of a column's values up to the point where it filled up.
 pub(super) struct Dictionary<V> {
     entries: Vec<V>,
     keys: Vec<u32>,
@@ -23,10 +23,11 @@ impl<V: Value> Dictionary<V> {
         Self { entries: Vec::new(), keys: Vec::new(), known: HashMap::new(), bytes: 0 }
     }
 
-    /// Adds a value for each of `stand_ins`, of which equal ones stand for equal values, and says
-    /// whether all fitted.
+    /// Encodes one value for each of `stand_ins`. Returns false if the dictionary fills up.
     ///
-    /// Most are found in `recent` at their `slot`, which is quicker than hashing their value.
+    /// A stand-in is cheap to compare, such as a number or a view, and equal stand-ins mean equal
+    /// values. `recent` caches their keys, indexed by `slot`, which saves hashing most values. Its
+    /// length must be a power of two.
     pub(super) fn extend<S: Copy + Eq>(
         &mut self,
         stand_ins: &[S],
@@ -69,12 +70,12 @@ impl<V: Value> Dictionary<V> {
         &self.entries
     }
 
-    /// How many values it covers.
+    /// How many of the column's values have a key.
     pub(super) fn covered(&self) -> usize {
         self.keys.len()
     }
 
-    /// Appends the keys of the column's `values`, and gives their bounds.
+    /// Appends the bit width and keys of the column's `values`, and returns their bounds.
     pub(super) fn write_keys(&self, values: Range<usize>, out: &mut Vec<u8>) -> Option<Bounds<V>> {
         let keys = &self.keys[values];
         let width = (self.entries.len() - 1).max(1).ilog2() as usize + 1;

@@ -1,8 +1,8 @@
-//! An encoder for the commonest columns: integers, dates, times, small decimals and text at the top
-//! level, in Snappy. The `parquet` crate frames their pages, and encodes all other columns.
+//! An encoder for the commonest columns: top-level integers, dates, timestamps, small decimals and
+//! text, with Snappy. The `parquet` crate frames their pages, and encodes all other columns.
 //!
-//! It gains on that crate by seeing a whole column at once. The dictionary is chosen before any
-//! page is made, and bounds are sought among its entries.
+//! It is faster than that crate because it sees a whole column at once. It builds the dictionary
+//! before any page, and finds the minimum and maximum among the entries rather than the rows.
 
 mod chunk;
 mod dictionary;
@@ -29,10 +29,10 @@ pub(super) use self::chunk::FlatChunk;
 use self::dictionary::Dictionary;
 use self::value::{Binary, Bounds, Text, Value};
 
-/// A page of plain values ends once it has this much. So does the dictionary.
+/// The size at which a page of plain values ends, and at which the dictionary is full.
 const PAGE_BYTES: usize = 1 << 20;
 
-/// How many numbers and views are remembered with their keys. Both are powers of two.
+/// The sizes of the key caches of [`Dictionary::extend`]. Both must be powers of two.
 const RECENT_NUMBERS: usize = 1 << 14;
 const RECENT_VIEWS: usize = 1 << 8;
 
@@ -45,7 +45,7 @@ pub(super) struct FlatColumn<'a> {
 }
 
 impl FlatColumn<'_> {
-    /// `None` unless it is such a column.
+    /// Encodes the column, or returns `None` if the `parquet` crate must encode it.
     pub(super) fn encode(&self) -> Option<Result<FlatChunk>> {
         let is_flat = self.column.path().parts().len() == 1 && self.column.max_def_level() == 1;
         let data_type = self.arrays.first().filter(|_| is_flat)?.data_type();
@@ -96,7 +96,7 @@ impl FlatColumn<'_> {
         let (mut dictionary, mut has_room) = (Dictionary::new(), self.tries_dictionary);
         let mut plain = Vec::new();
         for whole in self.arrays {
-            // A view means something else in another array.
+            // Each array gets a new cache: equal views in two arrays may point to different bytes.
             let (array, recent) = (whole.as_byte_view::<T>(), &mut [None; RECENT_VIEWS]);
             for run in present_runs(whole) {
                 let (views, before) = (&array.views()[run.clone()], dictionary.covered());
@@ -120,7 +120,8 @@ impl FlatColumn<'_> {
         present.finish()
     }
 
-    /// The rows that are `present` have the values of `dictionary`, and then those in `plain`.
+    /// Writes the pages. The rows that are `present` take the values that `dictionary` covers, and
+    /// then those in `plain`.
     fn pages<V: Value>(
         &self,
         dictionary: &Dictionary<V>,
@@ -170,13 +171,13 @@ fn present_runs(array: &ArrayRef) -> Vec<Range<usize>> {
     }
 }
 
-/// A byte that depends on all of `view`.
+/// A one-byte hash of `view`, as its slot in the key cache.
 fn slot_of(view: u128) -> usize {
     const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
     ((view as u64 ^ (view >> 64) as u64).wrapping_mul(GOLDEN_RATIO) >> 56) as usize
 }
 
-/// How many of `rows`, whose values start `values`, make a page. That is at least one.
+/// How many of `rows` go into the next plain page: at least one. `values` starts with their values.
 fn rows_that_fit<V: Value>(rows: &BooleanBuffer, values: &[V]) -> usize {
     let values = &values[..rows.count_set_bits()];
     if values.iter().map(|value| value.plain_bytes()).sum::<usize>() <= PAGE_BYTES {

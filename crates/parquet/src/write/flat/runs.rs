@@ -7,14 +7,14 @@ const GROUP: usize = 8;
 /// A shorter run of one key saves less than the headers around it cost.
 const MIN_REPEATED_GROUPS: usize = 2;
 
-/// Appends the levels of a page, after their length.
+/// Appends a page's definition levels, prefixed with their length in bytes.
 pub(super) fn write_levels(present: &BooleanBuffer, out: &mut Vec<u8>) {
     let (rows, values) = (present.len(), present.count_set_bits());
     let mut levels = Vec::new();
     if values == 0 || values == rows {
         repeat(u32::from(values > 0), rows, 1, &mut levels);
     } else {
-        // Arrow's bitmap is one packed run already.
+        // Arrow's validity bitmap has the layout of a bit-packed run already.
         header(rows.div_ceil(GROUP) << 1 | 1, &mut levels);
         levels.extend_from_slice(&present.sliced()[..rows.div_ceil(GROUP)]);
     }
@@ -43,7 +43,7 @@ fn repeat(value: u32, count: usize, width: usize, out: &mut Vec<u8>) {
     out.extend_from_slice(&value.to_le_bytes()[..width.div_ceil(8)]);
 }
 
-/// Pads the last group with zeros.
+/// Appends `values` as one bit-packed run, whose last group is padded with zeros.
 fn pack(values: &[u32], width: usize, out: &mut Vec<u8>) {
     if values.is_empty() {
         return;
@@ -64,7 +64,7 @@ fn pack(values: &[u32], width: usize, out: &mut Vec<u8>) {
     out.resize(end, 0);
 }
 
-/// A number in bytes of seven bits.
+/// Appends a run's header as a ULEB128 varint.
 fn header(mut number: usize, out: &mut Vec<u8>) {
     while number >= 0x80 {
         out.push(number as u8 | 0x80);

@@ -29,7 +29,7 @@ fn open(file: Vec<u8>, array: &ArrayRef) -> Reader {
     Reader::try_new_with_options(file.into(), options.with_schema(schema_of(array))).unwrap()
 }
 
-/// A file of `array`, which is given to the encoder in two slices.
+/// A file of `array` from our encoder, which gets it in two slices.
 fn ours(array: &ArrayRef, page_rows: usize, tries_dictionary: bool) -> Option<Reader> {
     let schema = ArrowSchemaConverter::new().convert(&schema_of(array)).unwrap();
     let cut = array.len() / 3;
@@ -44,7 +44,7 @@ fn ours(array: &ArrayRef, page_rows: usize, tries_dictionary: bool) -> Option<Re
     Some(open(file.into_inner().unwrap(), array))
 }
 
-/// A file with a row group for each of `parts`.
+/// A file from the `parquet` crate's writer, with a row group for each of `parts`.
 fn theirs(parts: &[ArrayRef]) -> Reader {
     let schema = schema_of(&parts[0]);
     let mut file = ArrowWriter::try_new(Vec::new(), schema.clone(), None).unwrap();

@@ -5,10 +5,10 @@ use std::hash::Hash;
 use parquet::data_type::ByteArray;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
-/// A longer bound is cut, so that one long value does not swell the footer.
+/// Longer minimums and maximums are truncated, so that one long value does not swell the footer.
 const BOUND_BYTES: usize = 64;
 
-/// A value that is not null. Its order is Parquet's.
+/// A non-null value. Its `Ord` must be Parquet's sort order for the type.
 pub(super) trait Value: Copy + Ord + Hash {
     fn plain_bytes(self) -> usize;
 
@@ -61,14 +61,14 @@ pub(super) struct Text<'a>(pub(super) &'a str);
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Binary<'a>(pub(super) &'a [u8]);
 
-/// A value of any length.
+/// A variable-length value: text or binary.
 pub(super) trait Sequence: Copy + Ord + Hash {
     fn bytes(&self) -> &[u8];
 
     /// The longest valid prefix of at most [`BOUND_BYTES`].
     fn prefix(&self) -> &[u8];
 
-    /// A value no longer than the prefix, and above all that start with it.
+    /// A value above all that start with the prefix, and no longer than it, if there is one.
     fn after_prefix(&self) -> Option<Vec<u8>>;
 }
 

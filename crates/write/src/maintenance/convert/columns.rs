@@ -70,7 +70,7 @@ async fn open((location, size): (Location, u64)) -> Result<ParquetFile> {
     Ok(file)
 }
 
-/// Reads the columns that have nanoseconds, and fails if a table would cut one of their values.
+/// Fails if a nanosecond timestamp would lose digits in Delta's microseconds. It reads the values.
 async fn check_nanoseconds(file: &ParquetFile) -> Result<()> {
     let stored = file.metadata().file_metadata().schema_descr();
     let (all, root) = (0..stored.num_columns(), |leaf| stored.get_column_root_idx(leaf));

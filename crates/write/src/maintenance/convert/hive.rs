@@ -10,12 +10,13 @@ use crate::folder::Entry;
 
 pub(super) struct Partitions {
     pub(super) schema: Schema,
-    /// For each file, as the log spells them.
+    /// Each file's partition values, serialised for the log.
     pub(super) values: Vec<StringPairs>,
 }
 
 impl Partitions {
-    /// A column's type is the `declared` one, or that of a `stored` column of its name, or a guess.
+    /// Parses the paths of `entries`. A column's type comes from `declared`, or else from the
+    /// files' own schema `stored`, or else is inferred.
     pub(super) fn read(entries: &[Entry], declared: &[Field], stored: &Schema) -> Result<Self> {
         let mut values: Vec<_> =
             entries.iter().map(|(path, _)| pairs_in(path)).collect::<Result<_>>()?;
@@ -49,7 +50,7 @@ impl Partitions {
     }
 }
 
-/// Only a type that gives every text back will do, so `007` stays text.
+/// Infers a partition column's type. Every text must survive a round trip, so `007` stays a string.
 fn guess(name: &str, texts: &StringViewArray) -> Field {
     let keeps_all = |field: &Field| {
         let typed = try_cast_text(texts, &field.data_type.to_arrow());

@@ -1,7 +1,7 @@
-//! Which files of a directory hold its rows.
+//! Choosing the files of a directory that the converted table gets.
 //!
-//! Where a log says which files count, the folder also has others: those of deleted rows, and those
-//! of writes that failed.
+//! A directory that another log manages also holds dead files, from deletes and failed writes. A
+//! Spark stream's log is followed; Delta, Hudi and Iceberg tables are refused.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -33,7 +33,7 @@ impl Listing {
             let folder = folder_with(path, STREAM_LOG);
             streams.extend(folder.map(str::to_owned));
         }
-        // A stream that has committed nothing has an empty log, which a list of files does not show.
+        // A stream that has committed nothing has an empty log folder, which the listing omits.
         if storage.file(STREAM_LOG)?.local_path().is_some_and(|log| log.is_dir()) {
             streams.insert(String::new());
         }
@@ -66,14 +66,14 @@ fn is_hidden(name: &str) -> bool {
     name.starts_with('.') || (name.starts_with('_') && !name.contains('='))
 }
 
-/// If the first hidden name in `path` is `name`, the folder that has it, with its last slash.
+/// If the first hidden component of `path` is `name`, the part of `path` before it.
 fn folder_with<'a>(path: &'a str, name: &str) -> Option<&'a str> {
     let visible = path.split('/').take_while(|part| !is_hidden(part));
     let (folder, rest) = path.split_at_checked(visible.map(|part| part.len() + 1).sum())?;
     (rest.split('/').next() == Some(name)).then_some(folder)
 }
 
-/// Fails if `path` shows a table in the directory, or in a folder that would be converted with it.
+/// Fails if `path` is metadata of a Hudi or Iceberg table, or of a Delta table in a subfolder.
 fn refuse_table_file(path: &str) -> Result<()> {
     let hudi = [".hoodie", ".hoodie_partition_metadata", ".hoodie_partition_metadata.parquet"];
     let format = if folder_with(path, "_delta_log").is_some_and(|folder| !folder.is_empty()) {
@@ -106,7 +106,7 @@ async fn refuse_part_of_a_table(storage: &Storage) -> Result<()> {
             Err(error) if error.kind() == ErrorKind::Unavailable && !folder.is_local() => {
                 return Err(error);
             }
-            // The caller's rights may end at the directory.
+            // The caller may have no permission to list above the directory.
             listed => listed.unwrap_or_default(),
         };
         if files.iter().any(|(file, _)| log == STREAM_LOG || is_iceberg_metadata(file)) {

@@ -1,4 +1,4 @@
-//! Giving a directory of Parquet files a log.
+//! `CONVERT TO DELTA`: giving a directory of Parquet files a log.
 
 mod columns;
 mod hive;
@@ -36,8 +36,9 @@ pub fn convert(table: &TableHandle) -> Convert {
 }
 
 impl Convert {
-    /// Gives a partition column its type. Otherwise it is the first of `int`, `bigint`, `date` and
-    /// `string` that spells all of its values as their folders do.
+    /// Sets a partition column's type. The default is its type in the files, if they have the
+    /// column, or else the first of `int`, `bigint`, `date` and `string` that gives back every
+    /// value exactly as its folder spells it.
     pub fn partition_type(mut self, column: impl Into<String>, data_type: DataType) -> Self {
         self.partition_types.push(Field::new(column, data_type));
         self
@@ -66,6 +67,7 @@ impl Convert {
             ColumnMapping::Id => Err(Error::invalid("existing files cannot be mapped by ID")
                 .with_hint("Use column mapping mode `name`.")),
             ColumnMapping::Name => {
+                // The existing files use the logical names, so those must be the physical names.
                 builder.schema.edit_fields(&mut |field| {
                     field
                         .metadata
@@ -110,7 +112,7 @@ impl Operation for Convert {
         transaction.parameter("sourceFormat", "parquet");
         transaction.metric("numConvertedFiles", entries.len() as u64);
         self.define(transaction, builder)?;
-        // A second conversion is no append: it would log the same files.
+        // Rebasing onto a concurrent conversion would add the same files a second time.
         transaction.forbid_rebase();
 
         let files =

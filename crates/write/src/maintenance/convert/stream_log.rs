@@ -21,7 +21,7 @@ struct LoggedFile {
     action: String,
 }
 
-/// Those of the files `within` the stream's `folder` that it has committed.
+/// The paths in `within` that the stream has committed. All are relative to the stream's `folder`.
 pub(super) async fn committed(
     storage: &Storage,
     folder: &str,
@@ -44,7 +44,7 @@ pub(super) async fn committed(
     live.iter().map(|uri| find(uri, within)).collect()
 }
 
-/// The last compact file and the batches after it, in order.
+/// The log files to replay, in order: the last compact one and those after it. Fails on a gap.
 fn needed_batches(names: impl Iterator<Item = String>) -> Result<Vec<String>> {
     let numbered = names.filter_map(|name| {
         let number: u64 = name.strip_suffix(".compact").unwrap_or(&name).parse().ok()?;
@@ -74,7 +74,8 @@ fn parse(batch: &[u8]) -> Result<Vec<LoggedFile>> {
     })
 }
 
-/// The folder may have moved, or be reached by another URL, so the end of `uri` decides.
+/// The path in `within` that `uri` refers to. It matches by suffix, because the folder may have
+/// moved or be reached by another URL.
 fn find(uri: &str, within: &HashSet<&str>) -> Result<String> {
     let path = percent_decode_str(uri).decode_utf8_lossy();
     let mut ends = path.match_indices('/').map(|(slash, _)| &path[slash + 1..]);

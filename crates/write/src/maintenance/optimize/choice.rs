@@ -7,16 +7,16 @@ use serde_json::Value;
 
 use super::curve::Order;
 
-/// Files that were sorted together are a *cube*. These tags are Spark's.
+/// Spark's tags for a *cube*: a set of files that were sorted together.
 const CUBE_ID: &str = "ZCUBE_ID";
 const CUBE_COLUMNS: &str = "ZCUBE_ZORDER_BY";
 const CLUSTERING_PROVIDER: &str = "prodelta";
-/// Clustering leaves a cube of this many full files alone, which bounds the cost of a run.
+/// A cube as large as this many full files is not clustered again, which bounds the cost of a run.
 const FILES_IN_SETTLED_CUBE: u64 = 32;
 /// As in Spark, a file is rewritten once more than one row in this many is deleted.
 const ROWS_PER_TOLERATED_DELETION: u64 = 20;
 
-/// How much is rewritten whether or not it pays.
+/// Which files are rewritten even if that gains little: `purge` and `full` widen the choice.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Reach {
     Usual,
@@ -31,12 +31,12 @@ pub(super) struct Choice<'a> {
 }
 
 impl Choice<'_> {
-    /// Whether `file` could be chosen, given the right neighbours.
+    /// Whether `file` is a candidate. [`Self::among`] then decides for its partition as a whole.
     pub(super) fn considers(&self, file: &DataFile) -> bool {
         let by_another =
             file.clustering_provider.as_ref().is_some_and(|p| p != CLUSTERING_PROVIDER);
         match self.order {
-            // The protocol leaves those to the engine that clustered them.
+            // The protocol leaves such files to the engine that clustered them.
             Some(order) if order.is_clustering && by_another => {
                 self.reach != Reach::Usual && self.must_go(file)
             }
@@ -45,7 +45,7 @@ impl Choice<'_> {
         }
     }
 
-    /// Those to rewrite of one partition's considered `files`, oldest first.
+    /// Chooses the files to rewrite among one partition's candidates, oldest first.
     pub(super) fn among(&self, mut files: Vec<DataFile>) -> Vec<DataFile> {
         if self.order.is_some_and(|order| order.is_clustering) {
             let mut sizes = HashMap::<_, u64>::new();
@@ -79,7 +79,7 @@ impl Choice<'_> {
         }
     }
 
-    /// The cube of a file that is sorted in the wanted order.
+    /// The cube ID of `file`, if it was sorted by the columns that are wanted now.
     fn cube_of<'f>(&self, file: &'f DataFile) -> Option<&'f str> {
         let tag = |key| file.tags.iter().find(|(name, _)| name == key)?.1.as_deref();
         tag(CUBE_ID).filter(|_| tag(CUBE_COLUMNS) == self.order.map(columns_tag).as_deref())

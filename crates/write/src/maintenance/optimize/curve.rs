@@ -20,13 +20,13 @@ use crate::files::StatisticsPlan;
 
 const MAX_COLUMNS: usize = 8;
 const MAX_SAMPLED: usize = 1 << 16;
-/// Values that agree for longer share a rank. Statistics cannot tell them apart either.
+/// Only this prefix of a value decides its rank. Statistics cannot tell longer values apart either.
 const COMPARED_BYTES: usize = 64;
 
 /// The columns to sort by.
 #[derive(Debug, Clone)]
 pub(super) struct Order {
-    /// As users spell them.
+    /// The logical paths, joined with dots.
     pub(super) names: Vec<String>,
     pub(super) is_clustering: bool,
     axes: Vec<Axis>,
@@ -59,7 +59,7 @@ impl Order {
         Ok((!axes.is_empty()).then_some(Self { names, is_clustering, axes }))
     }
 
-    /// The table's columns that hold the axes.
+    /// The top-level columns that must be read to sort.
     pub(super) fn columns(&self) -> Vec<ReadColumn> {
         let mut columns: Vec<_> = self.axes.iter().map(|axis| axis.column).collect();
         columns.sort_unstable();
@@ -117,7 +117,8 @@ fn compared(encoded: &[u8]) -> &[u8] {
     &encoded[..encoded.len().min(COMPARED_BYTES)]
 }
 
-/// An even sample of the rows: those whose lot, a hash of their number, is below a limit.
+/// A uniform sample of the rows. A row is in it if its *lot*, the hash of its row number, is at
+/// most `highest_lot`. That limit halves whenever the sample grows too large.
 pub(super) struct Sample {
     encoders: Vec<Encoder>,
     /// Each row's lot, and its value on each axis.
@@ -194,7 +195,7 @@ impl Curve {
     }
 }
 
-/// The bits of `rank`, `gap` apart from the top down, as many as fit.
+/// Puts the bits of `rank` at every `gap`th bit from the top, and drops those that do not fit.
 fn spread(rank: u16, gap: usize) -> u64 {
     let bits =
         (0..16.min(64 / gap)).map(|bit| (u64::from(rank) >> (15 - bit) & 1) << (63 - bit * gap));

@@ -1,4 +1,4 @@
-//! Rewriting files without changing a row.
+//! `OPTIMIZE`: compacting and sorting files without changing any row.
 
 mod choice;
 mod curve;
@@ -26,11 +26,11 @@ use crate::transaction::{Operation, Request, TransactionState};
 
 const BATCHES_AHEAD: usize = 2;
 
-/// Rewrites small files into large ones, and drops the rows that deletion vectors mask. A
-/// clustered table is also sorted by its clustering columns. Await it to run it.
+/// Rewrites small files into large ones, and drops the rows that deletion vectors mask. A clustered
+/// table is also sorted by its clustering columns. Await it to run it.
 ///
-/// No row changes, nor its ID or commit version. Writers can go on: it conflicts only with one
-/// that changes a file that it rewrites, or the table's configuration.
+/// Rows keep their values, IDs and commit versions. Other writers can go on: a commit conflicts
+/// only if it changes one of the rewritten files, or the table's configuration.
 #[derive(Debug, Clone)]
 #[must_use = "nothing is rewritten until this is awaited"]
 pub struct Optimize {
@@ -55,7 +55,7 @@ impl Optimize {
         self
     }
 
-    /// Sorts each partition along a Z-order curve, so that a filter on any of `columns` skips files.
+    /// Sorts each partition in Z-order, so that a filter on any of `columns` can skip files.
     pub fn zorder(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.zorder = columns.into_iter().map(Into::into).collect();
         self
@@ -79,7 +79,7 @@ impl Optimize {
         self
     }
 
-    /// The files to rewrite, partition by partition, each in the order of their writing.
+    /// The files to rewrite, grouped by partition, and oldest first within each.
     async fn choose(&self, base: &Snapshot, choice: &Choice<'_>) -> Result<Vec<Vec<DataFile>>> {
         let (config, now_ms) = (base.config(), base.storage().context().now_ms());
         let filter = self.filter.as_ref().map(|filter| bind_filter(config, filter, now_ms));
@@ -166,8 +166,8 @@ fn read(base: &Snapshot, columns: Vec<ReadColumn>, files: Vec<DataFile>) -> TryS
     read_in_order(&reader, files.into_iter().map(FileRead::live).collect())
 }
 
-/// The live rows of one partition's `files` along the curve. A first pass over its columns finds
-/// their spread.
+/// The live rows of one partition's `files`, in Z-order. A first pass samples the sort columns, so
+/// that values can be turned into ranks.
 async fn sorted(base: Snapshot, order: Order, files: Vec<DataFile>) -> Result<TryStream<FileRows>> {
     let origin =
         Arc::new(files.first().map(|file| file.partition_values.clone()).unwrap_or_default());
@@ -188,7 +188,8 @@ async fn sorted(base: Snapshot, order: Order, files: Vec<DataFile>) -> Result<Tr
     Ok(pump(batches, BATCHES_AHEAD).map_ok(move |batch| (origin.clone(), batch)).boxed())
 }
 
-/// No feed would show the loss of a row here, so it must not get into the log.
+/// Fails if the rewrite changed the number of rows. The commit has `dataChange = false`, so the
+/// change data feed would not show a lost row.
 fn check_row_count(old: &[DataFile], new: &[DataFile]) -> Result<()> {
     let rows = |files: &[DataFile]| files.iter().map(DataFile::num_live).sum::<Option<u64>>();
     match rows(old).zip(rows(new)) {

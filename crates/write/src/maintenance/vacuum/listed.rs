@@ -1,4 +1,4 @@
-//! The files that vacuum may look at.
+//! Listing the files that vacuum may delete.
 
 use std::collections::HashSet;
 
@@ -31,15 +31,15 @@ pub(super) async fn list(
             found.push(entry);
         }
     }
-    // Another table that someone put in this one's folder has a log of its own.
+    // A table nested in this one's folder has a log of its own, so its files must stay.
     found.retain(|(path, _)| {
         !path.match_indices('/').any(|(at, _)| inner_tables.contains(&path[..at]))
     });
     Ok(found)
 }
 
-/// The main table's kept files, but for those of a pin that is still being made. Their age says
-/// nothing, as a link has the time of its original.
+/// The main table's files under `_kept/`, except those of a pin that is still being created. They
+/// are not filtered by age, because a hard link has the modification time of its original.
 pub(super) async fn list_kept(log: &DeltaLog) -> Result<Vec<Entry>> {
     let table = log.storage();
     if RefStore::name_of(table) != MAIN {
@@ -49,14 +49,16 @@ pub(super) async fn list_kept(log: &DeltaLog) -> Result<Vec<Entry>> {
     let listed = listed.map_ok(|(path, file)| (format!("{KEPT_FOLDER}/{path}"), file));
     let mut files: Vec<Entry> = listed.try_collect().await?;
     if !files.is_empty() {
-        // A pin's checkpoint is written before its files, so this later listing has it.
+        // List the pins after the files. A pin writes its checkpoint before its kept files, so this
+        // listing shows the pin of every file above. An earlier one could miss a new pin.
         let unpublished = RefStore::of(log).unpublished_pins().await?;
         files.retain(|(path, _)| split_kept(path).is_some_and(|(id, _)| !unpublished.contains(id)));
     }
     Ok(files)
 }
 
-/// Names that start with `_` or `.` are hidden, but for those of feed and partition folders.
+/// Which names vacuum looks at. Those that start with `_` or `.` are hidden, except `_change_data`
+/// and partition folders.
 #[derive(Clone)]
 struct Visible {
     partition_prefixes: Vec<String>,

@@ -46,7 +46,7 @@ pub fn vacuum(table: &TableHandle) -> Vacuum {
 }
 
 impl Vacuum {
-    /// Keeps the versions of this long a time, in place of `delta.deletedFileRetentionDuration`.
+    /// Keeps the versions of this period, in place of `delta.deletedFileRetentionDuration`.
     pub fn retain(mut self, retention: Duration) -> Self {
         self.retention = Some(retention);
         self
@@ -119,7 +119,7 @@ impl Vacuum {
 
 runnable!(Vacuum => Vacuumed);
 
-/// Deletes the kept files that no branch, tag or merge base needs, and nothing else.
+/// Deletes the files under `_kept/` that no branch, tag or merge base needs, and no others.
 pub async fn free_kept_files(refs: &RefStore) -> Result<()> {
     let main = refs.log(MAIN)?;
     let kept = listed::list_kept(&main).await?;

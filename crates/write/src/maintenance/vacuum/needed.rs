@@ -15,18 +15,19 @@ use prodelta_log::commits::read_each_commit;
 use prodelta_refs::original_of;
 use prodelta_snapshot::Snapshot;
 
-/// The files in one table's folder that some state needs.
+/// The set of files in one table's folder that some snapshot needs.
 ///
-/// Only hashes of folded paths are held. Confusing two files keeps one too long, and loses none.
+/// It holds only hashes of paths, folded for case and Unicode form. A collision keeps a file too
+/// long, but never loses one.
 #[derive(Debug)]
 pub(super) struct Needed {
     home: Arc<Home>,
     hashes: HashSet<u64>,
-    /// The logs and pins that have been read, with their versions.
+    /// The logs and pins, with their versions, that have been read and need not be read again.
     read: HashSet<(String, Version)>,
 }
 
-/// The table whose folder is vacuumed. The states may be of other tables.
+/// The table whose folder is being vacuumed. Snapshots of other tables may refer to its files.
 #[derive(Debug)]
 struct Home {
     storage: Storage,
@@ -40,7 +41,7 @@ impl Needed {
         Ok(Self { home, hashes: HashSet::default(), read: HashSet::default() })
     }
 
-    /// Whether this is the first time that `version` of `source` comes up.
+    /// Records `version` of the log or pin `source` as read, and returns whether it was unread.
     pub(super) fn is_new(&mut self, source: &str, version: Version) -> bool {
         self.read.insert((source.to_owned(), version))
     }
@@ -54,7 +55,7 @@ impl Needed {
         self.home.hash_file(file, &mut self.hashes);
     }
 
-    /// Keeps the files of `state`, and those that its tombstones say were live after `horizon_ms`.
+    /// Keeps the live files of `state`, and those with a tombstone newer than `horizon_ms`.
     pub(super) async fn keep_state(&mut self, state: &Snapshot, horizon_ms: i64) -> Result<()> {
         for kind in [FileKind::Add, FileKind::Remove] {
             let (home, log) = (self.home.clone(), state.storage().clone());
@@ -70,9 +71,10 @@ impl Needed {
         Ok(())
     }
 
-    /// Keeps the change files of the commits after `horizon_ms`, and the files that those removed.
+    /// Keeps the `cdc` files of the commits after `horizon_ms`, and the files that those removed.
     ///
-    /// The state's tombstones do not suffice: a checkpoint lets them go by the retention of its day.
+    /// Tombstones are not enough: a checkpoint drops them by the retention in force when it was
+    /// written, which may be shorter than the one used now.
     pub(super) async fn keep_history(&mut self, state: &Snapshot, horizon_ms: i64) -> Result<()> {
         let segment = state.segment_from(0).await?;
         let versions = segment.commits.range(..=state.version()).map(|(version, _)| *version);
@@ -98,18 +100,19 @@ impl Needed {
     }
 }
 
-/// The rows of a recent commit that only its feed, or the version before it, needs.
+/// The indices in `list` of the `cdc` files, and of the files removed after `horizon_ms`.
 fn replaced(list: &FileList, horizon_ms: i64) -> impl Iterator<Item = usize> {
     (0..list.len()).filter(move |&row| match list.kind(row) {
         FileKind::Add => false,
         FileKind::Cdc => true,
-        // A `remove` need not have a time. It is then as recent as its commit.
+        // `deletionTimestamp` is optional. Without it, the removal is as recent as its commit.
         FileKind::Remove => list.time_ms(row) == 0 || list.time_ms(row) > horizon_ms,
     })
 }
 
 impl Home {
-    /// The data files and deletion vectors of `rows`, which come from the log of table `log`.
+    /// Hashes the data files and deletion vectors at `rows` of `list`. Relative paths resolve
+    /// against `log`, the table that logged them.
     fn hash_rows(
         &self,
         log: &Storage,
@@ -129,20 +132,22 @@ impl Home {
                 Err(_) if vector.storage_type == "p" => {
                     hashes.push(name_hash(&vector.path_or_inline_dv));
                 }
-                // Without its name, we could delete the very file.
+                // The vector's file name is unknown, so going on could delete that file.
                 Err(error) => return Err(error),
             }
         }
         Ok(hashes)
     }
 
-    /// A kept file keeps its original too, by which the log's own version is read.
+    /// Hashes `file`. For a file under `_kept/` it also hashes the original, which is the path that
+    /// the table's own log refers to.
     fn hash_file(&self, file: Location, hashes: &mut impl Extend<u64>) {
         let original =
             Some(original_of(&self.storage, file.clone())).filter(|found| *found != file);
         for file in original.iter().chain([&file]) {
             hashes.extend(self.spellings.paths_of(file).iter().map(|path| path_hash(path)));
-            // The file seems to lie elsewhere, but a mount may lead back here.
+            // The file seems to lie outside the table, but a mount may lead back into it, so keep
+            // every file of that name.
             if self.storage.relative(file).is_none() {
                 hashes.extend([name_hash(file.path().as_ref())]);
             }

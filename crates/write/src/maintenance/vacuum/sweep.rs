@@ -1,4 +1,4 @@
-//! Deleting those of some files that nothing in the family needs.
+//! Vacuum's mark and sweep: deleting the candidate files that no version, branch or tag needs.
 
 use futures::future::OptionFuture;
 use prodelta_core::{Result, Version};
@@ -13,12 +13,12 @@ pub(super) struct Sweep {
     table: TableHandle,
     needed: Needed,
     now_ms: i64,
-    /// What ended before this time has expired.
+    /// The start of the retention period. A file that was removed before it has expired.
     horizon_ms: i64,
-    /// Whether the horizon holds also for a branch whose own retention is longer.
+    /// Whether `horizon_ms` also overrides a branch's own, longer retention.
     is_forced: bool,
     dry_run: bool,
-    /// Recent commits are read only once there is a file to delete.
+    /// Whether to read recent commits too. That is put off until there are candidates to delete.
     reads_history: bool,
 }
 
@@ -38,7 +38,10 @@ impl Sweep {
         file.modified_ms <= self.horizon_ms && !self.needed.contains(path)
     }
 
-    /// Deletes those of `files` that turn out not to be needed.
+    /// Deletes the `files` that nothing needs.
+    ///
+    /// It posts a delete intent before its last check. A concurrent restore or new pin then either
+    /// sees the intent, or is seen by that check.
     pub(super) async fn delete(
         mut self,
         state: &Snapshot,
@@ -56,7 +59,8 @@ impl Sweep {
         let mut version = self.spare_the_claimed(&mut files).await;
         if version.is_ok() && !self.dry_run {
             match folder::delete(storage, paths(&files)).await {
-                // A deletion may still be on its way to the server, so the intent stays.
+                // A failed request may still reach the server and delete its file, so the intent
+                // must stay posted.
                 Err(error) if !storage.is_local() => return Err(error),
                 deleted => version = deleted.and(version),
             }
@@ -67,10 +71,12 @@ impl Sweep {
         Ok(Vacuumed { version, files: paths(&files), size })
     }
 
-    /// Listing takes long, and a restore or a new pin may have claimed files meanwhile. Gives the
-    /// latest version.
+    /// Drops from `files` those that a restore or a new pin has claimed since the listing began.
+    /// Returns the latest version.
     async fn spare_the_claimed(&mut self, files: &mut Vec<Entry>) -> Result<Version> {
-        // In this order, a restore is seen by its intent or by its commit.
+        // Read the restore intents before the log. A restore withdraws its intent only after its
+        // commit, so one of the two reads sees it. In the other order it could commit and withdraw
+        // between the reads, and we would delete files that it has just made live.
         let returning = RefStore::of(self.table.log()).returning().await?;
         let latest = self.table.latest().await?;
         returning.into_iter().for_each(|file| self.needed.keep_file(file));
@@ -87,7 +93,7 @@ impl Sweep {
         Ok(())
     }
 
-    /// Keeps what `state` needs, and every branch, tag and merge base that may share its files.
+    /// Marks as needed the files of `state`, and of the GC roots: every branch, tag and merge base.
     pub(super) async fn keep_refs(&mut self, state: &Snapshot) -> Result<()> {
         self.keep_log(state).await?;
         let refs = RefStore::of(state.log());
@@ -106,7 +112,7 @@ impl Sweep {
         Ok(())
     }
 
-    /// Keeps what the versions up to `state` need that lie within the retention.
+    /// Marks as needed the files of `state`, and of the earlier versions within the retention.
     async fn keep_log(&mut self, state: &Snapshot) -> Result<()> {
         // An unknown feature may need files in ways that we cannot see.
         state.config().protocol().check_writable()?;
