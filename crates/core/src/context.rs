@@ -17,16 +17,19 @@ pub struct Context {
     pub runtime: Runtime,
     /// Milliseconds since the Unix epoch.
     pub clock: Arc<dyn Fn() -> i64 + Send + Sync>,
+    /// Gives the IDs of commits and the names of files.
     pub ids: Arc<dyn Fn() -> Uuid + Send + Sync>,
     /// Without one, nothing is kept between operations.
     pub cache: Option<Cache>,
 }
 
 impl Context {
+    /// The time in milliseconds since the Unix epoch.
     pub fn now_ms(&self) -> i64 {
         (self.clock)()
     }
 
+    /// An ID that no other writer gives.
     pub fn new_id(&self) -> Uuid {
         (self.ids)()
     }

@@ -3,10 +3,12 @@
 /// Their `tracing` target.
 pub const TARGET: &str = "prodelta::progress";
 
+/// Reports rows that were decoded.
 pub fn rows_read(rows: usize) {
     tracing::trace!(target: TARGET, rows_read = rows);
 }
 
+/// Reports rows that were handed to a file writer.
 pub fn rows_written(rows: usize) {
     tracing::trace!(target: TARGET, rows_written = rows);
 }

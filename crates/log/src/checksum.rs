@@ -20,6 +20,7 @@ const SEAL: &str = r#","crc32":"#;
 pub struct Digest(u64, u32);
 
 impl Digest {
+    /// The digest of a commit's `bytes`.
     pub fn of(bytes: &[u8]) -> Self {
         Self(bytes.len() as u64, crc32fast::hash(bytes))
     }
@@ -28,9 +29,13 @@ impl Digest {
 /// Sums over a table's live files.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub struct Totals {
+    /// The live files.
     pub files: u64,
+    /// Their size.
     pub bytes: u64,
+    /// The files that have a deletion vector.
     pub deletion_vectors: u64,
+    /// The rows that those mask.
     pub deleted_rows: u64,
 }
 
@@ -66,18 +71,27 @@ impl AddAssign for Totals {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Checksum {
+    /// The version that it describes. The file has it only in its name.
     #[serde(skip)]
     pub version: Version,
+    /// The `txnId` in that version's `commitInfo`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub txn_id: Option<String>,
+    /// The size of the live files.
     pub table_size_bytes: u64,
+    /// The live files.
     pub num_files: u64,
+    /// The rows that deletion vectors mask.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub num_deleted_records_opt: Option<u64>,
+    /// The live files that have a deletion vector.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub num_deletion_vectors_opt: Option<u64>,
+    /// Always 1.
     pub num_metadata: u64,
+    /// Always 1.
     pub num_protocol: u64,
+    /// That version's in-commit timestamp.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub in_commit_timestamp_opt: Option<i64>,
     /// All of them, or `None` for unknown.
@@ -86,7 +100,9 @@ pub struct Checksum {
     /// All live ones, or `None` for unknown.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub domain_metadata: Option<Vec<DomainMetadata>>,
+    /// The table's schema and properties.
     pub metadata: Metadata,
+    /// What clients must support.
     pub protocol: Protocol,
     /// Of recent commits, by version. Empty if another engine wrote the version checksum.
     #[serde(skip)]

@@ -7,6 +7,7 @@ use crate::actions::Metadata;
 use crate::protocol::{Feature, Protocol};
 
 /// Keys of table properties.
+#[expect(missing_docs, reason = "the protocol and the manual define each")]
 pub mod property {
     pub const APPEND_ONLY: &str = "delta.appendOnly";
     pub const CHANGE_DATA_FEED: &str = "delta.enableChangeDataFeed";
@@ -53,6 +54,7 @@ pub struct TableConfiguration {
 }
 
 impl TableConfiguration {
+    /// Fails if prodelta cannot read such a table, or if the metadata contradicts itself.
     pub fn new(protocol: Protocol, metadata: Metadata) -> Result<Self> {
         protocol.check_readable()?;
         if !metadata.format.provider.eq_ignore_ascii_case("parquet") {
@@ -97,18 +99,22 @@ impl TableConfiguration {
         Self::new(protocol, metadata.unwrap_or(&self.metadata).clone())
     }
 
+    /// What clients must support.
     pub fn protocol(&self) -> &Protocol {
         &self.protocol
     }
 
+    /// The `metaData` action.
     pub fn metadata(&self) -> &Metadata {
         &self.metadata
     }
 
+    /// The columns.
     pub fn schema(&self) -> &Schema {
         &self.schema
     }
 
+    /// How columns are found in data files.
     pub fn mapping(&self) -> ColumnMapping {
         self.mapping
     }
@@ -124,18 +130,22 @@ impl TableConfiguration {
         Ok(fields.map(|field| field.physical_name(self.mapping).to_owned()).collect())
     }
 
+    /// The table property `key`.
     pub fn property(&self, key: &str) -> Option<&str> {
         self.metadata.configuration.get(key).map(String::as_str)
     }
 
+    /// Whether the property `key` is `true`, if it is set.
     pub fn flag(&self, key: &str) -> Option<bool> {
         self.property(key).map(|value| value.trim().eq_ignore_ascii_case("true"))
     }
 
+    /// The property `key` as a whole number.
     pub fn integer(&self, key: &str) -> Result<Option<i64>> {
         self.parsed(key, "a whole number", |text| text.trim().parse().ok())
     }
 
+    /// The property `key` as a duration in milliseconds.
     pub fn duration_ms(&self, key: &str) -> Result<Option<i64>> {
         self.parsed(key, "a duration such as `interval 7 days`", parse_duration_ms)
     }
@@ -172,23 +182,28 @@ impl TableConfiguration {
         Ok(self.duration_ms(property::DELETED_FILE_RETENTION)?.unwrap_or(USUAL_MS))
     }
 
+    /// Whether rows may only be added.
     pub fn is_append_only(&self) -> bool {
         self.flag(property::APPEND_ONLY) == Some(true)
     }
 
+    /// Whether commits must record their changes in `cdc` files.
     pub fn has_change_data_feed(&self) -> bool {
         self.flag(property::CHANGE_DATA_FEED) == Some(true)
     }
 
+    /// Whether a delete masks rows, rather than copying their files.
     pub fn writes_deletion_vectors(&self) -> bool {
         self.is_active(Feature::DELETION_VECTORS, property::DELETION_VECTORS)
             && !self.has_symlink_manifests()
     }
 
+    /// Whether each commit must renew the manifests for Presto and Athena.
     pub fn has_symlink_manifests(&self) -> bool {
         self.flag(property::SYMLINK_MANIFESTS) == Some(true)
     }
 
+    /// Whether a column may be given a wider type.
     pub fn allows_widening(&self) -> bool {
         self.is_active(Feature::TYPE_WIDENING, property::TYPE_WIDENING)
     }

@@ -19,10 +19,14 @@ const ENCODED_UUID_LENGTH: usize = 20;
 pub struct DeletionVector {
     /// `u` for a file named by a UUID, `p` for an absolute path, `i` for inline.
     pub storage_type: String,
+    /// By `storage_type`: a folder and a UUID in Z85, a URI, or the bitmap in Z85.
     pub path_or_inline_dv: String,
+    /// Where the vector starts in its file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub offset: Option<u32>,
+    /// The size of the bitmap.
     pub size_in_bytes: u32,
+    /// The number of rows that it deletes.
     pub cardinality: u64,
 }
 
@@ -104,6 +108,7 @@ impl DeletionVector {
         self.decode_frame(file.get(self.offset.unwrap_or(1) as usize..).unwrap_or_default())
     }
 
+    /// Decodes a vector that the log holds itself.
     pub fn decode_inline(&self) -> Result<RoaringTreemap> {
         let text = &self.path_or_inline_dv;
         // The `z85` crate has a tail format of its own, which Delta does not use.
@@ -149,10 +154,12 @@ pub struct DeletionVectorFile {
 }
 
 impl DeletionVectorFile {
+    /// An empty file, to be named after `id`.
     pub fn new(id: Uuid) -> Self {
         Self { id, bytes: vec![FILE_FORMAT_VERSION] }
     }
 
+    /// Adds a vector that deletes the positions `rows`, and gives what an action says of it.
     pub fn push(&mut self, mut rows: RoaringTreemap) -> Result<DeletionVector> {
         rows.optimize();
         let mut bitmap = MAGIC.to_le_bytes().to_vec();
@@ -174,6 +181,7 @@ impl DeletionVectorFile {
         Ok(vector)
     }
 
+    /// The file's size so far.
     pub fn size(&self) -> usize {
         self.bytes.len()
     }

@@ -10,6 +10,7 @@ const WRITER_FEATURES_VERSION: i32 = 7;
 /// A table feature that prodelta can read and write.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Feature {
+    /// As the protocol lists it.
     pub name: &'static str,
     /// Whether readers must know it too.
     for_readers: bool,
@@ -18,6 +19,7 @@ pub struct Feature {
     needs: Option<&'static Feature>,
 }
 
+#[expect(missing_docs, reason = "the protocol defines each")]
 impl Feature {
     pub const APPEND_ONLY: Self = Self::writer("appendOnly").since(2);
     pub const INVARIANTS: Self = Self::writer("invariants").since(2);
@@ -95,10 +97,14 @@ impl Feature {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Protocol {
+    /// From 3 on, the features are listed.
     pub min_reader_version: i32,
+    /// From 7 on, the features are listed.
     pub min_writer_version: i32,
+    /// What a reader must support.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reader_features: Option<Vec<String>>,
+    /// What a writer must support.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub writer_features: Option<Vec<String>>,
 }
@@ -116,6 +122,7 @@ impl Protocol {
         protocol
     }
 
+    /// Whether the table has `feature`, listed or implied by the versions.
     pub fn has(&self, feature: Feature) -> bool {
         if feature == Feature::COLUMN_MAPPING && self.min_reader_version == 2 {
             return true;
@@ -190,11 +197,13 @@ impl Protocol {
         self.reader_features.get_or_insert_default().push(feature.name.to_owned());
     }
 
+    /// Fails, naming the cause, unless prodelta can read such a table.
     pub fn check_readable(&self) -> Result<()> {
         let (version, features) = (self.min_reader_version, &self.reader_features);
         check("reader", version, READER_FEATURES_VERSION, features)
     }
 
+    /// Fails, naming the cause, unless prodelta can write such a table.
     pub fn check_writable(&self) -> Result<()> {
         self.check_readable()?;
         let (version, features) = (self.min_writer_version, &self.writer_features);

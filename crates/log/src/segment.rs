@@ -6,8 +6,11 @@ use bytes::Bytes;
 use prodelta_core::storage::{FileInfo, Location, Storage};
 use prodelta_core::{Result, Version};
 
+/// Within the table's folder, as are all paths here.
 pub const LOG_FOLDER: &str = "_delta_log";
+/// Holds the file actions of V2 checkpoints.
 pub const SIDECAR_FOLDER: &str = "_delta_log/_sidecars";
+/// A hint at the newest checkpoint, which spares readers a listing of the whole log.
 pub const LAST_CHECKPOINT: &str = "_delta_log/_last_checkpoint";
 
 pub(crate) fn commit_path(version: Version) -> String {
@@ -19,14 +22,17 @@ pub fn commit_name(version: Version) -> String {
     commit_path(version)
 }
 
+/// Of a classic checkpoint.
 pub fn checkpoint_path(version: Version) -> String {
     format!("{LOG_FOLDER}/{version:020}.checkpoint.parquet")
 }
 
+/// Of a `.crc` file.
 pub fn checksum_path(version: Version) -> String {
     format!("{LOG_FOLDER}/{version:020}.crc")
 }
 
+/// Of the log compaction file for these commits.
 pub fn compaction_path(first: Version, last: Version) -> String {
     format!("{LOG_FOLDER}/{first:020}.{last:020}.compacted.json")
 }
@@ -34,15 +40,20 @@ pub fn compaction_path(first: Version, last: Version) -> String {
 /// What a file in the log folder is, by its name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum LogFile {
+    /// The actions of one version.
     Commit,
+    /// A `.crc` file.
     Checksum,
     /// Commits up to `last` in one file.
     Compaction {
+        /// The newest of those commits.
         last: Version,
     },
     /// One of `parts` files. A classic or V2 checkpoint has one.
     Checkpoint {
+        /// Counted from 1.
         part: u32,
+        /// How many there are.
         parts: u32,
     },
 }
@@ -78,7 +89,9 @@ fn number<T: std::str::FromStr>(word: &str, digits: usize) -> Option<T> {
 /// All the files of one checkpoint, as paths within the table with their sizes.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct CheckpointFiles {
+    /// The version whose state it holds.
     pub version: Version,
+    /// In the order of their parts.
     pub files: Vec<(String, u64)>,
 }
 
@@ -137,6 +150,7 @@ impl LogSegment {
         self.sources.get(&version).cloned().or_else(published)
     }
 
+    /// The segment of these files of `_delta_log`. Other names are passed over.
     pub fn from_names(from: Version, names: impl IntoIterator<Item = (String, FileInfo)>) -> Self {
         let mut segment = Self::empty(from);
         let mut multi_part = BTreeMap::<_, Vec<_>>::new();
@@ -169,6 +183,7 @@ impl LogSegment {
         segment
     }
 
+    /// The newest version, unless the segment is empty.
     pub fn latest(&self) -> Option<Version> {
         let commit = self.commits.last_key_value().map(|(version, _)| *version);
         commit.max(self.checkpoints.last().map(|checkpoint| checkpoint.version))

@@ -33,6 +33,7 @@ pub fn uses_hybrid_calendar(file: &FileMetaData) -> bool {
 }
 
 impl Calendar {
+    /// The calendar that the footer says its writer used.
     pub fn of(file: &FileMetaData) -> Self {
         let entry = |name: &str| {
             let named = |key: &str| key.strip_prefix("org.apache.spark.") == Some(name);

@@ -8,8 +8,11 @@ use prodelta_core::{DataType, Error, Field, Result, Schema};
 use prodelta_expr::{BoundExpr, Expr, Scope, schema_with_padding};
 use prodelta_log::configuration::{TableConfiguration, property};
 
+/// What we call a row's stable ID.
 pub const ROW_ID: &str = "_row_id";
+/// What we call the version that last changed a row.
 pub const ROW_VERSION: &str = "_row_commit_version";
+/// What we call a row's position in its file.
 pub const POSITION: &str = "_position";
 
 /// A column of a read.
@@ -38,6 +41,7 @@ impl ReadColumn {
         }
     }
 
+    /// Its name and type.
     pub fn field<'a>(&'a self, config: &'a TableConfiguration) -> Cow<'a, Field> {
         let long = |name| Cow::Owned(Field::new(name, DataType::Long));
         match self {

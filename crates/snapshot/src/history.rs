@@ -65,6 +65,7 @@ impl Timeline {
         })
     }
 
+    /// The log that the commits were found in.
     pub fn segment(&self) -> &LogSegment {
         &self.segment
     }
@@ -171,6 +172,8 @@ pub fn format_time(time_ms: i64) -> String {
 /// What to make of a time after the last commit, whose state could still change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum TooLate {
+    /// It is an error.
     Refuse,
+    /// It stands for the latest state.
     TakeLatest,
 }

@@ -165,11 +165,13 @@ impl ZSet {
         Ok(Self { rows, weights: parts.iter().flat_map(Self::weights).copied().collect() })
     }
 
+    /// `length` rows from `start` on, without a copy. It panics if there are fewer.
     #[must_use]
     pub fn slice(&self, start: usize, length: usize) -> Self {
         Self { rows: self.rows.slice(start, length), weights: self.weights.slice(start, length) }
     }
 
+    /// The rows at these positions, in that order.
     pub fn take(&self, rows: Vec<u32>) -> Result<Self> {
         let weights = rows.iter().map(|&row| self.weights[row as usize]).collect();
         Ok(Self { rows: take_rows(&self.rows, rows)?, weights })

@@ -93,11 +93,13 @@ pub struct Slot {
 }
 
 impl Slot {
+    /// The value, if one of this type is kept here.
     pub fn get<T: Send + Sync + 'static>(&self) -> Option<Arc<T>> {
         let value = self.cache.part(self.part).get(&self.key)?;
         value.downcast().ok()
     }
 
+    /// Keeps `value`, which takes `bytes` of memory, unless it is too large.
     pub fn put<T: Send + Sync + 'static>(self, value: T, bytes: usize) {
         self.cache.part(self.part).put(self.key, Arc::new(value), bytes);
     }

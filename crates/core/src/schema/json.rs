@@ -65,6 +65,7 @@ impl Schema {
 }
 
 impl DataType {
+    /// The type that `value` spells (PROTOCOL.md, "Schema Serialization Format").
     pub fn from_json(value: &Value) -> Result<Self> {
         if let Some(name) = value.as_str() {
             return primitive(name);
@@ -100,6 +101,7 @@ impl DataType {
         }
     }
 
+    /// The type as the log spells it.
     pub fn to_json(&self) -> Value {
         match self {
             Self::Decimal { precision, scale } => format!("decimal({precision},{scale})").into(),

@@ -17,6 +17,7 @@ pub use self::views::{retyped, without_views};
 use crate::{Error, Result};
 
 /// Keys of a field's metadata that the protocol defines.
+#[expect(missing_docs, reason = "the protocol defines each")]
 pub mod keys {
     pub const COMMENT: &str = "comment";
     pub const COLUMN_ID: &str = "delta.columnMapping.id";
@@ -170,6 +171,7 @@ impl DataType {
         }
     }
 
+    /// Like [`Self::structs`], for changing them.
     pub fn structs_mut(&mut self) -> Vec<&mut Schema> {
         match self {
             Self::Struct(inner) if !inner.is_user_defined => vec![inner],
@@ -255,6 +257,7 @@ impl Field {
         self.always_identity(start, step).with_metadata(keys::IDENTITY_ALLOW_EXPLICIT, true)
     }
 
+    /// The same field, with `value` under `key` in its metadata.
     #[must_use]
     pub fn with_metadata(mut self, key: &str, value: impl Into<Value>) -> Self {
         self.metadata.insert(key.to_owned(), value.into());
@@ -269,10 +272,12 @@ impl Field {
         }
     }
 
+    /// Its ID under column mapping, which is its field ID in Parquet.
     pub fn column_id(&self) -> Option<i64> {
         self.metadata.get(keys::COLUMN_ID)?.as_i64()
     }
 
+    /// The entry `key` of its metadata, if that is text.
     pub fn metadata_text(&self, key: &str) -> Option<&str> {
         self.metadata.get(key)?.as_str()
     }
@@ -291,6 +296,7 @@ impl Schema {
 }
 
 impl Schema {
+    /// The position of the field called `name`. Case does not matter.
     pub fn index_of(&self, name: &str) -> Option<usize> {
         find_name(self.fields.iter().map(|field| field.name.as_str()), name)
     }
@@ -348,6 +354,7 @@ impl Schema {
         }
     }
 
+    /// Whether `test` holds for the type of any field, at any depth.
     pub fn contains_type(&self, test: impl Fn(&DataType) -> bool) -> bool {
         self.fields.iter().any(|field| field.data_type.contains(&test))
     }

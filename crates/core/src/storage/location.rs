@@ -39,6 +39,7 @@ enum Content {
 }
 
 impl Fetched {
+    /// The file's bytes. It blocks.
     pub fn read(self) -> Result<Bytes> {
         match self.content {
             Content::Downloaded(bytes) => Ok(bytes),
@@ -50,6 +51,7 @@ impl Fetched {
 }
 
 impl Location {
+    /// The store of the file's bucket or file system.
     pub fn store(&self) -> &Arc<dyn ObjectStore> {
         &self.bucket.store
     }
@@ -88,6 +90,7 @@ impl Location {
         move |error| error.into().with_file(&name)
     }
 
+    /// The file's path, if it is on a local disk that is read directly.
     pub fn local_path(&self) -> Option<PathBuf> {
         self.bucket.local.as_ref()?.path_to_filesystem(&self.path).ok()
     }
@@ -105,6 +108,7 @@ impl Location {
         Ok(Fetched { location: self.clone(), content })
     }
 
+    /// Reads the whole file.
     pub async fn read(&self) -> Result<Bytes> {
         match self.fetch().await? {
             Fetched { content: Content::Downloaded(bytes), .. } => Ok(bytes),
@@ -112,6 +116,7 @@ impl Location {
         }
     }
 
+    /// Reads the whole file, or gives `None` if there is none.
     pub async fn read_if_exists(&self) -> Result<Option<Bytes>> {
         absent_as_none(self.read().await)
     }
@@ -191,11 +196,14 @@ impl Location {
 /// What a listing says of a file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct FileInfo {
+    /// The size in bytes.
     pub size: u64,
+    /// When it was written, in milliseconds since the Unix epoch.
     pub modified_ms: i64,
 }
 
 impl FileInfo {
+    /// The size and time in a store's `meta`.
     pub fn of(meta: &object_store::ObjectMeta) -> Self {
         Self { size: meta.size, modified_ms: meta.last_modified.timestamp_millis() }
     }

@@ -42,9 +42,11 @@ const PLAIN_IN_LOG: &str = "/=-_.~!$&'()*+,:;@";
 pub struct StorageConfig {
     /// The caller's own store, rooted at the URL's bucket.
     pub store: Option<Arc<dyn ObjectStore>>,
+    /// Credentials and other settings of a cloud store.
     pub options: StoreOptions,
     /// Places outside the table's bucket into which its log may point.
     pub allowed_paths: Vec<String>,
+    /// What the table's operations may use.
     pub context: Context,
 }
 
@@ -138,6 +140,7 @@ impl Storage {
         Ok(Self(Arc::new(Inner { name, origin, home, ..Inner::clone(&self.0) })))
     }
 
+    /// The runtime, cache, clock and IDs of the table's operations.
     pub fn context(&self) -> &Context {
         &self.0.context
     }
@@ -169,6 +172,7 @@ impl Storage {
             || real(self).is_some_and(|folder| Some(folder) == real(other))
     }
 
+    /// Whether the folder is on a local disk that is read directly.
     pub fn is_local(&self) -> bool {
         self.0.home.bucket.local.is_some()
     }

@@ -25,6 +25,7 @@ pub struct Spellings {
 }
 
 impl Spellings {
+    /// Recognises the files in the folder of `table`.
     pub fn within(table: &Storage) -> Result<Self> {
         let root = table.local_folder()?.and_then(|root| root.canonicalize().ok());
         Ok(Self { table: table.clone(), root, real_folders: Mutex::default() })

@@ -19,6 +19,7 @@ pub struct Upload {
 }
 
 impl Upload {
+    /// An upload to `location`, in parts of `part_bytes`. Nothing is sent yet.
     pub fn new(location: Location, part_bytes: usize) -> Self {
         Self { location, part_bytes, parts: None }
     }

@@ -8,7 +8,9 @@ use crate::deletion_vector::DeletionVector;
 /// Which action names a file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FileKind {
+    /// A data file that becomes live.
     Add,
+    /// A data file that stops being live.
     Remove,
     /// A file of the change data feed.
     Cdc,
@@ -31,13 +33,19 @@ pub struct DataFile {
     pub size: u64,
     /// When the file was written or, in a remove, removed.
     pub time_ms: i64,
+    /// False if the action only moves rows between files, as an optimize does.
     pub data_change: bool,
     /// JSON (PROTOCOL.md, "Per-file Statistics").
     pub stats: Option<String>,
+    /// What the writer noted of the file.
     pub tags: StringPairs,
+    /// The file's rows that are deleted.
     pub deletion_vector: Option<DeletionVector>,
+    /// Under row tracking, the fresh ID of the file's first row.
     pub base_row_id: Option<i64>,
+    /// Under row tracking, the version that first added the file.
     pub default_row_commit_version: Option<i64>,
+    /// What sorted the file's rows, such as `liquid`.
     pub clustering_provider: Option<String>,
 }
 
@@ -52,6 +60,7 @@ impl DataFile {
         serde_json::from_str::<Count>(self.stats.as_ref()?).ok()?.num_records
     }
 
+    /// The rows that the deletion vector masks.
     pub fn num_deleted(&self) -> u64 {
         self.deletion_vector.as_ref().map_or(0, |vector| vector.cardinality)
     }

@@ -50,6 +50,7 @@ pub struct FileKey<'a> {
 }
 
 impl<'a> FileKey<'a> {
+    /// The key of one action on its own.
     pub fn of(file: &'a DataFile) -> Self {
         let vector = file.deletion_vector.as_ref().map(|vector| {
             (&*vector.storage_type, &*vector.path_or_inline_dv, vector.offset.map(i64::from))
@@ -86,14 +87,17 @@ impl FileList {
         numbers.map(of).into_iter().chain(others).sum()
     }
 
+    /// The number of actions.
     pub fn len(&self) -> usize {
         self.kinds.len()
     }
 
+    /// Whether there is no action.
     pub fn is_empty(&self) -> bool {
         self.kinds.is_empty()
     }
 
+    /// Whether the action at `row` is an `add`, a `remove` or a `cdc`.
     pub fn kind(&self, row: usize) -> FileKind {
         self.kinds[row]
     }
@@ -103,10 +107,12 @@ impl FileList {
         BooleanBuffer::collect_bool(self.len(), |row| self.kinds[row] == kind)
     }
 
+    /// A URI, in the log's spelling.
     pub fn path(&self, row: usize) -> &str {
         self.path.value(row)
     }
 
+    /// What makes two actions name the same logical file.
     pub fn key(&self, row: usize) -> FileKey<'_> {
         let vector = self.vectors_at(row).map(|vectors| {
             let offset = integer_at(&vectors.offset, row);
@@ -115,18 +121,22 @@ impl FileList {
         FileKey::new(self.path(row), vector)
     }
 
+    /// In bytes, or 0 where a remove leaves it out.
     pub fn size(&self, row: usize) -> u64 {
         unsigned_at(&self.size, row)
     }
 
+    /// When the file was written or, in a remove, removed.
     pub fn time_ms(&self, row: usize) -> i64 {
         integer_at(&self.time_ms, row).unwrap_or(0)
     }
 
+    /// False if the action only moves rows between files.
     pub fn data_change(&self, row: usize) -> bool {
         self.data_change.as_ref().is_some_and(|flags| flags.is_valid(row) && flags.value(row))
     }
 
+    /// The fresh row ID of the file's first row.
     pub fn base_row_id(&self, row: usize) -> Option<i64> {
         integer_at(&self.base_row_id, row)
     }
@@ -185,6 +195,7 @@ impl FileList {
         }
     }
 
+    /// Where the file's deleted rows are recorded, if it has any.
     pub fn deletion_vector(&self, row: usize) -> Option<DeletionVector> {
         // A number out of range becomes one that no real vector has, so reading it fails.
         let narrow = |number: i64| u32::try_from(number).unwrap_or(u32::MAX);

@@ -24,21 +24,28 @@ pub use crate::protocol::Protocol;
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Metadata {
+    /// The table's unique ID.
     #[serde(default, deserialize_with = "null_as_default")]
     pub id: String,
+    /// A name for people.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
+    /// A description for people.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
+    /// How data files are encoded.
     #[serde(default, deserialize_with = "null_as_default")]
     pub format: Format,
     /// Empty in tables that early versions of Spark created without columns.
     #[serde(default, deserialize_with = "null_as_default")]
     pub schema_string: String,
+    /// The names of the columns that the table is partitioned by.
     #[serde(default, deserialize_with = "null_as_default")]
     pub partition_columns: Vec<String>,
+    /// The table properties.
     #[serde(default)]
     pub configuration: TextMap,
+    /// In milliseconds since the Unix epoch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub created_time: Option<i64>,
     /// The fields that we do not know, to be written back.
@@ -46,12 +53,16 @@ pub struct Metadata {
     pub unknown: Map<String, Value>,
 }
 
+/// The encoding of a table's data files.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Format {
+    /// Always `parquet` in a table that can be read.
     #[serde(deserialize_with = "null_as_parquet")]
     pub provider: String,
+    /// The format's settings.
     pub options: TextMap,
+    /// The fields that we do not know, to be written back.
     #[serde(flatten)]
     pub unknown: Map<String, Value>,
 }
@@ -66,17 +77,24 @@ impl Default for Format {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AppTransaction {
+    /// The application's own name for itself.
     pub app_id: String,
+    /// The application's own number for how far it has got.
     pub version: i64,
+    /// In milliseconds since the Unix epoch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_updated: Option<i64>,
 }
 
+/// Settings or state that one feature or application keeps in the log.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct DomainMetadata {
+    /// Whose they are. Names that start with `delta.` are the protocol's.
     pub domain: String,
+    /// The content, most often JSON.
     #[serde(default, deserialize_with = "null_as_default")]
     pub configuration: String,
+    /// Whether this action ends the domain.
     #[serde(default, deserialize_with = "null_as_default")]
     pub removed: bool,
 }
@@ -85,9 +103,12 @@ pub struct DomainMetadata {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Sidecar {
+    /// A URI, relative to `_delta_log/_sidecars`.
     pub path: String,
+    /// The file's size.
     #[serde(default)]
     pub size_in_bytes: u64,
+    /// In milliseconds since the Unix epoch.
     #[serde(default)]
     pub modification_time: i64,
 }
@@ -98,26 +119,32 @@ pub struct Sidecar {
 pub struct CommitInfo(pub Value);
 
 impl CommitInfo {
+    /// The field `key`, if it is text.
     pub fn text(&self, key: &str) -> Option<&str> {
         self.0.get(key)?.as_str()
     }
 
+    /// What was done, such as `WRITE`.
     pub fn operation(&self) -> Option<&str> {
         self.text("operation")
     }
 
+    /// In milliseconds since the Unix epoch.
     pub fn in_commit_timestamp(&self) -> Option<i64> {
         self.0.get("inCommitTimestamp")?.as_i64()
     }
 
+    /// Whether the writer says that it added rows without reading any.
     pub fn is_blind_append(&self) -> bool {
         self.0["isBlindAppend"] == true
     }
 
+    /// The entry `key` of its `tags`.
     pub fn tag(&self, key: &str) -> Option<&str> {
         self.0["tags"][key].as_str()
     }
 
+    /// The entry `key` of its `operationMetrics`, or null.
     pub fn metric(&self, key: &str) -> &Value {
         &self.0["operationMetrics"][key]
     }
@@ -127,16 +154,29 @@ impl CommitInfo {
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Action<'a> {
+    /// What the writer says of the commit. With in-commit timestamps, it must come first.
     CommitInfo(&'a CommitInfo),
+    /// What clients must support from now on.
     Protocol(&'a Protocol),
+    /// The table's schema and properties from now on.
     MetaData(&'a Metadata),
+    /// How far an application has got.
     Txn(&'a AppTransaction),
+    /// The content of a domain from now on.
     DomainMetadata(&'a DomainMetadata),
+    /// Makes a file live.
     Add(#[serde(serialize_with = "data_file::serialize_add")] &'a DataFile),
+    /// Ends a file. It must have the path and the deletion vector of the file's `add`.
     Remove(#[serde(serialize_with = "data_file::serialize_remove")] &'a DataFile),
+    /// A file of the change data feed.
     Cdc(#[serde(serialize_with = "data_file::serialize_cdc")] &'a DataFile),
+    /// In a V2 checkpoint, a file with some of its file actions.
     Sidecar(&'a Sidecar),
-    CheckpointMetadata { version: u64 },
+    /// Marks a V2 checkpoint.
+    CheckpointMetadata {
+        /// The version whose state it holds.
+        version: u64,
+    },
 }
 
 impl Action<'_> {

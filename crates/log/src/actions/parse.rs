@@ -23,13 +23,17 @@ const MAX_LINE_BYTES: usize = 64 << 20;
 /// The actions of one commit, or of several in a row. Where they overlap, the last one stands.
 #[derive(Debug, Clone, Default)]
 pub struct Actions {
+    /// What the writer says of the commit.
     pub commit_info: Option<CommitInfo>,
+    /// The new protocol, if it changed.
     pub protocol: Option<Protocol>,
+    /// The new schema and properties, if they changed.
     pub metadata: Option<Metadata>,
     /// By application ID.
     pub transactions: BTreeMap<String, AppTransaction>,
     /// By domain, removed ones included.
     pub domains: BTreeMap<String, DomainMetadata>,
+    /// Of a V2 checkpoint.
     pub sidecars: Vec<Sidecar>,
     /// Every file action, in order and not yet reconciled.
     pub files: Vec<FileList>,
@@ -60,6 +64,7 @@ pub struct ActionParser {
 }
 
 impl ActionParser {
+    /// Parses one commit, which follows those pushed before.
     pub fn push(&mut self, bytes: &[u8]) -> Result<()> {
         check_line_lengths(bytes)?;
         let text = std::str::from_utf8(bytes).map_err(|error| {
@@ -87,6 +92,7 @@ impl ActionParser {
         Self { actions: Actions::default(), files: FileListBuilder::with_capacity(bytes) }
     }
 
+    /// The actions of all the commits.
     pub fn finish(mut self) -> Actions {
         self.flush();
         self.actions

@@ -17,6 +17,7 @@ use super::file_list::{FileList, json_at};
 use super::list_builder::FileListBuilder;
 
 impl FileList {
+    /// A list without actions.
     pub fn empty() -> Self {
         FileListBuilder::with_capacity(0).finish()
     }

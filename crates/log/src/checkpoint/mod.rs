@@ -39,6 +39,7 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
+    /// Reads the footers of `files`, and the list of sidecars.
     pub async fn open(storage: &Storage, files: &CheckpointFiles) -> Result<Self> {
         let (mut json, mut opening) = (None, Vec::new());
         for (path, size) in &files.files {
@@ -67,10 +68,12 @@ impl Checkpoint {
         Ok(checkpoint)
     }
 
+    /// The version whose state it holds.
     pub fn version(&self) -> Version {
         self.version
     }
 
+    /// The sidecars of a V2 checkpoint.
     pub fn sidecars(&self) -> impl Iterator<Item = &Location> {
         self.sidecars.iter().map(|(location, _)| location)
     }

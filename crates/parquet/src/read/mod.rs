@@ -89,14 +89,17 @@ impl ParquetFile {
         Ok(Self { location, source, metadata: with_schema(metadata, Arc::new(schema))? })
     }
 
+    /// Where the file is.
     pub fn location(&self) -> &Location {
         &self.location
     }
 
+    /// In bytes.
     pub fn size(&self) -> u64 {
         self.source.len()
     }
 
+    /// The footer.
     pub fn metadata(&self) -> &ParquetMetaData {
         self.metadata.metadata()
     }

@@ -34,6 +34,7 @@ impl BatchEncoder {
         Ok(Self { file, schema, factory, writers: Vec::new(), open_rows: 0 })
     }
 
+    /// Adds rows, and ends each row group that they fill.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let max_rows = self.file.0.properties().max_row_group_row_count().unwrap_or(usize::MAX);
         let mut done = 0;
@@ -61,6 +62,7 @@ impl BatchEncoder {
         self.writers.iter().flatten().map(ArrowColumnWriter::memory_size).sum()
     }
 
+    /// Ends the open row group, if it has rows.
     pub fn end_row_group(&mut self) -> Result<()> {
         if take(&mut self.open_rows) == 0 {
             return Ok(());

@@ -6,8 +6,11 @@
 mod branches;
 mod changes;
 mod diff;
+mod log;
+mod log_store;
 mod maintenance;
 mod reading;
+mod runtime;
 mod spec;
 mod stores;
 mod support;

@@ -110,10 +110,12 @@ impl OpenFile {
         Ok(Self { shared: Arc::new(shared), row_groups })
     }
 
+    /// What the log says of the file.
     pub fn file(&self) -> &DataFile {
         &self.shared.file
     }
 
+    /// The file's footer.
     pub fn parquet(&self) -> &ParquetFile {
         &self.shared.parquet
     }

@@ -41,11 +41,14 @@ pub enum Rows {
 /// Some rows of one file.
 #[derive(Debug, Clone)]
 pub struct FileRead {
+    /// What the log says of it.
     pub file: DataFile,
+    /// Which of its rows.
     pub rows: Rows,
 }
 
 impl FileRead {
+    /// All rows that the file's deletion vector leaves.
     pub fn live(file: DataFile) -> Self {
         Self { file, rows: Rows::Live }
     }
@@ -93,6 +96,7 @@ impl RowReader {
         Self(Arc::new(Plan { storage, config, output, schema, filter }))
     }
 
+    /// The columns of its batches.
     pub fn schema(&self) -> SchemaRef {
         self.0.schema.clone()
     }

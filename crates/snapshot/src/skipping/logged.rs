@@ -25,6 +25,7 @@ const EXACT_IN_FLOAT: i128 = 10_i128.pow(15);
 pub struct StatisticsColumn {
     /// Physical names, from the top-level column down.
     pub path: Vec<String>,
+    /// The type that its bounds are read in.
     pub data_type: DataType,
     /// Whether to read its minimum and maximum, or only its null count.
     pub bounded: bool,
@@ -83,14 +84,20 @@ fn leaf_positions(data_type: &DataType) -> Vec<Vec<usize>> {
 /// The statistics of some columns for a list of files, as logged. Null means unknown.
 #[derive(Debug, Clone)]
 pub struct LoggedStatistics {
+    /// The rows of each file, deleted ones included.
     pub num_records: Int64Array,
+    /// One for each column that was asked for.
     pub columns: Vec<LoggedColumn>,
 }
 
+/// One column's statistics, with an entry for each file. Null means unknown.
 #[derive(Debug, Clone)]
 pub struct LoggedColumn {
+    /// The lowest values.
     pub min: ArrayRef,
+    /// The highest values.
     pub max: ArrayRef,
+    /// The counts of nulls.
     pub null_count: Int64Array,
 }
 
@@ -105,6 +112,7 @@ pub fn tight_bounds(list: &FileList) -> Result<ArrayRef> {
 }
 
 impl LoggedStatistics {
+    /// Reads the statistics of `columns` from the JSON or the struct that `list` has.
     pub fn read(list: &FileList, columns: &[StatisticsColumn]) -> Result<Self> {
         let mut wanted = vec![(vec!["numRecords"], &DataType::Long)];
         for column in columns {

@@ -29,6 +29,7 @@ impl Snapshot {
         Self::load_if_exists(log, version).await?.ok_or_else(missing)
     }
 
+    /// Like [`Self::load`], but gives `None` if there is no table.
     #[tracing::instrument(name = "read_log", skip_all, fields(table = %log))]
     pub async fn load_if_exists(log: &DeltaLog, version: Option<Version>) -> Result<Option<Self>> {
         let loaded = async {

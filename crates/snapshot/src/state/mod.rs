@@ -97,6 +97,7 @@ impl Snapshot {
 }
 
 impl Snapshot {
+    /// The table's folder.
     pub fn storage(&self) -> &Storage {
         self.log().storage()
     }
@@ -106,6 +107,7 @@ impl Snapshot {
         &self.0.base.log
     }
 
+    /// The protocol, schema and properties.
     pub fn config(&self) -> &Arc<TableConfiguration> {
         &self.0.config
     }

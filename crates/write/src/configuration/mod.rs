@@ -34,6 +34,7 @@ pub struct ConfigurationBuilder {
     old: Option<Arc<TableConfiguration>>,
     /// Under column mapping, a field without a column ID counts as new and is given one.
     pub schema: Schema,
+    /// By name, in the order of partitioning.
     pub partition_columns: Vec<String>,
     /// Not validated. Set a user's properties with [`Self::set_property`].
     pub properties: TextMap,

@@ -23,6 +23,7 @@ pub struct StatisticsPlan {
 }
 
 impl StatisticsPlan {
+    /// The columns that the table's properties choose.
     pub fn new(config: &TableConfiguration) -> Result<Self> {
         let mapping = config.mapping();
         let mut leaves = Vec::new();

@@ -57,6 +57,7 @@ impl Patch {
         })
     }
 
+    /// Inserts at once. Deletes and updates wait until there are as many as fit in memory.
     pub async fn push(
         &mut self,
         transaction: &mut TransactionState,
@@ -78,6 +79,7 @@ impl Patch {
         Ok(())
     }
 
+    /// Applies what still waits, and stages the files and metrics.
     pub async fn finish(mut self, transaction: &mut TransactionState) -> Result<()> {
         self.flush(transaction).await?;
         let counts = self.row_writer.finish(transaction).await?;

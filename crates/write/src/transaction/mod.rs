@@ -98,6 +98,7 @@ impl TransactionState {
         })
     }
 
+    /// The table's folder.
     pub fn storage(&self) -> &Storage {
         self.request.table.storage()
     }
@@ -107,10 +108,12 @@ impl TransactionState {
         self.request.table.log()
     }
 
+    /// The runtime, clock and IDs that the operation uses.
     pub fn context(&self) -> &Context {
         self.storage().context()
     }
 
+    /// False if this commit creates the table.
     pub fn table_exists(&self) -> bool {
         self.base.is_some()
     }
@@ -175,10 +178,12 @@ impl TransactionState {
         self.description.parameters.insert(key.to_owned(), text.into());
     }
 
+    /// Records a count under Spark's name for it, such as `numOutputRows`.
     pub fn metric(&mut self, key: &str, count: u64) {
         self.description.metrics.insert(key.to_owned(), count);
     }
 
+    /// Adds a warning to the outcome.
     pub fn warn(&mut self, warning: String) {
         tracing::warn!("{warning}");
         self.warnings.push(warning);
@@ -263,6 +268,7 @@ impl TransactionState {
         Ok(())
     }
 
+    /// Adds a file of the change data feed.
     pub fn add_change_file(&mut self, file: DataFile) {
         self.change_files.push(file);
     }
@@ -276,6 +282,7 @@ impl TransactionState {
         }
     }
 
+    /// Sets the content of a metadata domain.
     pub fn set_domain(&mut self, domain: DomainMetadata) {
         self.domains.insert(domain.domain.clone(), domain);
     }

@@ -26,8 +26,11 @@ pub struct Outcome {
 /// The table to change, and what the caller wants recorded with the commit.
 #[derive(Debug, Clone)]
 pub struct Request {
+    /// The table to commit to.
     pub table: TableHandle,
+    /// The application transactions, as (application, version).
     pub app_versions: Vec<(String, i64)>,
+    /// The commit's message.
     pub message: Option<String>,
     /// The state that the transaction begins at, if not the latest.
     pub(crate) base: Option<Snapshot>,
@@ -36,6 +39,7 @@ pub struct Request {
 }
 
 impl Request {
+    /// A request that begins at the latest state, and records nothing.
     pub fn new(table: &TableHandle) -> Self {
         Self {
             table: table.clone(),

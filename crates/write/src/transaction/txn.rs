@@ -8,6 +8,7 @@ use prodelta_log::actions::AppTransaction;
 use super::TransactionState;
 
 impl TransactionState {
+    /// Records an application transaction of our own with the commit.
     pub fn set_transaction(&mut self, transaction: AppTransaction) {
         self.transactions.insert(transaction.app_id.clone(), transaction);
     }

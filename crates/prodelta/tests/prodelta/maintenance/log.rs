@@ -3,11 +3,12 @@
 use std::fs::File;
 use std::time::{Duration, UNIX_EPOCH};
 
+use prodelta::Table;
 use serde_json::{Value, json};
 
 use super::{DAY_MS, assert_sound, days_later, now_ms, with_properties};
 use crate::support::actions::{add, features, log_file, remove};
-use crate::support::{Folder, Kind, Place, When, assert_same_rows, scan};
+use crate::support::{Folder, Kind, Place, When, assert_same_rows, ids, scan};
 
 /// Commits 0 to 20 with V2 checkpoints at 5, 10 and 20. What is older than commit 16 has expired.
 async fn aged_log(mut properties: Value) -> Folder {
@@ -148,4 +149,25 @@ async fn a_sidecar_outlasts_its_checkpoint() {
     assert_eq!(count(&folder, "_sidecars"), 2);
     days_later(&folder, 99).checkpoint().await.unwrap();
     assert_eq!(count(&folder, "_sidecars"), 1);
+}
+
+#[tokio::test]
+async fn only_the_first_checkpoint_of_a_day_lists_the_whole_log() {
+    let folder = Folder::empty(Place::Memory);
+    let cleans_in_ten_commits = async |table: &Table| {
+        table.snapshot().await.unwrap();
+        folder.spy().take_requests();
+        for id in 0..10 {
+            table.append(ids([id])).await.unwrap();
+        }
+        let lists = folder.spy().take_requests().into_iter().filter(|it| it.kind == Kind::List);
+        // Each append lists what is new.
+        lists.filter(|request| request.path.contains("_delta_log")).count() > 10
+    };
+    let table = folder.table();
+    table.append(ids([0])).await.unwrap();
+    assert!(cleans_in_ten_commits(&table).await);
+    assert!(!cleans_in_ten_commits(&table).await);
+    assert!(cleans_in_ten_commits(&days_later(&folder, 40)).await);
+    assert!(folder.files()[0].starts_with(&log_file(30, "")), "{:?}", folder.files());
 }

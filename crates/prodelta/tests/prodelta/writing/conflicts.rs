@@ -149,3 +149,23 @@ async fn many_appends_at_once_all_land_on_disk() {
     assert_eq!(int64s(&rows, "id"), Vec::from_iter(0..12));
     assert_eq!(int64s(&rows, "_row_id"), Vec::from_iter(0..12));
 }
+
+#[tokio::test]
+async fn a_write_based_on_a_state_conflicts_with_what_changed_its_reads() {
+    let (_folder, table) = table_of(items(&[(1, "a", 10), (2, "b", 20)]), &["p"], &[]).await;
+    let read = table.snapshot().await.unwrap();
+    table.update().set("n", "11").filter("id = 1").await.unwrap();
+
+    let append = || table.append(items(&[(3, "c", 30)])).based_on(&read);
+    refused(append().depends_on("p = 'a'").await, ErrorKind::Conflict, "concurrent UPDATE");
+    let upsert = table.upsert(items(&[(1, "a", 12)]), ["id"]).based_on(&read);
+    refused(upsert.await, ErrorKind::Conflict, "concurrent UPDATE");
+    refused(table.overwrite(items(&[])).based_on(&read).await, ErrorKind::Conflict, "UPDATE");
+    append().depends_on("p = 'b'").await.unwrap();
+    table.delete("p = 'b'").based_on(&read).await.unwrap();
+    assert_items(&table, &[(1, "a", 11), (3, "c", 30)]).await;
+
+    table.create_branch("side").await.unwrap();
+    let side = table.branch("side").unwrap().snapshot().await.unwrap();
+    refused(table.delete("true").based_on(&side).await, ErrorKind::Invalid, "based on a state of");
+}
