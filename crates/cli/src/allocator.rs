@@ -38,12 +38,28 @@ impl Drop for NoHugePages {
 
 /// Hands freed memory back after a tenth of a second, and not a whole one. Without huge pages too, a
 /// write of 6 million rows peaks a third lower.
-#[expect(unsafe_code, reason = "the allocator's settings have no safe interface")]
 pub(crate) fn return_memory_early() {
+    purge_within(100);
+}
+
+/// Keeps the allocator's own overhead small if `memory_limit` is. By default it holds over 100 MiB
+/// more than is in use, which the process's 128 MiB beyond the limit have no room for.
+pub(crate) fn fit(memory_limit: usize) {
+    const ROOMY_BYTES: usize = 1 << 30;
+    if memory_limit < ROOMY_BYTES {
+        allow(false);
+        purge_within(0);
+    }
+}
+
+/// Hands freed memory back to the system after at most `delay_ms`.
+#[expect(unsafe_code, reason = "the allocator's settings have no safe interface")]
+fn purge_within(delay_ms: std::ffi::c_long) {
+    use libmimalloc_sys::{mi_option_get, mi_option_set, mi_option_t};
     /// `mi_option_purge_delay`, which the bindings do not name.
-    const PURGE_DELAY_MS: libmimalloc_sys::mi_option_t = 15;
-    // SAFETY: it stores one aligned integer, and no other thread is at work yet.
-    unsafe { libmimalloc_sys::mi_option_set(PURGE_DELAY_MS, 100) }
+    const PURGE_DELAY_MS: mi_option_t = 15;
+    // SAFETY: they load and store one aligned integer, and no other thread is at work yet.
+    unsafe { mi_option_set(PURGE_DELAY_MS, mi_option_get(PURGE_DELAY_MS).min(delay_ms)) }
 }
 
 /// Returns whether they were allowed before.

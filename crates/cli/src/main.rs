@@ -42,6 +42,7 @@ fn main() -> ExitCode {
 }
 
 fn run(Cli { command, global }: Cli) -> Result<Exit> {
+    allocator::fit(global.memory_limit);
     trace::start(global.quiet)?;
     // Blocking work never waits for other blocking work, so a small pool cannot deadlock.
     let runtime = tokio::runtime::Builder::new_multi_thread()

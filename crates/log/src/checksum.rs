@@ -12,7 +12,7 @@ use crate::segment::checksum_path;
 
 const FORMAT_VERSION: u32 = 1;
 const MAX_DIGESTS: usize = 100;
-/// Ends the part of a version checksum that its own CRC-32 covers.
+/// Ends the part of a `.crc` file that its own CRC-32 covers.
 const SEAL: &str = r#","crc32":"#;
 
 /// The length and CRC-32 of a commit file.
@@ -104,7 +104,7 @@ pub struct Checksum {
     pub metadata: Metadata,
     /// What clients must support.
     pub protocol: Protocol,
-    /// Of recent commits, by version. Empty if another engine wrote the version checksum.
+    /// Of recent commits, by version. Empty if another engine wrote the `.crc` file.
     #[serde(skip)]
     pub digests: BTreeMap<Version, Digest>,
 }
@@ -116,7 +116,7 @@ struct Extension {
     commits: serde_json::Value,
 }
 
-/// What decides how a version checksum is read.
+/// What decides how a `.crc` file is read.
 #[derive(Deserialize)]
 struct Outline {
     prodelta: Option<Extension>,
@@ -125,7 +125,7 @@ struct Outline {
 }
 
 impl Checksum {
-    /// Parses the version checksum of `version`. Those of early engines lack the metadata, and give `None`.
+    /// Parses the `.crc` file of `version`. An early engine's lacks the metadata, and gives `None`.
     pub fn parse(version: Version, bytes: &[u8]) -> Result<Option<Self>> {
         let damaged = |why: &dyn std::fmt::Display| {
             Error::corrupt(format!("the checksum file is damaged: {why}"))
@@ -135,7 +135,7 @@ impl Checksum {
         let outline: Outline = serde_json::from_slice(bytes).map_err(|error| damaged(&error))?;
         let sealed = memchr::memmem::rfind(bytes, SEAL.as_bytes()).map(|at| bytes.split_at(at));
         let intact = sealed.map(|(body, rest)| rest.trim_ascii_end() == seal(body).as_bytes());
-        // With its seal, a version checksum is ours even if the damage is in the name of our field.
+        // With its seal, a `.crc` file is ours even if the damage is in the name of our field.
         if intact == Some(false) || (intact.is_none() && outline.prodelta.is_some()) {
             return Err(damaged(&"its own CRC-32 does not match"));
         }
@@ -168,7 +168,7 @@ impl Checksum {
         Ok(bytes)
     }
 
-    /// The digests for the version checksum of a new commit, given the last version checksum known.
+    /// The digests for the `.crc` file of a new commit, given the last `.crc` file known.
     pub fn next_digests(
         last: Option<&Self>,
         version: Version,
@@ -179,7 +179,7 @@ impl Checksum {
         earlier.chain([(version, Digest::of(commit))]).collect()
     }
 
-    /// Fails if this version checksum knows commit `version` to have had other bytes.
+    /// Fails if this `.crc` file knows commit `version` to have had other bytes.
     pub fn check_commit(&self, version: Version, bytes: &[u8]) -> Result<()> {
         self.check_digest(version, |known| *known == Digest::of(bytes))
     }

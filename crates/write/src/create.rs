@@ -61,7 +61,9 @@ impl TableLayout {
             let mut builder = ConfigurationBuilder::of(config);
             builder.set_property(key, value)?;
             let has_features = builder.features.iter().all(|f| config.protocol().has(*f));
-            if *builder.properties != *table.properties() || !has_features {
+            let (reader, writer) = table.protocol_versions();
+            let has_versions = builder.min_versions.0 <= reader && builder.min_versions.1 <= writer;
+            if *builder.properties != *table.properties() || !has_features || !has_versions {
                 return Err(Error::invalid(format!("the table exists without {key}={value}"))
                     .with_hint("A write sets properties only on a new table. Alter the table."));
             }

@@ -26,8 +26,6 @@ pub fn delete(table: &TableHandle, predicate: Expr) -> Delete {
     Delete { request: Request::new(table), predicate }
 }
 
-impl Delete {}
-
 crate::awaitable!(Delete);
 based_on_a_read!(Delete);
 

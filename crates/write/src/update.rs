@@ -60,12 +60,13 @@ impl Operation for Update {
         for (column, value) in &self.sets {
             assignments.set(column, value, &rules, &scope)?;
         }
-        let steps = Clauses(vec![BoundClause { condition: None, assignments: Some(assignments) }]);
+        let clauses =
+            Clauses(vec![BoundClause { condition: None, assignments: Some(assignments) }]);
 
         let files = transaction.read_files(Some(&predicate)).await?;
         let found = find_where(transaction.storage(), &config, files, predicate);
         let mut row_writer = RowLevelWriter::new(transaction, rules, true)?;
-        row_writer.apply(found, &Arc::new(steps), None).await?;
+        row_writer.apply(found, &Arc::new(clauses), None).await?;
         let counts = row_writer.finish(transaction).await?;
         transaction.metric("numUpdatedRows", counts.updated);
         counts.record(transaction);

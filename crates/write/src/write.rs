@@ -16,7 +16,7 @@ use crate::configuration::{ConfigurationBuilder, kept_clustering, merge_schemas,
 use crate::create::{TableLayout, already_exists, layout_methods};
 use crate::files::{Content, FileWriter, is_on_partitions, partition_rows};
 use crate::row_level::{RowLevelWriter, among};
-use crate::rows::{Input, Intake, RowRules};
+use crate::rows::{Input, InputMapping, RowRules};
 use crate::transaction::{Operation, Request, TransactionState, based_on_a_read};
 
 /// What a [`Write`] does with the table's existing rows. Every mode creates a missing table.
@@ -123,7 +123,7 @@ impl Write {
     }
 
     /// Gives the transaction the configuration under which the rows are written.
-    async fn define(&mut self, transaction: &mut TransactionState) -> Result<()> {
+    async fn configure(&mut self, transaction: &mut TransactionState) -> Result<()> {
         if self.input.arrow_schema().fields().is_empty() && self.mode == WriteMode::Overwrite {
             return Err(Error::invalid(
                 "the input has no columns, and would replace rows with nothing",
@@ -177,7 +177,7 @@ based_on_a_read!(Write);
 impl Operation for Write {
     async fn stage(mut self, transaction: &mut TransactionState) -> Result<()> {
         self.check_options()?;
-        self.define(transaction).await?;
+        self.configure(transaction).await?;
         self.describe(transaction)?;
         if self.mode == WriteMode::Create {
             transaction.forbid_rebase();
@@ -188,9 +188,9 @@ impl Operation for Write {
         }
         let rules = Arc::new(RowRules::new(transaction.config()?, transaction.context())?);
         let region = self.replace_where.map(|sql| Region::new(sql, transaction)).transpose()?;
-        let (intake, limits) = (Intake::new(&self.input, rules.clone())?, region.clone());
+        let (mapping, limits) = (InputMapping::new(&self.input, rules.clone())?, region.clone());
         let rows = self.input.map(&transaction.context().runtime, move |batch| {
-            let rows = intake.accept(&batch)?;
+            let rows = mapping.accept(&batch)?;
             limits.iter().try_for_each(|region| region.check(&rows))?;
             Ok(rows)
         });
@@ -286,7 +286,7 @@ async fn remove_replaced(
     let replaced = match only {
         Some([]) => Vec::new(),
         Some(new) if !transaction.config()?.partition_columns().is_empty() => {
-            files_beside(transaction, new).await?
+            files_in_same_partitions(transaction, new).await?
         }
         _ => transaction.read_files(None).await?,
     };
@@ -297,7 +297,7 @@ async fn remove_replaced(
 
 /// The live files in the partitions of `new`. Partition values are compared after parsing, because
 /// writers spell them differently.
-async fn files_beside(
+async fn files_in_same_partitions(
     transaction: &mut TransactionState,
     new: &[DataFile],
 ) -> Result<Vec<DataFile>> {

@@ -40,12 +40,12 @@ impl Destination {
         }
         let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         let folder = target.parent().unwrap_or(&target);
-        let draft = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-        let (file, draft) = draft.into_parts();
+        let temporary = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+        let (file, temporary) = temporary.into_parts();
         if let Some(existing) = existing {
             file.set_permissions(existing.permissions())?;
         }
-        Ok(Self { rename: Some((draft, target)), ..file.into() })
+        Ok(Self { rename: Some((temporary, target)), ..file.into() })
     }
 
     pub(crate) fn is_terminal(&self) -> bool {
@@ -55,8 +55,8 @@ impl Destination {
     /// Delivers the last bytes, and gives a file its name.
     pub(crate) fn finish(&mut self) -> Result<()> {
         self.out.flush()?;
-        let Some((draft, target)) = self.rename.take() else { return Ok(()) };
-        let renamed = self.out.get_ref().sync_all().and_then(|()| Ok(draft.persist(&target)?));
+        let Some((temporary, target)) = self.rename.take() else { return Ok(()) };
+        let renamed = self.out.get_ref().sync_all().and_then(|()| Ok(temporary.persist(&target)?));
         renamed.map_err(|error| cannot_write(&target, error))
     }
 }

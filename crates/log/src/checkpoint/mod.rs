@@ -140,9 +140,9 @@ fn read_files(
         None => Err(Error::corrupt(format!("the checkpoint's `{action}` is no struct"))),
     };
     deferred(async move {
-        let with_context = file.location().with_context::<Error>();
+        let in_context = file.location().with_context::<Error>();
         let batches = file.fetch(row_group, &leaves, None).await?.batches(FILES_PER_LIST);
-        let lists = batches.map(move |batch| batch.and_then(as_list).map_err(&with_context));
+        let lists = batches.map(move |batch| batch.and_then(as_list).map_err(&in_context));
         Ok(file.location().runtime().pump(lists, LISTS_AHEAD))
     })
 }

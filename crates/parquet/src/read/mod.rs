@@ -6,6 +6,7 @@
 mod as_written;
 mod batch_size;
 mod batches;
+mod buffer_pool;
 mod cached;
 mod cross_check;
 mod download;
@@ -14,7 +15,6 @@ mod hints;
 mod limits;
 mod row_group;
 mod source;
-mod spares;
 mod standalone;
 mod statistics;
 
@@ -59,17 +59,17 @@ pub struct ParquetFile {
 impl ParquetFile {
     /// Reads the footer. `size` saves a request if it is right, and may be 0 for unknown.
     pub async fn open(location: Location, size: u64, strings: Strings) -> Result<Self> {
-        let with_context = unreadable(&location);
+        let in_context = unreadable(&location);
         let opened = match location.local_path() {
             Some(path) => compute(move || {
                 Self::read_footer(location, FileBytes::local(std::fs::File::open(path)?)?, strings)
             }),
             None => {
-                let source = download_footer(&location, size).await.map_err(&with_context)?;
+                let source = download_footer(&location, size).await.map_err(&in_context)?;
                 compute(move || Self::read_footer(location, source, strings))
             }
         };
-        opened.await.map_err(with_context)
+        opened.await.map_err(in_context)
     }
 
     fn read_footer(location: Location, source: FileBytes, strings: Strings) -> Result<Self> {
@@ -109,28 +109,28 @@ impl ParquetFile {
         self.metadata.schema()
     }
 
-    /// Also reads the page statistics of the leaves `judged` and the page positions of the leaves
+    /// Also reads the page statistics of the leaves `pruned` and the page positions of the leaves
     /// `read`, where the file has them. A selection then skips whole pages unread.
-    pub async fn with_page_index(self, mut judged: Vec<usize>, read: Vec<usize>) -> Result<Self> {
-        let with_context = unreadable(&self.location);
+    pub async fn with_page_index(self, mut pruned: Vec<usize>, read: Vec<usize>) -> Result<Self> {
+        let in_context = unreadable(&self.location);
         if seal::is_sealed(self.metadata()) {
             // The statistics of a list's pages count their values, which `cross_check` needs.
             let columns = self.metadata.parquet_schema().columns();
-            judged.extend(read.iter().filter(|&&leaf| columns[leaf].max_rep_level() > 0));
+            pruned.extend(read.iter().filter(|&&leaf| columns[leaf].max_rep_level() > 0));
         }
         let mut decoder = ParquetMetaDataPushDecoder::try_new_with_metadata(
             self.size(),
             self.metadata().clone(),
         )?
         .with_page_index_policy(PageIndexPolicy::Optional)
-        .with_column_index_mask(ColumnChunkMask::columns(judged))
+        .with_column_index_mask(ColumnChunkMask::columns(pruned))
         .with_offset_index_mask(ColumnChunkMask::columns(read));
         let DecodeResult::NeedsData(ranges) =
-            in_decoder(|| decoder.try_decode()).map_err(&with_context)?
+            in_decoder(|| decoder.try_decode()).map_err(&in_context)?
         else {
             return Ok(self);
         };
-        let source = self.download(&ranges).await.map_err(&with_context)?;
+        let source = self.download(&ranges).await.map_err(&in_context)?;
         let indexed = compute(move || {
             for range in ranges {
                 let bytes = source.get_bytes(range.start, (range.end - range.start) as usize)?;
@@ -143,7 +143,7 @@ impl ParquetFile {
             limits::check_page_index(&metadata, self.size())?;
             Ok(Self { metadata: with_schema(metadata, self.schema().clone())?, ..self })
         });
-        indexed.await.map_err(with_context)
+        indexed.await.map_err(in_context)
     }
 
     /// The top-level column that `leaf` belongs to.

@@ -78,7 +78,7 @@ impl RowGroupReader {
         mut self,
         batch_rows: impl Fn(&Self) -> usize + Send,
     ) -> impl Iterator<Item = Result<RecordBatch>> + Send {
-        let with_context = unreadable(&self.file.location);
+        let in_context = unreadable(&self.file.location);
         self.file.source.decode_pages(PageLimits::new(
             self.file.metadata.metadata(),
             self.row_group,
@@ -99,7 +99,7 @@ impl RowGroupReader {
             }
             let batch = in_our_code(&mut decode);
             failed = batch.is_err();
-            batch.map_err(&with_context).transpose()
+            batch.map_err(&in_context).transpose()
         })
     }
 

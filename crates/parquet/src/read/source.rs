@@ -10,8 +10,8 @@ use parquet::file::reader::{ChunkReader, Length};
 use prodelta_core::Reservation;
 use prodelta_core::panics::in_callback;
 
+use super::buffer_pool::BufferPool;
 use super::limits::PageLimits;
-use super::spares::Spares;
 use crate::header::Header;
 
 /// Enough for most page headers, which are all that is read as a stream.
@@ -33,7 +33,7 @@ pub(super) struct FileBytes {
 
 #[derive(Debug, Clone)]
 enum Content {
-    Local(Arc<File>, Option<Spares>),
+    Local(Arc<File>, Option<BufferPool>),
     /// Parts with their offsets, in order.
     Downloaded(Arc<[(u64, Bytes)]>),
 }
@@ -61,8 +61,8 @@ impl FileBytes {
     /// Makes this source and its clones check each page's header, and reuse their buffers.
     pub(super) fn decode_pages(&mut self, limits: PageLimits) {
         self.limits = Some(Arc::new(limits));
-        if let Content::Local(_, spares) = &mut self.content {
-            *spares = Some(Spares::default());
+        if let Content::Local(_, buffer_pool) = &mut self.content {
+            *buffer_pool = Some(BufferPool::default());
         }
     }
 
@@ -111,9 +111,9 @@ impl FileBytes {
             return Err(outside(offset));
         }
         match &self.content {
-            Content::Local(file, spares) => {
+            Content::Local(file, buffer_pool) => {
                 let read = |out: &mut [u8]| Cursor { file: file.clone(), offset }.read_exact(out);
-                Ok(spares.clone().unwrap_or_default().filled(length, read)?)
+                Ok(buffer_pool.clone().unwrap_or_default().filled(length, read)?)
             }
             Content::Downloaded(parts) => match tail_from(parts, offset)? {
                 tail if tail.len() >= length => Ok(tail.slice(..length)),

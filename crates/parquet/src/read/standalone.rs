@@ -33,9 +33,9 @@ impl ParquetReader {
     pub fn open(file: File, name: &str) -> Result<Self> {
         // Not every name is a valid path on a store.
         let location = Storage::open("/", StorageConfig::default())?.file("file")?.named(name);
-        let with_context = unreadable(&location);
+        let in_context = unreadable(&location);
         let file = ParquetFile::read_footer(location, FileBytes::local(file)?, Strings::Views);
-        let file = file.map_err(with_context)?;
+        let file = file.map_err(in_context)?;
         file.check_writers_types().map(|()| Self(file))
     }
 

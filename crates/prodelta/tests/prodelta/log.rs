@@ -46,7 +46,7 @@ async fn a_commit_that_a_tool_builds_is_read_like_any_other() {
         assert_eq!(statistics["maxValues"], json!({"id": 3, "p": "a", "n": 30}));
         assert_eq!(entry.tags(), tags);
         assert_eq!(Vec::from_iter(entry.deleted_rows().await.unwrap()), [0, 2]);
-        assert_eq!(entry.location().unwrap().url(), format!("{}/{}", table.location(), file.path));
+        assert_eq!(entry.location().unwrap().url(), format!("memory://lake/table/{}", file.path));
         table.checkpoint().await.unwrap();
     }
 }

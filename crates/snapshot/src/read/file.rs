@@ -80,7 +80,7 @@ impl Shared {
 impl OpenFile {
     pub(super) async fn open(plan: Arc<Plan>, FileRead { file, rows }: FileRead) -> Result<Self> {
         let location = plan.storage.resolve(&file.path)?;
-        let with_context = location.with_context();
+        let in_context = location.with_context();
         let listed = async {
             let (positions, wanted) = match (rows, &file.deletion_vector) {
                 (Rows::Only(positions), _) => (positions, true),
@@ -95,12 +95,12 @@ impl OpenFile {
             let opened = ParquetFile::open_in(slot, location, file.size, Strings::Views).await;
             opened.map_err(explain_missing)
         };
-        let (parquet, listed) = futures::try_join!(parquet, listed).map_err(&with_context)?;
+        let (parquet, listed) = futures::try_join!(parquet, listed).map_err(&in_context)?;
         let planned = compute(move || {
             let shared = Shared::new(plan, file, parquet, listed)?;
             Ok((shared.needed_row_groups()?, shared))
         });
-        let (row_groups, mut shared) = planned.await.map_err(with_context)?;
+        let (row_groups, mut shared) = planned.await.map_err(in_context)?;
         if row_groups.iter().any(|group| group.needs_filter || shared.listed.wanted) {
             let pruned = shared.pruner().map(|pruner| pruner.pruned_leaves()).unwrap_or_default();
             let layouts = shared.filter.iter().chain([&shared.output]);

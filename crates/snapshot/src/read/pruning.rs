@@ -11,7 +11,7 @@ use prodelta_expr::{BoundExpr, Bounds, ColumnPath, ColumnStatistics, Verdict};
 use prodelta_parquet::{LeafStatistics, ParquetFile, StatisticsReader};
 
 use super::layout::{Fallback, FileColumns, ValueSource, leaves_below, repeat};
-use crate::skipping::{Known, row_id_bounds};
+use crate::skipping::{PruningStatistics, row_id_bounds};
 
 /// A filter, with the layout of its columns in one file.
 pub(super) struct FooterPruner<'a> {
@@ -53,7 +53,7 @@ impl FooterPruner<'_> {
 
     /// The rows of a row group that lie on pages without a match.
     ///
-    /// Each column has its own page breaks, so each is judged with the others unknown.
+    /// Each column has its own page breaks, so each prunes with the others unknown.
     pub(super) fn pages(&self, row_group: usize) -> Result<Vec<Range<usize>>> {
         let mut skipped = Vec::new();
         for need in self.filter.statistics_needs() {
@@ -73,7 +73,7 @@ impl FooterPruner<'_> {
         Ok(skipped)
     }
 
-    fn constants(&self, containers: usize) -> Result<Known> {
+    fn constants(&self, containers: usize) -> Result<PruningStatistics> {
         let mut columns = HashMap::new();
         for (column, source) in self.layout.sources.iter().enumerate() {
             if let ValueSource::Constant(value) = source {
@@ -81,7 +81,7 @@ impl FooterPruner<'_> {
                 columns.insert(ColumnPath { column, fields: Vec::new() }, values);
             }
         }
-        Ok(Known { containers, columns })
+        Ok(PruningStatistics { containers, columns })
     }
 
     fn leaf(&self, path: &ColumnPath) -> Option<Leaf> {

@@ -25,12 +25,12 @@ use crate::columns::ReadColumn;
 
 /// Column statistics for pruning. A *container* is a file, a row group or a page.
 #[derive(Debug, Clone)]
-pub(crate) struct Known {
+pub(crate) struct PruningStatistics {
     pub(crate) containers: usize,
     pub(crate) columns: HashMap<ColumnPath, ColumnStatistics>,
 }
 
-impl Statistics for Known {
+impl Statistics for PruningStatistics {
     fn containers(&self) -> usize {
         self.containers
     }
@@ -110,7 +110,7 @@ impl FileFilter {
         Ok(self.filter.prune(&self.known_from_partitions(list))?.must_match)
     }
 
-    fn known_from_partitions(&self, list: &FileList) -> Known {
+    fn known_from_partitions(&self, list: &FileList) -> PruningStatistics {
         let columns = self.partitions.iter().filter_map(|&column| {
             let field = &self.config.schema().fields[column];
             let texts = list.partition_values(field.physical_name(self.config.mapping()));
@@ -119,7 +119,7 @@ impl FileFilter {
             let values = parse_partition_values(texts, field).ok()?;
             Some((ColumnPath { column, fields: Vec::new() }, ColumnStatistics::Constant(values)))
         });
-        Known { containers: list.len(), columns: columns.collect() }
+        PruningStatistics { containers: list.len(), columns: columns.collect() }
     }
 }
 

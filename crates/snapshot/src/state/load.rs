@@ -105,7 +105,7 @@ impl Snapshot {
                 checked.map_err(|error| error.with_file(commit_name(version)))?;
             }
         }
-        // The version checksum is written second, so it is looked for first.
+        // The `.crc` file is written second, so it is looked for first.
 
         if segment.checksums.contains(&next)
             && self.storage().file(&checksum_path(next))?.head().await?.is_some()
@@ -156,7 +156,7 @@ impl Snapshot {
     }
 }
 
-/// The newest version checksum among `versions`. A damaged one is passed over for the one before it.
+/// The newest `.crc` file among `versions`. If it is damaged, the one before is tried.
 async fn newest_checksum(
     log: &DeltaLog,
     segment: &LogSegment,

@@ -35,7 +35,7 @@ struct Inner {
     base: Arc<SegmentReader>,
     /// What the commits after the base did, oldest first.
     recent: Vec<Arc<Actions>>,
-    /// The newest version checksum known, at or before this version.
+    /// The newest `.crc` file known, at or before this version.
     checksum: Option<Arc<Checksum>>,
     anchor: Anchor,
     reconciled: OnceCell<Arc<Reconciled>>,
@@ -112,7 +112,7 @@ impl Snapshot {
         &self.0.config
     }
 
-    /// The newest version checksum known. It may be of an earlier version.
+    /// The newest `.crc` file known. It may be of an earlier version.
     pub fn checksum(&self) -> Option<Arc<Checksum>> {
         self.0.checksum.clone()
     }
@@ -157,7 +157,7 @@ impl Snapshot {
         self.advanced(self.version() + 1, actions, Anchor::Written(Digest::of(commit)))
     }
 
-    /// The same state, knowing a newer version checksum.
+    /// The same state, knowing a newer `.crc` file.
     #[doc(hidden)]
     #[must_use]
     pub fn with_checksum(&self, checksum: Arc<Checksum>) -> Self {

@@ -18,7 +18,7 @@ pub(super) struct SegmentReader {
     pub(super) version: Version,
     /// Has a checkpoint, or commit 0, and every commit from there to `version`.
     pub(super) segment: Arc<LogSegment>,
-    /// The version checksum of exactly `version`.
+    /// The `.crc` file of exactly `version`.
     checksum: Option<Arc<Checksum>>,
     loaded: OnceCell<LoadedSegment>,
 }

@@ -10,7 +10,7 @@ use super::dependents::check_widening;
 /// Appends the columns and struct fields of `incoming` that `ours` lacks.
 ///
 /// If `ours` is the schema of a `table`, types are also widened to the incoming ones, where
-/// [`widens_unasked`] and [`check_widening`] allow it. Any other difference in type is dealt with
+/// [`widens_implicitly`] and [`check_widening`] allow it. Any other difference in type is dealt with
 /// when the values are converted.
 pub(crate) fn merge_schemas(
     ours: &mut Schema,
@@ -66,7 +66,7 @@ impl TypeMerge<'_> {
             }
             (ours @ Void, _) => *ours = incoming.clone(),
             (ours, _)
-                if widens_unasked(ours, incoming)
+                if widens_implicitly(ours, incoming)
                     && self
                         .table
                         .is_some_and(|table| check_widening(table, path, incoming).is_ok()) =>
@@ -85,7 +85,7 @@ impl TypeMerge<'_> {
 
 /// Whether schema evolution may widen `from` to `to`. As in Spark, an integer becomes a double or a
 /// decimal only by an explicit `alter`.
-fn widens_unasked(from: &DataType, to: &DataType) -> bool {
+fn widens_implicitly(from: &DataType, to: &DataType) -> bool {
     from.widens_to(to) && from.to_arrow().is_integer() == to.to_arrow().is_integer()
 }
 

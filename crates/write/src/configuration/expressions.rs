@@ -15,13 +15,13 @@ pub(super) fn check_new(new: &TableConfiguration, old: Option<&TableConfiguratio
     for (sql, column) in expressions(new) {
         if known.iter().all(|(known, _)| *known != sql) {
             let value = Expr::from(sql).bind(&scope)?;
-            column.map_or(Ok(()), |column| check_uncut(value, column))?;
+            column.map_or(Ok(()), |column| check_lossless(value, column))?;
         }
     }
     Ok(())
 }
 
-fn check_uncut(value: BoundExpr, column: &Field) -> Result<()> {
+fn check_lossless(value: BoundExpr, column: &Field) -> Result<()> {
     let (from, to) = (value.data_type(), column.data_type.to_arrow());
     let has_fraction = from.is_floating() || matches!(from, ArrowType::Decimal128(_, 1..));
     let checked = match has_fraction && to.is_integer() && !value.columns().is_empty() {

@@ -41,7 +41,7 @@ pub struct ConfigurationBuilder {
     /// Features to add beyond those that the schema and the properties need.
     pub features: Vec<Feature>,
     /// The requested `delta.minReaderVersion` and `delta.minWriterVersion`, or 0.
-    min_versions: (i32, i32),
+    pub(crate) min_versions: (i32, i32),
 }
 
 impl ConfigurationBuilder {

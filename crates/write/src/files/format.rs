@@ -30,7 +30,7 @@ pub enum Content {
 }
 
 #[derive(Debug)]
-pub(super) struct Format {
+pub(super) struct WriteFormat {
     pub(super) content: Content,
     /// Of the batches that come in.
     incoming: SchemaRef,
@@ -42,7 +42,7 @@ pub(super) struct Format {
     pub(super) target_size: u64,
 }
 
-impl Format {
+impl WriteFormat {
     pub(super) fn new(config: &TableConfiguration, content: Content) -> Result<Self> {
         let mut fields = config.schema().fields.clone();
         match content {

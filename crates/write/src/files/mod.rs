@@ -21,7 +21,7 @@ use prodelta_log::actions::{DataFile, StringPairs};
 use prodelta_log::configuration::TableConfiguration;
 use prodelta_zset::Partitioner;
 
-use self::format::Format;
+use self::format::WriteFormat;
 pub use self::format::{Content, target_file_size};
 pub(crate) use self::format::{DEFAULT_TARGET_SIZE, page_rows, parse_byte_size, parse_codec};
 pub(crate) use self::partition::{
@@ -52,7 +52,7 @@ impl NewFiles {
 
 /// Writes rows to as many files as they need. The rows of one partition keep their order.
 ///
-/// Only a few partitions have a file open. The rows of the others are set aside, on disk if need
+/// Only a few partitions have a file open. The rows of the others wait, on disk if need
 /// be, and written one partition after another at the end.
 pub struct FileWriter {
     shared: Arc<WriterState>,
@@ -73,7 +73,7 @@ impl FileWriter {
         content: Content,
         new_files: &NewFiles,
     ) -> Result<Self> {
-        let shared = WriterState::new(storage, Format::new(config, content)?, new_files);
+        let shared = WriterState::new(storage, WriteFormat::new(config, content)?, new_files);
         Ok(Self {
             // Each open partition may gather a whole row group.
             max_open: (shared.budget.limit_bytes() / MAX_ROW_GROUP_BYTES).clamp(2, 64),
@@ -95,7 +95,7 @@ impl FileWriter {
         self
     }
 
-    /// Promises that from now on the rows of a partition come together, so none is set aside.
+    /// Promises that from now on the rows of a partition come together, so none is spilled.
     pub fn expect_grouped(&mut self) {
         self.grouped = true;
     }
@@ -121,7 +121,7 @@ impl FileWriter {
         }
         let open: Vec<StringPairs> = self.writers.keys().cloned().collect();
         let spellings = self.shared.format.partitioning.zoneless_in(origin)?;
-        // Rows that are set aside would lose their spellings.
+        // Rows that are spilled would lose their spellings.
         let writes_all = self.grouped || !spellings.is_empty();
         let room = if writes_all { usize::MAX } else { self.max_open - open.len() };
         let (shared, spilled) = (self.shared.clone(), self.spilled.take());

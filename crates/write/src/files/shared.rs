@@ -12,7 +12,7 @@ use prodelta_parquet::{Chunk, ColumnJob};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::NewFiles;
-use super::format::Format;
+use super::format::WriteFormat;
 
 /// The size of a row group as Arrow holds it.
 pub(super) const MAX_ROW_GROUP_BYTES: usize = 32 << 20;
@@ -26,7 +26,7 @@ const MIN_BYTES_TO_SHARE: usize = 256 << 10;
 #[derive(Debug)]
 pub(super) struct WriterState {
     pub(super) storage: Storage,
-    pub(super) format: Format,
+    pub(super) format: WriteFormat,
     pub(super) new_files: NewFiles,
     /// For the rows that wait for their row group, and the row groups in flight.
     pub(super) budget: MemoryBudget,
@@ -45,7 +45,7 @@ pub(super) struct InFlight {
 }
 
 impl WriterState {
-    pub(super) fn new(storage: &Storage, format: Format, new_files: &NewFiles) -> Self {
+    pub(super) fn new(storage: &Storage, format: WriteFormat, new_files: &NewFiles) -> Self {
         let budget = storage.runtime().budget();
         let affordable = budget.limit_bytes() / MIN_ROW_GROUPS_IN_BUDGET;
         let groups_in_flight = 2 + storage.runtime().threads() / 8;

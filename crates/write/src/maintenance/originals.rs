@@ -13,7 +13,7 @@ use prodelta_refs::{BRANCH_FOLDER, RefStore, original_of, split_kept};
 
 pub(super) struct Originals {
     table: Storage,
-    /// The kept file of each original that [`Self::respell`] has met.
+    /// The kept file of each original that [`Self::with_original_paths`] has met.
     kept: HashMap<Location, Location>,
 }
 
@@ -23,7 +23,7 @@ impl Originals {
     }
 
     /// `file` with its kept paths replaced by the originals, where those lie in the table's folder.
-    pub(super) fn respell(&mut self, mut file: DataFile) -> Result<DataFile> {
+    pub(super) fn with_original_paths(&mut self, mut file: DataFile) -> Result<DataFile> {
         if let Some(path) = self.own_path(self.table.resolve(&file.path)?) {
             // Prefer the path as the log spelled it, with which the kept path ends. Files are
             // matched by that text, so another encoding of it would not match the live file.

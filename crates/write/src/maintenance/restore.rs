@@ -32,8 +32,6 @@ pub fn restore(table: &TableHandle, state: Ref) -> Restore {
     Restore { request: Request::new(table), state }
 }
 
-impl Restore {}
-
 crate::awaitable!(Restore);
 
 impl Operation for Restore {
@@ -64,7 +62,9 @@ pub async fn restore_state(transaction: &mut TransactionState, target: &Snapshot
 
 async fn restore_files(transaction: &mut TransactionState, target: &Snapshot) -> Result<()> {
     let mut originals = Originals::of(transaction.storage());
-    let wanted = target.data_files(None, Detail::Everything).map(|file| originals.respell(file?));
+    let wanted = target
+        .data_files(None, Detail::Everything)
+        .map(|file| originals.with_original_paths(file?));
     let wanted: Vec<DataFile> = wanted.try_collect().await?;
     let live = transaction.read_files(None).await?;
     let live_by_path: HashMap<&str, &DataFile> =
@@ -81,7 +81,9 @@ async fn restore_files(transaction: &mut TransactionState, target: &Snapshot) ->
             None => returning.push(with_row_ids(file, live_by_path.get(file.path.as_str()))),
         }
     }
-    secure(transaction, &returning, &originals).await.map_err(target.with_context())?;
+    protect_from_vacuum(transaction, &returning, &originals)
+        .await
+        .map_err(target.with_context())?;
 
     let removed: Vec<_> = live.iter().filter(|f| unwanted.contains_key(&FileKey::of(f))).collect();
     transaction.metric("numRestoredFiles", returning.len() as u64);
@@ -110,7 +112,7 @@ fn with_row_ids(file: &DataFile, live: Option<&&DataFile>) -> DataFile {
 
 /// Protects `files` from vacuum until the commit has landed, or fails if vacuum got there first. A
 /// deleted file is recreated from a tag's kept file, if there is one.
-async fn secure(
+async fn protect_from_vacuum(
     transaction: &mut TransactionState,
     files: &[DataFile],
     originals: &Originals,

@@ -22,13 +22,13 @@ use crate::transaction::TransactionState;
 
 /// Identifies a file's deletion vector, even across logs that spell its path differently.
 #[derive(PartialEq)]
-enum Mask {
+enum DeletionVectorId {
     None,
     Inline(String),
     Stored(Location, Option<u32>),
 }
 
-impl Mask {
+impl DeletionVectorId {
     fn of(file: &DataFile, storage: &Storage) -> Result<Self> {
         let Some(vector) = &file.deletion_vector else { return Ok(Self::None) };
         Ok(match vector.location(storage)? {
@@ -40,11 +40,14 @@ impl Mask {
 
 /// Whether two snapshots, even of different logs, have the same files and deletion vectors.
 pub async fn have_same_files(a: &Snapshot, b: &Snapshot) -> Result<bool> {
-    let masks = async |state: &Snapshot| -> Result<HashMap<Location, Mask>> {
+    let masks = async |state: &Snapshot| -> Result<HashMap<Location, DeletionVectorId>> {
         let storage = state.storage().clone();
         let placed = state.data_files(None, Detail::NoStatistics).map(move |file| {
             let file = file?;
-            Ok((original_of(&storage, storage.resolve(&file.path)?), Mask::of(&file, &storage)?))
+            Ok((
+                original_of(&storage, storage.resolve(&file.path)?),
+                DeletionVectorId::of(&file, &storage)?,
+            ))
         });
         placed.try_collect().await
     };
@@ -64,7 +67,9 @@ pub(super) async fn take_files(transaction: &mut TransactionState, state: &Snaps
     while let Some(file) = wanted.try_next().await? {
         match unwanted.remove(&original_of(&ours, theirs.resolve(&file.path)?)) {
             None => foreign.push(file),
-            Some(live) if Mask::of(&live, &ours)? != Mask::of(&file, theirs)? => {
+            Some(live)
+                if DeletionVectorId::of(&live, &ours)? != DeletionVectorId::of(&file, theirs)? =>
+            {
                 let DataFile { deletion_vector, stats, .. } = file;
                 added.push(DataFile { deletion_vector, stats, ..live.clone() });
                 removed.push(live);

@@ -8,7 +8,7 @@ use prodelta_log::configuration::TableConfiguration;
 use prodelta_snapshot::read::filter_schema;
 
 use super::clause::Action;
-use super::{Clause, SOURCE, Statement, TARGET, describes_row};
+use super::{Clause, SOURCE, Statement, TARGET, is_row_tracking_column};
 use crate::row_level::{Assignments, BoundClause, Clauses};
 use crate::rows::{RowRules, not_in_table};
 use crate::transaction::TransactionState;
@@ -85,10 +85,10 @@ impl Plan {
             source: both.only(SOURCE),
             both,
         };
-        let matched = binder.steps(&statement.matched, ClauseKind::Matched)?;
-        let not_matched = binder.steps(&statement.not_matched, ClauseKind::NotMatched)?;
+        let matched = binder.clauses(&statement.matched, ClauseKind::Matched)?;
+        let not_matched = binder.clauses(&statement.not_matched, ClauseKind::NotMatched)?;
         let by_source =
-            binder.steps(&statement.not_matched_by_source, ClauseKind::NotMatchedBySource)?;
+            binder.clauses(&statement.not_matched_by_source, ClauseKind::NotMatchedBySource)?;
         if statement.clauses().next().is_none() {
             return Err(Error::invalid("the merge has no clause"));
         }
@@ -153,16 +153,16 @@ impl Condition {
 }
 
 impl Binder<'_> {
-    fn steps(&self, clauses: &[Clause], kind: ClauseKind) -> Result<Arc<Clauses>> {
+    fn clauses(&self, clauses: &[Clause], kind: ClauseKind) -> Result<Arc<Clauses>> {
         if clauses.iter().rev().skip(1).any(|clause| clause.condition.is_none()) {
             return Err(Error::invalid("only the last clause of its kind may lack a condition")
                 .with_hint("No row would reach the clauses after it."));
         }
-        let steps = clauses.iter().map(|clause| self.step(clause, kind));
-        Ok(Arc::new(Clauses(steps.collect::<Result<_>>()?)))
+        let clauses = clauses.iter().map(|clause| self.clause(clause, kind));
+        Ok(Arc::new(Clauses(clauses.collect::<Result<_>>()?)))
     }
 
-    fn step(&self, clause: &Clause, kind: ClauseKind) -> Result<BoundClause> {
+    fn clause(&self, clause: &Clause, kind: ClauseKind) -> Result<BoundClause> {
         check_clause(clause, kind)?;
         let scope = match kind {
             ClauseKind::Matched => &self.both,
@@ -196,7 +196,10 @@ impl Binder<'_> {
         let dropped = columns.find(|(column, field)| {
             let is_known = self.rules.schema().field(&field.name).is_some();
             let has_values = field.data_type != DataType::Void;
-            has_values && !is_known && !used.contains(column) && !describes_row(&field.name)
+            has_values
+                && !is_known
+                && !used.contains(column)
+                && !is_row_tracking_column(&field.name)
         });
         dropped.map_or(Ok(()), |(_, field)| Err(not_in_table(&field.name, self.rules.schema())))
     }

@@ -57,7 +57,7 @@ pub fn merge_on_key(table: &TableHandle, source: Input, key: Vec<String>) -> Mer
     let same = |name: String| col(TARGET).field(&name).null_safe_eq(col(SOURCE).field(name));
     // A key with a row-tracking column cannot be checked for duplicates: new rows have no value
     // there yet.
-    let is_by_key = !key.iter().any(|name| describes_row(name));
+    let is_by_key = !key.iter().any(|name| is_row_tracking_column(name));
     let mut merge = merge(table, source, key.into_iter().map(same).reduce(Expr::and));
     merge.statement.is_by_key = is_by_key;
     merge
@@ -132,7 +132,7 @@ impl Statement {
             self.clauses().any(|clause| {
                 let is_set =
                     clause.sets.iter().any(|(column, _)| column.eq_ignore_ascii_case(name));
-                is_set || (clause.copies_source && !describes_row(name))
+                is_set || (clause.copies_source && !is_row_tracking_column(name))
             })
         };
         Schema::new(source.fields.iter().filter(|field| is_stored(&field.name)).cloned())
@@ -151,6 +151,6 @@ impl Statement {
 }
 
 /// Whether `name` is a row-tracking column that a scan adds, and so not data to store.
-fn describes_row(name: &str) -> bool {
+fn is_row_tracking_column(name: &str) -> bool {
     [ROW_ID, ROW_VERSION].iter().any(|ours| ours.eq_ignore_ascii_case(name))
 }

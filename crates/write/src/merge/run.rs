@@ -60,7 +60,7 @@ pub(super) async fn run(
     compute(|| new_keys.check_unique()).await?;
     let with_source = *row_writer.counts();
     if !plan.not_matched_by_source.is_empty() {
-        revise_unmatched(&plan, &matched, &mut row_writer, transaction).await?;
+        apply_not_matched_by_source(&plan, &matched, &mut row_writer, transaction).await?;
     }
     let counts = row_writer.finish(transaction).await?;
     transaction.record_identities(&plan.rules)?;
@@ -167,7 +167,7 @@ fn newly_matched(mut found: Found, matched: &Matched, join: &Join) -> Result<Opt
 
 /// Runs the `WHEN NOT MATCHED BY SOURCE` clauses. Files must not be pruned by `ON` here, because
 /// these are the very rows for which it does not hold.
-async fn revise_unmatched(
+async fn apply_not_matched_by_source(
     plan: &Plan,
     matched: &Matched,
     row_writer: &mut RowLevelWriter,

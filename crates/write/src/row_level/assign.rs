@@ -16,7 +16,7 @@ enum Value {
     Unset,
     Sql(BoundExpr),
     /// A column of the source. Its values must convert to the table's type without change.
-    ReadColumn(usize),
+    SourceColumn(usize),
     /// A struct that is set field by field.
     Fields(Vec<Value>),
 }
@@ -67,7 +67,7 @@ impl Assignments {
     pub(crate) fn copy(&mut self, column: usize, source: usize, rules: &RowRules) -> Result<()> {
         if let Value::Unset = self.values[column] {
             self.allow(column, rules)?;
-            self.values[column] = Value::ReadColumn(source);
+            self.values[column] = Value::SourceColumn(source);
         }
         Ok(())
     }
@@ -107,7 +107,7 @@ impl Value {
         match self {
             Self::Unset => {}
             Self::Sql(expr) => used.extend(expr.columns()),
-            Self::ReadColumn(column) => used.push(*column),
+            Self::SourceColumn(column) => used.push(*column),
             Self::Fields(values) => values.iter().for_each(|value| value.collect_columns(used)),
         }
     }
@@ -122,7 +122,7 @@ impl Value {
             (Self::Sql(expr), _) => expr.evaluate(rows).map_err(|error| {
                 error.prefixed(format!("column `{}`", field.name)).with_column(&field.name)
             }),
-            (Self::ReadColumn(column), _) => convert(rows.column(*column), field),
+            (Self::SourceColumn(column), _) => convert(rows.column(*column), field),
             // As in Spark, setting a field of a null struct makes the struct non-null.
             (Self::Fields(values), DataType::Struct(inner)) => {
                 let old = old.filter(|old| old.as_struct_opt().is_some());

@@ -35,7 +35,7 @@ pub(crate) struct Clauses(pub(crate) Vec<BoundClause>);
 #[derive(Debug, Default)]
 pub(super) struct Effects {
     /// The positions of the rows that were deleted or updated.
-    pub(super) gone: RoaringTreemap,
+    pub(super) removed: RoaringTreemap,
     pub(super) updated: u64,
     pub(super) inserted: u64,
     pub(super) data: Vec<RecordBatch>,
@@ -44,7 +44,7 @@ pub(super) struct Effects {
 
 /// The column layout of joined rows, and of the rows for data and `cdc` files.
 #[derive(Debug, Clone)]
-pub(super) struct Shape {
+pub(super) struct RowLayout {
     rules: Arc<RowRules>,
     /// The number of joined columns before the source's.
     target_width: usize,
@@ -52,7 +52,7 @@ pub(super) struct Shape {
     has_feed: bool,
 }
 
-impl Shape {
+impl RowLayout {
     pub(super) fn new(config: &TableConfiguration, rules: Arc<RowRules>, has_feed: bool) -> Self {
         let target_width = filter_schema(config).fields().len();
         Self { rules, target_width, tracks_rows: config.tracks_rows(), has_feed }
@@ -126,23 +126,24 @@ impl Clauses {
 
     /// The joined columns that the clauses use, unordered and with repeats.
     pub(crate) fn columns(&self) -> impl Iterator<Item = usize> {
-        self.0.iter().flat_map(|step| {
-            let tested = step.condition.iter().flat_map(BoundExpr::columns);
-            tested.chain(step.assignments.iter().flat_map(Assignments::columns))
+        self.0.iter().flat_map(|clause| {
+            let tested = clause.condition.iter().flat_map(BoundExpr::columns);
+            tested.chain(clause.assignments.iter().flat_map(Assignments::columns))
         })
     }
 
     /// A predicate for the rows to which some clause applies.
     pub(crate) fn any_condition(&self) -> BoundExpr {
-        let conditions: Option<Vec<_>> = self.0.iter().map(|step| step.condition.clone()).collect();
+        let conditions: Option<Vec<_>> =
+            self.0.iter().map(|clause| clause.condition.clone()).collect();
         conditions.map_or(BoundExpr::all(Vec::new()), BoundExpr::any)
     }
 
     /// The table's columns that must be read.
-    pub(super) fn columns_read(&self, shape: &Shape) -> Vec<usize> {
-        let reported = shape.table_columns().into_iter().filter(|_| shape.has_feed);
+    pub(super) fn columns_read(&self, layout: &RowLayout) -> Vec<usize> {
+        let reported = layout.table_columns().into_iter().filter(|_| layout.has_feed);
         let mut columns: Vec<_> = self.columns().chain(reported).collect();
-        columns.retain(|column| *column < shape.target_width);
+        columns.retain(|column| *column < layout.target_width);
         columns.sort_unstable();
         columns.dedup();
         columns
@@ -151,12 +152,12 @@ impl Clauses {
     /// Joins `read`, which has the `wanted` columns and the bookkeeping, with its source rows.
     pub(super) fn join(
         &self,
-        shape: &Shape,
+        layout: &RowLayout,
         wanted: &[usize],
         read: &RecordBatch,
         partners: Option<(&RecordBatch, UInt32Array)>,
     ) -> Result<RecordBatch> {
-        let mut columns = spread(read, wanted, shape.target_width);
+        let mut columns = spread(read, wanted, layout.target_width);
         if let Some((source, rows)) = partners {
             let used: Vec<usize> = self.columns().collect();
             for values in source.columns() {
@@ -169,29 +170,29 @@ impl Clauses {
     }
 
     /// Deletes and updates joined `rows`.
-    pub(super) fn revise(&self, shape: &Shape, rows: RecordBatch) -> Result<Effects> {
+    pub(super) fn apply(&self, layout: &RowLayout, rows: RecordBatch) -> Result<Effects> {
         let mut effects = Effects::default();
-        for (step, old) in self.divide(rows)? {
-            effects.gone |= TouchedRows::at(positions(&old).iter().copied())?.positions;
-            let Some(assignments) = &step.assignments else {
-                shape.delete(&old, &mut effects)?;
+        for (clause, old) in self.split_by_clause(rows)? {
+            effects.removed |= TouchedRows::at(positions(&old).iter().copied())?.positions;
+            let Some(assignments) = &clause.assignments else {
+                layout.delete(&old, &mut effects)?;
                 continue;
             };
-            let new = assignments.evaluate(&old, &shape.rules)?;
+            let new = assignments.evaluate(&old, &layout.rules)?;
             // With row tracking, the last column but one is the row ID. Without, it is ignored.
-            shape.update(&old, &new, old.columns().iter().nth_back(1), &mut effects)?;
+            layout.update(&old, &new, old.columns().iter().nth_back(1), &mut effects)?;
         }
         Ok(effects)
     }
 
     /// Makes new rows from `source` rows.
-    pub(super) fn insert(&self, shape: &Shape, source: &RecordBatch) -> Result<Effects> {
-        let no_target = repeat_n(None, shape.target_width);
+    pub(super) fn insert(&self, layout: &RowLayout, source: &RecordBatch) -> Result<Effects> {
+        let no_target = repeat_n(None, layout.target_width);
         let columns = no_target.chain(source.columns().iter().cloned().map(Some));
         let mut effects = Effects::default();
-        for (step, rows) in self.divide(unnamed_batch(columns, source.num_rows())?)? {
-            if let Some(assignments) = &step.assignments {
-                shape.insert(&assignments.evaluate(&rows, &shape.rules)?, &mut effects)?;
+        for (clause, rows) in self.split_by_clause(unnamed_batch(columns, source.num_rows())?)? {
+            if let Some(assignments) = &clause.assignments {
+                layout.insert(&assignments.evaluate(&rows, &layout.rules)?, &mut effects)?;
             }
         }
         Ok(effects)
@@ -199,16 +200,16 @@ impl Clauses {
 
     /// Splits the rows by the clause that each takes. A condition is never evaluated on a row that
     /// took an earlier clause.
-    fn divide(&self, mut rest: RecordBatch) -> Result<Vec<(&BoundClause, RecordBatch)>> {
+    fn split_by_clause(&self, mut rest: RecordBatch) -> Result<Vec<(&BoundClause, RecordBatch)>> {
         let mut shares = Vec::new();
-        for step in &self.0 {
-            let Some(condition) = &step.condition else {
-                shares.push((step, rest));
+        for clause in &self.0 {
+            let Some(condition) = &clause.condition else {
+                shares.push((clause, rest));
                 break;
             };
             let holds = condition.matches(&rest)?;
             let others = BooleanArray::from(!&holds);
-            shares.push((step, filter_record_batch(&rest, &holds.into())?));
+            shares.push((clause, filter_record_batch(&rest, &holds.into())?));
             rest = filter_record_batch(&rest, &others)?;
         }
         shares.retain(|(_, rows)| rows.num_rows() > 0);

@@ -21,7 +21,7 @@ pub(crate) struct Target {
     /// The number of rows in the Parquet file, deleted ones included.
     pub(crate) num_rows: u64,
     /// The positions that the file's deletion vector masks.
-    pub(crate) dead: Arc<RoaringTreemap>,
+    pub(crate) deleted: Arc<RoaringTreemap>,
 }
 
 impl Target {
@@ -29,7 +29,7 @@ impl Target {
         Self {
             file: open.file().clone(),
             num_rows: open.num_rows(),
-            dead: open.listed_rows().clone(),
+            deleted: open.listed_rows().clone(),
         }
     }
 }
@@ -69,12 +69,12 @@ impl Found {
     /// Every live row of `file`. It is opened only if it has a deletion vector or no row count.
     pub(super) async fn whole(reader: RowReader, file: DataFile) -> Result<Self> {
         let target = match (file.num_records(), &file.deletion_vector) {
-            (Some(num_rows), None) => Target { file, num_rows, dead: Arc::default() },
+            (Some(num_rows), None) => Target { file, num_rows, deleted: Arc::default() },
             _ => Target::of(&reader.open(FileRead::live(file)).await?),
         };
         let mut positions = RoaringTreemap::new();
         positions.insert_range(0..target.num_rows);
-        positions -= &*target.dead;
+        positions -= &*target.deleted;
         Ok(Self { target: Arc::new(target), positions: Arc::new(positions), partners: Vec::new() })
     }
 

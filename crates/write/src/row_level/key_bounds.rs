@@ -50,7 +50,7 @@ pub(crate) fn within_range(
 
 /// `IN` predicates for at most two of `keys`: the first, and the other one with the most distinct
 /// values. A reader then decodes the remaining columns only where these hold.
-pub(crate) fn most_telling(keys: &[(BoundExpr, ArrayRef)]) -> Result<Vec<BoundExpr>> {
+pub(crate) fn most_selective(keys: &[(BoundExpr, ArrayRef)]) -> Result<Vec<BoundExpr>> {
     const MAX_COLUMNS: usize = 2;
     let mut candidates = Vec::new();
     for (key, values) in keys.iter().filter(|(_, values)| can_bound(values, true)) {

@@ -28,9 +28,9 @@ use roaring::RoaringTreemap;
 
 pub(crate) use self::assign::Assignments;
 pub(crate) use self::clauses::{BoundClause, Clauses};
-use self::clauses::{Effects, Shape};
+use self::clauses::{Effects, RowLayout};
 pub(crate) use self::find::{Found, Target, TouchedRows, find, find_where, positions};
-pub(crate) use self::key_bounds::{among, most_telling, within_range};
+pub(crate) use self::key_bounds::{among, most_selective, within_range};
 pub use self::lookup::find_any_key;
 pub use self::patch::Patch;
 pub(crate) use self::rewrite_or_mask::{Counts, VECTOR_FILE_BYTES};
@@ -42,7 +42,7 @@ use crate::transaction::TransactionState;
 pub(crate) struct RowLevelWriter {
     storage: Storage,
     config: Arc<TableConfiguration>,
-    shape: Shape,
+    layout: RowLayout,
     data: FileWriter,
     feed: Option<FileWriter>,
     /// For each path, the file and the positions of the rows that it loses.
@@ -62,7 +62,7 @@ impl RowLevelWriter {
         let has_feed = needs_feed && config.has_change_data_feed();
         Ok(Self {
             storage: transaction.storage().clone(),
-            shape: Shape::new(&config, rules, has_feed),
+            layout: RowLayout::new(&config, rules, has_feed),
             config,
             data: transaction.file_writer(Content::KeptRows)?,
             feed: has_feed.then(|| transaction.file_writer(Content::Changes)).transpose()?,
@@ -78,21 +78,21 @@ impl RowLevelWriter {
     /// Inserts rows that have been completed and validated already.
     pub(crate) async fn insert(&mut self, rows: &RecordBatch) -> Result<()> {
         let mut effects = Effects::default();
-        self.shape.insert(rows, &mut effects)?;
-        self.absorb(effects, None).await
+        self.layout.insert(rows, &mut effects)?;
+        self.write_effects(effects, None).await
     }
 
     /// Applies the insert clauses to the `source` rows, which match no row of the table.
     pub(crate) async fn insert_unmatched(
         &mut self,
         source: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
-        steps: &Arc<Clauses>,
+        clauses: &Arc<Clauses>,
     ) -> Result<()> {
-        let (shape, steps) = (self.shape.clone(), steps.clone());
-        let insert = move |rows: RecordBatch| steps.insert(&shape, &rows);
+        let (layout, clauses) = (self.layout.clone(), clauses.clone());
+        let insert = move |rows: RecordBatch| clauses.insert(&layout, &rows);
         let mut effects = self.storage.runtime().map(stream::iter(source), insert);
         while let Some(effects) = effects.try_next().await? {
-            self.absorb(effects, None).await?;
+            self.write_effects(effects, None).await?;
         }
         Ok(())
     }
@@ -115,22 +115,22 @@ impl RowLevelWriter {
     pub(crate) async fn apply(
         &mut self,
         mut found: TryStream<Found>,
-        steps: &Arc<Clauses>,
+        clauses: &Arc<Clauses>,
         source: Option<&RecordBatch>,
     ) -> Result<()> {
         // An unconditional delete without a feed needs only the positions, so no row is read.
-        if steps.deletes_all() && self.feed.is_none() {
+        if clauses.deletes_all() && self.feed.is_none() {
             while let Some(Found { target, positions, .. }) = found.try_next().await? {
                 self.counts.deleted += self.touch(&target, &positions);
             }
             return Ok(());
         }
-        let mut effects = self.effects(found, steps, source);
+        let mut effects = self.effects(found, clauses, source);
         while let Some((target, effects)) = effects.try_next().await? {
-            if !effects.gone.is_empty() {
-                self.touch(&target, &effects.gone);
+            if !effects.removed.is_empty() {
+                self.touch(&target, &effects.removed);
             }
-            self.absorb(effects, Some(&target)).await?;
+            self.write_effects(effects, Some(&target)).await?;
         }
         Ok(())
     }
@@ -138,13 +138,13 @@ impl RowLevelWriter {
     fn effects(
         &self,
         found: TryStream<Found>,
-        steps: &Arc<Clauses>,
+        clauses: &Arc<Clauses>,
         source: Option<&RecordBatch>,
     ) -> TryStream<(Arc<Target>, Effects)> {
-        let (shape, steps, source) = (self.shape.clone(), steps.clone(), source.cloned());
-        let wanted = steps.columns_read(&shape);
+        let (layout, clauses, source) = (self.layout.clone(), clauses.clone(), source.cloned());
+        let wanted = clauses.columns_read(&layout);
         let columns = wanted.iter().map(|&column| ReadColumn::of_filter(&self.config, column));
-        let reader = self.reader(columns.chain(shape.bookkeeping()).collect());
+        let reader = self.reader(columns.chain(layout.bookkeeping()).collect());
         let (width, runtime) = (reader.width(), reader.runtime().clone());
         let opened = found.map_ok(move |found| {
             let (reader, file) = (reader.clone(), found.target.file.clone());
@@ -165,8 +165,8 @@ impl RowLevelWriter {
             move |(found, read): (Arc<Found>, RecordBatch)| {
                 let partners =
                     source.as_ref().map(|source| (source, found.partners_of(positions(&read))));
-                let rows = steps.join(&shape, &wanted, &read, partners)?;
-                Ok((found.target.clone(), steps.revise(&shape, rows)?))
+                let rows = clauses.join(&layout, &wanted, &read, partners)?;
+                Ok((found.target.clone(), clauses.apply(&layout, rows)?))
             },
         )
     }
@@ -188,18 +188,18 @@ impl RowLevelWriter {
     /// Marks `rows` for removal from their file, and returns how many were not marked before.
     fn touch(&mut self, target: &Arc<Target>, rows: &RoaringTreemap) -> u64 {
         let entry = self.touched.entry(target.file.path.clone());
-        let (_, gone) = entry.or_insert_with(|| (target.clone(), RoaringTreemap::new()));
-        let before = gone.len();
-        *gone |= rows;
-        gone.len() - before
+        let (_, removed) = entry.or_insert_with(|| (target.clone(), RoaringTreemap::new()));
+        let before = removed.len();
+        *removed |= rows;
+        removed.len() - before
     }
 
     /// Counts and writes `effects`. `origin` is the file that the rows came from, or `None` if new.
-    async fn absorb(&mut self, effects: Effects, origin: Option<&Target>) -> Result<()> {
+    async fn write_effects(&mut self, effects: Effects, origin: Option<&Target>) -> Result<()> {
         let origin = origin.map(|origin| origin.file.partition_values.clone()).unwrap_or_default();
         self.counts.inserted += effects.inserted;
         self.counts.updated += effects.updated;
-        self.counts.deleted += effects.gone.len() - effects.updated;
+        self.counts.deleted += effects.removed.len() - effects.updated;
         for rows in effects.data {
             self.data.push_from(&origin, rows).await?;
         }

@@ -16,7 +16,7 @@ use prodelta_zset::{KeyIndex, Paired, describe_row, group_rows, retained_bytes};
 use roaring::RoaringTreemap;
 
 use super::clauses::Effects;
-use super::{Found, RowLevelWriter, TouchedRows, among, find, most_telling, positions};
+use super::{Found, RowLevelWriter, TouchedRows, among, find, most_selective, positions};
 use crate::rows::RowRules;
 use crate::transaction::TransactionState;
 
@@ -99,7 +99,7 @@ impl Patch {
         let (mut part, keys) = compute(move || Part::new(&waiting, &columns)).await?;
         let mut found = self.search(transaction, keys).await?;
         while let Some(found) = found.try_next().await? {
-            self.revise(&mut part, &found).await?;
+            self.apply(&mut part, &found).await?;
         }
         match part.unfound.iter().flatten().next() {
             None => Ok(()),
@@ -134,7 +134,7 @@ impl Patch {
         let files = transaction.read_files(Some(&BoundExpr::all(for_files))).await?;
         let read =
             columns.iter().copied().map(ReadColumn::Table).chain([ReadColumn::Position]).collect();
-        let filter = Some(BoundExpr::all(most_telling(&bound)?));
+        let filter = Some(BoundExpr::all(most_selective(&bound)?));
         let reader = RowReader::new(transaction.storage(), config, read, filter);
         let index = compute(|| KeyIndex::new(keys)).await?;
         Ok(find(&reader, files, move |batch| {
@@ -144,12 +144,13 @@ impl Patch {
         }))
     }
 
-    async fn revise(&mut self, part: &mut Part, found: &Found) -> Result<()> {
+    async fn apply(&mut self, part: &mut Part, found: &Found) -> Result<()> {
         let (mut effects, mut updated_at) = (Effects::default(), RoaringTreemap::new());
         let (mut updated, mut deleted) = (Vec::new(), Vec::new());
-        let earlier = self.row_writer.touched.get(&found.target.file.path).map(|(_, gone)| gone);
+        let earlier =
+            self.row_writer.touched.get(&found.target.file.path).map(|(_, removed)| removed);
         for (position, &key) in found.positions.iter().zip(&found.partners) {
-            if earlier.is_some_and(|gone| gone.contains(position)) {
+            if earlier.is_some_and(|removed| removed.contains(position)) {
                 continue;
             }
             match part.unfound[key as usize].pop() {
@@ -161,11 +162,11 @@ impl Patch {
                     updated_at.insert(position);
                 }
             }
-            effects.gone.insert(position);
+            effects.removed.insert(position);
         }
-        let shape = &self.row_writer.shape;
+        let layout = &self.row_writer.layout;
         if !deleted.is_empty() {
-            shape.delete(
+            layout.delete(
                 &take_record_batch(&part.old, &UInt32Array::from(deleted))?,
                 &mut effects,
             )?;
@@ -173,17 +174,17 @@ impl Patch {
         if !updated.is_empty() {
             let (rows, ids) = (UInt32Array::from(updated), self.row_ids(found, updated_at).await?);
             let old = take_record_batch(&part.old, &rows)?;
-            shape.update(
+            layout.update(
                 &old,
                 &take_record_batch(&part.new, &rows)?,
                 ids.as_ref(),
                 &mut effects,
             )?;
         }
-        if !effects.gone.is_empty() {
-            self.row_writer.touch(&found.target, &effects.gone);
+        if !effects.removed.is_empty() {
+            self.row_writer.touch(&found.target, &effects.removed);
         }
-        self.row_writer.absorb(effects, Some(&found.target)).await
+        self.row_writer.write_effects(effects, Some(&found.target)).await
     }
 
     async fn row_ids(&self, found: &Found, rows: RoaringTreemap) -> Result<Option<ArrayRef>> {

@@ -55,22 +55,22 @@ impl RowLevelWriter {
     /// Rewrites or masks each touched file, and adds all resulting actions to `transaction`.
     pub(crate) async fn finish(mut self, transaction: &mut TransactionState) -> Result<Counts> {
         let (mut masked, mut copied) = (Vec::new(), Vec::new());
-        for (target, gone) in take(&mut self.touched).into_values() {
+        for (target, removed) in take(&mut self.touched).into_values() {
             transaction.remove(target.file.clone(), true)?;
             let had_vector = u64::from(target.file.deletion_vector.is_some());
             self.counts.vectors_removed += had_vector;
-            let dead = gone | &*target.dead;
-            let has_rows_left = dead.len() < target.num_rows;
+            let deleted = removed | &*target.deleted;
+            let has_rows_left = deleted.len() < target.num_rows;
             if has_rows_left && self.config.writes_deletion_vectors() {
                 self.counts.vectors_added += 1;
                 self.counts.vectors_updated += had_vector;
-                masked.push((target, dead));
+                masked.push((target, deleted));
                 continue;
             }
             self.counts.files_removed += 1;
             self.counts.bytes_removed += target.file.size;
             if has_rows_left {
-                let rows = Rows::Except(Arc::new(dead));
+                let rows = Rows::Except(Arc::new(deleted));
                 copied.push(FileRead { file: target.file.clone(), rows });
             }
         }
@@ -109,9 +109,9 @@ async fn mask(
 ) -> Result<Vec<DataFile>> {
     let start = || DeletionVectorFile::new(transaction.context().new_id());
     let (count, mut vectors, mut masked) = (files.len(), start(), Vec::new());
-    for (target, dead) in files {
-        let deletion_vector = Some(vectors.push(dead)?);
-        let stats = Some(loosened(&target)?);
+    for (target, deleted) in files {
+        let deletion_vector = Some(vectors.push(deleted)?);
+        let stats = Some(wide_bounds_stats(&target)?);
         masked.push(DataFile { deletion_vector, stats, ..target.file.clone() });
         if vectors.size() >= VECTOR_FILE_BYTES || masked.len() == count {
             let (path, bytes) = replace(&mut vectors, start()).finish();
@@ -123,7 +123,7 @@ async fn mask(
 
 /// The statistics of a file that gets a deletion vector. `numRecords` includes the deleted rows,
 /// and `tightBounds` is false because a bound may come from one of them.
-fn loosened(target: &Target) -> Result<String> {
+fn wide_bounds_stats(target: &Target) -> Result<String> {
     let logged = target.file.stats.as_deref().and_then(|stats| serde_json::from_str(stats).ok());
     // Raw values keep every digit of a decimal.
     let mut stats: BTreeMap<String, Box<RawValue>> = logged.unwrap_or_default();

@@ -92,13 +92,13 @@ impl From<RecordBatch> for Input {
 
 /// Turns an input's batches into complete, validated rows of the table.
 #[derive(Debug)]
-pub(crate) struct Intake {
+pub(crate) struct InputMapping {
     rules: Arc<RowRules>,
     /// For each column of the table, the index of the input column that fills it.
     sources: Vec<Option<usize>>,
 }
 
-impl Intake {
+impl InputMapping {
     pub(crate) fn new(input: &Input, rules: Arc<RowRules>) -> Result<Self> {
         let table = rules.schema();
         let mut sources = vec![None; table.fields.len()];

@@ -8,5 +8,5 @@ mod rules;
 
 pub use self::convert::convert;
 pub use self::input::Input;
-pub(crate) use self::input::{Intake, not_in_table};
+pub(crate) use self::input::{InputMapping, not_in_table};
 pub use self::rules::RowRules;

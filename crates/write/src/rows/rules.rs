@@ -18,7 +18,7 @@ use super::identity::Identity;
 
 /// Where a column's value comes from when the input has none.
 #[derive(Debug)]
-enum Origin {
+enum ValueSource {
     Null,
     Default(BoundExpr),
     Identity(Identity),
@@ -31,7 +31,7 @@ pub struct RowRules {
     schema: Schema,
     arrow_schema: SchemaRef,
     partition_columns: Vec<usize>,
-    origins: Vec<Origin>,
+    origins: Vec<ValueSource>,
     checks: Vec<Check>,
 }
 
@@ -63,7 +63,7 @@ impl RowRules {
         let schema = config.schema().clone();
         Self {
             arrow_schema: Arc::new(schema.to_arrow()),
-            origins: schema.fields.iter().map(|_| Origin::Null).collect(),
+            origins: schema.fields.iter().map(|_| ValueSource::Null).collect(),
             partition_columns: Vec::new(),
             checks: Vec::new(),
             schema,
@@ -82,26 +82,26 @@ impl RowRules {
     }
 
     pub(crate) fn is_generated(&self, column: usize) -> bool {
-        matches!(self.origins[column], Origin::Generated(_))
+        matches!(self.origins[column], ValueSource::Generated(_))
     }
 
     /// The generated columns, and those that they are computed from.
     pub(crate) fn generation_columns(&self) -> Vec<usize> {
         let used = self.origins.iter().enumerate().flat_map(|(column, origin)| match origin {
-            Origin::Generated(expression) => [vec![column], expression.columns()].concat(),
+            ValueSource::Generated(expression) => [vec![column], expression.columns()].concat(),
             _ => Vec::new(),
         });
         used.collect()
     }
 
     pub(crate) fn is_identity(&self, column: usize) -> bool {
-        matches!(self.origins[column], Origin::Identity(_))
+        matches!(self.origins[column], ValueSource::Identity(_))
     }
 
     /// Fails if an insert may not supply a value for `column`.
     pub(crate) fn check_insertable(&self, column: usize) -> Result<()> {
         match &self.origins[column] {
-            Origin::Identity(identity) if !identity.allows_explicit => {
+            ValueSource::Identity(identity) if !identity.allows_explicit => {
                 Err(self.numbered(column).with_hint("Leave the column out of the input."))
             }
             _ => Ok(()),
@@ -140,15 +140,15 @@ impl RowRules {
         for (column, values) in columns.iter_mut().enumerate() {
             let filled = match (values.take(), &self.origins[column]) {
                 (Some(values), _) => values,
-                (None, Origin::Default(value)) => value.evaluate(&unnamed_batch([], rows)?)?,
-                (None, Origin::Identity(identity)) => Arc::new(identity.take(rows)?),
+                (None, ValueSource::Default(value)) => value.evaluate(&unnamed_batch([], rows)?)?,
+                (None, ValueSource::Identity(identity)) => Arc::new(identity.take(rows)?),
                 (None, _) => new_null_array(self.arrow_schema.field(column).data_type(), rows),
             };
             *values = Some(self.as_stored(column, filled)?);
         }
         let mut batch = self.assemble(&columns)?;
         for (column, origin) in self.origins.iter().enumerate() {
-            let Origin::Generated(expression) = origin else { continue };
+            let ValueSource::Generated(expression) = origin else { continue };
             let mut computed = self.as_stored(column, expression.evaluate(&batch)?)?;
             if let Some(old) = old {
                 let inputs = |rows: &RecordBatch| rows.project(&expression.columns());
@@ -175,7 +175,7 @@ impl RowRules {
     /// Each identity column that has generated values, with its new high-water mark.
     pub(crate) fn high_water_marks(&self) -> impl Iterator<Item = (usize, i64)> {
         self.origins.iter().enumerate().filter_map(|(column, origin)| match origin {
-            Origin::Identity(identity) => Some((column, identity.high_water_mark()?)),
+            ValueSource::Identity(identity) => Some((column, identity.high_water_mark()?)),
             _ => None,
         })
     }
@@ -221,7 +221,7 @@ impl RowRules {
 
     fn check_generation_order(&self) -> Result<()> {
         for (field, origin) in self.schema.fields.iter().zip(&self.origins) {
-            let Origin::Generated(expression) = origin else { continue };
+            let ValueSource::Generated(expression) = origin else { continue };
             if expression.columns().into_iter().any(|column| self.is_generated(column)) {
                 let message =
                     format!("column `{}` is generated from a generated column", field.name);
@@ -232,18 +232,18 @@ impl RowRules {
     }
 }
 
-fn origin(field: &Field, scope: &Scope, now_us: i64) -> Result<Origin> {
+fn origin(field: &Field, scope: &Scope, now_us: i64) -> Result<ValueSource> {
     let bind =
         |sql: &str, scope| Expr::from(sql).bind(scope)?.assign_to(&field.data_type.to_arrow());
     if let Some(sql) = field.metadata_text(keys::GENERATION_EXPRESSION) {
-        return bind(sql, scope).map(Origin::Generated);
+        return bind(sql, scope).map(ValueSource::Generated);
     }
     if let Some(identity) = Identity::of(field)? {
-        return Ok(Origin::Identity(identity));
+        return Ok(ValueSource::Identity(identity));
     }
     let no_columns = Scope::new(&ArrowSchema::empty()).stored().with_now(now_us);
     match field.metadata_text(keys::DEFAULT) {
-        Some(sql) => bind(sql, &no_columns).map(Origin::Default),
-        None => Ok(Origin::Null),
+        Some(sql) => bind(sql, &no_columns).map(ValueSource::Default),
+        None => Ok(ValueSource::Null),
     }
 }

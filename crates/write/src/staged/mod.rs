@@ -16,7 +16,7 @@ use prodelta_snapshot::Snapshot;
 use serde::{Deserialize, Serialize};
 
 use crate::files::Content;
-use crate::rows::{Input, Intake, RowRules};
+use crate::rows::{Input, InputMapping, RowRules};
 use crate::transaction::{Operation, Request, TransactionState};
 use crate::write::{add_all, write_all};
 
@@ -44,8 +44,8 @@ pub async fn stage(table: &TableHandle, input: Input) -> Result<StagedFiles> {
     let transaction = TransactionState::begin(Request::new(table)).await?;
     let base = transaction.base().map_err(|error| error.with_table(table.storage()))?.clone();
     let written = async {
-        let intake = Intake::new(&input, Arc::new(rules_of(&base)?))?;
-        let rows = input.map(&transaction.context().runtime, move |batch| intake.accept(&batch));
+        let mapping = InputMapping::new(&input, Arc::new(rules_of(&base)?))?;
+        let rows = input.map(&transaction.context().runtime, move |batch| mapping.accept(&batch));
         write_all(transaction.file_writer(Content::NewRows)?, rows).await
     };
     match written.await {

@@ -93,22 +93,22 @@ impl TransactionState {
             return Err(Error::new(ErrorKind::Conflict, "the table was replaced meanwhile"));
         }
         latest.config().protocol().check_writable()?;
-        let got_our_way = self.appends_under(latest.config());
+        let has_our_config = self.appends_under(latest.config());
         let versions = self.next_version()..=latest.version();
         let mut winners = read_each_commit(self.log(), versions, latest.checksum());
         while let Some((version, winner)) = winners.try_next().await? {
-            let clash = match self.clash_over_table(&winner, got_our_way) {
-                Some(clash) => Some(clash),
-                None => self.clash_over_files(&winner)?,
+            let conflict = match self.conflict_over_table(&winner, has_our_config) {
+                Some(conflict) => Some(conflict),
+                None => self.conflict_over_files(&winner)?,
             };
-            if let Some(clash) = clash {
+            if let Some(conflict) = conflict {
                 let info = winner.commit_info.as_ref();
                 let operation = info.and_then(CommitInfo::operation).unwrap_or("commit");
-                let message = format!("a concurrent {operation} {clash}");
+                let message = format!("a concurrent {operation} {conflict}");
                 return Err(Error::new(ErrorKind::Conflict, message).with_version(version));
             }
         }
-        self.new_config = match self.new_config.take().filter(|_| !got_our_way) {
+        self.new_config = match self.new_config.take().filter(|_| !has_our_config) {
             Some(ours) if ours.protocol() == self.base()?.config().protocol() => {
                 Some(ours.updated(Some(latest.config().protocol()), None)?.into())
             }
@@ -132,7 +132,7 @@ impl TransactionState {
             && essentials(ours.metadata()) == essentials(latest.metadata())
     }
 
-    fn clash_over_table(&self, winner: &Actions, got_our_way: bool) -> Option<String> {
+    fn conflict_over_table(&self, winner: &Actions, has_our_config: bool) -> Option<String> {
         let upgrades = match (&self.new_config, &self.base) {
             (Some(ours), Some(base)) => ours.protocol() != base.config().protocol(),
             (ours, _) => ours.is_some(),
@@ -140,13 +140,13 @@ impl TransactionState {
         if self.reads.everything {
             return Some("changed the table".to_owned());
         }
-        if !got_our_way && winner.metadata.is_some() {
+        if !has_our_config && winner.metadata.is_some() {
             return Some(match self.base {
                 Some(_) => "changed the schema or the properties".to_owned(),
                 None => "created the table".to_owned(),
             });
         }
-        if !got_our_way && upgrades && winner.protocol.is_some() {
+        if !has_our_config && upgrades && winner.protocol.is_some() {
             return Some("changed the protocol".to_owned());
         }
         if let Some(app) = self.transactions.keys().find(|id| winner.transactions.contains_key(*id))
@@ -159,7 +159,7 @@ impl TransactionState {
         Some(format!("changed the metadata domain `{domain}`"))
     }
 
-    fn clash_over_files(&self, winner: &Actions) -> Result<Option<String>> {
+    fn conflict_over_files(&self, winner: &Actions) -> Result<Option<String>> {
         let ours: HashSet<&str> = self.file_actions().map(|file| file.path.as_str()).collect();
         let appended = winner.commit_info.as_ref().is_some_and(CommitInfo::is_blind_append);
         let minds_new_rows = match self.isolation()? {

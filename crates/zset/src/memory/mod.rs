@@ -5,4 +5,4 @@ mod spill;
 
 pub use retention::{compact, retained_bytes};
 pub use spill::{Spill, SpillReader};
-pub(crate) use spill::{SpillFile, Stored};
+pub(crate) use spill::{SpillFile, SpilledBatch};

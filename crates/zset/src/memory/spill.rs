@@ -25,7 +25,7 @@ const WRITE_BUFFER_BYTES: usize = 64 << 10;
 #[derive(Debug)]
 pub struct Spill {
     file: Arc<SpillFile>,
-    batches: Vec<Stored>,
+    batches: Vec<SpilledBatch>,
 }
 
 impl Spill {
@@ -55,7 +55,7 @@ impl Spill {
 #[derive(Debug)]
 pub struct SpillReader {
     file: Arc<SpillFile>,
-    batches: vec::IntoIter<Stored>,
+    batches: vec::IntoIter<SpilledBatch>,
 }
 
 impl Iterator for SpillReader {
@@ -77,7 +77,7 @@ pub(crate) struct SpillFile {
 
 /// The place of a batch in a [`SpillFile`].
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Stored {
+pub(crate) struct SpilledBatch {
     offset: u64,
     /// The batch's size on disk, which is also the memory that it retains once it is read.
     pub bytes: usize,
@@ -96,7 +96,7 @@ impl SpillFile {
         Ok(Self { schema, directory, file: Mutex::new(file) })
     }
 
-    pub(crate) fn append(&self, batch: &RecordBatch) -> Result<Stored> {
+    pub(crate) fn append(&self, batch: &RecordBatch) -> Result<SpilledBatch> {
         let batch = compact(&conform(batch, &self.schema)?)?;
         write_at_end(&mut self.lock(), &batch).map_err(|error| match error {
             ArrowError::IoError(_, cause) => failure("write", &self.directory, cause),
@@ -104,7 +104,7 @@ impl SpillFile {
         })
     }
 
-    pub(crate) fn read(&self, stored: Stored) -> Result<RecordBatch> {
+    pub(crate) fn read(&self, stored: SpilledBatch) -> Result<RecordBatch> {
         let bytes = read_at(&mut self.lock(), stored);
         let mut bytes = bytes.map_err(|cause| failure("read", &self.directory, cause))?;
         match StreamDecoder::new().decode(&mut bytes)? {
@@ -119,17 +119,17 @@ impl SpillFile {
     }
 }
 
-fn write_at_end(file: &mut File, batch: &RecordBatch) -> Result<Stored, ArrowError> {
+fn write_at_end(file: &mut File, batch: &RecordBatch) -> Result<SpilledBatch, ArrowError> {
     let offset = file.seek(SeekFrom::End(0))?;
     let buffered = BufWriter::with_capacity(WRITE_BUFFER_BYTES, file);
     let mut writer = StreamWriter::try_new(buffered, batch.schema_ref())?;
     writer.write(batch)?;
     // Seeking flushes the buffer.
     let end = writer.into_inner()?.stream_position()?;
-    Ok(Stored { offset, bytes: (end - offset) as usize, rows: batch.num_rows() })
+    Ok(SpilledBatch { offset, bytes: (end - offset) as usize, rows: batch.num_rows() })
 }
 
-fn read_at(file: &mut File, stored: Stored) -> io::Result<Buffer> {
+fn read_at(file: &mut File, stored: SpilledBatch) -> io::Result<Buffer> {
     let mut bytes = vec![0; stored.bytes];
     file.seek(SeekFrom::Start(stored.offset))?;
     file.read_exact(&mut bytes)?;

@@ -72,11 +72,11 @@ impl Consolidator {
 pub struct Parts {
     schema: SchemaRef,
     pieces: Pieces,
-    ready: Vec<Source>,
+    ready: Vec<PartSource>,
 }
 
 impl Parts {
-    fn sources(&self, piece: Piece) -> Result<Vec<Source>> {
+    fn sources(&self, piece: Piece) -> Result<Vec<PartSource>> {
         match piece {
             Piece::Held(Held { batches, reservation, digit })
                 if reservation.bytes() > PART_BYTES =>
@@ -85,9 +85,11 @@ impl Parts {
                 let scatter = Scatter::new(batches, &self.pieces.settings.key, digit)?;
                 let shared = Arc::new(Scattered { scatter, _reservation: reservation });
                 let buckets = shared.scatter.buckets();
-                Ok(buckets.map(|(bucket, _)| Source::Scattered(shared.clone(), bucket)).collect())
+                Ok(buckets
+                    .map(|(bucket, _)| PartSource::Scattered(shared.clone(), bucket))
+                    .collect())
             }
-            whole => Ok(vec![Source::Whole(whole)]),
+            whole => Ok(vec![PartSource::Whole(whole)]),
         }
     }
 }
@@ -112,11 +114,11 @@ impl Iterator for Parts {
 pub struct Part {
     schema: SchemaRef,
     settings: Arc<Settings>,
-    source: Source,
+    source: PartSource,
 }
 
 #[derive(Debug)]
-enum Source {
+enum PartSource {
     Whole(Piece),
     Scattered(Arc<Scattered>, usize),
 }
@@ -132,13 +134,13 @@ impl Part {
     pub fn consolidate(self) -> Result<ZSet> {
         let Self { schema, settings, source } = self;
         let net = match source {
-            Source::Scattered(shared, bucket) => cancel(&shared.scatter.gather(bucket)?)?,
-            Source::Whole(Piece::Spilled(bucket))
+            PartSource::Scattered(shared, bucket) => cancel(&shared.scatter.gather(bucket)?)?,
+            PartSource::Whole(Piece::Spilled(bucket))
                 if settings.stored_cost(&bucket.batches) > settings.share_bytes() =>
             {
                 cancel_large_key(&bucket, whole_row(&schema), &settings)?
             }
-            Source::Whole(piece) => cancel_piece(piece, &settings)?,
+            PartSource::Whole(piece) => cancel_piece(piece, &settings)?,
         };
         let (columns, weights) = net.columns().split_at(schema.fields().len());
         let rows = compact(&assemble(&schema, columns.to_vec(), net.num_rows())?)?;

@@ -8,7 +8,7 @@ use arrow::datatypes::SchemaRef;
 use prodelta_core::{Error, MemoryBudget, Reservation, Result};
 
 use super::scatter::{Digit, Hashes, Scatter};
-use crate::memory::{SpillFile, Stored, compact, retained_bytes};
+use crate::memory::{SpillFile, SpilledBatch, compact, retained_bytes};
 
 /// The memory budget for each bucket. With less, spill writes would be too small to be efficient.
 const BUCKET_BYTES: usize = 256 << 10;
@@ -44,7 +44,7 @@ impl Settings {
         self.cost(retained_bytes(batch), batch.num_rows())
     }
 
-    pub(super) fn stored_cost(&self, batches: &[Stored]) -> usize {
+    pub(super) fn stored_cost(&self, batches: &[SpilledBatch]) -> usize {
         batches.iter().map(|stored| self.cost(stored.bytes, stored.rows)).sum()
     }
 }
@@ -68,7 +68,7 @@ pub(super) struct Held {
 #[derive(Debug, Clone)]
 pub(super) struct Bucket {
     pub file: Arc<SpillFile>,
-    pub batches: Vec<Stored>,
+    pub batches: Vec<SpilledBatch>,
     hashes: Hashes,
     /// The first digit in which the hashes of these rows may differ.
     digit: Digit,

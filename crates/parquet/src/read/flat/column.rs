@@ -7,7 +7,7 @@ use parquet::basic::Encoding;
 use prodelta_core::{Error, Result};
 
 use super::pages::{DataPage, Pages};
-use super::runs::Runs;
+use super::runs::RleDecoder;
 use super::{FlatColumn, cut_short, is_run, span, unlisted};
 
 /// The most dictionary keys that are unpacked at once, so that they stay in the L1 cache.
@@ -65,7 +65,7 @@ struct PageValues<V: Values> {
 
 enum Encoded {
     Plain(Bytes),
-    Keys(Runs),
+    Keys(RleDecoder),
 }
 
 impl<V: Values> ColumnDecoder<V> {
@@ -93,7 +93,7 @@ impl<V: Values> ColumnDecoder<V> {
                 if let Some((plain, count)) = self.pages.take_dictionary()? {
                     self.values.dictionary = self.values.decoder.dictionary(plain, count)?;
                 }
-                Encoded::Keys(Runs::new(values.slice(1..), width)?)
+                Encoded::Keys(RleDecoder::new(values.slice(1..), width)?)
             }
             (other, _) => return Err(unlisted(other)),
         };
@@ -184,7 +184,7 @@ fn look_up<T: Copy + Default>(
 
 /// Computes [`ColumnDecoder::ranks`] from the levels of a page that starts at row `first`.
 fn ranks(levels: Bytes, first: u32, rows: u32) -> Result<Option<Vec<u32>>> {
-    let mut levels = Runs::new(levels, 1)?;
+    let mut levels = RleDecoder::new(levels, 1)?;
     if rows == 0 || levels.repeats(1, rows as usize)? {
         return Ok(None);
     }

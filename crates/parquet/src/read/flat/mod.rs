@@ -42,7 +42,7 @@ pub(super) fn open(
         return Ok(None);
     }
     let to = file.schema().field(file.root_of(leaf)).data_type();
-    let place = Place { file, row_group, leaf };
+    let place = ColumnChunkRef { file, row_group, leaf };
     match (chunk.column_type(), to) {
         (Stored::INT32, DataType::Int32) => {
             place.decoder(Numbers::<Int32Type, _, 4>::new(to, i32::from_le_bytes))
@@ -87,13 +87,13 @@ fn is_simple(chunk: &ColumnChunkMetaData) -> bool {
     known && chunk.column_descr().max_rep_level() == 0 && nulls.unwrap_or(0) == 0
 }
 
-struct Place<'a> {
+struct ColumnChunkRef<'a> {
     file: &'a ParquetFile,
     row_group: usize,
     leaf: usize,
 }
 
-impl Place<'_> {
+impl ColumnChunkRef<'_> {
     fn decoder(&self, values: impl Values + 'static) -> Result<Option<Box<dyn FlatColumn>>> {
         let metadata = self.file.metadata();
         let group = metadata.row_group(self.row_group);

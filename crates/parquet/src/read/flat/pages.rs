@@ -11,8 +11,8 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use prodelta_core::panics::in_decoder;
 use prodelta_core::{Error, ErrorKind, Result};
 
+use super::super::buffer_pool::BufferPool;
 use super::super::source::FileBytes;
-use super::super::spares::Spares;
 use super::{cut_short, unlisted};
 
 /// Snappy's greatest expansion: three bytes give at most 64. A page that claims more is damaged.
@@ -25,7 +25,7 @@ pub(super) struct Pages {
     is_started: bool,
     /// Reusable buffers, if the codec is Snappy. We then decompress the pages ourselves, because
     /// `reader` would zero a new buffer for each.
-    spares: Option<Spares>,
+    buffer_pool: Option<BufferPool>,
     nullable: bool,
 }
 
@@ -44,8 +44,9 @@ impl Pages {
         rows: usize,
         places: Option<Vec<PageLocation>>,
     ) -> Result<Self> {
-        let spares = (chunk.compression() == Compression::SNAPPY).then(Spares::default);
-        let codec = if spares.is_some() { Compression::UNCOMPRESSED } else { chunk.compression() };
+        let buffer_pool = (chunk.compression() == Compression::SNAPPY).then(BufferPool::default);
+        let codec =
+            if buffer_pool.is_some() { Compression::UNCOMPRESSED } else { chunk.compression() };
         let packed = chunk.clone().into_builder().set_compression(codec).build()?;
         let source = Arc::new(source.clone());
         Ok(Self {
@@ -54,7 +55,7 @@ impl Pages {
             })?,
             rewound: Some(in_decoder(|| SerializedPageReader::new(source, chunk, rows, None))?),
             is_started: false,
-            spares,
+            buffer_pool,
             nullable: chunk.column_descr().max_def_level() > 0,
         })
     }
@@ -116,7 +117,7 @@ impl Pages {
     }
 
     fn unpacked(&self, bytes: Bytes) -> Result<Bytes> {
-        let Some(spares) = self.spares.as_ref().filter(|_| !bytes.is_empty()) else {
+        let Some(buffer_pool) = self.buffer_pool.as_ref().filter(|_| !bytes.is_empty()) else {
             return Ok(bytes);
         };
         let damaged = |error: snap::Error| Error::wrap(ErrorKind::Corrupt, error);
@@ -125,7 +126,7 @@ impl Pages {
             return Err(cut_short());
         }
         let unpack = |out: &mut [u8]| snap::raw::Decoder::new().decompress(&bytes, out).map(drop);
-        spares.filled(length, unpack).map_err(damaged)
+        buffer_pool.filled(length, unpack).map_err(damaged)
     }
 }
 

@@ -8,7 +8,7 @@ use super::cut_short;
 /// Values are packed in groups of this many, which fill whole bytes.
 const GROUP: usize = 8;
 
-pub(super) struct Runs {
+pub(super) struct RleDecoder {
     bytes: Bytes,
     /// The bit width of a value, at most 32.
     width: usize,
@@ -26,7 +26,7 @@ enum Run {
     Packed(usize),
 }
 
-impl Runs {
+impl RleDecoder {
     pub(super) fn new(bytes: Bytes, width: u8) -> Result<Self> {
         if u32::from(width) > u32::BITS {
             return Err(Error::corrupt(format!("a page has keys of {width} bits")));
@@ -171,7 +171,7 @@ mod tests {
             let packed: Vec<_> = (0..100).map(|_| rng.u32(..=greatest)).collect();
             let all = [&[greatest; 3][..], &packed].concat();
             for skipped in 0..20 {
-                let mut runs = Runs::new(encoded(&packed, width), width as u8).unwrap();
+                let mut runs = RleDecoder::new(encoded(&packed, width), width as u8).unwrap();
                 let mut found = vec![0; all.len() - skipped];
                 runs.skip(skipped).unwrap();
                 runs.read(&mut found).unwrap();

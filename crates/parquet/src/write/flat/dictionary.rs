@@ -23,22 +23,22 @@ impl<V: Value> Dictionary<V> {
         Self { entries: Vec::new(), keys: Vec::new(), known: HashMap::new(), bytes: 0 }
     }
 
-    /// Encodes one value for each of `stand_ins`. Returns false if the dictionary fills up.
+    /// Encodes one value for each of `cache_keys`. Returns false if the dictionary fills up.
     ///
     /// A stand-in is cheap to compare, such as a number or a view, and equal stand-ins mean equal
     /// values. `recent` caches their keys, indexed by `slot`, which saves hashing most values. Its
     /// length must be a power of two.
     pub(super) fn extend<S: Copy + Eq>(
         &mut self,
-        stand_ins: &[S],
+        cache_keys: &[S],
         recent: &mut [Option<(S, u32)>],
         slot: impl Fn(S) -> usize,
         value_at: impl Fn(usize) -> V,
     ) -> bool {
         let (mut keys, last_slot) = (take(&mut self.keys), recent.len() - 1);
         let (start, mut added) = (keys.len(), 0);
-        keys.resize(start + stand_ins.len(), 0);
-        for (key, &stand_in) in zip(&mut keys[start..], stand_ins) {
+        keys.resize(start + cache_keys.len(), 0);
+        for (key, &stand_in) in zip(&mut keys[start..], cache_keys) {
             *key = match &mut recent[slot(stand_in) & last_slot] {
                 Some((seen, key)) if *seen == stand_in => *key,
                 other => {
@@ -50,7 +50,7 @@ impl<V: Value> Dictionary<V> {
         }
         keys.truncate(start + added);
         self.keys = keys;
-        added == stand_ins.len()
+        added == cache_keys.len()
     }
 
     #[inline(never)]

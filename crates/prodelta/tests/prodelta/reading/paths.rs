@@ -46,7 +46,7 @@ async fn a_path_outside_the_tables_store_must_be_allowed() {
     let (folder, elsewhere) = (counting_table(Place::Memory, 0), Folder::empty(Place::Disk));
     let url = format!("{}1.parquet", elsewhere.url());
     folder.commit(1, &[numbered_file(&elsewhere, 1).with("path", json!(url))]);
-    assert_error(&failure(&folder).await, ErrorKind::Invalid, &[&url, "--allow-path"]);
+    assert_error(&failure(&folder).await, ErrorKind::Invalid, &[&url, "`allow_path`"]);
     let table = folder.table_with(prodelta::TableOptions::new().allow_path(elsewhere.url()));
     assert_eq!(rows(&scan(&table).await.unwrap()), ["id=0", "id=1"]);
 }

@@ -189,3 +189,11 @@ async fn a_property_that_would_do_nothing_or_stop_spark_is_refused() {
     table.alter().set_property("Prodelta.Key", "id").set_property(statistics, "id").await.unwrap();
     assert_eq!(table.snapshot().await.unwrap().properties()["prodelta.key"], "id");
 }
+
+#[tokio::test]
+async fn a_write_does_not_pass_over_protocol_versions_that_the_table_lacks() {
+    let (_folder, table) = table_of(items(&[(1, "a", 10)]), &[], &[]).await;
+    let write = |version| table.append(items(&[])).property("delta.minWriterVersion", version);
+    write("2").await.unwrap();
+    refused(write("6").await, ErrorKind::Invalid, "exists without delta.minWriterVersion=6");
+}

@@ -61,7 +61,7 @@ async fn a_merge_that_is_only_tried_records_no_txn() {
     let merge = || table.merge_branch(prodelta::Ref::named("b")).key(["id"]).txn("job", 1);
     merge().dry_run().await.unwrap();
     table.update().set("n", "2").await.unwrap();
-    assert_eq!(merge().await.unwrap_err().kind(), ErrorKind::Conflict);
+    assert_eq!(merge().await.unwrap_err().kind(), ErrorKind::MergeConflict);
     assert_eq!(app_version(&table, "job").await, None);
 }
 

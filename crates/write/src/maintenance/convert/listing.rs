@@ -12,14 +12,14 @@ use prodelta_core::{Error, ErrorKind, Result};
 use super::stream_log::{self, STREAM_LOG};
 use crate::folder::Entry;
 
-pub(super) struct Listing {
+pub(super) struct FolderListing {
     /// The files that Spark would read as the directory's data, sorted.
     pub(super) entries: Vec<Entry>,
     /// The files that a Spark stream wrote, but did not commit.
     pub(super) uncommitted: Vec<String>,
 }
 
-impl Listing {
+impl FolderListing {
     pub(super) async fn read(storage: &Storage) -> Result<Self> {
         refuse_part_of_a_table(storage).await?;
         let listed = storage.list_all().try_filter_map(|(location, file)| {

@@ -14,7 +14,7 @@ use prodelta_refs::TableHandle;
 
 use self::columns::Columns;
 use self::hive::Partitions;
-use self::listing::Listing;
+use self::listing::FolderListing;
 use super::with_row_counts;
 use crate::configuration::ConfigurationBuilder;
 use crate::transaction::{Operation, Request, TransactionState};
@@ -50,7 +50,7 @@ impl Convert {
         self
     }
 
-    fn define(
+    fn configure(
         &self,
         transaction: &mut TransactionState,
         mut builder: ConfigurationBuilder,
@@ -88,7 +88,8 @@ impl Operation for Convert {
             return Ok(());
         }
         transaction.require_no_outer_table().await?;
-        let Listing { entries, uncommitted } = Listing::read(transaction.storage()).await?;
+        let FolderListing { entries, uncommitted } =
+            FolderListing::read(transaction.storage()).await?;
         if let Some(first) = uncommitted.first() {
             transaction.warn(format!(
                 "the files that the log of the Spark stream does not list are left out, and vacuum \
@@ -111,7 +112,7 @@ impl Operation for Convert {
         transaction.parameter("collectStats", true);
         transaction.parameter("sourceFormat", "parquet");
         transaction.metric("numConvertedFiles", entries.len() as u64);
-        self.define(transaction, builder)?;
+        self.configure(transaction, builder)?;
         // Rebasing onto a concurrent conversion would add the same files a second time.
         transaction.forbid_rebase();
 

@@ -18,7 +18,7 @@ const ROWS_PER_TOLERATED_DELETION: u64 = 20;
 
 /// Which files are rewritten even if that gains little: `purge` and `full` widen the choice.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Reach {
+pub(super) enum RewriteScope {
     Usual,
     EveryVector,
     EveryFile,
@@ -26,7 +26,7 @@ pub(super) enum Reach {
 
 pub(super) struct Choice<'a> {
     pub(super) target_size: u64,
-    pub(super) reach: Reach,
+    pub(super) reach: RewriteScope,
     pub(super) order: Option<&'a Order>,
 }
 
@@ -38,10 +38,10 @@ impl Choice<'_> {
         match self.order {
             // The protocol leaves such files to the engine that clustered them.
             Some(order) if order.is_clustering && by_another => {
-                self.reach != Reach::Usual && self.must_go(file)
+                self.reach != RewriteScope::Usual && self.must_rewrite(file)
             }
             Some(_) => true,
-            None => self.must_go(file) || file.size < self.target_size - self.target_size / 4,
+            None => self.must_rewrite(file) || file.size < self.target_size - self.target_size / 4,
         }
     }
 
@@ -54,7 +54,9 @@ impl Choice<'_> {
             }
             let settled_size = self.target_size.saturating_mul(FILES_IN_SETTLED_CUBE);
             let is_settled = |cube: &str| sizes[&Some(cube.to_owned())] >= settled_size;
-            files.retain(|file| self.must_go(file) || !self.cube_of(file).is_some_and(is_settled));
+            files.retain(|file| {
+                self.must_rewrite(file) || !self.cube_of(file).is_some_and(is_settled)
+            });
         }
         let gains_nothing = match self.order {
             None => files.len() == 1,
@@ -63,19 +65,21 @@ impl Choice<'_> {
                 first.is_some() && files.iter().all(|file| self.cube_of(file) == first)
             }
         };
-        if gains_nothing && !files.iter().any(|file| self.must_go(file)) {
+        if gains_nothing && !files.iter().any(|file| self.must_rewrite(file)) {
             return Vec::new();
         }
         files.sort_by_key(|file| (file.base_row_id, file.time_ms));
         files
     }
 
-    fn must_go(&self, file: &DataFile) -> bool {
+    fn must_rewrite(&self, file: &DataFile) -> bool {
         let tolerated = || file.num_records().unwrap_or(0) / ROWS_PER_TOLERATED_DELETION;
         match self.reach {
-            Reach::Usual => file.deletion_vector.is_some() && file.num_deleted() > tolerated(),
-            Reach::EveryVector => file.deletion_vector.is_some(),
-            Reach::EveryFile => true,
+            RewriteScope::Usual => {
+                file.deletion_vector.is_some() && file.num_deleted() > tolerated()
+            }
+            RewriteScope::EveryVector => file.deletion_vector.is_some(),
+            RewriteScope::EveryFile => true,
         }
     }
 

@@ -17,7 +17,7 @@ use prodelta_snapshot::Snapshot;
 use prodelta_snapshot::read::{FileRead, ReadColumn, RowReader, bind_filter};
 use prodelta_zset::Sorter;
 
-use self::choice::{Choice, Reach};
+use self::choice::{Choice, RewriteScope};
 use self::curve::{Order, Sample};
 use crate::files::{
     Content, DEFAULT_TARGET_SIZE, FileRows, kept_columns, read_in_order, target_file_size,
@@ -38,13 +38,19 @@ pub struct Optimize {
     filter: Option<Expr>,
     zorder: Vec<String>,
     target_size: Option<u64>,
-    reach: Reach,
+    reach: RewriteScope,
 }
 
 /// The work of `Table::optimize`.
 pub fn optimize(table: &TableHandle) -> Optimize {
     let request = Request::new(table);
-    Optimize { request, filter: None, zorder: Vec::new(), target_size: None, reach: Reach::Usual }
+    Optimize {
+        request,
+        filter: None,
+        zorder: Vec::new(),
+        target_size: None,
+        reach: RewriteScope::Usual,
+    }
 }
 
 impl Optimize {
@@ -69,13 +75,13 @@ impl Optimize {
 
     /// Rewrites every file that has a deletion vector, however few rows it masks.
     pub fn purge(mut self) -> Self {
-        self.reach = self.reach.max(Reach::EveryVector);
+        self.reach = self.reach.max(RewriteScope::EveryVector);
         self
     }
 
     /// Rewrites every file, also those that another engine clustered.
     pub fn full(mut self) -> Self {
-        self.reach = Reach::EveryFile;
+        self.reach = RewriteScope::EveryFile;
         self
     }
 

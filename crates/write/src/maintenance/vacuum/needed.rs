@@ -21,7 +21,7 @@ use prodelta_snapshot::Snapshot;
 /// long, but never loses one.
 #[derive(Debug)]
 pub(super) struct Needed {
-    home: Arc<Home>,
+    home: Arc<VacuumedTable>,
     hashes: HashSet<u64>,
     /// The logs and pins, with their versions, that have been read and need not be read again.
     read: HashSet<(String, Version)>,
@@ -29,7 +29,7 @@ pub(super) struct Needed {
 
 /// The table whose folder is being vacuumed. Snapshots of other tables may refer to its files.
 #[derive(Debug)]
-struct Home {
+struct VacuumedTable {
     storage: Storage,
     spellings: Spellings,
 }
@@ -37,7 +37,7 @@ struct Home {
 impl Needed {
     pub(super) fn new(storage: &Storage) -> Result<Self> {
         let spellings = Spellings::within(storage)?;
-        let home = Arc::new(Home { storage: storage.clone(), spellings });
+        let home = Arc::new(VacuumedTable { storage: storage.clone(), spellings });
         Ok(Self { home, hashes: HashSet::default(), read: HashSet::default() })
     }
 
@@ -110,7 +110,7 @@ fn replaced(list: &FileList, horizon_ms: i64) -> impl Iterator<Item = usize> {
     })
 }
 
-impl Home {
+impl VacuumedTable {
     /// Hashes the data files and deletion vectors at `rows` of `list`. Relative paths resolve
     /// against `log`, the table that logged them.
     fn hash_rows(

@@ -49,14 +49,14 @@ impl Sweep {
     ) -> Result<Vacuumed> {
         let storage = state.storage();
         self.reads_history = true;
-        self.spare_the_needed(state, &mut files).await?;
+        self.exclude_needed(state, &mut files).await?;
         files.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
         let paths = |files: &[Entry]| files.iter().map(|(path, _)| path.clone()).collect();
         let intent = match self.dry_run || files.is_empty() {
             true => None,
             false => Some(FileIntent::post(state.log(), paths(&files)).await?),
         };
-        let mut version = self.spare_the_claimed(&mut files).await;
+        let mut version = self.exclude_claimed(&mut files).await;
         if version.is_ok() && !self.dry_run {
             match folder::delete(storage, paths(&files)).await {
                 // A failed request may still reach the server and delete its file, so the intent
@@ -73,18 +73,18 @@ impl Sweep {
 
     /// Drops from `files` those that a restore or a new pin has claimed since the listing began.
     /// Returns the latest version.
-    async fn spare_the_claimed(&mut self, files: &mut Vec<Entry>) -> Result<Version> {
+    async fn exclude_claimed(&mut self, files: &mut Vec<Entry>) -> Result<Version> {
         // Read the restore intents before the log. A restore withdraws its intent only after its
         // commit, so one of the two reads sees it. In the other order it could commit and withdraw
         // between the reads, and we would delete files that it has just made live.
         let returning = RefStore::of(self.table.log()).returning().await?;
         let latest = self.table.latest().await?;
         returning.into_iter().for_each(|file| self.needed.keep_file(file));
-        self.spare_the_needed(&latest, files).await?;
+        self.exclude_needed(&latest, files).await?;
         Ok(latest.version())
     }
 
-    async fn spare_the_needed(&mut self, state: &Snapshot, files: &mut Vec<Entry>) -> Result<()> {
+    async fn exclude_needed(&mut self, state: &Snapshot, files: &mut Vec<Entry>) -> Result<()> {
         files.retain(|(path, _)| !self.needed.contains(path));
         if !files.is_empty() {
             self.keep_refs(state).await?;

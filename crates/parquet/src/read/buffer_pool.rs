@@ -10,26 +10,26 @@ const MAX_SPARES: usize = 4;
 type Buffers = Mutex<Vec<Vec<u8>>>;
 
 #[derive(Debug, Clone, Default)]
-pub(super) struct Spares(Arc<Buffers>);
+pub(super) struct BufferPool(Arc<Buffers>);
 
 /// Goes back to the spares when dropped.
 struct Lent {
     bytes: Vec<u8>,
-    spares: Weak<Buffers>,
+    buffer_pool: Weak<Buffers>,
 }
 
-impl Spares {
+impl BufferPool {
     /// The `length` bytes that `fill` writes, which must be all of them.
     pub(super) fn filled<E>(
         &self,
         length: usize,
         fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
     ) -> Result<Bytes, E> {
-        let spare = self.0.lock().ok().and_then(|mut spares| spares.pop());
+        let spare = self.0.lock().ok().and_then(|mut buffer_pool| buffer_pool.pop());
         let bytes = spare.filter(|bytes| bytes.len() >= length);
         let mut bytes = bytes.unwrap_or_else(|| vec![0; length + length / 8]);
         fill(&mut bytes[..length])?;
-        Ok(Bytes::from_owner(Lent { bytes, spares: Arc::downgrade(&self.0) }).slice(..length))
+        Ok(Bytes::from_owner(Lent { bytes, buffer_pool: Arc::downgrade(&self.0) }).slice(..length))
     }
 }
 
@@ -41,11 +41,11 @@ impl AsRef<[u8]> for Lent {
 
 impl Drop for Lent {
     fn drop(&mut self) {
-        if let Some(spares) = self.spares.upgrade()
-            && let Ok(mut spares) = spares.lock()
-            && spares.len() < MAX_SPARES
+        if let Some(buffer_pool) = self.buffer_pool.upgrade()
+            && let Ok(mut buffer_pool) = buffer_pool.lock()
+            && buffer_pool.len() < MAX_SPARES
         {
-            spares.push(std::mem::take(&mut self.bytes));
+            buffer_pool.push(std::mem::take(&mut self.bytes));
         }
     }
 }
