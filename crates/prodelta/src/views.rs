@@ -25,12 +25,12 @@ impl Table {
 
     /// Applies what has changed in the view's sources, as one commit.
     ///
-    /// With a [cache](crate::TableOptions::cache), the view's memory stays loaded between refreshes.
+    /// With a [cache](crate::TableOptions::cache), the view's state stays loaded between refreshes.
     pub fn refresh_view(&self) -> RefreshView {
         prodelta_view::refresh_view(&self.handle)
     }
 
-    /// Compares the view with a recomputation, and checks its memory.
+    /// Compares the view with a recomputation, and checks its state.
     pub async fn verify_view(&self) -> Result<ViewVerification> {
         prodelta_view::verify(&self.handle).await
     }

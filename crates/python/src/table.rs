@@ -17,8 +17,8 @@ use crate::snapshot::Snapshot;
 /// A Delta table at a path, or at a file, s3, gs, az or abfss URL. It need not exist yet.
 ///
 /// `storage_options` are the keys of the `object_store` crate, such as `aws_region`. The log may
-/// point outside the table's own bucket or file system only below `allow_paths`. An operation uses
-/// at most `threads` threads at each stage, and spills to disk beyond `memory_limit` bytes.
+/// point outside the table's own bucket or file system only below `allow_paths`. The table's
+/// operations share `threads` threads, and spill to disk beyond `memory_limit` bytes together.
 #[pyclass(module = "prodelta", frozen)]
 pub(crate) struct Table {
     address: Address,

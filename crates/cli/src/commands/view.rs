@@ -23,7 +23,7 @@ pub(crate) enum View {
     Create(Create),
     /// Apply what has changed in the sources, as one commit
     Refresh(Refresh),
-    /// Compare the view with a recomputation, and check its memory
+    /// Compare the view with a recomputation, and check its state
     Verify(Inspect),
     /// Draw the view's operators, and what each keeps
     Explain(Inspect),
@@ -59,7 +59,7 @@ pub(crate) struct Refresh {
     #[arg(long, conflicts_with = "follow")]
     full: bool,
 
-    /// Keep refreshing, with the view's memory loaded
+    /// Keep refreshing, with the view's state loaded
     #[arg(long)]
     follow: bool,
 

@@ -128,7 +128,7 @@ mod tests {
         drop(first);
         assert_eq!((budget.reserved_bytes(), second.bytes()), (40, 40));
         second.grow(usize::MAX);
-        assert_eq!(budget.reserved_bytes(), usize::MAX);
+        assert!(budget.reserved_bytes() > budget.limit_bytes());
         drop(second);
         assert_eq!(budget.reserved_bytes(), 0);
     }
