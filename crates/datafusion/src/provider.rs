@@ -11,7 +11,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 use prodelta::{Error, Ref, Scan, ScanPartition, Snapshot, Table, WriteMode};
 use prodelta_sql::schema_with_padding;
 

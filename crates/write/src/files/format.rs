@@ -3,7 +3,7 @@
 use std::num::NonZero;
 use std::sync::Arc;
 
-use arrow::array::{Array, RecordBatch};
+use arrow::array::RecordBatch;
 use arrow::datatypes::{
     DataType as ArrowType, Field as ArrowField, Fields, Schema as ArrowSchema, SchemaRef,
 };
