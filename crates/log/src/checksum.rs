@@ -271,7 +271,7 @@ mod tests {
     }
 
     #[test]
-    fn the_companion_is_one_line_in_which_every_flipped_bit_is_noticed() {
+    fn the_file_is_one_line_in_which_every_flipped_bit_is_noticed() {
         let checksum = ours(7, None);
         let bytes = checksum.to_bytes().unwrap();
         assert_eq!(bytes.iter().position(|byte| *byte == b'\n'), Some(bytes.len() - 1));

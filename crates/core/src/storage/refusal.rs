@@ -1,4 +1,4 @@
-//! Telling a store's refusal, which no retry mends, from a failure that may pass.
+//! Telling a store's refusal, which no retry changes, from a failure that may pass.
 
 use std::error::Error;
 use std::io;

@@ -98,13 +98,8 @@ impl TransactionState {
 }
 
 fn in_doubt(cause: Error) -> Error {
+    let hint = "Look at the table's history. With an application transaction (`txn`), it is safe \
+                to simply run the operation again.";
     let error = cause.prefixed("the commit may or may not have landed");
-    error
-        .with_kind(ErrorKind::Unavailable)
-        .in_doubt()
-        .with_new_hint(
-            "Look at the table's history. With an application transaction (`txn`), it is safe to \
-         simply run the operation again.",
-        )
-        .with_option("txn")
+    error.with_kind(ErrorKind::Unavailable).in_doubt().with_new_hint(hint).with_option("txn")
 }
