@@ -24,6 +24,8 @@ const MIN_BATCH_BYTES: usize = 1 << 20;
 const MAX_BATCH_BYTES: usize = 8 << 20;
 /// The batches that a thread keeps on their way through the stages of an operation.
 const BATCHES_PER_THREAD: usize = 16;
+/// The jobs that may be started for each core, where all cores may be used.
+const JOBS_PER_CORE: usize = 4;
 /// Requests in flight to remote stores.
 const MAX_REQUESTS: usize = 256;
 
@@ -35,8 +37,8 @@ const MAX_REQUESTS: usize = 256;
 pub struct Runtime(Arc<Resources>);
 
 struct Resources {
-    /// As it was asked for.
-    max_threads: usize,
+    /// The caller's cap, if there is one.
+    max_threads: Option<usize>,
     threads: usize,
     memory: Arc<MemoryPool>,
     cpu_permits: Arc<Semaphore>,
@@ -46,14 +48,13 @@ struct Resources {
 impl Runtime {
     /// A runtime with all cores, and a memory limit of 1 GiB.
     pub fn new() -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        Self::with_limits(cores, DEFAULT_MEMORY_LIMIT)
+        Self::with_limits(None, DEFAULT_MEMORY_LIMIT)
     }
 
     /// Another runtime, which decodes and encodes on at most `threads` threads.
     #[must_use]
     pub fn with_threads(&self, threads: usize) -> Self {
-        Self::with_limits(threads, self.memory_limit())
+        Self::with_limits(Some(threads), self.memory_limit())
     }
 
     /// Another runtime, whose operations spill to disk rather than hold more than `bytes`.
@@ -62,14 +63,19 @@ impl Runtime {
         Self::with_limits(self.0.max_threads, bytes)
     }
 
-    fn with_limits(max_threads: usize, memory_limit: usize) -> Self {
+    fn with_limits(max_threads: Option<usize>, memory_limit: usize) -> Self {
+        let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
         let affordable = memory_limit / (BATCHES_PER_THREAD * MIN_BATCH_BYTES);
-        let threads = max_threads.clamp(1, affordable.clamp(2, MAX_THREADS));
+        let affordable = affordable.clamp(2, MAX_THREADS);
+        let threads = max_threads.unwrap_or_else(cores).clamp(1, affordable);
+        // A core idles while its permit passes to the next job. Without a cap, spare permits fill
+        // these gaps.
+        let jobs = max_threads.map_or(affordable.min(JOBS_PER_CORE * threads), |_| threads);
         Self(Arc::new(Resources {
             max_threads,
             threads,
             memory: MemoryPool::new(memory_limit),
-            cpu_permits: Arc::new(Semaphore::new(threads)),
+            cpu_permits: Arc::new(Semaphore::new(jobs)),
             io_permits: Arc::new(Semaphore::new(MAX_REQUESTS)),
         }))
     }
