@@ -54,7 +54,7 @@ impl<T: ByteViewType> Text<T> {
             let mut value = 0..0;
             while value.end < end {
                 value = value_at(plain, value.end)?;
-                let checked = std::str::from_utf8(&plain[value.clone()]);
+                let checked = simdutf8::basic::from_utf8(&plain[value.clone()]);
                 checked.map_err(|_| Error::corrupt("a string is not UTF-8"))?;
             }
         }
