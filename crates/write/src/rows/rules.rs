@@ -126,7 +126,7 @@ impl RowRules {
     }
 
     /// Like [`Self::complete`], for rows that replace the `old` ones. Only the
-    /// [`generation_columns`](Self::generation_columns) of `old` are read.
+    /// generated columns of `old` and their inputs are read.
     ///
     /// A generated value is kept if its inputs are unchanged. Spark may have computed it in another
     /// time zone than ours, so recomputing it could move the row to another partition.
