@@ -10,6 +10,7 @@ use crate::protocol::{Feature, Protocol};
 #[expect(missing_docs, reason = "the protocol and the manual define each")]
 pub mod property {
     pub const APPEND_ONLY: &str = "delta.appendOnly";
+    pub const AUTO_COMPACT: &str = "delta.autoOptimize.autoCompact";
     pub const CHANGE_DATA_FEED: &str = "delta.enableChangeDataFeed";
     pub const CHECKPOINT_INTERVAL: &str = "delta.checkpointInterval";
     pub const CHECKPOINT_POLICY: &str = "delta.checkpointPolicy";
@@ -17,6 +18,7 @@ pub mod property {
     pub const COLUMN_MAPPING_MODE: &str = "delta.columnMapping.mode";
     pub const CONSTRAINT_PREFIX: &str = "delta.constraints.";
     pub const DELETED_FILE_RETENTION: &str = "delta.deletedFileRetentionDuration";
+    pub const DELETED_KEY_RETENTION: &str = "prodelta.deletedKeyRetention";
     pub const DELETION_VECTORS: &str = "delta.enableDeletionVectors";
     pub const EXPIRED_LOG_CLEANUP: &str = "delta.enableExpiredLogCleanup";
     pub const FEATURE_PREFIX: &str = "delta.feature.";

@@ -26,14 +26,16 @@ enum ValueKind {
     Internal,
 }
 
-const KNOWN: [(&str, ValueKind); 32] = [
+const KNOWN: [(&str, ValueKind); 34] = [
     (property::APPEND_ONLY, ValueKind::Flag),
+    (property::AUTO_COMPACT, ValueKind::Flag),
     (property::CHANGE_DATA_FEED, ValueKind::Flag),
     (property::CHECKPOINT_INTERVAL, ValueKind::Integer(1, i32::MAX)),
     (property::CHECKPOINT_POLICY, ValueKind::OneOf(&["classic", "v2"])),
     (property::CODEC, ValueKind::Codec),
     (property::COLUMN_MAPPING_MODE, ValueKind::OneOf(&["none", "name", "id"])),
     (property::DELETED_FILE_RETENTION, ValueKind::Duration),
+    (property::DELETED_KEY_RETENTION, ValueKind::Duration),
     (property::DELETION_VECTORS, ValueKind::Flag),
     (property::EXPIRED_LOG_CLEANUP, ValueKind::Flag),
     (property::IN_COMMIT_TIMESTAMPS, ValueKind::Flag),
