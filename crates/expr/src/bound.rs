@@ -45,6 +45,8 @@ pub(crate) enum Op {
     /// Both operands have one type.
     Compare(Comparison),
     In(Arc<ValueSet>),
+    /// True for every row. See [`BoundExpr::hint_in`].
+    Hint(ArrayRef),
     StartsWith,
     /// Pairs of condition and result, then the `ELSE` result.
     Case,

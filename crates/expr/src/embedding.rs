@@ -93,7 +93,7 @@ impl BoundExpr {
             Op::Cast(_) => Step::Cast,
             Op::Pad(pad) if !pad.trims => Step::Char,
             Op::Pad(_) => Step::Pad,
-            Op::Field(_) | Op::StartsWith | Op::Call(_) => Step::Call,
+            Op::Field(_) | Op::Hint(_) | Op::StartsWith | Op::Call(_) => Step::Call,
         };
         (step, self.args())
     }

@@ -15,6 +15,7 @@ mod eval;
 mod expr;
 mod functions;
 mod literal;
+mod lookup;
 mod padding;
 mod prune;
 mod scope;
@@ -33,6 +34,7 @@ pub use crate::{
     embedding::Step,
     expr::parse_assignment,
     functions::function_names,
+    lookup::Lookup,
     padding::{Padding, padded, schema_with_padding},
     prune::{Bounds, ColumnStatistics, Statistics, StatisticsNeed, Verdict},
     scope::Scope,

@@ -11,11 +11,13 @@ use crate::protocol::{Feature, Protocol};
 pub mod property {
     pub const APPEND_ONLY: &str = "delta.appendOnly";
     pub const AUTO_COMPACT: &str = "delta.autoOptimize.autoCompact";
+    pub const BLOOM_FILTER_COLUMNS: &str = "prodelta.bloomFilterColumns";
     pub const CHANGE_DATA_FEED: &str = "delta.enableChangeDataFeed";
     pub const CHECKPOINT_INTERVAL: &str = "delta.checkpointInterval";
     pub const CHECKPOINT_POLICY: &str = "delta.checkpointPolicy";
     pub const CODEC: &str = "delta.parquet.compression.codec";
     pub const COLUMN_MAPPING_MODE: &str = "delta.columnMapping.mode";
+    pub const COMPRESSION: &str = "prodelta.compression";
     pub const CONSTRAINT_PREFIX: &str = "delta.constraints.";
     pub const DELETED_FILE_RETENTION: &str = "delta.deletedFileRetentionDuration";
     pub const DELETED_KEY_RETENTION: &str = "prodelta.deletedKeyRetention";
@@ -31,10 +33,12 @@ pub mod property {
     pub const LOG_RETENTION: &str = "delta.logRetentionDuration";
     pub const MAX_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
     pub const PAGE_ROWS: &str = "prodelta.pageRows";
+    pub const ROW_GROUP_ROWS: &str = "prodelta.rowGroupRows";
     pub const ROW_ID_COLUMN: &str = "delta.rowTracking.materializedRowIdColumnName";
     pub const ROW_TRACKING: &str = "delta.enableRowTracking";
     pub const ROW_TRACKING_SUSPENDED: &str = "delta.rowTrackingSuspended";
     pub const ROW_VERSION_COLUMN: &str = "delta.rowTracking.materializedRowCommitVersionColumnName";
+    pub const SORT_COLUMNS: &str = "prodelta.sortColumns";
     pub const STATS_AS_JSON: &str = "delta.checkpoint.writeStatsAsJson";
     pub const STATS_AS_STRUCT: &str = "delta.checkpoint.writeStatsAsStruct";
     pub const STATS_COLUMNS: &str = "delta.dataSkippingStatsColumns";

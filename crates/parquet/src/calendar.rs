@@ -53,10 +53,15 @@ impl Calendar {
         }
     }
 
+    /// Whether dates and timestamps are read as they are stored.
+    pub fn is_gregorian(&self) -> bool {
+        !self.hybrid_dates && !self.hybrid_timestamps
+    }
+
     /// Rebases the dates and timestamps at any depth of a column, as it was decoded.
     pub fn rebase(&self, array: ArrayRef) -> Result<ArrayRef> {
         match array.data_type().clone() {
-            _ if !self.hybrid_dates && !self.hybrid_timestamps => Ok(array),
+            _ if self.is_gregorian() => Ok(array),
             DataType::Date32 => Ok(self.rebase_dates(array)),
             DataType::Timestamp(TimeUnit::Microsecond, Some(_)) => self.rebase_timestamps(array),
             millis @ DataType::Timestamp(TimeUnit::Millisecond, Some(_)) => {

@@ -3,6 +3,7 @@
 //!
 //! This crate is a part of `prodelta`, which is the one to depend on.
 
+mod bloom;
 mod bounds;
 mod calendar;
 mod header;
@@ -12,13 +13,14 @@ mod stored_types;
 mod thrift;
 mod write;
 
-pub use parquet::basic::Compression;
+pub use parquet::basic::{Compression, GzipLevel, ZstdLevel};
 pub use parquet::file::metadata::ParquetMetaData;
 
 pub use self::bounds::{bounds_as_json, is_ordered};
 pub use self::calendar::{Calendar, uses_hybrid_calendar};
 pub use self::read::{
-    LeafStatistics, ParquetFile, ParquetReader, RowGroupReader, StatisticsReader, Strings,
+    BloomProbe, BloomSearch, LeafStatistics, ParquetFile, ParquetReader, RowGroupReader,
+    StatisticsReader, Strings,
 };
 pub use self::stored_types::{ForeignType, convert_primitive, field_id, unshredded, with_field_id};
 pub use self::write::{BatchEncoder, Chunk, ColumnJob, FileEncoder, FileFormat, ParquetWriter};

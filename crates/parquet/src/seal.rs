@@ -14,7 +14,7 @@ const KEY: &str = "prodelta.checksums";
 const FORMAT_VERSION: &str = "1:";
 /// How a footer's `created_by` starts if we wrote it.
 const WRITER: &str = "prodelta version ";
-const DIGITS: usize = 8;
+pub(crate) const DIGITS: usize = 8;
 
 /// The last entry of the metadata of a footer with `chunks` column chunks, for [`fill`] to complete.
 pub(crate) fn blank(chunks: usize) -> KeyValue {
@@ -112,7 +112,7 @@ fn within<'a>(bytes: &'a [u8], offset: u64, range: &Range<u64>) -> Option<&'a [u
     bytes.get(range.start.checked_sub(offset)? as usize..range.end.checked_sub(offset)? as usize)
 }
 
-fn checksum(parts: &[&[u8]]) -> String {
+pub(crate) fn checksum(parts: &[&[u8]]) -> String {
     let mut hasher = crc32fast::Hasher::new();
     parts.iter().for_each(|part| hasher.update(part));
     format!("{:08x}", hasher.finalize())

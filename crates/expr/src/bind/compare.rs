@@ -95,7 +95,7 @@ pub(super) fn is_in(args: Vec<BoundExpr>) -> Result<BoundExpr> {
 }
 
 /// Moves a widening cast from `subject` to `constants`, and drops those that it cannot equal.
-fn narrow(subject: &BoundExpr, constants: &ArrayRef) -> Result<(BoundExpr, ArrayRef)> {
+pub(crate) fn narrow(subject: &BoundExpr, constants: &ArrayRef) -> Result<(BoundExpr, ArrayRef)> {
     match (subject.op(), subject.args()) {
         (Op::Cast(CastMode::Strict), [inner])
             if is_lossless(inner.data_type(), subject.data_type()) =>

@@ -12,7 +12,7 @@ use prodelta_core::{Error, Result};
 
 pub(crate) use self::arithmetic::{arithmetic, negate};
 pub(crate) use self::coerce::{argument, assign, assign_exactly, cast, condition, number, unify};
-pub(crate) use self::compare::{compare, require_order};
+pub(crate) use self::compare::{compare, narrow, require_order};
 pub(crate) use self::conditional::{case, coalesce};
 use crate::bound::Op;
 use crate::syntax::{self, Ast, Comparison, Form, MAX_DEPTH, Operator};

@@ -77,6 +77,7 @@ impl<'a> Rows<'a> {
     fn evaluate(&self, expr: &BoundExpr) -> Result<Value> {
         match expr.op() {
             Op::Constant(value) => Ok(Value::Scalar(value.clone())),
+            Op::Hint(_) => Ok(Value::Scalar(Arc::new(BooleanArray::from(vec![true])))),
             _ if self.len == 0 => Ok(null(expr)),
             Op::And => self.connective(expr.args(), false),
             Op::Or => self.connective(expr.args(), true),

@@ -142,6 +142,9 @@ struct Pruner {
 
 impl Pruner {
     fn truth(&self, expr: &BoundExpr) -> Result<Truth> {
+        if matches!(expr.op(), Op::Hint(_)) {
+            return Ok(Truth::always(self.len));
+        }
         if !is_test(expr.op()) || self.is_exact(expr) {
             return Truth::of_booleans(&self.range(expr)?);
         }

@@ -2,6 +2,7 @@
 
 mod interface;
 mod limits;
+mod lookup;
 mod padding;
 mod pruning;
 mod quotes;

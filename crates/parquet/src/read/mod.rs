@@ -6,6 +6,7 @@
 mod as_written;
 mod batch_size;
 mod batches;
+mod bloom;
 mod buffer_pool;
 mod cached;
 mod cross_check;
@@ -36,6 +37,7 @@ use prodelta_core::storage::Location;
 use prodelta_core::tasks::compute;
 use prodelta_core::{Error, ErrorKind, Result};
 
+pub use self::bloom::{BloomProbe, BloomSearch};
 pub use self::hints::Strings;
 pub use self::row_group::RowGroupReader;
 use self::source::FileBytes;

@@ -30,13 +30,14 @@ impl BatchEncoder {
         properties: WriterPropertiesBuilder,
     ) -> Result<Self> {
         let file = FileEncoder::new(stored, properties)?;
-        let factory = ArrowRowGroupWriterFactory::try_new(&file.0, schema.clone())?;
+        let factory = ArrowRowGroupWriterFactory::try_new(&file.writer, schema.clone())?;
         Ok(Self { file, schema, factory, writers: Vec::new(), open_rows: 0 })
     }
 
     /// Adds rows, and ends each row group that they fill.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let max_rows = self.file.0.properties().max_row_group_row_count().unwrap_or(usize::MAX);
+        let max_rows =
+            self.file.writer.properties().max_row_group_row_count().unwrap_or(usize::MAX);
         let mut done = 0;
         while done < batch.num_rows() {
             if self.open_rows == 0 {
@@ -68,7 +69,7 @@ impl BatchEncoder {
             return Ok(());
         }
         let mut chunks = Vec::new();
-        let columns = self.file.0.schema_descr().root_schema().get_fields();
+        let columns = self.file.writer.schema_descr().root_schema().get_fields();
         for (column, writers) in columns.iter().zip(take(&mut self.writers)) {
             chunks.extend(close_column(column.clone(), writers)?);
         }
@@ -93,9 +94,10 @@ impl BatchEncoder {
 
     fn start_row_group(&mut self) -> Result<()> {
         self.writers.resize_with(self.schema.fields().len(), Vec::new);
-        let leaves = self.factory.create_column_writers(self.file.0.flushed_row_groups().len())?;
+        let leaves =
+            self.factory.create_column_writers(self.file.writer.flushed_row_groups().len())?;
         for (leaf, writer) in leaves.into_iter().enumerate() {
-            self.writers[self.file.0.schema_descr().get_column_root_idx(leaf)].push(writer);
+            self.writers[self.file.writer.schema_descr().get_column_root_idx(leaf)].push(writer);
         }
         Ok(())
     }

@@ -13,6 +13,7 @@ use arrow::datatypes::{
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::{Compression, Type as Stored};
+use parquet::file::metadata::SortingColumn;
 use parquet::file::properties::{
     DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT, WriterProperties, WriterPropertiesBuilder,
 };
@@ -23,6 +24,7 @@ use prodelta_core::schema::is_variant;
 use prodelta_core::{Error, Result};
 use prodelta_zset::hash_rows;
 
+use super::bloom::build_filter;
 use super::flat::{FlatChunk, FlatColumn};
 use super::{Chunk, FileEncoder, close_column};
 
@@ -45,6 +47,9 @@ pub struct FileFormat {
     parquet_schema: SchemaDescriptor,
     codec: Compression,
     page_rows: usize,
+    /// The Parquet columns that get a bloom filter.
+    bloom_leaves: Vec<usize>,
+    sorted_by: Vec<SortingColumn>,
 }
 
 impl FileFormat {
@@ -59,7 +64,34 @@ impl FileFormat {
             stored_schema: schema,
             codec,
             page_rows: page_rows.map_or(DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT, NonZero::get),
+            bloom_leaves: Vec::new(),
+            sorted_by: Vec::new(),
         })
+    }
+
+    /// Gives each row group a bloom filter for the column or struct field at `path`.
+    pub fn add_bloom_filter(&mut self, path: &[String]) -> Result<()> {
+        self.bloom_leaves.push(self.leaf_at(path)?);
+        Ok(())
+    }
+
+    /// Declares that rows come sorted by these paths, each descending or not. As in Spark, null is
+    /// the least value.
+    pub fn declare_order<'a>(
+        &mut self,
+        columns: impl IntoIterator<Item = (&'a [String], bool)>,
+    ) -> Result<()> {
+        let columns = columns.into_iter().map(|(path, descending)| {
+            let column_idx = self.leaf_at(path)? as i32;
+            Ok(SortingColumn { column_idx, descending, nulls_first: !descending })
+        });
+        self.sorted_by = columns.collect::<Result<_>>()?;
+        Ok(())
+    }
+
+    fn leaf_at(&self, path: &[String]) -> Result<usize> {
+        let found = self.parquet_schema.columns().iter().position(|it| it.path().parts() == path);
+        found.ok_or_else(|| Error::internal(format!("files have no column `{}`", path.join("."))))
     }
 
     /// What the name of such a file ends with, as Spark's do.
@@ -74,7 +106,8 @@ impl FileFormat {
 
     /// A file without row groups.
     pub fn start_file(&self) -> Result<FileEncoder> {
-        FileEncoder::new(&self.parquet_schema, self.properties())
+        let sorted_by = Some(self.sorted_by.clone()).filter(|columns| !columns.is_empty());
+        FileEncoder::new(&self.parquet_schema, self.properties().set_sorting_columns(sorted_by))
     }
 
     /// The jobs that encode `batches` as one row group, in the order of the columns.
@@ -162,6 +195,22 @@ fn is_mostly_distinct(values: &[ArrayRef]) -> Result<bool> {
 impl ColumnJob {
     /// A chunk for each Parquet column below this one.
     pub fn run(mut self, format: &FileFormat) -> Result<Vec<Chunk>> {
+        for values in &mut self.values {
+            *values = as_stored(values, self.field.data_type())?;
+        }
+        let mut filters = Vec::new();
+        for leaf in self.first_leaf..self.first_leaf + self.writers.len() {
+            let build = || build_filter(&self.values, &format.parquet_schema.column(leaf));
+            filters.push(format.bloom_leaves.contains(&leaf).then(build).transpose()?);
+        }
+        let mut chunks = self.encode(format)?;
+        for (chunk, filter) in chunks.iter_mut().zip(filters) {
+            chunk.close.bloom_filter = filter;
+        }
+        Ok(chunks)
+    }
+
+    fn encode(mut self, format: &FileFormat) -> Result<Vec<Chunk>> {
         if format.codec == Compression::SNAPPY && self.writers.len() == 1 {
             let flat = FlatColumn {
                 column: format.parquet_schema.column(self.first_leaf),
@@ -175,7 +224,7 @@ impl ColumnJob {
             }
         }
         for values in self.values {
-            let leaves = compute_leaves(&self.field, &as_stored(&values, self.field.data_type())?)?;
+            let leaves = compute_leaves(&self.field, &values)?;
             self.writers
                 .iter_mut()
                 .zip(&leaves)

@@ -2,6 +2,7 @@
 //! that every reader can use, and a mark of its calendar (`spec/parquet.md`).
 
 mod batches;
+mod bloom;
 mod chunk;
 mod columns;
 mod flat;
@@ -23,6 +24,7 @@ use self::chunk::close_column;
 pub use self::columns::{ColumnJob, FileFormat};
 pub(crate) use self::float_bounds::{highest_zero, lowest_zero};
 pub use self::standalone::ParquetWriter;
+use crate::bloom::{checksum_entry, checksums};
 use crate::seal;
 
 /// Spark tells a file's calendar by the version of Spark that wrote it. Since this one, all dates
@@ -32,7 +34,11 @@ const CALENDAR_MARK: (&str, &str) = ("org.apache.spark.version", "3.1.0");
 
 /// Puts encoded row groups into a file, whose bytes the caller takes as they come.
 #[derive(Debug)]
-pub struct FileEncoder(SerializedFileWriter<Vec<u8>>);
+pub struct FileEncoder {
+    writer: SerializedFileWriter<Vec<u8>>,
+    /// Of the bloom filters so far. Each follows its row group, so that none is held in memory.
+    bloom_checksums: String,
+}
 
 impl FileEncoder {
     fn new(schema: &SchemaDescriptor, properties: WriterPropertiesBuilder) -> Result<Self> {
@@ -41,35 +47,45 @@ impl FileEncoder {
             .set_created_by(prodelta_core::ENGINE.into())
             .set_key_value_metadata(Some(vec![calendar]));
         let root = schema.root_schema_ptr();
-        Ok(Self(SerializedFileWriter::new(Vec::new(), root, Arc::new(properties.build()))?))
+        let writer = SerializedFileWriter::new(Vec::new(), root, Arc::new(properties.build()))?;
+        Ok(Self { writer, bloom_checksums: String::new() })
     }
 
     /// Adds the chunks of one row group.
     pub fn append(&mut self, row_group: Vec<Chunk>) -> Result<()> {
         self.unsent().reserve(row_group.iter().map(|chunk| chunk.bytes.len()).sum());
-        let mut writer = self.0.next_row_group()?;
+        let mut writer = self.writer.next_row_group()?;
         for Chunk { bytes, close } in row_group {
+            if let Some(filter) = &close.bloom_filter {
+                let mut bitset = Vec::new();
+                filter.write_bitset(&mut bitset)?;
+                self.bloom_checksums += &checksums(&bitset);
+            }
             writer.append_column(&bytes, close)?;
         }
         writer.close()?;
-        Ok(self.0.flush()?)
+        Ok(self.writer.flush()?)
     }
 
     /// The bytes that the caller has not taken yet.
     pub fn unsent(&mut self) -> &mut Vec<u8> {
-        self.0.inner_mut()
+        self.writer.inner_mut()
     }
 
     /// The size of the file so far.
     pub fn size(&self) -> u64 {
-        self.0.bytes_written() as u64
+        self.writer.bytes_written() as u64
     }
 
     /// The footer, and the rest of the file's bytes.
     pub fn finish(&mut self) -> Result<(ParquetMetaData, Vec<u8>)> {
-        let columns = self.0.schema_descr().num_columns();
-        self.0.append_key_value_metadata(seal::blank(self.0.flushed_row_groups().len() * columns));
-        let footer = self.0.finish()?;
+        let columns = self.writer.schema_descr().num_columns();
+        if !self.bloom_checksums.is_empty() {
+            self.writer.append_key_value_metadata(checksum_entry(&self.bloom_checksums));
+        }
+        let chunks = self.writer.flushed_row_groups().len() * columns;
+        self.writer.append_key_value_metadata(seal::blank(chunks));
+        let footer = self.writer.finish()?;
         let mut rest = take(self.unsent());
         let offset = self.size() - rest.len() as u64;
         mark_orders_as_type_defined(&mut rest, columns)?;

@@ -11,6 +11,7 @@ use prodelta_log::actions::DataFile;
 use prodelta_parquet::{ParquetFile, Strings};
 use roaring::RoaringTreemap;
 
+use super::bloom::BloomPruner;
 use super::layout::FileColumns;
 use super::mask::ListedRows;
 use super::pruning::FooterPruner;
@@ -22,6 +23,7 @@ use super::{FileRead, Plan, Rows};
 pub struct OpenFile {
     shared: Arc<Shared>,
     row_groups: Vec<RowGroup>,
+    bloom: Option<BloomPruner>,
 }
 
 /// About the memory that reading a row group takes, and its rows, which are read once they are
@@ -98,16 +100,19 @@ impl OpenFile {
         let (parquet, listed) = futures::try_join!(parquet, listed).map_err(&in_context)?;
         let planned = compute(move || {
             let shared = Shared::new(plan, file, parquet, listed)?;
-            Ok((shared.needed_row_groups()?, shared))
+            let row_groups = shared.needed_row_groups()?;
+            let pruner = shared.pruner().filter(|_| !row_groups.is_empty());
+            let bloom = pruner.and_then(|pruner| BloomPruner::new(&pruner));
+            Ok((row_groups, bloom, shared))
         });
-        let (row_groups, mut shared) = planned.await.map_err(in_context)?;
+        let (row_groups, bloom, mut shared) = planned.await.map_err(in_context)?;
         if row_groups.iter().any(|group| group.needs_filter || shared.listed.wanted) {
             let pruned = shared.pruner().map(|pruner| pruner.pruned_leaves()).unwrap_or_default();
             let layouts = shared.filter.iter().chain([&shared.output]);
             let read = layouts.flat_map(|layout| layout.leaves.clone()).collect();
             shared.parquet = shared.parquet.with_page_index(pruned, read).await?;
         }
-        Ok(Self { shared: Arc::new(shared), row_groups })
+        Ok(Self { shared: Arc::new(shared), row_groups, bloom })
     }
 
     /// What the log says of the file.
@@ -142,11 +147,16 @@ impl OpenFile {
         let rows = |group: RowGroup| {
             let (slot, bytes) =
                 (self.shared.batches_slot(&group), group.memory_bytes(&self.shared));
-            let rows = deferred(group.read(self.shared.clone()));
-            match slot {
-                Some(slot) => (bytes, slot.stream(RecordBatch::get_array_memory_size, || rows)),
-                None => (bytes, rows),
+            let index = group.index;
+            let mut rows = deferred(group.read(self.shared.clone()));
+            if let Some(slot) = slot {
+                rows = slot.stream(RecordBatch::get_array_memory_size, || rows);
             }
+            // The guard lies outside the cache, which must not take a skipped group for empty.
+            if let Some(bloom) = &self.bloom {
+                rows = bloom.guard(index, rows);
+            }
+            (bytes, rows)
         };
         groups.map(rows).collect()
     }

@@ -21,10 +21,10 @@ pub(super) struct FooterPruner<'a> {
 }
 
 /// A Parquet column outside any list or map.
-struct Leaf {
-    index: usize,
-    stored: FieldRef,
-    data_type: DataType,
+pub(super) struct Leaf {
+    pub(super) index: usize,
+    pub(super) stored: FieldRef,
+    pub(super) data_type: DataType,
 }
 
 impl FooterPruner<'_> {
@@ -84,7 +84,7 @@ impl FooterPruner<'_> {
         Ok(PruningStatistics { containers, columns })
     }
 
-    fn leaf(&self, path: &ColumnPath) -> Option<Leaf> {
+    pub(super) fn leaf(&self, path: &ColumnPath) -> Option<Leaf> {
         match &self.layout.sources[path.column] {
             ValueSource::Stored { root, field } => {
                 self.leaf_at(*root, &field.data_type, &path.fields)

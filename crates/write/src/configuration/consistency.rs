@@ -7,12 +7,14 @@ use prodelta_log::configuration::{TableConfiguration, property};
 use prodelta_log::protocol::Feature;
 use prodelta_parquet::is_ordered;
 
-use crate::files::split_columns;
+use crate::files::{ColumnList, split_columns};
 
 type Rule = fn(&TableConfiguration) -> Result<()>;
 
-const RULES: [(&str, Rule); 3] = [
+const RULES: [(&str, Rule); 5] = [
+    (property::BLOOM_FILTER_COLUMNS, |table| ColumnList::BloomFilters.check(table)),
     (property::KEY, check_key),
+    (property::SORT_COLUMNS, |table| ColumnList::Sort.check(table)),
     (property::STATS_COLUMNS, check_statistics_columns),
     (property::SYMLINK_MANIFESTS, check_manifests),
 ];

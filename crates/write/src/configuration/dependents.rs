@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::ConfigurationBuilder;
 use super::paths::{is_column, is_within, quoted};
-use crate::files::split_columns;
+use crate::files::{ColumnList, split_columns};
 
 /// Fails if a constraint, an invariant or a generated column uses the field at `path`, or one of
 /// its ancestors or descendants.
@@ -92,13 +92,16 @@ pub(crate) fn edit_key(builder: &mut ConfigurationBuilder, path: &[String], new_
     }
 }
 
-/// Renames the column at `path` in `delta.dataSkippingStatsColumns`, or removes it there if
-/// `new_name` is `None`.
+/// Renames the column at `path` in the properties that choose columns for skipping: those with
+/// statistics, with bloom filters, and to sort by. Removes it there if `new_name` is `None`.
 pub(crate) fn edit_statistics_columns(
     builder: &mut ConfigurationBuilder,
     path: &[String],
     new_name: Option<&str>,
 ) {
+    for list in [ColumnList::BloomFilters, ColumnList::Sort] {
+        edit_column_list(builder, list, path, new_name);
+    }
     let Some(list) = builder.properties.get_mut(property::STATS_COLUMNS) else { return };
     let entries = split_columns(list).filter_map(|entry| match parse_column_path(entry) {
         Ok(mut names) if is_within(&names, path) => {
@@ -108,4 +111,28 @@ pub(crate) fn edit_statistics_columns(
         _ => Some(entry.to_owned()),
     });
     *list = entries.collect::<Vec<_>>().join(",");
+}
+
+/// Unsets the property if it loses its last column.
+fn edit_column_list(
+    builder: &mut ConfigurationBuilder,
+    list: ColumnList,
+    path: &[String],
+    new_name: Option<&str>,
+) {
+    let (Some(old), Some(text)) = (&builder.old, builder.properties.get_mut(list.key())) else {
+        return;
+    };
+    let entries =
+        split_columns(text).filter_map(|entry| match list.parse_entry(entry, old.schema()) {
+            Ok((mut names, direction)) if is_within(&names, path) => {
+                new_name?.clone_into(&mut names[path.len() - 1]);
+                Some(quoted(&names) + &direction.map(|word| format!(" {word}")).unwrap_or_default())
+            }
+            _ => Some(entry.to_owned()),
+        });
+    *text = entries.collect::<Vec<_>>().join(",");
+    if text.is_empty() {
+        builder.properties.unset(list.key());
+    }
 }

@@ -5,7 +5,9 @@ use prodelta_log::configuration::{parse_duration_ms, property};
 use prodelta_log::protocol::{Feature, Protocol};
 
 use super::ConfigurationBuilder;
-use crate::files::{parse_byte_size, parse_codec};
+use crate::files::{
+    COMPRESSIONS, MAX_ROW_GROUP_ROWS, parse_byte_size, parse_codec, parse_compression,
+};
 
 /// A key with one of these prefixes must be in [`KNOWN`]. Any other would silently do nothing.
 const PREFIXES: [&str; 2] = ["delta.", "prodelta."];
@@ -21,19 +23,23 @@ enum ValueKind {
     OneOf(&'static [&'static str]),
     Size,
     Codec,
+    /// A codec, perhaps with a level.
+    Compression,
     Text,
     /// Maintained by the writer. Users cannot set it.
     Internal,
 }
 
-const KNOWN: [(&str, ValueKind); 34] = [
+const KNOWN: [(&str, ValueKind); 38] = [
     (property::APPEND_ONLY, ValueKind::Flag),
     (property::AUTO_COMPACT, ValueKind::Flag),
+    (property::BLOOM_FILTER_COLUMNS, ValueKind::Text),
     (property::CHANGE_DATA_FEED, ValueKind::Flag),
     (property::CHECKPOINT_INTERVAL, ValueKind::Integer(1, i32::MAX)),
     (property::CHECKPOINT_POLICY, ValueKind::OneOf(&["classic", "v2"])),
     (property::CODEC, ValueKind::Codec),
     (property::COLUMN_MAPPING_MODE, ValueKind::OneOf(&["none", "name", "id"])),
+    (property::COMPRESSION, ValueKind::Compression),
     (property::DELETED_FILE_RETENTION, ValueKind::Duration),
     (property::DELETED_KEY_RETENTION, ValueKind::Duration),
     (property::DELETION_VECTORS, ValueKind::Flag),
@@ -47,10 +53,12 @@ const KNOWN: [(&str, ValueKind); 34] = [
     (property::LOG_RETENTION, ValueKind::Duration),
     (property::MAX_COLUMN_ID, ValueKind::Internal),
     (property::PAGE_ROWS, ValueKind::Integer(1, i32::MAX)),
+    (property::ROW_GROUP_ROWS, ValueKind::Integer(1, MAX_ROW_GROUP_ROWS)),
     (property::ROW_ID_COLUMN, ValueKind::Internal),
     (property::ROW_TRACKING, ValueKind::Flag),
     (property::ROW_TRACKING_SUSPENDED, ValueKind::Internal),
     (property::ROW_VERSION_COLUMN, ValueKind::Internal),
+    (property::SORT_COLUMNS, ValueKind::Text),
     (property::STATS_AS_JSON, ValueKind::Flag),
     (property::STATS_AS_STRUCT, ValueKind::Flag),
     (property::STATS_COLUMNS, ValueKind::Text),
@@ -84,6 +92,7 @@ impl ValueKind {
             Self::Codec => {
                 (parse_codec(word).is_some(), "snappy, zstd, gzip, lz4_raw or uncompressed".into())
             }
+            Self::Compression => (parse_compression(word).is_some(), COMPRESSIONS.into()),
             Self::Text | Self::Internal => (true, String::new()),
         };
         if valid { Ok(word.to_owned()) } else { Err(wanted) }

@@ -10,9 +10,10 @@ use arrow::datatypes::{
 use prodelta_core::schema::{ColumnMapping, list_of, map_of};
 use prodelta_core::{DataType, Error, ErrorKind, Field, Result, Schema};
 use prodelta_log::configuration::{TableConfiguration, property};
-use prodelta_parquet::{Compression, FileFormat, with_field_id};
+use prodelta_parquet::{FileFormat, with_field_id};
 
 use super::partition::Partitioning;
+use super::settings::{ColumnList, ListedColumn, compression, row_group_rows};
 use super::statistics::StatisticsPlan;
 
 const CHANGE_TYPE: &str = "_change_type";
@@ -40,6 +41,9 @@ pub(super) struct WriteFormat {
     pub(super) parquet: FileFormat,
     pub(super) statistics: StatisticsPlan,
     pub(super) target_size: u64,
+    /// The rows in a row group, if the table says.
+    pub(super) row_group_rows: Option<usize>,
+    pub(super) sort_columns: Vec<ListedColumn>,
 }
 
 impl WriteFormat {
@@ -66,19 +70,27 @@ impl WriteFormat {
         }
         let physical = stored.iter().map(|&column| stored_field(&fields[column], config.mapping()));
         let stored_schema = Arc::new(ArrowSchema::new(physical.collect::<Fields>()));
-        let codec = config.parsed(property::CODEC, "a codec that prodelta writes", parse_codec)?;
+        let mut parquet = FileFormat::new(stored_schema, compression(config)?, page_rows(config)?)?;
+        // Change files are read whole, so an order or a filter would gain them nothing.
+        let listed = |list: ColumnList| match content {
+            Content::Changes => Vec::new(),
+            _ => list.columns(config),
+        };
+        for column in listed(ColumnList::BloomFilters) {
+            parquet.add_bloom_filter(&column.physical)?;
+        }
+        let sort_columns = listed(ColumnList::Sort);
+        parquet.declare_order(sort_columns.iter().map(|it| (&it.physical[..], it.descending)))?;
         Ok(Self {
             content,
             incoming: Arc::new(Schema::new(fields).to_arrow()),
             partitioning: Partitioning::new(config),
             stored,
-            parquet: FileFormat::new(
-                stored_schema,
-                codec.unwrap_or(Compression::SNAPPY),
-                page_rows(config)?,
-            )?,
+            parquet,
             statistics: StatisticsPlan::new(config)?,
             target_size: target_file_size(config)?.unwrap_or(DEFAULT_TARGET_SIZE),
+            row_group_rows: row_group_rows(config)?,
+            sort_columns,
         })
     }
 
@@ -106,18 +118,6 @@ pub(crate) fn parse_byte_size(text: &str) -> Option<u64> {
     let unit = unit.strip_suffix('b').unwrap_or(unit);
     let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == unit)?;
     number.trim().parse::<u64>().ok().filter(|number| *number > 0)?.checked_mul(1 << (10 * power))
-}
-
-pub(crate) fn parse_codec(text: &str) -> Option<Compression> {
-    Some(match text.trim().to_ascii_lowercase().as_str() {
-        "none" | "uncompressed" => Compression::UNCOMPRESSED,
-        "snappy" => Compression::SNAPPY,
-        "gzip" => Compression::GZIP(Default::default()),
-        "lz4" => Compression::LZ4,
-        "lz4_raw" => Compression::LZ4_RAW,
-        "zstd" => Compression::ZSTD(Default::default()),
-        _ => return None,
-    })
 }
 
 /// `field` under its physical name and ID, without any void fields.

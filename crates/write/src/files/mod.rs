@@ -5,7 +5,9 @@ mod partition;
 mod partition_writer;
 mod rewrite;
 mod rolling_writer;
+mod settings;
 mod shared;
+mod sorting;
 mod statistics;
 
 use std::collections::BTreeMap;
@@ -23,13 +25,17 @@ use prodelta_zset::Partitioner;
 
 use self::format::WriteFormat;
 pub use self::format::{Content, target_file_size};
-pub(crate) use self::format::{DEFAULT_TARGET_SIZE, page_rows, parse_byte_size, parse_codec};
+pub(crate) use self::format::{DEFAULT_TARGET_SIZE, page_rows, parse_byte_size};
 pub(crate) use self::partition::{
     NULL_FOLDER, is_on_partitions, pairs_in, partition_rows, partition_text, partition_values_in,
 };
 use self::partition_writer::PartitionWriter;
 pub(crate) use self::rewrite::{FileRows, kept_columns, read_in_order};
+pub(crate) use self::settings::{
+    COMPRESSIONS, ColumnList, MAX_ROW_GROUP_ROWS, parse_codec, parse_compression,
+};
 use self::shared::{MAX_ROW_GROUP_BYTES, WriterState};
+use self::sorting::SortBuffer;
 pub use self::statistics::StatisticsPlan;
 pub(crate) use self::statistics::split_columns;
 
@@ -50,7 +56,8 @@ impl NewFiles {
     }
 }
 
-/// Writes rows to as many files as they need. The rows of one partition keep their order.
+/// Writes rows to as many files as they need. The rows of one partition keep their order, unless
+/// the table has sort columns.
 ///
 /// Only a few partitions have a file open. The rows of the others wait, on disk if need
 /// be, and written one partition after another at the end.
@@ -63,6 +70,8 @@ pub struct FileWriter {
     /// Whether a partition is done with once the rows of another come.
     grouped: bool,
     spilled: Option<Partitioner>,
+    /// With sort columns, the rows that wait for the others of their partition.
+    unsorted: Option<SortBuffer>,
     closing: Vec<Task<Vec<DataFile>>>,
 }
 
@@ -82,6 +91,7 @@ impl FileWriter {
             writers: BTreeMap::new(),
             grouped: false,
             spilled: None,
+            unsorted: None,
             closing: Vec::new(),
         })
     }
@@ -93,6 +103,15 @@ impl FileWriter {
             shared.format.target_size = bytes;
         }
         self
+    }
+
+    /// Writes rows in the order in which they come, whatever the table's sort columns. Call it
+    /// before any push.
+    pub(crate) fn keep_order(&mut self) -> Result<()> {
+        let too_late = || Error::internal("rows were written before their order was chosen");
+        let format = &mut Arc::get_mut(&mut self.shared).ok_or_else(too_late)?.format;
+        format.sort_columns.clear();
+        format.parquet.declare_order([])
     }
 
     /// Promises that from now on the rows of a partition come together, so none is spilled.
@@ -116,6 +135,9 @@ impl FileWriter {
             return Ok(());
         }
         progress::rows_written(rows.num_rows());
+        if !self.shared.format.sort_columns.is_empty() {
+            return self.push_unsorted(origin, rows).await;
+        }
         if self.shared.format.partitioning.is_empty() {
             return self.push_to_partition(Vec::new(), rows).await;
         }
@@ -140,6 +162,7 @@ impl FileWriter {
 
     /// The files, once all of them are stored.
     pub async fn finish(mut self) -> Result<Vec<DataFile>> {
+        self.write_sorted().await?;
         if let Some(spilled) = self.spilled.take() {
             let shared = self.shared.clone();
             let parts = spilled
@@ -193,10 +216,15 @@ impl FileWriter {
         }
     }
 
-    async fn close_all(&mut self) -> Result<Vec<DataFile>> {
+    async fn close_writers(&mut self) -> Result<()> {
         for writer in take(&mut self.writers).into_values() {
             self.closing.push(writer.close().await?);
         }
+        Ok(())
+    }
+
+    async fn close_all(&mut self) -> Result<Vec<DataFile>> {
+        self.close_writers().await?;
         let mut files = Vec::new();
         for closing in take(&mut self.closing) {
             files.extend(closing.await?);

@@ -19,7 +19,7 @@ pub(crate) const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
 /// File systems allow 255 bytes. Readers take partition values from the log, so a name may be cut.
 const MAX_FOLDER_NAME_BYTES: usize = 200;
 
-type Part = (StringPairs, RecordBatch);
+pub(super) type Part = (StringPairs, RecordBatch);
 
 /// The partition columns: each one's position, field and physical name.
 #[derive(Debug)]
@@ -99,7 +99,7 @@ impl Partitioning {
     }
 
     /// Each partition among `rows`, with the numbers of its rows.
-    fn groups(&self, rows: &RecordBatch) -> Result<Vec<(StringPairs, Vec<u32>)>> {
+    pub(super) fn groups(&self, rows: &RecordBatch) -> Result<Vec<(StringPairs, Vec<u32>)>> {
         let keys: Vec<_> = self.0.iter().map(|(column, ..)| rows.column(*column).clone()).collect();
         let found = group_rows(&keys, rows.num_rows())?;
         let first_rows = UInt32Array::from(found.first_rows);

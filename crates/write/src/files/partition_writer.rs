@@ -13,8 +13,6 @@ use prodelta_zset::{compact, retained_bytes};
 use super::rolling_writer::RollingWriter;
 use super::shared::WriterState;
 
-const ROW_GROUP_ROWS: usize = 1 << 20;
-
 /// Writes the rows of one partition.
 pub(super) struct PartitionWriter {
     shared: Arc<WriterState>,
@@ -59,7 +57,7 @@ impl PartitionWriter {
         let mut start = 0;
         while start < rows.num_rows() {
             let room = (max_bytes.saturating_sub(self.pending_bytes).div_ceil(row_bytes))
-                .min(ROW_GROUP_ROWS - self.pending_rows);
+                .min(self.shared.row_group_rows() - self.pending_rows);
             let count = room.min(rows.num_rows() - start);
             self.pending.push(rows.slice(start, count));
             self.pending_rows += count;

@@ -14,8 +14,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::NewFiles;
 use super::format::WriteFormat;
 
-/// The size of a row group as Arrow holds it.
+/// The size of a row group as Arrow holds it, unless the table asks for a number of rows.
 pub(super) const MAX_ROW_GROUP_BYTES: usize = 32 << 20;
+const DEFAULT_ROW_GROUP_ROWS: usize = 1 << 20;
 /// One row group fills while two are in flight, each of which is there as rows and as pages.
 const MIN_ROW_GROUPS_IN_BUDGET: usize = 5;
 /// The row groups in flight hold these, in proportion to their size.
@@ -49,12 +50,13 @@ impl WriterState {
         let budget = storage.runtime().budget();
         let affordable = budget.limit_bytes() / MIN_ROW_GROUPS_IN_BUDGET;
         let groups_in_flight = 2 + storage.runtime().threads() / 8;
+        let wanted = if format.row_group_rows.is_some() { usize::MAX } else { MAX_ROW_GROUP_BYTES };
         Self {
             storage: storage.clone(),
             format,
             new_files: new_files.clone(),
             budget,
-            max_row_group_bytes: affordable.min(MAX_ROW_GROUP_BYTES),
+            max_row_group_bytes: affordable.min(wanted),
             max_bytes_in_flight: (groups_in_flight * MAX_ROW_GROUP_BYTES)
                 .min(2 * affordable)
                 .max(1),
@@ -64,8 +66,16 @@ impl WriterState {
         }
     }
 
+    pub(super) fn row_group_rows(&self) -> usize {
+        self.format.row_group_rows.unwrap_or(DEFAULT_ROW_GROUP_ROWS)
+    }
+
+    /// Only memory, and not the size of files, cuts a row group whose rows the table asks for.
     pub(super) fn row_group_bytes(&self) -> usize {
-        let file_bytes = usize::try_from(self.format.target_size).unwrap_or(usize::MAX);
+        let file_bytes = match self.format.row_group_rows {
+            Some(_) => usize::MAX,
+            None => usize::try_from(self.format.target_size).unwrap_or(usize::MAX),
+        };
         self.max_row_group_bytes.min(file_bytes).max(1)
     }
 

@@ -18,6 +18,9 @@ const PAIRS_AT_ONCE: usize = 1 << 16;
 /// Up to this many source rows, the row filter lists their keys. With more, it tests only their
 /// range, which is cheaper for each row.
 const FEW_ROWS: usize = 16;
+/// Up to this many source rows, their keys are sought in the files' bloom filters. With more, some
+/// key would pass most filters by chance.
+const MAX_BLOOM_ROWS: usize = 1 << 14;
 
 /// The build side of the join: one part of the source, indexed by key.
 #[derive(Debug)]
@@ -42,6 +45,10 @@ impl Join {
             let bound = if source.num_rows() <= FEW_ROWS { among } else { within_range };
             for_files.extend(among(&key.target, &values, key.nulls_match)?);
             for_rows.extend(bound(&key.target, &values, key.nulls_match)?);
+            let matches_null = key.nulls_match && values.logical_null_count() > 0;
+            if (FEW_ROWS + 1..=MAX_BLOOM_ROWS).contains(&source.num_rows()) && !matches_null {
+                for_rows.push(key.target.clone().hint_in(values.clone()));
+            }
             keys.push(values);
         }
         let terms = condition.keys.iter().map(|key| &key.target).chain(&condition.rest);
