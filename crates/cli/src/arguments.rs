@@ -16,6 +16,23 @@ pub(crate) fn app_version(text: &str) -> Result<(String, i64), &'static str> {
     parsed.ok_or("write it as APP:N, such as ingest:42")
 }
 
+/// `APP:N`, or `APP:none` for an application that has no version yet.
+pub(crate) fn expected_app_version(text: &str) -> Result<(String, Option<i64>), &'static str> {
+    match text.strip_suffix(":none").filter(|app| !app.is_empty()) {
+        Some(app) => Ok((app.to_owned(), None)),
+        None => app_version(text)
+            .map(|(app, version)| (app, Some(version)))
+            .map_err(|_| "write it as APP:N or APP:none, such as ingest:41"),
+    }
+}
+
+/// `FROM,TO`.
+pub(crate) fn two_columns(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once(',').filter(|(_, second)| !second.contains(','));
+    let names = pair.and_then(|(first, second)| column(first).ok().zip(column(second).ok()));
+    names.ok_or("name two columns, such as valid_from,valid_to")
+}
+
 /// `COLUMN = SQL`. The column may be in backticks, and hold anything there.
 pub(crate) fn assignment(text: &str) -> Result<(String, String), &'static str> {
     let mut is_quoted = false;

@@ -1,12 +1,12 @@
 //! The options and the report of every command that commits.
 
-use prodelta::Outcome;
+use prodelta::{Outcome, TableOptions, Version};
 use serde_json::{Value, json};
 
 use crate::exit::Exit;
 use crate::global::OnBranch;
 use crate::report::{Report, count};
-use crate::{arguments, terminal};
+use crate::{arguments, rejects, terminal};
 
 /// Flatten it after a command's own options, which would else fall under its heading.
 #[derive(clap::Args)]
@@ -15,26 +15,82 @@ pub(crate) struct Commit {
     #[command(flatten)]
     pub(crate) on: OnBranch,
 
+    #[command(flatten)]
+    pub(crate) options: CommitOptions,
+
+    #[command(flatten)]
+    pub(crate) report: Report,
+}
+
+/// What a commit records, and when it may land.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Commit options")]
+pub(crate) struct CommitOptions {
     /// Do nothing if application APP has committed N or a higher number before; may be repeated
     #[arg(long, value_name = "APP:N", value_parser = arguments::app_version)]
     pub(crate) txn: Vec<(String, i64)>,
+
+    /// Exit with 3 unless the table is at version N
+    #[arg(long, value_name = "N")]
+    pub(crate) if_version: Option<Version>,
+
+    /// Exit with 3 unless APP last committed N, or with APP:none, nothing yet; may be repeated
+    #[arg(long, value_name = "APP:N", value_parser = arguments::expected_app_version)]
+    pub(crate) if_txn: Vec<(String, Option<i64>)>,
+
+    /// After a conflict with another writer, start over at most N times [default: 32]
+    #[arg(long, value_name = "N")]
+    pub(crate) retries: Option<u32>,
 
     /// Store TEXT with the commit, for `history` to show
     #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true)]
     pub(crate) message: Option<String>,
 
     #[command(flatten)]
-    pub(crate) report: Report,
+    pub(crate) author: Author,
+
+    /// Store a key of your own with the commit, for `history` to show; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = arguments::key_value)]
+    pub(crate) metadata: Vec<(String, String)>,
 }
 
-/// Gives any builder of the library the `--txn` and `--message` of a [`Commit`].
+#[derive(clap::Args)]
+pub(crate) struct Author {
+    /// Record NAME as the user who commits [default: the system's user]
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub(crate) user: Option<String>,
+}
+
+impl Author {
+    /// Options with which every commit to a table records the user.
+    pub(crate) fn table_options(&self) -> TableOptions {
+        self.user.iter().fold(TableOptions::new(), TableOptions::user)
+    }
+}
+
+/// Gives any builder of the library the [`CommitOptions`] in the field `options` of `$commit`.
 macro_rules! recorded {
     ($commit:expr, $builder:expr) => {{
-        let mut builder = $builder;
-        for (app, version) in &$commit.txn {
+        let (mut builder, options) = ($builder, &$commit.options);
+        for (app, version) in &options.txn {
             builder = builder.txn(app, *version);
         }
-        if let Some(message) = &$commit.message {
+        if let Some(version) = options.if_version {
+            builder = builder.if_version(version);
+        }
+        for (app, version) in &options.if_txn {
+            builder = builder.if_txn(app, *version);
+        }
+        if let Some(retries) = options.retries {
+            builder = builder.retries(retries);
+        }
+        if let Some(user) = &options.author.user {
+            builder = builder.user(user);
+        }
+        for (key, value) in &options.metadata {
+            builder = builder.metadata(key, value);
+        }
+        if let Some(message) = &options.message {
             builder = builder.message(message);
         }
         builder
@@ -65,7 +121,11 @@ impl Report {
     pub(crate) fn outcome_as(&self, outcome: &Outcome, json: &Value, said: &[String]) -> Exit {
         let Outcome { version, committed, warnings, .. } = outcome;
         warnings.iter().for_each(|warning| terminal::warn(warning));
+        let has_rejects = outcome.metrics.get(rejects::METRIC).is_some_and(|rows| *rows > 0);
         let sentence = match (committed, said.join(", ")) {
+            (false, said) if has_rejects => {
+                format!("Nothing to commit: {said}. The table stays at version {version}.")
+            }
             (false, _) => format!("Nothing to commit. The table stays at version {version}."),
             (true, said) if said.is_empty() => format!("Committed version {version}."),
             (true, said) => format!("Committed version {version}: {said}."),

@@ -99,7 +99,16 @@ pub(crate) struct OnBranch {
 
 impl OnBranch {
     pub(crate) fn table(&self, global: &Global, location: &str) -> Result<Table> {
-        let table = global.table(location)?;
+        self.table_with(global, location, TableOptions::new())
+    }
+
+    pub(crate) fn table_with(
+        &self,
+        global: &Global,
+        location: &str,
+        options: TableOptions,
+    ) -> Result<Table> {
+        let table = global.table_with(location, options)?;
         self.branch.iter().try_fold(table, |table, name| table.branch(name))
     }
 }

@@ -6,6 +6,8 @@ mod compression;
 mod file;
 mod ipc;
 mod parquet;
+mod rejects;
+mod spool;
 mod text;
 mod union;
 pub mod words;
@@ -20,6 +22,8 @@ use prodelta::connector::{RangeIndex, TryStream, compute};
 use prodelta::{Error, ErrorKind, Result, RowStream, Runtime, Schema};
 
 use self::file::{InputFile, InputFormat};
+pub use self::rejects::Rejects;
+use self::rejects::Unit;
 pub use self::text::Remark;
 use self::text::TextOptions;
 use self::union::Union;
@@ -37,7 +41,7 @@ pub struct Input {
 }
 
 /// What is known of the table that the rows are for.
-#[derive(Debug)]
+#[derive(Debug, Clone, Default)]
 pub struct Target {
     /// Text is parsed to the types of these columns. Those of others are inferred.
     pub columns: Schema,
@@ -46,6 +50,11 @@ pub struct Target {
     /// Whether rows that the files lack are deleted. An empty file is then refused, as it is what
     /// a failed export leaves.
     pub replaces_rows: bool,
+    /// Columns that the rows are expected to have, and the table is not. JSON without a row gets
+    /// them, as it gets the table's.
+    pub unstored_columns: Vec<String>,
+    /// Takes the rows that cannot be parsed, which else fail the whole input.
+    pub rejects: Option<Rejects>,
 }
 
 /// The rows of one file. Nothing is decoded, and no regular file is open, until they are polled.
@@ -61,6 +70,18 @@ impl Part {
         let Some(index) = index else { return self };
         let (schema, batches) = index.append_to(&self.schema, self.batches);
         Self { name: self.name, schema, batches }
+    }
+
+    /// Tells `rejects` the number of each row, so that it can name one that the table refuses.
+    fn numbered(self, rejects: Option<&Rejects>) -> Self {
+        let Some(rejects) = rejects else { return self };
+        let (record, mut next) = (rejects.of_file(&self.name, Unit::Row), 1);
+        let batches = self.batches.map(move |batch| {
+            let (batch, first) = (batch?, next);
+            next += batch.num_rows() as u64;
+            record.pass_on(first..next).map(|()| batch)
+        });
+        Self { batches: batches.boxed(), ..self }
     }
 }
 
@@ -95,19 +116,20 @@ impl Input {
             if target.replaces_rows && part.schema.fields().is_empty() {
                 return Err(empty_replacement().with_file(name));
             }
-            parts.push((position, part));
+            parts.push((position, part.numbered(target.rejects.as_ref())));
         }
+        let merges_schemas = target.merges_schemas;
         if !texts.is_empty() {
             let typed = parts.iter().map(|(_, part)| Schema::from_arrow(&part.schema));
             let typed = typed.collect::<Result<Vec<_>>>()?.into_iter().flat_map(|s| s.fields);
-            let known = Schema::new(target.columns.fields.into_iter().chain(typed));
+            let columns = Schema::new(target.columns.fields.into_iter().chain(typed));
             let (positions, files): (Vec<_>, _) = texts.into_iter().unzip();
-            let (options, replaces_rows) = (self.text.clone(), target.replaces_rows);
-            let read = text::open(files, known, options, replaces_rows, runtime, tell).await?;
+            let target = Target { columns, ..target };
+            let read = text::open(files, target, self.text.clone(), runtime, tell).await?;
             parts.extend(positions.into_iter().zip(read));
             parts.sort_by_key(|(position, _)| *position);
         }
-        chain(parts.into_iter().map(|(_, part)| part).collect(), target.merges_schemas)
+        chain(parts.into_iter().map(|(_, part)| part).collect(), merges_schemas)
     }
 }
 
@@ -126,6 +148,11 @@ fn chain(parts: Vec<Part>, merges_schemas: bool) -> Result<RowStream> {
 fn empty_replacement() -> Error {
     Error::invalid("the input is empty, and the rows that it lacks would be deleted")
         .with_hint("If that is meant, use `prodelta delete`, or a CSV that has only its header.")
+}
+
+fn all_rejected() -> Error {
+    Error::invalid("every row of the file is rejected, and the rows that it lacks would be deleted")
+        .with_hint("Run the command without --rejects to see what is wrong with the first.")
 }
 
 /// A function that reports a decoder's error as a fault of the input file `name`.

@@ -5,6 +5,7 @@ use prodelta::terminal::Align;
 use prodelta::{BranchInfo, Result};
 use serde_json::{Value, json};
 
+use crate::commit::Author;
 use crate::exit::Exit;
 use crate::global::{Global, or_latest};
 use crate::report::{Listed, Report, time};
@@ -30,6 +31,9 @@ pub(crate) enum Branch {
         /// Link and copy no file, although another engine's vacuum can then destroy the branch
         #[arg(long, conflicts_with = "deep")]
         shallow: bool,
+
+        #[command(flatten)]
+        author: Author,
 
         #[command(flatten)]
         report: Report,
@@ -62,9 +66,10 @@ pub(crate) enum Branch {
 impl Branch {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         match self {
-            Self::Create { table, name, from, deep, shallow, report } => {
+            Self::Create { table, name, from, deep, shallow, author, report } => {
                 let from = or_latest(from.as_deref())?;
-                let create = global.table(&table)?.create_branch(name).from(from);
+                let table = global.table_with(&table, author.table_options())?;
+                let create = table.create_branch(name).from(from);
                 let create = if shallow { create.shallow() } else { create };
                 let branch = if deep { create.deep() } else { create }.await?;
                 let line = format!("Created branch `{}` from {}.", branch.name, branch.from);

@@ -69,7 +69,7 @@ pub(super) struct Feed {
     #[arg(long, default_value = "both")]
     images: Images,
 
-    /// Add the columns _commit_operation and _commit_user
+    /// Add the columns _commit_operation, _commit_user and _commit_message
     #[arg(long, conflicts_with = "net")]
     audit: bool,
 

@@ -43,7 +43,11 @@ impl Listed for HistoryEntry {
         let said =
             parameters.filter(|(_, value)| !matches!(value.as_str(), "" | "[]" | "{}" | "null"));
         let said = said.map(|(key, value)| format!("{key}={value}"));
-        let details: Vec<_> = self.message.iter().cloned().chain(said).collect();
+        let custom = self.metadata.iter().map(|(key, value)| match value {
+            Value::String(text) => format!("{key}={text}"),
+            other => format!("{key}={other}"),
+        });
+        let details: Vec<_> = self.message.iter().cloned().chain(custom).chain(said).collect();
         vec![
             self.version.to_string(),
             time(self.time),
@@ -59,6 +63,7 @@ impl Listed for HistoryEntry {
             "operation": self.operation,
             "message": self.message,
             "user": self.user,
+            "metadata": self.metadata,
             "engine": self.engine,
             "parameters": self.parameters,
             "metrics": self.metrics,

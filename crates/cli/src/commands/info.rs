@@ -1,5 +1,7 @@
 //! `prodelta info`
 
+use std::collections::BTreeMap;
+
 use prodelta::{Result, Snapshot, Summary};
 use serde_json::{Value, json};
 use unicode_width::UnicodeWidthStr;
@@ -20,12 +22,14 @@ impl Info {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         let snapshot = self.state.snapshot(global).await?;
         let summary = snapshot.summary().await?;
-        self.report.print(&json(&snapshot, &summary), &text(&snapshot, &summary))?;
+        let txns = snapshot.transactions().await?.into_iter();
+        let txns = txns.map(|(app, txn)| (app, txn.version)).collect();
+        self.report.print(&json(&snapshot, &summary, &txns), &text(&snapshot, &summary, &txns))?;
         Ok(Exit::Done)
     }
 }
 
-fn json(snapshot: &Snapshot, summary: &Summary) -> Value {
+fn json(snapshot: &Snapshot, summary: &Summary, txns: &BTreeMap<String, i64>) -> Value {
     let (reader, writer) = snapshot.protocol_versions();
     let columns = snapshot.schema().fields.iter().map(|field| {
         json!({"name": field.name, "type": field.data_type.to_string(), "nullable": field.nullable})
@@ -44,10 +48,11 @@ fn json(snapshot: &Snapshot, summary: &Summary) -> Value {
         "min_writer_version": writer,
         "features": snapshot.features(),
         "properties": snapshot.properties(),
+        "transactions": txns,
     })
 }
 
-fn text(snapshot: &Snapshot, summary: &Summary) -> Vec<String> {
+fn text(snapshot: &Snapshot, summary: &Summary, txns: &BTreeMap<String, i64>) -> Vec<String> {
     let (reader, writer) = snapshot.protocol_versions();
     let deleted = (summary.num_deletion_vectors > 0).then(|| {
         let vectors = count(summary.num_deletion_vectors, "deletion vector");
@@ -69,9 +74,14 @@ fn text(snapshot: &Snapshot, summary: &Summary) -> Vec<String> {
         (field.name.as_str(), format!("{}{constraint}", field.data_type))
     });
     let properties = snapshot.properties().iter().map(|(key, value)| (key.as_str(), value.clone()));
+    let txns = txns.iter().map(|(app, version)| (app.as_str(), version.to_string()));
 
     let mut lines = aligned("", facts.collect());
-    for (heading, pairs) in [("Columns", columns.collect()), ("Properties", properties.collect())] {
+    for (heading, pairs) in [
+        ("Columns", columns.collect()),
+        ("Properties", properties.collect()),
+        ("Transactions", txns.collect()),
+    ] {
         let section = aligned("  ", pairs);
         if !section.is_empty() {
             lines.extend([String::new(), heading.to_owned()].into_iter().chain(section));

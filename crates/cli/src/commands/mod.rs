@@ -4,6 +4,7 @@ mod alter;
 mod branch;
 mod changes;
 mod checkpoint;
+mod commit;
 mod completions;
 mod convert;
 mod delete;
@@ -50,6 +51,8 @@ pub(crate) enum Command {
     Update(update::Update),
     /// Update the rows that a file also has, and insert its others
     Upsert(upsert::Upsert),
+    /// Record the versions of applications, such as offsets, and change no row
+    Commit(commit::CommitTxns),
     /// Change a table's columns, properties or constraints
     Alter(alter::Alter),
     /// Make an earlier state the latest again, in a new commit
@@ -109,6 +112,7 @@ impl Command {
             Self::Delete(command) => command.run(global).await,
             Self::Update(command) => command.run(global).await,
             Self::Upsert(command) => command.run(global).await,
+            Self::Commit(command) => command.run(global).await,
             Self::Alter(command) => command.run(global).await,
             Self::Restore(command) => command.run(global).await,
             Self::Optimize(command) => command.run(global).await,

@@ -4,6 +4,7 @@ use prodelta::{Error, Ref, Result};
 use prodelta_datafusion::Session;
 
 use crate::arguments;
+use crate::commit::Author;
 use crate::exit::Exit;
 use crate::global::Global;
 use crate::output::RowOutput;
@@ -21,6 +22,9 @@ pub(crate) struct Sql {
     /// Read the table NAME at a version, a time, a branch or a tag [default: the latest version]
     #[arg(long, value_name = "NAME=REF", value_parser = arguments::key_value)]
     at: Vec<(String, String)>,
+
+    #[command(flatten)]
+    author: Author,
 
     #[command(flatten)]
     rows: RowOutput,
@@ -42,7 +46,8 @@ impl Sql {
         let mut session = Session::new().runtime(global.runtime());
         for (name, location) in &self.table {
             let state: Ref = crate::global::or_latest(values_of(&self.at, name).next())?;
-            session = session.table_at(name, &global.table(location)?, state);
+            let table = global.table_with(location, self.author.table_options())?;
+            session = session.table_at(name, &table, state);
         }
         self.rows.write(session.rows(&self.query).await?, global).await?;
         Ok(Exit::Done)

@@ -2,37 +2,56 @@
 
 use std::path::PathBuf;
 
-use prodelta::{Clause, DataType, Field, Result, Schema};
+use prodelta::connector::find_name;
+use prodelta::{Clause, DataType, Field, Merge, Result, RowStream, Schema, Table};
 use prodelta_input::{Input, Target};
 
 use crate::arguments;
 use crate::commit::{Commit, Tally, recorded};
 use crate::exit::Exit;
 use crate::global::Global;
+use crate::new_table::{NewTable, creating};
+use crate::rejects::{self, RejectsOption};
 
 const TALLIES: &[Tally] = &[
     ("numTargetRowsUpdated", "row", "updated"),
     ("numTargetRowsInserted", "row", "inserted"),
     ("numTargetRowsDeleted", "row", "deleted"),
+    (rejects::METRIC, "row", "set aside"),
 ];
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("match").required(true).args(["key", "on"]))]
 pub(crate) struct Upsert {
-    /// A path, or a file, s3, gs, az or abfss URL
+    /// A path, or a file, s3, gs, az or abfss URL. A missing table is created
     table: String,
 
     /// Parquet, CSV, TSV, JSON Lines or Arrow files, perhaps in gzip or zstd; `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 
-    /// Match rows by these columns; _row_id writes the rows of `scan --row-ids` back
+    /// Match rows by these columns; _row_id writes the rows of `scan --row-ids` back [default: prodelta.key]
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = arguments::column)]
     key: Vec<String>,
 
     /// Match rows by this predicate, in which the table is t and FILE is s
-    #[arg(long, value_name = "SQL", allow_hyphen_values = true)]
+    #[arg(long, value_name = "SQL", allow_hyphen_values = true, conflicts_with_all = ["key", "sequence", "delete_where"])]
     on: Option<String>,
+
+    /// For each key, keep the row with the greatest value in COLUMN, of FILE or of the table
+    #[arg(long, value_name = "COLUMN", value_parser = arguments::column)]
+    sequence: Option<String>,
+
+    /// A row of FILE for which this predicate is true deletes its key
+    #[arg(long, value_name = "SQL", allow_hyphen_values = true)]
+    delete_where: Option<String>,
+
+    /// Do not store these columns of FILE
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = arguments::column)]
+    except: Vec<String>,
+
+    /// Keep every version of a row, with the sequence values between which it held in these columns
+    #[arg(long, value_name = "FROM,TO", value_parser = arguments::two_columns, requires = "sequence")]
+    validity: Option<(String, String)>,
 
     /// In matched rows, give a column this value rather than FILE's; may be repeated
     #[arg(long, value_name = "A = SQL", value_parser = arguments::assignment)]
@@ -43,12 +62,18 @@ pub(crate) struct Upsert {
     no_insert: bool,
 
     /// Delete the rows of the table that match none of FILE's
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["rejects", "sequence"])]
     delete_missing: bool,
 
     /// Add the columns that the table lacks
     #[arg(long)]
     merge_schema: bool,
+
+    #[command(flatten)]
+    rejects: RejectsOption,
+
+    #[command(flatten)]
+    new_table: NewTable,
 
     #[command(flatten)]
     commit: Commit,
@@ -59,15 +84,20 @@ pub(crate) struct Upsert {
 
 impl Upsert {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
-        let table = self.commit.on.table(global, &self.table)?;
-        let known = table.snapshot().await?.schema().clone();
+        let set_aside = self.rejects.open(&self.files)?;
+        let table = self.commit.on.table_with(global, &self.table, set_aside.table_options())?;
+        let known = self.columns_to_fill(&table).await?;
         let mut columns = known.clone();
-        let of_scan = ["_row_id", "_row_commit_version"];
-        columns.fields.extend(of_scan.map(|name| Field::new(name, DataType::Long)));
+        if !known.fields.is_empty() {
+            let of_scan = ["_row_id", "_row_commit_version"];
+            columns.fields.extend(of_scan.map(|name| Field::new(name, DataType::Long)));
+        }
         let target = Target {
             columns,
             merges_schemas: self.merge_schema,
             replaces_rows: self.delete_missing,
+            unstored_columns: self.except.clone(),
+            rejects: set_aside.for_input(),
         };
         let source = global.read(&self.input, &self.files, target).await?;
         let given = Schema::from_arrow(&source.schema())?;
@@ -76,16 +106,56 @@ impl Upsert {
                 .require(name)
                 .map_err(|error| error.prefixed("the input lacks a part of the key"))?;
         }
-        let unused = given.fields.iter().find(|field| known.field(&field.name).is_none());
-        let unfilled = known.fields.iter().find(|field| given.field(&field.name).is_none());
-        let mismatch = unused.zip(unfilled).filter(|_| self.on.is_some() && !self.merge_schema);
+        let misnamed = self.misnamed_column(&known, &given);
 
-        let mut merge = match self.on {
+        let mut merge = self.merge(&table, source);
+        if let Some(take) = set_aside.for_library() {
+            merge = merge.rejects(take);
+        }
+        let result = recorded!(self.commit, creating!(self.new_table, merge)).await;
+        let mut outcome = set_aside.conclude(result, &self.commit)?;
+        let has_inserted =
+            outcome.metrics.get("numTargetRowsInserted").is_some_and(|rows| *rows > 0);
+        outcome.warnings.extend(misnamed.filter(|_| has_inserted));
+        Ok(self.commit.report(&outcome, TALLIES))
+    }
+
+    /// The table's columns that the input may have. A table that will be created has none.
+    async fn columns_to_fill(&self, table: &Table) -> Result<Schema> {
+        if self.on.is_none() && !self.no_insert && !table.exists().await? {
+            return Ok(Schema::default());
+        }
+        let mut columns = table.snapshot().await?.schema().clone();
+        if let Some((from, to)) = &self.validity {
+            columns
+                .fields
+                .retain(|field| find_name([&**from, to].into_iter(), &field.name).is_none());
+        }
+        Ok(columns)
+    }
+
+    /// A warning if `--on` hides that a column of the input is named differently in the table.
+    fn misnamed_column(&self, known: &Schema, given: &Schema) -> Option<String> {
+        let is_excepted = |name| find_name(self.except.iter().map(String::as_str), name).is_some();
+        let mut unused = given.fields.iter().filter(|field| known.field(&field.name).is_none());
+        let unused = unused.find(|field| !is_excepted(&field.name))?;
+        let unfilled = known.fields.iter().find(|field| given.field(&field.name).is_none())?;
+        (self.on.is_some() && !self.merge_schema).then(|| {
+            format!(
+                "the inserted rows have no `{}` from the input, and its `{}` was not stored. \
+                 Rename that column, or give --no-insert.",
+                unfilled.name, unused.name
+            )
+        })
+    }
+
+    fn merge(&self, table: &Table, source: RowStream) -> Merge {
+        let mut merge = match self.on.clone() {
             Some(on) => table.merge(source, on),
-            None => table.merge_on_key(source, self.key),
+            None => table.merge_on_key(source, self.key.clone()),
         };
         let set = |clause: Clause, (column, value)| clause.set(column, value);
-        merge = merge.when_matched(self.set.into_iter().fold(Clause::update_all(), set));
+        merge = merge.when_matched(self.set.iter().cloned().fold(Clause::update_all(), set));
         if !self.no_insert {
             merge = merge.when_not_matched(Clause::insert_all());
         }
@@ -95,16 +165,18 @@ impl Upsert {
         if self.merge_schema {
             merge = merge.merge_schema();
         }
-        let mut outcome = recorded!(self.commit, merge).await?;
-        let has_inserted =
-            outcome.metrics.get("numTargetRowsInserted").is_some_and(|rows| *rows > 0);
-        outcome.warnings.extend(mismatch.filter(|_| has_inserted).map(|(unused, unfilled)| {
-            format!(
-                "the inserted rows have no `{}` from the input, and its `{}` was not stored. \
-                 Rename that column, or give --no-insert.",
-                unfilled.name, unused.name
-            )
-        }));
-        Ok(self.commit.report(&outcome, TALLIES))
+        if let Some(column) = self.sequence.clone() {
+            merge = merge.sequence(column);
+        }
+        if let Some(predicate) = self.delete_where.clone() {
+            merge = merge.delete_where(predicate);
+        }
+        if let Some((from, to)) = self.validity.clone() {
+            merge = merge.validity(from, to);
+        }
+        if !self.except.is_empty() {
+            merge = merge.except(self.except.clone());
+        }
+        merge
     }
 }

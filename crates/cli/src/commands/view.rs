@@ -5,7 +5,7 @@ use std::time::Duration;
 use prodelta::{Cache, CachePart, ErrorKind, Result, TableOptions};
 use serde_json::json;
 
-use crate::commit::Tally;
+use crate::commit::{CommitOptions, Tally, recorded};
 use crate::exit::Exit;
 use crate::global::Global;
 use crate::report::{Report, count};
@@ -47,6 +47,9 @@ pub(crate) struct Create {
     property: Vec<(String, String)>,
 
     #[command(flatten)]
+    options: CommitOptions,
+
+    #[command(flatten)]
     report: Report,
 }
 
@@ -60,7 +63,7 @@ pub(crate) struct Refresh {
     full: bool,
 
     /// Keep refreshing, with the view's state loaded
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["txn", "if_version", "if_txn"])]
     follow: bool,
 
     /// With --follow, look for new commits this often
@@ -70,6 +73,9 @@ pub(crate) struct Refresh {
     /// Find the source NAME at TABLE from now on; may be repeated
     #[arg(long, value_name = "NAME=TABLE", value_parser = arguments::key_value)]
     source: Vec<(String, String)>,
+
+    #[command(flatten)]
+    options: CommitOptions,
 
     #[command(flatten)]
     report: Report,
@@ -104,7 +110,7 @@ impl Create {
         for (key, value) in self.property {
             create = create.property(key, value);
         }
-        Ok(self.report.outcome(&create.await?, TALLIES))
+        Ok(self.report.outcome(&recorded!(self, create).await?, TALLIES))
     }
 }
 
@@ -117,6 +123,7 @@ impl Refresh {
         for (name, location) in self.source {
             refresh = refresh.source(name, &global.table_with(&location, options.clone())?);
         }
+        let refresh = recorded!(self, refresh);
         let first = if self.full { refresh.clone().full() } else { refresh.clone() };
         let exit = self.report.outcome(&first.await?, TALLIES);
         if !self.follow {

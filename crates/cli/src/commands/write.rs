@@ -5,12 +5,18 @@ use std::path::PathBuf;
 use prodelta::{Error, Result, Schema, WriteMode};
 use prodelta_input::{Input, Target};
 
+use crate::allocator;
 use crate::commit::{Commit, Tally, recorded};
 use crate::exit::Exit;
 use crate::global::Global;
-use crate::{allocator, arguments};
+use crate::new_table::{NewTable, creating};
+use crate::rejects::{self, RejectsOption};
 
-const TALLIES: &[Tally] = &[("numOutputRows", "row", "written"), ("numFiles", "file", "added")];
+const TALLIES: &[Tally] = &[
+    ("numOutputRows", "row", "written"),
+    ("numFiles", "file", "added"),
+    (rejects::METRIC, "row", "set aside"),
+];
 
 #[derive(clap::Args)]
 pub(crate) struct Write {
@@ -37,17 +43,11 @@ pub(crate) struct Write {
     #[arg(long, conflicts_with_all = ["merge_schema", "replace_where"], requires = "mode")]
     overwrite_schema: bool,
 
-    /// Partition a new table by these columns
-    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = arguments::column)]
-    partition_by: Option<Vec<String>>,
+    #[command(flatten)]
+    rejects: RejectsOption,
 
-    /// Cluster a new table by these columns
-    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = arguments::column, conflicts_with = "partition_by")]
-    cluster_by: Option<Vec<String>>,
-
-    /// A property of a new table, such as delta.enableDeletionVectors=true; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = arguments::key_value)]
-    property: Vec<(String, String)>,
+    #[command(flatten)]
+    new_table: NewTable,
 
     #[command(flatten)]
     commit: Commit,
@@ -73,7 +73,8 @@ impl Write {
         let _without_huge_pages = allocator::NoHugePages::new();
         allocator::return_memory_early();
         let mode = self.write_mode()?;
-        let table = self.commit.on.table(global, &self.table)?;
+        let set_aside = self.rejects.open(&self.files)?;
+        let table = self.commit.on.table_with(global, &self.table, set_aside.table_options())?;
         let keeps_columns = !self.overwrite_schema && mode != WriteMode::Create;
         let columns = match keeps_columns && table.exists().await? {
             true => table.snapshot().await?.schema().clone(),
@@ -82,7 +83,13 @@ impl Write {
         // An empty file by itself overwrites no partition.
         let replaces_rows = mode == WriteMode::Overwrite
             || (mode == WriteMode::OverwritePartitions && self.files.len() > 1);
-        let target = Target { columns, merges_schemas: self.merge_schema, replaces_rows };
+        let target = Target {
+            columns,
+            merges_schemas: self.merge_schema,
+            replaces_rows,
+            unstored_columns: Vec::new(),
+            rejects: set_aside.for_input(),
+        };
         let mut write =
             table.write(global.read(&self.input, &self.files, target).await?).mode(mode);
         if let Some(predicate) = self.replace_where {
@@ -94,16 +101,11 @@ impl Write {
         if self.overwrite_schema {
             write = write.overwrite_schema();
         }
-        if let Some(columns) = self.partition_by {
-            write = write.partition_by(columns);
+        if let Some(take) = set_aside.for_library() {
+            write = write.rejects(take);
         }
-        if let Some(columns) = self.cluster_by {
-            write = write.cluster_by(columns);
-        }
-        for (key, value) in self.property {
-            write = write.property(key, value);
-        }
-        Ok(self.commit.report(&recorded!(self.commit, write).await?, TALLIES))
+        let result = recorded!(self.commit, creating!(self.new_table, write)).await;
+        Ok(self.commit.report(&set_aside.conclude(result, &self.commit)?, TALLIES))
     }
 
     fn write_mode(&self) -> Result<WriteMode> {

@@ -10,6 +10,7 @@ use tempfile::TempPath;
 use crate::progress;
 
 /// Buffered output. A file is written under another name, and removed unless it is finished.
+#[derive(Debug)]
 pub(crate) struct Destination {
     out: BufWriter<File>,
     rename: Option<(TempPath, PathBuf)>,
@@ -46,6 +47,11 @@ impl Destination {
             file.set_permissions(existing.permissions())?;
         }
         Ok(Self { rename: Some((temporary, target)), ..file.into() })
+    }
+
+    /// The name that [`finish`](Self::finish) will give the file, unless it is written in place.
+    pub(crate) fn final_path(&self) -> Option<&Path> {
+        self.rename.as_ref().map(|(_, target)| target.as_path())
     }
 
     pub(crate) fn is_terminal(&self) -> bool {

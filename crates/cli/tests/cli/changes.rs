@@ -9,9 +9,9 @@ fn changes_come_by_commit_or_net_on_a_table_without_the_feed() {
     Shell::with_table("copy_on_write").check(
         "
         $ prodelta changes t --since 0 --until 1 --columns id,amount --where 'id = 2' --audit | sort-rows
-        id,amount,_change_type,_commit_version,_commit_timestamp,_commit_operation,_commit_user
-        2,-1,insert,1,[..]Z,UPDATE,
-        2,20,delete,1,[..]Z,UPDATE,
+        id,amount,_change_type,_commit_version,_commit_timestamp,_commit_operation,_commit_user,_commit_message
+        2,-1,insert,1,[..]Z,UPDATE,,
+        2,20,delete,1,[..]Z,UPDATE,,
         $ prodelta changes t --since 2 --until 3 --net --key id
         id,part,name,amount,_change_type
         9,1,name-9,90,update_preimage

@@ -4,7 +4,9 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod branches;
+mod capture;
 mod changes;
+mod commits;
 mod diff;
 mod input;
 #[cfg(target_os = "linux")]
@@ -14,6 +16,7 @@ mod output;
 mod reading;
 #[cfg(feature = "sql")]
 mod reference;
+mod rejects;
 #[cfg(feature = "sql")]
 mod sql;
 mod support;

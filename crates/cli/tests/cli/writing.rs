@@ -119,10 +119,9 @@ fn delete_and_update_count_their_rows() {
         [exit 1]
         "#,
     );
+    shell.fails("upsert t stock.csv", "--key");
     shell.fails("delete nowhere --where true", "nowhere");
-    for command in
-        ["delete t", "update t", "upsert t stock.csv", "upsert t stock.csv --key id --on true"]
-    {
+    for command in ["delete t", "update t", "upsert t stock.csv --key id --on true"] {
         assert_eq!(shell.run(command).status.code(), Some(2), "{command}");
     }
 }

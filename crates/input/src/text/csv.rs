@@ -4,7 +4,7 @@
 //! empty text. It also skips blank lines, and lets a quote that is never closed swallow the rest of
 //! the file.
 
-use prodelta::Result;
+use prodelta::{Error, Result};
 
 use super::bad_line;
 use super::reader::TextReader;
@@ -13,6 +13,8 @@ use super::reader::TextReader;
 #[derive(Debug, Clone, Default)]
 pub(super) struct Record {
     pub(super) line: u64,
+    /// The length of the row in the file, with its line end.
+    pub(super) length: usize,
     text: String,
     ends: Vec<End>,
 }
@@ -40,6 +42,13 @@ impl<'a> Field<'a> {
     }
 }
 
+pub(super) enum Found {
+    Row,
+    End,
+    /// The reader is still at the start of the row.
+    Misquoted(Error),
+}
+
 enum Stop {
     NeedsMore,
     Malformed(&'static str),
@@ -48,22 +57,46 @@ enum Stop {
 impl Record {
     /// Reads the next row into `self`. False at the end of the file.
     pub(super) fn read(&mut self, reader: &mut TextReader, delimiter: u8) -> Result<bool> {
+        match self.try_read(reader, delimiter)? {
+            Found::Row => Ok(true),
+            Found::End => Ok(false),
+            Found::Misquoted(error) => Err(error),
+        }
+    }
+
+    /// Like [`read`](Self::read), but it fails only if the text cannot be read.
+    pub(super) fn try_read(&mut self, reader: &mut TextReader, delimiter: u8) -> Result<Found> {
         self.line = reader.line();
         while !(reader.is_whole() && reader.rest().is_empty()) {
             match self.split(reader.rest(), delimiter, reader.is_whole()) {
                 Ok(length) => {
                     reader.consume(length);
-                    return Ok(true);
+                    self.length = length;
+                    return Ok(Found::Row);
                 }
                 Err(Stop::NeedsMore) => reader.fill()?,
                 Err(Stop::Malformed(problem)) => {
                     let field = self.len() + 1;
-                    return Err(bad_line(self.line, format_args!("field {field} {problem}"))
-                        .with_hint("Within quotes, write a quote twice: \"5\"\" disk\"."));
+                    let error = bad_line(self.line, format_args!("field {field} {problem}"));
+                    let hint = "Within quotes, write a quote twice: \"5\"\" disk\".";
+                    return Ok(Found::Misquoted(error.with_hint(hint)));
                 }
             }
         }
-        Ok(false)
+        Ok(Found::End)
+    }
+
+    /// Moves past a [misquoted](Found::Misquoted) row, if it plainly ends with its first line: the
+    /// fault lies in that line, whose quotes come in pairs, as in `1,"say "hi"",2`.
+    pub(super) fn skip_misquoted(&mut self, reader: &mut TextReader) -> Result<bool> {
+        let line = reader.peek_line()?;
+        let is_whole_row =
+            line.matches('"').count().is_multiple_of(2) && !self.text.contains(['\n', '\r']);
+        if is_whole_row {
+            self.length = line.len();
+            reader.consume(self.length);
+        }
+        Ok(is_whole_row)
     }
 
     /// Splits the first row of `text`, and gives its length.

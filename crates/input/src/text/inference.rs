@@ -4,13 +4,15 @@ use std::collections::HashMap;
 
 use prodelta::{DataType, Field, Result, Schema};
 
-use super::Remark;
 use super::cell::{Cell, CellKind, Path};
 use super::evidence::{CellContext, Evidence};
 use super::records::TextFile;
+use super::screen::Screen;
 use super::spelling::Spelling;
 use super::time::DateOrder;
+use super::{Remark, TextOptions};
 use crate::words::count;
+use crate::{Target, all_rejected, empty_replacement};
 
 /// How deep JSON may nest. Each level is a recursive call, here and in every reader of the table.
 pub(super) const MAX_LEVELS: usize = 64;
@@ -21,6 +23,9 @@ const MAX_FIELDS: usize = 10_000;
 pub(super) struct SchemaInference {
     columns: Fields,
     order: Option<DateOrder>,
+    replaces_rows: bool,
+    /// Takes out the rows that will be rejected.
+    pub(super) screen: Option<Screen>,
 }
 
 /// The fields of a row or a struct that the input has, in the order in which they appear.
@@ -50,21 +55,29 @@ enum Shape {
 }
 
 impl SchemaInference {
-    pub(super) fn new(known: Schema, order: Option<DateOrder>) -> Self {
-        Self { columns: Fields { known, ..Fields::default() }, order }
+    pub(super) fn new(target: &Target, options: &TextOptions, screen: Option<Screen>) -> Self {
+        let columns = Fields { known: target.columns.clone(), ..Fields::default() };
+        Self { columns, order: options.date_order, replaces_rows: target.replaces_rows, screen }
     }
 
-    /// Takes in every value of `file`. Returns whether the file names any column, in a header or as
-    /// a key.
-    pub(super) fn read(&mut self, file: &TextFile, remarks: &mut Vec<Remark>) -> Result<bool> {
+    /// Takes in every value of `file`. If rows are to be replaced, the file must name a column, in
+    /// a header or as a key.
+    pub(super) fn read(&mut self, file: &TextFile, remarks: &mut Vec<Remark>) -> Result<()> {
         let (context, root) =
             (CellContext { file: &file.name, order: self.order }, Path::default());
         let header = file
             .header()
             .map(|names| names.iter().map(|name| self.columns.position(name)).collect::<Vec<_>>());
         let (mut chunks, mut names_a_column) = (file.chunks()?, header.is_some());
+        let mut screen = self.screen.as_mut().map(|screen| (screen.columns(file), screen));
+        let mut has_bad_rows = false;
         for chunk in &mut chunks {
-            let chunk = chunk?;
+            let mut chunk = chunk?;
+            if let Some((columns, screen)) = &mut screen {
+                let num_rows = chunk.len() + chunk.bad_rows.len();
+                chunk = screen.apply(chunk, columns)?;
+                has_bad_rows |= chunk.len() < num_rows;
+            }
             let Some(positions) = &header else {
                 for row in chunk.column(0) {
                     self.columns.observe(row, root, &context)?;
@@ -88,7 +101,11 @@ impl SchemaInference {
                 file.name
             )));
         }
-        Ok(names_a_column)
+        match self.replaces_rows && !names_a_column {
+            true if has_bad_rows => Err(all_rejected()),
+            true => Err(empty_replacement()),
+            false => Ok(()),
+        }
     }
 
     /// The evidence of every column and nested field.

@@ -49,6 +49,7 @@ impl CsvLayout {
         usual: u8,
         table: &Schema,
         options: &TextOptions,
+        sets_aside: bool,
     ) -> Result<Self> {
         let declared = declared_delimiter(open()?.peek_line()?);
         let start = || {
@@ -56,9 +57,10 @@ impl CsvLayout {
             skip_lines(&mut reader, options.skip_lines.unwrap_or(declared.is_some().into()))?;
             Ok::<_, Error>(reader)
         };
-        let take = |delimiter| Ok(Sample::take(start()?, delimiter, table, options));
+        let take = |delimiter| Ok::<_, Error>(Sample::take(start()?, delimiter, table, options));
+        let layout = |delimiter| take(delimiter)?.into_layout(table, options, sets_aside);
         if let Some(delimiter) = options.delimiter.or(declared) {
-            return take(delimiter)?.into_layout(table, options);
+            return layout(delimiter);
         }
         let mut samples = DELIMITERS.into_iter().map(take).collect::<Result<Vec<_>>>()?;
         let best = samples.iter().filter_map(|sample| sample.fit(table)).max();
@@ -68,7 +70,7 @@ impl CsvLayout {
             [only] => (only.delimiter, false),
             tied => break_tie(tied, usual),
         };
-        Ok(Self { is_delimiter_guessed, ..take(delimiter)?.into_layout(table, options)? })
+        Ok(Self { is_delimiter_guessed, ..layout(delimiter)? })
     }
 }
 
@@ -163,7 +165,12 @@ impl Sample {
         (counts.sum(), in_header)
     }
 
-    fn into_layout(self, table: &Schema, options: &TextOptions) -> Result<CsvLayout> {
+    fn into_layout(
+        self,
+        table: &Schema,
+        options: &TextOptions,
+        sets_aside: bool,
+    ) -> Result<CsvLayout> {
         let Some(index) = self.header else {
             return Err(self.failure.unwrap_or_else(|| {
                 Error::invalid("the input is empty")
@@ -190,13 +197,16 @@ impl Sample {
             check_is_header(header, table)?;
         }
         let has_title = self.rows[..index].iter().any(|row| row.extent() > 0);
+        // A row that will be rejected must not decide how the others are read.
+        let rows = self.rows[index..].iter();
+        let rows = Vec::from_iter(rows.filter(|row| !sets_aside || fits_under(header, row)));
         Ok(CsvLayout {
             delimiter,
             is_delimiter_guessed: false,
-            names: names(&self.rows[index..], table)?,
+            names: names(&rows, table)?,
             header_below_title: has_title.then_some(header.line),
             first_data_line: self.rows.get(index + 1).map_or(self.end_line, |row| row.line),
-            quotes_everything: quotes_everything(&self.rows[index..]),
+            quotes_everything: quotes_everything(&rows),
             pads_delimiters: header.pads_delimiters(),
         })
     }
@@ -224,8 +234,13 @@ fn find_header(rows: &[Record]) -> Option<usize> {
     set_apart.or_else(|| rows.iter().position(|row| !is_title(row)))
 }
 
+/// Whether `row` has a field for each name of `header`, and no value beyond its last field.
+fn fits_under(header: &Record, row: &Record) -> bool {
+    row.len() >= header.extent() && row.extent() <= header.len()
+}
+
 /// Whether every field is quoted, even a name that needs no quotes. `scan` never does that.
-fn quotes_everything(rows: &[Record]) -> bool {
+fn quotes_everything(rows: &[&Record]) -> bool {
     let is_plain = |name: &str| name.chars().all(|c| c.is_alphanumeric() || c == '_');
     let mut filled = rows.iter().filter(|row| !row.is_blank());
     rows[0].texts().any(is_plain) && filled.all(|row| row.fields().all(|field| field.is_quoted))
@@ -253,8 +268,8 @@ fn check_is_header(row: &Record, table: &Schema) -> Result<()> {
 
 /// The column names, from the header in `rows[0]`. Empty fields at its end are columns only if
 /// there are values below them.
-fn names(rows: &[Record], table: &Schema) -> Result<Vec<String>> {
-    let (header, width) = (&rows[0], rows.iter().map(Record::extent).max().unwrap_or(0));
+fn names(rows: &[&Record], table: &Schema) -> Result<Vec<String>> {
+    let (header, width) = (rows[0], rows.iter().map(|row| row.extent()).max().unwrap_or(0));
     let mut names: Vec<String> = Vec::new();
     for (index, text) in header.texts().take(width).enumerate() {
         let name = match column_of(table, text).unwrap_or(text.trim()) {

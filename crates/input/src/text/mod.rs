@@ -1,11 +1,13 @@
 //! CSV and JSON input, which is read twice.
 //!
 //! The first pass (`inference`) looks at every value of every file, and decides the column types
-//! and the *spelling*: the decimal mark and the order of dates. The second pass (`arrays`) parses.
+//! and the *spelling*: the decimal mark and the order of dates. The second pass (`batches`) parses.
 //! So a late value cannot change the meaning of one that is already written.
 
 mod arrays;
+mod batches;
 mod cell;
+mod chunk;
 mod csv;
 mod encoding;
 mod evidence;
@@ -18,26 +20,23 @@ mod range;
 mod reader;
 mod records;
 mod scalars;
+mod screen;
 mod spelling;
 mod time;
 mod variant;
 
 use std::fmt;
-use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
-use futures::StreamExt;
-use prodelta::connector::{compute, deferred, pump};
-use prodelta::{Error, Result, Runtime, Schema};
+use prodelta::connector::compute;
+use prodelta::{DataType, Error, Field, Result, Runtime, Schema};
 
-use self::arrays::Parser;
 use self::inference::SchemaInference;
 pub(super) use self::options::TextOptions;
-use self::records::{Chunk, TextFile};
+use self::records::TextFile;
+use self::screen::Screen;
 use self::spelling::Spelling;
 use super::file::InputFile;
-use super::{Part, empty_replacement};
+use super::{Part, Target};
 
 /// What the user should know about how the input was read.
 #[derive(Debug)]
@@ -48,87 +47,92 @@ pub enum Remark {
     Warning(String),
 }
 
-/// The rows of each of `files`. Columns that are `known` get those types.
+/// The rows of each of `files`. The columns of `target` keep their types.
 pub(super) async fn open(
     files: Vec<InputFile>,
-    known: Schema,
+    target: Target,
     options: TextOptions,
-    replaces_rows: bool,
     runtime: &Runtime,
     tell: impl Fn(Remark),
 ) -> Result<Vec<Part>> {
-    let (files, schema, spelling, remarks) = compute(move || {
+    let runtime = runtime.clone();
+    let (parts, remarks) = compute(move || {
         let mut remarks = Vec::new();
-        let (files, schema, spelling) = infer(files, known, &options, replaces_rows, &mut remarks)?;
-        Ok((files, schema, spelling, remarks))
+        let typed =
+            Target { columns: options.with_given_types(&target.columns)?, ..target.clone() };
+        let (files, mut schema, spelling) =
+            infer(files, &target.columns, &typed, &options, &mut remarks)?;
+        if schema.fields.is_empty() {
+            // JSON without a row names no column.
+            schema = expected_columns(target).map_err(|error| error.with_file(&files[0].name))?;
+            remarks.push(Remark::Warning("the input has no values.".to_owned()));
+        }
+        options.types.iter().try_for_each(|(name, _)| schema.require(name).map(drop))?;
+        let part = |file| batches::part(file, &schema, spelling, &typed, runtime.clone());
+        Ok((files.into_iter().map(part).collect::<Result<Vec<_>>>()?, remarks))
     })
     .await?;
     remarks.into_iter().for_each(tell);
-    files.into_iter().map(|file| parse(file, &schema, spelling, runtime.clone())).collect()
+    Ok(parts)
 }
 
+/// The first pass. Headers are matched to `table`, and `target` also has the columns of `--type`.
 fn infer(
     inputs: Vec<InputFile>,
-    known: Schema,
+    table: &Schema,
+    target: &Target,
     options: &TextOptions,
-    replaces_rows: bool,
     remarks: &mut Vec<Remark>,
 ) -> Result<(Vec<TextFile>, Schema, Spelling)> {
-    let mut inference = SchemaInference::new(options.with_given_types(&known)?, options.date_order);
-    let mut files = Vec::new();
+    let sets_aside = target.rejects.is_some();
+    let screen = sets_aside.then(|| Screen::new(target.columns.clone(), options));
+    let (mut inference, mut files) = (SchemaInference::new(target, options, screen), Vec::new());
     for input in inputs {
         let name = input.name.clone();
         let in_file = |error: Error| error.with_file(&name);
-        let file = TextFile::open(input, &known, options, remarks).map_err(in_file)?;
-        let names_a_column = inference.read(&file, remarks).map_err(in_file)?;
-        if replaces_rows && !names_a_column {
-            return Err(in_file(empty_replacement()));
-        }
+        let file = TextFile::open(input, table, options, sets_aside, remarks).map_err(in_file)?;
+        inference.read(&file, remarks).map_err(in_file)?;
         files.push(file);
     }
+    let mut notes = Vec::new();
+    let mut spelling = settle(&inference, &files, options, &mut notes)?;
+    if let Some(screen) = inference.screen.take().and_then(|screen| screen.narrowed(spelling)) {
+        // Rows that parse only with another spelling will be rejected too, so start over without
+        // them. The remarks on each file have been made.
+        (inference, notes) = (SchemaInference::new(target, options, Some(screen)), Vec::new());
+        for file in &files {
+            inference.read(file, &mut Vec::new()).map_err(|error| error.with_file(&file.name))?;
+        }
+        spelling = settle(&inference, &files, options, &mut notes)?;
+    }
+    remarks.extend(notes);
+    Ok((files, inference.schema(spelling, remarks), spelling))
+}
+
+fn settle(
+    inference: &SchemaInference,
+    files: &[TextFile],
+    options: &TextOptions,
+    remarks: &mut Vec<Remark>,
+) -> Result<Spelling> {
     let has_semicolons = files.iter().all(TextFile::has_semicolons);
     if !has_semicolons && files.iter().any(TextFile::has_semicolons) {
         Spelling::require_plain_marks(&inference.evidence(), options)?;
     }
-    let spelling = Spelling::settle(&inference.evidence(), options, has_semicolons, remarks)?;
-    let mut schema = inference.schema(spelling, remarks);
-    if schema.fields.is_empty() {
-        // JSON without a row names no column.
-        schema = known;
-        remarks.push(Remark::Warning("the input has no values.".to_owned()));
-    }
-    if schema.fields.is_empty() {
-        return Err(Error::invalid("the input has no columns").with_file(&files[0].name));
-    }
-    options.types.iter().try_for_each(|(name, _)| schema.require(name).map(drop))?;
-    Ok((files, schema, spelling))
+    Spelling::settle(&inference.evidence(), options, has_semicolons, remarks)
 }
 
-fn parse(file: TextFile, all: &Schema, spelling: Spelling, runtime: Runtime) -> Result<Part> {
-    let columns = match file.header() {
-        None => all.clone(),
-        Some(names) => {
-            let fields = names.iter().map(|name| Ok(all.fields[all.require(name)?].clone()));
-            Schema::new(fields.collect::<Result<Vec<_>>>()?)
+/// The columns for an input that names none.
+fn expected_columns(Target { mut columns, unstored_columns, .. }: Target) -> Result<Schema> {
+    if columns.fields.is_empty() {
+        return Err(Error::invalid("the input has no columns"));
+    }
+    for name in unstored_columns {
+        if columns.field(&name).is_none() {
+            columns.fields.push(Field::new(name, DataType::Void));
         }
-    };
-    let (name, schema): (_, SchemaRef) = (file.name.to_string(), Arc::new(columns.to_arrow()));
-    let (is_csv, batch_schema) = (file.header().is_some(), schema.clone());
-    let to_batch = move |chunk: Chunk| {
-        let parser = Parser::new(spelling);
-        let arrays = match is_csv {
-            false => parser.fields(&chunk.column(0), &columns)?,
-            true => (columns.fields.iter().enumerate())
-                .map(|(index, field)| parser.field(&chunk.column(index), field))
-                .collect::<Result<_>>()?,
-        };
-        Ok(RecordBatch::try_new(batch_schema.clone(), arrays)?)
-    };
-    let batches = deferred(async move {
-        let chunks = compute(move || file.chunks()).await?;
-        Ok(runtime.map(pump(chunks, 1), to_batch))
-    });
-    Ok(Part { name, schema, batches: batches.boxed() })
+    }
+    Ok(columns)
 }
 
 /// The error for what is wrong in a line of a file.

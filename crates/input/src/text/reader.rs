@@ -48,6 +48,11 @@ impl TextReader {
         self.start += bytes;
     }
 
+    /// The last `bytes` that were consumed, if the buffer has not been filled since.
+    pub(super) fn behind(&self, bytes: usize) -> &str {
+        &self.window[self.start - bytes..self.start]
+    }
+
     /// Decodes more text. The buffer at least doubles, so that a long record is parsed only a few
     /// times.
     pub(super) fn fill(&mut self) -> Result<()> {
@@ -71,6 +76,17 @@ impl TextReader {
                 format_args!("the text is not valid {}", decoder.encoding().name()),
             )
             .with_hint("Repair that line, or name the file's encoding with --encoding.")),
+        }
+    }
+
+    /// The offset and value of the first byte from offset `from` on that is not one of `skipped`.
+    pub(super) fn peek_past(&mut self, from: usize, skipped: &[u8]) -> Result<Option<(usize, u8)>> {
+        loop {
+            let mut bytes = (from..).zip(self.rest().as_bytes()[from..].iter().copied());
+            match bytes.find(|(_, byte)| !skipped.contains(byte)) {
+                None if !self.is_whole => self.fill()?,
+                found => return Ok(found),
+            }
         }
     }
 

@@ -1,22 +1,20 @@
-//! A text file as chunks of rows, whose cells have no type yet.
+//! A text file as chunks of rows.
 
 use std::sync::Arc;
 
 use encoding_rs::{Encoding, UTF_8};
 use prodelta::{Result, Schema};
 
-use super::cell::{Cell, CellKind};
-use super::csv::Record;
-use super::json::JsonRows;
+use super::cell::CellKind;
+use super::chunk::Chunk;
+use super::csv::{self, Record};
+use super::json::{self, JsonRows};
 use super::layout::{CsvLayout, skip_lines};
 use super::reader::TextReader;
 use super::{Remark, TextOptions, bad_line, encoding};
 use crate::compression::read_error;
 use crate::file::{InputFile, InputFormat, Stored};
 use crate::words::count;
-
-const CHUNK_ROWS: usize = 8192;
-const CHUNK_BYTES: usize = 2 << 20;
 
 pub(super) struct TextFile {
     pub(super) name: Arc<str>,
@@ -25,6 +23,8 @@ pub(super) struct TextFile {
     /// None for JSON.
     layout: Option<Arc<CsvLayout>>,
     options: TextOptions,
+    /// Whether a row that cannot be split is set aside. Else it is an error.
+    sets_aside: bool,
 }
 
 impl TextFile {
@@ -32,6 +32,7 @@ impl TextFile {
         InputFile { name, format, head, content }: InputFile,
         table: &Schema,
         options: &TextOptions,
+        sets_aside: bool,
         remarks: &mut Vec<Remark>,
     ) -> Result<Self> {
         let bytes = content.stored()?;
@@ -46,8 +47,8 @@ impl TextFile {
         }
         let open = || Ok(TextReader::new(bytes.open()?, encoding));
         let layout = match format {
-            InputFormat::Csv => Some(CsvLayout::detect(open, b',', table, options)?),
-            InputFormat::Tsv => Some(CsvLayout::detect(open, b'\t', table, options)?),
+            InputFormat::Csv => Some(CsvLayout::detect(open, b',', table, options, sets_aside)?),
+            InputFormat::Tsv => Some(CsvLayout::detect(open, b'\t', table, options, sets_aside)?),
             _ => None,
         };
         if let Some(layout) = layout.as_ref().filter(|layout| layout.is_delimiter_guessed) {
@@ -62,7 +63,7 @@ impl TextFile {
             )));
         }
         let (layout, options) = (layout.map(Arc::new), options.clone());
-        Ok(Self { name: name.into(), bytes, encoding, layout, options })
+        Ok(Self { name: name.into(), bytes, encoding, layout, options, sets_aside })
     }
 
     /// The names of a CSV's columns. JSON has one column, of objects.
@@ -77,38 +78,14 @@ impl TextFile {
     pub(super) fn chunks(&self) -> Result<Chunks> {
         let mut reader = TextReader::new(self.bytes.open()?, self.encoding);
         let rows = match self.layout.clone() {
-            None => Rows::Json(JsonRows::default()),
+            None => Rows::Json(JsonRows::new(self.sets_aside)),
             Some(layout) => {
                 skip_lines(&mut reader, layout.first_data_line - 1)?;
                 Rows::Csv(layout, Record::default())
             }
         };
-        Ok(Chunks { reader, rows, options: self.options.clone(), empty_rows: 0 })
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Chunk {
-    text: String,
-    /// Row by row, where each cell ends in `text`.
-    cells: Vec<(usize, CellKind)>,
-    lines: Vec<u64>,
-}
-
-impl Chunk {
-    fn push(&mut self, text: &str, kind: CellKind) {
-        self.text.push_str(text);
-        self.cells.push((self.text.len(), kind));
-    }
-
-    pub(super) fn column(&self, index: usize) -> Vec<Cell<'_>> {
-        let positions = (index..).step_by(self.cells.len() / self.lines.len());
-        let cell = |(position, &line): (usize, _)| {
-            let start = position.checked_sub(1).map_or(0, |before| self.cells[before].0);
-            let (end, kind) = self.cells[position];
-            Cell { kind, raw: &self.text[start..end], line }
-        };
-        positions.zip(&self.lines).map(cell).collect()
+        let (options, sets_aside) = (self.options.clone(), self.sets_aside);
+        Ok(Chunks { reader, rows, options, sets_aside, empty_rows: 0 })
     }
 }
 
@@ -117,6 +94,7 @@ pub(super) struct Chunks {
     reader: TextReader,
     rows: Rows,
     options: TextOptions,
+    sets_aside: bool,
     /// How many rows of bare delimiters have been skipped.
     pub(super) empty_rows: u64,
 }
@@ -131,14 +109,32 @@ impl Chunks {
     fn read_row(&mut self, chunk: &mut Chunk) -> Result<bool> {
         match &mut self.rows {
             Rows::Json(rows) => {
-                let Some(length) = rows.find(&mut self.reader)? else { return Ok(false) };
-                chunk.lines.push(self.reader.line());
-                chunk.push(&self.reader.rest()[..length], CellKind::Json);
+                let length = match rows.find(&mut self.reader)? {
+                    None => return Ok(false),
+                    Some(json::Found::Object(length)) => {
+                        chunk.lines.push(self.reader.line());
+                        chunk.push(&self.reader.rest()[..length], CellKind::Json);
+                        length
+                    }
+                    Some(json::Found::Bad(length, error)) => {
+                        let text = &self.reader.rest()[..length];
+                        chunk.push_bad_row(self.reader.line(), text, &error);
+                        length
+                    }
+                };
                 self.reader.consume(length);
             }
             Rows::Csv(layout, record) => {
-                if !record.read(&mut self.reader, layout.delimiter)? {
-                    return Ok(false);
+                match record.try_read(&mut self.reader, layout.delimiter)? {
+                    csv::Found::Row => {}
+                    csv::Found::End => return Ok(false),
+                    csv::Found::Misquoted(error) => {
+                        if !(self.sets_aside && record.skip_misquoted(&mut self.reader)?) {
+                            return Err(error);
+                        }
+                        chunk.push_bad_row(record.line, self.reader.behind(record.length), &error);
+                        return Ok(true);
+                    }
                 }
                 let width = layout.names.len();
                 let is_bare = match layout.pads_delimiters || record.len() == 1 {
@@ -150,7 +146,13 @@ impl Chunks {
                     self.empty_rows += u64::from(record.len() > 1);
                     return Ok(true);
                 }
-                check_width(record, width)?;
+                match check_width(record, width) {
+                    Err(error) if self.sets_aside => {
+                        chunk.push_bad_row(record.line, self.reader.behind(record.length), &error);
+                        return Ok(true);
+                    }
+                    checked => checked?,
+                }
                 chunk.lines.push(record.line);
                 let keeps_empty_text = !layout.quotes_everything || !self.options.nulls.is_empty();
                 for field in record.fields().take(width) {
@@ -183,14 +185,13 @@ impl Iterator for Chunks {
 
     fn next(&mut self) -> Option<Self::Item> {
         let mut chunk = Chunk::default();
-        let size = |chunk: &Chunk| chunk.text.len() + size_of_val(chunk.cells.as_slice());
-        while chunk.lines.len() < CHUNK_ROWS && size(&chunk) < CHUNK_BYTES {
+        while !chunk.is_full() {
             match self.read_row(&mut chunk) {
                 Ok(true) => {}
                 Ok(false) => break,
                 Err(error) => return Some(Err(error)),
             }
         }
-        (!chunk.lines.is_empty()).then_some(Ok(chunk))
+        (chunk.len() + chunk.bad_rows.len() > 0).then_some(Ok(chunk))
     }
 }

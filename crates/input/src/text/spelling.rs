@@ -11,7 +11,7 @@ use super::{Remark, TextOptions, quote};
 
 /// How numbers and dates are written. One spelling applies to all columns of all files, so a clear
 /// value anywhere decides the ambiguous ones.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Spelling {
     pub(super) mark: DecimalMark,
     pub(super) order: DateOrder,

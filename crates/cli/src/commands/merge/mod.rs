@@ -179,7 +179,7 @@ async fn resolution_columns(table: &Table, source: Ref) -> Result<Target> {
     // A side that has no row is written with nulls.
     columns.fields.iter_mut().for_each(|field| field.nullable = true);
     columns.fields.push(Field::new("_deleted", DataType::Boolean));
-    Ok(Target { columns, merges_schemas: false, replaces_rows: false })
+    Ok(Target { columns, ..Target::default() })
 }
 
 async fn save(rows: Option<RowStream>, file: Option<&Path>, global: &Global) -> Result<()> {

@@ -18,7 +18,7 @@ fn batch(name: &str, values: impl arrow::array::Array + 'static) -> RecordBatch 
     RecordBatch::try_from_iter([(name, Arc::new(values) as ArrayRef)]).unwrap()
 }
 
-fn parquet(rows: &RecordBatch) -> Vec<u8> {
+pub(super) fn parquet(rows: &RecordBatch) -> Vec<u8> {
     let small_groups = WriterProperties::builder().set_max_row_group_row_count(Some(100)).build();
     let mut writer = ArrowWriter::try_new(Vec::new(), rows.schema(), Some(small_groups)).unwrap();
     writer.write(rows).unwrap();
@@ -31,7 +31,7 @@ fn arrow_file(rows: &RecordBatch) -> Vec<u8> {
     writer.into_inner().unwrap()
 }
 
-fn arrow_stream(rows: &RecordBatch) -> Vec<u8> {
+pub(super) fn arrow_stream(rows: &RecordBatch) -> Vec<u8> {
     let mut writer = StreamWriter::try_new(Vec::new(), &rows.schema()).unwrap();
     writer.write(rows).unwrap();
     writer.into_inner().unwrap()
