@@ -72,7 +72,10 @@ impl Snapshot {
         let storage = self.storage();
         let Some(cache) = &storage.context().cache else { return checkpoint.files(kind, detail) };
         let commit = self.0.base.segment.commits.get(&checkpoint.version());
-        let key = ("checkpoint", storage.place(), checkpoint.version(), commit, kind, &detail);
+        // Two pins of one state differ in the paths under which they keep its files.
+        let pin = self.0.base.segment.checkpoints.first().filter(|_| self.is_pinned());
+        let source = (storage.place(), checkpoint.version(), commit, pin);
+        let key = ("checkpoint", source, kind, &detail);
         let slot = cache.slot(CachePart::Metadata, self.table_id(), key);
         slot.stream(FileList::memory_size, || checkpoint.files(kind, detail))
     }

@@ -165,3 +165,18 @@ async fn a_vacuum_of_the_main_table_honours_the_longer_retention_of_a_branch() {
     main.vacuum().await.unwrap();
     assert_eq!(rows_at(&main, "work@1").await.unwrap(), rows(&[items(&START)]));
 }
+
+#[tokio::test]
+async fn a_cache_does_not_give_a_tag_the_kept_files_of_an_earlier_one() {
+    let (folder, cache) = (Folder::empty(Place::Disk), prodelta::Cache::default());
+    let main = folder.table_with(prodelta::TableOptions::new().cache(&cache));
+    main.append(items(&START)).await.unwrap();
+    for name in ["first", "second"] {
+        main.create_tag(name, 0).await.unwrap();
+        let files = main.at(name.parse::<prodelta::Ref>().unwrap()).await.unwrap().files();
+        let files: Vec<_> = futures::TryStreamExt::try_collect(files).await.unwrap();
+        assert_eq!(rows_at(&folder.table(), name).await.unwrap(), rows(&[items(&START)]));
+        assert!(folder.files().contains(&files[0].path), "{files:?}");
+        main.delete_tag(name).await.unwrap();
+    }
+}
