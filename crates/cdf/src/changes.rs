@@ -86,7 +86,7 @@ impl Changes {
         self
     }
 
-    /// Adds the columns `_commit_operation` and `_commit_user`.
+    /// Adds the columns `_commit_operation`, `_commit_user` and `_commit_message`.
     pub fn audit(mut self) -> Self {
         self.request.audit = true;
         self

@@ -1,8 +1,8 @@
-//! What an operation may use: the runtime, the cache, the clock and fresh IDs.
+//! What an operation may use: the runtime, the cache, the clock, fresh IDs and the user's name.
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use uuid::Uuid;
@@ -21,6 +21,8 @@ pub struct Context {
     pub ids: Arc<dyn Fn() -> Uuid + Send + Sync>,
     /// Without one, nothing is kept between operations.
     pub cache: Option<Cache>,
+    /// Who commits, if not the system's user.
+    pub user: Option<String>,
 }
 
 impl Context {
@@ -32,6 +34,12 @@ impl Context {
     /// An ID that no other writer gives.
     pub fn new_id(&self) -> Uuid {
         (self.ids)()
+    }
+
+    /// The name that commits record, if there is one.
+    pub fn user(&self) -> Option<String> {
+        static SYSTEMS: LazyLock<Option<String>> = LazyLock::new(|| whoami::username().ok());
+        self.user.clone().or_else(|| SYSTEMS.clone())
     }
 
     /// Waits for a random time of up to 2^`exponent` ms, so that rivals fall out of step.
@@ -59,6 +67,7 @@ impl Default for Context {
             clock: Arc::new(|| chrono::Utc::now().timestamp_millis()),
             ids: Arc::new(Uuid::new_v4),
             cache: None,
+            user: None,
         }
     }
 }

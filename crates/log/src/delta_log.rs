@@ -8,6 +8,7 @@ use prodelta_core::storage::{FileInfo, Storage};
 use prodelta_core::{Error, Result, Version};
 
 use crate::checksum::Checksum;
+use crate::queue::CommitQueue;
 use crate::segment::{CommitSource, LogSegment, checksum_path, commit_path};
 use crate::{CommitOutcome, LogStore, Maintenance, PreparedCommit};
 
@@ -16,18 +17,19 @@ use crate::{CommitOutcome, LogStore, Maintenance, PreparedCommit};
 pub struct DeltaLog {
     storage: Storage,
     store: Arc<dyn LogStore>,
+    pub(crate) queue: Arc<CommitQueue>,
 }
 
 impl DeltaLog {
     /// The log that `store` keeps for the table at `storage`. No request is made.
     pub fn new(storage: Storage, store: Arc<dyn LogStore>) -> Self {
-        Self { storage, store }
+        Self { storage, store, queue: Arc::default() }
     }
 
     /// The log of the table at `storage`, in the same store.
     #[must_use]
     pub fn of_table(&self, storage: Storage) -> Self {
-        Self { storage, store: self.store.clone() }
+        Self::new(storage, self.store.clone())
     }
 
     /// The table's folder.

@@ -12,6 +12,7 @@ pub mod deletion_vector;
 mod delta_log;
 mod file_store;
 pub mod protocol;
+pub mod queue;
 pub mod segment;
 mod store;
 

@@ -67,3 +67,8 @@ pub use self::table::Table;
 pub use self::views::*;
 pub use self::work::*;
 pub use self::writing::*;
+
+/// Runs the programs of the manual's recipes as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/recipes.md")]
+struct Recipes;

@@ -76,6 +76,12 @@ impl TableOptions {
         self
     }
 
+    /// Records `name` as the user of commits, in place of the system's user.
+    pub fn user(mut self, name: impl Into<String>) -> Self {
+        self.config.context.user = Some(name.into());
+        self
+    }
+
     /// Takes the time, in milliseconds since the Unix epoch, from `clock`.
     pub fn clock(mut self, clock: impl Fn() -> i64 + Send + Sync + 'static) -> Self {
         self.config.context.clock = Arc::new(clock);

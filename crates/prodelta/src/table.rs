@@ -41,6 +41,11 @@ impl Table {
         })
     }
 
+    /// The table or branch that `state` was read from, with the same options.
+    pub fn of(state: &Snapshot) -> Self {
+        Self { handle: TableHandle::of(state) }
+    }
+
     /// The path or URL, as it was given. For a branch, it is the branch's folder.
     pub fn location(&self) -> String {
         self.handle.storage().to_string()

@@ -1,11 +1,37 @@
 //! The operations that change a [`Table`]'s rows.
 
 pub use prodelta_write::{
-    Clause, Create, Delete, Input, Merge, Outcome, StagedFiles, Transaction, Update, Write,
-    WriteMode,
+    Clause, Create, Delete, Ingest, Ingested, Input, Merge, Outcome, Rejected, RowOperation,
+    StagedFiles, StreamWriter, Transaction, Update, Write, WriteMode,
 };
 
-use crate::{Expr, Result, Schema, Table};
+use crate::{Expr, Result, Schema, Snapshot, Table};
+
+/// Gives a [`Snapshot`] the method `begin`.
+pub trait Begin {
+    /// Starts a transaction at this state. Every commit since is checked against what it reads
+    /// and changes, so it cannot lose an update.
+    ///
+    /// ```
+    /// # mod doc { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/doc/orders.rs")); }
+    /// # use doc::orders;
+    /// # doc::run(async |table, _| {
+    /// use prodelta::Begin;
+    ///
+    /// let mut transaction = table.snapshot().await?.begin();
+    /// transaction.run(table.append(orders(&[(4, "open", 42)]))).await?;
+    /// transaction.run(table.update().set("status", "'paid'").filter("id = 4")).await?;
+    /// assert_eq!(transaction.message("order 4").await?.version, 1);
+    /// # Ok(()) });
+    /// ```
+    fn begin(&self) -> Transaction;
+}
+
+impl Begin for Snapshot {
+    fn begin(&self) -> Transaction {
+        prodelta_write::begin(self)
+    }
+}
 
 impl Table {
     /// Creates an empty table. Writing rows creates one too, but only a `schema` can declare
@@ -97,7 +123,8 @@ impl Table {
         prodelta_write::merge(&self.handle, source.into(), Some(on.into()))
     }
 
-    /// Merges `source` by the columns of `key`, in which null equals null.
+    /// Merges `source` by the columns of `key`, in which null equals null. Without any, the key is
+    /// the table's `prodelta.key`.
     ///
     /// The key `_row_id` writes the rows of a [scan with IDs](crate::Scan::row_ids) back.
     pub fn merge_on_key(
@@ -113,7 +140,7 @@ impl Table {
     }
 
     /// Updates the rows whose `key` is in `source` with the columns that it has, and inserts the
-    /// rest of `source`.
+    /// rest of `source`. It creates the table if there is none, with `key` as its `prodelta.key`.
     pub fn upsert(
         &self,
         source: impl Into<Input>,
@@ -141,7 +168,13 @@ impl Table {
             .await
     }
 
-    /// Starts a commit that adds staged files and removes whole ones.
+    /// Starts a [`StreamWriter`] that appends messages exactly once. It goes on where the last one
+    /// with the same `name` left off.
+    pub fn ingest(&self, name: impl Into<String>) -> Ingest {
+        prodelta_write::ingest(&self.handle, name.into())
+    }
+
+    /// Starts a transaction at the state that is the latest when it is first used.
     pub fn transaction(&self) -> Transaction {
         prodelta_write::transaction(&self.handle)
     }

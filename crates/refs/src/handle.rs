@@ -25,6 +25,13 @@ impl TableHandle {
         Self { log, branch: None, cached: Arc::default() }
     }
 
+    /// A handle on the table that `state` was read from. No request is made.
+    pub fn of(state: &Snapshot) -> Self {
+        // A pin's state does not come from the log, and so cannot be brought up to date.
+        let cached = Some(state.clone()).filter(|state| !state.is_pinned());
+        Self { cached: Arc::new(Mutex::new(cached)), ..Self::new(state.log().clone()) }
+    }
+
     /// A handle on `main`, or on a branch of the same main table. No request is made.
     pub fn on(&self, name: &str) -> Result<Self> {
         if name == RefStore::name_of(self.storage()) {

@@ -14,6 +14,9 @@ pub const ROW_ID: &str = "_row_id";
 pub const ROW_VERSION: &str = "_row_commit_version";
 /// What we call a row's position in its file.
 pub const POSITION: &str = "_position";
+/// The `baseRowId` of a file that an open transaction has written. Its new rows get their IDs with
+/// the commit, and have null until then. It never reaches the log.
+pub const UNCOMMITTED: i64 = i64::MIN;
 
 /// A column of a read.
 #[derive(Debug, Clone, PartialEq)]

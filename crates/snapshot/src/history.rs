@@ -36,6 +36,8 @@ pub struct HistoryEntry {
     pub message: Option<String>,
     /// The software that wrote it.
     pub engine: Option<String>,
+    /// The writer's own fields of `commitInfo`.
+    pub metadata: BTreeMap<String, Value>,
 }
 
 /// Dates the commits of a log as Spark does: by their in-commit timestamps where those are on,
@@ -134,6 +136,8 @@ impl Timeline {
             let as_text = |value: &Value| value.as_str().map_or(value.to_string(), str::to_owned);
             entries.map(|(key, value)| (key.clone(), as_text(value))).collect()
         };
+        let fields = info.and_then(|info| info.0.as_object()).into_iter().flatten();
+        let custom = fields.filter(|(key, _)| !CommitInfo::is_standard_key(key));
         Ok(HistoryEntry {
             version,
             time: DateTime::from_timestamp_millis(self.time_of(version, info)?)
@@ -144,6 +148,7 @@ impl Timeline {
             user: text("userName"),
             message: text("userMetadata"),
             engine: text("engineInfo"),
+            metadata: custom.map(|(key, value)| (key.clone(), value.clone())).collect(),
         })
     }
 }

@@ -6,9 +6,11 @@ use std::task::{Context, Poll};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
-use prodelta_core::Result;
-use prodelta_core::tasks::{TryStream, until_error};
+use prodelta_core::tasks::{TryStream, compute, until_error};
+use prodelta_core::{Error, ErrorKind, Result};
+use serde::de::DeserializeOwned;
 
 /// Rows as Arrow batches. The stream ends after an error, and dropping it stops its work.
 pub struct RowStream {
@@ -33,6 +35,22 @@ impl RowStream {
     /// Reads all the rows into memory.
     pub async fn into_batches(self) -> Result<Vec<RecordBatch>> {
         self.batches.try_collect().await
+    }
+
+    /// Each row as a `T`, whose fields are matched to the columns by name. Dates, times and
+    /// decimals come as text, which is what `chrono` and the decimal crates take.
+    pub fn into_structs<T: DeserializeOwned + Send + 'static>(
+        self,
+    ) -> BoxStream<'static, Result<T>> {
+        let batches = self.batches.and_then(|batch| {
+            compute(move || {
+                let rows: Vec<T> = serde_arrow::from_record_batch(&batch).map_err(|error| {
+                    Error::wrap(ErrorKind::Invalid, error).prefixed("a row does not fit the struct")
+                })?;
+                Ok(stream::iter(rows).map(Ok))
+            })
+        });
+        until_error(batches.try_flatten())
     }
 
     /// At most the first `rows` rows. Reading stops as soon as they are there.

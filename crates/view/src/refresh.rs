@@ -22,8 +22,6 @@ use crate::sink;
 use crate::sources::{GivenSources, Snapshots};
 use crate::state::{ViewState, clean_up};
 
-/// How many times a refresh is tried if other commits to the view keep landing first.
-const MAX_ATTEMPTS: u32 = 10;
 /// Default properties of a view. Deletion vectors and small pages make it cheap to delete a few
 /// rows of a large table.
 const PROPERTIES: [(&str, &str); 2] =
@@ -123,6 +121,9 @@ struct AttemptProgress {
     metadata: Option<ViewMetadata>,
 }
 
+prodelta_write::recordable!(CreateView, 0.request);
+prodelta_write::recordable!(RefreshView, 0.request);
+
 impl Job {
     #[tracing::instrument(
         name = "refresh_view",
@@ -154,7 +155,7 @@ impl Job {
             let latest = view.latest_if_exists().await.ok().flatten();
             let version = |snapshot: Option<Snapshot>| snapshot.map(|snapshot| snapshot.version());
             attempts += 1;
-            if version(latest) == version(progress.base) || attempts == MAX_ATTEMPTS {
+            if version(latest) == version(progress.base) || attempts > self.request.retries() {
                 return Err(error);
             }
         }

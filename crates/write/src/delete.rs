@@ -9,12 +9,13 @@ use prodelta_snapshot::read::bind_filter;
 use serde_json::json;
 
 use crate::files::is_on_partitions;
+use crate::maintenance::AutoCompact;
 use crate::row_level::RowLevelWriter;
 use crate::rows::RowRules;
-use crate::transaction::{Operation, Request, TransactionState, based_on_a_read};
+use crate::transaction::{Operation, Request, TransactionState, row_operation};
 
 /// A deletion of rows, as one commit. Await it.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 #[must_use = "nothing is deleted until this is awaited"]
 pub struct Delete {
     request: Request,
@@ -27,12 +28,17 @@ pub fn delete(table: &TableHandle, predicate: Expr) -> Delete {
 }
 
 crate::awaitable!(Delete);
-based_on_a_read!(Delete);
+row_operation!(Delete);
 
 impl Operation for Delete {
+    fn duplicate(&mut self) -> Option<Self> {
+        Some(self.clone())
+    }
+
     async fn stage(self, transaction: &mut TransactionState) -> Result<()> {
         let config = transaction.config()?.clone();
         transaction.require_removable()?;
+        transaction.register_hook(&AutoCompact);
         transaction.name("DELETE");
         transaction.parameter("predicate", json!([self.predicate.to_string()]));
         let predicate = bind_filter(&config, &self.predicate, transaction.context().now_ms())?;

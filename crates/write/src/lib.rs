@@ -11,9 +11,12 @@ mod alter;
 pub mod configuration;
 mod create;
 mod delete;
+mod deleted_keys;
+mod explicit;
 pub mod files;
 mod folder;
 mod hooks;
+mod ingest;
 pub mod maintenance;
 mod merge;
 mod row_level;
@@ -26,13 +29,18 @@ mod write;
 pub use crate::alter::{Alter, alter};
 pub use crate::create::{Create, create};
 pub use crate::delete::{Delete, delete};
+pub use crate::deleted_keys::{DELETED_KEYS_PREFIX, combine_deleted_keys};
+pub use crate::explicit::{Transaction, begin, transaction};
 pub use crate::folder::{empty_folder, list_folder};
 pub use crate::hooks::write_standalone_checkpoint;
+pub use crate::ingest::{Ingest, Ingested, StreamWriter, ingest};
 pub use crate::merge::{Clause, Merge, merge, merge_on_key};
 pub use crate::row_level::{Patch, find_any_key};
-pub use crate::rows::{Input, RowRules, convert};
-pub use crate::staged::{StagedFiles, Transaction, stage, stage_parquet, transaction};
-pub use crate::transaction::{Operation, Outcome, Request, TransactionState};
+pub use crate::rows::{Input, Rejected, RowRules, convert};
+pub use crate::staged::{StagedFiles, stage, stage_parquet};
+pub use crate::transaction::{
+    CommitOptions, Operation, Outcome, Request, RowOperation, TransactionState,
+};
 pub use crate::update::{Update, update};
 pub use crate::write::{Write, WriteMode, write};
 

@@ -8,12 +8,13 @@ use prodelta_refs::TableHandle;
 use prodelta_snapshot::read::{bind_filter, filter_schema};
 use serde_json::json;
 
+use crate::maintenance::AutoCompact;
 use crate::row_level::{Assignments, BoundClause, Clauses, RowLevelWriter, find_where};
 use crate::rows::RowRules;
-use crate::transaction::{Operation, Request, TransactionState, based_on_a_read};
+use crate::transaction::{Operation, Request, TransactionState, row_operation};
 
 /// An update of rows, as one commit. Await it.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 #[must_use = "nothing is updated until this is awaited"]
 pub struct Update {
     request: Request,
@@ -41,12 +42,17 @@ impl Update {
 }
 
 crate::awaitable!(Update);
-based_on_a_read!(Update);
+row_operation!(Update);
 
 impl Operation for Update {
+    fn duplicate(&mut self) -> Option<Self> {
+        Some(self.clone())
+    }
+
     async fn stage(self, transaction: &mut TransactionState) -> Result<()> {
         let (config, now_ms) = (transaction.config()?.clone(), transaction.context().now_ms());
         transaction.require_removable()?;
+        transaction.register_hook(&AutoCompact);
         if self.sets.is_empty() {
             return Err(Error::invalid("the update sets no column"));
         }

@@ -28,9 +28,6 @@ pub use self::report::{MergeReport, SchemaConflict};
 use self::resolve::Resolutions;
 use self::stage::Attempt;
 
-/// How often a merge starts over because the target moved.
-const MAX_ATTEMPTS: u32 = 5;
-
 /// What becomes of a row that both sides changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 #[non_exhaustive]
@@ -171,7 +168,7 @@ impl MergeBranch {
             if let Some(pin) = pin.filter(|_| !error.is_in_doubt()) {
                 crate::pin::roll_back(&refs, &pin, &error).await;
             }
-            if error.kind() != ErrorKind::Conflict || attempts == MAX_ATTEMPTS {
+            if error.kind() != ErrorKind::Conflict || attempts > request.retries() {
                 return Err(error);
             }
         }

@@ -7,7 +7,9 @@ use prodelta_log::configuration::TableConfiguration;
 use prodelta_refs::{CommitId, LINEAGE_PREFIX, Lineage};
 use prodelta_snapshot::Snapshot;
 use prodelta_write::maintenance::{have_same_files, restore_state};
-use prodelta_write::{Operation, Patch, TransactionState};
+use prodelta_write::{
+    DELETED_KEYS_PREFIX, Operation, Patch, TransactionState, combine_deleted_keys,
+};
 
 use super::Options;
 use super::added::require_new_keys;
@@ -195,8 +197,10 @@ async fn carry_transactions(transaction: &mut TransactionState, states: States<'
     let (theirs, ours) =
         futures::try_join!(states.source.transactions(), states.target.transactions())?;
     for (app_id, txn) in theirs {
-        let is_ahead = ours.get(&app_id).is_none_or(|known| known.version < txn.version);
-        if is_ahead && !app_id.starts_with(LINEAGE_PREFIX) {
+        let known = ours.get(&app_id).map(|known| known.version);
+        if let Some(known) = known.filter(|_| app_id.starts_with(DELETED_KEYS_PREFIX)) {
+            combine_deleted_keys(transaction, app_id, [known, txn.version]).await?;
+        } else if known < Some(txn.version) && !app_id.starts_with(LINEAGE_PREFIX) {
             transaction.set_transaction(txn);
         }
     }

@@ -34,7 +34,8 @@ pub(super) async fn fork(state: &Snapshot, log: &DeltaLog, entry: &RefEntry) -> 
     let now_ms = home.context().now_ms();
     let logged_ms = config.in_commit_timestamps_since()?.map(|_| now_ms);
     let mut commit = Vec::new();
-    Action::CommitInfo(&commit_info(entry, now_ms, logged_ms)).write_line(&mut commit)?;
+    Action::CommitInfo(&commit_info(entry, home.context().user(), now_ms, logged_ms))
+        .write_line(&mut commit)?;
     commit.extend(actions);
     if version == 0 {
         // A reader may replay from commit 0, and look at no checkpoint.
@@ -68,13 +69,21 @@ fn config(parent: &TableConfiguration, entry: &RefEntry) -> Result<TableConfigur
     TableConfiguration::new(protocol, Metadata { id, created_time, ..parent.metadata().clone() })
 }
 
-fn commit_info(entry: &RefEntry, now_ms: i64, logged_ms: Option<i64>) -> CommitInfo {
+fn commit_info(
+    entry: &RefEntry,
+    user: Option<String>,
+    now_ms: i64,
+    logged_ms: Option<i64>,
+) -> CommitInfo {
     let mut info = json!({
         "timestamp": now_ms,
         "operation": "CREATE BRANCH",
         "operationParameters": {"from": entry.from.to_string(), "deep": entry.deep.to_string()},
         "engineInfo": ENGINE,
     });
+    if let Some(user) = user {
+        info["userName"] = user.into();
+    }
     if let Some(logged_ms) = logged_ms {
         info["inCommitTimestamp"] = logged_ms.into();
     }

@@ -132,7 +132,7 @@ async fn load_state(
 
 impl From<HistoryEntry> for Stamp {
     fn from(entry: HistoryEntry) -> Self {
-        let HistoryEntry { version, time, operation, user, .. } = entry;
-        Self { version, time_ms: time.timestamp_millis(), operation, user }
+        let HistoryEntry { version, time, operation, user, message, .. } = entry;
+        Self { version, time_ms: time.timestamp_millis(), operation, user, message }
     }
 }

@@ -126,6 +126,7 @@ pub(crate) struct Stamp {
     pub(crate) time_ms: i64,
     pub(crate) operation: Option<String>,
     pub(crate) user: Option<String>,
+    pub(crate) message: Option<String>,
 }
 
 /// The files to read for one change of state. It is serialised in work items.

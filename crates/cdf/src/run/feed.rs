@@ -19,12 +19,13 @@ use crate::options::Images;
 use crate::plan::{Prepared, Stamp, Step};
 
 /// The columns that a feed adds: the first always, two more per commit, and all for an audit.
-const FEED_COLUMNS: [(&str, DataType); 5] = [
+const FEED_COLUMNS: [(&str, DataType); 6] = [
     (CHANGE_TYPE, DataType::String),
     ("_commit_version", DataType::Long),
     ("_commit_timestamp", DataType::Timestamp),
     ("_commit_operation", DataType::String),
     ("_commit_user", DataType::String),
+    ("_commit_message", DataType::String),
 ];
 
 /// Runs the steps of one plan. Cheap to clone.
@@ -127,9 +128,8 @@ impl Feed {
                 TimestampMicrosecondArray::from_value(stamp.time_ms.saturating_mul(1000), count);
             feed_columns.push(Arc::new(Int64Array::from_value(stamp.version.cast_signed(), count)));
             feed_columns.push(Arc::new(time.with_data_type(utc_timestamp())));
-            for text in
-                [&stamp.operation, &stamp.user].into_iter().take(self.added - feed_columns.len())
-            {
+            let audit = [&stamp.operation, &stamp.user, &stamp.message];
+            for text in audit.into_iter().take(self.added - feed_columns.len()) {
                 feed_columns.push(repeated(text.as_deref(), count)?);
             }
         }

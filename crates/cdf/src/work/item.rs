@@ -14,7 +14,7 @@ use crate::change_plan::ChangePlan;
 use crate::plan::{Step, packed};
 use crate::run::shuffle::{self, Buckets};
 
-const FORMAT: Format = Format { name: "the work item", field: "version", versions: 1..=1 };
+const FORMAT: Format = Format { name: "the work item", field: "version", versions: 1..=2 };
 
 /// A part of a scan or of a [`ChangePlan`], for `Table::run_work_item` on any machine.
 /// It holds no rows and no credentials.

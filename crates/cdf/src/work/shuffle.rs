@@ -14,7 +14,7 @@ use crate::change_plan::ChangePlan;
 use crate::plan::Step;
 use crate::run::shuffle::{self, Buckets};
 
-const FORMAT: Format = Format { name: "the receiver", field: "version", versions: 1..=1 };
+const FORMAT: Format = Format { name: "the receiver", field: "version", versions: 1..=2 };
 
 /// A [`ChangePlan`] for an engine that can shuffle rows by a key, as Spark can.
 ///

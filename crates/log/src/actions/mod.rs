@@ -119,6 +119,32 @@ pub struct Sidecar {
 pub struct CommitInfo(pub Value);
 
 impl CommitInfo {
+    /// Whether Delta on Spark or Delta Kernel gives the field `key` a meaning and a type.
+    pub fn is_standard_key(key: &str) -> bool {
+        const KEYS: [&str; 18] = [
+            "clusterId",
+            "engineInfo",
+            "inCommitTimestamp",
+            "isBlindAppend",
+            "isolationLevel",
+            "job",
+            "kernelVersion",
+            "notebook",
+            "operation",
+            "operationMetrics",
+            "operationParameters",
+            "readVersion",
+            "tags",
+            "timestamp",
+            "txnId",
+            "userId",
+            "userMetadata",
+            "userName",
+        ];
+        // Spark fills `version` in when it reads the history.
+        KEYS.into_iter().chain(["version"]).any(|known| known.eq_ignore_ascii_case(key))
+    }
+
     /// The field `key`, if it is text.
     pub fn text(&self, key: &str) -> Option<&str> {
         self.0.get(key)?.as_str()

@@ -6,9 +6,11 @@
 mod branches;
 mod changes;
 mod diff;
+mod jobs;
 mod log;
 mod log_store;
 mod maintenance;
+mod parquet_settings;
 mod reading;
 mod runtime;
 mod spec;

@@ -16,6 +16,7 @@ use prodelta_log::actions::DataFile;
 use prodelta_log::configuration::{TableConfiguration, property};
 use prodelta_parquet::{Calendar, ParquetFile};
 
+use super::UNCOMMITTED;
 use super::conform::Conformer;
 use super::{ReadColumn, schema_of};
 use crate::skipping::parse_partition_values;
@@ -126,8 +127,13 @@ struct Finder<'a> {
 
 impl Finder<'_> {
     fn source(&self, column: &ReadColumn) -> Result<ValueSource> {
+        let is_uncommitted = self.file.base_row_id == Some(UNCOMMITTED);
         match column {
             ReadColumn::Table(_) | ReadColumn::Stored(_) => self.field(&column.field(self.config)),
+            ReadColumn::RowId if is_uncommitted => self.stored_only(property::ROW_ID_COLUMN),
+            ReadColumn::RowVersion if is_uncommitted => {
+                self.stored_only(property::ROW_VERSION_COLUMN)
+            }
             ReadColumn::RowId => {
                 let fresh = self.file.base_row_id.map(Fallback::CountedFrom);
                 self.tracked(property::ROW_ID_COLUMN, fresh)
@@ -154,6 +160,11 @@ impl Finder<'_> {
             Some(root) => ValueSource::Stored { root, field: field.clone() },
             None => ValueSource::Constant(new_null_array(&field.data_type.to_arrow(), 1)),
         })
+    }
+
+    /// A column of row tracking that is null where the file stores no value.
+    fn stored_only(&self, key: &str) -> Result<ValueSource> {
+        self.field(&Field::new(self.config.property(key).unwrap_or_default(), DataType::Long))
     }
 
     /// A column of row tracking, which is stored under the name in table property `key`.

@@ -1,5 +1,6 @@
 //! The one reader of data files: scans, feeds and writes all get their rows from it.
 
+mod bloom;
 mod cached;
 mod conform;
 mod decoder;
@@ -24,7 +25,8 @@ use roaring::RoaringTreemap;
 
 pub use self::file::{OpenFile, RowGroupRead};
 pub use crate::columns::{
-    POSITION, ROW_ID, ROW_VERSION, ReadColumn, bind_filter, filter_schema, require_row_ids,
+    POSITION, ROW_ID, ROW_VERSION, ReadColumn, UNCOMMITTED, bind_filter, filter_schema,
+    require_row_ids,
 };
 
 /// Which rows of a file to read, by position from its start.

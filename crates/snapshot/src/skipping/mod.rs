@@ -21,7 +21,7 @@ pub use self::logged::{
     LoggedColumn, LoggedStatistics, StatisticsColumn, row_counts, tight_bounds,
 };
 pub use self::partitions::parse_partition_values;
-use crate::columns::ReadColumn;
+use crate::columns::{ReadColumn, UNCOMMITTED};
 
 /// Column statistics for pruning. A *container* is a file, a row group or a page.
 #[derive(Debug, Clone)]
@@ -147,7 +147,7 @@ pub(crate) fn row_id_bounds(stored: &Bounds, bases: &Int64Array, rows: &Int64Arr
     Bounds {
         min,
         max,
-        may_have_null: BooleanBuffer::new_unset(count),
+        may_have_null: BooleanBuffer::collect_bool(count, |it| at(bases, it) == Some(UNCOMMITTED)),
         may_have_value: BooleanBuffer::new_set(count),
         may_have_nan: BooleanBuffer::new_unset(count),
     }

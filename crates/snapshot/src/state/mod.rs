@@ -18,6 +18,7 @@ use prodelta_log::DeltaLog;
 use prodelta_log::actions::{Actions, AppTransaction, DomainMetadata};
 use prodelta_log::checksum::{Checksum, Digest};
 use prodelta_log::configuration::TableConfiguration;
+use prodelta_log::queue::Landed;
 use prodelta_log::segment::LogSegment;
 use tokio::sync::OnceCell;
 
@@ -155,6 +156,15 @@ impl Snapshot {
     pub fn after_commit(&self, commit: &[u8]) -> Result<Self> {
         let actions = vec![Arc::new(Actions::parse(commit)?)];
         self.advanced(self.version() + 1, actions, Anchor::Written(Digest::of(commit)))
+    }
+
+    /// The state after `commits`, which follow this one without a gap.
+    #[doc(hidden)]
+    pub fn after_commits(&self, commits: &[Arc<Landed>]) -> Result<Self> {
+        let Some(last) = commits.last() else { return Ok(self.clone()) };
+        let actions = commits.iter().map(|commit| commit.actions.clone()).collect();
+        let state = self.advanced(last.version, actions, Anchor::Written(last.digest))?;
+        Ok(last.checksum.clone().map_or(state.clone(), |checksum| state.with_checksum(checksum)))
     }
 
     /// The same state, knowing a newer `.crc` file.

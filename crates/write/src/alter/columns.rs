@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::configuration::ConfigurationBuilder;
 use crate::configuration::dependents::{
-    check_unused, check_widening, edit_key, edit_statistics_columns, is_computed, refusal,
+    check_unused, check_widening, edit_column_lists, edit_key, is_computed, refusal,
 };
 use crate::configuration::paths::{field_at, is_column, parent_of, type_below};
 
@@ -73,7 +73,7 @@ impl ColumnEdit<'_> {
             new_name.clone_into(&mut self.builder.partition_columns[index]);
         }
         edit_key(self.builder, self.path, new_name);
-        edit_statistics_columns(self.builder, self.path, Some(new_name));
+        edit_column_lists(self.builder, self.path, Some(new_name));
         Ok(())
     }
 
@@ -91,7 +91,7 @@ impl ColumnEdit<'_> {
         if self.old.key_names().any(|name| is_column(name, self.path)) {
             return refuse("it is part of the property `prodelta.key`");
         }
-        edit_statistics_columns(self.builder, self.path, None);
+        edit_column_lists(self.builder, self.path, None);
         self.require_mapping("drop")
     }
 

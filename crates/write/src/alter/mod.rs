@@ -141,6 +141,10 @@ impl Alter {
 crate::awaitable!(Alter);
 
 impl Operation for Alter {
+    fn duplicate(&mut self) -> Option<Self> {
+        Some(self.clone())
+    }
+
     async fn stage(self, transaction: &mut TransactionState) -> Result<()> {
         let base = transaction.base()?.clone();
         let mut clustering = clustering_columns(&base).await?;

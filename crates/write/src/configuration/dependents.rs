@@ -94,7 +94,7 @@ pub(crate) fn edit_key(builder: &mut ConfigurationBuilder, path: &[String], new_
 
 /// Renames the column at `path` in the properties that choose columns for skipping: those with
 /// statistics, with bloom filters, and to sort by. Removes it there if `new_name` is `None`.
-pub(crate) fn edit_statistics_columns(
+pub(crate) fn edit_column_lists(
     builder: &mut ConfigurationBuilder,
     path: &[String],
     new_name: Option<&str>,

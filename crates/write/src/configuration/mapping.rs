@@ -5,9 +5,7 @@ use prodelta_core::{Context, Error, Field, Result};
 use prodelta_log::configuration::property;
 
 use super::ConfigurationBuilder;
-
-/// Spark allows these in a column's name only under column mapping.
-const SPECIAL: [char; 10] = [' ', ',', ';', '{', '}', '(', ')', '\n', '\t', '='];
+use crate::rows::NEEDS_MAPPING;
 
 impl ConfigurationBuilder {
     fn mode(&self) -> ColumnMapping {
@@ -57,13 +55,13 @@ impl ConfigurationBuilder {
         Ok(warning)
     }
 
-    /// Handles new column names with [`SPECIAL`] characters, which need column mapping. It turns
+    /// Handles new column names with [`NEEDS_MAPPING`] characters, which need column mapping. It turns
     /// mapping on for a new table that sets no mode, and otherwise fails if mapping is off.
     fn allow_special_names(&mut self) -> Result<Option<String>> {
         let old = self.old.iter().flat_map(|old| old.schema().all_fields()).collect::<Vec<_>>();
         let is_new = |field: &Field| old.iter().all(|known| known.name != field.name);
         let mut fields = self.schema.all_fields().into_iter();
-        let special = fields.find(|field| field.name.contains(SPECIAL) && is_new(field));
+        let special = fields.find(|field| field.name.contains(NEEDS_MAPPING) && is_new(field));
         let Some(name) = special.filter(|_| !self.is_mapped()).map(|f| f.name.clone()) else {
             return Ok(None);
         };

@@ -19,6 +19,7 @@ use super::{Committed, PostCommitHook};
 const MAX_LISTED: usize = 1000;
 
 /// Writes the `.crc` file of every commit.
+#[derive(Debug)]
 pub(super) struct WriteChecksum;
 
 impl PostCommitHook for WriteChecksum {
@@ -26,7 +27,7 @@ impl PostCommitHook for WriteChecksum {
         "the checksum file was not written"
     }
 
-    fn run<'a>(&self, commit: &'a mut Committed<'_>) -> BoxFuture<'a, Result<()>> {
+    fn run<'a>(&self, commit: &'a mut Committed) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
             if commit.after.log().allows(Maintenance::Checksums) {
                 let checksum = checksum_of(commit).await?;
@@ -38,7 +39,7 @@ impl PostCommitHook for WriteChecksum {
     }
 }
 
-async fn checksum_of(commit: &Committed<'_>) -> Result<Checksum> {
+async fn checksum_of(commit: &Committed) -> Result<Checksum> {
     let state = &commit.after;
     let totals = match carried_totals(commit) {
         Some(totals) => totals,
@@ -67,14 +68,18 @@ async fn checksum_of(commit: &Committed<'_>) -> Result<Checksum> {
         domain_metadata: listed(state.domains().await?.into_values()),
         metadata: config.metadata().clone(),
         protocol: config.protocol().clone(),
-        digests: Checksum::next_digests(state.checksum().as_deref(), state.version(), commit.bytes),
+        digests: Checksum::next_digests(
+            state.checksum().as_deref(),
+            state.version(),
+            &commit.bytes,
+        ),
     })
 }
 
 /// The totals after this commit, if those before it are known.
-fn carried_totals(commit: &Committed<'_>) -> Option<Totals> {
-    let mut totals = sum(commit.added);
-    if let Some(base) = commit.before {
+fn carried_totals(commit: &Committed) -> Option<Totals> {
+    let mut totals = sum(&commit.added);
+    if let Some(base) = &commit.before {
         let known = base.checksum().filter(|checksum| checksum.version == base.version())?;
         let none = (!known.protocol.has(Feature::DELETION_VECTORS)).then_some(0);
         totals += Totals {
@@ -84,7 +89,7 @@ fn carried_totals(commit: &Committed<'_>) -> Option<Totals> {
             deleted_rows: known.num_deleted_records_opt.or(none)?,
         };
     }
-    let gone = sum(commit.removed);
+    let gone = sum(&commit.removed);
     Some(Totals {
         files: totals.files.checked_sub(gone.files)?,
         bytes: totals.bytes.checked_sub(gone.bytes)?,

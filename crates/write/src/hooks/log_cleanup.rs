@@ -20,6 +20,7 @@ use crate::{DAY_MS, folder};
 ///
 /// Clean-up lists the whole log. Its cutoff is a midnight, so after a later checkpoint of the same
 /// day it would find nothing new.
+#[derive(Debug)]
 pub(super) struct CleanLogDaily;
 
 impl PostCommitHook for CleanLogDaily {
@@ -27,7 +28,7 @@ impl PostCommitHook for CleanLogDaily {
         "the log's clean-up failed"
     }
 
-    fn run<'a>(&self, commit: &'a mut Committed<'_>) -> BoxFuture<'a, Result<()>> {
+    fn run<'a>(&self, commit: &'a mut Committed) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
             let state = &commit.after;
             if !commit.is_checkpointed || !state.log().allows(Maintenance::LogCleanup) {

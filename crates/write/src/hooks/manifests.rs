@@ -20,6 +20,7 @@ const FILE_NAME: &str = "manifest";
 const MAX_ROUNDS: usize = 5;
 
 /// Renews the symlink manifests of a table that has them.
+#[derive(Debug)]
 pub(super) struct RenewManifests;
 
 impl PostCommitHook for RenewManifests {
@@ -27,12 +28,12 @@ impl PostCommitHook for RenewManifests {
         "the symlink manifests are out of date"
     }
 
-    fn run<'a>(&self, commit: &'a mut Committed<'_>) -> BoxFuture<'a, Result<()>> {
+    fn run<'a>(&self, commit: &'a mut Committed) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
             if !commit.after.config().has_symlink_manifests() {
                 return Ok(());
             }
-            let files = [commit.added, commit.amended, commit.removed];
+            let files = [&commit.added, &commit.amended, &commit.removed];
             // A new configuration may have other partitions, or have just turned the manifests on.
             let changed = (!commit.changes_config).then(|| files.into_iter().flatten().collect());
             renew_manifests(&commit.after, changed).await

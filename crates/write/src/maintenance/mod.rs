@@ -28,6 +28,7 @@ pub use self::checkpoint::{Checkpoint, Checkpointed, checkpoint};
 pub use self::convert::{Convert, convert};
 pub(crate) use self::footers::with_row_counts;
 pub use self::log_compaction::{CompactLog, compact_log};
+pub(crate) use self::optimize::AutoCompact;
 pub use self::optimize::{Optimize, optimize};
 pub use self::restore::{Restore, restore, restore_state};
 pub use self::take_over::have_same_files;

@@ -17,8 +17,7 @@ use prodelta_snapshot::Snapshot;
 use prodelta_snapshot::read::{FileRead, ReadColumn, RowReader};
 
 use crate::files::Content;
-use crate::row_level::VECTOR_FILE_BYTES;
-use crate::transaction::TransactionState;
+use crate::transaction::{TransactionState, VECTOR_FILE_BYTES};
 
 /// Identifies a file's deletion vector, even across logs that spell its path differently.
 #[derive(PartialEq)]

@@ -7,8 +7,9 @@ use prodelta_expr::{BoundExpr, Scope};
 use prodelta_log::configuration::TableConfiguration;
 use prodelta_snapshot::read::filter_schema;
 
+use super::Clause;
 use super::clause::Action;
-use super::{Clause, SOURCE, Statement, TARGET, is_row_tracking_column};
+use super::statement::{SOURCE, Statement, TARGET, is_row_tracking_column};
 use crate::row_level::{Assignments, BoundClause, Clauses};
 use crate::rows::{RowRules, not_in_table};
 use crate::transaction::TransactionState;
@@ -18,7 +19,6 @@ use crate::transaction::TransactionState;
 pub(super) struct Plan {
     pub(super) config: Arc<TableConfiguration>,
     pub(super) rules: Arc<RowRules>,
-    pub(super) source_schema: Schema,
     pub(super) condition: Condition,
     pub(super) is_by_key: bool,
     pub(super) matched: Arc<Clauses>,
@@ -54,6 +54,7 @@ enum ClauseKind {
 }
 
 struct Binder<'a> {
+    statement: &'a Statement,
     rules: &'a RowRules,
     condition: &'a Condition,
     source_schema: &'a Schema,
@@ -74,10 +75,11 @@ impl Plan {
         let (target, source) = (filter_schema(&config), source_schema.to_arrow());
         let now_us = transaction.context().now_ms().saturating_mul(1000);
         let both = Scope::qualified(&[(TARGET, &target), (SOURCE, &source)]).with_now(now_us);
-        let on = statement.on.as_ref().ok_or_else(|| Error::invalid("the key has no columns"))?;
+        let on = statement.condition().ok_or_else(|| Error::invalid("the key has no columns"))?;
         let on = on.bind_predicate(&both)?;
         let condition = Condition::new(&on, target.fields().len());
         let binder = Binder {
+            statement,
             rules: &rules,
             condition: &condition,
             source_schema: &source_schema,
@@ -99,9 +101,8 @@ impl Plan {
         Ok(Self {
             config,
             rules,
-            source_schema,
             condition,
-            is_by_key: statement.is_by_key,
+            is_by_key: statement.is_by_key(),
             matched,
             not_matched,
             not_matched_by_source: by_source,
@@ -178,8 +179,9 @@ impl Binder<'_> {
         for (column, value) in &clause.sets {
             assignments.set(column, value, self.rules, scope)?;
         }
-        let copied = self.source_schema.fields.iter().enumerate().filter(|_| clause.copies_source);
-        for (source, field) in copied {
+        let fields = self.source_schema.fields.iter().enumerate();
+        let is_copied = |name| clause.copies_source && !self.statement.is_excepted(name);
+        for (source, field) in fields.filter(|(_, field)| is_copied(&field.name)) {
             let Some(column) = self.rules.schema().index_of(&field.name) else { continue };
             // An identity column cannot be updated. If it is the join key, it needs no copy.
             let stays = kind == ClauseKind::Matched && self.condition.equates(column, source);
@@ -199,9 +201,13 @@ impl Binder<'_> {
             has_values
                 && !is_known
                 && !used.contains(column)
+                && !self.statement.is_excepted(&field.name)
                 && !is_row_tracking_column(&field.name)
         });
-        dropped.map_or(Ok(()), |(_, field)| Err(not_in_table(&field.name, self.rules.schema())))
+        let Some((_, field)) = dropped else { return Ok(()) };
+        let error = not_in_table(&field.name, self.rules.schema());
+        let hint = format!("{} To leave it out, use `except`.", error.hint().unwrap_or_default());
+        Err(error.with_new_hint(hint).with_option("merge_schema").with_option("except"))
     }
 }
 

@@ -63,6 +63,10 @@ impl Clause {
         Self { action, copies_source, sets: Vec::new(), condition: None }
     }
 
+    pub(super) fn is_set(&self, column: &str) -> bool {
+        self.sets.iter().any(|(name, _)| name.eq_ignore_ascii_case(column))
+    }
+
     /// The clause as Spark logs it in `operationParameters`.
     pub(super) fn to_json(&self) -> Value {
         let mut json = json!({"actionType": format!("{:?}", self.action).to_lowercase()});

@@ -1,25 +1,28 @@
 //! `MERGE`: updating, deleting and inserting rows by how they match a source's.
 
 mod bind;
+mod capture;
 mod clause;
 mod join;
 mod new_keys;
 mod run;
+mod source;
+mod statement;
 
 use prodelta_core::{Error, Result, Schema};
-use prodelta_expr::{Expr, col};
+use prodelta_expr::Expr;
+use prodelta_log::configuration::property;
 use prodelta_refs::TableHandle;
-use prodelta_snapshot::read::{ROW_ID, ROW_VERSION};
-use serde_json::json;
 
 use self::bind::Plan;
+use self::capture::Capture;
 pub use self::clause::Clause;
+use self::statement::Statement;
 use crate::configuration::{ConfigurationBuilder, merge_schemas};
-use crate::rows::Input;
-use crate::transaction::{Operation, Request, TransactionState, based_on_a_read};
-
-const TARGET: &str = "t";
-const SOURCE: &str = "s";
+use crate::create::{TableLayout, layout_methods};
+use crate::maintenance::AutoCompact;
+use crate::rows::{Decoder, Input, NewFields, Rejects, Screen, rejects_method};
+use crate::transaction::{Operation, Request, TransactionState, row_operation};
 
 /// A merge of a source's rows into a table, as one commit. Add clauses, then await it.
 ///
@@ -32,34 +35,29 @@ pub struct Merge {
     request: Request,
     source: Input,
     statement: Statement,
+    capture: Capture,
     merge_schema: bool,
-}
-
-#[derive(Debug, Default)]
-struct Statement {
-    /// `None` if the merge is by an empty key, which binding refuses.
-    on: Option<Expr>,
-    /// Whether `on` compares a key, which no two inserted rows may share.
-    is_by_key: bool,
-    matched: Vec<Clause>,
-    not_matched: Vec<Clause>,
-    not_matched_by_source: Vec<Clause>,
+    layout: TableLayout,
+    rejects: Option<Rejects>,
 }
 
 /// The work of `Table::merge`.
 pub fn merge(table: &TableHandle, source: Input, on: Option<Expr>) -> Merge {
-    let statement = Statement { on, ..Statement::default() };
-    Merge { request: Request::new(table), source, statement, merge_schema: false }
+    Merge {
+        request: Request::new(table),
+        source,
+        statement: Statement { on, ..Statement::default() },
+        capture: Capture::default(),
+        merge_schema: false,
+        layout: TableLayout::default(),
+        rejects: None,
+    }
 }
 
 /// The work of `Table::merge_on_key`.
 pub fn merge_on_key(table: &TableHandle, source: Input, key: Vec<String>) -> Merge {
-    let same = |name: String| col(TARGET).field(&name).null_safe_eq(col(SOURCE).field(name));
-    // A key with a row-tracking column cannot be checked for duplicates: new rows have no value
-    // there yet.
-    let is_by_key = !key.iter().any(|name| is_row_tracking_column(name));
-    let mut merge = merge(table, source, key.into_iter().map(same).reduce(Expr::and));
-    merge.statement.is_by_key = is_by_key;
+    let mut merge = merge(table, source, None);
+    merge.statement.key = key;
     merge
 }
 
@@ -87,70 +85,139 @@ impl Merge {
         self.merge_schema = true;
         self
     }
+
+    /// Keeps these columns of the source out of the table. Conditions can still use them.
+    pub fn except(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.statement.except.extend(columns.into_iter().map(Into::into));
+        self
+    }
+
+    /// Orders the changes of each key by `column`: the greatest value wins, among the source's
+    /// rows and against the table, also after the key was deleted. Of equal values a deletion wins,
+    /// and then the table's row. The merge must be by key.
+    pub fn sequence(mut self, column: impl Into<String>) -> Self {
+        self.capture.sequence = Some(column.into());
+        self
+    }
+
+    /// Takes the source's rows for which `predicate` is true as deletions of their keys. Several
+    /// predicates must all hold. The merge must be by key.
+    pub fn delete_where(mut self, predicate: impl Into<Expr>) -> Self {
+        let all = self.capture.delete_where.take().into_iter().chain([predicate.into()]);
+        self.capture.delete_where = all.reduce(Expr::and);
+        self
+    }
+
+    /// Makes an upsert keep a type 2 history: a row for each change, which is valid from its
+    /// [sequence](Self::sequence) value in column `from` until the next one's in column `to`.
+    pub fn validity(mut self, from: impl Into<String>, to: impl Into<String>) -> Self {
+        self.capture.validity = Some([from.into(), to.into()]);
+        self
+    }
+
+    layout_methods!();
+    rejects_method!();
+
+    /// Settles the key, and checks that the settings go together.
+    fn prepare(&mut self, transaction: &TransactionState) -> Result<()> {
+        if !self.statement.can_create_table() {
+            transaction.base()?;
+        }
+        if self.statement.on.is_none() && self.statement.key.is_empty() {
+            let given = self.layout.properties.iter().find(|(key, _)| key == property::KEY);
+            let logged = transaction.config().ok().and_then(|it| it.property(property::KEY));
+            self.statement.use_default_key(logged.or(given.map(|(_, key)| key.as_str())))?;
+        }
+        if self.rejects.is_some() && !self.statement.not_matched_by_source.is_empty() {
+            return Err(Error::invalid("a rejected row would count as missing from the source")
+                .with_hint("Set no rows aside where the table's unmatched rows are changed."));
+        }
+        self.capture.prepare(&mut self.statement)
+    }
+
+    /// Gives the transaction the configuration under which the rows of `source` are merged.
+    async fn configure(
+        &mut self,
+        source: &Schema,
+        transaction: &mut TransactionState,
+    ) -> Result<()> {
+        if source.fields.is_empty() {
+            return Err(Error::invalid("the source has no columns"));
+        }
+        self.statement.check_source(source)?;
+        let mut stored = self.statement.stored(source);
+        stored.fields.extend(self.capture.validity_fields(source)?);
+        let Ok(base) = transaction.base().cloned() else {
+            transaction.require_own_folder().await?;
+            let stored = transaction.without_untyped(stored, &Schema::default());
+            let mut builder = ConfigurationBuilder::new(stored);
+            let key = self.capture.row_key(&self.statement.key);
+            if !key.iter().any(|name| name.contains(',') || name.trim() != name) {
+                builder.set_property(property::KEY, &key.join(","))?;
+            }
+            return self.layout.apply(builder, transaction);
+        };
+        self.layout.check(&base).await?;
+        if !self.merge_schema {
+            return Ok(());
+        }
+        let mut builder = ConfigurationBuilder::of(base.config());
+        let incoming = transaction.without_untyped(stored, base.schema());
+        merge_schemas(&mut builder.schema, &incoming, Some(base.config()));
+        transaction.reconfigure(builder)
+    }
 }
 
 crate::awaitable!(Merge);
-based_on_a_read!(Merge);
+row_operation!(Merge);
 
 impl Operation for Merge {
-    async fn stage(self, transaction: &mut TransactionState) -> Result<()> {
-        let (statement, source_schema) = (self.statement, self.source.schema()?);
-        transaction.base()?;
-        statement.describe(transaction);
-        if source_schema.fields.is_empty() {
-            return Err(Error::invalid("the source has no columns"));
-        }
-        let before = transaction.config()?.clone();
-        if self.merge_schema {
-            let mut builder = ConfigurationBuilder::of(&before);
-            let incoming =
-                transaction.without_untyped(statement.stored(&source_schema), before.schema());
-            merge_schemas(&mut builder.schema, &incoming, Some(&before));
-            transaction.reconfigure(builder)?;
-        }
-        let plan = Plan::new(&statement, source_schema, transaction)?;
+    fn duplicate(&mut self) -> Option<Self> {
+        Some(Self {
+            request: self.request.clone(),
+            source: self.source.duplicate(self.request.table.storage().runtime(), true),
+            statement: self.statement.clone(),
+            capture: self.capture.clone(),
+            merge_schema: self.merge_schema,
+            layout: self.layout.clone(),
+            rejects: self.rejects.clone(),
+        })
+    }
+
+    fn is_complete(&self) -> bool {
+        self.source.is_complete()
+    }
+
+    async fn stage(mut self, transaction: &mut TransactionState) -> Result<()> {
+        self.prepare(transaction)?;
+        self.statement.describe(transaction);
+        self.capture.describe(transaction);
+        transaction.register_hook(&AutoCompact);
+        let known = transaction.config().map(|it| it.schema().clone()).unwrap_or_default();
+        let known = self.capture.with_sequence_type(known);
+        let now_ms = transaction.context().now_ms();
+        let decoder = Decoder::new(&mut self.source, &known, NewFields::Any, now_ms).await?;
+        self.configure(&decoder.schema, transaction).await?;
+
+        let Self { source, mut statement, capture, rejects, .. } = self;
+        let events = capture.bind(&decoder.schema, &mut statement, transaction)?;
+        let schema = events.as_ref().map_or(&decoder.schema, |events| &events.merged_schema);
+        let plan = Plan::new(&statement, schema.clone(), transaction)?;
         if plan.changes_rows() {
             transaction.require_removable()?;
         }
-        let changed_any_row = run::run(plan, self.source, transaction).await?;
+        let screen = Screen::new(rejects);
+        let accept = source::acceptor(decoder, &statement, &plan, events.clone(), &screen)?;
+        let mut rows = screen.pass(source, &transaction.context().runtime, accept);
+        if let Some(events) = events {
+            rows = capture::resolve(events, rows, transaction).await?;
+        }
+        let changed_any_row = run::run(plan, rows, transaction).await?;
+        transaction.metric("numSourceRows", screen.num_seen());
+        screen.num_rejected().into_iter().for_each(|it| transaction.metric("numRejectedRows", it));
         if !changed_any_row && self.merge_schema {
             transaction.keep_config();
         }
         Ok(())
     }
-}
-
-impl Statement {
-    fn clauses(&self) -> impl Iterator<Item = &Clause> {
-        self.matched.iter().chain(&self.not_matched).chain(&self.not_matched_by_source)
-    }
-
-    /// The columns of `source` that a clause writes to a column of the same name. Schema evolution
-    /// adds only these.
-    fn stored(&self, source: &Schema) -> Schema {
-        let is_stored = |name: &str| {
-            self.clauses().any(|clause| {
-                let is_set =
-                    clause.sets.iter().any(|(column, _)| column.eq_ignore_ascii_case(name));
-                is_set || (clause.copies_source && !is_row_tracking_column(name))
-            })
-        };
-        Schema::new(source.fields.iter().filter(|field| is_stored(&field.name)).cloned())
-    }
-
-    fn describe(&self, transaction: &mut TransactionState) {
-        let logged =
-            |clauses: &[Clause]| json!(Vec::from_iter(clauses.iter().map(Clause::to_json)));
-        transaction.name("MERGE");
-        transaction
-            .parameter("predicate", json!(Vec::from_iter(self.on.iter().map(Expr::to_string))));
-        transaction.parameter("matchedPredicates", logged(&self.matched));
-        transaction.parameter("notMatchedPredicates", logged(&self.not_matched));
-        transaction.parameter("notMatchedBySourcePredicates", logged(&self.not_matched_by_source));
-    }
-}
-
-/// Whether `name` is a row-tracking column that a scan adds, and so not data to store.
-fn is_row_tracking_column(name: &str) -> bool {
-    [ROW_ID, ROW_VERSION].iter().any(|ours| ours.eq_ignore_ascii_case(name))
 }

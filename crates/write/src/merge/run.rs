@@ -2,6 +2,7 @@
 //! key columns once for each part.
 
 use std::collections::HashMap;
+use std::mem::take;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -11,16 +12,17 @@ use arrow::compute::{concat_batches, take_record_batch};
 use futures::{StreamExt, TryStreamExt, future};
 use prodelta_core::tasks::{TryStream, compute};
 use prodelta_core::{Reservation, Result, Runtime};
+use prodelta_expr::BoundExpr;
+use prodelta_log::actions::DataFile;
 use prodelta_snapshot::read::{ReadColumn, RowReader};
-use prodelta_zset::{compact, retained_bytes};
+use prodelta_zset::retained_bytes;
 use roaring::RoaringTreemap;
 
 use super::bind::Plan;
 use super::join::Join;
 use super::new_keys::NewKeys;
 use crate::row_level::{Counts, Found, RowLevelWriter, find, find_where};
-use crate::rows::{Input, convert};
-use crate::transaction::TransactionState;
+use crate::transaction::{KeySet, TransactionState};
 
 const INSERTS_AT_ONCE: usize = 8192;
 /// The memory that a part's key index takes for each row.
@@ -29,21 +31,27 @@ const INDEX_BYTES_PER_ROW: usize = 64;
 /// For each file's path, the positions of the rows that a source row has matched so far.
 type Matched = Arc<Mutex<HashMap<String, RoaringTreemap>>>;
 
-/// Adds the merge's actions to `transaction`, and returns whether any row changed.
+/// Adds the merge's actions to `transaction`, and returns whether any row changed. The `source` has
+/// canonical types.
 pub(super) async fn run(
     plan: Plan,
-    source: Input,
+    source: TryStream<RecordBatch>,
     transaction: &mut TransactionState,
 ) -> Result<bool> {
     let (plan, matched) = (Arc::new(plan), Matched::default());
     let mut row_writer = RowLevelWriter::new(transaction, plan.rules.clone(), plan.changes_rows())?;
     let runtime = transaction.context().runtime.clone();
-    let mut batches = canonical(source, &plan, &runtime).fuse().boxed();
-    let mut source_rows = 0;
+    let mut batches = source.fuse().boxed();
+    let mut is_first = true;
     let mut new_keys = NewKeys::new(runtime.budget());
     while let Some((part, _memory)) = next_part(&mut batches, &runtime).await? {
-        source_rows += part.num_rows() as u64;
-        let unmatched = merge_part(&plan, part, &matched, &mut row_writer, transaction).await?;
+        let planned = plan.clone();
+        let join = Arc::new(compute(move || Join::new(planned, part)).await?);
+        // The keys of a source of many parts would take the memory that its later parts need.
+        let keys = if take(&mut is_first) { keys_of(&plan, &join, &runtime)? } else { None };
+        let files = transaction.read_files_by_key(Some(&join.file_filter), keys).await?;
+        let unmatched =
+            merge_part(&plan, join, files, &matched, &mut row_writer, transaction).await?;
         if plan.not_matched.is_empty() {
             continue;
         }
@@ -64,19 +72,8 @@ pub(super) async fn run(
     }
     let counts = row_writer.finish(transaction).await?;
     transaction.record_identities(&plan.rules)?;
-    transaction.metric("numSourceRows", source_rows);
     record(transaction, &with_source, &counts);
     Ok(counts.inserted + counts.updated + counts.deleted > 0)
-}
-
-/// The source's batches, each column in the canonical form of its own type.
-fn canonical(source: Input, plan: &Arc<Plan>, runtime: &Runtime) -> TryStream<RecordBatch> {
-    let (plan, schema) = (plan.clone(), Arc::new(plan.source_schema.to_arrow()));
-    source.map(runtime, move |batch| {
-        let pairs = batch.columns().iter().zip(&plan.source_schema.fields);
-        let columns = pairs.map(|(values, field)| convert(values, field)).collect::<Result<_>>()?;
-        compact(&RecordBatch::try_new(schema.clone(), columns)?)
-    })
 }
 
 /// As many of the source's rows as there is memory for, as one batch.
@@ -116,17 +113,27 @@ impl Unmatched {
     }
 }
 
-/// Runs the `WHEN MATCHED` clauses for one `part` of the source, and returns its unmatched rows.
+/// The table's side of the key, and its values in one part of the source.
+fn keys_of(
+    plan: &Plan,
+    join: &Join,
+    runtime: &Runtime,
+) -> Result<Option<(Vec<BoundExpr>, Arc<KeySet>)>> {
+    let keys = &plan.condition.keys;
+    let values = keys.iter().map(|key| key.source.evaluate(&join.source)).collect::<Result<_>>()?;
+    let set = KeySet::new(values, runtime);
+    Ok(set.map(|set| (keys.iter().map(|key| key.target.clone()).collect(), set)))
+}
+
+/// Runs the `WHEN MATCHED` clauses for one part of the source, and returns its unmatched rows.
 async fn merge_part(
     plan: &Arc<Plan>,
-    part: RecordBatch,
+    join: Arc<Join>,
+    files: Vec<DataFile>,
     matched: &Matched,
     row_writer: &mut RowLevelWriter,
     transaction: &mut TransactionState,
 ) -> Result<Unmatched> {
-    let planned = plan.clone();
-    let join = Arc::new(compute(move || Join::new(planned, part)).await?);
-    let files = transaction.read_files(Some(&join.file_filter)).await?;
     let columns = join.columns.iter().map(|&column| ReadColumn::of_filter(&plan.config, column));
     let columns = columns.chain([ReadColumn::Position]).collect();
     let reader =
@@ -173,7 +180,7 @@ async fn apply_not_matched_by_source(
     row_writer: &mut RowLevelWriter,
     transaction: &mut TransactionState,
 ) -> Result<()> {
-    let matched = std::mem::take(&mut *matched.lock().unwrap_or_else(PoisonError::into_inner));
+    let matched = take(&mut *matched.lock().unwrap_or_else(PoisonError::into_inner));
     let candidates = plan.not_matched_by_source.any_condition();
     let files = transaction.read_files(Some(&candidates)).await?;
     let found = find_where(transaction.storage(), &plan.config, files, candidates);

@@ -33,9 +33,9 @@ pub(crate) use self::find::{Found, Target, TouchedRows, find, find_where, positi
 pub(crate) use self::key_bounds::{among, most_selective, within_range};
 pub use self::lookup::find_any_key;
 pub use self::patch::Patch;
-pub(crate) use self::rewrite_or_mask::{Counts, VECTOR_FILE_BYTES};
+pub(crate) use self::rewrite_or_mask::Counts;
 use crate::files::{Content, FileWriter, is_on_partitions, partition_rows};
-use crate::rows::RowRules;
+use crate::rows::{RowRules, Spool};
 use crate::transaction::TransactionState;
 
 /// Collects the changes to rows that one commit makes.
@@ -44,10 +44,26 @@ pub(crate) struct RowLevelWriter {
     config: Arc<TableConfiguration>,
     layout: RowLayout,
     data: FileWriter,
-    feed: Option<FileWriter>,
+    feed: Option<FeedSink>,
     /// For each path, the file and the positions of the rows that it loses.
     touched: BTreeMap<String, (Arc<Target>, RoaringTreemap)>,
     counts: Counts,
+}
+
+/// Where the rows of the change data feed go.
+enum FeedSink {
+    Files(Box<FileWriter>),
+    /// For one operation of several. A later one may change the same rows again.
+    Spool(Spool),
+}
+
+impl FeedSink {
+    fn of(transaction: &TransactionState) -> Result<Self> {
+        Ok(match transaction.is_step() {
+            true => Self::Spool(Spool::new(&transaction.context().runtime)),
+            false => Self::Files(Box::new(transaction.file_writer(Content::Changes)?)),
+        })
+    }
 }
 
 impl RowLevelWriter {
@@ -65,7 +81,7 @@ impl RowLevelWriter {
             layout: RowLayout::new(&config, rules, has_feed),
             config,
             data: transaction.file_writer(Content::KeptRows)?,
-            feed: has_feed.then(|| transaction.file_writer(Content::Changes)).transpose()?,
+            feed: has_feed.then(|| FeedSink::of(transaction)).transpose()?,
             touched: BTreeMap::new(),
             counts: Counts::default(),
         })
@@ -203,9 +219,11 @@ impl RowLevelWriter {
         for rows in effects.data {
             self.data.push_from(&origin, rows).await?;
         }
-        if let Some(feed) = &mut self.feed {
-            for rows in effects.feed {
-                feed.push_from(&origin, rows).await?;
+        for rows in effects.feed {
+            match &mut self.feed {
+                Some(FeedSink::Files(writer)) => writer.push_from(&origin, rows).await?,
+                Some(FeedSink::Spool(spool)) => spool.push(rows).await?,
+                None => {}
             }
         }
         Ok(())

@@ -1,23 +1,15 @@
 //! Taking deleted and updated rows out of their files, by a rewrite or with a deletion vector.
 
-use std::collections::BTreeMap;
-use std::mem::{replace, take};
+use std::mem::take;
 use std::sync::Arc;
 
 use futures::TryStreamExt;
-use prodelta_core::{Error, ErrorKind, Result};
-use prodelta_log::actions::DataFile;
-use prodelta_log::deletion_vector::DeletionVectorFile;
+use prodelta_core::Result;
 use prodelta_snapshot::read::{FileRead, Rows};
-use roaring::RoaringTreemap;
-use serde_json::value::{RawValue, to_raw_value};
 
-use super::{RowLevelWriter, Target};
+use super::{FeedSink, RowLevelWriter};
 use crate::files::{kept_columns, read_in_order};
-use crate::transaction::TransactionState;
-
-/// Deletion vectors share a file up to this size.
-pub(crate) const VECTOR_FILE_BYTES: usize = 16 << 20;
+use crate::transaction::{Mask, TransactionState};
 
 /// What a [`RowLevelWriter`] did, for the commit's metrics.
 #[derive(Debug, Clone, Copy, Default)]
@@ -64,7 +56,7 @@ impl RowLevelWriter {
             if has_rows_left && self.config.writes_deletion_vectors() {
                 self.counts.vectors_added += 1;
                 self.counts.vectors_updated += had_vector;
-                masked.push((target, deleted));
+                masked.push(Mask { file: target.file.clone(), num_rows: target.num_rows, deleted });
                 continue;
             }
             self.counts.files_removed += 1;
@@ -76,10 +68,18 @@ impl RowLevelWriter {
         }
         self.copy(copied).await?;
         let Self { data, feed, mut counts, .. } = self;
+        let feed = match feed {
+            Some(FeedSink::Files(writer)) => Some(writer),
+            Some(FeedSink::Spool(rows)) => {
+                transaction.keep_feed_rows(rows);
+                None
+            }
+            None => None,
+        };
         let feed =
             async { if let Some(feed) = feed { feed.finish().await } else { Ok(Vec::new()) } };
         let (data, feed, masked) =
-            futures::try_join!(data.finish(), feed, mask(transaction, masked))?;
+            futures::try_join!(data.finish(), feed, transaction.write_vectors(masked))?;
         counts.files_added = data.len() as u64;
         counts.bytes_added = data.iter().map(|file| file.size).sum();
         counts.change_files = feed.len() as u64;
@@ -100,37 +100,4 @@ impl RowLevelWriter {
         }
         Ok(())
     }
-}
-
-/// Writes the deletion vectors, and returns the `add` actions that refer to them.
-async fn mask(
-    transaction: &TransactionState,
-    files: Vec<(Arc<Target>, RoaringTreemap)>,
-) -> Result<Vec<DataFile>> {
-    let start = || DeletionVectorFile::new(transaction.context().new_id());
-    let (count, mut vectors, mut masked) = (files.len(), start(), Vec::new());
-    for (target, deleted) in files {
-        let deletion_vector = Some(vectors.push(deleted)?);
-        let stats = Some(wide_bounds_stats(&target)?);
-        masked.push(DataFile { deletion_vector, stats, ..target.file.clone() });
-        if vectors.size() >= VECTOR_FILE_BYTES || masked.len() == count {
-            let (path, bytes) = replace(&mut vectors, start()).finish();
-            transaction.new_file(&path)?.write(bytes).await?;
-        }
-    }
-    Ok(masked)
-}
-
-/// The statistics of a file that gets a deletion vector. `numRecords` includes the deleted rows,
-/// and `tightBounds` is false because a bound may come from one of them.
-fn wide_bounds_stats(target: &Target) -> Result<String> {
-    let logged = target.file.stats.as_deref().and_then(|stats| serde_json::from_str(stats).ok());
-    // Raw values keep every digit of a decimal.
-    let mut stats: BTreeMap<String, Box<RawValue>> = logged.unwrap_or_default();
-    let rewritten = to_raw_value(&target.num_rows).and_then(|rows| {
-        stats.insert("numRecords".to_owned(), rows);
-        stats.insert("tightBounds".to_owned(), to_raw_value(&false)?);
-        serde_json::to_string(&stats)
-    });
-    rewritten.map_err(|error| Error::wrap(ErrorKind::Internal, error))
 }

@@ -47,6 +47,10 @@ impl Check {
         Ok(checks)
     }
 
+    pub(super) fn columns(&self) -> Vec<usize> {
+        self.predicate.columns()
+    }
+
     pub(super) fn run(&self, rows: &RecordBatch) -> Result<()> {
         let passed = self.predicate.matches(rows).map_err(|error| error.prefixed(&self.label))?;
         let Some(row) = (!&passed).set_indices().next() else { return Ok(()) };

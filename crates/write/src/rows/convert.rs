@@ -9,11 +9,9 @@ use arrow::datatypes::{
 };
 use arrow::util::display::array_value_to_string;
 use prodelta_core::arrays::map_nested;
-use prodelta_core::schema::find_name;
+use prodelta_core::schema::{find_name, unknown_column};
 use prodelta_core::{DataType, Error, Field, Result, Schema};
 use prodelta_zset::equal_rows;
-
-use super::input::not_in_table;
 
 const MICROS_PER_DAY: i64 = 86_400_000_000;
 
@@ -24,7 +22,35 @@ pub fn convert(values: &ArrayRef, field: &Field) -> Result<ArrayRef> {
     })
 }
 
-fn convert_to(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+/// Fails if no value but null of the type `from` could be converted for `field`.
+pub(crate) fn check_convertible(from: &DataType, field: &Field) -> Result<()> {
+    check_types(from, &field.data_type).map_err(|error| {
+        error.prefixed(format!("column `{}`", field.name)).with_column(&field.name)
+    })
+}
+
+fn check_types(from: &DataType, to: &DataType) -> Result<()> {
+    use DataType::{Array, Map, Struct, Variant, Void};
+    let (old, new) = (from.to_arrow(), to.to_arrow());
+    match (from, to) {
+        (Void, _) | (Struct(_), Variant) => Ok(()),
+        (Struct(given), Struct(known)) => given.fields.iter().try_for_each(|field| {
+            match (known.field(&field.name), &field.data_type) {
+                (Some(known), given) => check_convertible(given, known),
+                (None, Void) => Ok(()),
+                (None, _) => Err(not_in_table(&field.name, known)),
+            }
+        }),
+        (Array { .. }, Array { .. }) | (Map { .. }, Map { .. }) => {
+            from.parts().into_iter().zip(to.parts()).try_for_each(|(a, b)| check_types(a, b))
+        }
+        _ if old == new || (old.is_numeric() && new.is_numeric()) => Ok(()),
+        _ if old.is_temporal() && new.is_temporal() => Ok(()),
+        _ => Err(mismatch(&old, to)),
+    }
+}
+
+pub(super) fn convert_to(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     use ArrowType as A;
     let (from, target) = (values.data_type(), to.to_arrow());
     Ok(match (from, to, &target) {
@@ -159,4 +185,14 @@ fn mismatch(from: &ArrowType, to: &DataType) -> Error {
     let from = DataType::from_arrow(from).map_or(from.to_string(), |from| from.to_string());
     Error::invalid(format!("the input has {from} where the table has {to}"))
         .with_hint("Cast the input, or overwrite the table together with its schema.")
+}
+
+/// The error for an input column that the table lacks.
+pub(crate) fn not_in_table(name: &str, table: &Schema) -> Error {
+    let known = unknown_column(name, table.fields.iter().map(|field| field.name.as_str()));
+    let hint = known.hint().unwrap_or_default();
+    Error::invalid(format!("the input has a column `{name}`, which the table lacks"))
+        .with_column(name)
+        .with_hint(format!("{hint} To add it, merge the schema (`merge_schema`)."))
+        .with_option("merge_schema")
 }

@@ -1,47 +1,129 @@
-//! The rows that a write is given, and matching their columns to the table's.
+//! The rows that a write is given.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use arrow::array::{RecordBatch, RecordBatchReader};
-use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
+use arrow::array::{ArrayRef, LargeBinaryArray, RecordBatch, RecordBatchReader};
+use arrow::datatypes::{DataType as ArrowType, Field, Schema as ArrowSchema, SchemaRef};
 use futures::{StreamExt, TryStreamExt, stream};
 use prodelta_core::arrays::split_by_bytes;
-use prodelta_core::schema::unknown_column;
 use prodelta_core::tasks::{TryStream, deferred, pump};
-use prodelta_core::{DataType, Error, Result, Runtime, Schema};
+use prodelta_core::{Error, Result, Runtime};
 use prodelta_snapshot::RowStream;
+use serde::Serialize;
 
-use super::{RowRules, convert};
+use super::decode::structs;
+use super::{Encoding, Spool};
 
-/// Rows to write. It is made from a `RecordBatch`, a `Vec` of them, or a [`RowStream`].
+const DOCUMENTS_PER_BATCH: usize = 8192;
+
+/// Rows to write. It is made from a `RecordBatch`, a `Vec` of them, a [`RowStream`], structs or
+/// JSON.
 ///
-/// Columns are matched to the table's by name, ignoring case. Their Arrow types may differ from the
+/// Columns are matched to the table's by name, ignoring case. Their types may differ from the
 /// table's as long as the values fit exactly; a value that would change is an error.
 #[derive(Debug)]
-pub struct Input(RowStream);
+pub struct Input {
+    schema: SchemaRef,
+    source: InputSource,
+    encoding: Encoding,
+}
+
+#[derive(Debug)]
+enum InputSource {
+    Batches(Vec<RecordBatch>),
+    Stream(RowStream),
+    /// What a stream gave, once it has been read to its end.
+    Recording(Arc<OnceLock<Spool>>),
+}
 
 impl Input {
     /// The batches of a blocking reader, which runs off the reactor threads.
     pub fn from_reader(reader: impl RecordBatchReader + Send + 'static) -> Self {
         let schema = reader.schema();
         let batches = deferred(async move { Ok(pump(reader.map(|batch| Ok(batch?)), 2)) });
-        Self(RowStream::new(schema, batches))
+        RowStream::new(schema, batches).into()
+    }
+
+    /// One row for each of `rows`, with a column for each field. Text goes into the table's dates,
+    /// times and decimals, which is how `chrono` and the decimal crates serialise theirs.
+    pub fn from_structs<T: Serialize>(rows: &[T]) -> Result<Self> {
+        if rows.is_empty() {
+            return Ok(Self::of_batches(Vec::new(), Encoding::Structs));
+        }
+        Ok(Self::of_batches(vec![structs::to_batch(rows)?], Encoding::Structs))
+    }
+
+    /// One row for each of `documents`, which are JSON objects. Their values are parsed as the
+    /// table's types. Those of new columns are inferred.
+    pub fn from_json(documents: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+        let field = Field::new("json", ArrowType::LargeBinary, false);
+        let schema = Arc::new(ArrowSchema::new(vec![field]));
+        let documents: Vec<_> = documents.into_iter().collect();
+        let batches = documents.chunks(DOCUMENTS_PER_BATCH).flat_map(|documents| {
+            let column: ArrayRef = Arc::new(LargeBinaryArray::from_iter_values(documents));
+            RecordBatch::try_new(schema.clone(), vec![column])
+        });
+        let source = InputSource::Batches(batches.collect());
+        Self { schema, source, encoding: Encoding::Json }
+    }
+
+    pub(crate) fn of_batches(batches: Vec<RecordBatch>, encoding: Encoding) -> Self {
+        let schema = batches.first().map_or(Arc::new(ArrowSchema::empty()), RecordBatch::schema);
+        Self { schema, source: InputSource::Batches(batches), encoding }
     }
 
     #[doc(hidden)]
     pub fn into_rows(self) -> RowStream {
-        self.0
+        match self.source {
+            InputSource::Stream(rows) => rows,
+            InputSource::Batches(batches) => {
+                RowStream::new(self.schema, stream::iter(batches).map(Ok))
+            }
+            InputSource::Recording(recording) => RowStream::new(
+                self.schema,
+                deferred(async move {
+                    let unread = || Error::internal("an input was replayed before it was read");
+                    Ok(recording.get().ok_or_else(unread)?.stream())
+                }),
+            ),
+        }
     }
 
     pub(crate) fn arrow_schema(&self) -> SchemaRef {
-        self.0.schema()
+        self.schema.clone()
     }
 
-    /// The columns in Delta's types.
-    pub(crate) fn schema(&self) -> Result<Schema> {
-        let schema = Schema::from_arrow(&self.arrow_schema())?;
-        schema.check_unique_names()?;
-        Ok(schema)
+    pub(crate) fn encoding(&self) -> Encoding {
+        self.encoding
+    }
+
+    /// The batches that are in memory. JSON always is.
+    pub(super) fn held(&self) -> &[RecordBatch] {
+        match &self.source {
+            InputSource::Batches(batches) => batches,
+            _ => &[],
+        }
+    }
+
+    /// The same rows again. A stream is recorded as it is read: in memory while it is small, and
+    /// then on disk if `may_spill`. Ask [`Self::is_complete`] before reading the copy.
+    pub(crate) fn duplicate(&mut self, runtime: &Runtime, may_spill: bool) -> Self {
+        let source = match &mut self.source {
+            InputSource::Batches(batches) => InputSource::Batches(batches.clone()),
+            InputSource::Recording(recording) => InputSource::Recording(recording.clone()),
+            InputSource::Stream(rows) => {
+                let recording = Arc::new(OnceLock::new());
+                let plain = std::mem::replace(rows, RowStream::new(rows.schema(), stream::empty()));
+                *rows = recorded(plain, Spool::new(runtime), may_spill, recording.clone());
+                InputSource::Recording(recording)
+            }
+        };
+        Self { schema: self.arrow_schema(), source, encoding: self.encoding }
+    }
+
+    /// False for the duplicate of a stream that was too long to record, or not read to its end.
+    pub(crate) fn is_complete(&self) -> bool {
+        !matches!(&self.source, InputSource::Recording(recording) if recording.get().is_none())
     }
 
     /// Maps the batches that have rows on the threads of `runtime`, in order.
@@ -54,7 +136,7 @@ impl Input {
             |schema: &ArrowSchema| schema.fields().iter().map(|f| f.name().clone()).collect();
         let declared: Vec<String> = names(&self.arrow_schema());
         let has_rows = |batch: &Result<RecordBatch>| !matches!(batch, Ok(b) if b.num_rows() == 0);
-        let batches = self.0.filter(move |batch| std::future::ready(has_rows(batch)));
+        let batches = self.into_rows().filter(move |batch| std::future::ready(has_rows(batch)));
         let batch_bytes = runtime.batch_bytes();
         // Dictionaries and shared views can grow a lot when they are expanded, so such a batch is
         // split. Any other is in memory already, and splitting it would save nothing.
@@ -71,16 +153,39 @@ impl Input {
     }
 }
 
+/// `rows`, which are also put into `spool`. At their end, that goes to `recording`.
+fn recorded(
+    rows: RowStream,
+    spool: Spool,
+    may_spill: bool,
+    recording: Arc<OnceLock<Spool>>,
+) -> RowStream {
+    let (schema, start) = (rows.schema(), (rows, Some(spool), recording));
+    let batches = stream::try_unfold(start, move |(mut rows, mut spool, recording)| async move {
+        let Some(batch) = rows.try_next().await? else {
+            spool.map(|spool| recording.set(spool));
+            return Ok(None);
+        };
+        // A recording serves only a retry, so its failure must not fail the operation.
+        let is_kept = match &mut spool {
+            Some(spool) if may_spill => spool.push(batch.clone()).await.is_ok(),
+            Some(spool) => spool.try_hold(&batch),
+            None => false,
+        };
+        Ok(Some((batch, (rows, spool.filter(|_| is_kept), recording))))
+    });
+    RowStream::new(schema, batches)
+}
+
 impl From<RowStream> for Input {
     fn from(rows: RowStream) -> Self {
-        Self(rows)
+        Self { schema: rows.schema(), source: InputSource::Stream(rows), encoding: Encoding::Arrow }
     }
 }
 
 impl From<Vec<RecordBatch>> for Input {
     fn from(batches: Vec<RecordBatch>) -> Self {
-        let schema = batches.first().map_or(Arc::new(ArrowSchema::empty()), RecordBatch::schema);
-        Self(RowStream::new(schema, stream::iter(batches).map(Ok)))
+        Self::of_batches(batches, Encoding::Arrow)
     }
 }
 
@@ -88,47 +193,4 @@ impl From<RecordBatch> for Input {
     fn from(batch: RecordBatch) -> Self {
         vec![batch].into()
     }
-}
-
-/// Turns an input's batches into complete, validated rows of the table.
-#[derive(Debug)]
-pub(crate) struct InputMapping {
-    rules: Arc<RowRules>,
-    /// For each column of the table, the index of the input column that fills it.
-    sources: Vec<Option<usize>>,
-}
-
-impl InputMapping {
-    pub(crate) fn new(input: &Input, rules: Arc<RowRules>) -> Result<Self> {
-        let table = rules.schema();
-        let mut sources = vec![None; table.fields.len()];
-        for (source, field) in input.schema()?.fields.iter().enumerate() {
-            let column = match table.index_of(&field.name) {
-                Some(column) => column,
-                None if field.data_type == DataType::Void => continue,
-                None => return Err(not_in_table(&field.name, table)),
-            };
-            rules.check_insertable(column)?;
-            sources[column] = Some(source);
-        }
-        Ok(Self { rules, sources })
-    }
-
-    pub(crate) fn accept(&self, batch: &RecordBatch) -> Result<RecordBatch> {
-        let pairs = self.sources.iter().zip(&self.rules.schema().fields);
-        let columns = pairs.map(|(source, field)| {
-            source.map(|source| convert(batch.column(source), field)).transpose()
-        });
-        self.rules.complete(columns.collect::<Result<_>>()?, batch.num_rows())
-    }
-}
-
-/// The error for an input column that the table lacks.
-pub(crate) fn not_in_table(name: &str, table: &Schema) -> Error {
-    let known = unknown_column(name, table.fields.iter().map(|field| field.name.as_str()));
-    let hint = known.hint().unwrap_or_default();
-    Error::invalid(format!("the input has a column `{name}`, which the table lacks"))
-        .with_column(name)
-        .with_hint(format!("{hint} To add it, merge the schema (`merge_schema`)."))
-        .with_option("merge_schema")
 }

@@ -2,11 +2,23 @@
 
 mod checks;
 mod convert;
+mod decode;
 mod identity;
 mod input;
+mod mapping;
+mod rejects;
 mod rules;
+mod spool;
 
 pub use self::convert::convert;
+pub(crate) use self::convert::{check_convertible, not_in_table};
+pub(crate) use self::decode::{Decoder, Encoding, NewFields};
 pub use self::input::Input;
-pub(crate) use self::input::{InputMapping, not_in_table};
+pub(crate) use self::mapping::InputMapping;
+pub use self::rejects::Rejected;
+pub(crate) use self::rejects::{Rejects, Screen, rejects_method};
 pub use self::rules::RowRules;
+pub(crate) use self::spool::Spool;
+
+/// Spark allows these in a column's name only under column mapping.
+pub(crate) const NEEDS_MAPPING: [char; 10] = [' ', ',', ';', '{', '}', '(', ')', '\n', '\t', '='];

@@ -126,7 +126,7 @@ impl RowRules {
     }
 
     /// Like [`Self::complete`], for rows that replace the `old` ones. Only the
-    /// [`generation_columns`](Self::generation_columns) of `old` are read.
+    /// generated columns of `old` and their inputs are read.
     ///
     /// A generated value is kept if its inputs are unchanged. Spark may have computed it in another
     /// time zone than ours, so recomputing it could move the row to another partition.
@@ -170,6 +170,22 @@ impl RowRules {
         let mut columns = self.schema.fields.iter().zip(rows.columns());
         columns.try_for_each(|(field, values)| check_nulls(field, values))?;
         self.checks.iter().try_for_each(|check| check.run(rows))
+    }
+
+    /// Like [`Self::check`], for rows of which only some columns are `given`. A rule on any other
+    /// column is not checked.
+    pub(crate) fn check_given(&self, given: Vec<Option<ArrayRef>>, rows: usize) -> Result<()> {
+        let mut columns = Vec::new();
+        for (column, values) in given.into_iter().enumerate() {
+            let values = values.map(|values| self.as_stored(column, values)).transpose()?;
+            values
+                .iter()
+                .try_for_each(|values| check_nulls(&self.schema.fields[column], values))?;
+            columns.push(values);
+        }
+        let is_given = |check: &&Check| check.columns().iter().all(|&at| columns[at].is_some());
+        let batch = unnamed_batch(columns.clone(), rows)?;
+        self.checks.iter().filter(is_given).try_for_each(|check| check.run(&batch))
     }
 
     /// Each identity column that has generated values, with its new high-water mark.
@@ -232,18 +248,27 @@ impl RowRules {
     }
 }
 
+/// `rows` times the default of `field`, if it has one.
+pub(super) fn default_values(field: &Field, now_us: i64, rows: usize) -> Result<Option<ArrayRef>> {
+    let Some(sql) = field.metadata_text(keys::DEFAULT) else { return Ok(None) };
+    bind_default(sql, field, now_us)?.evaluate(&unnamed_batch([], rows)?).map(Some)
+}
+
+fn bind_default(sql: &str, field: &Field, now_us: i64) -> Result<BoundExpr> {
+    let no_columns = Scope::new(&ArrowSchema::empty()).stored().with_now(now_us);
+    Expr::from(sql).bind(&no_columns)?.assign_to(&field.data_type.to_arrow())
+}
+
 fn origin(field: &Field, scope: &Scope, now_us: i64) -> Result<ValueSource> {
-    let bind =
-        |sql: &str, scope| Expr::from(sql).bind(scope)?.assign_to(&field.data_type.to_arrow());
     if let Some(sql) = field.metadata_text(keys::GENERATION_EXPRESSION) {
-        return bind(sql, scope).map(ValueSource::Generated);
+        let expression = Expr::from(sql).bind(scope)?.assign_to(&field.data_type.to_arrow());
+        return expression.map(ValueSource::Generated);
     }
     if let Some(identity) = Identity::of(field)? {
         return Ok(ValueSource::Identity(identity));
     }
-    let no_columns = Scope::new(&ArrowSchema::empty()).stored().with_now(now_us);
     match field.metadata_text(keys::DEFAULT) {
-        Some(sql) => bind(sql, &no_columns).map(ValueSource::Default),
+        Some(sql) => bind_default(sql, field, now_us).map(ValueSource::Default),
         None => Ok(ValueSource::Null),
     }
 }

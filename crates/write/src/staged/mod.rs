@@ -16,8 +16,8 @@ use prodelta_snapshot::Snapshot;
 use serde::{Deserialize, Serialize};
 
 use crate::files::Content;
-use crate::rows::{Input, InputMapping, RowRules};
-use crate::transaction::{Operation, Request, TransactionState};
+use crate::rows::{Decoder, Input, InputMapping, NewFields, RowRules};
+use crate::transaction::{Request, TransactionState};
 use crate::write::{add_all, write_all};
 
 const FORMAT: Format =
@@ -40,12 +40,15 @@ pub struct StagedFiles {
 
 /// The work of `Table::stage`.
 #[tracing::instrument(name = "stage", skip_all, fields(table = %table.storage()))]
-pub async fn stage(table: &TableHandle, input: Input) -> Result<StagedFiles> {
+pub async fn stage(table: &TableHandle, mut input: Input) -> Result<StagedFiles> {
     let transaction = TransactionState::begin(Request::new(table)).await?;
     let base = transaction.base().map_err(|error| error.with_table(table.storage()))?.clone();
     let written = async {
-        let mapping = InputMapping::new(&input, Arc::new(rules_of(&base)?))?;
-        let rows = input.map(&transaction.context().runtime, move |batch| mapping.accept(&batch));
+        let context = transaction.context();
+        let decoder =
+            Decoder::new(&mut input, base.schema(), NewFields::None, context.now_ms()).await?;
+        let mapping = InputMapping::new(&decoder.schema, Arc::new(rules_of(&base)?))?;
+        let rows = input.map(&context.runtime, move |rows| mapping.accept(&decoder.decode(&rows)?));
         write_all(transaction.file_writer(Content::NewRows)?, rows).await
     };
     match written.await {
@@ -84,34 +87,16 @@ fn rules_of(table: &Snapshot) -> Result<RowRules> {
     }
 }
 
-/// A commit of staged files. Await it.
-///
-/// It is a conflict if, since the first file was staged, the table's schema or properties have
-/// changed, a staged file has been committed, or a file to be removed has lost rows.
-#[derive(Debug)]
-#[must_use = "nothing is committed until this is awaited"]
-pub struct Transaction {
-    request: Request,
-    staged: Vec<StagedFiles>,
-    removed: HashSet<String>,
+/// Staged files to add, and whole files to remove.
+#[derive(Debug, Default)]
+pub(crate) struct FileEdit {
+    pub(crate) staged: Vec<StagedFiles>,
+    pub(crate) removed: HashSet<String>,
 }
 
-/// The work of `Table::transaction`.
-pub fn transaction(table: &TableHandle) -> Transaction {
-    Transaction { request: Request::new(table), staged: Vec::new(), removed: HashSet::new() }
-}
-
-impl Transaction {
-    /// Adds files to the table.
-    pub fn add_files(mut self, files: StagedFiles) -> Self {
-        self.staged.push(files);
-        self
-    }
-
-    /// Removes a live file with all its rows. `path` must be spelled as in the table's file list.
-    pub fn remove_file(mut self, path: impl Into<String>) -> Self {
-        self.removed.insert(path.into());
-        self
+impl FileEdit {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.staged.is_empty() && self.removed.is_empty()
     }
 
     /// Takes the staged files, with the oldest version that any of them was staged on.
@@ -131,12 +116,8 @@ impl Transaction {
             None => Ok((files, oldest)),
         }
     }
-}
 
-crate::awaitable!(Transaction);
-
-impl Operation for Transaction {
-    async fn stage(mut self, transaction: &mut TransactionState) -> Result<()> {
+    pub(crate) async fn stage(mut self, transaction: &mut TransactionState) -> Result<()> {
         let (files, staged_at) = self.files(transaction.base()?)?;
         transaction.name("WRITE");
         transaction.parameter("mode", if self.removed.is_empty() { "Append" } else { "Overwrite" });

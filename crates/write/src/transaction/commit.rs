@@ -1,11 +1,17 @@
 //! Getting a transaction into the log: the race for the next version, and what follows a win.
 
+use std::mem::take;
+use std::sync::Arc;
+
 use prodelta_core::{Error, ErrorKind, Result, Version};
+use prodelta_log::actions::Actions;
+use prodelta_log::checksum::Digest;
+use prodelta_log::queue::Landed;
 use prodelta_log::{CommitOutcome, PreparedCommit};
 use prodelta_snapshot::Snapshot;
 
 use super::{Outcome, TransactionState};
-use crate::hooks::{self, Committed};
+use crate::hooks::Committed;
 
 /// Races that a commit may lose without a conflict. Blind appends have no limit.
 const MAX_LOST_RACES: u32 = 1000;
@@ -19,6 +25,9 @@ impl TransactionState {
             return self.unchanged();
         }
         let id = self.context().new_id().to_string();
+        if let Err(error) = self.wait_for_turn().await {
+            return Err(self.abandon(error).await);
+        }
         let mut lost_races = 0;
         loop {
             let commit = match self.prepare(&id).await {
@@ -45,6 +54,22 @@ impl TransactionState {
         self.base.as_ref().map_or(0, |base| base.version() + 1)
     }
 
+    /// Waits for the clones of the table that are committing, and moves on past their commits.
+    async fn wait_for_turn(&mut self) -> Result<()> {
+        let next = self.next_version();
+        let Some(place) = &mut self.place else { return Ok(()) };
+        place.wait_for_turn().await;
+        let heard = place.heard_since(next);
+        let latest = match &self.base {
+            _ if heard.is_empty() => return Ok(()),
+            Some(base) if heard.iter().all(|commit| commit.table_id == base.table_id()) => {
+                base.after_commits(&heard)?
+            }
+            _ => self.request.table.latest().await?,
+        };
+        self.rebase(latest).await
+    }
+
     /// The commit for the version after the base. `id` is the same in every attempt.
     async fn prepare(&self, id: &str) -> Result<PreparedCommit> {
         Ok(PreparedCommit::new(self.next_version(), self.render(id).await?))
@@ -64,7 +89,7 @@ impl TransactionState {
         let version = commit.version;
         tracing::info!(version, "committed");
         let warnings = match self.state_after(&commit.bytes).await {
-            Ok(after) => self.run_hooks(after, &commit.bytes).await,
+            Ok(after) => self.run_hooks(after, commit).await,
             Err(error) => vec![format!("the new version could not be read back: {error}")],
         };
         warnings.into_iter().for_each(|warning| self.warn(warning));
@@ -73,20 +98,42 @@ impl TransactionState {
         Outcome { version, committed: true, metrics, warnings: self.warnings }
     }
 
-    async fn run_hooks(&self, after: Snapshot, bytes: &[u8]) -> Vec<String> {
+    async fn run_hooks(&mut self, after: Snapshot, commit: &PreparedCommit) -> Vec<String> {
         let mut committed = Committed {
-            before: self.base.as_ref(),
+            table: self.request.table.clone(),
+            before: self.base.clone(),
             after,
-            bytes,
-            added: &self.added,
-            amended: &self.amended,
-            removed: &self.removed,
+            bytes: commit.bytes.clone(),
+            added: take(&mut self.added),
+            amended: take(&mut self.amended),
+            removed: take(&mut self.removed),
             changes_config: self.new_config.is_some(),
             is_checkpointed: false,
+            registered: self.hook,
         };
-        let warnings = hooks::run_all(&mut committed).await;
-        self.request.table.hold(committed.after);
+        let mut warnings = committed.run_prompt_hooks().await;
+        self.request.table.hold(committed.after.clone());
+        self.leave_queue(&committed);
+        match &self.request.upkeep {
+            Some(background) => drop(background.send(committed)),
+            None => warnings.extend(committed.run_upkeep().await),
+        }
         warnings
+    }
+
+    /// Ends the turn, and tells the writers that wait for theirs of `commit`.
+    fn leave_queue(&mut self, commit: &Committed) {
+        if let Some(place) = self.place.take().filter(|place| place.has_company())
+            && let Ok(actions) = Actions::parse(&commit.bytes)
+        {
+            place.announce(Landed {
+                table_id: commit.after.table_id().to_owned(),
+                version: commit.after.version(),
+                actions: Arc::new(actions),
+                digest: Digest::of(&commit.bytes),
+                checksum: commit.after.checksum(),
+            });
+        }
     }
 
     async fn state_after(&self, commit: &[u8]) -> Result<Snapshot> {

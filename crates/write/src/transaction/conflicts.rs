@@ -1,23 +1,26 @@
-//! Whether a transaction still holds after the commits that beat it. The rules are Spark's.
+//! Whether a transaction still holds after the commits that beat it.
+//!
+//! It does if it would have read the same rows after them, and if the files that it removes are
+//! still there. The rules for the table's metadata are Spark's.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use futures::TryStreamExt;
 use prodelta_core::schema::keys;
 use prodelta_core::{Error, ErrorKind, Result, Version};
-use prodelta_log::actions::{Actions, CommitInfo, FileKind, FileList, Metadata};
-use prodelta_log::commits::read_each_commit;
+use prodelta_log::actions::{Actions, CommitInfo, FileKind, Metadata};
 use prodelta_log::configuration::{TableConfiguration, property};
+use prodelta_log::queue::QueuePlace;
 use prodelta_snapshot::Snapshot;
 use prodelta_snapshot::read::bind_filter;
-use prodelta_snapshot::skipping::FileFilter;
 
+use super::vectors::CombinedMasks;
 use super::{Operation, TransactionState};
 
 /// Which rows added by another commit are a conflict. `Debug` gives the name in the log.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Isolation {
-    /// Any in a partition that was read.
+    /// Any that the transaction would have read.
     Serializable,
     /// The same, except those of a blind append.
     WriteSerializable,
@@ -30,7 +33,7 @@ impl TransactionState {
     pub(super) fn isolation(&self) -> Result<Isolation> {
         let level = self.config()?.property(property::ISOLATION_LEVEL).unwrap_or_default();
         let involves_rows =
-            !self.reads.partitions.is_empty() || self.file_actions().any(|file| file.data_change);
+            !self.reads.rows.is_empty() || self.file_actions().any(|file| file.data_change);
         Ok(match self.new_config {
             Some(_) => Isolation::Serializable,
             None if !involves_rows => Isolation::SnapshotIsolation,
@@ -52,7 +55,7 @@ impl TransactionState {
 
     /// Stages `operation` on the state that the request begins at. Each commit since then is
     /// checked as a rival.
-    pub(super) async fn stage(&mut self, operation: impl Operation) -> Result<()> {
+    pub(crate) async fn stage(&mut self, operation: impl Operation) -> Result<()> {
         let latest = self.base.clone();
         if let Some(base) = self.request.base.take() {
             self.base = Some(self.own_state(base).await?);
@@ -70,7 +73,7 @@ impl TransactionState {
     }
 
     /// The caller's `state`, if a commit to this table can be staged on it.
-    async fn own_state(&self, state: Snapshot) -> Result<Snapshot> {
+    pub(super) async fn own_state(&self, state: Snapshot) -> Result<Snapshot> {
         self.base()?;
         if !state.storage().is_same_folder(self.storage()) {
             let message = format!("the operation is based on a state of {}", state.storage());
@@ -92,14 +95,17 @@ impl TransactionState {
         if latest.version() < self.next_version() || self.base.as_ref().is_some_and(replaced) {
             return Err(Error::new(ErrorKind::Conflict, "the table was replaced meanwhile"));
         }
+        self.check_expected_version(Some(&latest))?;
         latest.config().protocol().check_writable()?;
         let has_our_config = self.appends_under(latest.config());
         let versions = self.next_version()..=latest.version();
-        let mut winners = read_each_commit(self.log(), versions, latest.checksum());
+        let place = self.place.get_or_insert_with(|| QueuePlace::new(latest.log()));
+        let mut winners = place.read(latest.table_id(), versions, latest.checksum());
+        let mut combined = CombinedMasks::new();
         while let Some((version, winner)) = winners.try_next().await? {
             let conflict = match self.conflict_over_table(&winner, has_our_config) {
                 Some(conflict) => Some(conflict),
-                None => self.conflict_over_files(&winner)?,
+                None => self.conflict_over_files(&winner, &mut combined).await?,
             };
             if let Some(conflict) = conflict {
                 let info = winner.commit_info.as_ref();
@@ -108,6 +114,7 @@ impl TransactionState {
                 return Err(Error::new(ErrorKind::Conflict, message).with_version(version));
             }
         }
+        self.write_combined(combined).await?;
         self.new_config = match self.new_config.take().filter(|_| !has_our_config) {
             Some(ours) if ours.protocol() == self.base()?.config().protocol() => {
                 Some(ours.updated(Some(latest.config().protocol()), None)?.into())
@@ -149,8 +156,8 @@ impl TransactionState {
         if !has_our_config && upgrades && winner.protocol.is_some() {
             return Some("changed the protocol".to_owned());
         }
-        if let Some(app) = self.transactions.keys().find(|id| winner.transactions.contains_key(*id))
-        {
+        let mut apps = self.transactions.keys().chain(&self.reads.apps);
+        if let Some(app) = apps.find(|id| winner.transactions.contains_key(*id)) {
             return Some(format!("wrote for application `{app}` too"));
         }
         let mut domains = self.domains.iter();
@@ -159,39 +166,39 @@ impl TransactionState {
         Some(format!("changed the metadata domain `{domain}`"))
     }
 
-    fn conflict_over_files(&self, winner: &Actions) -> Result<Option<String>> {
+    async fn conflict_over_files(
+        &mut self,
+        winner: &Actions,
+        combined: &mut CombinedMasks,
+    ) -> Result<Option<String>> {
         let ours: HashSet<&str> = self.file_actions().map(|file| file.path.as_str()).collect();
-        let appended = winner.commit_info.as_ref().is_some_and(CommitInfo::is_blind_append);
-        let minds_new_rows = match self.isolation()? {
-            Isolation::Serializable => true,
-            Isolation::WriteSerializable => !appended,
-            Isolation::SnapshotIsolation => false,
-        };
+        // By path, each file that both use, as the winner left it.
+        let mut shared = BTreeMap::new();
         for list in &winner.files {
-            for row in 0..list.len() {
-                let path = list.path(row);
-                let was_read =
-                    list.kind(row) == FileKind::Remove && self.reads.paths.contains(path);
-                if was_read || ours.contains(path) {
-                    return Ok(Some(format!("changed file {path}, which this operation used")));
+            for (row, path) in (0..list.len()).map(|row| (row, list.path(row))) {
+                if ours.contains(path) || self.reads.whole_files.contains(path) {
+                    let after = shared.entry(path).or_insert(None);
+                    if list.kind(row) == FileKind::Add {
+                        *after = Some(list.get(row));
+                    }
                 }
             }
-            if minds_new_rows && self.adds_to_partitions_read(list)? {
-                return Ok(Some("added rows where this operation looked for them".to_owned()));
+        }
+        for (path, after) in shared {
+            let is_combined = match after.filter(|_| !self.reads.whole_files.contains(path)) {
+                Some(after) => self.combine_masks(after, combined).await?,
+                None => false,
+            };
+            if !is_combined {
+                return Ok(Some(format!("changed file {path}, which this operation used")));
             }
         }
-        Ok(None)
-    }
-
-    fn adds_to_partitions_read(&self, list: &FileList) -> Result<bool> {
-        for partitions in &self.reads.partitions {
-            let inside = FileFilter::new(self.base()?.config(), partitions).may_match(list)?;
-            let added = &inside & &list.rows_of(FileKind::Add);
-            if added.set_indices().any(|row| list.data_change(row)) {
-                return Ok(true);
-            }
+        let appended = winner.commit_info.as_ref().is_some_and(CommitInfo::is_blind_append);
+        if appended && self.isolation()? == Isolation::WriteSerializable {
+            return Ok(None);
         }
-        Ok(false)
+        let is_changed = self.reads.are_changed_by(winner, self.request.table.storage()).await?;
+        Ok(is_changed.then(|| "changed or added rows that this operation looked for".to_owned()))
     }
 }
 

@@ -4,31 +4,40 @@ mod commit;
 mod conflicts;
 mod operation;
 mod own_folder;
+mod reads;
 mod render;
+mod request;
+mod steps;
 mod txn;
 mod untyped;
+mod vectors;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use futures::TryStreamExt;
 use prodelta_core::schema::keys;
 use prodelta_core::storage::{Location, Storage};
-use prodelta_core::{Context, Error, Field, Result, Schema};
-use prodelta_expr::BoundExpr;
+use prodelta_core::{Context, Error, Result};
 use prodelta_log::DeltaLog;
 use prodelta_log::actions::{AppTransaction, DataFile, DomainMetadata};
-use prodelta_log::checkpoint::Detail;
 use prodelta_log::configuration::{TableConfiguration, property};
+use prodelta_log::queue::QueuePlace;
 use prodelta_refs::FileIntent;
 use prodelta_snapshot::Snapshot;
 use serde_json::{Map, Value};
 
-pub(crate) use self::operation::based_on_a_read;
-pub use self::operation::{Operation, Outcome, Request};
+pub(crate) use self::operation::HasRequest;
+pub use self::operation::{Operation, Outcome, RowOperation};
+pub(crate) use self::reads::KeySet;
+use self::reads::Reads;
+pub(crate) use self::request::row_operation;
+pub use self::request::{CommitOptions, Request};
+pub(crate) use self::steps::StepRecord;
+pub(crate) use self::vectors::{Mask, VECTOR_FILE_BYTES};
 use crate::configuration::ConfigurationBuilder;
-use crate::files::{Content, FileWriter, NewFiles, is_on_partitions};
-use crate::rows::RowRules;
+use crate::files::{Content, FileWriter, NewFiles};
+use crate::hooks::PostCommitHook;
+use crate::rows::{RowRules, Spool};
 
 /// The actions of one commit, staged on one state of a table.
 ///
@@ -52,16 +61,12 @@ pub struct TransactionState {
     warnings: Vec<String>,
     new_files: NewFiles,
     intent: Option<FileIntent>,
-}
-
-/// What the commit depends on. A commit that wins the race and touches it is a conflict.
-#[derive(Debug, Default)]
-struct Reads {
-    /// Over partition columns alone.
-    partitions: Vec<BoundExpr>,
-    paths: HashSet<String>,
-    /// Whether any other commit at all is a conflict.
-    everything: bool,
+    hook: Option<&'static dyn PostCommitHook>,
+    place: Option<QueuePlace>,
+    /// Whether this is one operation of several, which `steps` gathers.
+    is_step: bool,
+    /// What a step has in place of `change_files`.
+    feed_rows: Option<Spool>,
 }
 
 /// What `commitInfo` says.
@@ -80,7 +85,11 @@ impl TransactionState {
             base.config().protocol().check_writable().map_err(base.with_context())?;
             base.check_continuable().await.map_err(base.with_context())?;
         }
-        Ok(Self {
+        Ok(Self::on(request, base))
+    }
+
+    fn on(request: Request, base: Option<Snapshot>) -> Self {
+        Self {
             request,
             base,
             new_config: None,
@@ -95,7 +104,11 @@ impl TransactionState {
             warnings: Vec::new(),
             new_files: NewFiles::default(),
             intent: None,
-        })
+            hook: None,
+            place: None,
+            is_step: false,
+            feed_rows: None,
+        }
     }
 
     /// The table's folder.
@@ -194,41 +207,23 @@ impl TransactionState {
         self.description.loses_row_ids = true;
     }
 
-    /// The live files that may hold rows for which `filter` is true, with all their fields.
-    ///
-    /// The commit then conflicts with one that removes any of them, or adds rows to a partition
-    /// that `filter` allows.
-    pub async fn read_files(&mut self, filter: Option<&BoundExpr>) -> Result<Vec<DataFile>> {
-        let (base, schema) = (self.base()?, self.config()?.schema());
-        let type_in = |schema: &Schema, column| schema.fields.get(column).map(Field::to_arrow);
-        // The log knows nothing yet of columns that this commit adds, moves or widens.
-        let is_as_logged = |&column: &usize| match type_in(schema, column) {
-            None => schema.fields.len() == base.schema().fields.len(),
-            known => known == type_in(base.schema(), column),
-        };
-        let mut terms = filter.map(BoundExpr::conjuncts).unwrap_or_default();
-        terms.retain(|term| term.columns().iter().all(is_as_logged));
-        let files = base.data_files(Some(&BoundExpr::all(terms.clone())), Detail::Everything);
-        let files: Vec<DataFile> = files.try_collect().await?;
-        terms.retain(|term| is_on_partitions(term, base.config()));
-        self.reads.partitions.push(BoundExpr::all(terms));
-        self.reads.paths.extend(files.iter().map(|file| file.path.clone()));
-        Ok(files)
-    }
-
-    /// Makes the commit conflict with one that removes or masks any of these files.
-    pub(crate) fn depend_on(&mut self, paths: impl IntoIterator<Item = String>) {
-        self.reads.paths.extend(paths);
-    }
-
-    /// Makes the commit conflict with any other that lands first.
-    pub fn forbid_rebase(&mut self) {
-        self.reads.everything = true;
+    /// Has `hook` run with the upkeep after the commit.
+    pub(crate) fn register_hook(&mut self, hook: &'static dyn PostCommitHook) {
+        self.hook = Some(hook);
     }
 
     /// A writer whose files are deleted again if the commit fails.
     pub fn file_writer(&self, content: Content) -> Result<FileWriter> {
         FileWriter::new(self.storage(), self.config()?, content, &self.new_files)
+    }
+
+    /// Like [`Self::file_writer`], for files in `folder` that are not the table's rows.
+    pub(crate) fn side_file_writer(
+        &self,
+        folder: &Storage,
+        config: &TableConfiguration,
+    ) -> Result<FileWriter> {
+        FileWriter::new(folder, config, Content::NewRows, &self.new_files)
     }
 
     /// The place for a new file at `path` within the table, which is deleted if the commit fails.
@@ -287,17 +282,19 @@ impl TransactionState {
         self.domains.insert(domain.domain.clone(), domain);
     }
 
-    pub(crate) fn unchanged(self) -> Result<Outcome> {
+    /// What an operation has done so far, as if it had nothing to commit.
+    pub(crate) fn unchanged(&self) -> Result<Outcome> {
         Ok(Outcome {
             version: self.base()?.version(),
             committed: false,
-            metrics: self.description.metrics,
-            warnings: self.warnings,
+            metrics: self.description.metrics.clone(),
+            warnings: self.warnings.clone(),
         })
     }
 
     /// Deletes the files written for a commit that is certain not to land, and hands `error` back.
     pub(crate) async fn abandon(mut self, error: Error) -> Error {
+        self.place = None;
         self.withdraw_intent().await;
         self.new_files.delete(self.storage().concurrency()).await;
         error
@@ -316,7 +313,7 @@ impl TransactionState {
 
     /// Whether the commit depends on no row of the table.
     fn is_blind_append(&self) -> bool {
-        let Reads { partitions, everything, .. } = &self.reads;
-        partitions.is_empty() && !everything && self.removed.is_empty() && self.amended.is_empty()
+        let Reads { rows, everything, .. } = &self.reads;
+        rows.is_empty() && !everything && self.removed.is_empty() && self.amended.is_empty()
     }
 }

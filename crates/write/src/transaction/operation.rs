@@ -2,12 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use prodelta_core::{Result, Version};
-use prodelta_expr::Expr;
-use prodelta_refs::TableHandle;
-use prodelta_snapshot::Snapshot;
+use prodelta_core::{Error, ErrorKind, Result, Version};
+use prodelta_log::queue::QueuePlace;
 
-use super::TransactionState;
+use super::{Request, TransactionState};
 
 /// What an operation did.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -23,107 +21,85 @@ pub struct Outcome {
     pub warnings: Vec<String>,
 }
 
-/// The table to change, and what the caller wants recorded with the commit.
-#[derive(Debug, Clone)]
-pub struct Request {
-    /// The table to commit to.
-    pub table: TableHandle,
-    /// The application transactions, as (application, version).
-    pub app_versions: Vec<(String, i64)>,
-    /// The commit's message.
-    pub message: Option<String>,
-    /// The state that the transaction begins at, if not the latest.
-    pub(crate) base: Option<Snapshot>,
-    /// The rows of that state that the caller has read.
-    pub(crate) reads: Vec<Expr>,
+/// A change to a table.
+pub trait Operation: Send + Sized {
+    /// Reads what it needs, writes its files and puts its actions into `transaction`.
+    fn stage(self, transaction: &mut TransactionState) -> impl Future<Output = Result<()>> + Send;
+
+    /// A copy to run if this one meets a conflict. `None` if running it again could change its
+    /// meaning.
+    fn duplicate(&mut self) -> Option<Self> {
+        None
+    }
+
+    /// Whether a [duplicate](Self::duplicate) has all of its input, once the original has run.
+    fn is_complete(&self) -> bool {
+        true
+    }
+}
+
+/// A write, delete, update or merge, which a [`Transaction`](crate::Transaction) can run.
+pub trait RowOperation: Operation + HasRequest {}
+
+/// Seals [`RowOperation`].
+pub trait HasRequest {
+    /// The operation's table and settings.
+    fn request(&self) -> &Request;
 }
 
 impl Request {
-    /// A request that begins at the latest state, and records nothing.
-    pub fn new(table: &TableHandle) -> Self {
-        Self {
-            table: table.clone(),
-            app_versions: Vec::new(),
-            message: None,
-            base: None,
-            reads: Vec::new(),
-        }
-    }
-
-    /// Stages `operation` on its base, and commits it if it changes or records anything.
+    /// Stages `operation` on its base, and commits it if it changes or records anything. After a
+    /// conflict it starts over, as far as the operation and [`Self::retries`] allow.
     #[tracing::instrument(name = "write", skip_all, fields(table = %self.table.storage()))]
     pub async fn run(self, operation: impl Operation) -> Result<Outcome> {
-        let storage = self.table.storage().clone();
-        let run = async {
-            let mut transaction = TransactionState::begin(self).await?;
+        self.run_with_retries(operation).await.map_err(|it| it.with_table(self.table.storage()))
+    }
+
+    async fn run_with_retries(&self, mut operation: impl Operation) -> Result<Outcome> {
+        self.options.check()?;
+        let (mut retries, mut lost) = (0, None::<(Option<String>, Error)>);
+        loop {
+            let mut place = QueuePlace::new(self.table.log());
+            if retries > 0 {
+                // With the turn held throughout, no clone of the table can beat this attempt.
+                place.wait_for_turn().await;
+            }
+            let transaction = TransactionState::begin(self.clone()).await?;
+            let table_id = transaction.base().ok().map(|base| base.table_id().to_owned());
+            if let Some((Some(lost_on), conflict)) = lost
+                && table_id != Some(lost_on)
+            {
+                return Err(conflict);
+            }
             if transaction.is_replay().await? {
                 return transaction.unchanged();
             }
-            match transaction.stage(operation).await {
-                Ok(()) => transaction.commit().await,
-                Err(error) => Err(transaction.abandon(error).await),
+            let duplicate = (retries < self.retries()).then(|| operation.duplicate()).flatten();
+            match (transaction.run(operation, place).await, duplicate) {
+                (Err(error), Some(duplicate))
+                    if error.kind() == ErrorKind::Conflict && duplicate.is_complete() =>
+                {
+                    tracing::debug!(%error, "running the operation again");
+                    (operation, retries, lost) = (duplicate, retries + 1, Some((table_id, error)));
+                }
+                (done, _) => return done,
             }
-        };
-        run.await.map_err(|error| error.with_table(&storage))
+            self.table.storage().context().back_off(retries).await;
+        }
     }
 }
 
-/// A change to a table.
-pub trait Operation: Send {
-    /// Reads what it needs, writes its files and puts its actions into `transaction`.
-    fn stage(self, transaction: &mut TransactionState) -> impl Future<Output = Result<()>> + Send;
-}
-
-/// Gives a builder with a field `request` the methods `txn` and `message`.
-#[macro_export]
-macro_rules! recordable {
-    ($builder:ty) => {
-        impl $builder {
-            /// Does nothing if application `app_id` has already written `version` or a later one,
-            /// and else records `version` in the same commit, even if no row changes. A replayed
-            /// job then writes once.
-            ///
-            /// Several calls record several versions. If only some of them were written before,
-            /// the operation fails.
-            pub fn txn(mut self, app_id: impl Into<String>, version: i64) -> Self {
-                self.request.app_versions.push((app_id.into(), version));
-                self
-            }
-
-            /// Stores `text` with the commit. It shows in the table's history.
-            pub fn message(mut self, text: impl Into<String>) -> Self {
-                self.request.message = Some(text.into());
-                self
-            }
+impl TransactionState {
+    async fn run(mut self, operation: impl Operation, place: QueuePlace) -> Result<Outcome> {
+        self.place = Some(place);
+        match self.stage(operation).await {
+            Ok(()) => self.commit().await,
+            Err(error) => Err(self.abandon(error).await),
         }
-    };
+    }
 }
 
-/// Gives a builder with a field `request` the methods `based_on` and `depends_on`.
-macro_rules! based_on_a_read {
-    ($builder:ty) => {
-        impl $builder {
-            /// Works on `state`, and not on the latest. Every commit since is then checked as one
-            /// that won a race, so a change to the rows that this touches is a
-            /// [`Conflict`](prodelta_core::ErrorKind::Conflict).
-            pub fn based_on(mut self, state: &prodelta_snapshot::Snapshot) -> Self {
-                self.request.base = Some(state.clone());
-                self
-            }
-
-            /// Says that the caller has read the rows for which `predicate` is true, in the state
-            /// that this is [based on](Self::based_on). A commit that has changed or added such
-            /// rows is then a conflict too. Several calls add up.
-            pub fn depends_on(mut self, predicate: impl Into<prodelta_expr::Expr>) -> Self {
-                self.request.reads.push(predicate.into());
-                self
-            }
-        }
-    };
-}
-pub(crate) use based_on_a_read;
-
-/// Makes an [`Operation`] with a field `request` awaitable, and gives it `txn` and `message`.
+/// Makes an [`Operation`] with a field `request` awaitable, and [`recordable`](crate::recordable).
 #[macro_export]
 macro_rules! awaitable {
     ($builder:ty) => {

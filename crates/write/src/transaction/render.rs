@@ -115,7 +115,7 @@ impl TransactionState {
 
     /// Spark parses this action into fixed types: metrics and tags must be text.
     fn commit_info(&self, id: &str, timestamp: Option<i64>) -> Result<CommitInfo> {
-        let description = &self.description;
+        let (description, options) = (&self.description, &self.request.options);
         let metrics = description.metrics.iter();
         let metrics: Map<_, _> = metrics.map(|(k, n)| (k.clone(), n.to_string().into())).collect();
         let preserved = (!description.loses_row_ids).to_string();
@@ -129,12 +129,16 @@ impl TransactionState {
             "isolationLevel": format!("{:?}", self.isolation()?),
             "isBlindAppend": self.is_blind_append(),
             "operationMetrics": metrics,
-            "userMetadata": self.request.message,
+            "userName": options.user.clone().or_else(|| self.context().user()),
+            "userMetadata": options.message,
             "tags": tags,
             "engineInfo": prodelta_core::ENGINE,
             "txnId": id,
         });
-        info.as_object_mut().into_iter().for_each(|info| info.retain(|_, value| !value.is_null()));
+        if let Some(info) = info.as_object_mut() {
+            info.retain(|_, value| !value.is_null());
+            info.extend(options.metadata.iter().map(|(key, text)| (key.clone(), json!(text))));
+        }
         Ok(CommitInfo(info))
     }
 }

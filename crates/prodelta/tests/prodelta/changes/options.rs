@@ -88,14 +88,18 @@ async fn images_leave_out_one_side_of_an_update() {
 }
 
 #[tokio::test]
-async fn an_audit_names_the_operation_and_user_of_each_commit() {
+async fn an_audit_names_the_operation_user_and_message_of_each_commit() {
     let folder = Folder::empty(Place::Memory);
-    let info = json!({"commitInfo": {"operation": "WRITE", "userName": "etl"}});
+    let info =
+        json!({"commitInfo": {"operation": "WRITE", "userName": "etl", "userMetadata": "why"}});
     let first = folder.data_file("a.parquet", &ids([1]));
     folder.commit(0, &[info, protocol(), metadata(&[("id", "long")]), first]);
     folder.commit(1, &[folder.data_file("b.parquet", &ids([2]))]);
     let plan = folder.table().changes().audit().plan().await.unwrap();
-    assert_eq!(sorted(plan.stream()).await, ["1 insert 0 WRITE etl", "2 insert 1 null null"]);
+    assert_eq!(
+        sorted(plan.stream()).await,
+        ["1 insert 0 WRITE etl why", "2 insert 1 null null null"]
+    );
     let users: Vec<_> = plan.commits().map(|each| each.commit.unwrap().user).collect();
     assert_eq!(users, [Some("etl".to_owned()), None]);
 }

@@ -143,10 +143,16 @@ async fn a_work_item_that_is_damaged_or_of_another_table_is_refused() {
     for (damaged, kind) in [
         (text[..text.len() / 2].to_owned(), ErrorKind::Corrupt),
         (text.replace(r#""origin":0"#, r#""origin":1"#), ErrorKind::Corrupt),
-        (text.replacen(r#""version":1"#, r#""version":2"#, 1), ErrorKind::Unsupported),
+        (text.replacen(r#""version":2"#, r#""version":3"#, 1), ErrorKind::Unsupported),
     ] {
         assert_error(&WorkItem::from_bytes(damaged.as_bytes()).unwrap_err(), kind, &["work item"]);
     }
+    let of_first_format = text.replacen(r#""version":2"#, r#""version":1"#, 1);
+    let of_first_format = of_first_format.replace(r#","message":null"#, "");
+    assert_eq!(
+        WorkItem::from_bytes(of_first_format.as_bytes()).unwrap().to_bytes().unwrap(),
+        text.as_bytes()
+    );
     let refusal = other.run_work_item(item).await.unwrap_err();
     assert_error(&refusal, ErrorKind::Invalid, &["another table"]);
 }

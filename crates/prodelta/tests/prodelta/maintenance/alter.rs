@@ -151,11 +151,11 @@ async fn a_constraint_is_checked_against_the_live_rows_and_then_enforced() {
 }
 
 #[tokio::test]
-async fn a_row_that_arrives_while_a_constraint_is_checked_is_a_conflict() {
+async fn a_row_that_arrives_while_a_constraint_is_checked_is_checked_too() {
     let (folder, table) = table_of(numbers(0..1), &[]).await;
     race(&folder, folder.table().append(numbers(100..101)));
     let error = table.alter().add_constraint("small", "n < 100").await.unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Conflict);
+    assert!(error.message().contains("breaks constraint `small`"), "{error}");
     race(&folder, folder.table().append(numbers(1..2)));
     assert_eq!(table.alter().add_column("extra", DataType::Long).await.unwrap().version, 3);
 }

@@ -54,7 +54,7 @@ async fn a_file_that_arrives_during_the_backfill_is_a_conflict() {
     table.delete("id = 0").await.unwrap();
     let enable = || table.alter().set_property(TRACKING.0, TRACKING.1);
     race(&folder, folder.table().append(numbers(3..4)));
-    assert_eq!(enable().await.unwrap_err().kind(), ErrorKind::Conflict);
+    assert_eq!(enable().retries(0).await.unwrap_err().kind(), ErrorKind::Conflict);
     enable().await.unwrap();
     assert_eq!(tracked_rows(&table).await[0], "id=1 n=1 _row_id=1 _row_commit_version=3");
     assert_sound(&table, "backfilled").await;

@@ -87,7 +87,7 @@ async fn optimize_commits_after_an_append_but_not_after_a_delete_in_its_files() 
     race(&folder, folder.table().delete("id = 7"));
     let parquet_files = || folder.files().iter().filter(|file| file.ends_with(".parquet")).count();
     let before = parquet_files();
-    assert_eq!(table.optimize().await.unwrap_err().kind(), ErrorKind::Conflict);
+    assert_eq!(table.optimize().retries(0).await.unwrap_err().kind(), ErrorKind::Conflict);
     assert_eq!(parquet_files(), before);
 
     race(&folder, folder.table().delete("id = 1"));

@@ -1,10 +1,10 @@
 //! Small tables of `id`, `p` and `n`, and the properties to make them with.
 
 use arrow::array::RecordBatch;
-use prodelta::{Error, ErrorKind, Result, Table};
+use prodelta::{Error, ErrorKind, Outcome, Result, Table};
 use serde_json::Value;
 
-use super::{Folder, Place, batch, longs, rows, scan, strings};
+use super::{Folder, Kind, Place, When, batch, longs, rows, scan, strings};
 
 pub(crate) const VECTORS: (&str, &str) = ("delta.enableDeletionVectors", "true");
 pub(crate) const TRACKING: (&str, &str) = ("delta.enableRowTracking", "true");
@@ -60,4 +60,19 @@ pub(crate) fn refused<T: std::fmt::Debug>(
     let error = result.unwrap_err();
     assert!(error.kind() == kind && error.message().contains(cause), "{error:?} lacks `{cause}`");
     error
+}
+
+/// Runs `winner` when `loser` is about to commit.
+pub(crate) async fn race(
+    folder: &Folder,
+    winner: impl IntoFuture<Output = Result<Outcome>, IntoFuture: Send> + Send + 'static,
+    loser: impl IntoFuture<Output = Result<Outcome>>,
+) -> Result<Outcome> {
+    folder.spy().on_next(When::Before, Kind::Put, ".json", async move {
+        assert!(winner.await.unwrap().committed);
+        Ok(())
+    });
+    let outcome = loser.await;
+    assert!(folder.spy().all_hooks_ran());
+    outcome
 }

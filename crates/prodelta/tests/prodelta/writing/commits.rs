@@ -166,13 +166,19 @@ async fn an_unknown_writer_feature_refuses_the_write_before_any_file() {
 }
 
 #[tokio::test]
-async fn only_a_write_creates_a_missing_table() {
+async fn only_a_write_or_an_upsert_creates_a_missing_table() {
     let table = Folder::empty(Place::Memory).table();
     refused(table.delete("true").await, ErrorKind::NotFound, "no Delta table");
-    refused(table.upsert(ids([1]), ["id"]).await, ErrorKind::NotFound, "no Delta table");
+    let merge =
+        table.merge(ids([1]), "t.id = s.id").when_not_matched(prodelta::Clause::insert_all());
+    refused(merge.await, ErrorKind::NotFound, "no Delta table");
     assert!(table.append(ids([])).await.unwrap().committed);
     assert!(!table.append(ids([])).await.unwrap().committed);
     assert!(!table.append(Vec::new()).await.unwrap().committed);
+
+    let table = Folder::empty(Place::Memory).table();
+    table.upsert(ids([1]), ["id"]).await.unwrap();
+    assert_eq!(table.snapshot().await.unwrap().properties()["prodelta.key"], "id");
 }
 
 #[tokio::test]

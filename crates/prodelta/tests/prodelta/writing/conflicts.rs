@@ -1,27 +1,12 @@
-//! Two writers, of which one commits just before the other tries to.
+//! Two writers, of which one commits just before the other tries to. The loser is not run again.
 
-use prodelta::{ErrorKind, Outcome, WriteMode};
+use prodelta::{ErrorKind, WriteMode};
 use serde_json::json;
 
 use super::*;
 use crate::support::{Kind, When, actions, ids, int64s};
 
 const START: [(i64, &str, i64); 2] = [(1, "a", 0), (2, "b", 0)];
-
-/// Runs `winner` when `loser` is about to commit.
-async fn race(
-    folder: &Folder,
-    winner: impl IntoFuture<Output = Result<Outcome>, IntoFuture: Send> + Send + 'static,
-    loser: impl IntoFuture<Output = Result<Outcome>>,
-) -> Result<Outcome> {
-    folder.spy().on_next(When::Before, Kind::Put, ".json", async move {
-        assert!(winner.await.unwrap().committed);
-        Ok(())
-    });
-    let outcome = loser.await;
-    assert!(folder.spy().all_hooks_ran());
-    outcome
-}
 
 #[tokio::test]
 async fn the_losing_append_gets_the_next_row_ids() {
@@ -34,27 +19,28 @@ async fn the_losing_append_gets_the_next_row_ids() {
 }
 
 #[tokio::test]
-async fn a_delete_conflicts_with_an_append_only_in_a_partition_that_it_read() {
+async fn a_delete_conflicts_with_an_append_only_of_a_row_that_it_would_delete() {
     let relaxed = [("delta.isolationLevel", "WriteSerializable")];
     let cases = [
-        (&["p"][..], &[][..], "b", true),
-        (&["p"], &[], "a", false),
-        (&[], &[], "b", false),
-        (&[], &relaxed, "a", true),
+        (&["p"][..], &[][..], (1, "b", 0), true),
+        (&["p"], &[], (1, "a", 0), false),
+        (&[], &[], (9, "a", 0), true),
+        (&[], &[], (1, "a", 0), false),
+        (&[], &relaxed, (1, "a", 0), true),
     ];
     for (partition_by, properties, appended, lands) in cases {
         let (folder, table) = table_of(items(&START), partition_by, properties).await;
-        let append = folder.table().append(items(&[(9, appended, 0)]));
-        let outcome = race(&folder, append, table.delete("p = 'a' AND id = 1")).await;
+        let append = folder.table().append(items(&[appended, (0, "a", 0), (5, "b", 0)]));
+        let outcome = race(&folder, append, table.delete("p = 'a' AND id = 1").retries(0)).await;
         let expected = if lands { Ok(2) } else { Err(ErrorKind::Conflict) };
         assert_eq!(outcome.map(|done| done.version).map_err(|error| error.kind()), expected);
     }
 }
 
 #[tokio::test]
-async fn two_edits_of_one_file_conflict_and_the_loser_leaves_no_file() {
+async fn two_edits_of_one_row_conflict_and_the_loser_leaves_no_file() {
     let (folder, table) = table_of(items(&START), &[], &[VECTORS]).await;
-    let update = table.update().set("n", "1").filter("id = 2");
+    let update = table.update().set("n", "1").filter("id <= 2").retries(0);
     let error = refused(
         race(&folder, folder.table().delete("id = 1"), update).await,
         ErrorKind::Conflict,
@@ -76,7 +62,7 @@ async fn merges_into_different_partitions_both_land() {
 #[tokio::test]
 async fn two_upserts_cannot_both_insert_a_key() {
     let (folder, table) = table_of(items(&START), &[], &[]).await;
-    let upsert = |table: &Table| table.upsert(items(&[(7, "a", 0)]), ["id"]);
+    let upsert = |table: &Table| table.upsert(items(&[(7, "a", 0)]), ["id"]).retries(0);
     refused(
         race(&folder, upsert(&folder.table()), upsert(&table)).await,
         ErrorKind::Conflict,
@@ -88,7 +74,8 @@ async fn two_upserts_cannot_both_insert_a_key() {
 async fn an_append_loses_to_a_new_column_but_not_to_a_new_protocol() {
     let (folder, table) = table_of(ids([0]), &[], &[]).await;
     let wider = folder.table().append(items(&START)).merge_schema();
-    refused(race(&folder, wider, table.append(ids([5]))).await, ErrorKind::Conflict, "schema");
+    let append = table.append(ids([5])).retries(0);
+    refused(race(&folder, wider, append).await, ErrorKind::Conflict, "schema");
 
     let (folder, table) = table_of(ids([0]), &[], &[]).await;
     let upgrade = actions::lines(&[actions::features(&[], &["domainMetadata", "rowTracking"])]);
@@ -104,7 +91,7 @@ async fn an_append_loses_to_a_new_column_but_not_to_a_new_protocol() {
 #[tokio::test]
 async fn a_racing_commit_of_the_same_application_is_a_conflict() {
     let (folder, table) = table_of(ids([0]), &[], &[]).await;
-    let append = |table: &Table| table.append(ids([1])).txn("job", 1);
+    let append = |table: &Table| table.append(ids([1])).txn("job", 1).retries(0);
     refused(
         race(&folder, append(&folder.table()), append(&table)).await,
         ErrorKind::Conflict,
@@ -117,7 +104,10 @@ async fn a_racing_commit_of_the_same_application_is_a_conflict() {
 async fn appends_that_create_the_same_table_both_land() {
     let create = |folder: &Folder, id| {
         let write = folder.table().append(ids([id]));
-        [MAPPING, TRACKING, TIMESTAMPS].iter().fold(write, |write, (k, v)| write.property(*k, *v))
+        [MAPPING, TRACKING, TIMESTAMPS]
+            .iter()
+            .fold(write, |write, (k, v)| write.property(*k, *v))
+            .retries(0)
     };
     let folder = Folder::empty(Place::Memory);
     assert_eq!(race(&folder, create(&folder, 1), create(&folder, 2)).await.unwrap().version, 1);
@@ -130,7 +120,7 @@ async fn appends_that_create_the_same_table_both_land() {
         assert_eq!(lost.unwrap_err().kind(), ErrorKind::Conflict);
     }
     let folder = Folder::empty(Place::Memory);
-    let other = folder.table().append(items(&START));
+    let other = folder.table().append(items(&START)).retries(0);
     refused(
         race(&folder, create(&folder, 1), other).await,
         ErrorKind::Conflict,

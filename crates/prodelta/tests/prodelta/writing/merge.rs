@@ -148,7 +148,7 @@ async fn clauses_that_make_no_sense_are_refused() {
         (merge().when_not_matched(Clause::insert().set("n", "t.n")), "`t`"),
         (merge().when_not_matched_by_source(Clause::update_all()), "no source row"),
         (merge().when_matched(Clause::delete()).when_matched(Clause::update_all()), "last clause"),
-        (table.upsert(ids([1]), ["n"]), "`s.n`"),
+        (table.upsert(ids([1]), ["n"]), "the input lacks a part of the key"),
         (table.upsert(ids([1]), [""; 0]), "no columns"),
     ];
     for (merge, cause) in cases {

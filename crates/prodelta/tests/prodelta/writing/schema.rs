@@ -176,7 +176,7 @@ async fn a_property_that_would_do_nothing_or_stop_spark_is_refused() {
     let (_, table) = table_of(rows, &["p"], &[]).await;
     let statistics = "delta.dataSkippingStatsColumns";
     for (key, value, kind, cause) in [
-        ("delta.autoOptimize.autoCompact", "true", ErrorKind::Unsupported, "not supported"),
+        ("delta.autoOptimize.optimizeWrite", "true", ErrorKind::Unsupported, "not supported"),
         ("delta.randomizeFilePrefixes", "true", ErrorKind::Unsupported, "not supported"),
         ("prodelta.keys", "id", ErrorKind::Unsupported, "unknown"),
         ("prodelta.key", "di", ErrorKind::Invalid, "no column `di`"),

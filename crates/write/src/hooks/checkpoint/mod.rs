@@ -27,6 +27,7 @@ const DEFAULT_INTERVAL: u64 = 10;
 const BATCHES_AHEAD: usize = 2;
 
 /// Checkpoints a version that falls on the table's interval.
+#[derive(Debug)]
 pub(super) struct CheckpointOnInterval;
 
 impl PostCommitHook for CheckpointOnInterval {
@@ -34,7 +35,7 @@ impl PostCommitHook for CheckpointOnInterval {
         "the checkpoint was not written"
     }
 
-    fn run<'a>(&self, commit: &'a mut Committed<'_>) -> BoxFuture<'a, Result<()>> {
+    fn run<'a>(&self, commit: &'a mut Committed) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
             let state = &commit.after;
             let positive = |text: &str| text.trim().parse().ok().filter(|interval| *interval > 0);

@@ -1,5 +1,6 @@
 //! `OPTIMIZE`: compacting and sorting files without changing any row.
 
+mod auto;
 mod choice;
 mod curve;
 
@@ -12,11 +13,14 @@ use prodelta_core::{Error, Result};
 use prodelta_expr::Expr;
 use prodelta_log::actions::DataFile;
 use prodelta_log::checkpoint::Detail;
+use prodelta_log::configuration::TableConfiguration;
 use prodelta_refs::TableHandle;
 use prodelta_snapshot::Snapshot;
 use prodelta_snapshot::read::{FileRead, ReadColumn, RowReader, bind_filter};
 use prodelta_zset::Sorter;
 
+pub(crate) use self::auto::AutoCompact;
+use self::auto::AutoScope;
 use self::choice::{Choice, RewriteScope};
 use self::curve::{Order, Sample};
 use crate::files::{
@@ -39,6 +43,7 @@ pub struct Optimize {
     zorder: Vec<String>,
     target_size: Option<u64>,
     reach: RewriteScope,
+    auto: Option<AutoScope>,
 }
 
 /// The work of `Table::optimize`.
@@ -50,6 +55,7 @@ pub fn optimize(table: &TableHandle) -> Optimize {
         zorder: Vec::new(),
         target_size: None,
         reach: RewriteScope::Usual,
+        auto: None,
     }
 }
 
@@ -93,21 +99,37 @@ impl Optimize {
         let mut partitions = BTreeMap::<_, Vec<_>>::new();
         while let Some(file) = files.try_next().await? {
             if choice.considers(&file) {
-                let values = config.partition_columns().iter().map(|&column| {
-                    let name = config.schema().fields[column].physical_name(config.mapping());
-                    file.partition_value(name).map(str::to_owned)
-                });
-                partitions.entry(values.collect::<Vec<_>>()).or_default().push(file);
+                partitions.entry(partition_key(config, &file)).or_default().push(file);
             }
+        }
+        if let Some(auto) = &self.auto {
+            partitions
+                .iter_mut()
+                .for_each(|(key, files)| auto.narrow(key, files, choice.target_size));
         }
         let chosen = partitions.into_values().map(|files| choice.among(files));
         Ok(chosen.filter(|files| !files.is_empty()).collect())
     }
 }
 
+/// The values of the partition columns, as text.
+type PartitionKey = Vec<Option<String>>;
+
+fn partition_key(config: &TableConfiguration, file: &DataFile) -> PartitionKey {
+    let values = config.partition_columns().iter().map(|&column| {
+        let name = config.schema().fields[column].physical_name(config.mapping());
+        file.partition_value(name).map(str::to_owned)
+    });
+    values.collect()
+}
+
 crate::awaitable!(Optimize);
 
 impl Operation for Optimize {
+    fn duplicate(&mut self) -> Option<Self> {
+        Some(self.clone())
+    }
+
     async fn stage(self, transaction: &mut TransactionState) -> Result<()> {
         let base = transaction.base()?.clone();
         let order = Order::of(&base, &self.zorder).await?;
@@ -123,6 +145,9 @@ impl Operation for Optimize {
         check_row_count(&old, &new)?;
 
         transaction.name("OPTIMIZE");
+        if self.auto.is_some() {
+            transaction.parameter("auto", true);
+        }
         transaction
             .parameter("predicate", Vec::from_iter(self.filter.map(|filter| filter.to_string())));
         if let Some(order) = &order {
@@ -153,6 +178,9 @@ async fn rewrite(
     let base = transaction.base()?;
     let mut writer = transaction.file_writer(Content::KeptRows)?.with_target_size(target_size);
     writer.expect_grouped();
+    if order.is_some() {
+        writer.keep_order()?;
+    }
     let mut rows = match order {
         None => read(base, kept_columns(base.config()), partitions.concat()),
         Some(order) => {

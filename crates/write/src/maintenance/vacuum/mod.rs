@@ -14,6 +14,7 @@ use prodelta_refs::{MAIN, RefStore, TableHandle};
 use prodelta_snapshot::Snapshot;
 
 use self::sweep::Sweep;
+use crate::deleted_keys;
 
 const HOUR_MS: f64 = 3_600_000.0;
 
@@ -85,6 +86,8 @@ impl Vacuum {
         sweep.keep_refs(snapshot).await?;
         let mut unneeded = listed::list(snapshot, |entry| sweep.has_expired(entry)).await?;
         unneeded.extend(listed::list_kept(snapshot.log()).await?);
+        let horizon_ms = storage.context().now_ms().saturating_sub(self.retention_ms(snapshot)?);
+        unneeded.extend(deleted_keys::list_expired(snapshot.log(), horizon_ms).await?);
         let done = sweep.delete(snapshot, unneeded).await?;
         if !self.dry_run {
             RefStore::of(snapshot.log()).tidy().await?;

@@ -1,23 +1,29 @@
 //! Appending rows, and overwriting all or a part of a table with them.
 
+mod replace;
+
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
+use prodelta_core::schema::ColumnMapping;
 use prodelta_core::tasks::TryStream;
 use prodelta_core::{DataType, Error, Result, Schema};
-use prodelta_expr::{BoundExpr, Expr, Scope, col, schema_with_padding};
+use prodelta_expr::Expr;
 use prodelta_log::actions::DataFile;
 use prodelta_refs::TableHandle;
-use prodelta_zset::{KeyIndex, describe_row};
 use serde_json::json;
 
+use self::replace::{Region, remove_replaced, replace_region};
 use crate::configuration::{ConfigurationBuilder, kept_clustering, merge_schemas, replace_schema};
 use crate::create::{TableLayout, already_exists, layout_methods};
-use crate::files::{Content, FileWriter, is_on_partitions, partition_rows};
-use crate::row_level::{RowLevelWriter, among};
-use crate::rows::{Input, InputMapping, RowRules};
-use crate::transaction::{Operation, Request, TransactionState, based_on_a_read};
+use crate::files::{Content, FileWriter};
+use crate::maintenance::AutoCompact;
+use crate::rows::{
+    Decoder, Input, InputMapping, NewFields, Rejects, RowRules, Screen, check_convertible,
+    rejects_method,
+};
+use crate::transaction::{Operation, Request, TransactionState, row_operation};
 
 /// What a [`Write`] does with the table's existing rows. Every mode creates a missing table.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -38,20 +44,23 @@ pub enum WriteMode {
 #[derive(Debug)]
 #[must_use = "nothing is written until this is awaited"]
 pub struct Write {
-    request: Request,
-    input: Input,
+    pub(crate) request: Request,
+    /// Only a stream writer has more than one.
+    pub(crate) inputs: Vec<Input>,
+    pub(crate) rejects: Option<Rejects>,
     mode: WriteMode,
     replace_where: Option<Expr>,
     merge_schema: bool,
     overwrite_schema: bool,
-    layout: TableLayout,
+    pub(crate) layout: TableLayout,
 }
 
 /// The work of `Table::write`.
 pub fn write(table: &TableHandle, input: Input) -> Write {
     Write {
         request: Request::new(table),
-        input,
+        inputs: vec![input],
+        rejects: None,
         mode: WriteMode::default(),
         replace_where: None,
         merge_schema: false,
@@ -91,6 +100,7 @@ impl Write {
     }
 
     layout_methods!();
+    rejects_method!();
 
     fn check_options(&self) -> Result<()> {
         let overwrites = self.mode == WriteMode::Overwrite;
@@ -108,29 +118,59 @@ impl Write {
         Ok(())
     }
 
-    /// The input's columns that the table is to have.
-    fn incoming_schema(&self, transaction: &mut TransactionState) -> Result<Schema> {
-        let incoming = self.input.schema()?;
+    /// The table's columns, unless the input's replace them.
+    fn known_schema(&self, transaction: &TransactionState) -> Option<Schema> {
+        transaction.base().ok().filter(|_| !self.overwrite_schema).map(|it| it.schema().clone())
+    }
+
+    /// A decoder for each input, and all their columns together.
+    async fn decoders(&mut self, transaction: &TransactionState) -> Result<(Vec<Decoder>, Schema)> {
+        let (known, now_ms) = (self.known_schema(transaction), transaction.context().now_ms());
+        let is_mapped = transaction.config().is_ok_and(|it| it.mapping() != ColumnMapping::None);
+        let new_fields = match known {
+            Some(_) if !self.merge_schema => NewFields::None,
+            Some(_) if !is_mapped => NewFields::Unmapped,
+            _ => NewFields::Any,
+        };
+        let (mut known, mut decoders) = (known.unwrap_or_default(), Vec::new());
+        let mut incoming = None::<Schema>;
+        for input in &mut self.inputs {
+            let decoder = Decoder::new(input, &known, new_fields, now_ms).await?;
+            if new_fields != NewFields::None {
+                merge_schemas(&mut known, &decoder.schema, None);
+            }
+            let all = incoming.get_or_insert_with(|| decoder.schema.clone());
+            merge_schemas(all, &decoder.schema, None);
+            decoders.push(decoder);
+        }
+        Ok((decoders, incoming.unwrap_or_default()))
+    }
+
+    /// Those of the `incoming` columns that the table is to have.
+    fn stored_schema(&self, incoming: Schema, transaction: &mut TransactionState) -> Schema {
         // Keep a void partition column, so that the error is about its type and not its absence.
         let partitions = self.layout.partition_by.iter().flatten();
         if partitions.filter_map(|name| incoming.field(name)).any(|f| f.data_type == DataType::Void)
         {
-            return Ok(incoming);
+            return incoming;
         }
-        let known = transaction.base().ok().filter(|_| !self.overwrite_schema);
-        let known = known.map(|base| base.schema().clone()).unwrap_or_default();
-        Ok(transaction.without_untyped(incoming, &known))
+        let known = self.known_schema(transaction).unwrap_or_default();
+        transaction.without_untyped(incoming, &known)
     }
 
     /// Gives the transaction the configuration under which the rows are written.
-    async fn configure(&mut self, transaction: &mut TransactionState) -> Result<()> {
-        if self.input.arrow_schema().fields().is_empty() && self.mode == WriteMode::Overwrite {
+    async fn configure(
+        &mut self,
+        incoming: Schema,
+        transaction: &mut TransactionState,
+    ) -> Result<()> {
+        if incoming.fields.is_empty() && self.mode == WriteMode::Overwrite {
             return Err(Error::invalid(
                 "the input has no columns, and would replace rows with nothing",
             )
             .with_hint("To empty the table, delete its rows, or give an input with columns."));
         }
-        let incoming = self.incoming_schema(transaction)?;
+        let incoming = self.stored_schema(incoming, transaction);
         if !transaction.table_exists() {
             transaction.require_own_folder().await?;
             return self.layout.apply(ConfigurationBuilder::new(incoming), transaction);
@@ -140,6 +180,10 @@ impl Write {
         }
         let base = transaction.base()?.clone();
         let mut builder = ConfigurationBuilder::of(base.config());
+        if self.overwrite_schema && transaction.is_step() {
+            return Err(Error::unsupported("a transaction cannot overwrite the table's schema")
+                .with_hint("Do that in a commit of its own."));
+        }
         if self.overwrite_schema {
             builder.schema = replace_schema(base.schema(), incoming);
             if self.layout.cluster_by.is_none() {
@@ -172,12 +216,31 @@ impl Write {
 }
 
 crate::awaitable!(Write);
-based_on_a_read!(Write);
+row_operation!(Write);
 
 impl Operation for Write {
+    fn duplicate(&mut self) -> Option<Self> {
+        // Recording a long input on disk would slow every write, for a conflict that few meet.
+        let runtime = self.request.table.storage().runtime();
+        (self.mode != WriteMode::Create).then(|| Self {
+            request: self.request.clone(),
+            inputs: self.inputs.iter_mut().map(|input| input.duplicate(runtime, false)).collect(),
+            rejects: self.rejects.clone(),
+            replace_where: self.replace_where.clone(),
+            layout: self.layout.clone(),
+            ..*self
+        })
+    }
+
+    fn is_complete(&self) -> bool {
+        self.inputs.iter().all(Input::is_complete)
+    }
+
     async fn stage(mut self, transaction: &mut TransactionState) -> Result<()> {
         self.check_options()?;
-        self.configure(transaction).await?;
+        let (decoders, incoming) = self.decoders(transaction).await?;
+        self.configure(incoming, transaction).await?;
+        transaction.register_hook(&AutoCompact);
         self.describe(transaction)?;
         if self.mode == WriteMode::Create {
             transaction.forbid_rebase();
@@ -188,12 +251,12 @@ impl Operation for Write {
         }
         let rules = Arc::new(RowRules::new(transaction.config()?, transaction.context())?);
         let region = self.replace_where.map(|sql| Region::new(sql, transaction)).transpose()?;
-        let (mapping, limits) = (InputMapping::new(&self.input, rules.clone())?, region.clone());
-        let rows = self.input.map(&transaction.context().runtime, move |batch| {
-            let rows = mapping.accept(&batch)?;
-            limits.iter().try_for_each(|region| region.check(&rows))?;
-            Ok(rows)
-        });
+        let (screen, mut streams) = (Screen::new(self.rejects), Vec::new());
+        for (input, decoder) in self.inputs.into_iter().zip(decoders) {
+            let accept = acceptor(decoder, &rules, region.clone(), &screen)?;
+            streams.push(screen.pass(input, &transaction.context().runtime, accept));
+        }
+        let rows = stream::iter(streams).flatten().boxed();
         match region.filter(|_| transaction.table_exists()) {
             Some(region) => replace_region(transaction, &rules, &region.predicate, rows).await?,
             None => {
@@ -205,32 +268,34 @@ impl Operation for Write {
                 add_all(transaction, files);
             }
         }
+        if let Some(rejected) = screen.num_rejected() {
+            if replaces && rejected > 0 && rejected == screen.num_seen() {
+                return Err(Error::invalid("every row was rejected, so none replaces the table's"));
+            }
+            transaction.metric("numRejectedRows", rejected);
+        }
         transaction.record_identities(&rules)
     }
 }
 
-/// The rows that `replace_where` replaces.
-#[derive(Clone)]
-struct Region {
-    sql: Expr,
-    predicate: BoundExpr,
-}
-
-impl Region {
-    fn new(sql: Expr, transaction: &TransactionState) -> Result<Self> {
-        let scope = Scope::new(&schema_with_padding(transaction.config()?.schema()));
-        let scope = scope.with_now(transaction.context().now_ms().saturating_mul(1000));
-        Ok(Self { predicate: sql.bind_predicate(&scope)?, sql })
+/// A function from the batches of an input to complete, validated rows of the table.
+fn acceptor(
+    decoder: Decoder,
+    rules: &Arc<RowRules>,
+    region: Option<Region>,
+    screen: &Screen,
+) -> Result<impl Fn(&RecordBatch) -> Result<RecordBatch> + use<>> {
+    let mapping = InputMapping::new(&decoder.schema, rules.clone())?;
+    // A column of the wrong type is a fault of the input, and must not pass for one of each row.
+    for given in decoder.schema.fields.iter().filter(|_| screen.is_lenient()) {
+        let field = rules.schema().field(&given.name);
+        field.into_iter().try_for_each(|field| check_convertible(&given.data_type, field))?;
     }
-
-    fn check(&self, rows: &RecordBatch) -> Result<()> {
-        let Some(row) = (!&self.predicate.matches(rows)?).set_indices().next() else {
-            return Ok(());
-        };
-        let values = describe_row(rows, &self.predicate.columns(), row);
-        Err(Error::invalid(format!("a new row with {values} lies outside {}", self.sql))
-            .with_hint("Every new row must match the predicate of the rows that it replaces."))
-    }
+    Ok(move |batch: &RecordBatch| {
+        let rows = mapping.accept(&decoder.decode(batch)?)?;
+        region.iter().try_for_each(|region| region.check(&rows))?;
+        Ok(rows)
+    })
 }
 
 pub(crate) async fn write_all(
@@ -249,70 +314,4 @@ pub(crate) fn add_all(transaction: &mut TransactionState, files: Vec<DataFile>) 
     transaction.metric("numOutputRows", files.iter().filter_map(DataFile::num_records).sum());
     transaction.metric("numOutputBytes", files.iter().map(|file| file.size).sum());
     files.into_iter().for_each(|file| transaction.add(file, true));
-}
-
-async fn replace_region(
-    transaction: &mut TransactionState,
-    rules: &Arc<RowRules>,
-    predicate: &BoundExpr,
-    mut rows: TryStream<RecordBatch>,
-) -> Result<()> {
-    let whole_files = is_on_partitions(predicate, transaction.config()?);
-    let mut row_writer = RowLevelWriter::new(transaction, rules.clone(), !whole_files)?;
-    row_writer.delete_where(transaction, predicate).await?;
-    while let Some(batch) = rows.try_next().await? {
-        row_writer.insert(&batch).await?;
-    }
-    let counts = row_writer.finish(transaction).await?;
-    transaction.metric("numFiles", counts.files_added);
-    transaction.metric("numOutputRows", counts.inserted + counts.copied);
-    transaction.metric("numOutputBytes", counts.bytes_added);
-    transaction.metric("numDeletedRows", counts.deleted);
-    counts.record(transaction);
-    Ok(())
-}
-
-/// Removes every live file or, given `only`, those in the same partitions as these new files.
-async fn remove_replaced(
-    transaction: &mut TransactionState,
-    only: Option<&[DataFile]>,
-) -> Result<()> {
-    if !transaction.table_exists() {
-        // Unlike an append, an overwrite must not be rebased onto a table that another writer
-        // creates first: that table's rows would survive.
-        transaction.forbid_rebase();
-        return Ok(());
-    }
-    let replaced = match only {
-        Some([]) => Vec::new(),
-        Some(new) if !transaction.config()?.partition_columns().is_empty() => {
-            files_in_same_partitions(transaction, new).await?
-        }
-        _ => transaction.read_files(None).await?,
-    };
-    transaction.metric("numRemovedFiles", replaced.len() as u64);
-    transaction.metric("numRemovedBytes", replaced.iter().map(|file| file.size).sum());
-    replaced.into_iter().try_for_each(|file| transaction.remove(file, true))
-}
-
-/// The live files in the partitions of `new`. Partition values are compared after parsing, because
-/// writers spell them differently.
-async fn files_in_same_partitions(
-    transaction: &mut TransactionState,
-    new: &[DataFile],
-) -> Result<Vec<DataFile>> {
-    let config = transaction.config()?.clone();
-    let keys = |files| -> Result<Vec<_>> {
-        let rows = partition_rows(&config, files)?;
-        Ok(rows.project(config.partition_columns())?.columns().to_vec())
-    };
-    let (written, scope) = (keys(new)?, Scope::new(&schema_with_padding(config.schema())));
-    let mut near = Vec::new();
-    for (name, values) in config.metadata().partition_columns.iter().zip(&written) {
-        near.extend(among(&col(name).bind(&scope)?, values, true)?);
-    }
-    let candidates = transaction.read_files(Some(&BoundExpr::all(near))).await?;
-    let mut replaced = KeyIndex::new(written)?.probe(&keys(&candidates)?)?.probe_rows;
-    replaced.dedup();
-    Ok(replaced.into_iter().map(|index| candidates[index as usize].clone()).collect())
 }
