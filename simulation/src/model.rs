@@ -21,6 +21,10 @@ pub(crate) enum Edit {
     /// Multiplies `n` and adds to it, so that no two of these commute.
     Scramble(Filter, i64),
     Move(Filter, &'static str),
+    /// Reads the sum of `n` where the filter holds, and gives it to the row with this ID. Two of
+    /// these can each read what the other writes. It runs only within a transaction.
+    Sum(Filter, i64),
+    Transaction(Vec<Edit>),
     Optimize,
     SetProperty,
     Restore(Version),
@@ -57,6 +61,13 @@ impl Filter {
         }
     }
 
+    pub(crate) fn select(self, rows: &Rows) -> Rows {
+        rows.iter()
+            .map(|(&id, &row)| (id, row))
+            .filter(|&(id, row)| self.matches(id, row))
+            .collect()
+    }
+
     pub(crate) fn map(self, rows: &Rows, change: impl Fn(Row) -> Option<Row>) -> Rows {
         let changed = |id, row| if self.matches(id, row) { change(row) } else { Some(row) };
         rows.iter().filter_map(|(&id, &row)| Some((id, changed(id, row)?))).collect()
@@ -66,6 +77,11 @@ impl Filter {
 pub(crate) fn with(mut rows: Rows, more: &Rows) -> Rows {
     rows.extend(more);
     rows
+}
+
+/// The row that an [`Edit::Sum`] writes, given the rows that it read.
+pub(crate) fn sum_of(rows: &Rows, id: i64) -> Rows {
+    [(id, (PARTS[0], rows.values().map(|(_, n)| n).sum::<i64>() % 1000))].into()
 }
 
 /// Edits to different columns of a row combine. Any other clash goes whole to one side.

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use prodelta::{Error, Outcome, Version};
 use serde_json::Value;
 
-use crate::model::{Edit, Filter, Rows, three_way, with};
+use crate::model::{Edit, Filter, Rows, sum_of, three_way, with};
 use crate::{Verdict, Violation, promise};
 
 pub(crate) const MAIN: &str = "main";
@@ -186,6 +186,10 @@ impl Oracle {
             Edit::Delete(filter) => filter.map(rows, |_| None),
             Edit::Scramble(filter, by) => filter.map(rows, |(p, n)| Some((p, (n * 7 + by) % 1000))),
             Edit::Move(filter, to) => filter.map(rows, |(_, n)| Some((to, n))),
+            Edit::Sum(filter, id) => with(rows.clone(), &sum_of(&filter.select(rows), *id)),
+            Edit::Transaction(edits) => {
+                edits.iter().try_fold(rows.clone(), |rows, edit| self.after(&rows, edit))?
+            }
             Edit::Optimize | Edit::SetProperty => rows.clone(),
             Edit::Restore(version) => self.state(MAIN, *version)?.clone(),
             Edit::Merge { branch, version, source_wins } => {

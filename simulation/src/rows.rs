@@ -4,15 +4,52 @@ use std::sync::Arc;
 
 use prodelta::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
 use prodelta::arrow::datatypes::Int64Type;
-use prodelta::{Outcome, Ref, Result, Snapshot, Strategy, Table};
+use prodelta::{Begin, Error, Outcome, Ref, Result, Snapshot, Strategy, Table, Transaction};
 
-use crate::model::{Edit, Filter, PARTS, Row, Rows};
+use crate::model::{Edit, Filter, PARTS, Row, Rows, sum_of};
 use crate::{Verdict, Violation, promise};
 
 /// What is recorded with a commit.
 pub(crate) struct Label {
     pub(crate) attempt: usize,
     pub(crate) txn: Option<(String, i64)>,
+}
+
+/// Evaluates `$run!(builder)` for an edit of rows, and `$other` for any other.
+macro_rules! match_row_edit {
+    ($table:expr, $edit:expr, $run:ident, $($other:tt)*) => {{
+        let update = |filter: &Filter| $table.update().filter(filter.sql());
+        match $edit {
+            Edit::Append(rows) => $run!($table.append(to_batch(rows)?)),
+            Edit::Upsert(rows) => $run!($table.upsert(to_batch(rows)?, ["id"])),
+            Edit::ReplacePart(part, rows) => {
+                $run!($table.write(to_batch(rows)?).replace_where(Filter::Part(part).sql()))
+            }
+            Edit::Delete(filter) => $run!($table.delete(filter.sql())),
+            Edit::Scramble(filter, by) => {
+                $run!(update(filter).set("n", format!("(n * 7 + {by}) % 1000")))
+            }
+            Edit::Move(filter, to) => $run!(update(filter).set("part", format!("'{to}'"))),
+            $($other)*
+        }
+    }};
+}
+
+/// Runs `edit` within `transaction`.
+async fn step(table: &Table, transaction: &mut Transaction, edit: &Edit) -> Result<Outcome> {
+    macro_rules! run {
+        ($builder:expr) => {
+            transaction.run($builder).await
+        };
+    }
+    match_row_edit!(table, edit, run,
+        Edit::Sum(filter, id) => {
+            let read = transaction.scan(filter.sql()).await?.stream().await?.into_batches().await?;
+            let read = from_batches(&read).map_err(|Violation(what)| Error::internal(what))?;
+            run!(table.upsert(to_batch(&sum_of(&read, *id))?, ["id"]))
+        }
+        _ => Err(Error::internal("a transaction takes only edits of rows")),
+    )
 }
 
 pub(crate) async fn perform(table: &Table, edit: &Edit, label: Label) -> Result<Outcome> {
@@ -22,18 +59,15 @@ pub(crate) async fn perform(table: &Table, edit: &Edit, label: Label) -> Result<
             label.txn.into_iter().fold(builder, |builder, (app, n)| builder.txn(app, n)).await
         }};
     }
-    let update = |filter: &Filter| table.update().filter(filter.sql());
-    match edit {
-        Edit::Append(rows) => run!(table.append(to_batch(rows)?)),
-        Edit::Upsert(rows) => run!(table.upsert(to_batch(rows)?, ["id"])),
-        Edit::ReplacePart(part, rows) => {
-            run!(table.write(to_batch(rows)?).replace_where(Filter::Part(part).sql()))
+    match_row_edit!(table, edit, run,
+        Edit::Sum(..) => Err(Error::internal("a sum needs a transaction")),
+        Edit::Transaction(edits) => {
+            let mut transaction = table.snapshot().await?.begin();
+            for edit in edits {
+                step(table, &mut transaction, edit).await?;
+            }
+            run!(transaction)
         }
-        Edit::Delete(filter) => run!(table.delete(filter.sql())),
-        Edit::Scramble(filter, by) => {
-            run!(update(filter).set("n", format!("(n * 7 + {by}) % 1000")))
-        }
-        Edit::Move(filter, to) => run!(update(filter).set("part", format!("'{to}'"))),
         Edit::Optimize => run!(table.optimize()),
         Edit::SetProperty => run!(table.alter().set_property("step", label.attempt.to_string())),
         Edit::Restore(version) => run!(table.restore(*version)),
@@ -42,7 +76,7 @@ pub(crate) async fn perform(table: &Table, edit: &Edit, label: Label) -> Result<
             let merge = table.merge_branch(Ref::version(*version).on(branch));
             run!(merge.key(["id"]).strategy(strategy)).map(|report| report.outcome)
         }
-    }
+    )
 }
 
 pub(crate) fn to_batch(rows: &Rows) -> Result<RecordBatch> {

@@ -1,6 +1,7 @@
 //! Changes the table, and tries again where that is said to be safe.
 
 use async_trait::async_trait;
+use futures::future::join_all;
 use prodelta::{ErrorKind, Outcome};
 
 use super::Actor;
@@ -45,6 +46,11 @@ impl Actor for Writer {
             let edit = match self.process.rng.u8(..24) {
                 0 => Edit::SetProperty,
                 1 | 2 => Edit::Restore(self.process.rng.u64(..=self.latest())),
+                3..=8 => self.draw_transaction(),
+                9..=11 => {
+                    self.commit_side_by_side().await?;
+                    continue;
+                }
                 _ => self.draw_edit(),
             };
             self.commit(MAIN, edit).await?;
@@ -58,14 +64,26 @@ impl Writer {
         Self { uses_txn: process.rng.bool(), process }
     }
 
-    pub(crate) fn draw_edit(&mut self) -> Edit {
+    fn draw_filter(&mut self) -> (&'static str, Filter) {
         let rng = &mut self.process.rng;
         let (part, remainder) = (PARTS[rng.usize(..PARTS.len())], rng.i64(0..3));
-        let filter = match rng.u8(..4) {
-            0 => Filter::Part(part),
-            1 => Filter::Value(remainder),
-            _ => Filter::Some(part, remainder),
-        };
+        match rng.u8(..4) {
+            0 => (part, Filter::Part(part)),
+            1 => (part, Filter::Value(remainder)),
+            _ => (part, Filter::Some(part, remainder)),
+        }
+    }
+
+    fn draw_transaction(&mut self) -> Edit {
+        let steps = (0..self.process.rng.u8(1..=4)).map(|_| match self.draw_edit() {
+            edit if !matches!(edit, Edit::Optimize) && self.process.rng.u8(..4) > 0 => edit,
+            _ => Edit::Sum(self.draw_filter().1, self.process.rng.i64(1..=6)),
+        });
+        Edit::Transaction(steps.collect())
+    }
+
+    pub(crate) fn draw_edit(&mut self) -> Edit {
+        let ((part, filter), rng) = (self.draw_filter(), &mut self.process.rng);
         match rng.u8(..14) {
             0..=3 => Edit::Append(self.new_rows(3, &[part])),
             4 | 5 => Edit::Delete(filter),
@@ -97,6 +115,28 @@ impl Writer {
         Ok(None)
     }
 
+    /// Attempts three edits at once through one `Table`, where they queue.
+    async fn commit_side_by_side(&mut self) -> Verdict {
+        let edits = [(); 3].map(|()| self.draw_edit());
+        let attempts = edits.each_ref().map(|edit| {
+            let mut oracle = self.process.world.oracle.lock();
+            let planned = oracle.plan(MAIN, edit.clone());
+            oracle.begin(planned)
+        });
+        self.process.note(|| format!("starts attempts {attempts:?} at once: {edits:?}"));
+        let told = self.process.run(async |tables| {
+            let labels = attempts.map(|attempt| Label { attempt, txn: None });
+            let all = edits.iter().zip(labels).map(|(edit, it)| perform(&tables.main, edit, it));
+            Ok(join_all(all).await)
+        });
+        let Some(told) = told.await? else { return Ok(()) };
+        self.process.count("edits side by side");
+        for ((attempt, edit), told) in attempts.into_iter().zip(&edits).zip(told?) {
+            self.judge(attempt, edit, &told)?;
+        }
+        Ok(())
+    }
+
     /// One attempt. `None` if it was interrupted.
     pub(crate) async fn send(
         &mut self,
@@ -112,12 +152,20 @@ impl Writer {
         let told =
             process.run(async |tables| perform(&tables.main.branch(log)?, edit, label).await);
         let Some(told) = told.await? else { return Ok(None) };
+        self.judge(attempt, edit, &told)?;
+        Ok(Some(told))
+    }
+
+    /// Holds what the writer was `told` against the oracle, and counts it.
+    fn judge(&mut self, attempt: usize, edit: &Edit, told: &prodelta::Result<Outcome>) -> Verdict {
+        let process = &mut self.process;
         process.world.oracle.lock().end(attempt, told.as_ref())?;
         let oldest_kept = process.world.oracle.lock().oldest_kept();
-        process.count(match (&told, edit) {
+        process.count(match (told, edit) {
             (Ok(Outcome { committed: false, .. }), _) => "edits with nothing to do",
             (Ok(_), Edit::Merge { .. }) => "branch merges",
             (Ok(_), Edit::Restore(_)) => "restores",
+            (Ok(_), Edit::Transaction(_)) => "transactions",
             (Ok(_), _) => "edits committed",
             (Err(error), _) if error.is_in_doubt() => "commits in doubt",
             (Err(error), _) => match (error.kind(), edit) {
@@ -129,10 +177,10 @@ impl Writer {
                 (_, Edit::Restore(_) | Edit::Merge { .. }) if yields_to_vacuum(error) => {
                     "refusals for a vacuum's notice"
                 }
-                _ => return told.map(|_| None).map_err(|error| process.with_context(error.into())),
+                _ => return Err(process.with_context(error.clone().into())),
             },
         });
-        Ok(Some(told))
+        Ok(())
     }
 
     pub(crate) fn new_rows(&mut self, count: usize, parts: &[&'static str]) -> Rows {

@@ -5,11 +5,12 @@ use std::ops::Range;
 use prodelta_simulation::{Interruption, Store, Tally, interrupt_every_request, run};
 
 /// Each of these must happen in any 150 seeds, or the seeds prove less than they seem to.
-const EVENTS: [&str; 16] = [
+const EVENTS: [&str; 18] = [
     "branch merges",
     "commits in doubt",
     "conflicts",
     "deliveries",
+    "edits side by side",
     "files vacuumed",
     "futures cancelled",
     "log files cleaned up",
@@ -20,6 +21,7 @@ const EVENTS: [&str; 16] = [
     "requests sent twice",
     "requests that landed late",
     "restores",
+    "transactions",
     "view refreshes",
     "writes to a full disk",
 ];
