@@ -107,16 +107,3 @@ pub(crate) trait Given: Sized {
 }
 
 impl<Builder> Given for Builder {}
-
-/// An application's ID and the version of its work.
-pub(crate) type Txn = (String, i64);
-
-/// Gives `txn` and `message` to a builder of a commit.
-macro_rules! recorded {
-    ($builder:expr, $txn:expr, $message:expr) => {
-        $builder
-            .with($txn, |builder, (id, version)| builder.txn(id, version))
-            .with($message, |builder, text| builder.message(text))
-    };
-}
-pub(crate) use recorded;

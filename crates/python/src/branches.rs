@@ -6,8 +6,10 @@ use prodelta::{
     BranchInfo, CreateBranch, DeleteBranch, MergeBranch, MergeReport, RowStream, Strategy, TagInfo,
 };
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
-use crate::arguments::{Given, Names, State, Txn, choose, recorded};
+use crate::arguments::{Given, Names, State, choose};
+use crate::commit::recorded;
 use crate::errors::exception;
 use crate::input;
 use crate::records::{Record, each, outcome, record, row_counts};
@@ -88,7 +90,7 @@ impl Table {
     /// of each key from its `conflict_rows`, and give those as `resolutions`. A `dry_run` only reports.
     #[pyo3(signature = (
         source, *, key=None, strategy="property", resolutions=None, base=None, dry_run=false,
-        txn=None, message=None
+        **options
     ))]
     fn merge_branch<'py>(
         &self,
@@ -99,15 +101,14 @@ impl Table {
         resolutions: Option<Bound<'py, PyAny>>,
         base: Option<State>,
         dry_run: bool,
-        txn: Option<Txn>,
-        message: Option<String>,
+        options: Option<&Bound<'py, PyDict>>,
     ) -> Record<'py> {
         let merge = (self.connected()?.merge_branch(source.0))
             .strategy(choose("strategy", strategy, &STRATEGIES)?)
             .with_names(key, MergeBranch::key)
             .with(resolutions.as_ref().map(input::rows).transpose()?, MergeBranch::resolutions)
             .with(base.map(|state| state.0), MergeBranch::base);
-        let merge = recorded!(merge, txn, message);
+        let merge = recorded!(merge, options);
         if dry_run {
             return report(py, wait(py, merge.dry_run())?);
         }

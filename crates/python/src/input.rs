@@ -10,7 +10,7 @@ use futures::StreamExt;
 use prodelta::connector::RangeIndex;
 use prodelta::{Input, RowStream, Schema};
 use pyo3::prelude::*;
-use pyo3::types::PyString;
+use pyo3::types::{PyBytes, PyMapping, PyString};
 
 use crate::errors::{to_python, wrong_type};
 use crate::foreign_reader::ForeignReader;
@@ -18,7 +18,33 @@ use crate::rows::Rows;
 
 const EXTENSION_NAME: &str = "ARROW:extension:name";
 
+/// JSON objects, as rows to write. Their values are parsed as the table's types.
+#[pyclass(module = "prodelta", frozen)]
+pub(crate) struct Json(Vec<Vec<u8>>);
+
+#[pymethods]
+impl Json {
+    /// Takes one document, or any number of them, each as text or bytes.
+    #[new]
+    fn new(documents: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let bytes = |document: &Bound<'_, PyAny>| match document.cast::<PyBytes>() {
+            Ok(bytes) => Ok(bytes.as_bytes().to_vec()),
+            Err(_) => document.extract().map(String::into_bytes),
+        };
+        if documents.is_instance_of::<PyString>() || documents.is_instance_of::<PyBytes>() {
+            return Ok(Self(vec![bytes(documents)?]));
+        }
+        if documents.cast::<PyMapping>().is_ok() {
+            return Err(wrong_type("JSON as text or bytes, such as from `json.dumps`", documents));
+        }
+        documents.try_iter()?.map(|document| bytes(&document?)).collect::<PyResult<_>>().map(Self)
+    }
+}
+
 pub(crate) fn rows(value: &Bound<'_, PyAny>) -> PyResult<Input> {
+    if let Ok(json) = value.cast::<Json>() {
+        return Ok(Input::from_json(&json.get().0));
+    }
     let rows = columns(value)?.into_rows();
     let schema = rows.schema();
     check_categories(value, &schema)?;

@@ -7,19 +7,23 @@
 mod arguments;
 mod branches;
 mod changes;
+mod clause;
+mod commit;
 mod diff;
 mod errors;
 mod export;
 mod foreign_reader;
+mod ingest;
 mod input;
 mod literal;
 mod maintenance;
-mod merge;
 mod records;
+mod rejects;
 mod rows;
 mod runtime;
 mod snapshot;
 mod table;
+mod transaction;
 mod work;
 mod writing;
 
@@ -30,12 +34,15 @@ mod _native {
     #[pymodule_export]
     use crate::{
         changes::Subscription,
+        clause::Clause,
         diff::Diff,
+        ingest::StreamWriter,
+        input::Json,
         literal::{column, literal},
-        merge::Clause,
         rows::{Batch, Batches, Rows},
         snapshot::Snapshot,
         table::Table,
+        transaction::Transaction,
     };
 
     #[pymodule_export]

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use prodelta::{Alter, Checkpoint, Convert, DataType, Optimize, Vacuum, Verify};
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
-use crate::arguments::{Given, Names, Pairs, State, Txn, recorded};
+use crate::arguments::{Given, Names, Pairs, State};
+use crate::commit::recorded;
 use crate::errors::to_python;
 use crate::records::{Record, commit, record};
 use crate::runtime::wait;
@@ -31,7 +33,7 @@ impl Table {
         *, set_properties=None, unset_properties=None, drop_constraints=None, drop_columns=None,
         rename_columns=None, add_columns=None, widen_columns=None, set_not_null=None,
         drop_not_null=None, set_defaults=None, drop_defaults=None, set_comments=None,
-        add_constraints=None, cluster_by=None, txn=None, message=None
+        add_constraints=None, cluster_by=None, **options
     ))]
     fn alter<'py>(
         &self,
@@ -50,8 +52,7 @@ impl Table {
         set_comments: Option<Pairs>,
         add_constraints: Option<Pairs>,
         cluster_by: Option<Names>,
-        txn: Option<Txn>,
-        message: Option<String>,
+        options: Option<&Bound<'py, PyDict>>,
     ) -> Record<'py> {
         let alter = (self.connected()?.alter())
             .with_pairs(set_properties, Alter::set_property)
@@ -68,27 +69,25 @@ impl Table {
             .with_pairs(set_comments, Alter::set_comment)
             .with_pairs(add_constraints, Alter::add_constraint)
             .with_names(cluster_by, Alter::cluster_by);
-        commit(py, recorded!(alter, txn, message))
+        commit(py, recorded!(alter, options))
     }
 
     /// Makes the rows, schema and properties of an earlier state the latest, in a new commit.
-    #[pyo3(signature = (state, *, txn=None, message=None))]
+    #[pyo3(signature = (state, **options))]
     fn restore<'py>(
         &self,
         py: Python<'py>,
         state: State,
-        txn: Option<Txn>,
-        message: Option<String>,
+        options: Option<&Bound<'py, PyDict>>,
     ) -> Record<'py> {
-        commit(py, recorded!(self.connected()?.restore(state.0), txn, message))
+        commit(py, recorded!(self.connected()?.restore(state.0), options))
     }
 
     /// Rewrites files so that they are quicker to read. No row changes.
     ///
     /// `purge` rewrites every file that has a deletion vector, and `full` every file.
     #[pyo3(signature = (
-        *, filter=None, zorder=None, target_size=None, purge=false, full=false, txn=None,
-        message=None
+        *, filter=None, zorder=None, target_size=None, purge=false, full=false, **options
     ))]
     fn optimize<'py>(
         &self,
@@ -98,8 +97,7 @@ impl Table {
         target_size: Option<u64>,
         purge: bool,
         full: bool,
-        txn: Option<Txn>,
-        message: Option<String>,
+        options: Option<&Bound<'py, PyDict>>,
     ) -> Record<'py> {
         let optimize = (self.connected()?.optimize())
             .with(filter, Optimize::filter)
@@ -107,22 +105,21 @@ impl Table {
             .with(target_size, Optimize::target_size)
             .with_flag(purge, Optimize::purge)
             .with_flag(full, Optimize::full);
-        commit(py, recorded!(optimize, txn, message))
+        commit(py, recorded!(optimize, options))
     }
 
     /// Makes the Parquet files at this location a table, in place.
-    #[pyo3(signature = (*, partition_types=None, properties=None, txn=None, message=None))]
+    #[pyo3(signature = (*, partition_types=None, properties=None, **options))]
     fn convert<'py>(
         &self,
         py: Python<'py>,
         partition_types: Option<Pairs>,
         properties: Option<Pairs>,
-        txn: Option<Txn>,
-        message: Option<String>,
+        options: Option<&Bound<'py, PyDict>>,
     ) -> Record<'py> {
         let convert = self.connected()?.convert().with_pairs(properties, Convert::property);
         let convert = with_types(convert, partition_types, Convert::partition_type)?;
-        commit(py, recorded!(convert, txn, message))
+        commit(py, recorded!(convert, options))
     }
 
     /// Writes a checkpoint of the latest version, and deletes the expired part of the log.
@@ -163,7 +160,7 @@ impl Table {
         let mut found = wait(py, self.connected()?.verify().with_flag(deep, Verify::deep))?;
         let problems = Vec::from_iter(found.problems.drain(..).map(to_python));
         record!(py, Verification from found {
-            version, log_files, deletion_vectors, data_files, rows, problems: problems
+            version, log_files, deletion_vectors, data_files, rows, unchecked, problems: problems
         })
     }
 }

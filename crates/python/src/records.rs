@@ -47,8 +47,10 @@ pub(crate) fn outcome<'py>(py: Python<'py>, outcome: &Outcome) -> Record<'py> {
 }
 
 pub(crate) fn history_entry(py: Python<'_>, entry: HistoryEntry) -> Record<'_> {
+    let metadata = prodelta::serde_json::Value::from_iter(entry.metadata.clone()).to_string();
+    let metadata = py.import("json")?.call_method1("loads", (metadata,))?;
     record!(py, HistoryEntry from entry {
-        version, time, operation, parameters, metrics, user, message, engine
+        version, time, operation, parameters, metrics, user, message, engine, metadata: metadata
     })
 }
 

@@ -153,7 +153,7 @@ impl Batches {
 
 /// Some rows in memory, as for `pyarrow.record_batch(batch)` or `polars.DataFrame(batch)`.
 #[pyclass(module = "prodelta", frozen)]
-pub(crate) struct Batch(RecordBatch);
+pub(crate) struct Batch(pub(crate) RecordBatch);
 
 #[pymethods]
 impl Batch {

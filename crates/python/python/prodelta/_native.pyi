@@ -1,8 +1,10 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from os import PathLike
-from typing import Literal, Protocol, TypeAlias, final
+from typing import Literal, Protocol, TypeAlias, TypedDict, final, type_check_only
+
+from typing_extensions import Unpack
 
 from prodelta._records import (
     BranchInfo,
@@ -11,8 +13,10 @@ from prodelta._records import (
     Field,
     FileEntry,
     HistoryEntry,
+    Ingested,
     MergeReport,
     Outcome,
+    Rejected,
     RowCounts,
     SchemaChange,
     Summary,
@@ -27,10 +31,13 @@ __all__ = [
     "Batches",
     "Clause",
     "Diff",
+    "Json",
     "Rows",
     "Snapshot",
+    "StreamWriter",
     "Subscription",
     "Table",
+    "Transaction",
     "column",
     "literal",
 ]
@@ -46,19 +53,88 @@ class _ArrowArray(Protocol):
 class _ArrowSchema(Protocol):
     def __arrow_c_schema__(self) -> object: ...
 
-_Input: TypeAlias = _ArrowStream | _ArrowArray
+_Input: TypeAlias = _ArrowStream | _ArrowArray | Json
 _Names: TypeAlias = str | Sequence[str]
 _State: TypeAlias = int | str | datetime | date
-_Txn: TypeAlias = tuple[str, int]
+_Rejects: TypeAlias = Callable[[Rejected], object]
 _Images: TypeAlias = Literal["both", "after", "before", "keys"]
 _Mode: TypeAlias = Literal["append", "overwrite", "overwrite_partitions", "create"]
 _Strategy: TypeAlias = Literal["property", "source", "target", "latest", "manual"]
+
+@type_check_only
+class _Commit(TypedDict, total=False):
+    txn: tuple[str, int] | Mapping[str, int] | None
+    if_txn: tuple[str, int | None] | Mapping[str, int | None] | None
+    if_version: int | None
+    message: str | None
+    user: str | None
+    metadata: Mapping[str, str] | None
+    retries: int | None
 
 def column(name: str) -> str: ...
 def literal(value: bool | int | float | Decimal | str | bytes | date | datetime | None) -> str: ...
 
 @final
-class Table:
+class Json:
+    def __new__(cls, documents: str | bytes | Iterable[str | bytes]) -> Json: ...
+
+@type_check_only
+class _RowOperations:
+    def write(
+        self,
+        rows: _Input,
+        *,
+        mode: _Mode | None = None,
+        replace_where: str | None = None,
+        merge_schema: bool = False,
+        overwrite_schema: bool = False,
+        partition_by: _Names | None = None,
+        cluster_by: _Names | None = None,
+        properties: Mapping[str, str] | None = None,
+        rejects: _Rejects | None = None,
+        **options: Unpack[_Commit],
+    ) -> Outcome: ...
+    def delete(self, filter: str, **options: Unpack[_Commit]) -> Outcome: ...
+    def update(
+        self,
+        values: Mapping[str, str],
+        *,
+        filter: str | None = None,
+        **options: Unpack[_Commit],
+    ) -> Outcome: ...
+    def upsert(
+        self,
+        rows: _Input,
+        key: _Names | None = None,
+        *,
+        sequence: str | None = None,
+        delete_where: str | None = None,
+        exclude: _Names | None = None,
+        validity: tuple[str, str] | None = None,
+        merge_schema: bool = False,
+        partition_by: _Names | None = None,
+        cluster_by: _Names | None = None,
+        properties: Mapping[str, str] | None = None,
+        rejects: _Rejects | None = None,
+        **options: Unpack[_Commit],
+    ) -> Outcome: ...
+    def merge(
+        self,
+        rows: _Input,
+        on: str | None = None,
+        *,
+        key: _Names | None = None,
+        when_matched: Sequence[Clause] | None = None,
+        when_not_matched: Sequence[Clause] | None = None,
+        when_not_matched_by_source: Sequence[Clause] | None = None,
+        merge_schema: bool = False,
+        exclude: _Names | None = None,
+        rejects: _Rejects | None = None,
+        **options: Unpack[_Commit],
+    ) -> Outcome: ...
+
+@final
+class Table(_RowOperations):
     def __new__(
         cls,
         location: str | PathLike[str],
@@ -90,56 +166,22 @@ class Table:
         partition_by: _Names | None = None,
         cluster_by: _Names | None = None,
         properties: Mapping[str, str] | None = None,
-        txn: _Txn | None = None,
-        message: str | None = None,
+        **options: Unpack[_Commit],
     ) -> Outcome: ...
-    def write(
+    def transaction(self, **options: Unpack[_Commit]) -> Transaction: ...
+    def ingest(
         self,
-        rows: _Input,
+        name: str,
         *,
-        mode: _Mode | None = None,
-        replace_where: str | None = None,
+        max_rows: int | None = None,
+        max_bytes: int | None = None,
+        max_delay: float | None = None,
         merge_schema: bool = False,
-        overwrite_schema: bool = False,
         partition_by: _Names | None = None,
         cluster_by: _Names | None = None,
         properties: Mapping[str, str] | None = None,
-        txn: _Txn | None = None,
-        message: str | None = None,
-    ) -> Outcome: ...
-    def delete(
-        self, filter: str, *, txn: _Txn | None = None, message: str | None = None
-    ) -> Outcome: ...
-    def update(
-        self,
-        values: Mapping[str, str],
-        *,
-        filter: str | None = None,
-        txn: _Txn | None = None,
-        message: str | None = None,
-    ) -> Outcome: ...
-    def upsert(
-        self,
-        rows: _Input,
-        key: _Names,
-        *,
-        merge_schema: bool = False,
-        txn: _Txn | None = None,
-        message: str | None = None,
-    ) -> Outcome: ...
-    def merge(
-        self,
-        rows: _Input,
-        on: str | None = None,
-        *,
-        key: _Names | None = None,
-        when_matched: Sequence[Clause] | None = None,
-        when_not_matched: Sequence[Clause] | None = None,
-        when_not_matched_by_source: Sequence[Clause] | None = None,
-        merge_schema: bool = False,
-        txn: _Txn | None = None,
-        message: str | None = None,
-    ) -> Outcome: ...
+        rejects: _Rejects | None = None,
+    ) -> StreamWriter: ...
     def alter(
         self,
         *,
@@ -157,12 +199,9 @@ class Table:
         set_comments: Mapping[str, str] | None = None,
         add_constraints: Mapping[str, str] | None = None,
         cluster_by: _Names | None = None,
-        txn: _Txn | None = None,
-        message: str | None = None,
+        **options: Unpack[_Commit],
     ) -> Outcome: ...
-    def restore(
-        self, state: _State, *, txn: _Txn | None = None, message: str | None = None
-    ) -> Outcome: ...
+    def restore(self, state: _State, **options: Unpack[_Commit]) -> Outcome: ...
     def optimize(
         self,
         *,
@@ -171,16 +210,14 @@ class Table:
         target_size: int | None = None,
         purge: bool = False,
         full: bool = False,
-        txn: _Txn | None = None,
-        message: str | None = None,
+        **options: Unpack[_Commit],
     ) -> Outcome: ...
     def convert(
         self,
         *,
         partition_types: Mapping[str, str] | None = None,
         properties: Mapping[str, str] | None = None,
-        txn: _Txn | None = None,
-        message: str | None = None,
+        **options: Unpack[_Commit],
     ) -> Outcome: ...
     def checkpoint(self, *, keep_log: bool = False) -> Checkpointed: ...
     def compact_log(self) -> tuple[int, int] | None: ...
@@ -249,13 +286,29 @@ class Table:
         resolutions: _Input | None = None,
         base: _State | None = None,
         dry_run: bool = False,
-        txn: _Txn | None = None,
-        message: str | None = None,
+        **options: Unpack[_Commit],
     ) -> MergeReport: ...
     def __getnewargs_ex__(self) -> tuple[tuple[str], dict[str, object]]: ...
     def _pin(self, state: _State | None, for_feed: bool) -> str: ...
     def _run_work_item(self, item: bytes) -> Rows: ...
     def _run_receiver(self, receiver: bytes, parcels: _Input) -> Rows: ...
+
+@final
+class Transaction(_RowOperations):
+    def scan(self, *, columns: _Names | None = None, filter: str | None = None) -> Rows: ...
+    def commit(self, **options: Unpack[_Commit]) -> Outcome: ...
+    def rollback(self) -> None: ...
+    def __enter__(self) -> Transaction: ...
+    def __exit__(self, kind: object, _error: object, _traceback: object, /) -> None: ...
+
+@final
+class StreamWriter:
+    def offsets(self) -> dict[str, int]: ...
+    def write(self, partition: str | int, offset: int, rows: _Input) -> None: ...
+    def flush(self) -> None: ...
+    def close(self) -> Ingested: ...
+    def __enter__(self) -> StreamWriter: ...
+    def __exit__(self, kind: object, _error: object, _traceback: object, /) -> None: ...
 
 @final
 class Snapshot:
@@ -274,6 +327,7 @@ class Snapshot:
     @property
     def features(self) -> list[str]: ...
     def app_version(self, app_id: str) -> int | None: ...
+    def begin(self, **options: Unpack[_Commit]) -> Transaction: ...
     def summary(self) -> Summary: ...
     def files(self, filter: str | None = None) -> list[FileEntry]: ...
     def scan(

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from datetime import datetime
 
     from prodelta._errors import Error
-    from prodelta._native import Rows
+    from prodelta._native import Batch, Rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +35,32 @@ class HistoryEntry:
     user: str | None
     message: str | None
     engine: str | None
+    metadata: dict[str, object]
+    """The writer's own fields of `commitInfo`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rejected:
+    """A row of the input that was not written."""
+
+    position: int
+    """Its index among the rows of the input, or of its message."""
+    row: Batch
+    """The row as it was given. A JSON document is in the binary column `json`."""
+    reason: str
+    partition: str | None
+    offset: int | None
+    """With `partition`, the message of a stream writer that had the row."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ingested:
+    """What a `StreamWriter` has done."""
+
+    commits: int
+    rows: int
+    rejected_rows: int
+    warnings: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,6 +124,7 @@ class Verification:
     data_files: int
     rows: int
     problems: list[Error]
+    unchecked: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
