@@ -8,6 +8,7 @@
 //! This crate is a part of `prodelta`, which is the one to depend on.
 
 mod alter;
+mod column_paths;
 pub mod configuration;
 mod create;
 mod delete;

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::columns::{ColumnChange, ColumnEdit};
 use super::rows::{check_new_constraints, check_no_nulls};
-use crate::configuration::paths::column_path;
+use crate::column_paths::column_path;
 use crate::configuration::{ConfigurationBuilder, clustering_domain, parse_clustering};
 use crate::transaction::TransactionState;
 

@@ -5,11 +5,11 @@ use prodelta_core::{DataType, Field, Result, Schema};
 use prodelta_log::configuration::{TableConfiguration, property};
 use serde_json::json;
 
+use crate::column_paths::{field_at, is_column, parent_of, type_below};
 use crate::configuration::ConfigurationBuilder;
 use crate::configuration::dependents::{
     check_unused, check_widening, edit_column_lists, edit_key, is_computed, refusal,
 };
-use crate::configuration::paths::{field_at, is_column, parent_of, type_below};
 
 /// What is done to a column.
 #[derive(Debug, Clone)]

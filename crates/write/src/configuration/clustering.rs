@@ -6,7 +6,7 @@ use prodelta_log::configuration::TableConfiguration;
 use prodelta_snapshot::Snapshot;
 use serde::{Deserialize, Serialize};
 
-use super::paths::{column_path, quoted};
+use crate::column_paths::{column_path, quoted};
 use crate::files::StatisticsPlan;
 
 const DOMAIN: &str = "delta.clustering";

@@ -7,7 +7,7 @@ use prodelta_log::configuration::{TableConfiguration, parse_key, property};
 use serde_json::Value;
 
 use super::ConfigurationBuilder;
-use super::paths::{is_column, is_within, quoted};
+use crate::column_paths::{is_column, is_within, quoted};
 use crate::files::{ColumnList, split_columns};
 
 /// Fails if a constraint, an invariant or a generated column uses the field at `path`, or one of

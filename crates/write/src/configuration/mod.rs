@@ -6,7 +6,6 @@ pub(crate) mod dependents;
 mod evolve;
 mod expressions;
 mod mapping;
-pub(crate) mod paths;
 mod properties;
 
 use std::collections::HashSet;

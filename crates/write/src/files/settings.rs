@@ -7,7 +7,7 @@ use prodelta_log::configuration::{TableConfiguration, property};
 use prodelta_parquet::{Compression, GzipLevel, ZstdLevel};
 
 use super::statistics::split_columns;
-use crate::configuration::paths::column_path;
+use crate::column_paths::column_path;
 
 /// Our reader refuses a larger row group.
 pub(crate) const MAX_ROW_GROUP_ROWS: i32 = 1 << 30;

@@ -99,7 +99,7 @@ pub(super) async fn a_log_leads_vacuum_and_readers_no_further_than_they_may_go(
     let spellings = [format!("../t2/{theirs}"), format!("{}/t2/{theirs}", lake.url)];
     commit(1, &spellings.map(|path| remove(&add(&path, 1)).with("deletionTimestamp", 0.into())))
         .await?;
-    assert_eq!(vacuum_and_verify(&table).await?, 0);
+    assert_eq!(table.vacuum().retain(Duration::ZERO).force().await?.files, [""; 0]);
     assert_eq!(int64s(&scan(&neighbour).await?, "id"), [2]);
 
     let local = Folder::empty(Place::Disk);

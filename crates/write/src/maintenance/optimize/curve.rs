@@ -14,8 +14,8 @@ use prodelta_snapshot::Snapshot;
 use prodelta_snapshot::read::ReadColumn;
 use prodelta_snapshot::skipping::StatisticsColumn;
 
+use crate::column_paths::column_path;
 use crate::configuration::clustering_columns;
-use crate::configuration::paths::column_path;
 use crate::files::StatisticsPlan;
 
 const MAX_COLUMNS: usize = 8;
