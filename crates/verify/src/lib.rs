@@ -1,8 +1,12 @@
-//! Checks a Delta Lake table for damage.
+//! Checks a Delta Lake table for damage, and for breaches of the protocol by its writers.
 //!
 //! This crate is a part of `prodelta`, which is the one to depend on.
 
+mod clause;
+mod configuration;
+mod contents;
 mod data;
+mod history;
 mod log;
 mod pins;
 mod replay;
@@ -14,6 +18,8 @@ use std::pin::Pin;
 use prodelta_core::{Error, ErrorKind, Result, Version};
 use prodelta_log::DeltaLog;
 use prodelta_snapshot::Snapshot;
+
+use self::clause::Findings;
 
 /// A check of a table's log and deletion vectors. Await it to run it.
 #[derive(Debug, Clone)]
@@ -37,8 +43,11 @@ pub struct Verification {
     pub data_files: u64,
     /// The live rows read from them.
     pub rows: u64,
-    /// Everything that is damaged or missing. A sound table has none.
+    /// Everything that is damaged or missing, or that breaks the protocol. A sound table has none.
     pub problems: Vec<Error>,
+    /// What a deep run could not judge, each with the reason, such as a constraint that calls an
+    /// unknown function.
+    pub unchecked: Vec<String>,
 }
 
 impl Verification {
@@ -51,12 +60,25 @@ impl Verification {
                 Err(error)
             }
             Err(error) => {
-                let same = |e: &Error| (e.file(), e.message()) == (error.file(), error.message());
-                if !self.problems.iter().rev().take(RECENT_PROBLEMS).any(same) {
-                    self.problems.push(error);
-                }
+                self.add_problem(error);
                 Ok(None)
             }
+        }
+    }
+
+    fn record(&mut self, found: Findings) {
+        found.problems.into_iter().for_each(|problem| self.add_problem(problem));
+        for note in found.unchecked {
+            if self.unchecked.len() < MAX_UNCHECKED && !self.unchecked.contains(&note) {
+                self.unchecked.push(note);
+            }
+        }
+    }
+
+    fn add_problem(&mut self, problem: Error) {
+        let same = |e: &Error| (e.file(), e.message()) == (problem.file(), problem.message());
+        if !self.problems.iter().rev().take(RECENT_PROBLEMS).any(same) {
+            self.problems.push(problem);
         }
     }
 }
@@ -64,6 +86,8 @@ impl Verification {
 /// How many of the latest problems a new one is compared with. Several checks can find the same
 /// fault, which is reported once.
 const RECENT_PROBLEMS: usize = 1000;
+/// An expression that fails on some values gives a note for each file.
+const MAX_UNCHECKED: usize = 100;
 
 /// The work of `Table::verify`.
 pub fn verify(log: &DeltaLog) -> Verify {
@@ -72,7 +96,8 @@ pub fn verify(log: &DeltaLog) -> Verify {
 
 impl Verify {
     /// Also replays every commit, to compare `.crc` files and checkpoints with the result, and
-    /// reads every live data file, to check its size, its statistics and that no row ID repeats.
+    /// reads the data files. It checks their sizes and statistics, and holds the commits and the
+    /// rows against the protocol's requirements for writers.
     pub fn deep(mut self) -> Self {
         self.deep = true;
         self
@@ -87,6 +112,7 @@ impl Verify {
         }
         if self.deep {
             replay::check(&self.log, &mut report).await?;
+            history::check(&self.log, &mut report).await?;
         }
         if let Some(snapshot) = report.note(Snapshot::load(&self.log, None).await)? {
             report.version = Some(snapshot.version());

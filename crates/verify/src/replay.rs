@@ -14,9 +14,11 @@ use prodelta_log::actions::{Actions, FileKind, FileList, Metadata, Protocol};
 use prodelta_log::checkpoint::{Checkpoint, Detail};
 use prodelta_log::checksum::{Checksum, Totals};
 use prodelta_log::commits::read_each_commit;
+use prodelta_log::configuration::property;
 use prodelta_log::segment::{CheckpointFiles, LogSegment, checksum_path, compaction_path};
 
 use super::Verification;
+use crate::clause::Clause;
 
 pub(super) async fn check(log: &DeltaLog, report: &mut Verification) -> Result<()> {
     let segment = log.segment(0).await?;
@@ -30,19 +32,23 @@ pub(super) async fn check(log: &DeltaLog, report: &mut Verification) -> Result<(
     Ok(())
 }
 
+/// The checkpoint that a replay starts from, unless the log has every commit.
+pub(super) fn starting_checkpoint(segment: &LogSegment) -> Option<&CheckpointFiles> {
+    let (oldest, latest) = segment.oldest_readable().zip(segment.latest())?;
+    let checkpoint = segment.checkpoints.iter().find(|files| files.version == oldest);
+    checkpoint.filter(|_| segment.unbroken_since(latest) > 0)
+}
+
 async fn check_states(
     log: &DeltaLog,
     segment: &LogSegment,
     report: &mut Verification,
 ) -> Result<()> {
-    let Some((oldest, latest)) = segment.oldest_readable().zip(segment.latest()) else {
-        return Ok(());
-    };
+    let Some(latest) = segment.oldest_readable().and(segment.latest()) else { return Ok(()) };
     let checkpoints_of = |version| segment.checkpoints.iter().filter(move |c| c.version == version);
     let (mut state, mut first) = (ReplayedState::default(), 0);
-    if let Some(files) =
-        checkpoints_of(oldest).next().filter(|_| segment.unbroken_since(latest) > 0)
-    {
+    if let Some(files) = starting_checkpoint(segment) {
+        let oldest = files.version;
         (state, first) = (ReplayedState::of_checkpoint(log.storage(), files).await?, oldest + 1);
         report.note(check_checksum(log.storage(), segment, oldest, &state).await)?;
     }
@@ -71,7 +77,26 @@ async fn check_checksum(
     let bytes = storage.file(&checksum_path(version))?.read().await?;
     let Some(checksum) = Checksum::parse(version, &bytes)? else { return Ok(()) };
     checksum.check_totals(state.totals)?;
-    checksum.check_configuration(state.protocol.as_ref(), state.metadata.as_ref())
+    checksum.check_configuration(state.protocol.as_ref(), state.metadata.as_ref())?;
+    let domains = checksum.domain_metadata.map(|all| {
+        all.into_iter().filter(|d| !d.removed).map(|d| (d.domain, d.configuration)).collect()
+    });
+    let transactions = checksum.set_transactions;
+    let transactions =
+        transactions.map(|all| all.into_iter().map(|t| (t.app_id, t.version)).collect());
+    let times = checksum.in_commit_timestamp_opt.zip(state.in_commit_timestamp);
+    let what = if domains.is_some_and(|domains: BTreeMap<_, _>| domains != state.domains) {
+        "other domain metadata"
+    } else if transactions.is_some_and(|stored| !state.has_transactions(&stored)) {
+        "other `txn` actions"
+    } else if times.is_some_and(|(stored, logged)| stored != logged) {
+        "another in-commit timestamp"
+    } else {
+        return Ok(());
+    };
+    Err((Clause::VERSION_CHECKSUM.broken(format!("the checksum file has {what} than the log")))
+        .with_file(checksum_path(version))
+        .with_hint("Delete it: the table does not need it."))
 }
 
 async fn check_compaction(log: &DeltaLog, first: Version, last: Version) -> Result<()> {
@@ -102,6 +127,12 @@ struct ReplayedState {
     metadata: Option<Metadata>,
     /// The configuration of each live domain.
     domains: BTreeMap<String, String>,
+    /// The version of each application.
+    transactions: BTreeMap<String, i64>,
+    /// Whether the table has ever let `txn` actions expire.
+    expires_transactions: bool,
+    /// That of the last commit.
+    in_commit_timestamp: Option<i64>,
     /// `None` is a tombstone.
     files: HashMap<u64, Option<FileFacts>>,
     keeps_tombstones: bool,
@@ -140,6 +171,13 @@ impl ReplayedState {
     fn apply_table_actions(&mut self, actions: &Actions) {
         self.protocol = actions.protocol.clone().or(self.protocol.take());
         self.metadata = actions.metadata.clone().or(self.metadata.take());
+        let mut properties = actions.metadata.iter().map(|metadata| &metadata.configuration);
+        self.expires_transactions |=
+            properties.any(|all| all.contains_key(property::TRANSACTION_RETENTION));
+        self.transactions
+            .extend(actions.transactions.iter().map(|(id, t)| (id.clone(), t.version)));
+        self.in_commit_timestamp =
+            actions.commit_info.as_ref().and_then(|i| i.in_commit_timestamp());
         for (name, domain) in &actions.domains {
             match domain.removed {
                 true => self.domains.remove(name),
@@ -170,6 +208,17 @@ impl ReplayedState {
         }
     }
 
+    /// Whether `stored` are this state's `txn` actions. Once those can expire, the result depends
+    /// on when it was computed, so only the applications that both have are compared.
+    fn has_transactions(&self, stored: &BTreeMap<String, i64>) -> bool {
+        let agrees = |(id, version)| self.transactions.get(id).is_none_or(|ours| ours == version);
+        if self.expires_transactions {
+            stored.iter().all(agrees)
+        } else {
+            *stored == self.transactions
+        }
+    }
+
     /// Fails if this state, which a file of kind `what` holds, is not the `replayed` one.
     fn check_against(&self, replayed: &Self, what: &str) -> Result<()> {
         let only_in = |one: &Self, other: &Self| {
@@ -195,6 +244,9 @@ impl ReplayedState {
                 "it has other metadata".to_owned()
             }
             _ if self.domains != replayed.domains => "it has other domain metadata".to_owned(),
+            _ if !replayed.has_transactions(&self.transactions) => {
+                "it has other `txn` actions".to_owned()
+            }
             (0, 0) => return Ok(()),
             (lacking, extra) => {
                 format!("it lacks {lacking} of their files, and has {extra} others")

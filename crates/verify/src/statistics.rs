@@ -10,6 +10,9 @@ use prodelta_expr::Bounds;
 use prodelta_log::actions::FileList;
 use prodelta_log::configuration::TableConfiguration;
 use prodelta_snapshot::skipping::{LoggedStatistics, StatisticsColumn};
+use serde_json::Value;
+
+use crate::clause::Clause;
 
 /// The fields of a table that statistics may cover.
 #[derive(Debug)]
@@ -35,6 +38,35 @@ pub(super) struct ObservedValues {
     values: u64,
     below_min: bool,
     above_max: bool,
+    /// Whether a value equals the bound. Only exact types are looked at.
+    reaches_min: bool,
+    reaches_max: bool,
+}
+
+/// How a file's statistics relate to its live rows.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Coverage {
+    /// The file has no deleted rows.
+    AllRows,
+    /// They may describe deleted rows too.
+    Wide,
+    /// They claim to describe only the rows that the deletion vector leaves.
+    Tight,
+}
+
+impl Coverage {
+    pub(super) fn of(list: &FileList, row: usize) -> Self {
+        // A checkpoint's struct may lack `tightBounds`, so only JSON is believed.
+        let json = list.stats().filter(|stats| stats.is_valid(row)).map(|stats| stats.value(row));
+        let is_tight = |json| {
+            serde_json::from_str::<Value>(json).is_ok_and(|stats| stats["tightBounds"] != false)
+        };
+        match list.num_deleted(row) {
+            None | Some(0) => Self::AllRows,
+            Some(_) if json.is_some_and(is_tight) => Self::Tight,
+            Some(_) => Self::Wide,
+        }
+    }
 }
 
 impl Leaves {
@@ -64,6 +96,7 @@ impl Leaves {
     pub(super) fn observe(
         &self,
         (claims, file): (&LoggedClaims, usize),
+        coverage: Coverage,
         batch: &RecordBatch,
         seen: &mut [ObservedValues],
     ) -> Result<()> {
@@ -76,6 +109,10 @@ impl Leaves {
             seen.values += (values.len() - values.null_count()) as u64;
             seen.below_min |= any_beyond(&values, bounds.min.slice(file, 1), Side::Below)?;
             seen.above_max |= any_beyond(&values, bounds.max.slice(file, 1), Side::Above)?;
+            if coverage == Coverage::Tight {
+                seen.reaches_min |= reaches(&values, bounds.min.slice(file, 1))?;
+                seen.reaches_max |= reaches(&values, bounds.max.slice(file, 1))?;
+            }
         }
         Ok(())
     }
@@ -84,29 +121,36 @@ impl Leaves {
     pub(super) fn faults(
         &self,
         (claims, file): (&LoggedClaims, usize),
-        has_deleted_rows: bool,
+        coverage: Coverage,
         seen: &[ObservedValues],
     ) -> Vec<Error> {
         let mut faults = Vec::new();
         for (leaf, seen) in seen.iter().enumerate() {
             let (bounds, counts) = (&claims.bounds[leaf], &claims.logged.columns[leaf].null_count);
-            let wrong_count = match has_deleted_rows {
-                false => counts.is_valid(file) && counts.value(file).cast_unsigned() != seen.nulls,
-                true => {
+            let wrong_count = match coverage {
+                Coverage::AllRows | Coverage::Tight => {
+                    counts.is_valid(file) && counts.value(file).cast_unsigned() != seen.nulls
+                }
+                Coverage::Wide => {
                     (seen.nulls > 0 && !bounds.may_have_null.value(file))
                         || (seen.values > 0 && !bounds.may_have_value.value(file))
                 }
             };
+            let is_loose = coverage == Coverage::Tight
+                && seen.values > 0
+                && !(seen.reaches_min && seen.reaches_max);
             let name = self.names[leaf].join(".");
             let claims = [
                 (seen.below_min, "a value below its logged minimum"),
                 (seen.above_max, "a value above its logged maximum"),
                 (wrong_count, "another number of nulls than is logged"),
+                (is_loose, "a bound that no live row has, though `tightBounds` is not false"),
             ];
             faults.extend(claims.into_iter().filter(|(wrong, _)| *wrong).map(|(_, what)| {
-                Error::corrupt(format!("the statistics are wrong: column `{name}` has {what}"))
-                    .with_column(&name)
-                    .with_hint("Filters can miss its rows. Rewriting the file gives it new ones.")
+                (Clause::STATISTICS
+                    .broken(format!("the statistics are wrong: column `{name}` has {what}")))
+                .with_column(&name)
+                .with_hint("Filters can miss its rows. Rewriting the file gives it new ones.")
             }));
         }
         faults
@@ -117,6 +161,13 @@ impl Leaves {
 enum Side {
     Below,
     Above,
+}
+
+/// Whether one of `values` equals `bound`. Writers round or cut the bounds of all but integers and
+/// dates, so any other passes.
+fn reaches(values: &ArrayRef, bound: ArrayRef) -> Result<bool> {
+    let is_exact = values.data_type().is_integer() || *values.data_type() == DataType::Date32;
+    Ok(!is_exact || bound.is_null(0) || cmp::eq(values, &Scalar::new(bound))?.true_count() > 0)
 }
 
 fn any_beyond(values: &ArrayRef, bound: ArrayRef, side: Side) -> Result<bool> {

@@ -16,7 +16,7 @@ pub(crate) struct Verify {
     #[command(flatten)]
     on: OnBranch,
 
-    /// Also replay every commit, and check each data file's size, statistics and row IDs
+    /// Also replay every commit, read the data files, and check the protocol's rules for writers
     #[arg(long)]
     deep: bool,
 
@@ -52,6 +52,7 @@ fn json(found: &Verification) -> Value {
         "data_files": found.data_files,
         "rows": found.rows,
         "problems": problems.collect::<Value>(),
+        "unchecked": found.unchecked,
     })
 }
 
@@ -62,6 +63,7 @@ fn text(found: &Verification) -> Vec<String> {
         lines.push(format!("{place}{}", problem.message()));
         lines.extend(exit::hint(problem).map(|hint| format!("  {hint}")));
     }
+    lines.extend(found.unchecked.iter().map(|what| format!("Not checked: {what}")));
     let verdict = match (found.version, found.problems.is_empty()) {
         (Some(version), true) => format!(" Version {version} is sound."),
         _ => String::new(),

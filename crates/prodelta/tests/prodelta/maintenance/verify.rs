@@ -1,3 +1,10 @@
+mod actions;
+mod changes;
+mod configuration;
+mod planted;
+mod rows;
+mod tracking;
+
 use serde_json::{Value, json};
 
 use super::{assert_sound, test_tables, with_properties};
@@ -75,7 +82,7 @@ async fn row_ids_must_be_unique_and_given_out() {
     let mark = json!({"rowIdHighWaterMark": 5}).to_string();
     folder.commit(0, &[
         features(&[], &["rowTracking", "domainMetadata"]),
-        with_properties(json!({"delta.enableRowTracking": "true"})),
+        planted::tracked(),
         json!({"domainMetadata": {"domain": "delta.rowTracking", "configuration": mark, "removed": false}}),
         file("a", 0),
         file("b", 1),
