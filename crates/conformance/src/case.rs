@@ -138,16 +138,8 @@ impl Case {
     ) -> Result<()> {
         let folder = self.folder.join(group).join(name);
         let file = folder.join(content).join("part-0.parquet");
-        let written = || -> Result<()> {
-            fs::create_dir_all(folder.join(content))?;
-            // Not every Arrow library knows the views that an embedded schema would ask for.
-            let options = ArrowWriterOptions::new().with_skip_arrow_metadata(true);
-            let mut writer =
-                ArrowWriter::try_new_with_options(File::create(&file)?, rows.schema(), options)?;
-            writer.write(rows)?;
-            Ok(writer.close().map(drop)?)
-        };
-        written().map_err(at(&file))?;
+        fs::create_dir_all(folder.join(content)).map_err(at(&file))?;
+        write_parquet(&file, rows)?;
         write_json(&folder.join(metadata), about)
     }
 
@@ -183,6 +175,18 @@ impl Expected {
         let empty = || at(&self.content)(Error::invalid("the folder has no Parquet file"));
         Ok(concat_batches(parts.first().ok_or_else(empty)?.schema_ref(), &parts)?)
     }
+}
+
+pub(crate) fn write_parquet(path: &Path, rows: &RecordBatch) -> Result<()> {
+    let written = || -> Result<()> {
+        // Not every Arrow library knows the views that an embedded schema would ask for.
+        let options = ArrowWriterOptions::new().with_skip_arrow_metadata(true);
+        let mut writer =
+            ArrowWriter::try_new_with_options(File::create(path)?, rows.schema(), options)?;
+        writer.write(rows)?;
+        Ok(writer.close().map(drop)?)
+    };
+    written().map_err(at(path))
 }
 
 pub(crate) fn read_parquet(path: &Path) -> Result<RecordBatch> {

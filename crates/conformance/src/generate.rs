@@ -12,35 +12,44 @@ use crate::case::{Case, FORMAT_VERSION, Info, VersionMetadata, at};
 use crate::model::{Dice, Feature, History};
 use crate::question::Question;
 
-/// Writes a case for each of `features` and `mixtures` more if several can be mixed, and counts them.
-pub async fn generate(
-    folder: &Path,
-    seed: u64,
-    features: &[Feature],
-    mixtures: usize,
-) -> Result<usize> {
+/// What a case is made from.
+#[derive(Debug)]
+pub struct Recipe {
+    pub name: String,
+    pub features: Vec<Feature>,
+    pub dice: Dice<'static>,
+}
+
+/// A recipe for each of `features`, and `mixtures` more if several can be mixed.
+pub fn recipes(seed: u64, features: &[Feature], mixtures: usize) -> Vec<Recipe> {
     const MAX_DRAWS: usize = 100;
     // A case does not depend on which others are asked for.
     let dice = |number: usize| Dice::Seeded(Rng::with_seed(seed.rotate_left(24) ^ number as u64));
     let mut cases = Vec::new();
     for &feature in features {
-        cases.push((format!("{}_{seed}", feature.name()), vec![feature], dice(feature as usize)));
+        let name = format!("{}_{seed}", feature.name());
+        cases.push(Recipe { name, features: vec![feature], dice: dice(feature as usize) });
     }
     for number in 0..mixtures {
         let mut dice = dice(Feature::all().len() + number);
         let mut draws = (0..MAX_DRAWS).map(|_| Feature::mixture(features, &mut dice));
         if let Some(mixture) = draws.find(|mixture| mixture.len() > 1) {
-            cases.push((format!("mixture{number}_{seed}"), mixture, dice));
+            cases.push(Recipe { name: format!("mixture{number}_{seed}"), features: mixture, dice });
         }
     }
-    if let Some((name, ..)) = cases.iter().find(|(name, ..)| folder.join(name).exists()) {
+    cases
+}
+
+/// Writes the `cases`, and counts them.
+pub async fn generate(folder: &Path, cases: Vec<Recipe>) -> Result<usize> {
+    if let Some(Recipe { name, .. }) = cases.iter().find(|case| folder.join(&case.name).exists()) {
         return Err(at(&folder.join(name))(Error::invalid("the case exists already")));
     }
     fs::create_dir_all(folder).map_err(at(folder))?;
     // `run` passes over hidden folders, so it never meets half a case.
     let unfinished = TempDir::with_prefix_in(".unfinished", folder).map_err(at(folder))?;
     let count = cases.len();
-    for (name, features, dice) in cases {
+    for Recipe { name, features, dice } in cases {
         write_case(unfinished.path(), name.clone(), &features, dice).await?;
         fs::rename(unfinished.path().join(&name), folder.join(&name)).map_err(at(folder))?;
     }

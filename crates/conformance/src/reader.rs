@@ -1,21 +1,18 @@
 //! The reader under test: prodelta, or a command that answers requests.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::ipc::reader::StreamReader;
-use prodelta::{Algorithm, Error, ErrorKind, Result, Table};
+use prodelta::{Algorithm, Error, Result, Table};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
 use crate::case::{FORMAT_VERSION, Protocol, read_parquet};
+use crate::process::{Exchange, External};
 use crate::question::Question;
 
 #[derive(Debug)]
@@ -53,20 +50,6 @@ impl Reader for Prodelta {
     }
 }
 
-/// One process answers all questions, as some engines take long to start.
-#[derive(Debug)]
-pub struct External {
-    command: Command,
-    patience: Duration,
-    running: Option<Running>,
-}
-
-#[derive(Debug)]
-struct Running {
-    child: Child,
-    replies: Receiver<String>,
-}
-
 #[derive(Serialize)]
 struct Request<'a> {
     format_version: u32,
@@ -90,52 +73,21 @@ enum Reply {
     NotOffered,
 }
 
-impl External {
-    pub fn new(program: &str, arguments: &[String], patience: Duration) -> Self {
-        let mut command = Command::new(program);
-        command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped());
-        Self { command, patience, running: None }
-    }
-
-    fn start(&mut self) -> Result<Running> {
-        let program = self.command.get_program().display().to_string();
-        let started = self.command.spawn().map_err(Error::from);
-        let mut child =
-            started.map_err(|error| error.prefixed(format!("cannot start `{program}`")))?;
-        let (sender, replies) = mpsc::channel();
-        let output = child.stdout.take().ok_or_else(|| Error::internal("there is no pipe"))?;
-        std::thread::spawn(move || {
-            let lines = BufReader::new(output).split(b'\n').map_while(Result::ok);
-            // Engines print all sorts of things.
-            let mut replies = lines.filter(|line| line.starts_with(b"{"));
-            replies.try_for_each(|line| sender.send(String::from_utf8_lossy(&line).into_owned()))
-        });
-        Ok(Running { child, replies })
-    }
-}
-
 impl Reader for External {
     fn ask(&mut self, table: &Path, question: &Question) -> Result<Answer> {
         // A reader that was too late for an earlier question may still write there.
         let scratch = TempDir::new()?;
         let output = &scratch.path().join("answer");
         let request = Request { format_version: FORMAT_VERSION, table, output, question };
-        let request =
-            serde_json::to_string(&request).map_err(|e| Error::wrap(ErrorKind::Invalid, e))?;
-        let is_used = self.running.is_some();
-        let mut running = self.running.take().map_or_else(|| self.start(), Ok)?;
-        let answer = match running.exchange(&request, self.patience) {
-            Ok(line) => answer_of(&line, output).unwrap_or_else(Answer::Broken),
-            Err(RecvTimeoutError::Disconnected) if is_used => return self.ask(table, question),
-            Err(RecvTimeoutError::Disconnected) => {
-                Answer::Broken("the reader ended without a reply".to_owned())
-            }
-            Err(RecvTimeoutError::Timeout) => {
-                Answer::Broken(format!("no reply came in {} s", self.patience.as_secs()))
-            }
+        let answer = match self.exchange(&request)? {
+            Exchange::Reply(line) => answer_of(&line, output).unwrap_or_else(Answer::Broken),
+            Exchange::Ended { was_used: true } => return self.ask(table, question),
+            Exchange::Ended { .. } => Answer::Broken("the reader ended without a reply".to_owned()),
+            Exchange::Late(what) => Answer::Broken(what),
         };
-        // One that broke the rules may be out of step.
-        self.running = Some(running).filter(|_| !matches!(answer, Answer::Broken(_)));
+        if matches!(answer, Answer::Broken(_)) {
+            self.stop();
+        }
         Ok(answer)
     }
 }
@@ -153,24 +105,6 @@ fn answer_of(line: &str, output: &Path) -> Result<Answer, String> {
     };
     let rows = read_rows(output).map_err(|e| format!("its output cannot be read: {}", e.message()));
     Ok(Answer::Rows(rows?, protocol))
-}
-
-impl Running {
-    fn exchange(&mut self, request: &str, patience: Duration) -> Result<String, RecvTimeoutError> {
-        // A reader that has gone shows in the lack of a reply.
-        let _ = self.child.stdin.as_mut().map(|input| writeln!(input, "{request}"));
-        self.replies.recv_timeout(patience)
-    }
-}
-
-/// The end of its input asks the reader to stop.
-impl Drop for Running {
-    fn drop(&mut self) {
-        const GRACE: Duration = Duration::from_secs(3);
-        drop(self.child.stdin.take());
-        let _ends_when_its_output_closes = self.replies.recv_timeout(GRACE);
-        let _may_be_gone = self.child.kill().and_then(|()| self.child.wait());
-    }
 }
 
 fn read_rows(path: &Path) -> Result<RecordBatch> {

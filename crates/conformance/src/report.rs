@@ -12,7 +12,7 @@ use crate::question::Question;
 use crate::reader::{Answer, Reader};
 
 const HEADINGS: [&str; 4] = ["Feature", "Versions", "Change data feeds", "Net changes"];
-const MIXTURES: &str = "(mixtures)";
+pub(crate) const MIXTURES: &str = "(mixtures)";
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -42,6 +42,12 @@ pub enum Verdict {
     NotOffered,
 }
 
+impl Verdict {
+    pub fn is_failure(self) -> bool {
+        !matches!(self, Self::Right | Self::NotOffered)
+    }
+}
+
 impl Report {
     pub fn of(reader: &mut dyn Reader, cases: &[Case]) -> Result<Self> {
         let mut results = Vec::new();
@@ -63,7 +69,7 @@ impl Report {
     }
 
     pub fn failures(&self) -> impl Iterator<Item = &Checked> {
-        self.results.iter().filter(|r| !matches!(r.verdict, Verdict::Right | Verdict::NotOffered))
+        self.results.iter().filter(|result| result.verdict.is_failure())
     }
 }
 
@@ -98,23 +104,31 @@ impl fmt::Display for Report {
             let counts = features.entry((feature == MIXTURES, feature)).or_default();
             *counts[column].entry(*verdict).or_default() += 1;
         }
-        let mut rows = vec![HEADINGS.map(str::to_owned)];
-        for ((_, feature), counts) in features {
+        let rows = features.into_iter().map(|((_, feature), counts)| {
             let [versions, feeds, net] = counts.each_ref().map(summary);
-            rows.push([feature.escape_debug().to_string(), versions, feeds, net]);
-        }
-        let width = |at: usize| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0);
-        let widths: [usize; 4] = std::array::from_fn(width);
-        rows.insert(1, widths.map(|width| "-".repeat(width)));
-        for row in rows {
-            row.iter().zip(widths).try_for_each(|(cell, width)| write!(f, "| {cell:width$} "))?;
-            writeln!(f, "|")?;
-        }
-        Ok(())
+            [feature.escape_debug().to_string(), versions, feeds, net]
+        });
+        write_table(f, HEADINGS, rows)
     }
 }
 
-fn summary(counts: &BTreeMap<Verdict, usize>) -> String {
+pub(crate) fn write_table<const N: usize>(
+    f: &mut fmt::Formatter<'_>,
+    headings: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> fmt::Result {
+    let mut rows = Vec::from_iter([headings.map(str::to_owned)].into_iter().chain(rows));
+    let width = |at: usize| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(width);
+    rows.insert(1, widths.map(|width| "-".repeat(width)));
+    for row in rows {
+        row.iter().zip(widths).try_for_each(|(cell, width)| write!(f, "| {cell:width$} "))?;
+        writeln!(f, "|")?;
+    }
+    Ok(())
+}
+
+pub(crate) fn summary(counts: &BTreeMap<Verdict, usize>) -> String {
     Vec::from_iter(counts.iter().map(|(verdict, count)| format!("{count} {verdict}"))).join(", ")
 }
 

@@ -6,13 +6,13 @@ use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use prodelta::{Result, Table, Version};
 
 use super::columns::first_columns;
-use super::perform::{create, perform};
+use super::operations::creation;
 use super::state::{Change, KEY, State};
 use super::step::Author;
 use super::{Dice, Feature};
 use crate::question::Question;
 
-const FIRST_ROWS: i64 = 12;
+pub(super) const FIRST_ROWS: i64 = 12;
 
 #[derive(Debug)]
 pub struct History {
@@ -30,7 +30,7 @@ impl History {
         let mut first = State { columns: first_columns(features, dice)?, ..State::default() };
         let mut author = Author { dice, features, last_key: 0 };
         first.rows = author.rows(&first, Vec::new(), FIRST_ROWS);
-        create(table, &first, features).await?;
+        creation(&first, features)?.perform(table).await?;
         let recorded = vec![first.net_change_since(&State::default())];
         let mut history =
             Self { features: features.to_vec(), states: vec![first], recorded, checkpoint: None };
@@ -45,7 +45,7 @@ impl History {
             let Some(step) = author.draw(kind, &history.states)? else { continue };
             let (state, recorded) = step.apply(&history.states)?;
             let before = &history.states[history.latest() as usize];
-            if perform(table, before, &step).await?.committed {
+            if step.operation(before, |version| version)?.perform(table).await? {
                 history.states.push(state);
                 history.recorded.push(recorded);
             }
@@ -96,9 +96,7 @@ impl History {
 
     pub fn answer(&self, question: &Question) -> Result<RecordBatch> {
         match *question {
-            Question::Rows { version } => {
-                self.state(version).batch(self.state(version).rows.iter(), Vec::new())
-            }
+            Question::Rows { version } => self.state(version).all_rows(),
             Question::NetChange { since, until, .. } => {
                 let changes = self.state(until).net_change_since(self.state(since));
                 feed(self.state(until), &changes, None)
@@ -122,7 +120,11 @@ impl History {
     }
 }
 
-fn feed(state: &State, changes: &[Change], versions: Option<Int64Array>) -> Result<RecordBatch> {
+pub(super) fn feed(
+    state: &State,
+    changes: &[Change],
+    versions: Option<Int64Array>,
+) -> Result<RecordBatch> {
     let kinds = StringArray::from_iter_values(changes.iter().map(|(kind, ..)| kind));
     let mut extra = vec![("_change_type", Arc::new(kinds) as ArrayRef)];
     extra.extend(versions.map(|versions| ("_commit_version", Arc::new(versions) as ArrayRef)));

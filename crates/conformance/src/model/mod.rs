@@ -1,16 +1,19 @@
 //! The plain model: random histories of a table, and the right answer to each question about them.
 //!
-//! Only `perform` calls prodelta, and it reads no row.
+//! Only `history` has prodelta write, and it reads no row.
 
 mod columns;
 mod feature;
 mod history;
-mod perform;
+mod operations;
+mod script;
 mod state;
 mod step;
 
 pub use self::feature::Feature;
 pub use self::history::History;
+pub use self::script::{Planned, Script};
+pub(crate) use self::state::KEY;
 
 /// The source of every choice.
 #[derive(Debug)]

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, UInt32Array};
 use arrow::compute::take;
-use prodelta::Result;
+use prodelta::{DataType, Field, Result, Schema};
 
 use super::columns::ModelColumn;
 
-pub(super) const KEY: &str = "id";
+pub(crate) const KEY: &str = "id";
 
 /// By a column's number, the place of the row's value among the column's. Nulls are left out.
 pub(super) type Row = BTreeMap<usize, u32>;
@@ -42,6 +42,19 @@ impl State {
         }
         let nullable = columns.into_iter().chain(extra).map(|(name, values)| (name, values, true));
         Ok(RecordBatch::try_from_iter_with_nullable(nullable)?)
+    }
+
+    pub(super) fn all_rows(&self) -> Result<RecordBatch> {
+        self.batch(self.rows.iter(), Vec::new())
+    }
+
+    pub(super) fn schema(&self) -> Schema {
+        let columns = self.columns.iter().map(|c| Field::new(&c.name, c.data_type.clone()));
+        Schema::new([Field::new(KEY, DataType::Long)].into_iter().chain(columns))
+    }
+
+    pub(super) fn partition_columns(&self) -> Vec<String> {
+        self.columns.iter().filter(|c| c.is_partition).map(|c| c.name.clone()).collect()
     }
 
     /// What turns `old` into this state, comparing only this state's columns.

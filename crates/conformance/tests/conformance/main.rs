@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod writers;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
