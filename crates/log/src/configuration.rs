@@ -46,6 +46,7 @@ pub mod property {
     pub const TARGET_FILE_SIZE: &str = "delta.targetFileSize";
     pub const TRANSACTION_RETENTION: &str = "delta.setTransactionRetentionDuration";
     pub const TYPE_WIDENING: &str = "delta.enableTypeWidening";
+    pub const VALIDITY: &str = "prodelta.validity";
     pub const VARIANT_SHREDDING: &str = "delta.enableVariantShredding";
 }
 
@@ -170,6 +171,11 @@ impl TableConfiguration {
     /// The columns that the property `prodelta.key` names. They need not exist.
     pub fn key_names(&self) -> impl Iterator<Item = &str> {
         parse_key(self.property(property::KEY).unwrap_or_default())
+    }
+
+    /// The columns from which and until which a row of a type 2 history is valid, if it is one.
+    pub fn validity_names(&self) -> impl Iterator<Item = &str> {
+        parse_key(self.property(property::VALIDITY).unwrap_or_default())
     }
 
     fn is_active(&self, feature: Feature, key: &str) -> bool {

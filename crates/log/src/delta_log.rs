@@ -49,7 +49,25 @@ impl DeltaLog {
 
     /// Stores `commit` as it is. Nothing is checked, and no `.crc` file or checkpoint follows.
     pub async fn commit(&self, commit: &PreparedCommit) -> Result<CommitOutcome> {
-        self.store.commit(&self.storage, commit).await
+        let outcome = self.store.commit(&self.storage, commit).await?;
+        // A request that was sent twice, or lost its reply, may have won in spite of the answer.
+        if matches!(outcome, CommitOutcome::Committed) {
+            return Ok(outcome);
+        }
+        Ok(match (self.has_unpublished(commit).await, outcome) {
+            (Ok(true), _) => CommitOutcome::Committed,
+            (Err(error), CommitOutcome::Conflict) => CommitOutcome::Unknown(error),
+            (_, outcome) => outcome,
+        })
+    }
+
+    /// Whether the store keeps `commit` outside `_delta_log`. Files there it compares by itself.
+    async fn has_unpublished(&self, commit: &PreparedCommit) -> Result<bool> {
+        Ok(match self.find(commit.version).await? {
+            Some(CommitSource::Staged(file)) => file.read().await? == commit.bytes,
+            Some(CommitSource::Inline(bytes)) => bytes == commit.bytes,
+            Some(CommitSource::Published) | None => false,
+        })
     }
 
     /// The lines of JSON of commit `version`, if the log has it.

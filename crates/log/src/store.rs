@@ -27,7 +27,8 @@ pub trait LogStore: fmt::Debug + Send + Sync {
     /// Makes `commit` the table's next version, unless another writer has made that version.
     ///
     /// An error must mean that the commit has not landed and never will, as its data files are
-    /// then deleted. If that is not certain, answer [`CommitOutcome::Unknown`].
+    /// then deleted. If that is not certain, answer [`CommitOutcome::Unknown`]. A store that
+    /// publishes to `_delta_log` must compare the file's bytes before it answers with a conflict.
     fn commit<'a>(
         &'a self,
         table: &'a Storage,

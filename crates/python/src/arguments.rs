@@ -30,7 +30,13 @@ impl FromPyObject<'_, '_> for Pairs {
     type Error = PyErr;
 
     fn extract(value: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        value.cast::<PyMapping>()?.items()?.extract().map(Self)
+        let items: Vec<(String, Bound<'_, PyAny>)> =
+            value.cast::<PyMapping>()?.items()?.extract()?;
+        let pairs = items.into_iter().map(|(key, value)| match value.extract() {
+            Ok(text) => Ok((key, text)),
+            Err(_) => Err(wrong_type(&format!("text for {key:?}"), &value)),
+        });
+        pairs.collect::<PyResult<_>>().map(Self)
     }
 }
 

@@ -32,7 +32,7 @@ pub(crate) fn exception<'py>(
     error: &Error,
 ) -> PyResult<Bound<'py, PyAny>> {
     let exception = py.import("prodelta._errors")?.getattr(class)?.call1((describe(error),))?;
-    exception.setattr("hint", error.hint())?;
+    exception.setattr("hint", hint(error))?;
     exception.setattr("table", error.table())?;
     exception.setattr("version", error.version())?;
     exception.setattr("file", error.file())?;
@@ -41,10 +41,15 @@ pub(crate) fn exception<'py>(
     Ok(exception)
 }
 
+/// `except` is a keyword of Python, so that argument has another name.
+fn hint(error: &Error) -> Option<String> {
+    error.hint().map(|hint| hint.replace("use `except`", "use `exclude`"))
+}
+
 /// The message and its hint. Control characters are escaped: a traceback goes to a terminal, and a
 /// C string cannot hold a NUL.
 pub(crate) fn describe(error: &Error) -> String {
-    let hint = error.hint().map(|hint| format!("\nHint: {hint}")).unwrap_or_default();
+    let hint = hint(error).map(|hint| format!("\nHint: {hint}")).unwrap_or_default();
     let printable = |c: char| match c.is_control() && c != '\n' {
         true => c.escape_default().collect(),
         false => String::from(c),

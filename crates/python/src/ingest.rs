@@ -52,7 +52,7 @@ impl Table {
         partition_by: Option<Names>,
         cluster_by: Option<Names>,
         properties: Option<Pairs>,
-        rejects: Option<Py<PyAny>>,
+        rejects: Option<rejects::Callback>,
     ) -> PyResult<StreamWriter> {
         let max_delay = max_delay.map(Duration::try_from_secs_f64).transpose();
         let max_delay = max_delay.map_err(|_| invalid("`max_delay` is no number of seconds"))?;

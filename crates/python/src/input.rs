@@ -89,7 +89,10 @@ fn columns(value: &Bound<'_, PyAny>) -> PyResult<Input> {
     } else if value.hasattr("__arrow_c_array__")? {
         RecordBatch::from_pyarrow_bound(value).map(Input::from)
     } else {
-        Err(wrong_type("Arrow rows, such as a table of pyarrow, Polars, pandas or DuckDB", value))
+        Err(wrong_type(
+            "Arrow rows, such as a table of pyarrow, Polars, pandas or DuckDB, or `Json`",
+            value,
+        ))
     }
 }
 

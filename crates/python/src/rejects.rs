@@ -3,17 +3,32 @@
 use prodelta::{Error, ErrorKind, Rejected, Result};
 use pyo3::prelude::*;
 
+use crate::errors::wrong_type;
 use crate::records::record;
 use crate::rows::Batch;
 
+/// The argument `rejects`. It is checked at once, and not only at the first bad row.
+pub(crate) struct Callback(Py<PyAny>);
+
+impl FromPyObject<'_, '_> for Callback {
+    type Error = PyErr;
+
+    fn extract(value: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        match value.is_callable() {
+            true => Ok(Self(value.to_owned().unbind())),
+            false => Err(wrong_type("a function, such as a list's `append`", &value)),
+        }
+    }
+}
+
 /// A sink for the bad rows of one operation.
-pub(crate) fn sink(function: Py<PyAny>) -> impl Fn(Rejected) -> Result<()> + Send + Sync {
+pub(crate) fn sink(function: Callback) -> impl Fn(Rejected) -> Result<()> + Send + Sync {
     move |rejected| call(&function, None, rejected)
 }
 
 /// Calls `function` with a `prodelta.Rejected`. `message` is a partition and an offset.
 pub(crate) fn call(
-    function: &Py<PyAny>,
+    function: &Callback,
     message: Option<(&str, i64)>,
     rejected: Rejected,
 ) -> Result<()> {
@@ -29,7 +44,7 @@ pub(crate) fn call(
                 offset: offset,
             }
         )?;
-        function.call1(py, (record,)).map(drop)
+        function.0.call1(py, (record,)).map(drop)
     });
     let called = called.ok_or_else(|| Error::invalid("Python is shutting down"))?;
     called

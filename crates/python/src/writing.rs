@@ -75,7 +75,7 @@ macro_rules! row_operations {
                 partition_by: Option<Names>,
                 cluster_by: Option<Names>,
                 properties: Option<Pairs>,
-                rejects: Option<Py<PyAny>>,
+                rejects: Option<rejects::Callback>,
                 options: Option<&Bound<'py, PyDict>>,
             ) -> Record<'py> {
                 let mode = mode.map(|mode| choose("mode", mode, &MODES)).transpose()?;
@@ -138,7 +138,7 @@ macro_rules! row_operations {
                 partition_by: Option<Names>,
                 cluster_by: Option<Names>,
                 properties: Option<Pairs>,
-                rejects: Option<Py<PyAny>>,
+                rejects: Option<rejects::Callback>,
                 options: Option<&Bound<'py, PyDict>>,
             ) -> Record<'py> {
                 let key = key.unwrap_or_default().0;
@@ -174,7 +174,7 @@ macro_rules! row_operations {
                 when_not_matched_by_source: Option<Vec<Clause>>,
                 merge_schema: bool,
                 exclude: Option<Names>,
-                rejects: Option<Py<PyAny>>,
+                rejects: Option<rejects::Callback>,
                 options: Option<&Bound<'py, PyDict>>,
             ) -> Record<'py> {
                 let merge = match (on, key) {

@@ -92,3 +92,12 @@ def test_a_stream_writer_goes_on_where_the_last_one_left_off(accounts):
     assert accounts.ingest("job").offsets() == {"0": 4}
     assert [(row.partition, row.offset) for row in bad] == [("0", 1)]
     assert rows_of(accounts)[2:] == [(10, 0), (12, 2), (13, 3), (14, 4)]
+
+
+def test_a_wrong_argument_is_named_at_once(accounts):
+    with pytest.raises(TypeError, match="a function"):
+        accounts.write(prodelta.Json([]), rejects=[])
+    with pytest.raises(TypeError, match='text for "run", not int'):
+        accounts.delete("false", metadata={"run": 7})
+    with pytest.raises(prodelta.InvalidError, match="use `exclude`"):
+        accounts.upsert(prodelta.Json('{"id": 1, "op": "U"}'), "id")

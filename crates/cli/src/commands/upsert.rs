@@ -49,7 +49,7 @@ pub(crate) struct Upsert {
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = arguments::column)]
     except: Vec<String>,
 
-    /// Keep every version of a row, with the sequence values between which it held in these columns
+    /// Keep every version of a row, with the sequence values between which it held in these columns [default: prodelta.validity]
     #[arg(long, value_name = "FROM,TO", value_parser = arguments::two_columns, requires = "sequence")]
     validity: Option<(String, String)>,
 
@@ -125,11 +125,12 @@ impl Upsert {
         if self.on.is_none() && !self.no_insert && !table.exists().await? {
             return Ok(Schema::default());
         }
-        let mut columns = table.snapshot().await?.schema().clone();
-        if let Some((from, to)) = &self.validity {
-            columns
-                .fields
-                .retain(|field| find_name([&**from, to].into_iter(), &field.name).is_none());
+        let state = table.snapshot().await?;
+        let mut columns = state.schema().clone();
+        if self.sequence.is_some() {
+            let given = self.validity.iter().flat_map(|(from, to)| [&**from, to]);
+            let validity = Vec::from_iter(given.chain(state.config().validity_names()));
+            columns.fields.retain(|it| find_name(validity.iter().copied(), &it.name).is_none());
         }
         Ok(columns)
     }

@@ -24,6 +24,8 @@ struct Catalog {
     winners: Mutex<BTreeMap<(String, Version), (String, FileInfo)>>,
     /// What the next commit is answered with, in place of being stored.
     next_answer: Mutex<Option<Result<CommitOutcome>>>,
+    /// What the next commit is answered with, although it was stored.
+    next_wrong_answer: Mutex<Option<CommitOutcome>>,
 }
 
 impl LogStore for Catalog {
@@ -57,6 +59,9 @@ impl LogStore for Catalog {
             let mut winners = self.winners.lock().unwrap();
             let winner =
                 winners.entry((table.url(), commit.version)).or_insert((path.clone(), info));
+            if let Some(answer) = self.next_wrong_answer.lock().unwrap().take() {
+                return Ok(answer);
+            }
             Ok(if winner.0 == path { CommitOutcome::Committed } else { CommitOutcome::Conflict })
         })
     }
@@ -174,4 +179,16 @@ async fn data_files_stay_only_if_the_commit_may_have_landed() {
         assert_eq!(error.is_in_doubt(), is_in_doubt);
         assert_eq!(folder.files().len(), files + usize::from(is_in_doubt));
     }
+}
+
+#[tokio::test]
+async fn a_writer_knows_its_own_commit_whatever_the_store_answers() {
+    let (folder, catalog) = (Folder::empty(Place::Disk), Arc::new(Catalog::default()));
+    let table = open(&folder, "t", &(catalog.clone() as _));
+    let lost = CommitOutcome::Unknown(Error::new(ErrorKind::Unavailable, "no reply"));
+    for (version, answer) in [(0, CommitOutcome::Conflict), (1, lost)] {
+        *catalog.next_wrong_answer.lock().unwrap() = Some(answer);
+        assert_eq!(table.append(items(&[(1, "a", 10)])).await.unwrap().version, version);
+    }
+    assert_items(&table, &[(1, "a", 10), (1, "a", 10)]).await;
 }

@@ -91,6 +91,9 @@ impl ColumnEdit<'_> {
         if self.old.key_names().any(|name| is_column(name, self.path)) {
             return refuse("it is part of the property `prodelta.key`");
         }
+        if self.old.validity_names().any(|name| is_column(name, self.path)) {
+            return refuse("it is part of the property `prodelta.validity`");
+        }
         edit_column_lists(self.builder, self.path, None);
         self.require_mapping("drop")
     }

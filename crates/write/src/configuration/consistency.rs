@@ -11,12 +11,13 @@ use crate::files::{ColumnList, split_columns};
 
 type Rule = fn(&TableConfiguration) -> Result<()>;
 
-const RULES: [(&str, Rule); 5] = [
+const RULES: [(&str, Rule); 6] = [
     (property::BLOOM_FILTER_COLUMNS, |table| ColumnList::BloomFilters.check(table)),
     (property::KEY, check_key),
     (property::SORT_COLUMNS, |table| ColumnList::Sort.check(table)),
     (property::STATS_COLUMNS, check_statistics_columns),
     (property::SYMLINK_MANIFESTS, check_manifests),
+    (property::VALIDITY, check_validity),
 ];
 
 /// Fails if `new` breaks a rule. If `old` broke it too and the property is unchanged, the rule is
@@ -34,6 +35,13 @@ pub(super) fn check(old: Option<&TableConfiguration>, new: &TableConfiguration) 
 
 fn check_key(table: &TableConfiguration) -> Result<()> {
     table.key_names().try_for_each(|name| table.schema().require(name).map(drop))
+}
+
+fn check_validity(table: &TableConfiguration) -> Result<()> {
+    if ![0, 2].contains(&table.validity_names().count()) {
+        return Err(Error::invalid("it must name two columns"));
+    }
+    table.validity_names().try_for_each(|name| table.schema().require(name).map(drop))
 }
 
 /// Applies Spark's rules for `delta.dataSkippingStatsColumns`, because Spark refuses every metadata

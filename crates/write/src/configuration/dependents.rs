@@ -84,11 +84,12 @@ fn expressions(config: &TableConfiguration) -> Vec<(String, String, &'static str
     all
 }
 
-/// Renames the column at `path` in the property `prodelta.key`.
+/// Renames the column at `path` in the properties `prodelta.key` and `prodelta.validity`.
 pub(crate) fn edit_key(builder: &mut ConfigurationBuilder, path: &[String], new_name: &str) {
-    if let Some(key) = builder.properties.get_mut(property::KEY) {
-        let names = parse_key(key).map(|name| if is_column(name, path) { new_name } else { name });
-        *key = names.collect::<Vec<_>>().join(",");
+    for property in [property::KEY, property::VALIDITY] {
+        let Some(list) = builder.properties.get_mut(property) else { continue };
+        let names = parse_key(list).map(|name| if is_column(name, path) { new_name } else { name });
+        *list = names.collect::<Vec<_>>().join(",");
     }
 }
 

@@ -30,7 +30,7 @@ enum ValueKind {
     Internal,
 }
 
-const KNOWN: [(&str, ValueKind); 38] = [
+const KNOWN: [(&str, ValueKind); 39] = [
     (property::APPEND_ONLY, ValueKind::Flag),
     (property::AUTO_COMPACT, ValueKind::Flag),
     (property::BLOOM_FILTER_COLUMNS, ValueKind::Text),
@@ -66,6 +66,7 @@ const KNOWN: [(&str, ValueKind); 38] = [
     (property::TARGET_FILE_SIZE, ValueKind::Size),
     (property::TRANSACTION_RETENTION, ValueKind::Duration),
     (property::TYPE_WIDENING, ValueKind::Flag),
+    (property::VALIDITY, ValueKind::Text),
     (property::VARIANT_SHREDDING, ValueKind::Flag),
     (MIN_READER_VERSION, ValueKind::Integer(1, 3)),
     (MIN_WRITER_VERSION, ValueKind::Integer(1, 7)),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::mem::{replace, take};
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -128,7 +129,8 @@ impl Worker {
         let mut buffer = replace(&mut self.buffer, Buffer::new(&runtime));
         let joined = runtime.compute(move || Ok((buffer.take_runs()?, buffer)));
         let (runs, mut buffer) = joined.await?;
-        let rejects = self.settings.rejects.clone().map(|it| it.at(take(&mut buffer.starts)));
+        let sink = self.settings.rejects.clone().unwrap_or_else(RejectSink::failing);
+        let rejects = Some(sink.at(take(&mut buffer.starts)));
         let mut pauses = PAUSES_MS.into_iter();
         let outcome = loop {
             let mut write = write(&self.settings.table, Vec::new().into());
@@ -170,6 +172,13 @@ impl Settings {
 }
 
 impl RejectSink {
+    /// Ends the writer at the first bad row, with an error that names its message.
+    fn failing() -> Self {
+        Self(Arc::new(|partition, offset, row| {
+            Err(row.error.prefixed(format!("partition `{partition}`, offset {offset}")))
+        }))
+    }
+
     /// The sink for a commit whose messages have these `starts`.
     fn at(self, starts: Vec<MessageStart>) -> Rejects {
         Rejects::new(move |row| {

@@ -15,7 +15,7 @@ use prodelta_log::configuration::property;
 use prodelta_refs::TableHandle;
 
 use self::bind::Plan;
-use self::capture::Capture;
+use self::capture::{Capture, set_names};
 pub use self::clause::Clause;
 use self::statement::Statement;
 use crate::configuration::{ConfigurationBuilder, merge_schemas};
@@ -95,6 +95,9 @@ impl Merge {
     /// Orders the changes of each key by `column`: the greatest value wins, among the source's
     /// rows and against the table, also after the key was deleted. Of equal values a deletion wins,
     /// and then the table's row. The merge must be by key.
+    ///
+    /// A change is a whole row: a column that the source lacks gets its default or null, unless
+    /// [`except`](Self::except) names it.
     pub fn sequence(mut self, column: impl Into<String>) -> Self {
         self.capture.sequence = Some(column.into());
         self
@@ -109,7 +112,8 @@ impl Merge {
     }
 
     /// Makes an upsert keep a type 2 history: a row for each change, which is valid from its
-    /// [sequence](Self::sequence) value in column `from` until the next one's in column `to`.
+    /// [sequence](Self::sequence) value in column `from` until the next one's in column `to`. The
+    /// table remembers them as `prodelta.validity`.
     pub fn validity(mut self, from: impl Into<String>, to: impl Into<String>) -> Self {
         self.capture.validity = Some([from.into(), to.into()]);
         self
@@ -132,7 +136,7 @@ impl Merge {
             return Err(Error::invalid("a rejected row would count as missing from the source")
                 .with_hint("Set no rows aside where the table's unmatched rows are changed."));
         }
-        self.capture.prepare(&mut self.statement)
+        self.capture.prepare(&mut self.statement, transaction.config().ok().map(|it| &**it))
     }
 
     /// Gives the transaction the configuration under which the rows of `source` are merged.
@@ -151,20 +155,25 @@ impl Merge {
             transaction.require_own_folder().await?;
             let stored = transaction.without_untyped(stored, &Schema::default());
             let mut builder = ConfigurationBuilder::new(stored);
-            let key = self.capture.row_key(&self.statement.key);
-            if !key.iter().any(|name| name.contains(',') || name.trim() != name) {
-                builder.set_property(property::KEY, &key.join(","))?;
-            }
+            set_names(&mut builder, property::KEY, &self.statement.key)?;
+            self.capture.record_history(&self.statement.key, &mut builder)?;
             return self.layout.apply(builder, transaction);
         };
         self.layout.check(&base).await?;
-        if !self.merge_schema {
+        if !self.may_reconfigure() {
             return Ok(());
         }
         let mut builder = ConfigurationBuilder::of(base.config());
-        let incoming = transaction.without_untyped(stored, base.schema());
-        merge_schemas(&mut builder.schema, &incoming, Some(base.config()));
+        if self.merge_schema {
+            let incoming = transaction.without_untyped(stored, base.schema());
+            merge_schemas(&mut builder.schema, &incoming, Some(base.config()));
+        }
+        self.capture.record_history(&self.statement.key, &mut builder)?;
         transaction.reconfigure(builder)
+    }
+
+    fn may_reconfigure(&self) -> bool {
+        self.merge_schema || self.capture.validity.is_some()
     }
 }
 
@@ -196,8 +205,10 @@ impl Operation for Merge {
         let known = transaction.config().map(|it| it.schema().clone()).unwrap_or_default();
         let known = self.capture.with_sequence_type(known);
         let now_ms = transaction.context().now_ms();
-        let decoder = Decoder::new(&mut self.source, &known, NewFields::Any, now_ms).await?;
+        let mut decoder = Decoder::new(&mut self.source, &known, NewFields::Any, now_ms).await?;
+        decoder.expect(self.capture.expected_fields(&self.statement, &known));
         self.configure(&decoder.schema, transaction).await?;
+        let may_reconfigure = self.may_reconfigure();
 
         let Self { source, mut statement, capture, rejects, .. } = self;
         let events = capture.bind(&decoder.schema, &mut statement, transaction)?;
@@ -215,7 +226,7 @@ impl Operation for Merge {
         let changed_any_row = run::run(plan, rows, transaction).await?;
         transaction.metric("numSourceRows", screen.num_seen());
         screen.num_rejected().into_iter().for_each(|it| transaction.metric("numRejectedRows", it));
-        if !changed_any_row && self.merge_schema {
+        if !changed_any_row && may_reconfigure {
             transaction.keep_config();
         }
         Ok(())

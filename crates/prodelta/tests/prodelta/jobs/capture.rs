@@ -142,7 +142,92 @@ async fn what_cannot_be_ordered_is_refused() {
     let unnumbered = batch([("id", longs([1])), ("seq", longs([None]))]);
     invalid(table.upsert(unnumbered, ["id"]).sequence("seq").await, "no sequence value");
     invalid(apply(&table, &[(1, 1, None)]).except(["seq"]).await, "must be stored");
-    invalid(apply(&table, &[(1, 1, None)]).validity("a", "b").await, "cannot order changes");
+    invalid(apply(&table, &[(1, 1, None)]).validity("seq", "b").await, "which the history sets");
     invalid(table.upsert(events(&[]), [""; 0]).await, "the key has no columns");
     assert_eq!(table.snapshot().await.unwrap().version(), 0);
+}
+
+fn apply_json(table: &Table, lines: &str) -> Merge {
+    table.upsert(json(lines), ["id"]).sequence("seq").delete_where("op = 'D'").except(["op"])
+}
+
+#[tokio::test]
+async fn a_history_stays_one_when_its_validity_is_left_out() {
+    let folder = Folder::empty(Place::Memory);
+    let table = folder.table();
+    let first = apply(&table, &[(1, 1, Some(1)), (1, 3, Some(3))]).except(["seq"]);
+    first.validity("from", "until").property(MAPPING.0, MAPPING.1).await.unwrap();
+    table.alter().rename_column("from", "since").await.unwrap();
+    apply(&table, &[(1, 4, Some(4))]).except(["seq"]).await.unwrap();
+    let [_, expected] = in_order(&[1, 3, 4].map(|seq| (1, seq, Some(seq))));
+    assert_eq!(rows_of(&table).await, expected);
+
+    let invalid = |result, cause| drop(refused(result, ErrorKind::Invalid, cause));
+    invalid(table.upsert(json(r#"{"id":1,"v":9}"#), ["id"]).await, "is a history");
+    invalid(apply(&table, &[(1, 5, None)]).validity("until", "since").await, "is a history");
+    invalid(table.alter().drop_column("until").await, "prodelta.validity");
+    table.upsert(json(r#"{"id":1,"since":1,"v":9}"#), [""; 0]).await.unwrap();
+    assert_eq!(int64s(&scan(&table).await.unwrap(), "v"), [3, 4, 9]);
+}
+
+#[tokio::test]
+async fn a_table_that_becomes_a_history_keeps_its_order_and_its_marks() {
+    let (_folder, table) = created("id bigint, v bigint, seq bigint").await;
+    apply(&table, &[(1, 4, None), (2, 6, Some(6))]).await.unwrap();
+    let late = || apply(&table, &[(1, 3, Some(3)), (2, 3, Some(3))]).validity("a", "b");
+    refused(late().merge_schema().await, ErrorKind::Invalid, "since when they are valid");
+    let long = || prodelta::DataType::Long;
+    table.alter().add_column("a", long()).add_column("b", long()).await.unwrap();
+    table.update().set("a", "seq").await.unwrap();
+    late().await.unwrap();
+    let expected =
+        ["id=1 v=3 seq=3 a=3 b=4", "id=2 v=3 seq=3 a=3 b=6", "id=2 v=6 seq=6 a=6 b=null"];
+    assert_eq!(rows_of(&table).await, expected);
+    assert_eq!(table.snapshot().await.unwrap().properties()["prodelta.key"], "id,a");
+}
+
+#[tokio::test]
+async fn a_text_sequence_is_refused_where_its_bytes_may_give_the_wrong_order() {
+    let (_folder, table) = created("id bigint, seq string").await;
+    let apply = |lines| apply_json(&table, lines);
+    let invalid =
+        |result| drop(refused(result, ErrorKind::Invalid, "`10` and `9` differ in length"));
+    invalid(apply("{\"id\":1,\"seq\":\"9\"}\n{\"id\":1,\"seq\":\"10\"}").await);
+    apply("{\"id\":1,\"seq\":\"8\"}\n{\"id\":2,\"seq\":\"10\"}").await.unwrap();
+    apply("{\"id\":1,\"seq\":\"9\"}\n{\"id\":3,\"seq\":\"9\",\"op\":\"D\"}").await.unwrap();
+    invalid(apply(r#"{"id":1,"seq":"10"}"#).await);
+    invalid(apply(r#"{"id":3,"seq":"10"}"#).await);
+    assert!(!apply(r#"{"id":1,"seq":"9"}"#).await.unwrap().committed);
+    assert_eq!(rows_of(&table).await, [r#"id=1 seq="9""#, r#"id=2 seq="10""#]);
+}
+
+#[tokio::test]
+async fn an_event_is_a_whole_row_however_it_is_batched() {
+    let (x, y) = (r#"{"id":1,"seq":1,"c":7}"#, r#"{"id":1,"seq":2}"#);
+    for batches in [&[x, y][..], &[y, x], &[&format!("{x}\n{y}")]] {
+        let (_folder, table) = created("id bigint, seq bigint, c bigint").await;
+        for lines in batches {
+            apply_json(&table, lines).await.unwrap();
+        }
+        assert_eq!(rows_of(&table).await, ["id=1 seq=2 c=null"], "{batches:?}");
+        table.update().set("c", "5").await.unwrap();
+        apply_json(&table, r#"{"id":1,"seq":3}"#).except(["c"]).await.unwrap();
+        assert_eq!(rows_of(&table).await, ["id=1 seq=3 c=5"]);
+    }
+}
+
+#[tokio::test]
+async fn a_batch_without_a_good_event_changes_nothing() {
+    let (_folder, table) = created("id bigint, seq bigint").await;
+    assert!(!apply_json(&table, "").await.unwrap().committed);
+    for bad in ["{broken", r#"{"seq":7,"op":"U"}"#, r#"{"id":7}"#] {
+        assert_eq!(apply_json(&table, bad).await.unwrap_err().kind(), ErrorKind::Invalid);
+        let (sink, rejected) = std::sync::mpsc::channel();
+        let lenient = apply_json(&table, bad).rejects(move |row| {
+            sink.send(row.position).unwrap();
+            Ok(())
+        });
+        assert!(!lenient.await.unwrap().committed, "{bad}");
+        assert_eq!(Vec::from_iter(rejected.try_iter()), [0], "{bad}");
+    }
 }

@@ -85,7 +85,7 @@ async fn a_bad_row_ends_a_writer_without_rejects_and_a_storage_fault_does_not() 
     writer.write("p", 0, ids([1])).await.unwrap();
     writer.flush().await.unwrap();
     writer.write("p", 1, json(r#"{"id":"x"}"#)).await.unwrap();
-    refused(writer.close().await, ErrorKind::Invalid, "`x`");
+    refused(writer.close().await, ErrorKind::Invalid, "partition `p`, offset 1: ");
     assert_eq!(
         (ids_of(&table).await, table.ingest("job").await.unwrap().offsets()["p"]),
         (vec![1], 0)

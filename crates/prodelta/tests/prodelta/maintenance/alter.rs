@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::json::ReaderBuilder;
-use prodelta::{DataType, ErrorKind, Field, Schema, Table};
+use prodelta::{DataType, Field, Schema, Table};
 use prodelta_expr::parse_type;
 use serde_json::{Value, json};
 

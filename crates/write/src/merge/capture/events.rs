@@ -10,10 +10,14 @@ use arrow::array::{
     new_null_array,
 };
 use arrow::buffer::BooleanBuffer;
+use arrow::compute::kernels::length::length;
 use arrow::compute::{
     SortOptions, concat_batches, filter_record_batch, is_not_null, take, take_record_batch,
 };
-use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, SchemaRef, UInt8Type};
+use arrow::datatypes::{
+    DataType as ArrowType, Field as ArrowField, Int32Type, SchemaRef, UInt8Type,
+};
+use arrow::util::display::array_value_to_string;
 use futures::{StreamExt, TryStreamExt, stream};
 use prodelta_core::arrays::assemble;
 use prodelta_core::tasks::TryStream;
@@ -44,6 +48,8 @@ pub(in crate::merge) struct Events {
     sequence: Option<usize>,
     /// The table's columns for the key, and for the sequence or else the validity.
     pub(super) table_columns: Vec<usize>,
+    /// The table's columns of the marks that were made before it became a history.
+    pub(super) earlier_mark_columns: Option<Vec<usize>>,
     /// The source's columns for the key and the sequence, each with its field in the table.
     retyped: Vec<(usize, Field)>,
     /// The columns in which two events must agree to be the same.
@@ -71,11 +77,21 @@ impl Events {
         }
         let ordering = capture.validity.as_ref().map_or(capture.sequence.as_slice(), |it| it);
         for name in ordering {
-            let column =
-                table.require(name).map_err(|it| it.prefixed("the table cannot order changes"))?;
-            table_columns.push(column);
+            let lacking = |error: Error| {
+                let error = error.prefixed("the table cannot order changes");
+                let hint = "To add the column, merge the schema (`merge_schema`).";
+                error.with_new_hint(hint).with_option("merge_schema")
+            };
+            table_columns.push(table.require(name).map_err(lacking)?);
         }
         check_ordering(table_columns[key.len()..].iter().map(|&at| &table.fields[at]))?;
+        let stored_sequence = capture.sequence.as_ref().and_then(|name| table.index_of(name));
+        let earlier_mark_columns = stored_sequence
+            .filter(|&at| {
+                let start = table_columns[key.len()];
+                at != start && table.fields[at].data_type == table.fields[start].data_type
+            })
+            .map(|at| [&table_columns[..key.len()], &[at]].concat());
 
         let fields = table_columns.iter().map(|&at| table.fields[at].clone());
         let retyped: Vec<_> = key.iter().copied().chain(sequence).zip(fields).collect();
@@ -103,6 +119,7 @@ impl Events {
             key,
             sequence,
             table_columns,
+            earlier_mark_columns,
             retyped,
             compared: stored.chain([width]).collect(),
             delete_where: delete_where.transpose()?,
@@ -111,6 +128,11 @@ impl Events {
 
     pub(super) fn is_history(&self) -> bool {
         self.table_columns.len() == self.key.len() + 2
+    }
+
+    pub(super) fn is_ordered_by_bytes(&self) -> bool {
+        let types = [DataType::String, DataType::Binary].map(|it| it.to_arrow());
+        self.sequence.is_some_and(|at| types.contains(self.schema.field(at).data_type()))
     }
 
     /// The table's columns that a mark has. Without a sequence there are no marks.
@@ -141,6 +163,9 @@ impl Events {
         {
             let key = describe_row(rows, &self.key, row);
             return Err(Error::invalid(format!("a change has no sequence value, at {key}")));
+        }
+        if (0..rows.num_rows()).any(|row| self.key.iter().all(|&at| columns[at].is_null(row))) {
+            return Err(Error::invalid("a change has no key"));
         }
         let facts = deletes.iter().map(|it| if it { Fact::Delete } else { Fact::Upsert } as u8);
         columns.push(Arc::new(UInt8Array::from_iter_values(facts)));
@@ -235,6 +260,12 @@ impl Events {
             order.as_ref().map_or(std::cmp::Ordering::Equal, |it| it(a.1 as usize, b.1 as usize))
         };
         facts.sort_by(|a, b| by_key(a, b).then_with(|| by_sequence(a, b)));
+        if let Some(sequence) = sequence.filter(|_| self.is_ordered_by_bytes()) {
+            let neighbours = facts.windows(2).filter(|pair| by_key(&pair[0], &pair[1]).is_eq());
+            check_lengths(sequence, neighbours.map(|pair| [pair[0].1, pair[1].1]))?;
+            // Outside a history, the table's rows were read only for that check.
+            facts.retain(|(fact, _)| self.is_history() || *fact != Fact::Start);
+        }
         let (mut resolution, mut moments) = (Resolution::default(), Vec::new());
         for facts in facts.chunk_by(|a, b| by_key(a, b).is_eq()) {
             moments.clear();
@@ -259,6 +290,22 @@ impl Events {
             .with_hint("Give a `sequence` column that has a greater value for each later change.")
             .with_option("sequence"))
     }
+}
+
+/// Fails if one of the `pairs` of rows has texts of different lengths, as bytes put `10` before `9`.
+fn check_lengths(texts: &ArrayRef, mut pairs: impl Iterator<Item = [u32; 2]>) -> Result<()> {
+    let lengths = length(texts)?;
+    let lengths = lengths.as_primitive::<Int32Type>();
+    let of = |row: u32| lengths.is_valid(row as usize).then(|| lengths.value(row as usize));
+    let Some(pair) = pairs.find(|&[a, b]| of(a).zip(of(b)).is_some_and(|(a, b)| a != b)) else {
+        return Ok(());
+    };
+    let [a, b] = pair.map(|row| array_value_to_string(texts, row as usize));
+    let message = format!("the sequence is text, and `{}` and `{}` differ in length", a?, b?);
+    Err(Error::invalid(message).with_hint(
+        "Text is ordered by its bytes, so 10 would come before 9. Store the sequence as a number \
+         or a time, or pad it to one length.",
+    ))
 }
 
 /// Fails unless the sequence, or both columns of the validity, have one type with a total order.

@@ -4,6 +4,7 @@
 //! and, for a history, against the key's rows in the table. What is left is the source of a merge.
 
 mod events;
+mod history;
 mod timeline;
 
 use std::sync::Arc;
@@ -11,17 +12,22 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::compute::concat;
 use futures::{StreamExt, TryStreamExt, stream};
+use prodelta_core::schema::keys;
 use prodelta_core::tasks::{TryStream, compute};
-use prodelta_core::{Error, Field, Result, Runtime, Schema};
+use prodelta_core::{DataType, Error, Field, Result, Runtime, Schema};
 use prodelta_expr::{BoundExpr, Expr, Scope, col};
+use prodelta_log::configuration::TableConfiguration;
 use prodelta_snapshot::read::{FileRead, ReadColumn, RowReader, filter_schema};
 use prodelta_zset::Partitioner;
 
 use self::events::DELETES;
 pub(super) use self::events::Events;
+pub(super) use self::history::set_names;
 use self::timeline::Fact;
 use super::Clause;
 use super::statement::{SOURCE, Statement, TARGET};
+use crate::column_paths::quoted;
+use crate::configuration::dependents::is_computed;
 use crate::deleted_keys::DeletedKeys;
 use crate::row_level::among;
 use crate::rows::Spool;
@@ -38,7 +44,12 @@ pub(super) struct Capture {
 
 impl Capture {
     /// Checks that `statement` goes with this, and leaves the validity out of its key.
-    pub(super) fn prepare(&self, statement: &mut Statement) -> Result<()> {
+    pub(super) fn prepare(
+        &mut self,
+        statement: &mut Statement,
+        table: Option<&TableConfiguration>,
+    ) -> Result<()> {
+        table.map(|table| self.follow_history(statement, table)).transpose()?;
         let is_plain = |clauses: &[Clause]| matches!(clauses, [only] if only.copies_source && only.sets.is_empty() && only.condition.is_none());
         if let Some([from, _]) = &self.validity {
             statement.key.retain(|name| !name.eq_ignore_ascii_case(from));
@@ -63,9 +74,14 @@ impl Capture {
         Err(Error::invalid(fault))
     }
 
-    /// The columns that identify a row of the table.
-    pub(super) fn row_key(&self, key: &[String]) -> Vec<String> {
-        key.iter().chain(self.validity.iter().map(|[from, _]| from)).cloned().collect()
+    /// The columns that events have even if all values are null, as those of JSON may not show.
+    pub(super) fn expected_fields(&self, statement: &Statement, known: &Schema) -> Vec<Field> {
+        if self.sequence.is_none() && self.delete_where.is_none() {
+            return Vec::new();
+        }
+        let typed = statement.key.iter().chain(&self.sequence).filter_map(|it| known.field(it));
+        let untyped = statement.except.iter().map(|name| Field::new(name, DataType::Void));
+        typed.map(|it| Field::new(&it.name, it.data_type.clone())).chain(untyped).collect()
     }
 
     /// `known`, with the type of a sequence column that a history stores only as its validity.
@@ -124,6 +140,7 @@ impl Capture {
             (Some(name), None) => {
                 deletes = deletes.and(t(name).is_null().or(s(name).gt_eq(t(name))));
                 updates = updates.and(t(name).is_null().or(s(name).gt(t(name))));
+                reset_missing_columns(statement, source, transaction.config()?.schema());
             }
             (None, None) => {}
         }
@@ -134,6 +151,23 @@ impl Capture {
         statement.not_matched = inserting.collect();
         statement.except.push(DELETES.to_owned());
         Ok(Some(Arc::new(events)))
+    }
+}
+
+/// Has an update by an event replace the whole row. A column that kept its value would depend on
+/// which earlier events happened to win.
+fn reset_missing_columns(statement: &mut Statement, source: &Schema, table: &Schema) {
+    let is_missing = |field: &&Field| {
+        let name = &field.name;
+        source.field(name).is_none() && !statement.is_excepted(name) && !is_computed(field)
+    };
+    for field in Vec::from_iter(table.fields.iter().filter(is_missing)) {
+        let column = quoted(std::slice::from_ref(&field.name));
+        let default = field.metadata_text(keys::DEFAULT).unwrap_or("NULL");
+        let updates = statement.matched.iter_mut().filter(|clause| clause.copies_source);
+        for clause in updates.filter(|clause| !clause.is_set(&field.name)) {
+            clause.sets.push((column.clone(), default.into()));
+        }
     }
 }
 
@@ -163,8 +197,14 @@ pub(super) async fn resolve(
         let marks = DeletedKeys::open(transaction, &columns).await?;
         let found = marks.read(bounds(&marks.key_columns()?, keys.as_ref())?)?;
         let mut known = events.of_table(found, &[Fact::Mark], keys.clone(), &runtime);
-        if events.is_history() {
-            known = known.chain(read_history(&events, keys, transaction).await?).boxed();
+        if let Some(columns) = &events.earlier_mark_columns {
+            let earlier = DeletedKeys::open(transaction, columns).await?;
+            let found = earlier.read(bounds(&earlier.key_columns()?, keys.as_ref())?)?;
+            let found = events.of_table(found, &[Fact::Mark], keys.clone(), &runtime);
+            known = known.chain(found).boxed();
+        }
+        if events.is_history() || events.is_ordered_by_bytes() {
+            known = known.chain(read_rows(&events, keys, transaction).await?).boxed();
         }
         while let Some(rows) = known.try_next().await? {
             by_key = compute(move || by_key.push(rows).map(|()| by_key)).await?;
@@ -186,8 +226,8 @@ pub(super) async fn resolve(
     Ok(merged.stream())
 }
 
-/// The start and the end of each row that the history has for `keys`.
-async fn read_history(
+/// The start of each row that the table has for `keys`, and in a history its end.
+async fn read_rows(
     events: &Arc<Events>,
     keys: Option<Arc<KeySet>>,
     transaction: &mut TransactionState,
@@ -202,7 +242,8 @@ async fn read_history(
     let columns = columns.iter().copied().map(ReadColumn::Table).collect();
     let reader = RowReader::new(transaction.storage(), &config, columns, Some(filter));
     let rows = reader.read_all(stream::iter(files).map(|file| Ok(FileRead::live(file))));
-    Ok(events.of_table(rows, &[Fact::Start, Fact::End], keys, reader.runtime()))
+    let facts: &[_] = if events.is_history() { &[Fact::Start, Fact::End] } else { &[Fact::Start] };
+    Ok(events.of_table(rows, facts, keys, reader.runtime()))
 }
 
 fn key_set(keys: &[RecordBatch], runtime: &Runtime) -> Result<Option<Arc<KeySet>>> {

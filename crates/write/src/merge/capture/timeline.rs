@@ -61,13 +61,20 @@ impl Resolution {
 
     /// Fits the events of the ascending `moments` into the key's history.
     pub(super) fn add_history(&mut self, moments: &[Moment<'_>]) {
+        if !moments.iter().any(|moment| has_event(moment)) {
+            return;
+        }
         for (at, moment) in moments.iter().enumerate() {
             let next = moments.get(at + 1);
             let until = next.map(|next| next[0].1);
             let is_marked = find(moment, Fact::Mark).is_some();
             match (find(moment, Fact::Delete), find(moment, Fact::Start)) {
                 (Some(row), start) => self.delete(row, start.is_some(), is_marked),
-                (None, Some(row)) if next.is_some_and(|next| has_event(next)) => {
+                // A restored row is still open, although a mark follows it.
+                (None, Some(row))
+                    if next
+                        .is_some_and(|next| has_event(next) || find(next, Fact::End).is_none()) =>
+                {
                     self.changes.push(Change { row, deletes: false, until });
                 }
                 (None, Some(_)) => {}
@@ -158,6 +165,8 @@ mod tests {
             ("SD", "-1 m1"),
             ("S EU", "+0..1"),
             ("S ES U", "+2..3 +3"),
+            ("S M U", "+0..1 +2"),
+            ("S M", ""),
         ] {
             assert_eq!(resolved(moments, Resolution::add_history), expected, "{moments}");
         }

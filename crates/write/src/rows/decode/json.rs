@@ -18,8 +18,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::text::{self, in_column, not_of_type};
+use crate::rows::NEEDS_MAPPING;
 use crate::rows::convert::convert_to;
-use crate::rows::not_in_table;
 use crate::rows::rules::default_values;
 
 /// The fields of an object in their order, with any that is repeated.
@@ -81,11 +81,22 @@ fn transpose<'a>(
                 Some(at) if fields[at][row].replace(value).is_none() => {}
                 Some(_) => return Err(Error::invalid(format!("field `{name}` is given twice"))),
                 None if is_blank(value) => {}
-                None => return Err(not_in_table(&name, schema)),
+                None => return Err(unknown_field(&name)),
             }
         }
     }
     Ok(fields)
+}
+
+fn unknown_field(name: &str) -> Error {
+    let hint = match name.contains(NEEDS_MAPPING) {
+        true => {
+            "To add such a name, merge the schema (`merge_schema`) of a table with column mapping."
+        }
+        false => "To add it, merge the schema (`merge_schema`).",
+    };
+    let error = Error::invalid(format!("the input has a column `{name}`, which the table lacks"));
+    error.with_column(name).with_hint(hint).with_option("merge_schema")
 }
 
 fn column(values: &[Option<&RawValue>], to: &DataType) -> Result<ArrayRef> {

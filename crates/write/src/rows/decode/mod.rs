@@ -10,7 +10,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use prodelta_core::arrays::{assemble, map_nested};
 use prodelta_core::tasks::compute;
-use prodelta_core::{DataType, Result, Schema};
+use prodelta_core::{DataType, Field, Result, Schema};
 
 use super::{Input, convert};
 
@@ -68,6 +68,15 @@ impl Decoder {
             }
         };
         Ok(Self { schema, given, encoding, now_us: now_ms.saturating_mul(1000) })
+    }
+
+    /// Gives JSON those of `fields` that none of its documents has.
+    pub(crate) fn expect(&mut self, fields: Vec<Field>) {
+        for field in fields.into_iter().filter(|_| self.encoding == Encoding::Json) {
+            if self.schema.field(&field.name).is_none() {
+                self.schema.fields.push(field);
+            }
+        }
     }
 
     pub(crate) fn decode(&self, batch: &RecordBatch) -> Result<RecordBatch> {
