@@ -53,9 +53,11 @@ impl Shared {
             let message = format!("a deletion vector names row {beyond}, but the file has {rows}");
             return Err(Error::corrupt(message));
         }
-        let layout = |columns| FileColumns::new(&plan.config, columns, &file, &parquet);
-        let output = layout(&plan.output)?;
-        let filter = plan.filter.as_ref().map(|filter| layout(&filter.columns)).transpose()?;
+        let layout =
+            |columns, parts| FileColumns::new(&plan.config, columns, parts, &file, &parquet);
+        let output = layout(&plan.output, None)?;
+        let filter =
+            plan.filter.as_ref().map(|it| layout(&it.columns, Some(&it.parts))).transpose()?;
         Ok(Self { plan, file, parquet, listed, output, filter })
     }
 

@@ -8,10 +8,10 @@ use arrow::array::{
     new_null_array,
 };
 use arrow::compute::take;
-use arrow::datatypes::{DataType as ArrowType, Fields, Int64Type, SchemaRef};
+use arrow::datatypes::{DataType as ArrowType, FieldRef, Fields, Int64Type, SchemaRef};
 use prodelta_core::schema::find_name;
 use prodelta_core::{DataType, Error, Field, Result};
-use prodelta_expr::padded;
+use prodelta_expr::{ColumnPath, padded};
 use prodelta_log::actions::DataFile;
 use prodelta_log::configuration::{TableConfiguration, property};
 use prodelta_parquet::{Calendar, ParquetFile};
@@ -52,9 +52,11 @@ pub(super) struct FileColumns {
 }
 
 impl FileColumns {
+    /// With `parts`, only those fields of the columns are decoded, and the others are null.
     pub(super) fn new(
         config: &TableConfiguration,
         columns: &[ReadColumn],
+        parts: Option<&[ColumnPath]>,
         file: &DataFile,
         parquet: &ParquetFile,
     ) -> Result<Self> {
@@ -67,7 +69,22 @@ impl FileColumns {
         let mut roots: Vec<usize> = sources.iter().filter_map(ValueSource::root).collect();
         roots.sort_unstable();
         roots.dedup();
-        let leaves = roots.iter().flat_map(|&root| leaves_below(stored, root)).collect();
+        let of_roots = leaf_ranges(stored);
+        let mut leaves: Vec<usize> = match parts {
+            None => roots.iter().flat_map(|&root| of_roots[root].clone()).collect(),
+            Some(parts) => {
+                let of_part = |part: &ColumnPath| match &sources[part.column] {
+                    ValueSource::Stored { root, field } => {
+                        let first = of_roots[*root].start;
+                        leaves_at(&conformer, &stored[*root], &field.data_type, &part.fields, first)
+                    }
+                    other => other.root().map_or(0..0, |root| of_roots[root].clone()),
+                };
+                parts.iter().flat_map(of_part).collect()
+            }
+        };
+        leaves.sort_unstable();
+        leaves.dedup();
         Ok(Self { conformer, sources, schema: schema_of(config, columns), roots, leaves })
     }
 
@@ -200,6 +217,37 @@ pub(super) fn repeat(value: &ArrayRef, count: usize) -> Result<ArrayRef> {
 pub(super) fn leaves_below(fields: &Fields, index: usize) -> Range<usize> {
     let first = fields[..index].iter().map(|field| leaf_count(field.data_type())).sum();
     first..first + leaf_count(fields[index].data_type())
+}
+
+/// [`leaves_below`] for each of `fields`.
+fn leaf_ranges(fields: &Fields) -> Vec<Range<usize>> {
+    let mut end = 0;
+    let ranges = fields.iter().map(|field| {
+        let start = end;
+        end += leaf_count(field.data_type());
+        start..end
+    });
+    ranges.collect()
+}
+
+/// The Parquet columns of the field at `path` within `stored`, whose own start at `first`. If the
+/// file lacks that field, they are those of the struct around it, so that a column is still read.
+fn leaves_at(
+    conformer: &Conformer,
+    stored: &FieldRef,
+    data_type: &DataType,
+    path: &[usize],
+    first: usize,
+) -> Range<usize> {
+    if let (ArrowType::Struct(fields), DataType::Struct(schema), [step, rest @ ..]) =
+        (stored.data_type(), data_type, path)
+        && let Some(field) = schema.fields.get(*step)
+        && let Some(found) = conformer.find(field, fields)
+    {
+        let first = first + leaves_below(fields, found).start;
+        return leaves_at(conformer, &fields[found], &field.data_type, rest, first);
+    }
+    first..first + leaf_count(stored.data_type())
 }
 
 fn leaf_count(data_type: &ArrowType) -> usize {

@@ -18,7 +18,7 @@ use futures::{Stream, StreamExt, TryStreamExt, stream};
 use prodelta_core::storage::Storage;
 use prodelta_core::tasks::{TryStream, deferred, interleave, spawn};
 use prodelta_core::{Admission, Result, Runtime};
-use prodelta_expr::BoundExpr;
+use prodelta_expr::{BoundExpr, ColumnPath};
 use prodelta_log::actions::DataFile;
 use prodelta_log::configuration::TableConfiguration;
 use roaring::RoaringTreemap;
@@ -76,6 +76,8 @@ struct Filter {
     columns: Vec<ReadColumn>,
     /// Over `columns`.
     expr: BoundExpr,
+    /// The columns and struct fields that `expr` reads.
+    parts: Vec<ColumnPath>,
 }
 
 impl RowReader {
@@ -88,10 +90,9 @@ impl RowReader {
     ) -> Self {
         let filter = filter.map(|expr| {
             let used = expr.columns();
-            Filter {
-                columns: used.iter().map(|&index| ReadColumn::of_filter(config, index)).collect(),
-                expr: expr.reindex(|index| used.partition_point(|&other| other < index)),
-            }
+            let columns = used.iter().map(|&index| ReadColumn::of_filter(config, index)).collect();
+            let expr = expr.reindex(|index| used.partition_point(|&other| other < index));
+            Filter { columns, parts: expr.column_paths(), expr }
         });
         let schema = schema_of(config, &output);
         let (storage, config) = (storage.clone(), config.clone());

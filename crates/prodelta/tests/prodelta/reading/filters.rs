@@ -153,3 +153,31 @@ async fn an_unknown_column_is_refused_before_the_first_row_with_those_that_exist
         assert_error(&error, ErrorKind::Invalid, &["`amuont`", "amount"]);
     }
 }
+
+#[tokio::test]
+async fn a_filter_on_a_struct_field_reads_none_of_its_siblings() {
+    let folder = Folder::empty(Place::Memory);
+    let (table, mut rng) = (folder.table(), Rng::with_seed(1));
+    let documents = (0..3000).map(|id| {
+        let noise: String = (0..1000).map(|_| rng.alphanumeric()).collect();
+        let geo = (id % 5 > 0).then(|| serde_json::json!({"lat": id % 7, "city": "x"}));
+        let who = (id % 11 > 0).then(|| serde_json::json!({"noise": noise, "geo": geo}));
+        serde_json::json!({"id": id, "who": who}).to_string()
+    });
+    table.append(prodelta::Input::from_json(documents)).await.unwrap();
+    table.alter().add_column("who.geo.later", prodelta::DataType::Long).await.unwrap();
+    let state = table.snapshot().await.unwrap();
+    let cases: [(_, fn(&i64) -> bool); 3] = [
+        ("who.geo.lat = 3", |id| id % 7 == 3 && id % 5 > 0 && id % 11 > 0),
+        ("who.geo IS NULL OR who.geo.lat = 3", |id| id % 7 == 3 || id % 5 == 0 || id % 11 == 0),
+        ("coalesce(who.geo.later, id) < 2", |id| *id < 2),
+    ];
+    for (filter, passes) in cases {
+        folder.spy().take_requests();
+        let rows = state.scan().columns(["id"]).filter(filter).stream().await.unwrap();
+        let found = int64s(&rows.into_batches().await.unwrap(), "id");
+        assert_eq!(found, Vec::from_iter((0..3000).filter(passes)), "{filter}");
+        let bytes: u64 = folder.spy().take_requests().iter().map(|request| request.bytes).sum();
+        assert!(bytes < 1_000_000, "{filter} read {bytes} bytes");
+    }
+}
