@@ -1,13 +1,13 @@
 //! Predicates built from a set of key values, to prune the files and rows that cannot match them.
 
 use arrow::array::{Array, ArrayRef, UInt32Array};
-use arrow::compute::{SortOptions, sort_limit, take};
+use arrow::compute::{SortOptions, filter, is_not_null, sort_limit, take};
 use prodelta_core::Result;
 use prodelta_expr::BoundExpr;
 use prodelta_zset::group_rows;
 
 /// More distinct values than this are described by their range.
-const MAX_LISTED: usize = 64;
+const MAX_LISTED: usize = 1 << 14;
 
 /// A predicate that holds wherever `key` is one of `values`, and perhaps elsewhere too. `None` if
 /// there is no useful one.
@@ -20,14 +20,11 @@ pub(crate) fn among(
         return Ok(None);
     }
     // Look at a prefix first, to avoid grouping a large array that clearly has too many values.
-    let start = values.slice(0, values.len().min(4 * MAX_LISTED));
+    let start = values.slice(0, values.len().min(2 * MAX_LISTED));
     if distinct(&start)?.len() <= MAX_LISTED {
         let values = distinct(values)?;
         if values.len() <= MAX_LISTED {
-            let points = (0..values.len()).filter(|&row| values.is_valid(row));
-            let points =
-                points.map(|row| key.clone().between(values.slice(row, 1), values.slice(row, 1)));
-            return Ok(Some(BoundExpr::any(points.collect())));
+            return key.clone().is_in(&filter(&values, &is_not_null(&values)?)?).map(Some);
         }
     }
     within_range(key, values, nulls_match)

@@ -138,6 +138,19 @@ async fn only_files_that_may_hold_the_keys_are_opened() {
 }
 
 #[tokio::test]
+async fn an_upsert_of_many_keys_opens_no_file_between_them() {
+    let (folder, table) = table_of(ids(0..100), &[], &[]).await;
+    for start in [100, 200] {
+        table.append(ids(start..start + 100)).await.unwrap();
+    }
+    folder.spy().take_requests();
+    let outcome = table.upsert(ids((0..100).chain(200..300)), ["id"]).await.unwrap();
+    assert_eq!(outcome.metrics["numTargetRowsUpdated"], 200);
+    let between = logged(&folder, 1, "add")[0]["path"].as_str().unwrap().to_owned();
+    assert!(!folder.spy().take_requests().iter().any(|request| request.path.ends_with(&between)));
+}
+
+#[tokio::test]
 async fn clauses_that_make_no_sense_are_refused() {
     let (_, table) = table_of(items(&START), &[], &[]).await;
     let merge = || table.merge_on_key(ids([1]), ["id"]);
