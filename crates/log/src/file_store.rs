@@ -106,7 +106,8 @@ async fn put_if_absent(table: &Storage, commit: &PreparedCommit) -> Result<Commi
         }
         sends += 1;
         if sends == MAX_SENDS {
-            return Ok(CommitOutcome::Unknown(error));
+            // "Already exists" would mislead, as the file may be ours.
+            return Ok(CommitOutcome::Unknown(error.with_kind(ErrorKind::Unavailable)));
         }
         table.context().back_off(sends + 3).await;
         tracing::warn!(%error, "the commit is sent again");
