@@ -120,10 +120,8 @@ impl<'a> Cell<'a> {
     /// The keys and values of an object, in order and with any repeats. None for a null.
     pub(super) fn entries(self, path: Path<'_>) -> Result<Option<Vec<Entry<'a>>>> {
         let Some(json) = self.json_starting(b'{', "a JSON object", path)? else { return Ok(None) };
-        let entries = serde_json::Deserializer::from_str(json).deserialize_map(Entries);
-        let entries = entries.map_err(|error| self.not_json(path, "JSON", error))?.into_iter();
-        let decode = |(key, value)| Ok((self.with_json(key).text(path)?, self.with_json(value)));
-        entries.map(decode).collect::<Result<_>>().map(Some)
+        let entries = serde_json::Deserializer::from_str(json).deserialize_map(Entries(self));
+        entries.map(Some).map_err(|error| self.not_json(path, "JSON", error))
     }
 
     fn json_starting(self, bracket: u8, wanted: &str, path: Path<'_>) -> Result<Option<&'a str>> {
@@ -154,16 +152,25 @@ impl<'a> Cell<'a> {
     }
 }
 
-struct Entries;
+/// Collects the entries of an object in the row of a cell.
+struct Entries<'a>(Cell<'a>);
 
-impl<'de> Visitor<'de> for Entries {
-    type Value = Vec<(&'de RawValue, &'de RawValue)>;
+/// A key, which is copied only if it has escapes.
+#[derive(serde::Deserialize)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'de> Visitor<'de> for Entries<'de> {
+    type Value = Vec<Entry<'de>>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object")
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        std::iter::from_fn(|| map.next_entry().transpose()).collect()
+        let mut entries = Vec::with_capacity(8);
+        while let Some((Key(key), value)) = map.next_entry()? {
+            entries.push((key, self.0.with_json(value)));
+        }
+        Ok(entries)
     }
 }

@@ -1,10 +1,16 @@
 //! The first pass over text: which columns there are, and what they hold.
 
 use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
+use futures::TryStreamExt;
+use prodelta::connector::{compute, pump};
 use prodelta::{DataType, Field, Result, Schema};
 
+use super::arrays::Columns;
 use super::cell::{Cell, CellKind, Path};
+use super::chunk::Chunk;
 use super::evidence::{CellContext, Evidence};
 use super::records::TextFile;
 use super::screen::Screen;
@@ -19,6 +25,7 @@ pub(super) const MAX_LEVELS: usize = 64;
 /// The most fields that a struct may have. With more, the keys are probably data, and a column for
 /// each would exhaust memory.
 const MAX_FIELDS: usize = 10_000;
+const CHUNKS_AHEAD: usize = 2;
 
 pub(super) struct SchemaInference {
     columns: Fields,
@@ -26,6 +33,16 @@ pub(super) struct SchemaInference {
     replaces_rows: bool,
     /// Takes out the rows that will be rejected.
     pub(super) screen: Option<Screen>,
+}
+
+/// What is known of the file that is being read.
+struct FilePass {
+    name: Arc<str>,
+    /// For each field of a CSV, the position of its column.
+    header: Option<Vec<usize>>,
+    screened: Option<Columns>,
+    names_a_column: bool,
+    has_bad_rows: bool,
 }
 
 /// The fields of a row or a struct that the input has, in the order in which they appear.
@@ -60,52 +77,63 @@ impl SchemaInference {
         Self { columns, order: options.date_order, replaces_rows: target.replaces_rows, screen }
     }
 
-    /// Takes in every value of `file`. If rows are to be replaced, the file must name a column, in
-    /// a header or as a key.
-    pub(super) fn read(&mut self, file: &TextFile, remarks: &mut Vec<Remark>) -> Result<()> {
-        let (context, root) =
-            (CellContext { file: &file.name, order: self.order }, Path::default());
+    /// Takes in every value of `file`, while another thread splits its rows. If rows are to be
+    /// replaced, the file must name a column, in a header or as a key.
+    pub(super) async fn read(mut self, file: &TextFile, remarks: &mut Vec<Remark>) -> Result<Self> {
         let header = file
             .header()
             .map(|names| names.iter().map(|name| self.columns.position(name)).collect::<Vec<_>>());
-        let (mut chunks, mut names_a_column) = (file.chunks()?, header.is_some());
-        let mut screen = self.screen.as_mut().map(|screen| (screen.columns(file), screen));
-        let mut has_bad_rows = false;
-        for chunk in &mut chunks {
-            let mut chunk = chunk?;
-            if let Some((columns, screen)) = &mut screen {
-                let num_rows = chunk.len() + chunk.bad_rows.len();
-                chunk = screen.apply(chunk, columns)?;
-                has_bad_rows |= chunk.len() < num_rows;
-            }
-            let Some(positions) = &header else {
-                for row in chunk.column(0) {
-                    self.columns.observe(row, root, &context)?;
-                    names_a_column =
-                        names_a_column || row.entries(root)?.is_some_and(|keys| !keys.is_empty());
-                }
-                continue;
-            };
-            for (index, position) in positions.iter().enumerate() {
-                let (name, column) = &mut self.columns.seen[*position];
-                if column.is_open() {
-                    let mut cells = chunk.column(index).into_iter();
-                    cells.try_for_each(|cell| column.observe(cell, root.child(name), &context))?;
-                }
-            }
+        let mut pass = FilePass {
+            name: file.name.clone(),
+            screened: self.screen.as_ref().map(|screen| screen.columns(file)),
+            names_a_column: header.is_some(),
+            has_bad_rows: false,
+            header,
+        };
+        let chunks = file.chunks()?;
+        let (empty_rows, mut chunks) = (chunks.empty_rows.clone(), pump(chunks, CHUNKS_AHEAD));
+        while let Some(chunk) = chunks.try_next().await? {
+            (self, pass) =
+                compute(move || self.observe(chunk, &mut pass).map(|()| (self, pass))).await?;
         }
-        if chunks.empty_rows > 0 {
+        if let skipped @ 1.. = empty_rows.load(Relaxed) {
             remarks.push(Remark::Warning(format!(
                 "skipped {} of `{}`. To read them as nulls, give --keep-empty-rows.",
-                count(chunks.empty_rows, "empty row"),
+                count(skipped, "empty row"),
                 file.name
             )));
         }
-        match self.replaces_rows && !names_a_column {
-            true if has_bad_rows => Err(all_rejected()),
+        match self.replaces_rows && !pass.names_a_column {
+            true if pass.has_bad_rows => Err(all_rejected()),
             true => Err(empty_replacement()),
-            false => Ok(()),
+            false => Ok(self),
         }
+    }
+
+    fn observe(&mut self, mut chunk: Chunk, pass: &mut FilePass) -> Result<()> {
+        let (context, root) =
+            (CellContext { file: &pass.name, order: self.order }, Path::default());
+        if let Some((screen, columns)) = self.screen.as_mut().zip(pass.screened.as_ref()) {
+            let num_rows = chunk.len() + chunk.bad_rows.len();
+            chunk = screen.apply(chunk, columns)?;
+            pass.has_bad_rows |= chunk.len() < num_rows;
+        }
+        let Some(positions) = &pass.header else {
+            for row in chunk.column(0) {
+                self.columns.observe(row, root, &context)?;
+                pass.names_a_column =
+                    pass.names_a_column || row.entries(root)?.is_some_and(|keys| !keys.is_empty());
+            }
+            return Ok(());
+        };
+        for (index, position) in positions.iter().enumerate() {
+            let (name, column) = &mut self.columns.seen[*position];
+            if column.is_open() {
+                let mut cells = chunk.column(index).into_iter();
+                cells.try_for_each(|cell| column.observe(cell, root.child(name), &context))?;
+            }
+        }
+        Ok(())
     }
 
     /// The evidence of every column and nested field.
@@ -141,8 +169,12 @@ impl Fields {
         path: Path<'_>,
         context: &CellContext<'_>,
     ) -> Result<()> {
+        let mut next = 0;
         for (key, value) in object.entries(path)?.into_iter().flatten() {
-            let position = self.position(&key);
+            // Keys mostly come in the same order in every row.
+            let is_next = self.seen.get(next).is_some_and(|(name, _)| *name == key);
+            let position = if is_next { next } else { self.position(&key) };
+            next = position + 1;
             if position >= MAX_FIELDS {
                 let problem = format!("the objects have more than {MAX_FIELDS} different keys");
                 return Err(object.error(path, problem).with_hint(AS_ONE_VALUE));

@@ -55,29 +55,24 @@ pub(super) async fn open(
     runtime: &Runtime,
     tell: impl Fn(Remark),
 ) -> Result<Vec<Part>> {
-    let runtime = runtime.clone();
-    let (parts, remarks) = compute(move || {
-        let mut remarks = Vec::new();
-        let typed =
-            Target { columns: options.with_given_types(&target.columns)?, ..target.clone() };
-        let (files, mut schema, spelling) =
-            infer(files, &target.columns, &typed, &options, &mut remarks)?;
-        if schema.fields.is_empty() {
-            // JSON without a row names no column.
-            schema = expected_columns(target).map_err(|error| error.with_file(&files[0].name))?;
-            remarks.push(Remark::Warning("the input has no values.".to_owned()));
-        }
-        options.types.iter().try_for_each(|(name, _)| schema.require(name).map(drop))?;
-        let part = |file| batches::part(file, &schema, spelling, &typed, runtime.clone());
-        Ok((files.into_iter().map(part).collect::<Result<Vec<_>>>()?, remarks))
-    })
-    .await?;
+    let mut remarks = Vec::new();
+    let typed = Target { columns: options.with_given_types(&target.columns)?, ..target.clone() };
+    let (files, mut schema, spelling) =
+        infer(files, &target.columns, &typed, &options, &mut remarks).await?;
+    if schema.fields.is_empty() {
+        // JSON without a row names no column.
+        schema = expected_columns(target).map_err(|error| error.with_file(&files[0].name))?;
+        remarks.push(Remark::Warning("the input has no values.".to_owned()));
+    }
+    options.types.iter().try_for_each(|(name, _)| schema.require(name).map(drop))?;
+    let part = |file| batches::part(file, &schema, spelling, &typed, runtime.clone());
+    let parts = files.into_iter().map(part).collect::<Result<_>>()?;
     remarks.into_iter().for_each(tell);
     Ok(parts)
 }
 
 /// The first pass. Headers are matched to `table`, and `target` also has the columns of `--type`.
-fn infer(
+async fn infer(
     inputs: Vec<InputFile>,
     table: &Schema,
     target: &Target,
@@ -90,8 +85,13 @@ fn infer(
     for input in inputs {
         let name = input.name.clone();
         let in_file = |error: Error| error.with_file(&name);
-        let file = TextFile::open(input, table, options, sets_aside, remarks).map_err(in_file)?;
-        inference.read(&file, remarks).map_err(in_file)?;
+        let (table, options, mut notes) = (table.clone(), options.clone(), Vec::new());
+        let opened = compute(move || {
+            Ok((TextFile::open(input, &table, &options, sets_aside, &mut notes)?, notes))
+        });
+        let (file, notes) = opened.await.map_err(in_file)?;
+        remarks.extend(notes);
+        inference = inference.read(&file, remarks).await.map_err(in_file)?;
         files.push(file);
     }
     let mut notes = Vec::new();
@@ -101,7 +101,8 @@ fn infer(
         // them. The remarks on each file have been made.
         (inference, notes) = (SchemaInference::new(target, options, Some(screen)), Vec::new());
         for file in &files {
-            inference.read(file, &mut Vec::new()).map_err(|error| error.with_file(&file.name))?;
+            let read = inference.read(file, &mut Vec::new()).await;
+            inference = read.map_err(|error| error.with_file(&file.name))?;
         }
         spelling = settle(&inference, &files, options, &mut notes)?;
     }

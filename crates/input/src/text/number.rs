@@ -40,6 +40,9 @@ pub(super) struct Number<'a> {
 impl<'a> Number<'a> {
     pub(super) fn parse(text: &'a str, mark: DecimalMark) -> Option<Self> {
         let (mark, separator) = mark.characters();
+        if let Some(number) = Self::parse_plain(text, mark) {
+            return Some(number);
+        }
         let bracketed = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
         let as_in_accounts = bracketed.or_else(|| text.strip_suffix('-'));
         let negated = as_in_accounts.or_else(|| text.strip_prefix(['-', '\u{2212}']));
@@ -78,6 +81,25 @@ impl<'a> Number<'a> {
             exponent,
             may_be_code,
             has_odd_sign,
+        })
+    }
+
+    /// `12` or `12.5`. Most numbers are so, and need not be tried against the other spellings.
+    fn parse_plain(text: &'a str, mark: char) -> Option<Self> {
+        let (whole, rest) = split_digits(text);
+        let fraction = match rest {
+            "" => rest,
+            _ => rest
+                .strip_prefix(mark)
+                .filter(|it| !it.is_empty() && split_digits(it).1.is_empty())?,
+        };
+        (!whole.is_empty()).then(|| Self {
+            is_negative: false,
+            whole: whole.into(),
+            fraction,
+            exponent: None,
+            may_be_code: whole.len() > 1 && whole.starts_with('0'),
+            has_odd_sign: false,
         })
     }
 

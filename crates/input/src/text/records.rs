@@ -1,6 +1,8 @@
 //! A text file as chunks of rows.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use encoding_rs::{Encoding, UTF_8};
 use prodelta::{Result, Schema};
@@ -85,7 +87,7 @@ impl TextFile {
             }
         };
         let (options, sets_aside) = (self.options.clone(), self.sets_aside);
-        Ok(Chunks { reader, rows, options, sets_aside, empty_rows: 0 })
+        Ok(Chunks { reader, rows, options, sets_aside, empty_rows: Arc::default() })
     }
 }
 
@@ -96,7 +98,7 @@ pub(super) struct Chunks {
     options: TextOptions,
     sets_aside: bool,
     /// How many rows of bare delimiters have been skipped.
-    pub(super) empty_rows: u64,
+    pub(super) empty_rows: Arc<AtomicU64>,
 }
 
 enum Rows {
@@ -143,7 +145,7 @@ impl Chunks {
                 };
                 // With one column, a blank line is the only way to write a null.
                 if width > 1 && is_bare && !(self.options.keep_empty_rows && record.len() > 1) {
-                    self.empty_rows += u64::from(record.len() > 1);
+                    self.empty_rows.fetch_add(u64::from(record.len() > 1), Relaxed);
                     return Ok(true);
                 }
                 match check_width(record, width) {

@@ -107,8 +107,28 @@ impl Rest<'_> {
         name.parse().ok().map(|month: Month| Part::MonthName(month.number_from_month()))
     }
 
+    /// `2026-03-14`. Most dates are so, and need not be tried against the other spellings.
+    fn iso_date(&mut self) -> Option<(u32, u32, u32)> {
+        let (&[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1], rest) =
+            self.0.as_bytes().split_first_chunk()?
+        else {
+            return None;
+        };
+        let number = |digits: &[u8]| {
+            digits
+                .iter()
+                .try_fold(0, |sum, digit| Some(10 * sum + char::from(*digit).to_digit(10)?))
+        };
+        let parts = (number(&[y0, y1, y2, y3])?, number(&[m0, m1])?, number(&[d0, d1])?);
+        self.0 = self.0.get(10..).filter(|_| !rest.first().is_some_and(u8::is_ascii_digit))?;
+        Some(parts)
+    }
+
     fn date(&mut self, order: DateOrder, short_years: bool) -> Option<i32> {
         use Part::{MonthName, Number};
+        if let Some((year, month, day)) = self.iso_date() {
+            return epoch_days(year.cast_signed(), month, day);
+        }
         let is_negative = self.eat(&["-"]);
         let has_sign = is_negative || self.eat(&["+"]);
         let first = self.part()?;
