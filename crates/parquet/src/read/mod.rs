@@ -64,7 +64,8 @@ impl ParquetFile {
         let in_context = unreadable(&location);
         let opened = match location.local_path() {
             Some(path) => compute(move || {
-                Self::read_footer(location, FileBytes::local(std::fs::File::open(path)?)?, strings)
+                let source = FileBytes::local_or_whole(std::fs::File::open(path)?, TAIL_BYTES)?;
+                Self::read_footer(location, source, strings)
             }),
             None => {
                 let source = download_footer(&location, size).await.map_err(&in_context)?;

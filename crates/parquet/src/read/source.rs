@@ -49,6 +49,18 @@ impl FileBytes {
         })
     }
 
+    /// Like [`Self::local`], but a file of at most `whole_bytes` is read at once. That one system
+    /// call takes the place of several for each column.
+    pub(super) fn local_or_whole(file: File, whole_bytes: u64) -> Result<Self> {
+        let local = Self::local(file)?;
+        match local.size <= whole_bytes {
+            true => {
+                Ok(Self::downloaded(local.size, vec![(0, local.read(0, local.size as usize)?)]))
+            }
+            false => Ok(local),
+        }
+    }
+
     pub(super) fn downloaded(size: u64, mut parts: Vec<(u64, Bytes)>) -> Self {
         parts.sort_by_key(|(offset, bytes)| (*offset, bytes.len()));
         Self { size, content: Content::Downloaded(parts.into()), limits: None, _memory: None }

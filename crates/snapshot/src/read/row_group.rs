@@ -40,7 +40,11 @@ impl RowGroup {
     pub(super) async fn read(self, file: Arc<Shared>) -> Result<TryStream<RecordBatch>> {
         let (group, shared, runtime) =
             (self.clone(), file.clone(), file.plan.storage.runtime().clone());
-        let mut mask = compute(move || group.candidates(&shared)).await?;
+        let mut mask = match self.needs_filter || !file.listed.positions.is_empty() {
+            true => compute(move || group.candidates(&shared)).await?,
+            // Filling a mask costs less than handing that to another thread.
+            false => self.candidates(&file)?,
+        };
         let filter = file.filter.as_ref().filter(|_| self.needs_filter);
         // When the filter reads the same columns as the output, one pass does for both.
         let filters_output = filter.is_some_and(|layout| layout.leaves == file.output.leaves);
