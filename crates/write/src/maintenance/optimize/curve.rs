@@ -156,24 +156,58 @@ impl Sample {
     }
 
     pub(super) fn into_curve(self) -> Curve {
+        let width = self.encoders.len();
         let axes = self.encoders.into_iter().enumerate().map(|(axis, encoder)| {
             let mut values: Vec<&[u8]> = self.rows.iter().map(|(_, row)| &*row[axis]).collect();
             values.sort_unstable();
-            let mut below = 0;
-            // A frequent value ranks in the middle of its run.
-            let steps = values.chunk_by(|a, b| a == b).map(|equal| {
-                let middle = (2 * below + equal.len()) as f64 / (2 * values.len()) as f64;
-                below += equal.len();
-                (equal[0].into(), (middle * f64::from(u16::MAX)) as u16)
-            });
-            (encoder, steps.collect())
+            (encoder, Steps::new(&values, |rank| spread(rank, width) >> axis))
         });
         Curve { axes: axes.collect() }
     }
 }
 
-/// The sampled values of one axis in order, each with its rank.
-type Steps = Vec<(Box<[u8]>, u16)>;
+/// The distinct sampled values of one axis, in order.
+struct Steps {
+    /// Most searches end here, without following a pointer.
+    prefixes: Vec<u128>,
+    values: Vec<Box<[u8]>>,
+    /// What the rank of each value adds to a position, and last what a value above all adds.
+    bits: Vec<u64>,
+}
+
+impl Steps {
+    fn new(sorted: &[&[u8]], bits_of: impl Fn(u16) -> u64) -> Self {
+        let (mut values, mut bits, mut below) = (Vec::<Box<[u8]>>::new(), Vec::new(), 0);
+        for equal in sorted.chunk_by(|a, b| a == b) {
+            // A frequent value ranks in the middle of its run.
+            let middle = (2 * below + equal.len()) as f64 / (2 * sorted.len()) as f64;
+            below += equal.len();
+            values.push(equal[0].into());
+            bits.push(bits_of((middle * f64::from(u16::MAX)) as u16));
+        }
+        bits.push(bits_of(u16::MAX));
+        Self { prefixes: values.iter().map(|value| prefix(value)).collect(), values, bits }
+    }
+
+    /// The bits of the first step that is not below `value`.
+    fn bits_of(&self, value: &[u8]) -> u64 {
+        let sought = prefix(value);
+        let mut step = self.prefixes.partition_point(|prefix| *prefix < sought);
+        if value.len() > size_of::<u128>() {
+            let ties = self.prefixes[step..].partition_point(|prefix| *prefix == sought);
+            step += self.values[step..step + ties].partition_point(|other| **other < *value);
+        }
+        self.bits[step]
+    }
+}
+
+/// The first bytes of `value`, as a number that sorts as they do.
+fn prefix(value: &[u8]) -> u128 {
+    let mut bytes = [0; size_of::<u128>()];
+    let length = value.len().min(bytes.len());
+    bytes[..length].copy_from_slice(&value[..length]);
+    u128::from_be_bytes(bytes)
+}
 
 pub(super) struct Curve {
     axes: Vec<(Encoder, Steps)>,
@@ -182,13 +216,9 @@ pub(super) struct Curve {
 impl Curve {
     pub(super) fn positions(&self, batch: &RecordBatch) -> Result<UInt64Array> {
         let mut positions = vec![0; batch.num_rows()];
-        let width = self.axes.len();
-        for (axis, (encoder, steps)) in self.axes.iter().enumerate() {
+        for (encoder, steps) in &self.axes {
             for (position, value) in positions.iter_mut().zip(&encoder.encode(batch)?) {
-                let step =
-                    steps.partition_point(|(sampled, _)| **sampled < *compared(value.data()));
-                let rank = steps.get(step).map_or(u16::MAX, |(_, rank)| *rank);
-                *position |= spread(rank, width) >> axis;
+                *position |= steps.bits_of(compared(value.data()));
             }
         }
         Ok(positions.into())
@@ -205,6 +235,14 @@ fn spread(rank: u16, gap: usize) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn values_with_a_long_common_start_still_rank_apart() {
+        let texts = ["a", "b", "the same 16 bytes: 1", "the same 16 bytes: 3"];
+        let steps = Steps::new(&texts.map(str::as_bytes), |rank| u64::from(rank / 0x4000));
+        let sought = ["a", "aa", "the same 16 bytes: 1", "the same 16 bytes: 2", "z"];
+        assert_eq!(sought.map(|text| steps.bits_of(text.as_bytes())), [0, 1, 2, 3, 3]);
+    }
 
     #[test]
     fn the_highest_bits_of_the_ranks_come_first() {
