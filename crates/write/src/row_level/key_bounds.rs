@@ -1,7 +1,7 @@
 //! Predicates built from a set of key values, to prune the files and rows that cannot match them.
 
-use arrow::array::{Array, ArrayRef, UInt32Array};
-use arrow::compute::{SortOptions, filter, is_not_null, sort_limit, take};
+use arrow::array::{Array, ArrayRef, UInt32Array, UInt64Array, make_comparator};
+use arrow::compute::{SortOptions, filter, is_not_null, take};
 use prodelta_core::Result;
 use prodelta_expr::BoundExpr;
 use prodelta_zset::group_rows;
@@ -39,8 +39,12 @@ pub(crate) fn within_range(
     if !can_bound(values, nulls_match) {
         return Ok(None);
     }
-    let end = |descending| {
-        sort_limit(values, Some(SortOptions { descending, nulls_first: false }), Some(1))
+    // One pass for each end. Arrow's `sort_limit` would sort all text.
+    let end = |descending| -> Result<ArrayRef> {
+        let order =
+            make_comparator(values, values, SortOptions { descending, nulls_first: false })?;
+        let first = (0..values.len()).min_by(|a, b| order(*a, *b)).unwrap_or(0);
+        Ok(take(values, &UInt64Array::from(vec![first as u64]), None)?)
     };
     Ok(Some(key.clone().between(end(false)?, end(true)?)))
 }

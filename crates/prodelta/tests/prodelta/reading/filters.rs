@@ -167,7 +167,8 @@ async fn a_filter_on_a_struct_field_reads_none_of_its_siblings() {
     table.append(prodelta::Input::from_json(documents)).await.unwrap();
     table.alter().add_column("who.geo.later", prodelta::DataType::Long).await.unwrap();
     let state = table.snapshot().await.unwrap();
-    let cases: [(_, fn(&i64) -> bool); 3] = [
+    type Passes = fn(&i64) -> bool;
+    let cases: [(_, Passes); 3] = [
         ("who.geo.lat = 3", |id| id % 7 == 3 && id % 5 > 0 && id % 11 > 0),
         ("who.geo IS NULL OR who.geo.lat = 3", |id| id % 7 == 3 || id % 5 == 0 || id % 11 == 0),
         ("coalesce(who.geo.later, id) < 2", |id| *id < 2),
