@@ -75,8 +75,13 @@ impl FileColumns {
             Some(parts) => {
                 let of_part = |part: &ColumnPath| match &sources[part.column] {
                     ValueSource::Stored { root, field } => {
-                        let first = of_roots[*root].start;
-                        leaves_at(&conformer, &stored[*root], &field.data_type, &part.fields, first)
+                        let column = StoredField {
+                            first_leaf: of_roots[*root].start,
+                            stored: &stored[*root],
+                            data_type: &field.data_type,
+                        };
+                        // If the file lacks the field, the struct around it is read.
+                        column.descend(&part.fields, &conformer).unwrap_or_else(|it| it).leaves()
                     }
                     other => other.root().map_or(0..0, |root| of_roots[root].clone()),
                 };
@@ -230,24 +235,36 @@ fn leaf_ranges(fields: &Fields) -> Vec<Range<usize>> {
     ranges.collect()
 }
 
-/// The Parquet columns of the field at `path` within `stored`, whose own start at `first`. If the
-/// file lacks that field, they are those of the struct around it, so that a column is still read.
-fn leaves_at(
-    conformer: &Conformer,
-    stored: &FieldRef,
-    data_type: &DataType,
-    path: &[usize],
-    first: usize,
-) -> Range<usize> {
-    if let (ArrowType::Struct(fields), DataType::Struct(schema), [step, rest @ ..]) =
-        (stored.data_type(), data_type, path)
-        && let Some(field) = schema.fields.get(*step)
-        && let Some(found) = conformer.find(field, fields)
-    {
-        let first = first + leaves_below(fields, found).start;
-        return leaves_at(conformer, &fields[found], &field.data_type, rest, first);
+/// A column or a struct's field, as one file stores it.
+#[derive(Clone, Copy)]
+pub(super) struct StoredField<'a> {
+    pub(super) first_leaf: usize,
+    pub(super) stored: &'a FieldRef,
+    /// Its type in the table.
+    pub(super) data_type: &'a DataType,
+}
+
+impl StoredField<'_> {
+    /// The field at `path` within this one. The error is the last field on the way that is stored.
+    pub(super) fn descend(self, path: &[usize], conformer: &Conformer) -> Result<Self, Self> {
+        path.iter().try_fold(self, |parent, &at| parent.child(at, conformer).ok_or(parent))
     }
-    first..first + leaf_count(stored.data_type())
+
+    fn child(self, position: usize, conformer: &Conformer) -> Option<Self> {
+        let (DataType::Struct(schema), ArrowType::Struct(fields)) =
+            (self.data_type, self.stored.data_type())
+        else {
+            return None;
+        };
+        let field = schema.fields.get(position)?;
+        let found = conformer.find(field, fields)?;
+        let first_leaf = self.first_leaf + leaves_below(fields, found).start;
+        Some(Self { first_leaf, stored: &fields[found], data_type: &field.data_type })
+    }
+
+    fn leaves(self) -> Range<usize> {
+        self.first_leaf..self.first_leaf + leaf_count(self.stored.data_type())
+    }
 }
 
 fn leaf_count(data_type: &ArrowType) -> usize {

@@ -10,7 +10,7 @@ use prodelta_core::{DataType, Result};
 use prodelta_expr::{BoundExpr, Bounds, ColumnPath, ColumnStatistics, Verdict};
 use prodelta_parquet::{LeafStatistics, ParquetFile, StatisticsReader};
 
-use super::layout::{Fallback, FileColumns, ValueSource, leaves_below, repeat};
+use super::layout::{Fallback, FileColumns, StoredField, ValueSource, leaves_below, repeat};
 use crate::skipping::{PruningStatistics, row_id_bounds};
 
 /// A filter, with the layout of its columns in one file.
@@ -95,19 +95,10 @@ impl FooterPruner<'_> {
 
     fn leaf_at(&self, root: usize, data_type: &DataType, path: &[usize]) -> Option<Leaf> {
         let roots = self.parquet.schema().fields();
-        let (mut index, mut stored) = (leaves_below(roots, root).start, &roots[root]);
-        let mut data_type = data_type;
-        for &position in path {
-            let (DataType::Struct(schema), ArrowType::Struct(fields)) =
-                (data_type, stored.data_type())
-            else {
-                return None;
-            };
-            let field = schema.fields.get(position)?;
-            let found = self.layout.conformer.find(field, fields)?;
-            index += leaves_below(fields, found).start;
-            (stored, data_type) = (&fields[found], &field.data_type);
-        }
+        let first_leaf = leaves_below(roots, root).start;
+        let column = StoredField { first_leaf, stored: &roots[root], data_type };
+        let StoredField { first_leaf: index, stored, data_type } =
+            column.descend(path, &self.layout.conformer).ok()?;
         let leaf = Leaf { index, stored: stored.clone(), data_type: data_type.clone() };
         (!stored.data_type().is_nested()).then_some(leaf)
     }

@@ -18,9 +18,9 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::text::{self, in_column, not_of_type};
-use crate::rows::NEEDS_MAPPING;
 use crate::rows::convert::convert_to;
 use crate::rows::rules::default_values;
+use crate::rows::{NEEDS_MAPPING, not_in_table};
 
 /// The fields of an object in their order, with any that is repeated.
 pub(super) struct Object<'a>(pub(super) Vec<(Text<'a>, &'a RawValue)>);
@@ -95,8 +95,8 @@ fn unknown_field(name: &str) -> Error {
         }
         false => "To add it, merge the schema (`merge_schema`).",
     };
-    let error = Error::invalid(format!("the input has a column `{name}`, which the table lacks"));
-    error.with_column(name).with_hint(hint).with_option("merge_schema")
+    // The usual hint lists the columns, but only those of the documents are known here.
+    not_in_table(name, &Schema::default()).with_new_hint(hint).with_option("merge_schema")
 }
 
 fn column(values: &[Option<&RawValue>], to: &DataType) -> Result<ArrayRef> {
