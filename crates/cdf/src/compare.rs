@@ -7,20 +7,23 @@ use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, future};
 use prodelta_core::tasks::{TryStream, until_error};
 use prodelta_core::{Error, Result};
-use prodelta_expr::Expr;
+use prodelta_expr::{BoundExpr, Expr};
 use prodelta_snapshot::Snapshot;
 use prodelta_zset::Paired;
 
-use crate::columns::Pairing;
+use crate::columns::{Pairing, Target};
 use crate::options::{Algorithm, Identity, Request, names};
-use crate::plan::NetRequest;
+use crate::plan::{NetRequest, Prepared};
 use crate::run::paired;
+
+/// With less to read, testing the keys first would save nothing.
+const MIN_SKIPPING_BYTES: u64 = 8 << 20;
 
 /// Compares two states, in either order and of one log or two. The options mean what they do in
 /// [`Changes`](crate::Changes).
 #[derive(Debug, Clone)]
 #[must_use = "nothing is read until `start` is called"]
-pub struct Compare(NetRequest);
+pub struct Compare(NetRequest, Option<BoundExpr>);
 
 /// The rows in which two states differ.
 pub struct Comparison {
@@ -44,7 +47,10 @@ pub struct Comparison {
 impl Compare {
     /// `None` is the empty state. At least one state must be given.
     pub fn new(old: Option<Snapshot>, new: Option<Snapshot>) -> Self {
-        Self(NetRequest { shows_identity: true, ..NetRequest::new(old, new, Request::default()) })
+        Self(
+            NetRequest { shows_identity: true, ..NetRequest::new(old, new, Request::default()) },
+            None,
+        )
     }
 
     /// Pairs old and new rows by these columns.
@@ -68,6 +74,13 @@ impl Compare {
     /// Keeps the changes in which either image satisfies `predicate`.
     pub fn filter(mut self, predicate: impl Into<Expr>) -> Self {
         self.0.request.add_filter(predicate.into());
+        self
+    }
+
+    /// Allows it to leave out the changes whose key fails `predicate`, which is bound to the
+    /// columns of the new state. It does so where there is much to read.
+    pub fn may_skip_unless(mut self, predicate: Option<BoundExpr>) -> Self {
+        self.1 = predicate;
         self
     }
 
@@ -103,7 +116,11 @@ impl Compare {
             Some(table) => error.with_table(table),
             None => error,
         };
-        let (prepared, step) = self.0.plan().await.map_err(&add_context)?;
+        let (mut prepared, step) = self.0.plan().await.map_err(&add_context)?;
+        if let Some(sought) = self.1.filter(|_| step.bytes() >= MIN_SKIPPING_BYTES) {
+            let target = Target { sought: Some(sought), ..Target::clone(&prepared.target) };
+            prepared = Prepared::new(target, prepared.origins.to_vec());
+        }
         let (target, shape) = (prepared.target.clone(), prepared.shape(step.pairing)?);
         let returned = shape.returned.clone();
         let is_key = |at: &usize| {

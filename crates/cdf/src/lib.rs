@@ -28,7 +28,7 @@ mod work;
 
 pub use change_plan::{ChangePlan, CommitChanges, FileChange, PlanReport, RetypedColumn};
 pub use changes::{Changes, changes};
-pub use columns::counterpart;
+pub use columns::Counterparts;
 pub use compare::{Compare, Comparison};
 pub use counts::RowCounts;
 pub use cursor::Cursor;

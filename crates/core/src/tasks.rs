@@ -16,8 +16,8 @@ use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt, future};
 use tokio::runtime::Handle;
-use tokio::sync::Semaphore;
 use tokio::sync::mpsc::{self, error::TrySendError};
+use tokio::sync::{Semaphore, oneshot};
 use tokio::task::JoinHandle;
 use tracing::{Instrument, Span};
 
@@ -31,6 +31,8 @@ type Erased = Box<dyn Any + Send>;
 
 thread_local! {
     static IS_SIMULATED: Cell<bool> = const { Cell::new(false) };
+    /// Set while [`eagerly`] polls its future.
+    static IS_EAGER: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Keeps all work that this thread starts on this thread, and all waiting on its runtime's clock.
@@ -45,7 +47,11 @@ pub fn simulate_on_this_thread() {
 pub struct Task<T>(Running, PhantomData<fn() -> T>);
 
 #[derive(Debug)]
-struct Running(Option<JoinHandle<Erased>>);
+enum Running {
+    /// `None` if there was no runtime to start it on.
+    Spawned(Option<JoinHandle<Erased>>),
+    Done(oneshot::Receiver<Erased>),
+}
 
 impl<T: 'static> Future for Task<T> {
     type Output = Result<T>;
@@ -62,19 +68,26 @@ impl<T: 'static> Future for Task<T> {
 
 impl Running {
     fn blocking(work: Box<dyn FnOnce() -> Erased + Send>) -> Self {
+        if IS_EAGER.get() {
+            let (sender, result) = oneshot::channel();
+            drop(sender.send(work()));
+            return Self::Done(result);
+        }
         if IS_SIMULATED.get() {
             return Self::asynchronous(Box::pin(async { work() }));
         }
         let span = Span::current();
         let work = move || span.in_scope(work);
-        Self(Handle::try_current().ok().map(|runtime| runtime.spawn_blocking(work)))
+        Self::Spawned(Handle::try_current().ok().map(|runtime| runtime.spawn_blocking(work)))
     }
 
     fn permitted(
         permits: Option<&Arc<Semaphore>>,
         work: Box<dyn FnOnce() -> Erased + Send>,
     ) -> Self {
-        let Some(permits) = permits.cloned() else { return Self::blocking(work) };
+        let Some(permits) = permits.filter(|_| !IS_EAGER.get()).cloned() else {
+            return Self::blocking(work);
+        };
         let start = |permit| {
             Self::blocking(Box::new(move || {
                 let _held = permit;
@@ -92,12 +105,22 @@ impl Running {
     }
 
     fn asynchronous(work: BoxFuture<'static, Erased>) -> Self {
-        Self(Handle::try_current().ok().map(|runtime| runtime.spawn(work.in_current_span())))
+        Self::Spawned(
+            Handle::try_current().ok().map(|runtime| runtime.spawn(work.in_current_span())),
+        )
     }
 
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Erased>> {
-        let Some(handle) = &mut self.0 else {
-            return Poll::Ready(Err(Error::invalid("prodelta must be called on a Tokio runtime")));
+        let handle = match self {
+            Self::Spawned(Some(handle)) => handle,
+            Self::Spawned(None) => {
+                return Poll::Ready(Err(Error::invalid(
+                    "prodelta must be called on a Tokio runtime",
+                )));
+            }
+            Self::Done(result) => {
+                return result.poll_unpin(cx).map_err(|_| Error::internal("a result was lost"));
+            }
         };
         handle.poll_unpin(cx).map_err(|error| match error.try_into_panic() {
             Ok(panic) => Error::internal(format!("a worker failed: {}", panic_message(&*panic))),
@@ -108,7 +131,9 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.0.iter().for_each(JoinHandle::abort);
+        if let Self::Spawned(Some(handle)) = self {
+            handle.abort();
+        }
     }
 }
 
@@ -129,6 +154,30 @@ pub(crate) fn compute_with<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Task<T> {
     Task(Running::permitted(permits, Box::new(|| Box::new(work()))), PhantomData)
+}
+
+/// Starts `work` on a blocking thread that holds one of the `permits`. What it computes or pumps is
+/// done right there, until it first has to wait. From then on it is an ordinary task.
+pub(crate) fn eagerly<T: Send + 'static>(
+    permits: &Arc<Semaphore>,
+    mut work: BoxFuture<'static, Result<T>>,
+) -> Task<T> {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IS_EAGER.set(self.0);
+        }
+    }
+    let started = compute_with(Some(permits), move || {
+        let _also_after_a_panic = Restore(IS_EAGER.replace(true));
+        Ok((&mut work).now_or_never().ok_or(work))
+    });
+    spawn(async move {
+        match started.await? {
+            Ok(done) => done,
+            Err(rest) => rest.await,
+        }
+    })
 }
 
 /// Starts `work`, which then goes on whether or not it is polled.
@@ -163,6 +212,9 @@ pub(crate) fn pump_with<T: Send + 'static>(
     items: impl Iterator<Item = Result<T>> + Send + 'static,
     capacity: usize,
 ) -> TryStream<T> {
+    if IS_EAGER.get() {
+        return until_error(stream::iter(items));
+    }
     let (sender, receiver) = mpsc::channel(capacity.max(1));
     let mut items: Box<dyn Iterator<Item = Result<T>> + Send> = Box::new(items);
     let producer = spawn(async move {
@@ -271,6 +323,19 @@ mod tests {
         let got: Vec<_> = run(async { pump(items, 8).collect().await });
         assert_eq!(got.len(), 3);
         assert!(got[2].as_ref().unwrap_err().message().contains("bad page"));
+    }
+
+    #[test]
+    fn eager_work_stays_on_one_thread_and_can_still_wait() {
+        let here = || Ok(std::thread::current().id());
+        let work = async move {
+            let (first, pumped) = (here()?, pump(std::iter::repeat_with(here).take(9), 1));
+            assert_eq!(compute(here).await?, first);
+            assert_eq!(pumped.try_collect::<Vec<_>>().await?, [first; 9]);
+            spawn(async { compute(|| Ok(7)).await }).await
+        };
+        let permits = Arc::new(Semaphore::new(1));
+        assert_eq!(run(async { eagerly(&permits, work.boxed()).await }).unwrap(), 7);
     }
 
     #[test]

@@ -13,7 +13,7 @@ use prodelta_snapshot::read::bind_filter;
 use prodelta_zset::Paired;
 
 use crate::layout::DiffLayout;
-use crate::schema_change::{SchemaChange, counterpart, schema_changes};
+use crate::schema_change::{SchemaChange, renaming, schema_changes};
 
 /// What the caller chose.
 #[derive(Debug, Clone, Default)]
@@ -60,10 +60,11 @@ impl Comparison {
         let (schema, config) = (columns_of.schema(), columns_of.config());
         let mut dropped = Vec::new();
         if let Some(old) = &old {
+            let name_now = renaming(old, &columns_of);
             for field in &old.schema().fields {
                 let is_named = |name: &String| old.schema().field(name) == Some(field);
                 let is_chosen = choices.columns.as_ref().is_none_or(|all| all.iter().any(is_named));
-                if is_chosen && counterpart(&field.name, old, &columns_of).is_none() {
+                if is_chosen && name_now(&field.name).is_none() {
                     dropped.push(field.name.clone());
                 }
             }
@@ -115,7 +116,8 @@ impl Comparison {
     /// The changes to the columns of `layout`. The empty state has no schema to differ from.
     pub(crate) fn schema_changes(&self, layout: &DiffLayout) -> Vec<SchemaChange> {
         let (Some(old), Some(new)) = (&self.old, &self.new) else { return Vec::new() };
-        schema_changes(old, new, |name| layout.compares(name), &self.dropped)
+        let compared = layout.compared_names();
+        schema_changes(old, new, |name| compared.contains(name), &self.dropped)
     }
 
     /// The rows of the new state that pass the filter. Without one, statistics mostly say.

@@ -1,5 +1,6 @@
 //! The role of each column in a diff, and turning paired rows into one row for each change.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -55,8 +56,10 @@ impl DiffLayout {
             }
         }
         let now_us = comparison.columns_of.storage().context().now_ms().saturating_mul(1000);
+        let table = comparison.columns_of.schema();
+        let names = table.name_index();
         let marked = fields.iter().map(|field| {
-            let column = comparison.columns_of.schema().field(field.name());
+            let column = names.find(field.name()).map(|at| &table.fields[at]);
             column.and_then(Padding::of_column).map_or(field.clone(), |of| of.mark(field.clone()))
         });
         let scope = Scope::new(&Schema::new(Vec::from_iter(marked))).with_now(now_us);
@@ -80,8 +83,9 @@ impl DiffLayout {
         self.fields[column].name()
     }
 
-    pub(crate) fn compares(&self, name: &str) -> bool {
-        self.key.iter().chain(&self.compared).any(|&column| self.name(column) == name)
+    /// The names of the key and of the compared columns.
+    pub(crate) fn compared_names(&self) -> HashSet<&str> {
+        self.key.iter().chain(&self.compared).map(|&column| self.name(column)).collect()
     }
 
     /// For each compared column, the modified rows in which it differs.

@@ -1,7 +1,8 @@
 //! How two schemas differ. Columns match as they do in a feed, at any depth.
 
+use prodelta_cdf::Counterparts;
 use prodelta_core::schema::ColumnMapping;
-use prodelta_core::{DataType, Field, Schema};
+use prodelta_core::{DataType, Schema};
 use prodelta_snapshot::Snapshot;
 use serde_json::{Value, json};
 
@@ -63,22 +64,16 @@ impl SchemaChange {
     }
 }
 
-/// What `other` calls the column that `state` calls `name`.
-pub(crate) fn counterpart<'a>(
-    name: &str,
-    state: &Snapshot,
+/// The function from the name of a column of `state` to what `other` calls that column.
+pub(crate) fn renaming<'a>(
+    state: &'a Snapshot,
     other: &'a Snapshot,
-) -> Option<&'a str> {
-    let field = (state.schema().field(name)?, state.config().mapping());
-    Some(&same_field(field, other.schema(), other.config().mapping())?.name)
-}
-
-fn same_field<'a>(
-    field: (&Field, ColumnMapping),
-    schema: &'a Schema,
-    mapping: ColumnMapping,
-) -> Option<&'a Field> {
-    prodelta_cdf::counterpart(field, (schema, mapping)).map(|at| &schema.fields[at])
+) -> impl Fn(&str) -> Option<&'a str> {
+    let (names, theirs) = (state.schema().name_index(), Counterparts::of(other.config()));
+    move |name| {
+        let field = &state.schema().fields[names.find(name)?];
+        Some(&theirs.field(field, state.config().mapping())?.name)
+    }
 }
 
 /// The changes to the columns of `new` that are `compared`, and the loss of those `dropped`.
@@ -89,8 +84,9 @@ pub(crate) fn schema_changes(
     dropped: &[String],
 ) -> Vec<SchemaChange> {
     let ours = new.schema().fields.iter().filter(|field| compared(&field.name));
+    let name_now = renaming(old, new);
     let theirs = old.schema().fields.iter().filter(|field| {
-        counterpart(&field.name, old, new).map_or_else(|| dropped.contains(&field.name), &compared)
+        name_now(&field.name).map_or_else(|| dropped.contains(&field.name), &compared)
     });
     let (old_mapping, new_mapping) = (old.config().mapping(), new.config().mapping());
     let mut walk = Walk { old_mapping, new_mapping, found: Vec::new() };
@@ -107,9 +103,11 @@ struct Walk {
 impl Walk {
     /// Each side comes with the start of its fields' paths.
     fn fields(&mut self, (old_path, old): (&str, &Schema), (new_path, new): (&str, &Schema)) {
+        let (in_old, in_new) =
+            (Counterparts::new(old, self.old_mapping), Counterparts::new(new, self.new_mapping));
         for field in &new.fields {
             let column = format!("{new_path}{}", field.name);
-            let Some(was) = same_field((field, self.new_mapping), old, self.old_mapping) else {
+            let Some(was) = in_old.field(field, self.new_mapping) else {
                 self.found.push(SchemaChange::Added { column, data_type: field.data_type.clone() });
                 continue;
             };
@@ -121,7 +119,7 @@ impl Walk {
             self.types((&from, &was.data_type), (&column, &field.data_type));
         }
         for was in &old.fields {
-            if same_field((was, self.old_mapping), new, self.new_mapping).is_none() {
+            if in_new.field(was, self.old_mapping).is_none() {
                 let column = format!("{old_path}{}", was.name);
                 self.found.push(SchemaChange::Dropped { column, data_type: was.data_type.clone() });
             }

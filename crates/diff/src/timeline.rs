@@ -9,7 +9,7 @@ use prodelta_snapshot::{HistoryEntry, Snapshot, Timeline};
 use crate::comparison::{Choices, Comparison};
 use crate::report::{ColumnChanges, Extent, TimelineStep};
 use crate::rows::Pass;
-use crate::schema_change::counterpart;
+use crate::schema_change::renaming;
 
 /// At most `most` steps, or `None` between two logs. `whole` is what the diff itself counted.
 pub(crate) async fn steps(
@@ -97,7 +97,9 @@ async fn count(
     new: &Option<Snapshot>,
 ) -> Result<Option<(RowCounts, Vec<ColumnChanges>)>> {
     let Some(then) = new.as_ref().or(old.as_ref()) else { return Ok(None) };
-    let name_then = |name: &String| Some(counterpart(name, &diff.columns_of, then)?.to_owned());
+    let (backwards, forwards) =
+        (renaming(&diff.columns_of, then), renaming(then, &diff.columns_of));
+    let name_then = |name: &String| backwards(name).map(str::to_owned);
     let key = match identity {
         Identity::Key(key) => key.iter().map(name_then).collect::<Option<_>>().map(Some),
         _ => Some(None),
@@ -111,7 +113,7 @@ async fn count(
     step.dropped.clear();
     let pass = Pass::counted(step, Extent::default()).await?;
     let columns = pass.tally.columns(&pass.layout).into_iter().filter_map(|column| {
-        let name = counterpart(&column.name, then, &diff.columns_of)?.to_owned();
+        let name = forwards(&column.name)?.to_owned();
         Some(ColumnChanges { name, ..column })
     });
     Ok(Some((pass.tally.counts, columns.collect())))

@@ -1,7 +1,9 @@
 //! What the names in an expression can refer to.
 
+use std::sync::Arc;
+
 use arrow::datatypes::{Fields, Schema};
-use prodelta_core::schema::{DataType, find_name, unknown_column};
+use prodelta_core::schema::{DataType, NameIndex, find_name, unknown_column};
 use prodelta_core::{Error, Result};
 
 use crate::types::struct_fields;
@@ -23,12 +25,23 @@ pub struct Scope {
 struct Table {
     alias: Option<String>,
     fields: Fields,
+    names: Arc<NameIndex>,
     first_column: usize,
 }
 
 impl Table {
+    fn new(alias: Option<&str>, schema: &Schema, first_column: usize) -> Self {
+        let names = Arc::new(NameIndex::new(schema.fields().iter().map(|field| field.name())));
+        Self {
+            alias: alias.map(str::to_owned),
+            fields: schema.fields().clone(),
+            names,
+            first_column,
+        }
+    }
+
     fn column(&self, name: &str) -> Option<Result<BoundExpr>> {
-        let index = find_name(self.fields.iter().map(|field| field.name().as_str()), name)?;
+        let index = self.names.find(name)?;
         let data_type = DataType::from_arrow(self.fields[index].data_type());
         let (number, padding) =
             (self.first_column + index, Padding::of_marked(&self.fields[index]));
@@ -57,8 +70,7 @@ impl Table {
 impl Scope {
     /// The columns of one table.
     pub fn new(schema: &Schema) -> Self {
-        let table = Table { alias: None, fields: schema.fields().clone(), first_column: 0 };
-        Self { tables: vec![table], ..Self::default() }
+        Self { tables: vec![Table::new(None, schema, 0)], ..Self::default() }
     }
 
     /// Tables with aliases. A column is `alias.name`, or just `name` if only one table has it.
@@ -67,11 +79,7 @@ impl Scope {
         let tables = tables.iter().map(|(alias, schema)| {
             let first_column = next_column;
             next_column += schema.fields().len();
-            Table {
-                alias: Some((*alias).to_owned()),
-                fields: schema.fields().clone(),
-                first_column,
-            }
+            Table::new(Some(alias), schema, first_column)
         });
         Self { tables: tables.collect(), ..Self::default() }
     }

@@ -1,5 +1,8 @@
 //! Bitmaps of deleted rows (PROTOCOL.md, "Deletion Vectors" and "Deletion Vector Format").
 
+use std::ops::Range;
+
+use bytes::Bytes;
 use prodelta_core::storage::{Location, Storage, encode_path};
 use prodelta_core::tasks::compute;
 use prodelta_core::{Error, ErrorKind, Result};
@@ -79,11 +82,20 @@ impl DeletionVector {
 
     /// The positions of the deleted rows, counted from the data file's start.
     pub async fn read(&self, storage: &Storage) -> Result<RoaringTreemap> {
+        self.read_by(storage, |file, range| async move { file.read_range(range).await }).await
+    }
+
+    /// Like [`Self::read`], with the bytes that `fetch` gives.
+    pub(crate) async fn read_by<F: Future<Output = Result<Bytes>>>(
+        &self,
+        storage: &Storage,
+        fetch: impl FnOnce(Location, Range<u64>) -> F,
+    ) -> Result<RoaringTreemap> {
         let Some(location) = self.location(storage)? else { return self.decode_inline() };
         // Spark reads an absent offset as 0, where a file has its format version.
         let start = u64::from(self.offset.unwrap_or(1));
         let end = start + u64::from(self.size_in_bytes) + FRAME_BYTES as u64;
-        let frame = match location.read_range(start..end).await {
+        let frame = match fetch(location.clone(), start..end).await {
             Ok(frame) => frame,
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 return Err(Error::not_found("the deletion vector is missing")

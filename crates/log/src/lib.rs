@@ -15,7 +15,9 @@ pub mod protocol;
 pub mod queue;
 pub mod segment;
 mod store;
+mod vector_reader;
 
+pub use self::vector_reader::VectorReader;
 pub use delta_log::DeltaLog;
 pub use file_store::FileLogStore;
 pub use store::{CommitOutcome, LogStore, Maintenance, PreparedCommit};

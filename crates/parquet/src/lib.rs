@@ -6,6 +6,7 @@
 mod bloom;
 mod bounds;
 mod calendar;
+mod codec;
 mod header;
 mod read;
 mod seal;
@@ -23,4 +24,6 @@ pub use self::read::{
     StatisticsReader, Strings,
 };
 pub use self::stored_types::{ForeignType, convert_primitive, field_id, unshredded, with_field_id};
-pub use self::write::{BatchEncoder, Chunk, ColumnJob, FileEncoder, FileFormat, ParquetWriter};
+pub use self::write::{
+    BatchEncoder, Chunk, ColumnJob, CopiedRowGroup, FileEncoder, FileFormat, ParquetWriter,
+};

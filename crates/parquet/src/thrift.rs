@@ -1,6 +1,10 @@
-//! Just enough of Thrift's compact protocol to look at a size before the `parquet` crate acts on it.
+//! Just enough of Thrift's compact protocol for page headers, and to look at a size before the
+//! `parquet` crate acts on it.
 
-const TRUE: u8 = 1;
+/// A field's first byte holds the step from the previous field's ID, above its type.
+pub(super) const NEXT_FIELD: u8 = 1 << 4;
+pub(super) const STOP: u8 = 0;
+pub(super) const TRUE: u8 = 1;
 const FALSE: u8 = 2;
 const BYTE: u8 = 3;
 const I16: u8 = 4;
@@ -30,7 +34,7 @@ impl<'a> Thrift<'a> {
         loop {
             let header = self.byte()?;
             id = match (header >> 4, header & 0xf) {
-                (_, 0) => return Some(()),
+                (_, STOP) => return Some(()),
                 (0, _) => self.integer()?,
                 (step, _) => id.checked_add(step.into())?,
             };
@@ -107,4 +111,19 @@ impl<'a> Thrift<'a> {
     fn advance(&mut self, bytes: u64) -> Option<()> {
         self.0.split_off(..usize::try_from(bytes).ok()?).map(drop)
     }
+}
+
+/// Appends a field whose ID follows the previous one's.
+pub(super) fn write_next_i32(value: i32, out: &mut Vec<u8>) {
+    out.push(NEXT_FIELD | I32);
+    write_unsigned((value << 1 ^ value >> 31).cast_unsigned() as usize, out);
+}
+
+/// Appends a ULEB128 varint.
+pub(super) fn write_unsigned(mut number: usize, out: &mut Vec<u8>) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
 }

@@ -8,7 +8,7 @@
 //! | See one state throughout a statement | [`Table::head_of`](crate::Table::head_of), [`Table::pin`](crate::Table::pin) |
 //! | Write what was computed from that state | [`Write::based_on`](crate::Write::based_on) |
 //! | Stay within the table's limits | [`Runtime`](crate::Runtime), [`MemoryBudget`], [`split_batches`] |
-//! | Run blocking work beside a stream | [`compute`], [`pump`], [`deferred`] |
+//! | Run blocking work beside a stream | [`compute`], [`pump`], [`ahead`], [`deferred`] |
 //! | Hand rows to a library without Arrow's views | [`without_views`], [`retyped`] |
 //! | Read and write Parquet files outside a table | [`ParquetReader`], [`ParquetWriter`] |
 //! | Show progress | [`PROGRESS_TARGET`] |
@@ -17,8 +17,8 @@ pub use prodelta_core::arrays::split_batches;
 pub use prodelta_core::pandas::RangeIndex;
 pub use prodelta_core::panics::in_decoder;
 pub use prodelta_core::progress::TARGET as PROGRESS_TARGET;
-pub use prodelta_core::schema::{find_name, retyped, without_views};
-pub use prodelta_core::tasks::{Task, TryStream, compute, deferred, pump};
+pub use prodelta_core::schema::{NameIndex, find_name, retyped, without_views};
+pub use prodelta_core::tasks::{Task, TryStream, ahead, compute, deferred, pump};
 pub use prodelta_core::{MemoryBudget, Reservation};
 pub use prodelta_expr::epoch_days;
 pub use prodelta_parquet::{ParquetReader, ParquetWriter};

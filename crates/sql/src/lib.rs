@@ -54,6 +54,8 @@ pub fn config() -> SessionConfig {
     // A column `OrderId` needs no quotes, and `price * 0.9` is exact, as in Spark.
     parser.enable_ident_normalization = false;
     parser.parse_float_as_decimal = true;
+    // Up to this size, sharing one hash table costs less than repartitioning both sides of a join.
+    config.options_mut().optimizer.hash_join_single_partition_threshold = 32 << 20;
     config
 }
 

@@ -36,7 +36,7 @@ pub use crate::folder::{empty_folder, list_folder};
 pub use crate::hooks::write_standalone_checkpoint;
 pub use crate::ingest::{Ingest, Ingested, StreamWriter, ingest};
 pub use crate::merge::{Clause, Merge, merge, merge_on_key};
-pub use crate::row_level::{Patch, find_any_key};
+pub use crate::row_level::{Patch, find_any_key, key_filter};
 pub use crate::rows::{Input, Rejected, RowRules, convert};
 pub use crate::staged::{StagedFiles, stage, stage_parquet};
 pub use crate::transaction::{

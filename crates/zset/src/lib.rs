@@ -1,7 +1,7 @@
 //! Rows as weighted Arrow batches: equality, consolidation, sorting and spilling.
 //!
-//! This crate is a part of `prodelta`, which is the one to depend on. Everything here is
-//! synchronous, and may block on a temporary file.
+//! This crate is a part of `prodelta`, which is the one to depend on. Its synchronous functions
+//! may block on a temporary file.
 
 mod batch;
 mod compare;
@@ -9,6 +9,7 @@ mod describe;
 mod memory;
 mod pairing;
 mod partition;
+mod sieve;
 mod sorter;
 #[cfg(test)]
 mod tests;
@@ -21,5 +22,6 @@ pub use {
     memory::{Spill, SpillReader, compact, retained_bytes},
     pairing::{Paired, pair_by_key},
     partition::{Consolidator, Part, Partitioner, Partitions, Parts},
+    sieve::Sieve,
     sorter::Sorter,
 };

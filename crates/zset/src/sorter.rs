@@ -2,24 +2,32 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
 use std::fmt;
-use std::mem::take;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch, UInt64Array};
 use arrow::buffer::ScalarBuffer;
-use arrow::compute::interleave_record_batch;
+use arrow::compute::{concat, interleave_record_batch, take};
 use arrow::datatypes::UInt64Type;
+use futures::{StreamExt, TryStreamExt, stream};
 use prodelta_core::arrays::with_columns_appended;
-use prodelta_core::{MemoryBudget, Reservation, Result};
+use prodelta_core::tasks::{TryStream, pump};
+use prodelta_core::{MemoryBudget, Reservation, Result, Runtime};
 
+use crate::memory::compact_array;
 use crate::{Spill, compact, retained_bytes};
 
 /// This many runs of one level are merged into one run of the next.
-const FAN_IN: usize = 32;
+const FAN_IN: usize = 64;
 /// The last merge holds a batch of each run, and may have runs of two levels.
 const BATCHES_PER_BUDGET: usize = 2 * FAN_IN;
-const MAX_BATCH_ROWS: usize = 8192;
+const MAX_BATCH_ROWS: usize = 4096;
+/// Rows are gathered from all over a run, so one that is far beyond the caches sorts slower.
+const MAX_RUN_BYTES: usize = 40 << 20;
+/// Sorted runs stay in memory while the budget is this many times what is held. Large input goes
+/// to disk either way, and the rest of the budget would spare it little.
+const BUDGET_PER_HELD: usize = 3;
 /// A row's entry in the order while a run is sorted.
 const SORT_BYTES_PER_ROW: usize = 16;
 
@@ -28,104 +36,202 @@ type Run = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 /// Sorts any number of rows by a position that the caller gives each, within a memory budget.
 pub struct Sorter {
+    unsorted: Unsorted,
+    runs: Runs,
+}
+
+/// Rows that will make one run.
+struct Unsorted {
     budget: MemoryBudget,
-    held: Vec<RecordBatch>,
-    held_memory: Reservation,
-    batch_rows: usize,
-    /// On disk, oldest first, each with its level: how often its rows have been merged.
+    batches: Vec<RecordBatch>,
+    memory: Reservation,
+}
+
+/// Oldest first, each with its level: how often its rows have been merged.
+struct Runs {
     runs: Vec<(usize, Run)>,
+    batch_rows: usize,
+}
+
+/// Rows that are to be copied into one batch, each as a position in `batches` and a row there.
+struct Picks {
+    batches: Vec<RecordBatch>,
+    rows: Vec<(usize, usize)>,
 }
 
 impl Sorter {
     /// A sorter without rows.
     pub fn new(budget: MemoryBudget) -> Self {
-        let (held, held_memory, runs) = (Vec::new(), budget.reserve(0), Vec::new());
-        Self { budget, held, held_memory, batch_rows: MAX_BATCH_ROWS, runs }
+        Self { unsorted: Unsorted::new(budget), runs: Runs::new() }
     }
 
     /// Adds `rows`, with a position for each.
     pub fn push(&mut self, rows: &RecordBatch, positions: UInt64Array) -> Result<()> {
-        let batch = compact(&with_columns_appended(rows, [Arc::new(positions) as _])?)?;
-        self.held_memory.grow(retained_bytes(&batch) + batch.num_rows() * SORT_BYTES_PER_ROW);
-        self.held.push(batch);
-        if self.held_memory.bytes() < self.budget.limit_bytes() {
-            return Ok(());
-        }
-        let (mut run, mut level) = (self.sort_held(), 0);
-        loop {
-            self.spill(run, level)?;
-            let first = self.runs.partition_point(|(other, _)| *other > level);
-            if self.runs.len() - first < FAN_IN {
-                return Ok(());
-            }
-            run =
-                Merge::of(self.runs.drain(first..).map(|(_, run)| run).collect(), self.batch_rows)?;
-            level += 1;
+        // Sorting holds a column twice, and that may be nearly all.
+        let max_bytes = self.unsorted.budget.limit_bytes() / 2;
+        match self.unsorted.push(positioned(rows, positions)?, max_bytes) {
+            Some(full) => self.runs.push(full.sort(true)?),
+            None => Ok(()),
         }
     }
 
     /// The rows in the order of their positions, in columns without names. Rows at one position
     /// keep the order in which they came.
     pub fn finish(mut self) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send> {
-        let mut sorted = self.sort_held();
-        if !self.runs.is_empty() {
-            // On disk, the last run leaves the budget to the merge and to its consumer.
-            self.spill(sorted, 0)?;
-            sorted =
-                Merge::of(self.runs.into_iter().map(|(_, run)| run).collect(), self.batch_rows)?;
-        }
-        Ok(sorted.map(|batch| {
-            let mut batch = batch?;
-            batch.remove_column(batch.num_columns() - 1);
-            Ok(batch)
-        }))
+        // On disk, the last run leaves the budget to the merge and to its consumer.
+        let last = self.unsorted.sort(!self.runs.runs.is_empty())?;
+        self.runs.push(last)?;
+        Ok(self.runs.merged()?.map(|picks| picks?.without_positions()))
     }
 
-    fn sort_held(&mut self) -> Run {
-        let held = take(&mut self.held);
-        let memory = std::mem::replace(&mut self.held_memory, self.budget.reserve(0));
-        let mut order = Vec::with_capacity(held.iter().map(RecordBatch::num_rows).sum());
-        for (number, batch) in (0_u32..).zip(&held) {
-            order.extend(
-                positions_of(batch).iter().zip(0_u32..).map(|(at, row)| (*at, number, row)),
-            );
+    /// Like [`Self::finish`] after pushing all of `rows`, on the threads of `runtime`. `place` gives
+    /// a batch's positions.
+    pub async fn sort(
+        runtime: &Runtime,
+        rows: TryStream<RecordBatch>,
+        place: impl Fn(&RecordBatch) -> Result<UInt64Array> + Send + Sync + 'static,
+    ) -> Result<TryStream<RecordBatch>> {
+        let budget = runtime.budget();
+        // A run fills while each thread sorts one, and one more waits for a thread.
+        let max_bytes = (budget.limit_bytes() / (runtime.threads() + 2)).min(MAX_RUN_BYTES);
+        let rows = runtime.map(rows, move |rows| positioned(&rows, place(&rows)?));
+        let next = move |(mut rows, unsorted): (TryStream<RecordBatch>, Option<Unsorted>)| async move {
+            let Some(mut unsorted) = unsorted else { return Ok(None) };
+            while let Some(batch) = rows.try_next().await? {
+                if let Some(full) = unsorted.push(batch, max_bytes) {
+                    return Ok(Some((full, (rows, Some(unsorted)))));
+                }
+            }
+            Ok(Some((unsorted, (rows, None))))
+        };
+        let unsorted = stream::try_unfold((rows, Some(Unsorted::new(budget))), next);
+        let (mut sorted, mut runs) = (runtime.map(unsorted, |rows| rows.sort(true)), Runs::new());
+        while let Some(run) = sorted.try_next().await? {
+            runs = runtime.compute(move || runs.push(run).map(|()| runs)).await?;
         }
+        let picks = runtime.compute(|| runs.merged()).await?;
+        Ok(runtime.map(pump(picks, runtime.threads()), Picks::without_positions).boxed())
+    }
+}
+
+fn positioned(rows: &RecordBatch, positions: UInt64Array) -> Result<RecordBatch> {
+    compact(&with_columns_appended(rows, [Arc::new(positions) as _])?)
+}
+
+impl Unsorted {
+    fn new(budget: MemoryBudget) -> Self {
+        Self { memory: budget.reserve(0), batches: Vec::new(), budget }
+    }
+
+    /// Adds `batch`, and hands over all the rows if they then take `max_bytes`.
+    fn push(&mut self, batch: RecordBatch, max_bytes: usize) -> Option<Self> {
+        self.memory.grow(retained_bytes(&batch) + batch.num_rows() * SORT_BYTES_PER_ROW);
+        self.batches.push(batch);
+        let is_full = self.memory.bytes() >= max_bytes;
+        is_full.then(|| std::mem::replace(self, Self::new(self.budget.clone())))
+    }
+
+    /// The rows as a run, and the rows that suit one of its batches. Unless it `may_spill`, it stays
+    /// in memory.
+    fn sort(self, may_spill: bool) -> Result<(Run, usize)> {
+        let Self { budget, batches, memory } = self;
+        let stays = !may_spill || budget.reserved_bytes() <= budget.limit_bytes() / BUDGET_PER_HELD;
+        let positions = batches.iter().flat_map(|batch| positions_of(batch).to_vec());
+        let mut order = Vec::from_iter(
+            positions.zip(0_u64..).map(|(at, row)| u128::from(at) << 64 | u128::from(row)),
+        );
         order.sort_unstable();
+        let order = UInt64Array::from_iter_values(order.into_iter().map(|entry| entry as u64));
         let row_bytes = memory.bytes() / order.len().max(1);
-        let fitting = self.budget.limit_bytes() / BATCHES_PER_BUDGET / row_bytes.max(1);
-        self.batch_rows = fitting.clamp(1, self.batch_rows);
-        let batch_rows = self.batch_rows;
-        Box::new((0..order.len()).step_by(batch_rows).map(move |start| {
-            let _held_until_the_end = &memory;
-            let picks = order[start..].iter().take(batch_rows);
-            let picks: Vec<_> =
-                picks.map(|&(_, batch, row)| (batch as usize, row as usize)).collect();
-            gather(&held, &picks)
-        }))
+        let fitting = budget.limit_bytes() / BATCHES_PER_BUDGET / row_bytes.max(1);
+        let batch_rows = fitting.clamp(1, MAX_BATCH_ROWS);
+        let run: Run =
+            Box::new(reordered(batches, &order, batch_rows)?.into_iter().map(move |batch| {
+                let _held_until_the_end = &memory;
+                Ok(batch)
+            }));
+        Ok((if stays { run } else { spilled(run)? }, batch_rows))
+    }
+}
+
+/// The rows of `batches` in `order`. One column is done after another, as all of it then stays in
+/// the cache, and only one is ever held twice.
+fn reordered(
+    batches: Vec<RecordBatch>,
+    order: &UInt64Array,
+    batch_rows: usize,
+) -> Result<Vec<RecordBatch>> {
+    let Some(schema) = batches.first().map(RecordBatch::schema) else { return Ok(batches) };
+    let mut inputs =
+        Vec::from_iter(batches.into_iter().map(|batch| batch.into_parts().1.into_iter()));
+    let mut outputs = vec![Vec::new(); order.len().div_ceil(batch_rows)];
+    for _ in schema.fields() {
+        let parts = Vec::from_iter(inputs.iter_mut().filter_map(Iterator::next));
+        let whole = concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref)))?;
+        drop(parts);
+        for (start, columns) in (0..).step_by(batch_rows).zip(&mut outputs) {
+            let rows = order.slice(start, batch_rows.min(order.len() - start));
+            columns.push(compact_array(&take(&whole, &rows, None)?)?);
+        }
+    }
+    outputs.into_iter().map(|columns| Ok(RecordBatch::try_new(schema.clone(), columns)?)).collect()
+}
+
+impl Runs {
+    fn new() -> Self {
+        Self { runs: Vec::new(), batch_rows: MAX_BATCH_ROWS }
     }
 
-    fn spill(&mut self, mut run: Run, level: usize) -> Result<()> {
-        let Some(first) = run.next().transpose()? else { return Ok(()) };
-        let mut spill = Spill::new(first.schema())?;
-        spill.push(&first)?;
-        run.try_for_each(|batch| spill.push(&batch?))?;
-        self.runs.push((level, Box::new(spill.into_reader())));
+    fn push(&mut self, (mut run, batch_rows): (Run, usize)) -> Result<()> {
+        self.batch_rows = self.batch_rows.min(batch_rows);
+        for level in 0.. {
+            self.runs.push((level, run));
+            let first = self.runs.partition_point(|(other, _)| *other > level);
+            if self.runs.len() - first < FAN_IN {
+                break;
+            }
+            let merge = Merge::of(self.runs.drain(first..).map(|(_, run)| run), self.batch_rows)?;
+            run = spilled(Box::new(merge.map(|picks| picks?.gather())))?;
+        }
         Ok(())
+    }
+
+    fn merged(self) -> Result<Merge> {
+        Merge::of(self.runs.into_iter().map(|(_, run)| run), self.batch_rows)
+    }
+}
+
+fn spilled(mut run: Run) -> Result<Run> {
+    let Some(first) = run.next().transpose()? else { return Ok(run) };
+    let mut spill = Spill::new(first.schema())?;
+    spill.push(&first)?;
+    run.try_for_each(|batch| spill.push(&batch?))?;
+    Ok(Box::new(spill.into_reader()))
+}
+
+impl Picks {
+    fn gather(self) -> Result<RecordBatch> {
+        match &self.batches[..] {
+            [only] if only.num_rows() == self.rows.len() => Ok(only.clone()),
+            batches => compact(&interleave_record_batch(&Vec::from_iter(batches), &self.rows)?),
+        }
+    }
+
+    fn without_positions(self) -> Result<RecordBatch> {
+        let mut batch = self.gather()?;
+        batch.remove_column(batch.num_columns() - 1);
+        Ok(batch)
     }
 }
 
 impl fmt::Debug for Sorter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Sorter").field("runs", &self.runs.len()).finish_non_exhaustive()
+        f.debug_struct("Sorter").field("runs", &self.runs.runs.len()).finish_non_exhaustive()
     }
 }
 
 fn positions_of(batch: &RecordBatch) -> ScalarBuffer<u64> {
     batch.column(batch.num_columns() - 1).as_primitive::<UInt64Type>().values().clone()
-}
-
-fn gather(batches: &[RecordBatch], picks: &[(usize, usize)]) -> Result<RecordBatch> {
-    compact(&interleave_record_batch(&batches.iter().collect::<Vec<_>>(), picks)?)
 }
 
 struct Merge {
@@ -139,7 +245,7 @@ struct Merge {
 }
 
 impl Merge {
-    fn of(runs: Vec<Run>, batch_rows: usize) -> Result<Run> {
+    fn of(runs: impl Iterator<Item = Run>, batch_rows: usize) -> Result<Self> {
         let (batches, positions, next) = Default::default();
         let mut merge = Self { runs: Vec::new(), batches, positions, next, batch_rows };
         for mut run in runs {
@@ -150,21 +256,23 @@ impl Merge {
             merge.batches.push(batch);
             merge.runs.push(run);
         }
-        Ok(Box::new(std::iter::from_fn(move || merge.next_batch().transpose())))
+        Ok(merge)
     }
 
-    /// Ends early where a run's batch does, since its rows must be copied before it is replaced.
-    fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+    /// Ends early where a run's batch does, since that is then replaced.
+    fn next_picks(&mut self) -> Result<Option<Picks>> {
         let (mut picks, mut drained) = (Vec::new(), None);
         while picks.len() < self.batch_rows && drained.is_none() {
-            let Some(Reverse((_, run, row))) = self.next.pop() else { break };
+            let Some(mut lowest) = self.next.peek_mut() else { break };
+            let Reverse((_, run, row)) = *lowest;
             picks.push((run, row));
             match self.positions[run].get(row + 1) {
-                Some(position) => self.next.push(Reverse((*position, run, row + 1))),
-                None => drained = Some(run),
+                Some(position) => *lowest = Reverse((*position, run, row + 1)),
+                None => drained = Some(PeekMut::pop(lowest).0.1),
             }
         }
-        let merged = (!picks.is_empty()).then(|| gather(&self.batches, &picks)).transpose()?;
+        let merged =
+            (!picks.is_empty()).then(|| Picks { batches: self.batches.clone(), rows: picks });
         if let Some(run) = drained
             && let Some(batch) = self.runs[run].next().transpose()?
         {
@@ -173,6 +281,14 @@ impl Merge {
             self.next.push(Reverse((self.positions[run][0], run, 0)));
         }
         Ok(merged)
+    }
+}
+
+impl Iterator for Merge {
+    type Item = Result<Picks>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.next_picks().transpose()
     }
 }
 
@@ -200,6 +316,29 @@ mod tests {
                 found.extend(batch.column(0).as_string_view().iter().flatten().map(str::to_owned));
             }
             assert_eq!(found, expected.iter().map(|row| text(*row)).collect::<Vec<_>>());
+        }
+    }
+
+    #[tokio::test]
+    async fn runs_that_threads_sort_keep_the_order_stable() {
+        let place = |rows: &RecordBatch| {
+            Ok(rows.column(0).as_primitive::<UInt64Type>().unary(|n| n * 7919 % 101))
+        };
+        let mut expected: Vec<u64> = (0..1500).collect();
+        expected.sort_by_key(|row| row * 7919 % 101);
+        for memory_limit in [1 << 30, 30_000, 1] {
+            let batch = |at: u64| {
+                let numbers = Arc::new(UInt64Array::from_iter_values(at * 10..at * 10 + 10));
+                Ok(RecordBatch::try_from_iter([("n", numbers as _)])?)
+            };
+            let runtime = Runtime::new().with_threads(3).with_memory_limit(memory_limit);
+            let sorted =
+                Sorter::sort(&runtime, stream::iter(0..150).map(batch).boxed(), place).await;
+            let sorted: Vec<_> = sorted.unwrap().try_collect().await.unwrap();
+            let numbers = sorted
+                .iter()
+                .flat_map(|it| it.column(0).as_primitive::<UInt64Type>().values().to_vec());
+            assert_eq!(Vec::from_iter(numbers), expected);
         }
     }
 }

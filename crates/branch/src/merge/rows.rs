@@ -3,17 +3,19 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use prodelta_cdf::{Algorithm, Compare};
 use prodelta_core::schema::keys;
 use prodelta_core::tasks::{TryStream, compute, pump};
 use prodelta_core::{Error, Result};
+use prodelta_expr::BoundExpr;
 use prodelta_log::configuration::{TableConfiguration, property};
 use prodelta_refs::{MAIN, RefStore};
 use prodelta_snapshot::Snapshot;
-use prodelta_write::RowRules;
-use prodelta_zset::{Paired, Partitioner};
+use prodelta_write::{RowRules, key_filter};
+use prodelta_zset::{Paired, Partitioner, retained_bytes};
 
 use super::base::MergeBase;
 use super::config::{is_same, read_as_merged};
@@ -71,12 +73,24 @@ impl MergeShape {
         old: &Snapshot,
         new: &Snapshot,
     ) -> Result<TryStream<Paired>> {
+        self.compare_among(old, new, None).await
+    }
+
+    /// Like [`Self::compare`], but perhaps only for the keys that pass `sought`.
+    async fn compare_among(
+        &self,
+        old: &Snapshot,
+        new: &Snapshot,
+        sought: Option<BoundExpr>,
+    ) -> Result<TryStream<Paired>> {
         let fields = &self.config.schema().fields;
         let is_as_logged = [old, new].iter().all(|state| state.schema().fields == *fields);
         let (old, new) = (read_as_merged(old, &self.config)?, read_as_merged(new, &self.config)?);
         let algorithm = if is_as_logged { Algorithm::Auto } else { Algorithm::Files };
-        let mut compare =
-            Compare::new(Some(old), Some(new)).of_pinned_states().algorithm(algorithm);
+        let mut compare = Compare::new(Some(old), Some(new))
+            .of_pinned_states()
+            .algorithm(algorithm)
+            .may_skip_unless(sought);
         compare = match self.key.as_slice() {
             [] => compare.keyless(),
             key => compare.key(key.iter().map(|&column| &fields[column].name)),
@@ -135,7 +149,15 @@ impl<'a> RowMerge<'a> {
             }
             return Ok(found);
         };
-        match unless_empty(shape.compare(base, target).await?, has_resolutions).await? {
+        // The target's changes matter only where they meet the source's, unless they must be checked.
+        let (theirs, sought) = match shape.checks_target || has_resolutions || shape.key.is_empty()
+        {
+            true => (theirs, None),
+            false => with_key_filter(theirs, shape).await?,
+        };
+        match unless_empty(shape.compare_among(base, target, sought).await?, has_resolutions)
+            .await?
+        {
             None => self.take_all(theirs, found).await,
             Some(_) if shape.key.is_empty() => {
                 Err(Error::invalid("both sides changed rows, so the merge needs a key")
@@ -229,6 +251,28 @@ async fn unless_empty(
         Some(first) => Some(stream::once(future::ok(first)).chain(changes).boxed()),
         None => wanted.then(|| stream::empty().boxed()),
     })
+}
+
+/// `changes`, and if they are few, a predicate that holds for all their keys.
+async fn with_key_filter(
+    mut changes: TryStream<Paired>,
+    shape: &MergeShape,
+) -> Result<(TryStream<Paired>, Option<BoundExpr>)> {
+    const MAX_HELD_BYTES: usize = 8 << 20;
+    let (mut held, mut keys, mut bytes) = (Vec::new(), Vec::new(), 0);
+    while let Some(chunk) = changes.try_next().await? {
+        for rows in [&chunk.deleted, &chunk.inserted, &chunk.after] {
+            keys.push(rows.project(&shape.key)?);
+        }
+        let parts = [&chunk.deleted, &chunk.inserted, &chunk.before, &chunk.after];
+        bytes += parts.into_iter().map(retained_bytes).sum::<usize>();
+        held.push(Ok(chunk));
+        if bytes > MAX_HELD_BYTES {
+            return Ok((stream::iter(held).chain(changes).boxed(), None));
+        }
+    }
+    let keys = concat_batches(&shape.schema.project(&shape.key)?.into(), &keys)?;
+    Ok((stream::iter(held).boxed(), Some(key_filter(&shape.config, &shape.key, keys.columns())?)))
 }
 
 fn labelled(changes: TryStream<Paired>, old: Role, new: Role) -> TryStream<RecordBatch> {

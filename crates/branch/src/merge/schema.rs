@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use prodelta_core::schema::{ColumnMapping, find_name, keys};
+use prodelta_core::schema::{ColumnMapping, NameIndex, keys};
 use prodelta_core::{DataType, Field, Schema};
 use serde_json::{Map, Value};
 
@@ -35,9 +35,10 @@ impl SchemaMerge<'_> {
             true => names.source.iter().chain(&names.target),
             false => names.target.iter().chain(&names.source),
         };
-        let mut seen = HashSet::new();
+        let (mut seen, indexes) =
+            (HashSet::new(), names.map(|names| NameIndex::new(names.iter().copied())));
         let merged = order.filter(|name| seen.insert(name.to_lowercase())).filter_map(|name| {
-            let at = names.map(|names| find_name(names.iter().copied(), name));
+            let at = indexes.map(|index| index.find(name));
             let base = at.base.map(|at| &schemas.base.fields[at]);
             self.field(
                 base,

@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
+use futures::TryStreamExt;
 use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
 use prodelta_core::tasks::{TryStream, concatenate, in_span};
-use prodelta_core::{Error, Result, Version};
+use prodelta_core::{Admission, Error, Result, Version};
 use prodelta_log::checksum::Digest;
 use prodelta_snapshot::{HistoryEntry, RowStream, Snapshot};
 use prodelta_zset::ZSet;
@@ -22,6 +22,10 @@ use crate::run::Feed;
 
 /// Batches of a later commit that may wait while an earlier one is being read.
 const BATCHES_AHEAD: usize = 8;
+/// Commits whose files are requested early from a remote store, as far as memory allows.
+const REMOTE_STEPS_AHEAD: usize = 32;
+/// About how much larger rows are in memory than in their files.
+const DECODED_PER_STORED: u64 = 6;
 
 /// The files that hold the changes between two states. They existed when the plan was made.
 #[derive(Debug, Clone)]
@@ -169,13 +173,15 @@ impl ChangePlan {
         if let [(_, only)] = &*steps {
             return in_span(run(&feed, only.clone()), span);
         }
-        let width = feed.prepared.runtime.threads() + 1;
+        let runtime = feed.prepared.runtime.clone();
+        let width = runtime.threads() + if table.is_local() { 1 } else { REMOTE_STEPS_AHEAD };
+        let max_bytes = BATCHES_AHEAD * runtime.batch_bytes();
         let runs = (0..steps.len()).filter_map(move |at| {
-            Some(&steps[at].1).filter(|step| !step.is_empty()).map(|step| run(&feed, step.clone()))
+            let step = Some(&steps[at].1).filter(|step| !step.is_empty())?;
+            let bytes = step.bytes().saturating_mul(DECODED_PER_STORED).min(max_bytes as u64);
+            Some(Ok((bytes as usize, run(&feed, step.clone()))))
         });
-        in_span(
-            span.in_scope(|| concatenate(stream::iter(runs).map(Ok), width, BATCHES_AHEAD)),
-            span,
-        )
+        let runs = Admission::of_streams(&runtime, stream::iter(runs));
+        in_span(span.in_scope(|| concatenate(runs, width, BATCHES_AHEAD)), span)
     }
 }

@@ -12,8 +12,8 @@ use prodelta_snapshot::read::Rows;
 use roaring::RoaringTreemap;
 
 use super::ChangePlan;
-use crate::columns::{Origin, counterpart};
-use crate::plan::{FileDelta, PlannedFile, Sides, Slice, Step};
+use crate::columns::Counterparts;
+use crate::plan::{FileDelta, PlannedFile, Prepared, Sides, Slice, Step};
 
 /// What the log and the deletion vectors say of a change.
 #[derive(Debug, Clone, PartialEq)]
@@ -74,13 +74,13 @@ impl ChangePlan {
     }
 
     async fn files_of(&self, step: &Step) -> Result<Vec<FileChange>> {
-        let origins = &self.feed.prepared.origins;
+        let prepared = &self.feed.prepared;
         let version = step.stamp.as_ref().map(|stamp| stamp.version);
         let described = stream::iter(step.files.clone()).map(|delta: FileDelta| async move {
             let (in_old, in_new) = (delta.sides().old.is_some(), delta.sides().new.is_some());
             let file = FileChange::unread(version, delta.planned());
-            let Sides { old, new } = delta.slices(origins).await?;
-            let (went, came) = (ranges(old, origins).await?, ranges(new, origins).await?);
+            let Sides { old, new } = delta.slices(prepared).await?;
+            let (went, came) = (ranges(old, prepared).await?, ranges(new, prepared).await?);
             Ok::<_, Error>(FileChange { in_old, in_new, went, came, ..file })
         });
         let concurrency = self.until.storage().concurrency();
@@ -99,11 +99,12 @@ impl ChangePlan {
 
     fn retyped_columns(&self) -> Vec<RetypedColumn> {
         let (target, mut retyped) = (&self.feed.prepared.target.config, Vec::new());
+        let origins = self.feed.prepared.origins.iter();
+        let versions = Vec::from_iter(origins.map(|origin| Counterparts::of(&origin.config)));
         for field in &target.schema().fields {
-            for Origin { config, .. } in self.feed.prepared.origins.iter() {
-                let theirs = (config.schema(), config.mapping());
-                let Some(at) = counterpart((field, target.mapping()), theirs) else { continue };
-                let (from, to) = (theirs.0.fields[at].data_type.clone(), field.data_type.clone());
+            for old in versions.iter().filter_map(|version| version.field(field, target.mapping()))
+            {
+                let (from, to) = (old.data_type.clone(), field.data_type.clone());
                 let differs = from.to_arrow() != to.to_arrow();
                 let column = RetypedColumn { name: field.name.clone(), from, to };
                 if differs && !retyped.contains(&column) {
@@ -132,14 +133,14 @@ impl FileChange {
 }
 
 /// The positions of the rows of `slice`, or `None` if the file's row count is needed and unknown.
-async fn ranges(slice: Option<Slice>, origins: &[Origin]) -> Result<Option<Vec<Range<u64>>>> {
+async fn ranges(slice: Option<Slice>, prepared: &Prepared) -> Result<Option<Vec<Range<u64>>>> {
     let Some(Slice { planned, rows }) = slice else { return Ok(Some(Vec::new())) };
     if let Rows::Only(positions) = rows {
         return Ok(Some(runs(&positions)));
     }
     let Some(count) = planned.rows else { return Ok(None) };
     let (mut live, mut start) = (Vec::new(), 0);
-    for gap in runs(&planned.deleted_rows(origins).await?).into_iter().chain(Some(count..count)) {
+    for gap in runs(&planned.deleted_rows(prepared).await?).into_iter().chain(Some(count..count)) {
         live.extend(Some(start..gap.start).filter(|run| !run.is_empty()));
         start = gap.end;
     }

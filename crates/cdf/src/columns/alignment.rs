@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use prodelta_core::schema::{ColumnMapping, find_name};
+use prodelta_core::schema::{ColumnMapping, NameIndex};
 use prodelta_core::{Field, Result, Schema};
 use prodelta_log::actions::Metadata;
 use prodelta_log::configuration::TableConfiguration;
@@ -130,21 +130,22 @@ impl<'a> Aligner<'a> {
 
     fn fields(&mut self, own: &mut Schema, other: &Schema) {
         let (own_mapping, other_mapping) = (self.own.mapping(), self.other.mapping());
-        let own_names: Vec<_> =
-            own.fields.iter().map(|field| field.physical_name(own_mapping).to_owned()).collect();
+        let own_names = NameIndex::new(own.fields.iter().map(|it| it.physical_name(own_mapping)));
+        let physical_names =
+            NameIndex::new(other.fields.iter().map(|it| it.physical_name(other_mapping)));
+        let names = other.name_index();
         let is_unmatched = |at: &usize| {
             let physical_name = other.fields[*at].physical_name(other_mapping);
-            find_name(own_names.iter().map(String::as_str), physical_name).is_none()
+            own_names.find(physical_name).is_none()
         };
         for field in &mut own.fields {
             let physical_name = field.physical_name(own_mapping);
-            let physical_names = other.fields.iter().map(|f| f.physical_name(other_mapping));
-            let by_physical_name = find_name(physical_names, physical_name);
+            let by_physical_name = physical_names.find(physical_name);
             let found = match self.matching {
                 Matching::PhysicalName => by_physical_name,
-                Matching::LogicalName => other.index_of(&field.name),
+                Matching::LogicalName => names.find(&field.name),
                 Matching::PhysicalThenLogical => {
-                    by_physical_name.or_else(|| other.index_of(&field.name).filter(is_unmatched))
+                    by_physical_name.or_else(|| names.find(&field.name).filter(is_unmatched))
                 }
             };
             self.differs |= found != by_physical_name;

@@ -7,7 +7,7 @@ use prodelta_core::schema::ColumnMapping;
 use prodelta_core::{DataType, Result};
 use prodelta_parquet::convert_primitive;
 
-use super::counterpart;
+use super::Counterparts;
 
 /// How to turn an array of the old type into one of the new type.
 #[derive(Debug)]
@@ -32,8 +32,9 @@ impl Conversion {
         let inner = |from, to| Self::new((from, from_mapping), (to, to_mapping));
         let conversion = match (from, to) {
             (Struct(old), Struct(new)) => {
+                let counterparts = Counterparts::new(old, from_mapping);
                 let fields = new.fields.iter().map(|field| {
-                    let Some(at) = counterpart((field, to_mapping), (old, from_mapping)) else {
+                    let Some(at) = counterparts.position(field, to_mapping) else {
                         return Some(None);
                     };
                     Some(Some((at, inner(&old.fields[at].data_type, &field.data_type)?)))

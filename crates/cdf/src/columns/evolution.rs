@@ -3,27 +3,51 @@
 
 use std::sync::Arc;
 
-use prodelta_core::schema::{ColumnMapping, find_name};
+use prodelta_core::schema::{ColumnMapping, NameIndex};
 use prodelta_core::{DataType, Field, Result, Schema};
 use prodelta_log::actions::Metadata;
 use prodelta_log::configuration::{TableConfiguration, property};
 
 use super::alignment::compared_name;
 
-/// The position in `schema` of the field that holds the same data as `field`.
-pub fn counterpart(
-    (field, mapping): (&Field, ColumnMapping),
-    (schema, its_mapping): (&Schema, ColumnMapping),
-) -> Option<usize> {
-    let names = schema.fields.iter().map(|field| compared_name(field, its_mapping));
-    find_name(names, compared_name(field, mapping))
+/// Finds the fields of one schema that hold the same data as those of another version.
+#[derive(Debug)]
+pub struct Counterparts<'a> {
+    schema: &'a Schema,
+    names: NameIndex,
+}
+
+impl<'a> Counterparts<'a> {
+    /// Among the fields of `schema`, which is of a version with this `mapping`.
+    pub fn new(schema: &'a Schema, mapping: ColumnMapping) -> Self {
+        Self {
+            schema,
+            names: NameIndex::new(schema.fields.iter().map(|it| compared_name(it, mapping))),
+        }
+    }
+
+    /// Among the columns of `version`.
+    pub fn of(version: &'a TableConfiguration) -> Self {
+        Self::new(version.schema(), version.mapping())
+    }
+
+    /// The position of the counterpart of `field`, whose version has this `mapping`.
+    pub fn position(&self, field: &Field, mapping: ColumnMapping) -> Option<usize> {
+        self.names.find(compared_name(field, mapping))
+    }
+
+    /// Like [`Self::position`], for the field there.
+    pub fn field(&self, field: &Field, mapping: ColumnMapping) -> Option<&'a Field> {
+        self.position(field, mapping).map(|at| &self.schema.fields[at])
+    }
 }
 
 /// The positions of the columns of `old` that `new` lacks.
 pub(crate) fn dropped_columns(old: &TableConfiguration, new: &TableConfiguration) -> Vec<usize> {
-    let fields = &old.schema().fields;
-    let kept = |field| counterpart((field, old.mapping()), (new.schema(), new.mapping()));
-    (0..fields.len()).filter(|&index| kept(&fields[index]).is_none()).collect()
+    let (fields, kept) = (&old.schema().fields, Counterparts::of(new));
+    (0..fields.len())
+        .filter(|&index| kept.position(&fields[index], old.mapping()).is_none())
+        .collect()
 }
 
 /// `until`, with each column widened to the widest type that any of `others` gives it.
@@ -47,9 +71,10 @@ pub(crate) fn widest<'a>(
 type Mappings = (ColumnMapping, ColumnMapping);
 
 fn widen_fields(schema: &mut Schema, other: &Schema, mappings: Mappings) {
+    let others = Counterparts::new(other, mappings.1);
     for field in &mut schema.fields {
-        if let Some(at) = counterpart((field, mappings.0), (other, mappings.1)) {
-            widen(&mut field.data_type, &other.fields[at].data_type, mappings);
+        if let Some(other) = others.field(field, mappings.0) {
+            widen(&mut field.data_type, &other.data_type, mappings);
         }
     }
 }
@@ -70,31 +95,31 @@ fn widen(ours: &mut DataType, theirs: &DataType, mappings: Mappings) {
     }
 }
 
-/// Whether one of `versions` has `column`, or a field in it, that another has dropped.
+/// Whether one of `versions` has one of `columns`, or a field in it, that another has dropped.
 ///
 /// The same file then gives different rows in the two, so files that both states share cannot be
 /// skipped.
-pub(crate) fn hides_and_shows(
-    column: (&Field, ColumnMapping),
+pub(crate) fn hides_and_shows<'a>(
+    mut columns: impl Iterator<Item = (&'a Field, ColumnMapping)>,
     versions: &[&TableConfiguration],
 ) -> bool {
-    let tops: Vec<_> = versions.iter().map(|&version| (version, Some(version.schema()))).collect();
-    differs_within(column, &tops)
+    let tops: Vec<_> =
+        versions.iter().map(|&version| (version, Counterparts::of(version))).collect();
+    columns.any(|column| differs_within(column, &tops))
 }
 
-/// [`hides_and_shows`] for one field. `parents` has, for each version, the struct that would
+/// [`hides_and_shows`] for one field. `parents` has each version that has the struct that would
 /// contain the field.
 fn differs_within(
     (field, mapping): (&Field, ColumnMapping),
-    parents: &[(&TableConfiguration, Option<&Schema>)],
+    parents: &[(&TableConfiguration, Counterparts<'_>)],
 ) -> bool {
     let (mut shown, mut hidden, mut below) = (false, false, Vec::new());
-    for &(version, parent) in parents {
-        let Some(parent) = parent else { continue };
-        match counterpart((field, mapping), (parent, version.mapping())) {
-            Some(at) => {
+    for (version, parent) in parents {
+        match parent.field(field, mapping) {
+            Some(found) => {
                 shown = true;
-                below.push((version, parent.fields[at].data_type.structs()));
+                below.push((*version, found.data_type.structs()));
             }
             None => hidden |= may_have_dropped(version, field),
         }
@@ -102,8 +127,10 @@ fn differs_within(
     let mut inner = field.data_type.structs().into_iter().enumerate();
     (shown && hidden)
         || inner.any(|(nth, schema)| {
-            let parents: Vec<_> =
-                below.iter().map(|(version, all)| (*version, all.get(nth).copied())).collect();
+            let parents = below.iter().filter_map(|(version, all)| {
+                Some((*version, Counterparts::new(all.get(nth)?, version.mapping())))
+            });
+            let parents: Vec<_> = parents.collect();
             schema.fields.iter().any(|child| differs_within((child, mapping), &parents))
         })
 }
@@ -166,7 +193,7 @@ mod tests {
         for (old, new, expected) in cases {
             let (old, new) = (config(old), config(new));
             let column = (&new.schema().fields[1], new.mapping());
-            assert_eq!(hides_and_shows(column, &[&old, &new]), expected);
+            assert_eq!(hides_and_shows([column].into_iter(), &[&old, &new]), expected);
         }
     }
 }

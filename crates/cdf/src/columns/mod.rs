@@ -14,7 +14,7 @@ use prodelta_log::configuration::TableConfiguration;
 use prodelta_log::segment::LOG_FOLDER;
 
 pub(crate) use self::alignment::{Derivation, Matching, SchemaHistory, is_aligned};
-pub use self::evolution::counterpart;
+pub use self::evolution::Counterparts;
 pub(crate) use self::evolution::{dropped_columns, hides_and_shows, widest};
 pub(crate) use self::row_source::RowSource;
 pub(crate) use self::shape::{Pairing, Shape, Target};

@@ -12,7 +12,7 @@ use prodelta_snapshot::read::{FileRead, ReadColumn, RowReader};
 use prodelta_snapshot::skipping::FileFilter;
 
 use super::conversion::{Conversion, gather};
-use super::{Origin, Shape, counterpart};
+use super::{Counterparts, Origin, Shape};
 
 /// Reads the files of one origin into the working columns. A column that the origin lacks is null,
 /// even if a file still stores it.
@@ -32,8 +32,9 @@ impl RowSource {
     pub(crate) fn new(origin: &Origin, shape: &Shape) -> Result<Self> {
         let (table, mapping) = (origin.config.schema(), origin.config.mapping());
         let (mut columns, mut sources, mut unchanged) = (Vec::new(), Vec::new(), Vec::new());
+        let counterparts = Counterparts::new(table, mapping);
         for (field, its_mapping) in &shape.fields {
-            let Some(at) = counterpart((field, *its_mapping), (table, mapping)) else {
+            let Some(at) = counterparts.position(field, *its_mapping) else {
                 sources.push(None);
                 unchanged.push(None);
                 continue;
@@ -59,6 +60,16 @@ impl RowSource {
             terms.map(|term| term.reindex(|at| unchanged[at].unwrap_or(at))).collect();
         let filter = (!terms.is_empty()).then(|| BoundExpr::all(terms));
         Ok(Self { origin: origin.clone(), columns, sources, schema: shape.schema.clone(), filter })
+    }
+
+    /// Reads only `columns`, which are not in the table's schema, and applies no filter.
+    pub(crate) fn of_columns(
+        origin: &Origin,
+        columns: impl IntoIterator<Item = ReadColumn>,
+    ) -> Self {
+        let (origin, schema) = (origin.clone(), Arc::new(Schema::empty()));
+        let empty = Self { origin, columns: Vec::new(), sources: Vec::new(), schema, filter: None };
+        columns.into_iter().fold(empty, Self::with_column)
     }
 
     /// Also reads `column`, which is not in the table's schema, as the last column.

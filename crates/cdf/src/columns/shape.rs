@@ -24,6 +24,8 @@ pub(crate) struct Target {
     pub(crate) key: Vec<usize>,
     /// Columns that only the old state has. They are returned, but not compared.
     pub(crate) dropped: Vec<(Field, ColumnMapping)>,
+    /// A second filter, which is bound already.
+    pub(crate) sought: Option<BoundExpr>,
 }
 
 /// How the old and new rows of one step are paired into updates.
@@ -63,7 +65,7 @@ impl Target {
         now_ms: i64,
     ) -> Result<Self> {
         let key = key_columns(&request, &config)?;
-        Ok(Self { request, config, now_ms, key, dropped: Vec::new() })
+        Ok(Self { request, config, now_ms, key, dropped: Vec::new(), sought: None })
     }
 
     /// How to pair rows: by the key if there is one, else by row ID if possible.
@@ -91,7 +93,8 @@ impl Target {
         }
         let table = &config.schema().fields;
         let mut chosen = self.chosen_columns()?;
-        let filter = self.bound_filter()?;
+        let filters = self.bound_filter()?.into_iter().chain(self.sought.clone());
+        let filter = filters.reduce(|both, other| BoundExpr::all(vec![both, other]));
         let filtered = filter.iter().flat_map(BoundExpr::columns).filter(|&at| at < table.len());
         let read: Vec<usize> =
             Vec::from_iter(BTreeSet::from_iter(chosen.iter().copied().chain(filtered)));

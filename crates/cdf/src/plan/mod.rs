@@ -27,7 +27,7 @@ use crate::columns::{Origin, Shape, hides_and_shows};
 /// states share must be read too.
 fn reads_alike(shape: &Shape, origins: &[Origin]) -> bool {
     let versions: Vec<_> = origins.iter().map(|origin| &*origin.config).collect();
-    !shape.compared_fields().any(|column| hides_and_shows(column, &versions))
+    !hides_and_shows(shape.compared_fields(), &versions)
 }
 
 fn revived_column() -> Error {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use prodelta_core::{MemoryBudget, Result, Runtime};
+use prodelta_log::VectorReader;
 
 use crate::columns::{Origin, Pairing, Shape, Target};
 
@@ -15,6 +16,7 @@ pub(crate) struct Prepared {
     pub(crate) origins: Arc<[Origin]>,
     pub(crate) budget: MemoryBudget,
     pub(crate) runtime: Runtime,
+    pub(crate) vectors: VectorReader,
     shapes: Arc<Mutex<HashMap<Pairing, Arc<Shape>>>>,
 }
 
@@ -27,6 +29,7 @@ impl Prepared {
             origins: origins.into(),
             budget: context.runtime.budget(),
             runtime: context.runtime,
+            vectors: VectorReader::default(),
             shapes: Arc::default(),
         }
     }

@@ -1,13 +1,21 @@
 //! Checking, before the first row is returned, that vacuum has not deleted a needed file.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
+use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt, stream};
-use prodelta_core::storage::Location;
+use prodelta_core::storage::{Location, Storage};
 use prodelta_core::{Error, Result};
 
 use super::step::Step;
 use crate::columns::Origin;
+
+/// Fewer files than this are asked about one by one.
+const MIN_LISTED: usize = 8;
+/// What one request of a listing gives.
+const PAGE_ENTRIES: usize = 1000;
+/// A listing may pass this many other files for each that is sought, and still take no longer.
+const ENTRIES_PER_FILE: usize = 8;
 
 /// Remembers which files exist, so that the store is asked about each only once.
 pub(super) struct Presence<'a> {
@@ -30,6 +38,9 @@ impl<'a> Presence<'a> {
                     unknown.push(location);
                 }
             }
+        }
+        if let Some(table) = self.origins.last().map(Origin::storage).filter(|it| !it.is_local()) {
+            unknown = unlisted(table, unknown).await;
         }
         let concurrency = self.origins.first().map_or(1, |origin| origin.storage().concurrency());
         let asked = stream::iter(unknown).map(|location| async move {
@@ -70,6 +81,33 @@ impl<'a> Presence<'a> {
         }
         Ok(needed)
     }
+}
+
+/// Those of `files` that short listings of `table` do not show.
+async fn unlisted(table: &Storage, mut files: Vec<Location>) -> Vec<Location> {
+    // Change files are listed apart, as the whole log lies between them and the others.
+    let mut kinds = [BTreeMap::new(), BTreeMap::new()];
+    for file in files.extract_if(.., |file| table.relative(file).is_some()) {
+        let is_change = table.relative(&file).is_some_and(|path| path.starts_with("_change_data/"));
+        kinds[usize::from(is_change)].insert(file.path().to_string(), file);
+    }
+    let listings = kinds.map(|mut sought| async move {
+        let first = sought.keys().next().filter(|_| sought.len() >= MIN_LISTED).cloned();
+        if let Some(first) = first {
+            let most = (sought.len() * ENTRIES_PER_FILE).next_multiple_of(PAGE_ENTRIES);
+            let mut listing = table.list_from(&first).take(most);
+            // A listing that fails, as without the right to list, only leaves more to ask about.
+            while let Some(Ok(path)) = listing.next().await {
+                sought.remove(path.as_ref());
+                if sought.last_key_value().is_none_or(|(last, _)| **last < *path.as_ref()) {
+                    break;
+                }
+            }
+        }
+        sought.into_values()
+    });
+    files.extend(join_all(listings).await.into_iter().flatten());
+    files
 }
 
 pub(super) fn vacuumed(file: &Location) -> Error {

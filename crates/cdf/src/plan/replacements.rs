@@ -12,7 +12,7 @@ use prodelta_snapshot::Snapshot;
 
 use super::commits::{Commit, read_commits};
 use crate::columns::{
-    Derivation, Matching, Origin, SchemaHistory, counterpart, is_aligned, share_a_log,
+    Counterparts, Derivation, Matching, Origin, SchemaHistory, is_aligned, share_a_log,
 };
 
 /// What a commit that changes the table's configuration does to its files.
@@ -145,8 +145,8 @@ fn is_made_anew(before: &TableConfiguration, after: &TableConfiguration) -> bool
 }
 
 fn share_no_column(a: &TableConfiguration, b: &TableConfiguration) -> bool {
-    let mut fields = a.schema().fields.iter();
-    fields.all(|field| counterpart((field, a.mapping()), (b.schema(), b.mapping())).is_none())
+    let theirs = Counterparts::of(b);
+    a.schema().fields.iter().all(|field| theirs.position(field, a.mapping()).is_none())
 }
 
 /// False if physical names alone match the columns, which spares most comparisons from reading the
@@ -158,9 +158,9 @@ fn may_need_alignment(a: &TableConfiguration, b: &TableConfiguration) -> bool {
 
 /// Whether some field of `own`, at any depth, is not in `other` under both of its names.
 fn has_stray_field(own: (&Schema, ColumnMapping), other: (&Schema, ColumnMapping)) -> bool {
+    let theirs = Counterparts::new(other.0, other.1);
     own.0.fields.iter().any(|field| {
-        let found = counterpart((field, own.1), other).map(|at| &other.0.fields[at]);
-        found.is_none_or(|found| {
+        theirs.field(field, own.1).is_none_or(|found| {
             let mut inner = field.data_type.structs().into_iter().zip(found.data_type.structs());
             found.name != field.name
                 || inner.any(|(a, b)| has_stray_field((a, own.1), (b, other.1)))
@@ -183,7 +183,7 @@ mod tests {
         let aligned = derive(versions, operations.iter().copied()).aligned_with(target).unwrap();
         let field = (aligned[target].schema().fields.last().unwrap(), aligned[target].mapping());
         let names = aligned.iter().map(|version| {
-            let found = counterpart(field, (version.schema(), version.mapping()));
+            let found = Counterparts::of(version).position(field.0, field.1);
             found.map_or("-", |at| &version.schema().fields[at].name)
         });
         names.collect::<Vec<_>>().join(" ")

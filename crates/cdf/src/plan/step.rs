@@ -9,7 +9,7 @@ use prodelta_snapshot::read::Rows;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
-use super::Sides;
+use super::{Prepared, Sides};
 use crate::columns::{Origin, Pairing};
 
 /// A file action, and the origin with which to read it.
@@ -42,9 +42,9 @@ impl PlannedFile {
         vector.map_or(Ok(None), |vector| vector.location(self.storage(origins)))
     }
 
-    pub(crate) async fn deleted_rows(&self, origins: &[Origin]) -> Result<RoaringTreemap> {
+    pub(crate) async fn deleted_rows(&self, prepared: &Prepared) -> Result<RoaringTreemap> {
         match &self.file.deletion_vector {
-            Some(vector) => vector.read(self.storage(origins)).await,
+            Some(vector) => prepared.vectors.read(vector, self.storage(&prepared.origins)).await,
             None => Ok(RoaringTreemap::new()),
         }
     }
@@ -91,7 +91,7 @@ impl FileDelta {
 
     /// The rows that only the old state has, and those that only the new one has. Reads the
     /// deletion vectors of a file that both have.
-    pub(crate) async fn slices(self, origins: &[Origin]) -> Result<Sides<Option<Slice>>> {
+    pub(crate) async fn slices(self, prepared: &Prepared) -> Result<Sides<Option<Slice>>> {
         let live = |planned| Some(Slice { planned, rows: Rows::Live });
         let only = |planned, rows: RoaringTreemap| {
             (!rows.is_empty()).then(|| Slice { planned, rows: Rows::Only(Arc::new(rows)) })
@@ -101,7 +101,7 @@ impl FileDelta {
             Self::Added(new) => Sides { old: None, new: live(new) },
             Self::Masked { old, new } => {
                 let (before, after) =
-                    futures::try_join!(old.deleted_rows(origins), new.deleted_rows(origins))?;
+                    futures::try_join!(old.deleted_rows(prepared), new.deleted_rows(prepared))?;
                 Sides { old: only(old, &after - &before), new: only(new, before - after) }
             }
         })

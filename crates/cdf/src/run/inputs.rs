@@ -27,7 +27,7 @@ impl Inputs {
         let (origins, backwards) = (prepared.origins.clone(), step.backwards);
         let (mut removed, mut added) = (Vec::new(), Vec::new());
         let concurrency = origins.first().map_or(1, |origin| origin.storage().concurrency());
-        let slices = stream::iter(step.files).map(|file: FileDelta| file.slices(&prepared.origins));
+        let slices = stream::iter(step.files).map(|file: FileDelta| file.slices(prepared));
         let mut slices = slices.buffered(concurrency);
         while let Some(Sides { old, new }) = slices.try_next().await? {
             removed.extend(old);

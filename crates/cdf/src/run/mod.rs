@@ -7,6 +7,7 @@ mod labelled;
 mod moved;
 mod net;
 pub(crate) mod shuffle;
+mod survey;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use prodelta_core::tasks::{TryStream, deferred};
@@ -55,18 +56,18 @@ pub(crate) fn paired(prepared: &Prepared, step: Step) -> TryStream<Paired> {
     let prepared = prepared.clone();
     deferred(async move {
         let shape = prepared.shape(step.pairing)?;
-        let (stand_alone, basis) = (step.rows_stand_alone(), step.basis);
+        let (stand_alone, basis, bytes) = (step.rows_stand_alone(), step.basis, step.bytes());
         let mut inputs = Inputs::of(step, &prepared, &shape).await?;
         if stand_alone {
             return Ok(net::one_sided(inputs.one_after_another()?, shape, &prepared.runtime));
         }
         if basis == Basis::Files {
-            inputs = moved::without_moved_rows(inputs).await?;
+            inputs = moved::without_moved_rows(inputs, &prepared.runtime).await?;
         }
         let rows = match basis {
             Basis::Full => inputs.all_at_once()?,
             _ => copies::without_copies(inputs, &prepared).await?,
         };
-        net::consolidated(rows, shape, &prepared).await
+        net::consolidated(rows, bytes, shape, &prepared).await
     })
 }

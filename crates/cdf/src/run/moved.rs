@@ -6,18 +6,16 @@
 
 use std::collections::HashMap;
 use std::iter::zip;
-use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
-use futures::{StreamExt, TryStreamExt, stream};
-use prodelta_core::Result;
-use prodelta_core::tasks::{compute, concatenate};
-use prodelta_snapshot::read::{FileRead, ReadColumn, RowReader, Rows};
+use prodelta_core::{Result, Runtime};
+use prodelta_snapshot::read::{ReadColumn, Rows};
 use roaring::RoaringTreemap;
 
 use super::inputs::Inputs;
-use crate::columns::{Origin, share_a_log};
+use super::survey::survey;
+use crate::columns::{RowSource, share_a_log};
 use crate::plan::Slice;
 
 /// A set of revisions: row IDs, by the version that last changed the row.
@@ -25,7 +23,7 @@ use crate::plan::Slice;
 struct Revisions(HashMap<i64, RoaringTreemap>);
 
 /// `inputs`, which must be the difference of two states, less the rows that are on both sides.
-pub(super) async fn without_moved_rows(mut inputs: Inputs) -> Result<Inputs> {
+pub(super) async fn without_moved_rows(mut inputs: Inputs, runtime: &Runtime) -> Result<Inputs> {
     let origins = inputs.origins.clone();
     let has_whole_file = |side: &[Slice]| side.iter().any(|slice| matches!(slice.rows, Rows::Live));
     let tracked = origins.iter().all(|origin| {
@@ -35,9 +33,9 @@ pub(super) async fn without_moved_rows(mut inputs: Inputs) -> Result<Inputs> {
     if !tracked || !has_whole_file(&inputs.removed) || !has_whole_file(&inputs.added) {
         return Ok(inputs);
     }
-    let (new, _) = subtract(&inputs.added, &origins, Revisions::default()).await?;
-    let (old, removed) = subtract(&inputs.removed, &origins, new).await?;
-    let (_, added) = subtract(&inputs.added, &origins, old).await?;
+    let (new, _) = subtract(&inputs.added, &inputs, Revisions::default(), runtime).await?;
+    let (old, removed) = subtract(&inputs.removed, &inputs, new, runtime).await?;
+    let (_, added) = subtract(&inputs.added, &inputs, old, runtime).await?;
     (inputs.removed, inputs.added) = (removed, added);
     Ok(inputs)
 }
@@ -45,48 +43,47 @@ pub(super) async fn without_moved_rows(mut inputs: Inputs) -> Result<Inputs> {
 /// Returns all revisions in `slices`, and the slices of the rows whose revision is not in `other`.
 async fn subtract(
     slices: &[Slice],
-    origins: &Arc<[Origin]>,
+    inputs: &Inputs,
     other: Revisions,
+    runtime: &Runtime,
 ) -> Result<(Revisions, Vec<Slice>)> {
-    let reads: Vec<_> = slices
-        .iter()
-        .enumerate()
-        .map(|(number, Slice { planned, rows })| {
-            let origin = &origins[planned.origin];
-            let (storage, config) = (origin.storage(), &origin.config);
-            let columns = vec![ReadColumn::RowId, ReadColumn::RowVersion, ReadColumn::Position];
-            let read = FileRead { file: planned.file.clone(), rows: rows.clone() };
-            let batches = RowReader::new(storage, config, columns, None).read_in_order(read);
-            Ok(batches.map_ok(move |batch| (number, batch)).boxed())
-        })
-        .collect();
-    let width = origins[0].storage().concurrency();
-    let mut batches = concatenate(stream::iter(reads), width, 2);
-    let mut filter = RevisionFilter {
-        other,
-        seen: Revisions::default(),
-        remaining: vec![RoaringTreemap::new(); slices.len()],
+    let columns = [ReadColumn::RowId, ReadColumn::RowVersion, ReadColumn::Position];
+    let source =
+        |origin: usize| Ok(RowSource::of_columns(&inputs.origins[origin], columns.clone()));
+    let sift = move |_, batch, sifted: &mut Sifted| {
+        sifted.add(&batch, &other);
+        Ok(())
     };
-    while let Some((number, batch)) = batches.try_next().await? {
-        filter = compute(move || Ok(filter.with(number, &batch))).await?;
-    }
-    let remaining = zip(slices, filter.remaining).filter(|(_, rows)| !rows.is_empty());
-    let remaining = remaining.map(|(slice, rows)| Slice {
-        planned: slice.planned.clone(),
-        rows: Rows::Only(rows.into()),
-    });
-    Ok((filter.seen, remaining.collect()))
+    let (files, slices) = (survey(slices, source, runtime, sift).await?, slices.to_vec());
+    let joined = move || {
+        let (mut seen, mut left) = (Revisions::default(), Vec::new());
+        for (Slice { planned, .. }, file) in zip(slices, files) {
+            let mut rows = RoaringTreemap::new();
+            for sifted in file.row_groups {
+                rows |= sifted.remaining;
+                for (version, ids) in sifted.seen.0 {
+                    *seen.0.entry(version).or_default() |= ids;
+                }
+            }
+            left.extend(
+                (!rows.is_empty()).then(|| Slice { planned, rows: Rows::Only(rows.into()) }),
+            );
+        }
+        Ok((seen, left))
+    };
+    runtime.compute(joined).await
 }
 
-struct RevisionFilter {
-    other: Revisions,
+/// What one row group has.
+#[derive(Default)]
+struct Sifted {
     seen: Revisions,
-    /// For each slice, the positions of the rows that `other` lacks.
-    remaining: Vec<RoaringTreemap>,
+    /// The positions of the rows whose revision the other side lacks.
+    remaining: RoaringTreemap,
 }
 
-impl RevisionFilter {
-    fn with(mut self, slice: usize, batch: &RecordBatch) -> Self {
+impl Sifted {
+    fn add(&mut self, batch: &RecordBatch, other: &Revisions) {
         let [ids, versions, positions] =
             [0, 1, 2].map(|column| batch.column(column).as_primitive::<Int64Type>().values());
         let mut start = 0;
@@ -95,11 +92,10 @@ impl RevisionFilter {
             start = rows.end;
             let ids = ids[rows.clone()].iter().map(|id| id.cast_unsigned());
             self.seen.0.entry(run[0]).or_default().extend(ids.clone());
-            let other = self.other.0.get(&run[0]);
+            let other = other.0.get(&run[0]);
             let lacking = zip(ids, &positions[rows])
                 .filter(|(id, _)| other.is_none_or(|other| !other.contains(*id)));
-            self.remaining[slice].extend(lacking.map(|(_, position)| position.cast_unsigned()));
+            self.remaining.extend(lacking.map(|(_, position)| position.cast_unsigned()));
         }
-        self
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
-use futures::{StreamExt, TryStreamExt};
-use prodelta_core::tasks::{TryStream, compute, pump};
+use futures::{StreamExt, TryStreamExt, stream};
+use prodelta_core::tasks::{TryStream, interleave, pump};
 use prodelta_core::{Result, Runtime};
 use prodelta_zset::{Consolidator, Paired, Part, ZSet, group_rows, pair_by_key};
 
@@ -17,7 +17,9 @@ use crate::plan::Prepared;
 
 /// Without a key, a row can have any number of copies. They are returned in batches of this many.
 const COPIES_PER_BATCH: NonZeroUsize = NonZeroUsize::new(1 << 16).unwrap();
-/// The memory budget has room for four parts: these, and one that waits for a thread.
+/// A shard needs this much input, and this much of the budget, to be worth its thread.
+const MIN_BYTES_PER_SHARD: usize = 32 << 20;
+/// The memory budget has room for four parts of each shard: these, and one that waits for a thread.
 const MAX_PARTS_AT_ONCE: usize = 3;
 
 /// The changes of rows that were all removed or all added, so that none can cancel.
@@ -29,22 +31,21 @@ pub(super) fn one_sided(
     runtime.map(rows, move |rows| filtered(by_sign(&rows.label()?.into_zset()?)?, &shape))
 }
 
-/// Sums `rows`, on disk if need be, and pairs what is left.
+/// Sums `rows`, on disk if need be, and pairs what is left. They come from files of `bytes`.
 pub(super) async fn consolidated(
     rows: TryStream<Read>,
+    bytes: u64,
     shape: Arc<Shape>,
     prepared: &Prepared,
 ) -> Result<TryStream<Paired>> {
-    let mut sum = empty_sum(&shape, prepared)?;
-    let mut ready = rows.try_ready_chunks(prepared.runtime.threads() * 2);
-    while let Some(reads) = ready.try_next().await.map_err(|failed| failed.1)? {
-        sum = compute(move || {
-            reads.into_iter().try_for_each(|read| sum.push_zset(read.label()?.into_zset()?))?;
-            Ok(sum)
-        })
-        .await?;
-    }
-    Ok(paired(sum, shape, prepared))
+    let Prepared { runtime, budget, .. } = prepared;
+    let room = budget.limit_bytes().min(usize::try_from(bytes).unwrap_or(usize::MAX));
+    let count = (room / MIN_BYTES_PER_SHARD).clamp(1, runtime.threads());
+    let changes = rows.map(|read| read?.label()?.into_zset()).boxed();
+    let shards =
+        Consolidator::sharded(count, (&shape.schema, &shape.identity), budget, runtime, changes);
+    let pairs = shards.await?.into_iter().map(|sum| Ok(paired(sum, shape.clone(), prepared)));
+    Ok(interleave(stream::iter(Vec::from_iter(pairs)), count))
 }
 
 pub(super) fn empty_sum(shape: &Shape, prepared: &Prepared) -> Result<Consolidator> {
@@ -66,7 +67,7 @@ pub(super) fn paired(
         Ok(match shape.pairing {
             Pairing::Key | Pairing::RowId => {
                 let pairs = filtered(pair_by_key(&net, &shape.identity)?, &shape);
-                futures::stream::iter([pairs]).boxed()
+                stream::iter([pairs]).boxed()
             }
             _ => pump(
                 net.expand(COPIES_PER_BATCH).map(move |set| filtered(by_sign(&set?)?, &shape)),

@@ -30,6 +30,7 @@ impl MemoryPool {
 pub struct MemoryBudget {
     pool: Arc<MemoryPool>,
     reserved_bytes: Arc<AtomicUsize>,
+    max_bytes: usize,
 }
 
 impl MemoryBudget {
@@ -39,14 +40,21 @@ impl MemoryBudget {
     }
 
     pub(super) fn in_pool(pool: Arc<MemoryPool>) -> Self {
-        Self { pool, reserved_bytes: Arc::default() }
+        Self { pool, reserved_bytes: Arc::default(), max_bytes: usize::MAX }
+    }
+
+    /// This budget, with a limit that never exceeds `max_bytes`.
+    #[must_use]
+    pub fn at_most(self, max_bytes: usize) -> Self {
+        Self { max_bytes, ..self }
     }
 
     /// The most that it may hold now. It falls as other budgets of the runtime grow.
     pub fn limit_bytes(&self) -> usize {
         let MemoryPool { limit_bytes, reserved_bytes } = &*self.pool;
         let others = reserved_bytes.load(Relaxed).saturating_sub(self.reserved_bytes());
-        (limit_bytes.saturating_sub(others) / 2).max(MIN_BUDGET_BYTES.min(limit_bytes / 8))
+        let half = limit_bytes.saturating_sub(others) / 2;
+        half.max(MIN_BUDGET_BYTES.min(limit_bytes / 8)).min(self.max_bytes)
     }
 
     /// The sum of its live reservations.

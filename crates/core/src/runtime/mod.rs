@@ -116,6 +116,16 @@ impl Runtime {
         tasks::compute_with(Some(&self.0.cpu_permits), work)
     }
 
+    /// Starts `work`, and does all that it computes on one of this runtime's threads. It is for many
+    /// steps that each cost less than a change of threads. It must return no stream.
+    #[doc(hidden)]
+    pub fn eagerly<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Task<T> {
+        tasks::eagerly(&self.0.cpu_permits, Box::pin(work))
+    }
+
     /// Maps `items` on this runtime's threads, keeping their order. `map` must only compute.
     pub fn map<'a, T: Send + 'static, U: Send + 'static>(
         &self,

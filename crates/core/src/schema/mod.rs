@@ -3,6 +3,7 @@
 mod arrow_types;
 mod json;
 mod logged_form;
+mod names;
 mod views;
 mod widening;
 
@@ -13,6 +14,7 @@ use serde_json::{Map, Value};
 
 pub use self::arrow_types::{is_variant, list_of, map_of, utc_timestamp, variant_type};
 use self::logged_form::LoggedForm;
+pub use self::names::{NameIndex, find_name};
 pub use self::views::{retyped, without_views};
 use crate::{Error, Result};
 
@@ -301,6 +303,11 @@ impl Schema {
         find_name(self.fields.iter().map(|field| field.name.as_str()), name)
     }
 
+    /// The names of the fields, for looking up many.
+    pub fn name_index(&self) -> NameIndex {
+        NameIndex::new(self.fields.iter().map(|field| &field.name))
+    }
+
     /// Like [`Self::index_of`], with an error that lists the columns.
     pub fn require(&self, name: &str) -> Result<usize> {
         let names = self.fields.iter().map(|field| field.name.as_str());
@@ -386,14 +393,6 @@ impl Schema {
         }
         Ok(())
     }
-}
-
-/// The position of `wanted` among `names`: an exact match, or else one that ignores case.
-pub fn find_name<'a>(names: impl Iterator<Item = &'a str> + Clone, wanted: &str) -> Option<usize> {
-    names.clone().position(|name| name == wanted).or_else(|| {
-        let wanted = wanted.to_lowercase();
-        names.into_iter().position(|name| name.to_lowercase() == wanted)
-    })
 }
 
 /// The error for a column that is not among `known`.

@@ -3,6 +3,7 @@
 mod connect;
 mod copy;
 mod location;
+mod new_file;
 mod redact;
 mod refusal;
 mod spelling;
@@ -23,6 +24,7 @@ use self::connect::{Bucket, BucketId, has_scheme, parse_location};
 pub use self::copy::link_all;
 use self::location::absent_as_none;
 pub use self::location::{Fetched, FileInfo, Location};
+pub use self::new_file::{NewFile, NewFileSet};
 pub(crate) use self::redact::redacted;
 pub(crate) use self::refusal::{is_denied_by_system, refusal_hint};
 pub use self::spelling::{Spellings, folded};
@@ -255,6 +257,17 @@ impl Storage {
             (storage.locate(&home.bucket, meta.location), info)
         });
         located.boxed()
+    }
+
+    /// The paths on the store of the table's files at any depth, from about `first` on. Most stores
+    /// give them in order.
+    pub fn list_from(&self, first: &str) -> TryStream<Path> {
+        let Prefix { bucket, path } = &self.0.home;
+        // A listing starts after its offset.
+        let before = &first[..first.floor_char_boundary(first.len().saturating_sub(1))];
+        let offset = Path::parse(before).unwrap_or_default();
+        let listing = bucket.store.list_with_offset(Some(path), &offset);
+        listing.map_ok(|meta| meta.location).map_err(Error::from).boxed()
     }
 
     fn locate(&self, bucket: &Arc<Bucket>, path: Path) -> Location {

@@ -3,30 +3,47 @@
 use std::mem::take;
 
 use bytes::Bytes;
-use object_store::{ObjectStoreExt, WriteMultipart};
+use object_store::{ObjectStoreExt, PutPayloadMut, WriteMultipart};
 
 use crate::storage::Location;
 use crate::{ErrorKind, Result};
 
 const PARTS_IN_FLIGHT: usize = 2;
+/// Smaller pieces are joined, as each is sent with a call of its own.
+const MIN_PIECE_BYTES: usize = 8 << 10;
 
 /// A file on its way to the store. If it ends within one part, it takes one request.
 #[derive(Debug)]
 pub struct Upload {
     location: Location,
     part_bytes: usize,
+    pending: PutPayloadMut,
     parts: Option<WriteMultipart>,
 }
 
 impl Upload {
     /// An upload to `location`, in parts of `part_bytes`. Nothing is sent yet.
     pub fn new(location: Location, part_bytes: usize) -> Self {
-        Self { location, part_bytes, parts: None }
+        Self { location, part_bytes, pending: PutPayloadMut::new(), parts: None }
     }
 
     /// Sends and empties `encoded`, if it fills a part.
     pub async fn drain(&mut self, encoded: &mut Vec<u8>) -> Result<()> {
         if encoded.len() < self.part_bytes {
+            return Ok(());
+        }
+        self.push([take(encoded).into()]).await
+    }
+
+    /// Adds `bytes`, and sends what there is if it fills a part.
+    pub(super) async fn push(&mut self, bytes: impl IntoIterator<Item = Bytes>) -> Result<()> {
+        for piece in bytes {
+            match piece.len() < MIN_PIECE_BYTES {
+                true => self.pending.extend_from_slice(&piece),
+                false => self.pending.push(piece),
+            }
+        }
+        if self.pending.content_length() < self.part_bytes {
             return Ok(());
         }
         let (store, path) = (self.location.store(), self.location.path());
@@ -43,15 +60,17 @@ impl Upload {
             drop(parts.abort().await);
             return Err(self.location.with_context()(error));
         }
-        parts.put(take(encoded).into());
+        take(&mut self.pending).freeze().into_iter().for_each(|piece| parts.put(piece));
         self.parts = Some(parts);
         Ok(())
     }
 
     /// Ends the file with `rest`.
-    pub async fn finish(self, rest: Vec<u8>) -> Result<()> {
+    pub async fn finish(mut self, rest: Vec<u8>) -> Result<()> {
+        self.pending.push(rest.into());
+        let rest = self.pending.freeze();
         let Some(mut parts) = self.parts else { return self.location.write(rest).await };
-        parts.put(rest.into());
+        rest.into_iter().for_each(|piece| parts.put(piece));
         parts.finish().await.map(drop).map_err(self.location.with_context())
     }
 

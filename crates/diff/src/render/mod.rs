@@ -3,6 +3,7 @@
 mod html;
 mod sample;
 mod text;
+mod value;
 mod words;
 
 use prodelta_cdf::{Identity, RowCounts};

@@ -39,7 +39,7 @@ pub(crate) fn cut(text: &str, width: usize) -> String {
     // Zero-width marks take no room, so the number of characters is bounded too.
     const MAX_CHARS_PER_CELL: usize = 8;
     let max_chars = width.saturating_mul(MAX_CHARS_PER_CELL);
-    if text.width() <= width && text.chars().nth(max_chars).is_none() {
+    if text.chars().nth(max_chars).is_none() && text.width() <= width {
         return text.to_owned();
     }
     let mut kept = String::new();

@@ -8,7 +8,7 @@ use super::{ParquetFile, RowGroupReader};
 /// Small enough to stay in a core's cache, and large enough to hide the cost of a batch.
 const MAX_BATCH_ROWS: usize = 8192;
 /// The page size of the usual writers. A decoder holds one page of each column.
-const PAGE_BYTES: usize = 1 << 20;
+pub(super) const PAGE_BYTES: usize = 1 << 20;
 /// A run of pages this many batches long shows how dense the densest rows are.
 const WINDOW_BATCHES: usize = 4;
 
@@ -61,9 +61,10 @@ impl RowGroupReader {
         while offset < end
             && let Ok(Some(header)) = self.file.source.header_at(offset)
         {
-            let values = header.data.map(|data| data.values.unsigned_abs() as u32 as usize);
+            let values =
+                header.data.as_ref().map(|data| data.values.unsigned_abs() as u32 as usize);
             pages.extend(values.map(|values| Page { values, bytes: header.unpacked_bytes }));
-            offset += (header.length + header.packed_bytes) as u64;
+            offset += header.page_bytes() as u64;
         }
         pages
     }

@@ -1,10 +1,11 @@
 //! Batches of a row group, from our decoder of flat columns and the `parquet` crate's of the rest.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchReader};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::{FieldRef, Schema};
+use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelection, RowSelectionPolicy,
@@ -12,13 +13,15 @@ use parquet::arrow::arrow_reader::{
 use prodelta_core::panics::in_decoder;
 use prodelta_core::{Error, Result};
 
+use super::batch_size::PAGE_BYTES;
 use super::cross_check::check_headers;
 use super::flat::{self, FlatColumn};
 use super::row_group::{RowGroupReader, has_long_runs};
 
 pub(super) struct Batches {
     /// In the file's order, each with its place in a batch.
-    flat: Vec<(usize, FieldRef, Box<dyn FlatColumn>)>,
+    flat: Vec<(usize, Column)>,
+    schema: SchemaRef,
     others: Option<ParquetRecordBatchReader>,
     batch_rows: usize,
     /// The rows to give, unless those are all.
@@ -29,29 +32,49 @@ pub(super) struct Batches {
     rows_left: usize,
 }
 
+enum Column {
+    Streamed(Box<dyn FlatColumn>),
+    /// All wanted rows were decoded at once. These are the ones that have not been given yet.
+    Whole(ArrayRef),
+}
+
 impl Batches {
     pub(super) fn new(reader: &RowGroupReader, batch_rows: usize) -> Result<Self> {
         let RowGroupReader { file, row_group, leaves, selection } = reader;
         check_headers(reader)?;
         let mask = selection.as_ref().and_then(|selection| selection.as_mask().cloned());
-        let (mut flat, mut others, mut roots) = (Vec::new(), Vec::new(), Vec::new());
-        for &leaf in leaves {
-            roots.push(file.root_of(leaf));
-            roots.dedup();
-            let column = flat::open(file, *row_group, leaf)?;
-            match column.filter(|_| mask.is_some() == selection.is_some()) {
-                Some(column) => {
-                    let field = file.schema().fields()[file.root_of(leaf)].clone();
-                    flat.push((roots.len() - 1, field, column));
-                }
-                None => others.push(leaf),
-            }
-        }
-        let others = (!others.is_empty()).then(|| general_decoder(reader, others, batch_rows));
         let group_rows = file.metadata().row_group(*row_group).num_rows() as usize;
         let rows_left = selection.as_ref().map_or(group_rows, RowSelection::row_count);
+        let (mut flat, mut others, mut all_rows) = (Vec::new(), Vec::new(), None);
+        let roots = leaves.chunk_by(|a, b| file.root_of(*a) == file.root_of(*b));
+        for (place, leaves) in roots.enumerate() {
+            let opened = flat::open(file, *row_group, leaves);
+            let Some((field, mut decoder)) =
+                opened.filter(|_| mask.is_some() == selection.is_some())
+            else {
+                others.extend(leaves);
+                continue;
+            };
+            let column = match rows_left > batch_rows && is_best_whole(reader, leaves[0], &field) {
+                true => {
+                    let rows = all_rows.get_or_insert_with(|| {
+                        wanted_rows(mask.as_ref(), 0..group_rows, rows_left)
+                    });
+                    Column::Whole(decoder.read(rows)?.values)
+                }
+                false => Column::Streamed(decoder),
+            };
+            flat.push((place, field, column));
+        }
+        let others = (!others.is_empty()).then(|| general_decoder(reader, others, batch_rows));
         let others = others.transpose()?;
-        Ok(Self { flat, others, batch_rows, mask, next_row: 0, group_rows, rows_left })
+        let mut fields = others.as_ref().map_or(Vec::new(), |it| it.schema().fields().to_vec());
+        let flat = flat.into_iter().map(|(place, field, column)| {
+            fields.insert(place, field);
+            (place, column)
+        });
+        let (flat, schema) = (flat.collect(), Arc::new(Schema::new(fields)));
+        Ok(Self { flat, schema, others, batch_rows, mask, next_row: 0, group_rows, rows_left })
     }
 
     /// The next batch. All of them have as many rows as the footer says, or the last is an error.
@@ -73,39 +96,56 @@ impl Batches {
     }
 
     fn decode(&mut self) -> Result<Option<RecordBatch>> {
-        let (mut fields, mut columns): (Vec<FieldRef>, Vec<ArrayRef>) = Default::default();
-        let mut count = self.batch_rows;
+        let (mut columns, mut count) = (Vec::new(), self.batch_rows);
         if let Some(others) = &mut self.others {
             let Some(batch) = in_decoder(|| others.next().transpose())? else { return Ok(None) };
             if self.flat.is_empty() {
                 return Ok(Some(batch));
             }
-            (fields, count) = (batch.schema().fields().to_vec(), batch.num_rows());
-            columns = batch.into_parts().1;
+            (_, columns, count) = batch.into_parts();
         }
-        let rows = self.take_rows(count);
-        if rows.is_empty() {
-            return Ok(None);
-        }
-        for (place, field, column) in &mut self.flat {
-            fields.insert(*place, field.clone());
+        let rows = wanted_rows(self.mask.as_ref(), self.next_row..self.group_rows, count);
+        let Some(last) = rows.last() else { return Ok(None) };
+        self.next_row = *last as usize + 1;
+        for (place, column) in &mut self.flat {
             columns.insert(*place, column.read(&rows)?);
         }
-        let batch = RecordBatch::try_new(Arc::new(Schema::new(fields)), columns);
-        batch.map(Some).map_err(Error::from)
+        Ok(Some(RecordBatch::try_new(self.schema.clone(), columns)?))
     }
+}
 
-    /// The next wanted rows, at most `count`.
-    fn take_rows(&mut self, count: usize) -> Vec<u32> {
-        let (first, left) = (self.next_row as u32, self.group_rows - self.next_row);
-        let mut rows = Vec::with_capacity(count);
-        match self.mask.as_ref().map(|mask| mask.slice(self.next_row, left)) {
-            Some(rest) => rows.extend(rest.set_indices_u32().take(count).map(|row| first + row)),
-            None => rows.extend(first..first + left.min(count) as u32),
+impl Column {
+    fn read(&mut self, rows: &[u32]) -> Result<ArrayRef> {
+        match self {
+            Self::Streamed(decoder) => Ok(decoder.read(rows)?.values),
+            Self::Whole(rest) => {
+                let next = rest.slice(0, rows.len());
+                *rest = rest.slice(rows.len(), rest.len() - rows.len());
+                Ok(next)
+            }
         }
-        self.next_row = rows.last().map_or(self.group_rows, |last| *last as usize + 1);
-        rows
     }
+}
+
+/// Whether a column's values take less memory than the dictionary and the page that its decoder
+/// holds. In a wide table, all those dictionaries would also push each other out of the cache.
+fn is_best_whole(reader: &RowGroupReader, leaf: usize, field: &FieldRef) -> bool {
+    let chunk = reader.file.metadata().row_group(reader.row_group).column(leaf);
+    let encoded = chunk.uncompressed_size().unsigned_abs() as usize;
+    let decoded = field.data_type().primitive_width().map(|it| it * chunk.num_values() as usize);
+    chunk.dictionary_page_offset().is_some()
+        && encoded <= PAGE_BYTES
+        && decoded.is_some_and(|decoded| decoded <= encoded)
+}
+
+/// The first `count` of `rows` that are set in `mask`.
+fn wanted_rows(mask: Option<&BooleanBuffer>, rows: Range<usize>, count: usize) -> Vec<u32> {
+    let (first, mut wanted) = (rows.start as u32, Vec::with_capacity(count));
+    match mask.map(|mask| mask.slice(rows.start, rows.len())) {
+        Some(rest) => wanted.extend(rest.set_indices_u32().take(count).map(|row| first + row)),
+        None => wanted.extend(first..first + rows.len().min(count) as u32),
+    }
+    wanted
 }
 
 fn general_decoder(

@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex, Weak};
 
 use bytes::Bytes;
 
-const MAX_SPARES: usize = 4;
+const MAX_SPARES: usize = 8;
+/// A smaller buffer is quicker to allocate than to borrow.
+const MIN_LENT_BYTES: usize = 8 << 10;
 
 type Buffers = Mutex<Vec<Vec<u8>>>;
 
@@ -25,9 +27,17 @@ impl BufferPool {
         length: usize,
         fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
     ) -> Result<Bytes, E> {
-        let spare = self.0.lock().ok().and_then(|mut buffer_pool| buffer_pool.pop());
-        let bytes = spare.filter(|bytes| bytes.len() >= length);
-        let mut bytes = bytes.unwrap_or_else(|| vec![0; length + length / 8]);
+        if length < MIN_LENT_BYTES {
+            let mut bytes = vec![0; length];
+            return fill(&mut bytes).map(|()| bytes.into());
+        }
+        // Text keeps its page alive, so a page must not get a buffer far larger than itself.
+        let fits = |spare: &Vec<u8>| (length..2 * length).contains(&spare.len());
+        let spare = self.0.lock().ok().and_then(|mut spares| {
+            let last = spares.iter().rposition(fits)?;
+            Some(spares.remove(last))
+        });
+        let mut bytes = spare.unwrap_or_else(|| vec![0; length + length / 8]);
         fill(&mut bytes[..length])?;
         Ok(Bytes::from_owner(Lent { bytes, buffer_pool: Arc::downgrade(&self.0) }).slice(..length))
     }
@@ -43,8 +53,10 @@ impl Drop for Lent {
     fn drop(&mut self) {
         if let Some(buffer_pool) = self.buffer_pool.upgrade()
             && let Ok(mut buffer_pool) = buffer_pool.lock()
-            && buffer_pool.len() < MAX_SPARES
         {
+            if buffer_pool.len() == MAX_SPARES {
+                buffer_pool.remove(0);
+            }
             buffer_pool.push(std::mem::take(&mut self.bytes));
         }
     }

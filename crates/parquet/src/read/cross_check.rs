@@ -51,7 +51,7 @@ impl Chunk<'_> {
             let Some(header) = self.reader.file.source.header_at(offset)? else {
                 return Ok(offset == start);
             };
-            if !header.has_checksum && offset == start {
+            if header.checksum.is_none() && offset == start {
                 return Ok(true);
             }
             if let Some(data) = &header.data {
@@ -60,7 +60,7 @@ impl Chunk<'_> {
                 }
                 (page, values) = (page + 1, values.saturating_add(data.values));
             }
-            offset += (header.length + header.packed_bytes) as u64;
+            offset += header.page_bytes() as u64;
         }
         Ok(length == 0 || values == self.metadata.num_values())
     }
@@ -76,7 +76,7 @@ impl Chunk<'_> {
                 self.has_its_encoding(page, data)
                     && self.values_of(pages, page).is_none_or(|values| values == data.values)
             };
-            if header.has_checksum && !header.data.as_ref().is_some_and(fits) {
+            if header.checksum.is_some() && !header.data.as_ref().is_some_and(fits) {
                 return Ok(false);
             }
         }

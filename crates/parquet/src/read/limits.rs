@@ -5,6 +5,7 @@ use parquet::basic::Type;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use prodelta_core::{Error, Result};
 
+use crate::header::Header;
 use crate::thrift::{I32, LIST, Thrift};
 
 /// A list or a map takes two, so this holds the deepest schema of a table, also in a checkpoint.
@@ -159,6 +160,16 @@ impl PageLimits {
             }),
             _ => rest.skip(kind),
         });
+        self.check_sizes(bytes, values, entries)
+    }
+
+    /// Like [`Self::check`], for a header that has been parsed.
+    pub(super) fn check_parsed(&self, header: &Header) -> Result<()> {
+        let values = header.data.as_ref().map_or(0, |data| data.values);
+        self.check_sizes(header.unpacked_bytes as i64, values, header.entries.unwrap_or(0))
+    }
+
+    fn check_sizes(&self, bytes: i64, values: i64, entries: i64) -> Result<()> {
         if bytes > self.bytes || values > self.values || entries > bytes.max(1) {
             return Err(Error::corrupt("a page declares more than its column has"));
         }

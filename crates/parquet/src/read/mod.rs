@@ -11,7 +11,7 @@ mod buffer_pool;
 mod cached;
 mod cross_check;
 mod download;
-mod flat;
+pub(crate) mod flat;
 mod hints;
 mod limits;
 mod row_group;
@@ -150,7 +150,7 @@ impl ParquetFile {
     }
 
     /// The top-level column that `leaf` belongs to.
-    fn root_of(&self, leaf: usize) -> usize {
+    pub(crate) fn root_of(&self, leaf: usize) -> usize {
         self.metadata.parquet_schema().get_column_root_idx(leaf)
     }
 }

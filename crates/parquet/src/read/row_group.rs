@@ -4,12 +4,14 @@ use std::ops::Range;
 
 use arrow::array::RecordBatch;
 use arrow::buffer::BooleanBuffer;
+use bytes::Bytes;
 use parquet::arrow::arrow_reader::RowSelection;
 use prodelta_core::Result;
 use prodelta_core::arrays::split_by_bytes;
 use prodelta_core::panics::in_our_code;
 
 use super::batches::Batches;
+use super::cross_check::check_headers;
 use super::limits::PageLimits;
 use super::{ParquetFile, unreadable};
 use crate::seal::is_sealed;
@@ -17,8 +19,8 @@ use crate::seal::is_sealed;
 /// Some columns of a row group, ready to be decoded without waiting for the network.
 #[derive(Debug, Clone)]
 pub struct RowGroupReader {
-    pub(super) file: ParquetFile,
-    pub(super) row_group: usize,
+    pub(crate) file: ParquetFile,
+    pub(crate) row_group: usize,
     /// In the file's order.
     pub(super) leaves: Vec<usize>,
     pub(super) selection: Option<RowSelection>,
@@ -79,11 +81,7 @@ impl RowGroupReader {
         batch_rows: impl Fn(&Self) -> usize + Send,
     ) -> impl Iterator<Item = Result<RecordBatch>> + Send {
         let in_context = unreadable(&self.file.location);
-        self.file.source.decode_pages(PageLimits::new(
-            self.file.metadata.metadata(),
-            self.row_group,
-            &self.leaves,
-        ));
+        self.limit_pages();
         let mut decoder = None;
         let mut decode = move || {
             let decoder = match &mut decoder {
@@ -101,6 +99,31 @@ impl RowGroupReader {
             failed = batch.is_err();
             batch.map_err(&in_context).transpose()
         })
+    }
+
+    fn limit_pages(&mut self) {
+        let limits = PageLimits::new(self.file.metadata(), self.row_group, &self.leaves);
+        self.file.source.decode_pages(limits);
+    }
+
+    /// Runs `copy` on a reader of only `leaf`, whose pages it reads itself.
+    pub(crate) fn copy_leaf<T>(
+        &self,
+        leaf: usize,
+        copy: impl FnOnce(&Self) -> Result<T>,
+    ) -> Result<T> {
+        let (file, row_group) = (self.file.clone(), self.row_group);
+        let mut reader = Self { file, row_group, leaves: vec![leaf], selection: None };
+        reader.limit_pages();
+        let copied = in_our_code(|| check_headers(&reader).and_then(|()| copy(&reader)));
+        copied.map_err(unreadable(&self.file.location))
+    }
+
+    /// The bytes of the chunk of `leaf`, as they are stored.
+    pub(crate) fn stored(&self, leaf: usize) -> Result<Bytes> {
+        let chunk = self.file.metadata().row_group(self.row_group).column(leaf);
+        let (start, length) = chunk.byte_range();
+        Ok(self.file.source.read(start, length as usize)?)
     }
 
     /// For each of the leaves, the selection if only its pages are read.
@@ -158,7 +181,6 @@ mod tests {
 
     use arrow::array::{ArrayRef, Int64Array};
     use arrow::buffer::BooleanBuffer;
-    use bytes::Bytes;
     use parquet::arrow::ArrowWriter;
     use prodelta_core::ErrorKind;
     use prodelta_core::storage::{Storage, StorageConfig};

@@ -27,13 +27,15 @@ pub(super) struct FileBytes {
     content: Content,
     /// Set once all that is read is pages.
     limits: Option<Arc<PageLimits>>,
+    /// Likewise.
+    buffers: Option<BufferPool>,
     /// Accounts for what was downloaded, until the last clone is dropped.
     _memory: Option<Arc<Reservation>>,
 }
 
 #[derive(Debug, Clone)]
 enum Content {
-    Local(Arc<File>, Option<BufferPool>),
+    Local(Arc<File>),
     /// Parts with their offsets, in order.
     Downloaded(Arc<[(u64, Bytes)]>),
 }
@@ -41,12 +43,11 @@ enum Content {
 impl FileBytes {
     pub(super) fn local(file: File) -> io::Result<Self> {
         let size = file.metadata()?.len();
-        Ok(Self {
-            size,
-            content: Content::Local(Arc::new(file), None),
-            limits: None,
-            _memory: None,
-        })
+        Ok(Self::new(size, Content::Local(Arc::new(file))))
+    }
+
+    fn new(size: u64, content: Content) -> Self {
+        Self { size, content, limits: None, buffers: None, _memory: None }
     }
 
     /// Like [`Self::local`], but a file of at most `whole_bytes` is read at once. That one system
@@ -63,7 +64,7 @@ impl FileBytes {
 
     pub(super) fn downloaded(size: u64, mut parts: Vec<(u64, Bytes)>) -> Self {
         parts.sort_by_key(|(offset, bytes)| (*offset, bytes.len()));
-        Self { size, content: Content::Downloaded(parts.into()), limits: None, _memory: None }
+        Self::new(size, Content::Downloaded(parts.into()))
     }
 
     pub(super) fn holding(self, memory: Reservation) -> Self {
@@ -73,9 +74,16 @@ impl FileBytes {
     /// Makes this source and its clones check each page's header, and reuse their buffers.
     pub(super) fn decode_pages(&mut self, limits: PageLimits) {
         self.limits = Some(Arc::new(limits));
-        if let Content::Local(_, buffer_pool) = &mut self.content {
-            *buffer_pool = Some(BufferPool::default());
-        }
+        self.buffers = Some(BufferPool::default());
+    }
+
+    /// Fails if a page declares more than the footer allows.
+    pub(super) fn check_page(&self, header: &Header) -> prodelta_core::Result<()> {
+        self.limits.as_ref().map_or(Ok(()), |limits| limits.check_parsed(header))
+    }
+
+    pub(super) fn buffers(&self) -> BufferPool {
+        self.buffers.clone().unwrap_or_default()
     }
 
     pub(super) fn is_local(&self) -> bool {
@@ -94,7 +102,7 @@ impl FileBytes {
     /// Up to `length` of the bytes at `offset`, as far as they can be read without a request.
     fn peek(&self, offset: u64, length: usize) -> Result<Bytes> {
         match &self.content {
-            Content::Local(file, _) => {
+            Content::Local(file) => {
                 let mut bytes =
                     vec![0; self.size.saturating_sub(offset).min(length as u64) as usize];
                 Cursor { file: file.clone(), offset }.read_exact(&mut bytes)?;
@@ -118,14 +126,14 @@ impl FileBytes {
         Ok(None)
     }
 
-    fn read(&self, offset: u64, length: usize) -> Result<Bytes> {
+    pub(super) fn read(&self, offset: u64, length: usize) -> Result<Bytes> {
         if offset.saturating_add(length as u64) > self.size {
             return Err(outside(offset));
         }
         match &self.content {
-            Content::Local(file, buffer_pool) => {
+            Content::Local(file) => {
                 let read = |out: &mut [u8]| Cursor { file: file.clone(), offset }.read_exact(out);
-                Ok(buffer_pool.clone().unwrap_or_default().filled(length, read)?)
+                Ok(self.buffers().filled(length, read)?)
             }
             Content::Downloaded(parts) => match tail_from(parts, offset)? {
                 tail if tail.len() >= length => Ok(tail.slice(..length)),
@@ -146,7 +154,7 @@ impl ChunkReader for FileBytes {
 
     fn get_read(&self, offset: u64) -> Result<Self::T> {
         let bytes: Box<dyn BufRead> = match &self.content {
-            Content::Local(file, _) => {
+            Content::Local(file) => {
                 let cursor = Cursor { file: file.clone(), offset };
                 Box::new(BufReader::with_capacity(HEADER_BUFFER_BYTES, cursor))
             }

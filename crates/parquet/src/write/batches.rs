@@ -20,6 +20,7 @@ pub struct BatchEncoder {
     /// Of the open row group: for each column, a writer for each of its leaves.
     writers: Vec<Vec<ArrowColumnWriter>>,
     open_rows: usize,
+    unsent: Vec<u8>,
 }
 
 impl BatchEncoder {
@@ -31,7 +32,7 @@ impl BatchEncoder {
     ) -> Result<Self> {
         let file = FileEncoder::new(stored, properties)?;
         let factory = ArrowRowGroupWriterFactory::try_new(&file.writer, schema.clone())?;
-        Ok(Self { file, schema, factory, writers: Vec::new(), open_rows: 0 })
+        Ok(Self { file, schema, factory, writers: Vec::new(), open_rows: 0, unsent: Vec::new() })
     }
 
     /// Adds rows, and ends each row group that they fill.
@@ -73,12 +74,15 @@ impl BatchEncoder {
         for (column, writers) in columns.iter().zip(take(&mut self.writers)) {
             chunks.extend(close_column(column.clone(), writers)?);
         }
-        self.file.append(chunks)
+        let bytes = self.file.append(chunks)?;
+        self.unsent.reserve(bytes.iter().map(|part| part.len()).sum());
+        bytes.iter().for_each(|part| self.unsent.extend_from_slice(part));
+        Ok(())
     }
 
     /// The bytes that the caller has not taken yet.
     pub fn unsent(&mut self) -> &mut Vec<u8> {
-        self.file.unsent()
+        &mut self.unsent
     }
 
     /// The size of the file so far.
@@ -89,7 +93,8 @@ impl BatchEncoder {
     /// The rest of the file's bytes.
     pub fn finish(&mut self) -> Result<Vec<u8>> {
         self.end_row_group()?;
-        Ok(self.file.finish()?.1)
+        self.unsent.extend(self.file.finish()?.1);
+        Ok(take(&mut self.unsent))
     }
 
     fn start_row_group(&mut self) -> Result<()> {

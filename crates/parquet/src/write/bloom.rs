@@ -1,4 +1,4 @@
-//! Building the bloom filter of a column chunk, whichever encoder wrote its pages.
+//! Building the bloom filter of a column chunk.
 
 use arrow::array::ArrayRef;
 use parquet::bloom_filter::Sbbf;

@@ -15,16 +15,16 @@ use crate::header::copy_with_checksum;
 /// What a checksum adds to a page's header, at most.
 const CHECKSUM_BYTES: usize = 6;
 
-/// One Parquet column of a row group. Its offsets count from the start of `bytes`.
+/// One Parquet column of a row group. Its offsets count from the start of `pages`.
 #[derive(Debug)]
 pub struct Chunk {
-    pub(super) bytes: Bytes,
+    pub(super) pages: Vec<Bytes>,
     pub(super) close: ColumnCloseResult,
 }
 
 impl Chunk {
     /// Adds checksums to `pages`, and brings the sizes and offsets in `close` up to date.
-    pub(in crate::write) fn new(mut pages: &[u8], mut close: ColumnCloseResult) -> Result<Self> {
+    fn new(mut pages: &[u8], mut close: ColumnCloseResult) -> Result<Self> {
         let places = close.offset_index.as_mut().map(|index| &mut index.page_locations[..]);
         let (places, old_size) = (places.unwrap_or_default(), pages.len());
         let mut bytes = Vec::with_capacity(old_size + CHECKSUM_BYTES * (places.len() + 1));
@@ -50,7 +50,7 @@ impl Chunk {
             .set_total_compressed_size(bytes.len() as i64)
             .set_total_uncompressed_size(unpacked_size)
             .build()?;
-        Ok(Self { bytes: bytes.into(), close })
+        Ok(Self { pages: vec![bytes.into()], close })
     }
 }
 

@@ -5,13 +5,16 @@ mod batches;
 mod bloom;
 mod chunk;
 mod columns;
-mod flat;
+mod copy;
 mod float_bounds;
+mod framing;
+mod leaf;
 mod standalone;
+mod transcode;
 
-use std::mem::take;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use parquet::file::metadata::{KeyValue, ParquetMetaData};
 use parquet::file::properties::WriterPropertiesBuilder;
 use parquet::file::writer::SerializedFileWriter;
@@ -22,7 +25,9 @@ pub use self::batches::BatchEncoder;
 pub use self::chunk::Chunk;
 use self::chunk::close_column;
 pub use self::columns::{ColumnJob, FileFormat};
+pub use self::copy::CopiedRowGroup;
 pub(crate) use self::float_bounds::{highest_zero, lowest_zero};
+use self::framing::{Filler, Framing};
 pub use self::standalone::ParquetWriter;
 use crate::bloom::{checksum_entry, checksums};
 use crate::seal;
@@ -32,10 +37,10 @@ use crate::seal;
 /// shift old dates, or refuse them.
 const CALENDAR_MARK: (&str, &str) = ("org.apache.spark.version", "3.1.0");
 
-/// Puts encoded row groups into a file, whose bytes the caller takes as they come.
+/// Puts encoded row groups into a file, whose bytes the caller gets as they come.
 #[derive(Debug)]
 pub struct FileEncoder {
-    writer: SerializedFileWriter<Vec<u8>>,
+    writer: SerializedFileWriter<Framing>,
     /// Of the bloom filters so far. Each follows its row group, so that none is held in memory.
     bloom_checksums: String,
 }
@@ -47,29 +52,33 @@ impl FileEncoder {
             .set_created_by(prodelta_core::ENGINE.into())
             .set_key_value_metadata(Some(vec![calendar]));
         let root = schema.root_schema_ptr();
-        let writer = SerializedFileWriter::new(Vec::new(), root, Arc::new(properties.build()))?;
+        let writer =
+            SerializedFileWriter::new(Framing::default(), root, Arc::new(properties.build()))?;
         Ok(Self { writer, bloom_checksums: String::new() })
     }
 
-    /// Adds the chunks of one row group.
-    pub fn append(&mut self, row_group: Vec<Chunk>) -> Result<()> {
-        self.unsent().reserve(row_group.iter().map(|chunk| chunk.bytes.len()).sum());
+    /// Adds the chunks of one row group, and gives the file's next bytes.
+    pub fn append(&mut self, row_group: Vec<Chunk>) -> Result<Vec<Bytes>> {
+        let mut bytes = vec![self.take_framing()?];
+        self.writer.inner_mut().skip(row_group.iter().map(|chunk| chunk.close.bytes_written).sum());
         let mut writer = self.writer.next_row_group()?;
-        for Chunk { bytes, close } in row_group {
+        for Chunk { pages, close } in row_group {
             if let Some(filter) = &close.bloom_filter {
                 let mut bitset = Vec::new();
                 filter.write_bitset(&mut bitset)?;
                 self.bloom_checksums += &checksums(&bitset);
             }
-            writer.append_column(&bytes, close)?;
+            writer.append_column(&Filler, close)?;
+            bytes.extend(pages);
         }
         writer.close()?;
-        Ok(self.writer.flush()?)
+        bytes.push(self.take_framing()?);
+        Ok(bytes)
     }
 
-    /// The bytes that the caller has not taken yet.
-    pub fn unsent(&mut self) -> &mut Vec<u8> {
-        self.writer.inner_mut()
+    fn take_framing(&mut self) -> Result<Bytes> {
+        self.writer.flush()?;
+        Ok(self.writer.inner_mut().take().into())
     }
 
     /// The size of the file so far.
@@ -86,7 +95,7 @@ impl FileEncoder {
         let chunks = self.writer.flushed_row_groups().len() * columns;
         self.writer.append_key_value_metadata(seal::blank(chunks));
         let footer = self.writer.finish()?;
-        let mut rest = take(self.unsent());
+        let mut rest = self.writer.inner_mut().take();
         let offset = self.size() - rest.len() as u64;
         mark_orders_as_type_defined(&mut rest, columns)?;
         seal::fill(&mut rest, offset, &footer)?;

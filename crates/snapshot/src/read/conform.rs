@@ -1,9 +1,11 @@
 //! From the types in which a file stores a column to the table's.
 
+use std::collections::HashMap;
+
 use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
 use arrow::datatypes::{DataType as ArrowType, Fields};
 use prodelta_core::arrays::map_nested;
-use prodelta_core::schema::{ColumnMapping, find_name};
+use prodelta_core::schema::{ColumnMapping, NameIndex};
 use prodelta_core::{DataType, Field, Result};
 use prodelta_parquet::{Calendar, convert_primitive, field_id, unshredded};
 
@@ -14,18 +16,31 @@ pub(super) struct Conformer {
     pub(super) calendar: Calendar,
 }
 
+/// Finds the fields of the table among those that a file stores side by side.
+pub(super) struct StoredNames {
+    mapping: ColumnMapping,
+    names: NameIndex,
+    /// Empty unless fields are found by their IDs.
+    ids: HashMap<i64, usize>,
+}
+
+impl StoredNames {
+    /// The position of the stored field that holds `field`.
+    pub(super) fn find(&self, field: &Field) -> Option<usize> {
+        match field.column_id().filter(|_| !self.ids.is_empty()) {
+            Some(id) => self.ids.get(&id).copied(),
+            None => self.names.find(field.physical_name(self.mapping)),
+        }
+    }
+}
+
 impl Conformer {
-    /// The position among a file's `stored` fields of the one that holds `field`.
-    pub(super) fn find(&self, field: &Field, stored: &Fields) -> Option<usize> {
-        let mut ids = stored.iter().map(|stored| field_id(stored));
-        match field.column_id().filter(|_| self.mapping == ColumnMapping::Id) {
-            Some(id) if ids.clone().any(|id| id.is_some()) => {
-                ids.position(|found| found == Some(id))
-            }
-            _ => find_name(
-                stored.iter().map(|f| f.name().as_str()),
-                field.physical_name(self.mapping),
-            ),
+    pub(super) fn names_in(&self, stored: &Fields) -> StoredNames {
+        let by_id = stored.iter().enumerate().rev().filter(|_| self.mapping == ColumnMapping::Id);
+        StoredNames {
+            mapping: self.mapping,
+            names: NameIndex::new(stored.iter().map(|field| field.name())),
+            ids: by_id.filter_map(|(at, field)| Some((field_id(field)?, at))).collect(),
         }
     }
 
@@ -40,9 +55,10 @@ impl Conformer {
                 unshredded(array.as_struct(), fields)
             }
             (ArrowType::Struct(stored), DataType::Struct(schema), _) => {
+                let names = self.names_in(stored);
                 map_nested(array, &target, |at, wanted, columns| {
                     let field = &schema.fields[at];
-                    match self.find(field, stored) {
+                    match names.find(field) {
                         Some(found) => self.conform(&columns[found], &field.data_type),
                         None => Ok(new_null_array(wanted.data_type(), array.len())),
                     }

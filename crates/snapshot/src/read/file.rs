@@ -4,26 +4,35 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::buffer::BooleanBuffer;
 use futures::{StreamExt, TryStreamExt, stream};
 use prodelta_core::tasks::{TryStream, compute, deferred};
 use prodelta_core::{Admission, Error, ErrorKind, Result};
+use prodelta_expr::Padding;
 use prodelta_log::actions::DataFile;
 use prodelta_parquet::{ParquetFile, Strings};
 use roaring::RoaringTreemap;
 
 use super::bloom::BloomPruner;
-use super::layout::FileColumns;
+use super::layout::{FileColumns, ValueSource};
 use super::mask::ListedRows;
 use super::pruning::FooterPruner;
 use super::row_group::RowGroup;
-use super::{FileRead, Plan, Rows};
+use super::{FileRead, Plan, RowReader, Rows};
+
+/// Half a view: a value is counted as it is stored, and again as it is returned.
+const BYTES_PER_VALUE: u64 = 8;
 
 /// A data file whose rows can be read.
 #[derive(Debug, Clone)]
 pub struct OpenFile {
     shared: Arc<Shared>,
+    /// The file without the parts of its page index that this read needs.
+    pub(super) footer: ParquetFile,
     row_groups: Vec<RowGroup>,
     bloom: Option<BloomPruner>,
+    /// The batches of each row group, if they have been decoded already.
+    decoded: Option<Vec<Vec<RecordBatch>>>,
 }
 
 /// About the memory that reading a row group takes, and its rows, which are read once they are
@@ -82,24 +91,38 @@ impl Shared {
 }
 
 impl OpenFile {
-    pub(super) async fn open(plan: Arc<Plan>, FileRead { file, rows }: FileRead) -> Result<Self> {
+    pub(super) async fn open(plan: Arc<Plan>, read: FileRead) -> Result<Self> {
+        Self::open_with(plan, read, None).await
+    }
+
+    pub(super) async fn open_with(
+        plan: Arc<Plan>,
+        FileRead { file, rows }: FileRead,
+        footer: Option<ParquetFile>,
+    ) -> Result<Self> {
         let location = plan.storage.resolve(&file.path)?;
         let in_context = location.with_context();
         let listed = async {
             let (positions, wanted) = match (rows, &file.deletion_vector) {
                 (Rows::Only(positions), _) => (positions, true),
                 (Rows::Except(positions), _) => (positions, false),
-                (Rows::Live, Some(vector)) => (Arc::new(vector.read(&plan.storage).await?), false),
+                (Rows::Live, Some(vector)) => {
+                    (Arc::new(plan.vectors.read(vector, &plan.storage).await?), false)
+                }
                 (Rows::Live, None) => (Arc::default(), false),
             };
             Ok(ListedRows { positions, wanted })
         };
         let parquet = async {
+            if let Some(footer) = footer {
+                return Ok(footer);
+            }
             let slot = plan.footer_slot(&location, file.size);
             let opened = ParquetFile::open_in(slot, location, file.size, Strings::Views).await;
             opened.map_err(explain_missing)
         };
         let (parquet, listed) = futures::try_join!(parquet, listed).map_err(&in_context)?;
+        let footer = parquet.clone();
         let planned = compute(move || {
             let shared = Shared::new(plan, file, parquet, listed)?;
             let row_groups = shared.needed_row_groups()?;
@@ -114,7 +137,7 @@ impl OpenFile {
             let read = layouts.flat_map(|layout| layout.leaves.clone()).collect();
             shared.parquet = shared.parquet.with_page_index(pruned, read).await?;
         }
-        Ok(Self { shared: Arc::new(shared), row_groups, bloom })
+        Ok(Self { shared: Arc::new(shared), footer, row_groups, bloom, decoded: None })
     }
 
     /// What the log says of the file.
@@ -143,8 +166,68 @@ impl OpenFile {
         Admission::of_streams(self.shared.plan.storage.runtime(), row_groups).try_flatten().boxed()
     }
 
+    /// For each of [`Self::row_groups`], its position in the file and the rows that the read names.
+    /// A filter is not applied.
+    pub fn row_masks(&self) -> Vec<(usize, BooleanBuffer)> {
+        self.row_groups.iter().map(|it| (it.index, self.shared.listed.mask(&it.span))).collect()
+    }
+
+    /// The file's column whose values are those of the output's column at `position`, if no
+    /// padding is added to them.
+    pub fn root_of(&self, position: usize) -> Option<usize> {
+        match &self.shared.output.sources[position] {
+            ValueSource::Stored { root, field } if Padding::of_column(field).is_none() => {
+                Some(*root)
+            }
+            _ => None,
+        }
+    }
+
+    /// The same rows, with only the output's columns at `positions`. A filter is dropped.
+    pub fn narrowed(&self, positions: &[usize]) -> Result<Self> {
+        let Shared { plan, file, parquet, listed, .. } = &*self.shared;
+        let output = positions.iter().map(|&at| plan.output[at].clone()).collect();
+        let RowReader(plan) = RowReader::new(&plan.storage, &plan.config, output, None);
+        let shared = Shared::new(plan, file.clone(), parquet.clone(), listed.clone())?;
+        let (row_groups, footer) = (shared.needed_row_groups()?, self.footer.clone());
+        Ok(Self { shared: Arc::new(shared), footer, row_groups, bloom: None, decoded: None })
+    }
+
+    /// Decodes all rows now if that takes at most `max_bytes`, and returns what it took.
+    pub(super) async fn decode_within(&mut self, max_bytes: usize) -> Result<usize> {
+        let footer = self.parquet().metadata();
+        let estimate = self.row_groups.iter().map(|group| {
+            let group = footer.row_group(group.index);
+            let values = group.columns().iter().map(|it| it.num_values().unsigned_abs());
+            let values = values.chain([group
+                .num_rows()
+                .unsigned_abs()
+                .saturating_mul(self.shared.plan.output.len() as u64)]);
+            values
+                .fold(0, u64::saturating_add)
+                .saturating_mul(BYTES_PER_VALUE)
+                .saturating_add(group.total_byte_size().unsigned_abs())
+        });
+        let bytes = usize::try_from(estimate.fold(0, u64::saturating_add)).unwrap_or(usize::MAX);
+        if bytes > max_bytes {
+            return Ok(0);
+        }
+        let mut decoded = Vec::new();
+        for (_, batches) in self.row_groups() {
+            decoded.push(batches.try_collect().await?);
+        }
+        self.decoded = Some(decoded);
+        Ok(bytes)
+    }
+
     /// The row groups that may have wanted rows, in order.
     pub fn row_groups(&self) -> Vec<RowGroupRead> {
+        if let Some(decoded) = &self.decoded {
+            return decoded
+                .iter()
+                .map(|batches| (0, stream::iter(batches.clone()).map(Ok).boxed()))
+                .collect();
+        }
         let groups = self.row_groups.iter().cloned();
         let rows = |group: RowGroup| {
             let (slot, bytes) =

@@ -17,7 +17,7 @@ use prodelta_log::configuration::{TableConfiguration, property};
 use prodelta_parquet::{Calendar, ParquetFile};
 
 use super::UNCOMMITTED;
-use super::conform::Conformer;
+use super::conform::{Conformer, StoredNames};
 use super::{ReadColumn, schema_of};
 use crate::skipping::parse_partition_values;
 
@@ -63,7 +63,7 @@ impl FileColumns {
         let calendar = Calendar::of(parquet.metadata().file_metadata());
         let conformer = Conformer { mapping: config.mapping(), calendar };
         let stored = parquet.schema().fields();
-        let finder = Finder { config, conformer: &conformer, file, stored };
+        let finder = Finder { config, names: conformer.names_in(stored), file, stored };
         let sources = columns.iter().map(|column| finder.source(column));
         let sources: Vec<ValueSource> = sources.collect::<Result<_>>()?;
         let mut roots: Vec<usize> = sources.iter().filter_map(ValueSource::root).collect();
@@ -142,7 +142,7 @@ impl FileColumns {
 /// Looks for columns in one file and in its log entry.
 struct Finder<'a> {
     config: &'a TableConfiguration,
-    conformer: &'a Conformer,
+    names: StoredNames,
     file: &'a DataFile,
     stored: &'a Fields,
 }
@@ -178,7 +178,7 @@ impl Finder<'_> {
             let text = std::iter::once(self.file.partition_value(name));
             return parse_partition_values(text, field).map(ValueSource::Constant);
         }
-        Ok(match self.conformer.find(field, self.stored) {
+        Ok(match self.names.find(field) {
             Some(root) => ValueSource::Stored { root, field: field.clone() },
             None => ValueSource::Constant(new_null_array(&field.data_type.to_arrow(), 1)),
         })
@@ -257,7 +257,7 @@ impl StoredField<'_> {
             return None;
         };
         let field = schema.fields.get(position)?;
-        let found = conformer.find(field, fields)?;
+        let found = conformer.names_in(fields).find(field)?;
         let first_leaf = self.first_leaf + leaves_below(fields, found).start;
         Some(Self { first_leaf, stored: &fields[found], data_type: &field.data_type })
     }

@@ -8,7 +8,7 @@ use arrow::buffer::BooleanBuffer;
 use roaring::RoaringTreemap;
 
 /// Positions in a file that are either the only ones wanted, or the only ones not wanted.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct ListedRows {
     pub(super) positions: Arc<RoaringTreemap>,
     pub(super) wanted: bool,

@@ -9,6 +9,7 @@ mod layout;
 mod mask;
 mod pruning;
 mod row_group;
+mod small_files;
 
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ use prodelta_core::storage::Storage;
 use prodelta_core::tasks::{TryStream, deferred, interleave, spawn};
 use prodelta_core::{Admission, Result, Runtime};
 use prodelta_expr::{BoundExpr, ColumnPath};
+use prodelta_log::VectorReader;
 use prodelta_log::actions::DataFile;
 use prodelta_log::configuration::TableConfiguration;
 use roaring::RoaringTreemap;
@@ -69,6 +71,7 @@ struct Plan {
     output: Vec<ReadColumn>,
     schema: SchemaRef,
     filter: Option<Filter>,
+    vectors: VectorReader,
 }
 
 #[derive(Debug)]
@@ -96,7 +99,8 @@ impl RowReader {
         });
         let schema = schema_of(config, &output);
         let (storage, config) = (storage.clone(), config.clone());
-        Self(Arc::new(Plan { storage, config, output, schema, filter }))
+        let vectors = VectorReader::default();
+        Self(Arc::new(Plan { storage, config, output, schema, filter, vectors }))
     }
 
     /// The columns of its batches.
@@ -109,12 +113,21 @@ impl RowReader {
         OpenFile::open(self.0.clone(), read).await
     }
 
+    /// Like [`Self::open`], for a file that another reader has opened. Its footer is not read again.
+    pub async fn reopen(&self, opened: &OpenFile, rows: Rows) -> Result<OpenFile> {
+        let read = FileRead { file: opened.file().clone(), rows };
+        OpenFile::open_with(self.0.clone(), read, Some(opened.footer.clone())).await
+    }
+
     /// Opens `reads` several at a time, keeping their order.
     pub fn open_all(
         &self,
         reads: impl Stream<Item = Result<FileRead>> + Send + 'static,
     ) -> TryStream<OpenFile> {
         let plan = self.0.clone();
+        if plan.storage.is_local() {
+            return small_files::open_all(plan, reads.boxed());
+        }
         let opening = reads.map_ok(move |read| spawn(OpenFile::open(plan.clone(), read)));
         opening.try_buffered(self.0.storage.concurrency()).boxed()
     }

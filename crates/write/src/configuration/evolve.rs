@@ -26,9 +26,13 @@ fn merge_fields(
     table: Option<&TableConfiguration>,
     parent: &[String],
 ) {
+    let mut names = ours.name_index();
     for new in &incoming.fields {
-        let Some(index) = ours.index_of(&new.name) else {
-            ours.fields.extend((new.data_type != DataType::Void).then(|| new.clone()));
+        let Some(index) = names.find(&new.name) else {
+            if new.data_type != DataType::Void {
+                names.push(&new.name);
+                ours.fields.push(new.clone());
+            }
             continue;
         };
         let field = &mut ours.fields[index];
@@ -92,9 +96,12 @@ fn widens_implicitly(from: &DataType, to: &DataType) -> bool {
 /// The schema that results from overwriting the schema `table` with `incoming`. A column with the
 /// same name and Arrow type in both keeps its column mapping and its type as logged.
 pub fn replace_schema(table: &Schema, incoming: Schema) -> Schema {
+    let names = table.name_index();
     Schema::new(incoming.fields.into_iter().map(|new| {
         let same_type = |old: &&Field| old.data_type.to_arrow() == new.data_type.to_arrow();
-        let Some(old) = table.field(&new.name).filter(same_type) else { return new };
+        let Some(old) = names.find(&new.name).map(|at| &table.fields[at]).filter(same_type) else {
+            return new;
+        };
         let mut kept = old.clone();
         (kept.name, kept.nullable) = (new.name, true);
         kept.metadata.retain(|key, _| key == keys::COLUMN_ID || key == keys::PHYSICAL_NAME);

@@ -1,5 +1,6 @@
 //! Writing rows as Parquet files, split by partition and rolled at the table's target size.
 
+mod copy;
 mod format;
 mod partition;
 mod partition_writer;
@@ -23,6 +24,7 @@ use prodelta_log::actions::{DataFile, StringPairs};
 use prodelta_log::configuration::TableConfiguration;
 use prodelta_zset::Partitioner;
 
+pub(crate) use self::copy::Reuse;
 use self::format::WriteFormat;
 pub use self::format::{Content, target_file_size};
 pub(crate) use self::format::{DEFAULT_TARGET_SIZE, page_rows, parse_byte_size};
@@ -30,7 +32,7 @@ pub(crate) use self::partition::{
     NULL_FOLDER, is_on_partitions, pairs_in, partition_rows, partition_text, partition_values_in,
 };
 use self::partition_writer::PartitionWriter;
-pub(crate) use self::rewrite::{FileRows, kept_columns, read_in_order};
+pub(crate) use self::rewrite::{in_order, kept_columns};
 pub(crate) use self::settings::{
     COMPRESSIONS, ColumnList, MAX_ROW_GROUP_ROWS, parse_codec, parse_compression,
 };
@@ -177,20 +179,21 @@ impl FileWriter {
     }
 
     async fn push_to_partition(&mut self, partition: StringPairs, rows: RecordBatch) -> Result<()> {
+        self.writer_of(partition).await?.push(rows).await?;
+        self.limit_pending().await
+    }
+
+    /// The writer of `partition`, which is opened if need be.
+    async fn writer_of(&mut self, partition: StringPairs) -> Result<&mut PartitionWriter> {
         if self.shared.has_failed() {
             self.close_all().await?;
             return Err(Error::internal("a file failed without an error"));
         }
-        let mut writer = match self.writers.remove(&partition) {
-            Some(writer) => writer,
-            None => {
-                self.make_room().await?;
-                PartitionWriter::new(&self.shared, partition.clone())
-            }
-        };
-        writer.push(rows).await?;
-        self.writers.insert(partition, writer);
-        self.limit_pending().await
+        if !self.writers.contains_key(&partition) {
+            self.make_room().await?;
+        }
+        let open = |partition: &StringPairs| PartitionWriter::new(&self.shared, partition.clone());
+        Ok(self.writers.entry(partition).or_insert_with_key(open))
     }
 
     /// Closes the partition writer that has waited longest, if no more may be open.
@@ -229,7 +232,7 @@ impl FileWriter {
         for closing in take(&mut self.closing) {
             files.extend(closing.await?);
         }
-        Ok(files)
+        self.shared.file_set.sync().await.map(|()| files)
     }
 }
 
@@ -242,7 +245,11 @@ fn spill(
         return Ok(spilled);
     }
     let key = shared.format.partitioning.columns();
-    let start = || Partitioner::new(rows.schema(), key, shared.storage.runtime().budget());
+    // Reading and encoding go on meanwhile, and more memory would seldom spare the rows a pass.
+    let runtime = shared.storage.runtime();
+    let start = || {
+        Partitioner::new(rows.schema(), key, runtime.budget().at_most(runtime.memory_limit() / 4))
+    };
     let mut spilled = spilled.map_or_else(start, Ok)?;
     spilled.push(rows)?;
     Ok(Some(spilled))

@@ -56,6 +56,20 @@ impl Partitioning {
         Ok(Spellings(spellings))
     }
 
+    /// The partition for the rows of `file`, unless it predates a change of partitioning.
+    pub(super) fn of_file(&self, file: &DataFile) -> Result<Option<StringPairs>> {
+        let mut partition = StringPairs::new();
+        for (_, field, name) in &self.0 {
+            if find_name(file.partition_values.iter().map(|(key, _)| key.as_str()), name).is_none()
+            {
+                return Ok(None);
+            }
+            partition.push((name.clone(), respelled(file.partition_value(name), field)?));
+        }
+        self.zoneless_in(&file.partition_values)?.apply(&mut partition);
+        Ok(Some(partition))
+    }
+
     /// The rows of the `open` partitions and of up to `room` others, and then all the rest.
     pub(super) fn split(
         &self,

@@ -8,6 +8,7 @@ use prodelta_core::Result;
 use prodelta_core::arrays::spelled_out_bytes;
 use prodelta_core::tasks::{Task, spawn};
 use prodelta_log::actions::{DataFile, StringPairs};
+use prodelta_parquet::ColumnJob;
 use prodelta_zset::{compact, retained_bytes};
 
 use super::rolling_writer::RollingWriter;
@@ -76,9 +77,25 @@ impl PartitionWriter {
             return Ok(());
         }
         self.pending_rows = 0;
+        let jobs = self.shared.column_jobs(&take(&mut self.pending));
         let bytes = take(&mut self.pending_bytes);
+        self.start_row_group(jobs, bytes).await
+    }
+
+    /// Starts to write the row group that `jobs` give, after the rows so far.
+    pub(super) async fn push_row_group(
+        &mut self,
+        jobs: Vec<ColumnJob>,
+        bytes: usize,
+    ) -> Result<()> {
+        self.last_used = self.shared.next_push();
+        self.flush().await?;
+        self.start_row_group(jobs, bytes).await
+    }
+
+    async fn start_row_group(&mut self, jobs: Vec<ColumnJob>, bytes: usize) -> Result<()> {
         let in_flight = self.shared.admit(bytes).await?;
-        let encoded = spawn(self.shared.clone().encode(take(&mut self.pending), bytes));
+        let encoded = spawn(self.shared.clone().encode(jobs, bytes));
         let (shared, files) = (self.shared.clone(), self.take_files());
         self.files = Some(spawn(async move {
             let stored = async { files.await?.append(encoded.await?).await }.await;

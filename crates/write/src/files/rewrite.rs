@@ -1,19 +1,12 @@
 //! Reading rows in order to write them to other files.
 
-use std::sync::Arc;
-
-use arrow::array::RecordBatch;
-use futures::{StreamExt, TryStreamExt, stream};
-use prodelta_core::Admission;
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use prodelta_core::tasks::{TryStream, concatenate};
-use prodelta_log::actions::StringPairs;
+use prodelta_core::{Admission, Result};
 use prodelta_log::configuration::TableConfiguration;
-use prodelta_snapshot::read::{FileRead, ReadColumn, RowReader};
+use prodelta_snapshot::read::{ReadColumn, RowGroupRead, RowReader};
 
 const BATCHES_AHEAD: usize = 2;
-
-/// Rows, with the partition values of the file that they come from.
-pub(crate) type FileRows = (Arc<StringPairs>, RecordBatch);
 
 /// What a rewritten row keeps: the table's columns, and any row ID and commit version.
 pub(crate) fn kept_columns(config: &TableConfiguration) -> Vec<ReadColumn> {
@@ -22,18 +15,11 @@ pub(crate) fn kept_columns(config: &TableConfiguration) -> Vec<ReadColumn> {
     (0..config.schema().fields.len()).map(ReadColumn::Table).chain(tracked).collect()
 }
 
-/// The rows of `reads`, in order: rows that were written together stay together.
-pub(crate) fn read_in_order(reader: &RowReader, reads: Vec<FileRead>) -> TryStream<FileRows> {
-    let row_groups = reader.open_all(stream::iter(reads).map(Ok)).map_ok(|file| {
-        let origin = Arc::new(file.file().partition_values.clone());
-        stream::iter(file.row_groups()).map(move |(bytes, batches)| {
-            let origin = origin.clone();
-            Ok((bytes, batches.map_ok(move |rows| (origin.clone(), rows)).boxed()))
-        })
-    });
-    concatenate(
-        Admission::of_streams(reader.runtime(), row_groups.try_flatten()),
-        reader.width(),
-        BATCHES_AHEAD,
-    )
+/// What the row groups of `files` give, in order: rows that were written together stay together.
+pub(crate) fn in_order<T: Send + 'static>(
+    reader: &RowReader,
+    files: impl Stream<Item = Result<Vec<RowGroupRead<T>>>> + Send + 'static,
+) -> TryStream<T> {
+    let row_groups = files.map_ok(|groups| stream::iter(groups).map(Ok)).try_flatten();
+    concatenate(Admission::of_streams(reader.runtime(), row_groups), reader.width(), BATCHES_AHEAD)
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use prodelta_core::Result;
-use prodelta_core::storage::{Upload, encode_path};
+use prodelta_core::storage::{NewFile, encode_path};
 use prodelta_core::tasks::compute;
 use prodelta_log::actions::{DataFile, StringPairs};
 use prodelta_parquet::{Chunk, FileEncoder};
@@ -11,9 +11,6 @@ use prodelta_parquet::{Chunk, FileEncoder};
 use super::format::Content;
 use super::partition::folders;
 use super::shared::WriterState;
-
-/// A larger file is uploaded in parts of this size, as it is written.
-const PART_BYTES: usize = 8 << 20;
 
 /// The files of one partition, of which the last may be open.
 pub(super) struct RollingWriter {
@@ -26,7 +23,7 @@ pub(super) struct RollingWriter {
 struct OpenFile {
     path: String,
     parquet: FileEncoder,
-    upload: Upload,
+    stored: NewFile,
 }
 
 impl RollingWriter {
@@ -36,12 +33,12 @@ impl RollingWriter {
 
     pub(super) async fn append(mut self, row_group: Vec<Chunk>) -> Result<Self> {
         let mut file = self.open.take().map_or_else(|| self.start(), Ok)?;
-        let appended = compute(move || file.parquet.append(row_group).map(|()| file));
-        let mut file = appended.await?;
+        let appended = compute(move || file.parquet.append(row_group).map(|bytes| (bytes, file)));
+        let (bytes, mut file) = appended.await?;
+        file.stored = file.stored.push(bytes).await?;
         if file.parquet.size() >= self.shared.format.target_size {
             return self.complete(file).await;
         }
-        file.upload.drain(file.parquet.unsent()).await?;
         Ok(Self { open: Some(file), ..self })
     }
 
@@ -53,7 +50,7 @@ impl RollingWriter {
     }
 
     fn start(&self) -> Result<OpenFile> {
-        let WriterState { storage, format, new_files, .. } = &*self.shared;
+        let WriterState { storage, format, new_files, file_set, .. } = &*self.shared;
         let (root, stem) = match format.content {
             Content::Changes => ("_change_data/", "cdc"),
             _ => ("", "part"),
@@ -64,13 +61,13 @@ impl RollingWriter {
         let location = storage.file(&path)?;
         new_files.note(&location);
         let parquet = format.parquet.start_file()?;
-        Ok(OpenFile { path, parquet, upload: Upload::new(location, PART_BYTES) })
+        Ok(OpenFile { path, parquet, stored: file_set.start(location) })
     }
 
     async fn complete(mut self, mut file: OpenFile) -> Result<Self> {
         let WriterState { storage, format, .. } = &*self.shared;
         let (footer, rest) = file.parquet.finish()?;
-        file.upload.finish(rest).await?;
+        file.stored.finish(rest).await?;
         let is_data = format.content != Content::Changes;
         self.finished.push(DataFile {
             path: encode_path(&file.path),

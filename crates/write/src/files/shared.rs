@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use arrow::array::RecordBatch;
 use futures::future::try_join_all;
-use prodelta_core::storage::Storage;
+use prodelta_core::storage::{NewFileSet, Storage};
 use prodelta_core::{Error, ErrorKind, MemoryBudget, Reservation, Result};
 use prodelta_parquet::{Chunk, ColumnJob};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -21,14 +21,15 @@ const DEFAULT_ROW_GROUP_ROWS: usize = 1 << 20;
 const MIN_ROW_GROUPS_IN_BUDGET: usize = 5;
 /// The row groups in flight hold these, in proportion to their size.
 const PERMITS: usize = 64;
-/// Below this, handing columns to other threads costs more than it gives.
-const MIN_BYTES_TO_SHARE: usize = 256 << 10;
+/// With less to encode, handing columns to another thread costs more than it gives.
+const MIN_BYTES_PER_TASK: usize = 512 << 10;
 
 #[derive(Debug)]
 pub(super) struct WriterState {
     pub(super) storage: Storage,
     pub(super) format: WriteFormat,
     pub(super) new_files: NewFiles,
+    pub(super) file_set: NewFileSet,
     /// For the rows that wait for their row group, and the row groups in flight.
     pub(super) budget: MemoryBudget,
     /// Fixed at the start, so that a file's row groups are alike.
@@ -55,6 +56,7 @@ impl WriterState {
             storage: storage.clone(),
             format,
             new_files: new_files.clone(),
+            file_set: NewFileSet::new(storage),
             budget,
             max_row_group_bytes: affordable.min(wanted),
             max_bytes_in_flight: (groups_in_flight * MAX_ROW_GROUP_BYTES)
@@ -93,27 +95,38 @@ impl WriterState {
         Ok(InFlight { _permits: permits, _memory: self.budget.reserve(bytes) })
     }
 
-    /// Encodes `batches`, which take about `bytes` in memory, as a row group: a column to a thread.
+    /// The jobs that encode `batches` of incoming rows as one row group.
+    pub(super) fn column_jobs(&self, batches: &[RecordBatch]) -> Vec<ColumnJob> {
+        let jobs = self.format.stored.iter().enumerate().map(|(column, &incoming)| {
+            ColumnJob::encoding(
+                column,
+                batches.iter().map(|it| it.column(incoming).clone()).collect(),
+            )
+        });
+        jobs.collect()
+    }
+
+    /// Runs the `jobs` of a row group, which takes about `bytes` in memory, on several threads.
     pub(super) async fn encode(
         self: Arc<Self>,
-        batches: Vec<RecordBatch>,
+        jobs: Vec<ColumnJob>,
         bytes: usize,
     ) -> Result<Vec<Chunk>> {
-        let (runtime, shared) = (self.storage.runtime(), self.clone());
-        let planned = runtime.compute(move || {
-            let stored = batches.iter().map(|rows| rows.project(&shared.format.stored));
-            shared.format.parquet.column_jobs(&stored.collect::<Result<Vec<_>, _>>()?)
-        });
-        let shares = match planned.await? {
-            jobs if bytes < MIN_BYTES_TO_SHARE => vec![jobs],
-            jobs => jobs.into_iter().map(|job| vec![job]).collect(),
-        };
-        let running = shares.into_iter().map(|jobs| {
-            let shared = self.clone();
+        let (jobs_per_task, mut jobs) =
+            (jobs.len().div_ceil(bytes.div_ceil(MIN_BYTES_PER_TASK).max(1)), jobs.into_iter());
+        let mut running = Vec::new();
+        while jobs.len() > 0 {
+            let (share, shared) = (Vec::from_iter(jobs.by_ref().take(jobs_per_task)), self.clone());
             let run = move |job: ColumnJob| job.run(&shared.format.parquet);
-            runtime.compute(|| jobs.into_iter().map(run).collect::<Result<Vec<_>>>())
-        });
+            let chunks = || share.into_iter().map(run).collect::<Result<Vec<_>>>();
+            running.push(self.storage.runtime().compute(chunks));
+        }
         Ok(try_join_all(running).await?.into_iter().flatten().flatten().collect())
+    }
+
+    /// The most memory that a copied row group may take on its way to storage.
+    pub(super) fn max_copied_bytes(&self) -> usize {
+        self.budget.limit_bytes() / MIN_ROW_GROUPS_IN_BUDGET
     }
 
     /// Whether a partition has an error, which closing its writer gives.

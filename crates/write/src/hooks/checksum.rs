@@ -16,7 +16,9 @@ use prodelta_snapshot::Snapshot;
 use super::{Committed, PostCommitHook};
 
 /// Longer lists of transactions or domains are left out, which readers take for "unknown".
-const MAX_LISTED: usize = 1000;
+/// Spark lists as many transactions. Every merged branch leaves one, and the lists would else come
+/// to fill the log.
+const MAX_LISTED: usize = 100;
 
 /// Writes the `.crc` file of every commit.
 #[derive(Debug)]
@@ -50,6 +52,7 @@ async fn checksum_of(commit: &Committed) -> Result<Checksum> {
     // Which transactions have expired depends on the reader's clock.
     let transactions = match config.property(property::TRANSACTION_RETENTION) {
         Some(_) => None,
+        None if had_too_many_transactions(commit) => None,
         None => listed(state.transactions().await?.into_values()),
     };
     let first_line = commit.bytes.split(|byte| *byte == b'\n').next().unwrap_or_default();
@@ -74,6 +77,14 @@ async fn checksum_of(commit: &Committed) -> Result<Checksum> {
             &commit.bytes,
         ),
     })
+}
+
+/// Whether our `.crc` file of the version before left them out. Only expiry makes them fewer, so
+/// the log need not be replayed to count them again.
+fn had_too_many_transactions(commit: &Committed) -> bool {
+    let known = commit.before.as_ref().and_then(Snapshot::checksum);
+    known.is_some_and(|known| known.set_transactions.is_none() && !known.digests.is_empty())
+        && !commit.changes_config
 }
 
 /// The totals after this commit, if those before it are known.

@@ -179,10 +179,11 @@ impl Binder<'_> {
         for (column, value) in &clause.sets {
             assignments.set(column, value, self.rules, scope)?;
         }
-        let fields = self.source_schema.fields.iter().enumerate();
+        let (fields, names) =
+            (self.source_schema.fields.iter().enumerate(), self.rules.schema().name_index());
         let is_copied = |name| clause.copies_source && !self.statement.is_excepted(name);
         for (source, field) in fields.filter(|(_, field)| is_copied(&field.name)) {
-            let Some(column) = self.rules.schema().index_of(&field.name) else { continue };
+            let Some(column) = names.find(&field.name) else { continue };
             // An identity column cannot be updated. If it is the join key, it needs no copy.
             let stays = kind == ClauseKind::Matched && self.condition.equates(column, source);
             if !(stays && self.rules.is_identity(column)) {
@@ -195,8 +196,9 @@ impl Binder<'_> {
     /// Fails for a source column that nothing uses, which is most often a misspelled one.
     fn check_nothing_is_dropped(&self, used: &[usize]) -> Result<()> {
         let mut columns = (self.condition.target_width..).zip(&self.source_schema.fields);
+        let names = self.rules.schema().name_index();
         let dropped = columns.find(|(column, field)| {
-            let is_known = self.rules.schema().field(&field.name).is_some();
+            let is_known = names.find(&field.name).is_some();
             let has_values = field.data_type != DataType::Void;
             has_values
                 && !is_known

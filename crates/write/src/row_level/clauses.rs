@@ -4,6 +4,7 @@
 //! source's, then the *bookkeeping* columns (the row ID, if tracked, and the position in the file).
 //! Columns that no clause needs are placeholders.
 
+use std::collections::HashSet;
 use std::iter::repeat_n;
 use std::sync::Arc;
 
@@ -159,7 +160,7 @@ impl Clauses {
     ) -> Result<RecordBatch> {
         let mut columns = spread(read, wanted, layout.target_width);
         if let Some((source, rows)) = partners {
-            let used: Vec<usize> = self.columns().collect();
+            let used: HashSet<usize> = self.columns().collect();
             for values in source.columns() {
                 let is_used = used.contains(&columns.len());
                 columns.push(is_used.then(|| take(values, &rows, None)).transpose()?);

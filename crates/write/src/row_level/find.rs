@@ -63,6 +63,8 @@ pub(crate) struct Found {
     pub(crate) target: Arc<Target>,
     pub(crate) positions: Arc<RoaringTreemap>,
     pub(crate) partners: Vec<u32>,
+    /// The file, if the search has opened it.
+    pub(crate) opened: Option<OpenFile>,
 }
 
 impl Found {
@@ -75,7 +77,12 @@ impl Found {
         let mut positions = RoaringTreemap::new();
         positions.insert_range(0..target.num_rows);
         positions -= &*target.deleted;
-        Ok(Self { target: Arc::new(target), positions: Arc::new(positions), partners: Vec::new() })
+        Ok(Self {
+            target: Arc::new(target),
+            positions: Arc::new(positions),
+            partners: Vec::new(),
+            opened: None,
+        })
     }
 
     /// The partners of the rows at `positions`, which must be a contiguous run of the found rows.
@@ -111,11 +118,11 @@ pub(crate) fn find(
     let search = Arc::new(search);
     let opened = reader.open_all(stream::iter(files).map(|file| Ok(FileRead::live(file))));
     let row_groups = opened.map_ok(|open| {
-        let (target, row_groups) = (Arc::new(Target::of(&open)), open.row_groups());
+        let row_groups = open.row_groups();
         let count = row_groups.len();
         stream::iter(row_groups.into_iter().enumerate()).map(move |(index, (bytes, batches))| {
-            // Only a file's last row group carries the target, which signals that the file is done.
-            Ok::<_, Error>((bytes, (batches, (index + 1 == count).then(|| target.clone()))))
+            // Only a file's last row group carries the file, which signals that it is done.
+            Ok::<_, Error>((bytes, (batches, (index + 1 == count).then(|| open.clone()))))
         })
     });
     let runtime = reader.runtime().clone();
@@ -135,9 +142,10 @@ pub(crate) fn find(
     let found = searches.try_buffered(reader.width() + 1);
     let found = found.try_filter_map(move |(touched, finished)| {
         so_far.append(touched);
-        future::ok(finished.filter(|_| !so_far.positions.is_empty()).map(|target| {
+        future::ok(finished.filter(|_| !so_far.positions.is_empty()).map(|open| {
             let TouchedRows { positions, partners } = std::mem::take(&mut so_far);
-            Found { target, positions: Arc::new(positions), partners }
+            let target = Arc::new(Target::of(&open));
+            Found { target, positions: Arc::new(positions), partners, opened: Some(open) }
         }))
     });
     found.boxed()

@@ -1,11 +1,12 @@
 //! Checking whether a table contains any of a set of keys.
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 use futures::{StreamExt, TryStreamExt, future};
 use prodelta_core::Result;
 use prodelta_core::tasks::compute;
 use prodelta_expr::{BoundExpr, Scope, col};
 use prodelta_log::checkpoint::Detail;
+use prodelta_log::configuration::TableConfiguration;
 use prodelta_snapshot::Snapshot;
 use prodelta_snapshot::read::{FileRead, ReadColumn, RowReader, filter_schema};
 use prodelta_zset::KeyIndex;
@@ -20,13 +21,8 @@ pub async fn find_any_key(
     key: &[usize],
     keys: RecordBatch,
 ) -> Result<Option<u32>> {
-    let (config, mut bounds) = (state.config(), Vec::new());
-    let scope = Scope::new(&filter_schema(config));
-    for (&column, values) in key.iter().zip(keys.columns()) {
-        let column = col(&config.schema().fields[column].name).bind(&scope)?;
-        bounds.extend(among(&column, values, true)?);
-    }
-    let bounds = BoundExpr::all(bounds);
+    let config = state.config();
+    let bounds = key_filter(config, key, keys.columns())?;
     let files = state.data_files(Some(&bounds), Detail::NoStatistics).map_ok(FileRead::live);
     let columns = key.iter().copied().map(ReadColumn::Table).collect();
     let reader = RowReader::new(state.storage(), config, columns, Some(bounds));
@@ -35,4 +31,19 @@ pub async fn find_any_key(
         Ok(index.probe(rows.columns())?.build_rows.first().copied())
     });
     found.try_filter_map(future::ok).boxed().try_next().await
+}
+
+/// A filter that holds wherever the columns `key` have one of the rows of `keys`, and perhaps
+/// elsewhere too.
+pub fn key_filter(
+    config: &TableConfiguration,
+    key: &[usize],
+    keys: &[ArrayRef],
+) -> Result<BoundExpr> {
+    let (scope, mut bounds) = (Scope::new(&filter_schema(config)), Vec::new());
+    for (&column, values) in key.iter().zip(keys) {
+        let column = col(&config.schema().fields[column].name).bind(&scope)?;
+        bounds.extend(among(&column, values, true)?);
+    }
+    Ok(BoundExpr::all(bounds))
 }

@@ -31,7 +31,7 @@ pub(crate) use self::clauses::{BoundClause, Clauses};
 use self::clauses::{Effects, RowLayout};
 pub(crate) use self::find::{Found, Target, TouchedRows, find, find_where, positions};
 pub(crate) use self::key_bounds::{among, most_selective, within_range};
-pub use self::lookup::find_any_key;
+pub use self::lookup::{find_any_key, key_filter};
 pub use self::patch::Patch;
 pub(crate) use self::rewrite_or_mask::Counts;
 use crate::files::{Content, FileWriter, is_on_partitions, partition_rows};
@@ -166,7 +166,10 @@ impl RowLevelWriter {
             let (reader, file) = (reader.clone(), found.target.file.clone());
             spawn(async move {
                 let rows = Rows::Only(found.positions.clone());
-                let row_groups = reader.open(FileRead { file, rows }).await?.row_groups();
+                let row_groups = match &found.opened {
+                    Some(opened) => reader.reopen(opened, rows).await?.row_groups(),
+                    None => reader.open(FileRead { file, rows }).await?.row_groups(),
+                };
                 let found = Arc::new(found);
                 let tagged = row_groups.into_iter().map(move |(bytes, batches)| {
                     let found = found.clone();

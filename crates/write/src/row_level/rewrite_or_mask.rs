@@ -3,12 +3,11 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use futures::TryStreamExt;
 use prodelta_core::Result;
 use prodelta_snapshot::read::{FileRead, Rows};
 
 use super::{FeedSink, RowLevelWriter};
-use crate::files::{kept_columns, read_in_order};
+use crate::files::{Reuse, kept_columns};
 use crate::transaction::{Mask, TransactionState};
 
 /// What a [`RowLevelWriter`] did, for the commit's metrics.
@@ -93,11 +92,8 @@ impl RowLevelWriter {
         let order = |read: &FileRead| (read.file.partition_values.clone(), read.file.time_ms);
         reads.sort_by_cached_key(order);
         self.data.expect_grouped();
-        let mut batches = read_in_order(&self.reader(kept_columns(&self.config)), reads);
-        while let Some((origin, rows)) = batches.try_next().await? {
-            self.counts.copied += rows.num_rows() as u64;
-            self.data.push_from(&origin, rows).await?;
-        }
+        let reader = self.reader(kept_columns(&self.config));
+        self.counts.copied += self.data.copy(&reader, reads, Reuse::Pages).await?;
         Ok(())
     }
 }

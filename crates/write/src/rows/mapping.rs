@@ -18,9 +18,9 @@ pub(crate) struct InputMapping {
 impl InputMapping {
     pub(crate) fn new(input: &Schema, rules: Arc<RowRules>) -> Result<Self> {
         let table = rules.schema();
-        let mut sources = vec![None; table.fields.len()];
+        let (mut sources, names) = (vec![None; table.fields.len()], table.name_index());
         for (source, field) in input.fields.iter().enumerate() {
-            let column = match table.index_of(&field.name) {
+            let column = match names.find(&field.name) {
                 Some(column) => column,
                 None if field.data_type == DataType::Void => continue,
                 None => return Err(not_in_table(&field.name, table)),

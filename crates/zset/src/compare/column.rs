@@ -73,6 +73,7 @@ impl ComparedColumn {
         Ok(Self { nulls, values: values_of(array)? })
     }
 
+    #[inline(always)]
     pub(super) fn is_valid(&self, row: usize) -> bool {
         self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row))
     }

@@ -5,12 +5,14 @@
 //! time.
 
 mod column;
+mod encode;
 mod equality;
 mod group;
 mod hash;
 mod key_index;
 mod variant;
 
+pub(crate) use encode::for_each_encoded;
 pub use equality::{equal_at, equal_rows};
 pub use group::{Groups, group_rows};
 #[cfg(test)]

@@ -3,6 +3,7 @@
 mod retention;
 mod spill;
 
+pub(crate) use retention::compact_array;
 pub use retention::{compact, retained_bytes};
 pub use spill::{Spill, SpillReader};
-pub(crate) use spill::{SpillFile, SpilledBatch};
+pub(crate) use spill::{SpillFile, SpilledBatch, SpilledBytes};

@@ -34,7 +34,7 @@ pub fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
     assemble(batch.schema_ref(), columns, batch.num_rows())
 }
 
-fn compact_array(array: &ArrayRef) -> Result<ArrayRef> {
+pub(crate) fn compact_array(array: &ArrayRef) -> Result<ArrayRef> {
     if !is_sparse(slice::from_ref(array)) {
         return Ok(array.clone());
     }

@@ -1,7 +1,7 @@
 //! Batches in a temporary file.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Seek, SeekFrom};
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{env, vec};
@@ -84,6 +84,12 @@ pub(crate) struct SpilledBatch {
     pub rows: usize,
 }
 
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct SpilledBytes {
+    offset: u64,
+    length: usize,
+}
+
 impl SpillFile {
     pub(crate) fn new(schema: SchemaRef) -> Result<Self> {
         Self::new_in(schema, env::temp_dir())
@@ -104,9 +110,32 @@ impl SpillFile {
         })
     }
 
+    /// Appends bytes that are no batch.
+    pub(crate) fn append_bytes(&self, bytes: &[u8]) -> Result<SpilledBytes> {
+        let mut file = self.lock();
+        let offset =
+            file.seek(SeekFrom::End(0)).and_then(|end| file.write_all(bytes).map(|()| end));
+        let offset = offset.map_err(|cause| failure("write", &self.directory, cause))?;
+        Ok(SpilledBytes { offset, length: bytes.len() })
+    }
+
+    pub(crate) fn read_bytes(
+        &self,
+        SpilledBytes { offset, length }: SpilledBytes,
+    ) -> Result<Vec<u8>> {
+        let (mut bytes, mut file) = (Vec::with_capacity(length), self.lock());
+        let read = file
+            .seek(SeekFrom::Start(offset))
+            .and_then(|_| (&*file).take(length as u64).read_to_end(&mut bytes));
+        let whole = read.and_then(|read| {
+            if read == length { Ok(bytes) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+        });
+        whole.map_err(|cause| failure("read", &self.directory, cause))
+    }
+
     pub(crate) fn read(&self, stored: SpilledBatch) -> Result<RecordBatch> {
-        let bytes = read_at(&mut self.lock(), stored);
-        let mut bytes = bytes.map_err(|cause| failure("read", &self.directory, cause))?;
+        let place = SpilledBytes { offset: stored.offset, length: stored.bytes };
+        let mut bytes = Buffer::from_vec(self.read_bytes(place)?);
         match StreamDecoder::new().decode(&mut bytes)? {
             Some(batch) => conform(&batch, &self.schema),
             None => Err(failure("read", &self.directory, io::ErrorKind::UnexpectedEof.into())),
@@ -127,13 +156,6 @@ fn write_at_end(file: &mut File, batch: &RecordBatch) -> Result<SpilledBatch, Ar
     // Seeking flushes the buffer.
     let end = writer.into_inner()?.stream_position()?;
     Ok(SpilledBatch { offset, bytes: (end - offset) as usize, rows: batch.num_rows() })
-}
-
-fn read_at(file: &mut File, stored: SpilledBatch) -> io::Result<Buffer> {
-    let mut bytes = vec![0; stored.bytes];
-    file.seek(SeekFrom::Start(stored.offset))?;
-    file.read_exact(&mut bytes)?;
-    Ok(Buffer::from_vec(bytes))
 }
 
 fn failure(verb: &str, directory: &Path, cause: io::Error) -> Error {

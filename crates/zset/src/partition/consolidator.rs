@@ -26,18 +26,28 @@ const PART_BYTES: usize = 8 << 20;
 #[derive(Debug)]
 pub struct Consolidator {
     schema: SchemaRef,
-    splitter: Splitter,
+    pub(super) splitter: Splitter,
 }
 
 impl Consolidator {
     /// A consolidator for rows of `schema`. With no `key_columns`, the whole row is the key.
     pub fn new(schema: SchemaRef, key_columns: Vec<usize>, budget: MemoryBudget) -> Result<Self> {
+        Self::one_of(1, schema, key_columns, budget)
+    }
+
+    /// Like [`Self::new`], for one of `shards` that share `budget`.
+    pub(super) fn one_of(
+        shards: usize,
+        schema: SchemaRef,
+        key_columns: Vec<usize>,
+        budget: MemoryBudget,
+    ) -> Result<Self> {
         check_key(&schema, &key_columns)?;
         let key = if key_columns.is_empty() { whole_row(&schema) } else { key_columns };
         let mut fields = schema.fields().to_vec();
         fields.push(Arc::new(Field::new("weight", DataType::Int64, false)));
         let weighted = Arc::new(Schema::new(fields));
-        let settings = Settings { schema: weighted, key, budget, reduce: Some(cancel) };
+        let settings = Settings { schema: weighted, key, budget, shards, reduce: Some(cancel) };
         Ok(Self { schema, splitter: Splitter::new(settings) })
     }
 
@@ -49,9 +59,13 @@ impl Consolidator {
 
     /// Adds weighted rows.
     pub fn push_zset(&mut self, changes: ZSet) -> Result<()> {
+        self.splitter.push(&self.weighted(&changes)?)
+    }
+
+    pub(super) fn weighted(&self, changes: &ZSet) -> Result<RecordBatch> {
         let mut columns = changes.rows().columns().to_vec();
         columns.push(Arc::new(Int64Array::new(changes.weight_buffer().clone(), None)));
-        self.splitter.push(&assemble(&self.splitter.settings.schema, columns, changes.len())?)
+        assemble(&self.splitter.settings.schema, columns, changes.len())
     }
 
     /// The consolidated sets, in no particular order and none of them empty.

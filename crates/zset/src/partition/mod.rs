@@ -7,6 +7,7 @@
 mod consolidator;
 mod partitioner;
 mod scatter;
+mod shards;
 mod splitter;
 
 pub use consolidator::{Consolidator, Part, Parts};

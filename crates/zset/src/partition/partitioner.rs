@@ -19,7 +19,13 @@ impl Partitioner {
     /// A partitioner for batches of `schema`.
     pub fn new(schema: SchemaRef, key_columns: Vec<usize>, budget: MemoryBudget) -> Result<Self> {
         check_key(&schema, &key_columns)?;
-        Ok(Self(Splitter::new(Settings { schema, key: key_columns, budget, reduce: None })))
+        Ok(Self(Splitter::new(Settings {
+            schema,
+            key: key_columns,
+            budget,
+            shards: 1,
+            reduce: None,
+        })))
     }
 
     /// Adds rows.

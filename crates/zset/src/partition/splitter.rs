@@ -26,13 +26,19 @@ pub(super) struct Settings {
     pub schema: SchemaRef,
     pub key: Vec<usize>,
     pub budget: MemoryBudget,
+    /// How many splitters fill that budget side by side.
+    pub shards: usize,
     pub reduce: Option<Reduce>,
 }
 
 impl Settings {
+    fn limit_bytes(&self) -> usize {
+        self.budget.limit_bytes() / self.shards
+    }
+
     /// A *share*: the most memory that one bucket may need, so that four can be processed at once.
     pub(super) fn share_bytes(&self) -> usize {
-        self.budget.limit_bytes() / 4
+        self.limit_bytes() / 4
     }
 
     /// The memory needed to work on rows: themselves, one copy, and scratch space.
@@ -93,7 +99,7 @@ pub(super) struct Splitter {
 
 impl Splitter {
     pub(super) fn new(settings: Settings) -> Self {
-        let digit = Digit::first(settings.budget.limit_bytes(), BUCKET_BYTES);
+        let digit = Digit::first(settings.limit_bytes(), BUCKET_BYTES);
         Self::at(Arc::new(settings), digit)
     }
 
@@ -104,21 +110,27 @@ impl Splitter {
 
     /// `batch` must have the schema of the settings.
     pub(super) fn push(&mut self, batch: &RecordBatch) -> Result<()> {
-        if batch.num_rows() == 0 {
-            return Ok(());
+        self.hold(batch)?;
+        let budget = &self.settings.budget;
+        if budget.reserved_bytes() > budget.limit_bytes() { self.make_room() } else { Ok(()) }
+    }
+
+    /// Like [`Self::push`], even beyond the budget.
+    pub(super) fn hold(&mut self, batch: &RecordBatch) -> Result<()> {
+        if batch.num_rows() > 0 {
+            let batch = compact(batch)?;
+            self.held.reservation.grow(self.settings.batch_cost(&batch));
+            self.held.batches.push(batch);
         }
-        let batch = compact(batch)?;
-        let cost = self.settings.batch_cost(&batch);
-        self.held.batches.push(batch);
-        if self.held.reservation.try_grow(cost) {
-            return Ok(());
-        }
-        self.held.reservation.grow(cost);
+        Ok(())
+    }
+
+    pub(super) fn make_room(&mut self) -> Result<()> {
         // If other operators hold the budget, exceed it a little rather than spill tiny batches.
         if self.held.reservation.bytes() <= self.settings.share_bytes() / 2 {
             return Ok(());
         }
-        let room = self.held.reservation.bytes().min(self.settings.budget.limit_bytes());
+        let room = self.held.reservation.bytes().min(self.settings.limit_bytes());
         self.shrink_to(room / 2).inspect_err(|_| self.lost_rows = true)
     }
 

@@ -4,6 +4,7 @@ mod compare;
 mod memory;
 mod model;
 mod partition;
+mod sieve;
 mod variant;
 mod zset;
 

@@ -5,7 +5,8 @@ use std::thread;
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
 use fastrand::Rng;
-use prodelta_core::{ErrorKind, MemoryBudget};
+use futures::{StreamExt, stream};
+use prodelta_core::{ErrorKind, MemoryBudget, Runtime};
 
 use super::model::{Row, random_rows, random_schema, to_batch, to_rows};
 use super::zset::{entries, net};
@@ -52,6 +53,29 @@ fn a_consolidator_agrees_with_the_model_under_any_budget() {
             assert_eq!(budget.reserved_bytes(), 0);
         });
     }
+}
+
+#[test]
+fn shards_agree_with_the_model_and_share_no_key() {
+    let executor = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    for_each_seed(30, Hashing::Real, |rng| {
+        let (schema, budget, count) = (random_schema(rng, 3), random_budget(rng), rng.usize(1..5));
+        let rows = random_rows(rng, &schema, 40, 200);
+        let weights: Vec<i64> = rows.iter().map(|_| rng.i64(-1..2)).collect();
+        let sets = zip(rows.chunks(15), weights.chunks(15))
+            .map(|(rows, weights)| ZSet::new(to_batch(rng, &schema, rows), weights.to_vec()));
+        let (sets, runtime) = (stream::iter(Vec::from_iter(sets)).boxed(), Runtime::new());
+        let shards = Consolidator::sharded(count, (&schema, &[0]), &budget, &runtime, sets);
+        let (mut found, mut shard_of_key) = (Vec::new(), BTreeMap::new());
+        for (number, shard) in executor.block_on(shards).unwrap().into_iter().enumerate() {
+            for entry in shard.finish().flat_map(|set| entries(&set.unwrap())) {
+                assert_eq!(*shard_of_key.entry(entry.0[0].clone()).or_insert(number), number);
+                found.push(entry);
+            }
+        }
+        found.sort();
+        assert_eq!(found, net(zip(rows, weights)));
+    });
 }
 
 #[test]

@@ -20,6 +20,8 @@ pub(super) struct Alignment {
     pub(super) row_groups: Vec<RowGroupAlignment>,
     /// Old files in which no row range was found.
     pub(super) unmatched: Vec<Slice>,
+    /// Whether the sides have many rows in common, and most of those lie in no range.
+    pub(super) is_shuffled: bool,
 }
 
 /// One row group of a new file, and the old rows to read beside it.
@@ -65,6 +67,11 @@ type Chain = Vec<(u64, OldAnchor)>;
 /// Aligns each row group of the `new` files with the `old` files.
 pub(super) fn align(old: Vec<FileSample>, new: Vec<FileSample>) -> Alignment {
     let by_hash = unique_anchors(&old);
+    let count =
+        |side: &[FileSample]| side.iter().flat_map(|it| &it.anchors).map(Vec::len).sum::<usize>();
+    let all = count(&old) + count(&new);
+    let new_anchors = new.iter().flat_map(|file| file.anchors.iter().flatten());
+    let shared = new_anchors.filter(|anchor| by_hash.contains_key(&anchor.hash)).count();
     let mut row_groups = Vec::new();
     // For each old file, where its ranges start: (position, index in `row_groups`, index in that
     // group's `ranges`).
@@ -109,7 +116,8 @@ pub(super) fn align(old: Vec<FileSample>, new: Vec<FileSample>) -> Alignment {
         }
         unmatched.extend(starts.is_empty().then_some(file.slice));
     }
-    Alignment { row_groups, unmatched }
+    let paired: usize = row_groups.iter().map(|group| group.pairs.len()).sum();
+    Alignment { row_groups, unmatched, is_shuffled: 2 * paired < shared && 4 * shared >= all }
 }
 
 /// The old anchors by hash. A hash that occurs twice locates nothing, and maps to `None`.
@@ -182,7 +190,9 @@ mod tests {
         ];
         for (name, new, expected) in cases {
             let old = vec![sample("a", &[rows(0..100)]), sample("b", &[rows(100..200)])];
-            let Alignment { row_groups, unmatched } = align(old, vec![sample("new", &new)]);
+            let Alignment { row_groups, unmatched, is_shuffled } =
+                align(old, vec![sample("new", &new)]);
+            assert_eq!(is_shuffled, name == "reversed");
             let describe = |it: &RowRange| format!("{} {:?}", it.planned.file.path, it.positions);
             let mut parts: Vec<_> = row_groups
                 .iter()

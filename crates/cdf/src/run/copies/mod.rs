@@ -14,12 +14,15 @@
 //! 4. `window` finds runs of equal identities in the batches at hand, compares them column by
 //!    column, and drops the equal rows from both sides.
 //!
+//! If the rows have lost their order, as in a Z-order, `sieve` takes the place of the last two.
+//!
 //! A poor alignment costs time, and cannot change the answer. Each row is either dropped together
 //! with an equal row of the other side, or passed on to be consolidated.
 
 mod alignment;
 mod merge_pass;
 mod sample;
+mod sieve;
 mod window;
 
 use std::sync::Arc;
@@ -32,7 +35,7 @@ use prodelta_snapshot::read::Rows;
 use self::sample::Sampler;
 use super::inputs::Inputs;
 use super::labelled::Read;
-use crate::plan::{Prepared, Slice};
+use crate::plan::{Prepared, Sides, Slice};
 
 /// Below this many bytes on either side, consolidating everything is quicker than sampling.
 const MIN_BYTES: u64 = 256 << 10;
@@ -55,9 +58,17 @@ pub(super) async fn without_copies(
     }
     let removed = inputs.removed.extract_if(.., |slice| is_whole(slice)).collect();
     let added = inputs.added.extract_if(.., |slice| is_whole(slice)).collect();
-    let sampler = Sampler::new(&inputs, old_bytes.max(new_bytes), prepared.runtime.threads());
-    let (old, new) = (sampler.sample(removed).await?, sampler.sample(added).await?);
+    let sampler = Sampler::new(&inputs, old_bytes.max(new_bytes), &prepared.runtime);
+    let (old, new) = futures::try_join!(sampler.sample(removed), sampler.sample(added))?;
+    let files = Sides { old: sieve::Files::of(&old), new: sieve::Files::of(&new) };
     let alignment = compute(|| Ok(alignment::align(old, new))).await?;
+    if alignment.is_shuffled
+        && let Some(left) = sieve::run(files, &inputs, prepared).await?
+    {
+        inputs.removed.extend(left.old);
+        inputs.added.extend(left.new);
+        return inputs.all_at_once();
+    }
     inputs.removed.extend(alignment.unmatched);
 
     let (origins, shape) = (inputs.origins.clone(), inputs.shape.clone());

@@ -6,16 +6,15 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
-use futures::{StreamExt, TryStreamExt, stream};
-use prodelta_core::Result;
-use prodelta_core::tasks::{compute, spawn};
-use prodelta_snapshot::read::{FileRead, ReadColumn};
+use prodelta_core::{Result, Runtime};
+use prodelta_snapshot::read::ReadColumn;
 use prodelta_zset::hash_rows;
 use roaring::RoaringTreemap;
 
 use crate::columns::{Origin, RowSource, Shape};
 use crate::plan::Slice;
 use crate::run::inputs::Inputs;
+use crate::run::survey::survey;
 
 /// At most one row in this many is an anchor, on average.
 const MIN_SPACING: u64 = 256;
@@ -46,46 +45,37 @@ pub(super) struct Sampler {
     shape: Arc<Shape>,
     /// One row in this many is an anchor. A power of two.
     spacing: u64,
-    threads: usize,
+    runtime: Runtime,
 }
 
 impl Sampler {
     /// A sampler for two sides, of which the larger has `bytes` of files.
-    pub(super) fn new(inputs: &Inputs, bytes: u64, threads: usize) -> Self {
+    pub(super) fn new(inputs: &Inputs, bytes: u64, runtime: &Runtime) -> Self {
         let spacing = (bytes / BYTES_PER_SPACING).next_power_of_two().max(MIN_SPACING);
-        Self { origins: inputs.origins.clone(), shape: inputs.shape.clone(), spacing, threads }
+        Self {
+            origins: inputs.origins.clone(),
+            shape: inputs.shape.clone(),
+            spacing,
+            runtime: runtime.clone(),
+        }
     }
 
     pub(super) async fn sample(&self, slices: Vec<Slice>) -> Result<Vec<FileSample>> {
-        let files = stream::iter(slices).map(|slice| {
-            let source = RowSource::new(&self.origins[slice.planned.origin], &self.shape);
-            let source = source
-                .map(|all| all.narrowed(&self.shape.identity).with_column(ReadColumn::Position));
-            let spacing = self.spacing;
-            spawn(async move { sample_file(Arc::new(source?), slice, spacing).await })
+        let source = |origin: usize| {
+            let all = RowSource::new(&self.origins[origin], &self.shape)?;
+            Ok(all.narrowed(&self.shape.identity).with_column(ReadColumn::Position))
+        };
+        let spacing = self.spacing;
+        let collect = move |_, batch, found: &mut _| collect_anchors(&batch, spacing, found);
+        let files = survey(&slices, source, &self.runtime, collect).await?;
+        let samples = slices.into_iter().zip(files).map(|(slice, file)| FileSample {
+            slice,
+            rows: file.rows,
+            deleted: file.listed,
+            anchors: file.row_groups,
         });
-        files.buffered(self.threads).try_collect().await
+        Ok(samples.collect())
     }
-}
-
-async fn sample_file(source: Arc<RowSource>, slice: Slice, spacing: u64) -> Result<FileSample> {
-    let file = source.reader().open(FileRead::live(slice.planned.file.clone())).await?;
-    let mut anchors = Vec::new();
-    for (_, row_group) in file.row_groups() {
-        let mut found = Vec::new();
-        let mut batches = source.clone().converted(row_group).ready_chunks(4);
-        while let Some(batches) = batches.next().await {
-            found = compute(move || {
-                batches
-                    .into_iter()
-                    .try_for_each(|batch| collect_anchors(&batch?, spacing, &mut found))?;
-                Ok(found)
-            })
-            .await?;
-        }
-        anchors.push(found);
-    }
-    Ok(FileSample { slice, rows: file.num_rows(), deleted: file.listed_rows().clone(), anchors })
 }
 
 fn collect_anchors(batch: &RecordBatch, spacing: u64, found: &mut Vec<Anchor>) -> Result<()> {

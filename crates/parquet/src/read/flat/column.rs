@@ -1,14 +1,13 @@
 //! Decoding selected rows of a column, and skipping the pages that have none of them.
 
-use arrow::array::{ArrayRef, NullBufferBuilder};
+use arrow::array::ArrayRef;
 use arrow::buffer::NullBuffer;
 use bytes::Bytes;
-use parquet::basic::Encoding;
-use prodelta_core::{Error, Result};
+use prodelta_core::Result;
 
-use super::pages::{DataPage, Pages};
-use super::runs::RleDecoder;
-use super::{FlatColumn, cut_short, is_run, span, unlisted};
+use super::nulls::{BatchNulls, PageNulls};
+use super::pages::{DataPage, Encoded, Pages};
+use super::{Decoded, FlatColumn, is_run, no_dictionary, outside_dictionary, span};
 
 /// The most dictionary keys that are unpacked at once, so that they stay in the L1 cache.
 const STRIDE: u32 = 2048;
@@ -46,10 +45,8 @@ pub(super) struct ColumnDecoder<V: Values> {
     pages: Pages,
     /// The row after the current page's last.
     page_end: u32,
-    /// Maps the page's rows to value numbers, since nulls store no value. Row `i` of the page has
-    /// value `ranks[i]`, or is null if `ranks[i + 1]` is the same. `None` if one run of levels
-    /// shows that the page has no nulls.
-    ranks: Option<Vec<u32>>,
+    /// `None` if the current page has no nulls.
+    nulls: Option<PageNulls>,
     values: PageValues<V>,
 }
 
@@ -57,81 +54,67 @@ pub(super) struct ColumnDecoder<V: Values> {
 /// number of the page's first row.
 struct PageValues<V: Values> {
     decoder: V,
-    dictionary: Vec<V::Item>,
+    /// Read when a page first needs it. A writer falls back to plain pages when its dictionary
+    /// grows too large, and reading only those needs none.
+    dictionary: Option<Vec<V::Item>>,
     encoded: Encoded,
     next: u32,
     keys: Vec<u32>,
 }
 
-enum Encoded {
-    Plain(Bytes),
-    Keys(RleDecoder),
-}
-
 impl<V: Values> ColumnDecoder<V> {
     pub(super) fn new(pages: Pages, decoder: V) -> Self {
-        let (dictionary, encoded) = (Vec::new(), Encoded::Plain(Bytes::new()));
-        let values = PageValues { decoder, dictionary, encoded, next: 0, keys: Vec::new() };
-        Self { pages, page_end: 0, ranks: None, values }
+        let encoded = Encoded::Plain(Bytes::new());
+        let values = PageValues { decoder, dictionary: None, encoded, next: 0, keys: Vec::new() };
+        Self { pages, page_end: 0, nulls: None, values }
     }
 
-    /// Loads the page that has `row`. The pages before it are skipped without being decoded.
-    fn seek(&mut self, row: u32) -> Result<()> {
-        while self.page_end <= row {
-            self.page_end += self.pages.skip_up_to(row - self.page_end)?;
-            self.load_page()?;
+    /// Loads the page that has `row`. The pages before it are skipped without being read.
+    fn load_page(&mut self, row: u32) -> Result<()> {
+        // The last page's buffer can then take the next.
+        (self.values.encoded, self.nulls) = (Encoded::Plain(Bytes::new()), None);
+        let DataPage { rows, levels, values, .. } = self.pages.page_of(row)?;
+        if matches!(values, Encoded::Keys(_)) && self.values.dictionary.is_none() {
+            let (plain, count) = self.pages.dictionary()?.ok_or_else(no_dictionary)?;
+            self.values.dictionary = Some(self.values.decoder.dictionary(plain, count)?);
         }
-        Ok(())
-    }
-
-    fn load_page(&mut self) -> Result<()> {
-        let DataPage { rows, levels, encoding, values } = self.pages.next()?;
-        self.values.encoded = match (encoding, values.first()) {
-            // A page of nulls may have no bytes at all.
-            (Encoding::PLAIN, _) | (_, None) => Encoded::Plain(values),
-            (Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY, Some(&width)) => {
-                if let Some((plain, count)) = self.pages.take_dictionary()? {
-                    self.values.dictionary = self.values.decoder.dictionary(plain, count)?;
-                }
-                Encoded::Keys(RleDecoder::new(values.slice(1..), width)?)
-            }
-            (other, _) => return Err(unlisted(other)),
-        };
-        let first = self.page_end;
-        self.values.next = first;
-        self.page_end = first.checked_add(rows).ok_or_else(cut_short)?;
-        self.ranks = levels.map_or(Ok(None), |levels| ranks(levels, first, rows))?;
+        if let Some(levels) = levels {
+            self.nulls = PageNulls::read(levels, self.pages.max_level(), rows.start, rows.len())?;
+        }
+        (self.values.encoded, self.values.next, self.page_end) = (values, rows.start, rows.end);
         Ok(())
     }
 }
 
 impl<V: Values> FlatColumn for ColumnDecoder<V> {
-    fn read(&mut self, mut rows: &[u32]) -> Result<ArrayRef> {
-        let (mut items, mut nulls) = (Vec::with_capacity(rows.len()), NullBufferBuilder::new(0));
-        let mut uses_dictionary = false;
+    fn read(&mut self, mut rows: &[u32]) -> Result<Decoded> {
+        let mut items = Vec::with_capacity(rows.len());
+        let (mut nulls, mut uses_dictionary) = (BatchNulls::new(self.pages.max_level()), false);
         while let Some(&row) = rows.first() {
-            self.seek(row)?;
+            if row >= self.page_end {
+                self.load_page(row)?;
+            }
             uses_dictionary |= matches!(self.values.encoded, Encoded::Keys(_));
             let on_page;
             (on_page, rows) = rows.split_at(rows.partition_point(|&row| row < self.page_end));
-            let Some(ranks) = &self.ranks else {
+            let Some(page_nulls) = &self.nulls else {
                 self.values.read(on_page, &mut items)?;
-                nulls.append_n_non_nulls(on_page.len());
+                nulls.append_non_nulls(on_page.len());
                 continue;
             };
-            let number = |&row: &u32| {
-                let at = (row - ranks[0]) as usize;
-                (ranks[at] < ranks[at + 1]).then_some(ranks[at])
-            };
-            let mut found = Vec::new();
-            self.values.read(&on_page.iter().filter_map(number).collect::<Vec<_>>(), &mut found)?;
-            let mut found = found.into_iter();
-            for item in on_page.iter().map(|row| number(row).and_then(|_| found.next())) {
-                nulls.append(item.is_some());
-                items.push(item.unwrap_or_default());
-            }
+            let defined = page_nulls.of_rows(on_page);
+            let present = &defined[defined.len() - 1];
+            let numbers = page_nulls.value_numbers(on_page, present);
+            let (mut found, start) = (Vec::with_capacity(numbers.len()), items.len());
+            self.values.read(&numbers, &mut found)?;
+            items.resize(start + on_page.len(), V::Item::default());
+            let slots = &mut items[start..];
+            present.set_indices().zip(found).for_each(|(slot, item)| slots[slot] = item);
+            nulls.append(defined);
         }
-        Ok(self.values.decoder.finish(items, nulls.finish(), uses_dictionary))
+        let nulls = nulls.finish();
+        let own = nulls.last().cloned().flatten();
+        Ok(Decoded { values: self.values.decoder.finish(items, own, uses_dictionary), nulls })
     }
 }
 
@@ -150,7 +133,7 @@ impl<V: Values> PageValues<V> {
                     runs.skip((first - self.next) as usize)?;
                     self.keys.resize(span(step), 0);
                     runs.read(&mut self.keys)?;
-                    look_up(&self.dictionary, &self.keys, step, out)?;
+                    look_up(self.dictionary.as_deref().unwrap_or_default(), &self.keys, step, out)?;
                     step
                 }
             };
@@ -179,22 +162,5 @@ fn look_up<T: Copy + Default>(
         true => out.extend(keys.iter().map(|&key| entry(key))),
         false => out.extend(wanted.iter().map(|at| entry(keys[(at - wanted[0]) as usize]))),
     }
-    if sound { Ok(()) } else { Err(Error::corrupt("a key lies outside its dictionary")) }
-}
-
-/// Computes [`ColumnDecoder::ranks`] from the levels of a page that starts at row `first`.
-fn ranks(levels: Bytes, first: u32, rows: u32) -> Result<Option<Vec<u32>>> {
-    let mut levels = RleDecoder::new(levels, 1)?;
-    if rows == 0 || levels.repeats(1, rows as usize)? {
-        return Ok(None);
-    }
-    // Grow as the levels are read, not up front: a damaged header can claim billions of rows.
-    let mut ranks = vec![first];
-    while ranks.len() <= rows as usize {
-        let known = ranks.len();
-        ranks.resize((known + STRIDE as usize).min(rows as usize + 1), 0);
-        levels.read(&mut ranks[known..])?;
-        (known..ranks.len()).for_each(|at| ranks[at] += ranks[at - 1]);
-    }
-    Ok(Some(ranks))
+    if sound { Ok(()) } else { Err(outside_dictionary()) }
 }

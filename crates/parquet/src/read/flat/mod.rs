@@ -1,116 +1,160 @@
-//! A decoder for the commonest columns: top-level numbers and text, in the plain and dictionary
-//! encodings. The `parquet` crate reads their pages, and decodes all other columns.
+//! A decoder for the commonest columns: numbers and text outside lists and maps, in the plain and
+//! dictionary encodings. The `parquet` crate decodes all other columns.
 //!
 //! It is faster than that crate because it converts a dictionary only once, produces only the
-//! wanted rows, and lets text arrays refer only to the part of a page that they use.
+//! wanted rows, reuses its buffers, and lets text arrays refer only to the part of a page that they
+//! use.
 
 mod column;
+mod nulls;
 mod numbers;
 mod pages;
 mod runs;
+mod structs;
 mod text;
 
 use arrow::array::ArrayRef;
+use arrow::buffer::NullBuffer;
 use arrow::datatypes::{
-    BinaryViewType, DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type,
-    Int64Type, StringViewType, TimeUnit, TimestampMicrosecondType,
+    BinaryViewType, DataType, Date32Type, Decimal128Type, FieldRef, Float32Type, Float64Type,
+    Int8Type, Int16Type, Int32Type, Int64Type, StringViewType, TimeUnit, TimestampMicrosecondType,
 };
-use parquet::basic::{Encoding, Type as Stored};
-use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::basic::Type as Stored;
 use prodelta_core::{Error, Result};
 
 use self::column::{ColumnDecoder, Values};
-use self::numbers::Numbers;
-use self::pages::Pages;
+pub(crate) use self::nulls::PageNulls;
+use self::numbers::{Numbers, big_endian};
+pub(crate) use self::pages::{DataPage, Encoded, Pages};
+use self::structs::FlatStruct;
 use self::text::Text;
+pub(crate) use self::text::value_at;
 use super::ParquetFile;
 
-/// One column of a row group.
+/// One column or struct field of a row group.
 pub(super) trait FlatColumn: Send {
     /// The values of `rows`, which ascend within a call and from one call to the next.
-    fn read(&mut self, rows: &[u32]) -> Result<ArrayRef>;
+    fn read(&mut self, rows: &[u32]) -> Result<Decoded>;
 }
 
-/// A decoder for column `leaf`, or `None` if the `parquet` crate must decode it.
+pub(super) struct Decoded {
+    pub(super) values: ArrayRef,
+    /// The nulls of each nullable field on the way to the values, from the top-level column on.
+    nulls: Vec<Option<NullBuffer>>,
+}
+
+/// A decoder for the `leaves` of one top-level column, and the field that it gives. `None` if the
+/// `parquet` crate must decode them.
 pub(super) fn open(
     file: &ParquetFile,
     row_group: usize,
-    leaf: usize,
-) -> Result<Option<Box<dyn FlatColumn>>> {
-    let chunk = file.metadata().row_group(row_group).column(leaf);
-    if !is_simple(chunk) {
-        return Ok(None);
-    }
-    let to = file.schema().field(file.root_of(leaf)).data_type();
-    let place = ColumnChunkRef { file, row_group, leaf };
-    match (chunk.column_type(), to) {
-        (Stored::INT32, DataType::Int32) => {
-            place.decoder(Numbers::<Int32Type, _, 4>::new(to, i32::from_le_bytes))
-        }
-        (Stored::INT32, DataType::Date32) => {
-            place.decoder(Numbers::<Date32Type, _, 4>::new(to, i32::from_le_bytes))
-        }
-        (Stored::INT32, DataType::Decimal128(..)) => place
-            .decoder(Numbers::<Decimal128Type, _, 4>::new(to, |b| i32::from_le_bytes(b).into())),
-        (Stored::INT64, DataType::Int64) => {
-            place.decoder(Numbers::<Int64Type, _, 8>::new(to, i64::from_le_bytes))
-        }
-        (Stored::INT64, DataType::Timestamp(TimeUnit::Microsecond, _)) => {
-            place.decoder(Numbers::<TimestampMicrosecondType, _, 8>::new(to, i64::from_le_bytes))
-        }
-        (Stored::INT64, DataType::Decimal128(..)) => place
-            .decoder(Numbers::<Decimal128Type, _, 8>::new(to, |b| i64::from_le_bytes(b).into())),
-        (Stored::FLOAT, DataType::Float32) => {
-            place.decoder(Numbers::<Float32Type, _, 4>::new(to, f32::from_le_bytes))
-        }
-        (Stored::DOUBLE, DataType::Float64) => {
-            place.decoder(Numbers::<Float64Type, _, 8>::new(to, f64::from_le_bytes))
-        }
-        (Stored::BYTE_ARRAY, DataType::Utf8View) => place.decoder(Text::<StringViewType>::new()),
-        (Stored::BYTE_ARRAY, DataType::BinaryView) => place.decoder(Text::<BinaryViewType>::new()),
-        _ => Ok(None),
-    }
+    leaves: &[usize],
+) -> Option<(FieldRef, Box<dyn FlatColumn>)> {
+    let root = file.root_of(*leaves.first()?);
+    Opener { file, row_group, leaves }.open(&file.schema().fields()[root], 0, 0)
 }
 
-/// Whether `chunk` is unrepeated and uses only encodings that are decoded here. A chunk known to
-/// have nulls is left to the `parquet` crate, which is faster at placing values between nulls.
-fn is_simple(chunk: &ColumnChunkMetaData) -> bool {
-    let has = |encoding| chunk.encodings_mask().is_set(encoding);
-    #[expect(deprecated, reason = "writers list it for the levels that a column does not have")]
-    let known = chunk.encodings().all(|encoding| match encoding {
-        Encoding::PLAIN | Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY => true,
-        Encoding::RLE => true,
-        Encoding::BIT_PACKED => chunk.column_descr().max_def_level() == 0 || has(Encoding::RLE),
-        _ => false,
-    });
-    let nulls = chunk.statistics().and_then(|statistics| statistics.null_count_opt());
-    known && chunk.column_descr().max_rep_level() == 0 && nulls.unwrap_or(0) == 0
-}
-
-struct ColumnChunkRef<'a> {
+#[derive(Clone, Copy)]
+struct Opener<'a> {
     file: &'a ParquetFile,
     row_group: usize,
-    leaf: usize,
+    leaves: &'a [usize],
 }
 
-impl ColumnChunkRef<'_> {
-    fn decoder(&self, values: impl Values + 'static) -> Result<Option<Box<dyn FlatColumn>>> {
-        let metadata = self.file.metadata();
-        let group = metadata.row_group(self.row_group);
-        let (chunk, rows) = (group.column(self.leaf), group.num_rows() as usize);
-        let index = metadata.page_index_for_row_group(self.row_group);
-        let places = index.page_locations(self.leaf).map(|pages| pages.to_vec());
-        let pages = Pages::new(&self.file.source, chunk, rows, places)?;
-        Ok(Some(Box::new(ColumnDecoder::new(pages, values))))
+impl Opener<'_> {
+    /// `field` lies below `parents` structs, of which `nullable` can be null.
+    fn open(
+        self,
+        field: &FieldRef,
+        parents: usize,
+        nullable: usize,
+    ) -> Option<(FieldRef, Box<dyn FlatColumn>)> {
+        let DataType::Struct(fields) = field.data_type() else {
+            let [leaf] = *self.leaves else { return None };
+            return Some((field.clone(), self.open_leaf(leaf, field.data_type())?));
+        };
+        let columns = self.file.metadata().file_metadata().schema_descr().columns();
+        let name = |leaf: &usize| columns[*leaf].path().parts().get(parents + 1);
+        let depth = nullable + usize::from(field.is_nullable());
+        let children = self.leaves.chunk_by(|a, b| name(a) == name(b)).map(|leaves| {
+            let mut named = fields.iter().filter(|it| Some(it.name()) == name(&leaves[0]));
+            let child = named.next().filter(|_| named.next().is_none())?;
+            Self { leaves, ..self }.open(child, parents + 1, depth)
+        });
+        Some(FlatStruct::of(field, depth, children.collect::<Option<_>>()?))
+    }
+
+    fn open_leaf(self, leaf: usize, to: &DataType) -> Option<Box<dyn FlatColumn>> {
+        fn decoder(pages: Pages, values: impl Values + 'static) -> Box<dyn FlatColumn> {
+            Box::new(ColumnDecoder::new(pages, values))
+        }
+        let pages = Pages::open(self.file, self.row_group, leaf)?;
+        macro_rules! numbers {
+            ($type:ty, $convert:expr) => {
+                decoder(pages, Numbers::<$type, _, _>::new(to, $convert))
+            };
+        }
+        // Each width costs code, so only those of the usual precisions are here.
+        macro_rules! decimals {
+            ($width:expr; $($known:literal)*) => {
+                match $width {
+                    $($known => numbers!(Decimal128Type, big_endian::<$known>),)*
+                    _ => return None,
+                }
+            };
+        }
+        let column = self.file.metadata().row_group(self.row_group).column(leaf).column_descr();
+        Some(match (column.physical_type(), to) {
+            (Stored::INT32, DataType::Int8) => numbers!(Int8Type, |b| i32::from_le_bytes(b) as i8),
+            (Stored::INT32, DataType::Int16) => {
+                numbers!(Int16Type, |b| i32::from_le_bytes(b) as i16)
+            }
+            (Stored::INT32, DataType::Int32) => numbers!(Int32Type, i32::from_le_bytes),
+            (Stored::INT32, DataType::Date32) => numbers!(Date32Type, i32::from_le_bytes),
+            (Stored::INT32, DataType::Decimal128(..)) => {
+                numbers!(Decimal128Type, |b| i32::from_le_bytes(b).into())
+            }
+            (Stored::INT64, DataType::Int64) => numbers!(Int64Type, i64::from_le_bytes),
+            (Stored::INT64, DataType::Timestamp(TimeUnit::Microsecond, _)) => {
+                numbers!(TimestampMicrosecondType, i64::from_le_bytes)
+            }
+            (Stored::INT64, DataType::Decimal128(..)) => {
+                numbers!(Decimal128Type, |b| i64::from_le_bytes(b).into())
+            }
+            (Stored::FIXED_LEN_BYTE_ARRAY, DataType::Decimal128(..)) => {
+                decimals!(column.type_length(); 4 5 6 7 8 9 11 13 16)
+            }
+            (Stored::FLOAT, DataType::Float32) => numbers!(Float32Type, f32::from_le_bytes),
+            (Stored::DOUBLE, DataType::Float64) => numbers!(Float64Type, f64::from_le_bytes),
+            (Stored::BYTE_ARRAY, DataType::Utf8View) => {
+                decoder(pages, Text::<StringViewType>::new())
+            }
+            (Stored::BYTE_ARRAY, DataType::BinaryView) => {
+                decoder(pages, Text::<BinaryViewType>::new())
+            }
+            _ => return None,
+        })
     }
 }
 
-fn cut_short() -> Error {
+pub(crate) fn cut_short() -> Error {
     Error::corrupt("a page has fewer values than it should")
 }
 
-fn unlisted(encoding: Encoding) -> Error {
-    Error::corrupt(format!("a page uses {encoding}, which the footer does not list"))
+pub(crate) fn no_dictionary() -> Error {
+    Error::corrupt("a page has keys, but its column has no dictionary")
+}
+
+pub(crate) fn outside_dictionary() -> Error {
+    Error::corrupt("a key lies outside its dictionary")
+}
+
+pub(crate) fn not_utf8() -> Error {
+    Error::corrupt("a string is not UTF-8")
+}
+
+fn unlisted() -> Error {
+    Error::corrupt("a page has an encoding that the footer does not list")
 }
 
 /// Whether the ascending `numbers` are consecutive.

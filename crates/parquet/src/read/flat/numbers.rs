@@ -62,3 +62,10 @@ where
         Arc::new(array.with_data_type(self.data_type.clone()))
     }
 }
+
+/// The digits of a decimal that is stored as bytes.
+pub(super) fn big_endian<const WIDTH: usize>(stored: [u8; WIDTH]) -> i128 {
+    let mut bytes = [0; size_of::<i128>()];
+    bytes[..WIDTH].copy_from_slice(&stored);
+    i128::from_be_bytes(bytes) >> (8 * (bytes.len() - WIDTH))
+}

@@ -1,137 +1,195 @@
-//! The pages of one column chunk. None is decompressed until it is needed.
+//! The pages of one unrepeated column chunk. None is read until it is needed.
 
-use std::sync::Arc;
+use std::ops::Range;
 
 use bytes::Bytes;
-use parquet::basic::{Compression, Encoding};
-use parquet::column::page::{Page, PageReader};
-use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::basic::Encoding;
 use parquet::file::page_index::offset_index::PageLocation;
-use parquet::file::serialized_reader::SerializedPageReader;
-use prodelta_core::panics::in_decoder;
-use prodelta_core::{Error, ErrorKind, Result};
+use prodelta_core::{Error, Result};
 
-use super::super::buffer_pool::BufferPool;
+use super::super::ParquetFile;
 use super::super::source::FileBytes;
+use super::runs::RleDecoder;
 use super::{cut_short, unlisted};
+use crate::codec::Decompressor;
+use crate::header::{DataHeader, Header, Layout};
 
-/// Snappy's greatest expansion: three bytes give at most 64. A page that claims more is damaged.
-const MAX_GROWTH: usize = 22;
-
-pub(super) struct Pages {
-    reader: SerializedPageReader<FileBytes>,
-    /// A second reader at the chunk's start, to read the dictionary page only if it is needed.
-    rewound: Option<SerializedPageReader<FileBytes>>,
-    is_started: bool,
-    /// Reusable buffers, if the codec is Snappy. We then decompress the pages ourselves, because
-    /// `reader` would zero a new buffer for each.
-    buffer_pool: Option<BufferPool>,
-    nullable: bool,
+pub(crate) struct Pages {
+    source: FileBytes,
+    codec: Decompressor,
+    /// Where the chunk lies in the file.
+    bytes: Range<u64>,
+    /// Where the next page starts, and the number of its first row.
+    offset: u64,
+    row: u32,
+    group_rows: u32,
+    /// From the page index, if that was read. Pages that it skips may not have been downloaded.
+    places: Vec<PageLocation>,
+    max_level: u8,
 }
 
-pub(super) struct DataPage {
-    pub(super) rows: u32,
+pub(crate) struct DataPage {
+    /// Within the row group.
+    pub(crate) rows: Range<u32>,
     /// The definition levels, or `None` if the column cannot have nulls.
-    pub(super) levels: Option<Bytes>,
-    pub(super) encoding: Encoding,
-    pub(super) values: Bytes,
+    pub(crate) levels: Option<RleDecoder>,
+    pub(crate) values: Encoded,
+    /// The body as it is stored, and its size once decompressed. `None` in a page of version 2.
+    pub(crate) stored: Option<(Bytes, usize)>,
+}
+
+pub(crate) enum Encoded {
+    Plain(Bytes),
+    Keys(RleDecoder),
 }
 
 impl Pages {
-    pub(super) fn new(
-        source: &FileBytes,
-        chunk: &ColumnChunkMetaData,
-        rows: usize,
-        places: Option<Vec<PageLocation>>,
-    ) -> Result<Self> {
-        let buffer_pool = (chunk.compression() == Compression::SNAPPY).then(BufferPool::default);
-        let codec =
-            if buffer_pool.is_some() { Compression::UNCOMPRESSED } else { chunk.compression() };
-        let packed = chunk.clone().into_builder().set_compression(codec).build()?;
-        let source = Arc::new(source.clone());
-        Ok(Self {
-            reader: in_decoder(|| {
-                SerializedPageReader::new(source.clone(), &packed, rows, places)
-            })?,
-            rewound: Some(in_decoder(|| SerializedPageReader::new(source, chunk, rows, None))?),
-            is_started: false,
-            buffer_pool,
-            nullable: chunk.column_descr().max_def_level() > 0,
+    /// The pages of column `leaf`, or `None` if the `parquet` crate must read them.
+    pub(crate) fn open(file: &ParquetFile, row_group: usize, leaf: usize) -> Option<Self> {
+        let group = file.metadata().row_group(row_group);
+        let (chunk, index) =
+            (group.column(leaf), file.metadata().page_index_for_row_group(row_group));
+        let column = chunk.column_descr();
+        #[expect(deprecated, reason = "writers list it for the levels that a column does not have")]
+        let is_known = chunk.encodings().all(|encoding| match encoding {
+            Encoding::PLAIN | Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY => true,
+            Encoding::RLE => true,
+            Encoding::BIT_PACKED => {
+                column.max_def_level() == 0 || chunk.encodings_mask().is_set(Encoding::RLE)
+            }
+            _ => false,
+        });
+        let codec = Decompressor::of(chunk.compression());
+        let (start, length) = chunk.byte_range();
+        Some(Self {
+            codec: codec.filter(|_| is_known && column.max_rep_level() == 0)?,
+            source: file.source.clone(),
+            bytes: start..start + length,
+            offset: start,
+            row: 0,
+            group_rows: group.num_rows() as u32,
+            places: index.page_locations(leaf).cloned().unwrap_or_default(),
+            max_level: column.max_def_level().try_into().ok()?,
         })
     }
 
-    /// The dictionary's plain-encoded entries and their count, or `None` after the first call.
-    ///
-    /// It is read on demand because a writer falls back to plain pages when its dictionary grows
-    /// too large, and reading only those needs no dictionary.
-    pub(super) fn take_dictionary(&mut self) -> Result<Option<(Bytes, u32)>> {
-        let Some(mut rewound) = self.rewound.take() else { return Ok(None) };
-        match in_decoder(|| rewound.get_next_page())? {
-            Some(Page::DictionaryPage { buf, num_values, .. }) => Ok(Some((buf, num_values))),
-            _ => Err(Error::corrupt("a page has keys, but its column has no dictionary")),
-        }
+    /// The definition level of a value that is not null.
+    pub(crate) fn max_level(&self) -> u8 {
+        self.max_level
     }
 
-    /// Skips the pages that lie wholly within the next `rows`, and returns how many rows they had.
-    pub(super) fn skip_up_to(&mut self, rows: u32) -> Result<u32> {
-        let mut left = rows as usize;
+    /// The dictionary's plain-encoded entries and their count, if the chunk has one.
+    pub(crate) fn dictionary(&self) -> Result<Option<(Bytes, u32)>> {
+        let header = self.header_at(self.bytes.start)?;
+        let Some(count) = header.entries else { return Ok(None) };
+        let entries =
+            self.unpacked(self.body(self.bytes.start, &header)?, header.unpacked_bytes)?;
+        Ok(Some((entries, count.try_into().map_err(|_| cut_short())?)))
+    }
+
+    /// The page that has `row`, which must lie after the last page that was given.
+    pub(crate) fn page_of(&mut self, row: u32) -> Result<DataPage> {
+        let reached = self.places.partition_point(|page| page.first_row_index <= row.into());
+        if let Some(place) = self.places[..reached].last() {
+            (self.offset, self.row) = (place.offset.cast_unsigned(), place.first_row_index as u32);
+        }
         loop {
-            let ahead = in_decoder(|| self.reader.peek_next_page())?.ok_or_else(cut_short)?;
-            let is_first = !std::mem::replace(&mut self.is_started, true);
-            match ahead.num_rows.or(ahead.num_levels) {
-                _ if ahead.is_dict && is_first => {}
-                Some(rows) if rows <= left && !ahead.is_dict => left -= rows,
-                _ => return Ok(rows - left as u32),
+            let (offset, header) = (self.offset, self.header_at(self.offset)?);
+            self.offset += header.page_bytes() as u64;
+            let data = match &header.data {
+                Some(data) => data,
+                None if header.entries.is_some() && offset == self.bytes.start => continue,
+                None => return Err(Error::corrupt("a page that should have data has none")),
+            };
+            let count =
+                u32::try_from(data.values).ok().filter(|it| *it <= self.group_rows - self.row);
+            let rows = self.row..self.row + count.ok_or_else(misplaced)?;
+            self.row = rows.end;
+            if rows.end > row {
+                let next = self.places.get(reached).map(|page| page.first_row_index);
+                if next.is_some_and(|next| next != i64::from(rows.end)) {
+                    return Err(misplaced());
+                }
+                return self.data_page(self.body(offset, &header)?, &header, data, rows);
             }
-            in_decoder(|| self.reader.skip_next_page())?;
         }
     }
 
-    pub(super) fn next(&mut self) -> Result<DataPage> {
-        let page = in_decoder(|| self.reader.get_next_page())?.ok_or_else(cut_short)?;
-        let (rows, encoding) = (page.num_values(), page.encoding());
-        let (levels, values) = match page {
-            Page::DictionaryPage { .. } => {
-                return Err(Error::corrupt("a column has a second dictionary"));
+    fn header_at(&self, offset: u64) -> Result<Header> {
+        if offset >= self.bytes.end {
+            return Err(misplaced());
+        }
+        let header = self.source.header_at(offset)?;
+        let header = header.ok_or_else(|| Error::corrupt("a page has no valid header"))?;
+        self.source.check_page(&header).map(|()| header)
+    }
+
+    fn body(&self, offset: u64, header: &Header) -> Result<Bytes> {
+        if offset + header.page_bytes() as u64 > self.bytes.end {
+            return Err(Error::corrupt("a page ends beyond its column"));
+        }
+        let body = self.source.read(offset + header.length as u64, header.packed_bytes)?;
+        header.check(&body).map(|()| body)
+    }
+
+    fn data_page(
+        &self,
+        body: Bytes,
+        header: &Header,
+        data: &DataHeader,
+        rows: Range<u32>,
+    ) -> Result<DataPage> {
+        let is_v1 = matches!(data.layout, Layout::V1 { .. });
+        let stored = is_v1.then(|| (body.clone(), header.unpacked_bytes));
+        let (levels, values) = match data.layout {
+            Layout::V1 { .. } if self.max_level == 0 => {
+                (Bytes::new(), self.unpacked(body, header.unpacked_bytes)?)
             }
-            Page::DataPage { buf, .. } if !self.nullable => (Bytes::new(), self.unpacked(buf)?),
-            Page::DataPage { buf, def_level_encoding: Encoding::RLE, .. } => {
-                let bytes = self.unpacked(buf)?;
+            Layout::V1 { definition_encoding } if definition_encoding == Encoding::RLE as i64 => {
+                let bytes = self.unpacked(body, header.unpacked_bytes)?;
                 let length = u32::from_le_bytes(*bytes.first_chunk().ok_or_else(cut_short)?);
-                split(&bytes, size_of::<u32>(), length)?
+                split(&bytes, size_of::<u32>() as i64, length.into())?
             }
-            Page::DataPage { def_level_encoding, .. } => return Err(unlisted(def_level_encoding)),
-            Page::DataPageV2 {
-                buf,
-                rep_levels_byte_len,
-                def_levels_byte_len,
-                is_compressed,
-                ..
-            } => {
-                let (levels, values) =
-                    split(&buf, rep_levels_byte_len as usize, def_levels_byte_len)?;
-                (levels, if is_compressed { self.unpacked(values)? } else { values })
+            Layout::V1 { .. } => return Err(unlisted()),
+            Layout::V2 { repetition_bytes, definition_bytes, is_compressed } => {
+                let (levels, values) = split(&body, repetition_bytes, definition_bytes)?;
+                let length = header.unpacked_bytes.saturating_sub(body.len() - values.len());
+                (levels, if is_compressed { self.unpacked(values, length)? } else { values })
             }
         };
-        Ok(DataPage { rows, levels: self.nullable.then_some(levels), encoding, values })
+        let keyed = [Encoding::PLAIN_DICTIONARY, Encoding::RLE_DICTIONARY].map(|it| it as i64);
+        let values = match values.first() {
+            Some(&width) if keyed.contains(&data.encoding) => {
+                Encoded::Keys(RleDecoder::new(values.slice(1..), width)?)
+            }
+            Some(_) if data.encoding != Encoding::PLAIN as i64 => return Err(unlisted()),
+            // A page of nulls may have no bytes at all, whatever its encoding.
+            _ => Encoded::Plain(values),
+        };
+        let width = (u8::BITS - self.max_level.leading_zeros()) as u8;
+        let levels = (width > 0).then(|| RleDecoder::new(levels, width)).transpose()?;
+        Ok(DataPage { rows, levels, values, stored })
     }
 
-    fn unpacked(&self, bytes: Bytes) -> Result<Bytes> {
-        let Some(buffer_pool) = self.buffer_pool.as_ref().filter(|_| !bytes.is_empty()) else {
-            return Ok(bytes);
-        };
-        let damaged = |error: snap::Error| Error::wrap(ErrorKind::Corrupt, error);
-        let length = snap::raw::decompress_len(&bytes).map_err(damaged)?;
-        if length / MAX_GROWTH > bytes.len() {
-            return Err(cut_short());
+    fn unpacked(&self, packed: Bytes, length: usize) -> Result<Bytes> {
+        if self.codec == Decompressor::None || packed.is_empty() {
+            return Ok(packed);
         }
-        let unpack = |out: &mut [u8]| snap::raw::Decoder::new().decompress(&bytes, out).map(drop);
-        buffer_pool.filled(length, unpack).map_err(damaged)
+        self.codec.check_growth(&packed, length)?;
+        self.source.buffers().filled(length, |out| self.codec.decompress(&packed, out))
     }
 }
 
 /// Splits `page` into the `length` bytes of levels at `start`, and the values after them.
-fn split(page: &Bytes, start: usize, length: u32) -> Result<(Bytes, Bytes)> {
-    let end = Some(start + length as usize).filter(|end| *end <= page.len());
-    end.map(|end| (page.slice(start..end), page.slice(end..))).ok_or_else(cut_short)
+fn split(page: &Bytes, start: i64, length: i64) -> Result<(Bytes, Bytes)> {
+    let levels = || {
+        let start = usize::try_from(start).ok()?;
+        let end = start.checked_add(length.try_into().ok()?).filter(|end| *end <= page.len())?;
+        Some((page.slice(start..end), page.slice(end..)))
+    };
+    levels().ok_or_else(cut_short)
+}
+
+fn misplaced() -> Error {
+    Error::corrupt("its pages and its footer disagree on its rows")
 }

@@ -1,5 +1,7 @@
 //! Parquet's hybrid of run-length encoding and bit-packing, which holds levels and dictionary keys.
 
+use arrow::array::BooleanBufferBuilder;
+use arrow::buffer::BooleanBuffer;
 use bytes::Bytes;
 use prodelta_core::{Error, Result};
 
@@ -8,7 +10,7 @@ use super::cut_short;
 /// Values are packed in groups of this many, which fill whole bytes.
 const GROUP: usize = 8;
 
-pub(super) struct RleDecoder {
+pub(crate) struct RleDecoder {
     bytes: Bytes,
     /// The bit width of a value, at most 32.
     width: usize,
@@ -48,7 +50,7 @@ impl RleDecoder {
         Ok(())
     }
 
-    pub(super) fn read(&mut self, mut out: &mut [u32]) -> Result<()> {
+    pub(crate) fn read(&mut self, mut out: &mut [u32]) -> Result<()> {
         while !out.is_empty() {
             let step;
             (step, out) = out.split_at_mut(self.available()?.min(out.len()));
@@ -59,6 +61,20 @@ impl RleDecoder {
             self.advance(step.len());
         }
         Ok(())
+    }
+
+    /// The next `count` values of one bit each. Packed runs have the layout of a bitmap already.
+    pub(super) fn read_bits(&mut self, count: usize) -> Result<BooleanBuffer> {
+        let mut bits = BooleanBufferBuilder::new(0);
+        while bits.len() < count {
+            let step = self.available()?.min(count - bits.len());
+            match self.run {
+                Run::Repeated(value) => bits.append_n(step, value > 0),
+                Run::Packed(bit) => bits.append_packed_range(bit..bit + step, &self.bytes),
+            }
+            self.advance(step);
+        }
+        Ok(bits.finish())
     }
 
     fn advance(&mut self, count: usize) {

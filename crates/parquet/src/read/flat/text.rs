@@ -11,7 +11,7 @@ use bytes::Bytes;
 use prodelta_core::{Error, Result};
 
 use super::column::Values;
-use super::{cut_short, span};
+use super::{cut_short, not_utf8, span};
 
 /// The size of the length prefix of a plain value.
 const LENGTH_BYTES: usize = 4;
@@ -55,7 +55,7 @@ impl<T: ByteViewType> Text<T> {
             while value.end < end {
                 value = value_at(plain, value.end)?;
                 let checked = simdutf8::basic::from_utf8(&plain[value.clone()]);
-                checked.map_err(|_| Error::corrupt("a string is not UTF-8"))?;
+                checked.map_err(|_| not_utf8())?;
             }
         }
         Ok(end)
@@ -121,7 +121,7 @@ impl<T: ByteViewType> Values for Text<T> {
 
 /// The byte range of the value whose length prefix is at `start`.
 #[inline(always)]
-fn value_at(plain: &[u8], start: usize) -> Result<Range<usize>> {
+pub(crate) fn value_at(plain: &[u8], start: usize) -> Result<Range<usize>> {
     match plain[start..].split_first_chunk().map(|(n, rest)| (u32::from_le_bytes(*n), rest)) {
         Some((length, rest)) if length as usize <= rest.len() => {
             Ok(start + LENGTH_BYTES..start + LENGTH_BYTES + length as usize)

@@ -176,3 +176,22 @@ async fn a_second_row_of_a_key_that_neither_side_touched_is_refused() {
     merge(&main, "work").await.unwrap();
     assert_items(&main, &[(1, "a", 11), START[1], START[2], (4, "c", 40)]).await;
 }
+
+#[tokio::test]
+async fn a_few_changes_meet_those_of_a_target_that_was_rewritten_whole() {
+    // Values that do not compress, so that the target is read only for the source's keys.
+    let noise = || (0..400_000_i64).map(|id| id.wrapping_mul(0x2545_f491_4f6c_dd1d));
+    let ids = (0..400_000).map(|id| (id > 0).then_some(id));
+    let all =
+        batch([("id", longs(ids)), ("n", longs(vec![0; 400_000])), ("noise", longs(noise()))]);
+    let (_folder, main) = table_of(all, &[], &[]).await;
+    let work = fork(&main, "work").await;
+    work.update().set("n", "1").filter("id IS NULL OR id IN (5, 200001, 399999)").await.unwrap();
+    main.update().set("n", "2").filter("id IS NULL OR id % 1000 = 1").await.unwrap();
+    main.delete("id = 399999").await.unwrap();
+    let report = merge(&main, "work").attempt().await.unwrap();
+    let found = report.conflicts().map_ok(|conflict| rows(&[conflict.key()]).remove(0));
+    let mut found: Vec<_> = found.try_collect().await.unwrap();
+    found.sort();
+    assert_eq!(found, ["id=200001", "id=399999", "id=null"]);
+}

@@ -5,7 +5,7 @@ use std::iter::repeat_with;
 use prodelta::Algorithm;
 
 use super::common::*;
-use crate::support::{batch, longs};
+use crate::support::{Kind, When, batch, longs};
 
 #[tokio::test]
 async fn a_plan_opens_no_data_file_and_lists_rows_and_row_ids() {
@@ -92,4 +92,26 @@ async fn rows_that_only_moved_are_settled_without_their_values() {
     assert!(sorted(plan.stream()).await.is_empty());
     let read: u64 = data_reads(&folder).iter().map(|(_, bytes)| bytes).sum();
     assert!(read < plan.size() / 3, "{read} of {}", plan.size());
+}
+
+#[tokio::test]
+async fn a_feed_lists_its_files_and_fetches_vectors_that_share_a_file_together() {
+    let (folder, table) = table_of(pairs([(0, 0), (1, 0)]), &[VECTORS]).await;
+    for file in 1..40 {
+        table.append(pairs((0..9).map(|row| (file * 10 + row, 0)))).await.unwrap();
+    }
+    table.delete("id % 10 = 3").await.unwrap();
+    folder.spy().take_requests();
+    assert_eq!(feed(table.changes().since(39)).await.len(), 39);
+    let requests = folder.spy().take_requests();
+    let count = |kind, ending| {
+        requests.iter().filter(|it| it.kind == kind && it.path.ends_with(ending)).count()
+    };
+    assert_eq!([count(Kind::Head, ".parquet"), count(Kind::Get, ".bin")], [0, 1]);
+
+    folder.spy().fail_next(When::Before, Kind::List, "part-");
+    assert_eq!(feed(table.changes().since(39)).await.len(), 39);
+    let added = folder.actions(20).into_iter().find(|it| it["add"].is_object()).unwrap();
+    folder.delete(added["add"]["path"].as_str().unwrap());
+    assert!(refusal(table.changes().since(39)).await.to_string().contains("vacuum"));
 }

@@ -86,6 +86,15 @@ async fn a_rewrite_in_no_order_spills_to_disk() {
 }
 
 #[tokio::test]
+async fn a_rewrite_in_no_order_is_sieved_where_memory_allows() {
+    let mut order: Vec<_> = (0..ROWS).collect();
+    Rng::with_seed(1).shuffle(&mut order);
+    for memory_limit in [24 << 20, 1 << 30] {
+        check_rewrite(order.clone(), memory_limit).await;
+    }
+}
+
+#[tokio::test]
 async fn deleted_rows_of_a_rewritten_file_stay_deleted() {
     let (_folder, table) = table_of(pairs((0..ROWS).map(|id| (id, value(id)))), &[VECTORS]).await;
     table.delete("id % 1000 = 5").await.unwrap();

@@ -160,5 +160,5 @@ async fn a_changed_byte_in_a_page_with_a_checksum_is_noticed() {
         folder.write(file, bytes);
     }
     let error = scan(&folder.table()).await.unwrap_err();
-    assert_error(&error, ErrorKind::Corrupt, &["CRC checksum mismatch", "part-"]);
+    assert_error(&error, ErrorKind::Corrupt, &["does not match its checksum", "part-"]);
 }

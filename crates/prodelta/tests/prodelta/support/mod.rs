@@ -1,12 +1,14 @@
 //! What tests of every area share: tables to work on, a store that spies, and rows to compare.
 
 pub(crate) mod actions;
+mod columns;
 mod errors;
 mod folder;
 pub(crate) mod items;
 mod rows;
 mod spy;
 
+pub(crate) use self::columns::random_column;
 pub(crate) use self::errors::assert_error;
 pub(crate) use self::folder::{Folder, Place, answer, testdata};
 pub(crate) use self::rows::{

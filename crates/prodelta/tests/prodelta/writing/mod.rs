@@ -4,6 +4,7 @@ mod char_columns;
 mod commits;
 mod conflicts;
 mod conversion;
+mod copies;
 mod expressions;
 mod files;
 mod foreign_metadata;

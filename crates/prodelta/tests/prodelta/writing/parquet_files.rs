@@ -128,12 +128,12 @@ async fn a_copy_of_our_checksums_in_another_writers_footer_is_ignored() {
 #[tokio::test]
 async fn a_zero_bound_covers_both_zeros() {
     for zero in [0.0, -0.0] {
-        let narrow: ArrayRef = Arc::new(Float32Array::from(vec![zero as f32]));
+        let narrow: ArrayRef = Arc::new(Float32Array::from(vec![zero as f32; 9]));
         let inner = StructArray::from(batch([("f", narrow)]));
         let written = batch([
-            ("d", doubles([zero])),
+            ("d", doubles([zero; 9])),
             ("s", Arc::new(inner)),
-            ("l", lists([vec![zero]].into_iter())),
+            ("l", lists(std::iter::repeat_n(vec![zero], 9))),
         ]);
         let (folder, table) = table_of(written, &[], &[]).await;
         let metadata = footer(folder.read(&first_file(&folder)));

@@ -27,6 +27,21 @@ async fn every_txn_is_recorded_and_a_partial_replay_is_refused() {
 }
 
 #[tokio::test]
+async fn many_txns_leave_the_crc_file_and_still_count() {
+    let (folder, table) = table_of(ids([0]), &[], &[]).await;
+    let many = (0..100).fold(table.append(ids([1])), |write, app| write.txn(app.to_string(), 7));
+    many.await.unwrap();
+    table.append(ids([2])).txn("one more", 1).await.unwrap();
+    table.append(ids([3])).await.unwrap();
+    let listed = [1, 2, 3].map(|version| {
+        let file = folder.read(&format!("_delta_log/{version:020}.crc"));
+        serde_json::from_slice::<Value>(&file).unwrap()["setTransactions"].as_array().map(Vec::len)
+    });
+    assert_eq!(listed, [Some(100), None, None]);
+    assert!(!folder.table().append(ids([1])).txn("42", 7).await.unwrap().committed);
+}
+
+#[tokio::test]
 async fn an_operation_that_changes_nothing_still_records_its_txn() {
     let (_, table) = table_of(ids([0]), &[], &[]).await;
     table.create_branch("same").await.unwrap();

@@ -168,6 +168,10 @@ impl Sample {
 
 /// The distinct sampled values of one axis, in order.
 struct Steps {
+    /// The range of the prefixes is cut into even slots, and this has the first step of each.
+    slots: Vec<u32>,
+    /// A slot spans this many low bits of a prefix.
+    slot_bits: u32,
     /// Most searches end here, without following a pointer.
     prefixes: Vec<u128>,
     values: Vec<Box<[u8]>>,
@@ -186,15 +190,24 @@ impl Steps {
             bits.push(bits_of((middle * f64::from(u16::MAX)) as u16));
         }
         bits.push(bits_of(u16::MAX));
-        Self { prefixes: values.iter().map(|value| prefix(value)).collect(), values, bits }
+        let prefixes = Vec::from_iter(values.iter().map(|value| prefix(value)));
+        let span = prefixes.last().map_or(0, |last| last - prefixes[0]);
+        let slot_bits = (u128::BITS - span.leading_zeros()).saturating_sub(MAX_SAMPLED.ilog2());
+        let first_of =
+            |slot| prefixes.partition_point(|it| (it - prefixes[0]) >> slot_bits < slot) as u32;
+        let slots = (0..=(span >> slot_bits) + 1).map(first_of).collect();
+        Self { slots, slot_bits, prefixes, values, bits }
     }
 
     /// The bits of the first step that is not below `value`.
     fn bits_of(&self, value: &[u8]) -> u64 {
         let sought = prefix(value);
-        let mut step = self.prefixes.partition_point(|prefix| *prefix < sought);
+        let slot = sought.saturating_sub(*self.prefixes.first().unwrap_or(&0)) >> self.slot_bits;
+        let slot = slot.min(self.slots.len() as u128 - 2) as usize;
+        let (mut step, end) = (self.slots[slot] as usize, self.slots[slot + 1] as usize);
+        step += self.prefixes[step..end].partition_point(|prefix| *prefix < sought);
         if value.len() > size_of::<u128>() {
-            let ties = self.prefixes[step..].partition_point(|prefix| *prefix == sought);
+            let ties = self.prefixes[step..end].partition_point(|prefix| *prefix == sought);
             step += self.values[step..step + ties].partition_point(|other| **other < *value);
         }
         self.bits[step]
@@ -203,10 +216,15 @@ impl Steps {
 
 /// The first bytes of `value`, as a number that sorts as they do.
 fn prefix(value: &[u8]) -> u128 {
-    let mut bytes = [0; size_of::<u128>()];
-    let length = value.len().min(bytes.len());
-    bytes[..length].copy_from_slice(&value[..length]);
-    u128::from_be_bytes(bytes)
+    match (value.first_chunk(), value.first_chunk(), value.last_chunk()) {
+        (Some(all), ..) => u128::from_be_bytes(*all),
+        // Two loads that overlap are quicker than a copy of unknown length.
+        (_, Some(first), Some(last)) => {
+            let [first, last] = [first, last].map(|it| u128::from(u64::from_be_bytes(*it)));
+            first << u64::BITS | last << (8 * (size_of::<u128>() - value.len()))
+        }
+        _ => (0..).zip(value).map(|(at, byte)| u128::from(*byte) << (120 - 8 * at)).sum(),
+    }
 }
 
 pub(super) struct Curve {
@@ -217,7 +235,8 @@ impl Curve {
     pub(super) fn positions(&self, batch: &RecordBatch) -> Result<UInt64Array> {
         let mut positions = vec![0; batch.num_rows()];
         for (encoder, steps) in &self.axes {
-            for (position, value) in positions.iter_mut().zip(&encoder.encode(batch)?) {
+            let values = encoder.encode(batch)?;
+            for (position, value) in positions.iter_mut().zip(&values) {
                 *position |= steps.bits_of(compared(value.data()));
             }
         }
@@ -241,7 +260,23 @@ mod tests {
         let texts = ["a", "b", "the same 16 bytes: 1", "the same 16 bytes: 3"];
         let steps = Steps::new(&texts.map(str::as_bytes), |rank| u64::from(rank / 0x4000));
         let sought = ["a", "aa", "the same 16 bytes: 1", "the same 16 bytes: 2", "z"];
-        assert_eq!(sought.map(|text| steps.bits_of(text.as_bytes())), [0, 1, 2, 3, 3]);
+        assert_eq!(sought.map(|it| steps.bits_of(it.as_bytes())), [0, 1, 2, 3, 3]);
+    }
+
+    #[test]
+    fn a_value_of_any_length_finds_the_first_step_that_is_not_below_it() {
+        for length in 1..20 {
+            let value = |n: u32| {
+                Vec::from_iter((n * n * n).to_be_bytes().into_iter().rev().cycle().take(length))
+            };
+            let mut sorted = Vec::from_iter((10..200).step_by(3).map(value));
+            sorted.sort();
+            let steps = Steps::new(&Vec::from_iter(sorted.iter().map(Vec::as_slice)), u64::from);
+            for sought in (0..300).map(value) {
+                let step = steps.values.partition_point(|other| **other < *sought);
+                assert_eq!(steps.bits_of(&sought), steps.bits[step], "{sought:?}");
+            }
+        }
     }
 
     #[test]

@@ -5,10 +5,10 @@ mod choice;
 mod curve;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, stream};
-use prodelta_core::tasks::{TryStream, compute, pump};
+use prodelta_core::tasks::{TryStream, compute};
 use prodelta_core::{Error, Result};
 use prodelta_expr::Expr;
 use prodelta_log::actions::DataFile;
@@ -23,12 +23,8 @@ pub(crate) use self::auto::AutoCompact;
 use self::auto::AutoScope;
 use self::choice::{Choice, RewriteScope};
 use self::curve::{Order, Sample};
-use crate::files::{
-    Content, DEFAULT_TARGET_SIZE, FileRows, kept_columns, read_in_order, target_file_size,
-};
+use crate::files::{Content, DEFAULT_TARGET_SIZE, Reuse, in_order, kept_columns, target_file_size};
 use crate::transaction::{Operation, Request, TransactionState};
-
-const BATCHES_AHEAD: usize = 2;
 
 /// Rewrites small files into large ones, and drops the rows that deletion vectors mask. A clustered
 /// table is also sorted by its clustering columns. Await it to run it.
@@ -138,9 +134,12 @@ impl Operation for Optimize {
         let choice = Choice { target_size, reach: self.reach, order: order.as_ref() };
         let partitions = self.choose(&base, &choice).await?;
         let old = partitions.concat();
+        // A full rewrite is how the table's Parquet settings come to hold for every file.
+        let reuse =
+            if self.reach == RewriteScope::EveryFile { Reuse::Nothing } else { Reuse::Pages };
         let mut new = match old.is_empty() {
             true => Vec::new(),
-            false => rewrite(transaction, partitions, order.as_ref(), target_size).await?,
+            false => rewrite(transaction, partitions, order.as_ref(), target_size, reuse).await?,
         };
         check_row_count(&old, &new)?;
 
@@ -174,52 +173,50 @@ async fn rewrite(
     partitions: Vec<Vec<DataFile>>,
     order: Option<&Order>,
     target_size: u64,
+    reuse: Reuse,
 ) -> Result<Vec<DataFile>> {
     let base = transaction.base()?;
     let mut writer = transaction.file_writer(Content::KeptRows)?.with_target_size(target_size);
     writer.expect_grouped();
-    if order.is_some() {
-        writer.keep_order()?;
-    }
-    let mut rows = match order {
-        None => read(base, kept_columns(base.config()), partitions.concat()),
-        Some(order) => {
-            let (base, order) = (base.clone(), order.clone());
-            let each = move |files| sorted(base.clone(), order.clone(), files);
-            stream::iter(partitions).then(each).try_flatten().boxed()
-        }
+    let Some(order) = order else {
+        let reader =
+            RowReader::new(base.storage(), base.config(), kept_columns(base.config()), None);
+        let reads = partitions.into_iter().flatten().map(FileRead::live).collect();
+        writer.copy(&reader, reads, reuse).await?;
+        return writer.finish().await;
     };
-    while let Some((origin, batch)) = rows.try_next().await? {
-        writer.push_from(&origin, batch).await?;
+    writer.keep_order()?;
+    for files in partitions {
+        let origin = files.first().map(|file| file.partition_values.clone()).unwrap_or_default();
+        let mut rows = sorted(base, order, files).await?;
+        while let Some(batch) = rows.try_next().await? {
+            writer.push_from(&origin, batch).await?;
+        }
     }
     writer.finish().await
 }
 
-fn read(base: &Snapshot, columns: Vec<ReadColumn>, files: Vec<DataFile>) -> TryStream<FileRows> {
+/// The live rows of `files`, in order.
+fn read(base: &Snapshot, columns: Vec<ReadColumn>, files: Vec<DataFile>) -> TryStream<RecordBatch> {
     let reader = RowReader::new(base.storage(), base.config(), columns, None);
-    read_in_order(&reader, files.into_iter().map(FileRead::live).collect())
+    let files = reader.open_all(stream::iter(files).map(|file| Ok(FileRead::live(file))));
+    in_order(&reader, files.map_ok(|file| file.row_groups()))
 }
 
 /// The live rows of one partition's `files`, in Z-order. A first pass samples the sort columns, so
 /// that values can be turned into ranks.
-async fn sorted(base: Snapshot, order: Order, files: Vec<DataFile>) -> Result<TryStream<FileRows>> {
-    let origin =
-        Arc::new(files.first().map(|file| file.partition_values.clone()).unwrap_or_default());
+async fn sorted(
+    base: &Snapshot,
+    order: &Order,
+    files: Vec<DataFile>,
+) -> Result<TryStream<RecordBatch>> {
     let context = base.storage().context();
-    let sample = read(&base, order.columns(), files.clone())
-        .try_fold(Sample::new(&order)?, |sample, (_, batch)| compute(move || sample.with(&batch)));
+    let sample = read(base, order.columns(), files.clone())
+        .try_fold(Sample::new(order)?, |sample, batch| compute(move || sample.with(&batch)));
     let sample = sample.await?;
     let curve = compute(|| Ok(sample.into_curve())).await?;
-    let place = move |(_, batch): FileRows| Ok((curve.positions(&batch)?, batch));
-    let sorter = context
-        .runtime
-        .map(read(&base, kept_columns(base.config()), files), place)
-        .try_fold(Sorter::new(context.runtime.budget()), |mut sorter, (positions, batch)| {
-            compute(move || sorter.push(&batch, positions).map(|()| sorter))
-        });
-    let sorter = sorter.await?;
-    let batches = compute(|| sorter.finish()).await?;
-    Ok(pump(batches, BATCHES_AHEAD).map_ok(move |batch| (origin.clone(), batch)).boxed())
+    let rows = read(base, kept_columns(base.config()), files);
+    Sorter::sort(&context.runtime, rows, move |batch| curve.positions(batch)).await
 }
 
 /// Fails if the rewrite changed the number of rows. The commit has `dataChange = false`, so the

@@ -99,10 +99,10 @@ impl Decoder {
 
 /// `given`, with the `known` type wherever it has text for a date, a time or a decimal.
 fn with_parsed_fields(given: &Schema, known: &Schema) -> Schema {
-    let mut schema = given.clone();
+    let (mut schema, names) = (given.clone(), known.name_index());
     for field in &mut schema.fields {
-        if let Some(known) = known.field(&field.name) {
-            parse_as(&mut field.data_type, &known.data_type);
+        if let Some(at) = names.find(&field.name) {
+            parse_as(&mut field.data_type, &known.fields[at].data_type);
         }
     }
     schema

@@ -1,22 +1,24 @@
 //! The `parquet` crate must read what is encoded here, and must find the same bounds.
 
+use std::num::NonZero;
 use std::sync::Arc;
 
 use arrow::array::{
-    BinaryViewArray, Date32Array, Decimal128Array, Float64Array, Int32Array, Int64Array,
-    RecordBatch, StringViewArray, TimestampMicrosecondArray,
+    BinaryViewArray, BooleanArray, Date32Array, Decimal128Array, Float64Array, Int8Array,
+    Int32Array, Int64Array, RecordBatch, StringViewArray, TimestampMicrosecondArray,
 };
 use arrow::compute::concat;
 use arrow::datatypes::{Field, Schema};
 use bytes::Bytes;
 use fastrand::Rng;
+use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
-use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
+use parquet::basic::{Compression, Encoding};
 use parquet::file::metadata::PageIndexPolicy;
-use parquet::file::writer::SerializedFileWriter;
 
 use super::*;
+use crate::{ColumnJob, FileFormat};
 
 type Reader = ParquetRecordBatchReaderBuilder<Bytes>;
 
@@ -30,18 +32,13 @@ fn open(file: Vec<u8>, array: &ArrayRef) -> Reader {
 }
 
 /// A file of `array` from our encoder, which gets it in two slices.
-fn ours(array: &ArrayRef, page_rows: usize, tries_dictionary: bool) -> Option<Reader> {
-    let schema = ArrowSchemaConverter::new().convert(&schema_of(array)).unwrap();
+fn ours(array: &ArrayRef, page_rows: usize, codec: Compression) -> Reader {
+    let format = FileFormat::new(schema_of(array), codec, NonZero::new(page_rows)).unwrap();
     let cut = array.len() / 3;
-    let arrays = &[array.slice(0, cut), array.slice(cut, array.len() - cut)];
-    let column = FlatColumn { column: schema.column(0), arrays, page_rows, tries_dictionary };
-    let FlatChunk { bytes, close } = column.encode()?.unwrap();
-    let mut file =
-        SerializedFileWriter::new(Vec::new(), schema.root_schema_ptr(), Arc::default()).unwrap();
-    let mut group = file.next_row_group().unwrap();
-    group.append_column(&bytes, close).unwrap();
-    group.close().unwrap();
-    Some(open(file.into_inner().unwrap(), array))
+    let arrays = vec![array.slice(0, cut), array.slice(cut, array.len() - cut)];
+    let mut file = format.start_file().unwrap();
+    let start = file.append(ColumnJob::encoding(0, arrays).run(&format).unwrap()).unwrap();
+    open([start.concat(), file.finish().unwrap().1].concat(), array)
 }
 
 /// A file from the `parquet` crate's writer, with a row group for each of `parts`.
@@ -97,7 +94,7 @@ fn numbers(rng: &mut Rng) -> Vec<Option<i64>> {
     std::iter::repeat_with(run).flatten().take(rows).collect()
 }
 
-fn of_every_type(numbers: &[Option<i64>]) -> [ArrayRef; 8] {
+fn of_every_type(numbers: &[Option<i64>]) -> [ArrayRef; 13] {
     let wide = || numbers.iter().copied();
     let narrow = || wide().map(|number| number.map(|number| number as i32));
     let decimals = |digits: u8| {
@@ -115,6 +112,11 @@ fn of_every_type(numbers: &[Option<i64>]) -> [ArrayRef; 8] {
         Arc::new(Date32Array::from_iter(narrow())),
         decimals(9),
         decimals(18),
+        decimals(19),
+        decimals(38),
+        Arc::new(Int8Array::from_iter(wide().map(|number| Some(number? as i8)))),
+        Arc::new(BooleanArray::from_iter(wide().map(|number| Some(number? % 2 == 0)))),
+        Arc::new(Float64Array::from_iter(wide().map(|number| Some(number? as f64 + 0.5)))),
         Arc::new(StringViewArray::from_iter(wide().map(|number| number.map(text)))),
         Arc::new(BinaryViewArray::from_iter(wide().map(|number| number.map(i64::to_le_bytes)))),
     ]
@@ -122,21 +124,24 @@ fn of_every_type(numbers: &[Option<i64>]) -> [ArrayRef; 8] {
 
 #[test]
 fn random_columns_read_back_with_the_bounds_that_the_parquet_crate_finds() {
+    let (gzip, zstd) =
+        (Compression::GZIP(Default::default()), Compression::ZSTD(Default::default()));
+    let codecs = [Compression::UNCOMPRESSED, Compression::SNAPPY, Compression::LZ4_RAW, gzip, zstd];
     for seed in 0..100 {
         let mut rng = Rng::with_seed(seed);
         for array in of_every_type(&numbers(&mut rng)) {
             println!("seed {seed}, {}", array.data_type());
-            check(&array, ours(&array, rng.usize(20..400), rng.bool()).unwrap());
+            check(&array, ours(&array, rng.usize(20..400), codecs[seed as usize % codecs.len()]));
         }
     }
 }
 
 #[test]
-fn long_values_overflow_the_dictionary_and_end_their_pages_early() {
+fn long_values_end_their_pages_early() {
     let long = |row: u8| (!row.is_multiple_of(3)).then(|| row.to_string().repeat(PAGE_BYTES / 2));
     let array: ArrayRef = Arc::new(StringViewArray::from_iter((0..9).map(long)));
-    let file = ours(&array, 1000, true).unwrap();
-    assert_eq!(Vec::from_iter(pages(&file, &array).iter().map(|page| page.len())), [2, 3, 3, 1]);
+    let file = ours(&array, 1000, Compression::SNAPPY);
+    assert_eq!(Vec::from_iter(pages(&file, &array).iter().map(|page| page.len())), [3, 3, 3]);
     check(&array, file);
 }
 
@@ -147,7 +152,7 @@ fn the_values_before_a_dictionary_is_full_keep_their_keys() {
     let texts = Vec::from_iter((0..1100).map(text));
     let rows = (0..11_000).map(|row| &texts[if row < 10_000 { row % 1000 } else { row % 1100 }]);
     let array: ArrayRef = Arc::new(StringViewArray::from_iter_values(rows));
-    let file = ours(&array, 5000, true).unwrap();
+    let file = ours(&array, 5000, Compression::SNAPPY);
     let chunk = file.metadata().row_group(0).column(0);
     assert!(chunk.compressed_size() < 2_100_000, "{}", chunk.compressed_size());
     let data_encodings = Vec::from_iter(chunk.page_encoding_stats_mask().unwrap().encodings());
@@ -157,24 +162,18 @@ fn the_values_before_a_dictionary_is_full_keep_their_keys() {
 
 #[test]
 fn numbers_go_on_in_plain_pages_once_the_dictionary_is_full() {
-    let numbers = (0..200_000).map(|row| (row % 9 > 0).then_some(row));
+    let numbers = (0..700_000).map(|row| (row % 9 > 0).then_some(row / 4));
     let array: ArrayRef = Arc::new(Int64Array::from_iter(numbers));
-    check(&array, ours(&array, 20_000, true).unwrap());
+    check(&array, ours(&array, 20_000, Compression::SNAPPY));
 }
 
 #[test]
 fn a_cut_bound_of_bytes_stays_above_them() {
     let highest = |bytes: &[u8]| {
-        let known = Binary::statistics(Bounds::of([Binary(bytes)].into_iter()), 0);
+        let known = Vec::statistics(Some(&(bytes.to_vec(), bytes.to_vec())), 0);
         (known.max_bytes_opt().unwrap().to_vec(), known.max_is_exact())
     };
     assert_eq!(highest(&[7; 64]), (vec![7; 64], true));
     assert_eq!(highest(&[&[1, 7][..], &[255; 70]].concat()), (vec![1, 8], false));
     assert_eq!(highest(&[255; 70]), (vec![255; 70], true));
-}
-
-#[test]
-fn floats_and_wide_decimals_are_left_to_the_parquet_crate() {
-    assert!(ours(&(Arc::new(Float64Array::from(vec![1.5])) as ArrayRef), 10, true).is_none());
-    assert!(ours(&(Arc::new(Decimal128Array::from(vec![15])) as ArrayRef), 10, true).is_none());
 }
