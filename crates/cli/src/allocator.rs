@@ -4,8 +4,8 @@
 //! a region for each thread and size of block, and touching one then costs 2 MiB, which doubles the
 //! memory of a short scan.
 
-use futures::StreamExt;
-use prodelta::RowStream;
+use futures::{StreamExt, stream};
+use prodelta::{RowStream, Runtime};
 
 /// The process does without huge pages until this is dropped.
 pub(crate) struct NoHugePages {
@@ -17,14 +17,32 @@ impl NoHugePages {
         Self { were_allowed: allow(false) }
     }
 
-    /// Allows them again once `rows` has more than one batch.
-    pub(crate) fn until_long(self, rows: RowStream) -> RowStream {
-        let (schema, mut deferred) = (rows.schema(), Some(self));
-        let batches = rows.enumerate().map(move |(number, batch)| {
-            deferred.take_if(|_| number > 0);
-            batch
+    /// Allows them again once `rows` has more than one batch, or `runtime` holds much memory.
+    pub(crate) fn until_long(self, rows: RowStream, runtime: &Runtime) -> RowStream {
+        self.until(rows, runtime, |batches, bytes| batches > 1 || bytes > 64 << 20)
+    }
+
+    /// Allows them again once `runtime` holds so much memory that they add little to it.
+    pub(crate) fn until_large(self, rows: RowStream, runtime: &Runtime) -> RowStream {
+        self.until(rows, runtime, |_, bytes| bytes > 192 << 20)
+    }
+
+    /// `is_due` is given the batches so far, and the bytes that are reserved.
+    fn until(
+        self,
+        mut rows: RowStream,
+        runtime: &Runtime,
+        is_due: fn(usize, usize) -> bool,
+    ) -> RowStream {
+        let (schema, runtime, mut deferred, mut batches) =
+            (rows.schema(), runtime.clone(), Some(self), 0);
+        let watched = stream::poll_fn(move |context| {
+            let polled = rows.poll_next_unpin(context);
+            batches += usize::from(polled.is_ready());
+            deferred.take_if(|_| is_due(batches, runtime.reserved_bytes()));
+            polled
         });
-        RowStream::new(schema, batches)
+        RowStream::new(schema, watched)
     }
 }
 

@@ -70,15 +70,30 @@ impl Global {
         files: &[PathBuf],
         target: Target,
     ) -> Result<RowStream> {
-        let tell = |remark| match remark {
-            Remark::Note(note) => self.note(&note),
-            Remark::Warning(warning) => terminal::warn(&warning),
-        };
+        input.read(files, target, self.runtime(), self.narrator(files)).await
+    }
+
+    /// Gives `consume` the rows of `files`, perhaps more than once: see [`Input::feed`].
+    pub(crate) async fn feed<T>(
+        &self,
+        input: &Input,
+        files: &[PathBuf],
+        target: Target,
+        consume: impl AsyncFn(RowStream) -> Result<T>,
+    ) -> Result<T> {
+        input.feed(files, target, self.runtime(), self.narrator(files), consume).await
+    }
+
+    /// The function that tells the user how `files` are read.
+    fn narrator(&self, files: &[PathBuf]) -> impl Fn(Remark) {
         if io::stdin().is_terminal() && files.iter().any(|file| file == Path::new("-")) {
             // The line would wipe what is being typed.
             progress::end();
         }
-        input.read(files, target, self.runtime(), tell).await
+        |remark| match remark {
+            Remark::Note(note) => self.note(&note),
+            Remark::Warning(warning) => terminal::warn(&warning),
+        }
     }
 
     /// Tells the user what happened, on standard error, unless asked to be quiet.

@@ -2,7 +2,7 @@
 
 use crate::arguments;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(crate) struct NewTable {
     /// Partition a new table by these columns
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = arguments::column)]

@@ -1,8 +1,9 @@
 //! An input file or pipe, and its format.
 
 use std::fs::File;
-use std::io::{self, Cursor, Read, Seek};
+use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use prodelta::{Error, Result};
 
@@ -35,16 +36,17 @@ pub(crate) struct InputFile {
 }
 
 pub(crate) enum Content {
-    Regular(PathBuf, Option<Compression>),
+    Stored(Stored),
     /// Can be read only once.
     Pipe(Bytes),
 }
 
-/// Bytes that can be read again, by one reader at a time.
+/// Bytes that can be read again.
+#[derive(Clone)]
 pub(crate) enum Stored {
     At(PathBuf, Option<Compression>),
     /// A temporary file without a name, which is gone however the program ends.
-    Copy(File),
+    Copy(Arc<Mutex<File>>),
 }
 
 impl InputFile {
@@ -67,7 +69,9 @@ impl InputFile {
                 (head, bytes) = peek(compression.decompress(bytes)?)?;
             }
             let content = match path.canonicalize() {
-                Ok(path) if !is_stdin && path.is_file() => Content::Regular(path, compression),
+                Ok(path) if !is_stdin && path.is_file() => {
+                    Content::Stored(Stored::At(path, compression))
+                }
                 _ => Content::Pipe(bytes),
             };
             Ok((head, content))
@@ -81,6 +85,24 @@ impl InputFile {
         let inner = if named.is_some() { &path.with_extension("") } else { path };
         let format = format.or_else(|| by_extension(inner)).unwrap_or(shown);
         Ok(Self { name, format, head, content })
+    }
+
+    pub(crate) fn is_text(&self) -> bool {
+        !matches!(self.format, InputFormat::Parquet | InputFormat::Arrow)
+    }
+
+    /// The file twice, so that it can be read twice, and its size as it is stored.
+    pub(crate) fn twice(self) -> Result<([Self; 2], u64)> {
+        let Self { name, format, head, content } = self;
+        let stored = content.stored().map_err(|error| error.with_file(&name))?;
+        let size = stored.file().and_then(|file| file.metadata()).map_or(0, |file| file.len());
+        let copy = |()| Self {
+            name: name.clone(),
+            format,
+            head: head.clone(),
+            content: Content::Stored(stored.clone()),
+        };
+        Ok(([(); 2].map(copy), size))
     }
 }
 
@@ -113,7 +135,7 @@ impl Content {
     /// For a reader that goes from the start to the end, perhaps several times.
     pub(crate) fn stored(self) -> Result<Stored> {
         match self {
-            Self::Regular(path, compression) => Ok(Stored::At(path, compression)),
+            Self::Stored(stored) => Ok(stored),
             Self::Pipe(pipe) => Stored::copy(pipe),
         }
     }
@@ -131,7 +153,7 @@ impl Stored {
     fn copy(mut bytes: Bytes) -> Result<Self> {
         let copy =
             tempfile::tempfile().and_then(|mut file| io::copy(&mut bytes, &mut file).map(|_| file));
-        copy.map(Self::Copy).map_err(|error| {
+        copy.map(|file| Self::Copy(Arc::new(Mutex::new(file)))).map_err(|error| {
             error.downcast().unwrap_or_else(|error| {
                 Error::from(error)
                     .prefixed("cannot copy the input to a temporary file")
@@ -144,15 +166,34 @@ impl Stored {
     pub(crate) fn open(&self) -> io::Result<Bytes> {
         match self {
             Self::At(_, Some(compression)) => compression.decompress(self.file()?),
-            _ => Ok(Box::new(self.file()?)),
+            Self::At(..) => Ok(Box::new(self.file()?)),
+            Self::Copy(file) => Ok(Box::new(CopyReader { file: file.clone(), offset: 0 })),
         }
     }
 
-    /// The file as it is stored, from its start.
+    /// The file as it is stored, from its start. A copy can have only one such reader at a time.
     pub(crate) fn file(&self) -> io::Result<File> {
         match self {
             Self::At(path, _) => File::open(path),
-            Self::Copy(file) => file.try_clone().and_then(|mut file| file.rewind().map(|()| file)),
+            Self::Copy(file) => lock(file).try_clone().and_then(|mut it| it.rewind().map(|()| it)),
         }
     }
+}
+
+/// Reads at a position of its own, as a reader that was given up may still be at work.
+struct CopyReader {
+    file: Arc<Mutex<File>>,
+    offset: u64,
+}
+
+impl Read for CopyReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut file = lock(&self.file);
+        file.seek(SeekFrom::Start(self.offset))?;
+        file.read(buffer).inspect(|read| self.offset += *read as u64)
+    }
+}
+
+fn lock(file: &Mutex<File>) -> MutexGuard<'_, File> {
+    file.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -13,7 +13,6 @@ mod union;
 pub mod words;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -25,8 +24,11 @@ use self::file::{InputFile, InputFormat};
 pub use self::rejects::Rejects;
 use self::rejects::Unit;
 pub use self::text::Remark;
-use self::text::TextOptions;
+use self::text::{Guess, TextOptions};
 use self::union::Union;
+
+/// Less text than this is read twice in no time.
+const MIN_GUESSED_BYTES: u64 = 1 << 20;
 
 /// The options of a command that takes rows.
 #[derive(Debug, clap::Args)]
@@ -87,7 +89,6 @@ impl Part {
 
 impl Input {
     /// The rows of all `paths`, in order. `-` is standard input.
-    #[tracing::instrument(name = "read_input", skip_all)]
     pub async fn read(
         &self,
         paths: &[PathBuf],
@@ -95,13 +96,66 @@ impl Input {
         runtime: &Runtime,
         tell: impl Fn(Remark),
     ) -> Result<RowStream> {
+        self.rows(self.open(paths).await?, target, runtime, tell).await
+    }
+
+    /// Gives `consume` the rows of [`read`](Self::read), which is quicker for large text.
+    ///
+    /// Those first get the types of their first rows. If a later value needs another, they end with
+    /// an error, and `consume` is called again. So it must have no effect unless its rows end well.
+    pub async fn feed<T>(
+        &self,
+        paths: &[PathBuf],
+        target: Target,
+        runtime: &Runtime,
+        tell: impl Fn(Remark),
+        consume: impl AsyncFn(RowStream) -> Result<T>,
+    ) -> Result<T> {
+        let files = self.open(paths).await?;
+        // Rows that were set aside by a wrong guess could not be taken back.
+        if target.rejects.is_some() || !files.iter().all(InputFile::is_text) {
+            return consume(self.rows(files, target, runtime, tell).await?).await;
+        }
+        let copies =
+            compute(|| files.into_iter().map(InputFile::twice).collect::<Result<Vec<_>>>());
+        let (pairs, sizes): (Vec<_>, Vec<_>) = copies.await?.into_iter().unzip();
+        let (first, second) = pairs.into_iter().map(<(_, _)>::from).unzip();
+        if sizes.iter().sum::<u64>() >= MIN_GUESSED_BYTES
+            && let Ok((guess, parts)) =
+                Guess::make(first, target.clone(), self.text.clone(), runtime).await
+            && let Ok(rows) = chain(parts, target.merges_schemas)
+        {
+            match (consume(rows).await, guess.into_remarks()) {
+                (Err(error), None) if !error.is_from_storage() && !error.is_in_doubt() => {
+                    tracing::debug!(%error, "the input is read again, in two passes");
+                }
+                (result, remarks) => {
+                    remarks.into_iter().flatten().for_each(tell);
+                    return result;
+                }
+            }
+        }
+        consume(self.rows(second, target, runtime, tell).await?).await
+    }
+
+    async fn open(&self, paths: &[PathBuf]) -> Result<Vec<InputFile>> {
         if paths.iter().filter(|path| *path == Path::new("-")).count() > 1 {
             return Err(Error::invalid("standard input, `-`, can be read only once"));
         }
+        let (paths, format) = (paths.to_vec(), self.input_format);
+        compute(move || paths.iter().map(|path| InputFile::open(path, format)).collect()).await
+    }
+
+    #[tracing::instrument(name = "read_input", skip_all)]
+    async fn rows(
+        &self,
+        files: Vec<InputFile>,
+        target: Target,
+        runtime: &Runtime,
+        tell: impl Fn(Remark),
+    ) -> Result<RowStream> {
         let (mut parts, mut texts) = (Vec::new(), Vec::new());
-        for (position, path) in paths.iter().cloned().enumerate() {
-            let format = self.input_format;
-            let file = compute(move || InputFile::open(&path, format)).await?;
+        for (position, file) in files.into_iter().enumerate() {
             let open: fn(InputFile, Runtime) -> Result<Part> = match file.format {
                 InputFormat::Parquet => parquet::open,
                 InputFormat::Arrow => |file, _| ipc::open(file),
@@ -134,12 +188,12 @@ impl Input {
 }
 
 fn chain(parts: Vec<Part>, merges_schemas: bool) -> Result<RowStream> {
-    let union = Arc::new(Union::of(&parts, merges_schemas)?);
+    let union = Union::of(&parts, merges_schemas)?;
     let schema = union.schema();
-    let batches = stream::iter(parts).flat_map(move |Part { name, batches, .. }| {
-        let union = union.clone();
+    let batches = stream::iter(parts).flat_map(move |Part { name, schema, batches }| {
+        let conform = union.conformer(&schema);
         batches
-            .map(move |batch| union.conform(batch?))
+            .map(move |batch| conform(batch?))
             .map_err(move |error: Error| error.with_file(&name))
     });
     Ok(RowStream::new(schema, batches))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType as ArrowType, Field, Schema, SchemaRef};
-use prodelta::connector::find_name;
+use prodelta::connector::NameIndex;
 use prodelta::{DataType, Error, Result};
 
 use super::Part;
@@ -16,13 +16,17 @@ impl Union {
     /// The columns of all `parts`, matched by name. Each must have them all, unless `fills_gaps`.
     pub(crate) fn of(parts: &[Part], fills_gaps: bool) -> Result<Self> {
         let mut columns: Vec<(Field, &str)> = Vec::new();
+        let mut names = NameIndex::default();
         for part in parts {
             // Matching by name would drop the second of two columns.
             let unique = prodelta::Schema::from_arrow(&part.schema)?.check_unique_names();
             unique.map_err(|error| error.with_file(&part.name))?;
             for field in part.schema.fields() {
-                match find_name(columns.iter().map(|(f, _)| f.name().as_str()), field.name()) {
-                    None => columns.push((field.as_ref().clone().with_nullable(true), &part.name)),
+                match names.find(field.name()) {
+                    None => {
+                        names.push(field.name());
+                        columns.push((field.as_ref().clone().with_nullable(true), &part.name));
+                    }
                     Some(index) => {
                         let (column, first) = &mut columns[index];
                         widen(column, field).map_err(|(ours, theirs)| {
@@ -37,7 +41,8 @@ impl Union {
             }
         }
         for part in parts.iter().filter(|_| !fills_gaps) {
-            let gap = columns.iter().find(|(field, _)| position(&part.schema, field).is_none());
+            let own = names_of(&part.schema);
+            let gap = columns.iter().find(|(field, _)| own.find(field.name()).is_none());
             if let Some((field, first)) = gap {
                 let (name, other) = (field.name(), &part.name);
                 return Err(Error::invalid(format!(
@@ -54,19 +59,27 @@ impl Union {
         self.0.clone()
     }
 
-    pub(crate) fn conform(&self, batch: RecordBatch) -> Result<RecordBatch> {
-        let columns =
-            self.0.fields().iter().map(|field| match position(batch.schema_ref(), field) {
-                None => Ok(new_null_array(field.data_type(), batch.num_rows())),
-                Some(index) => cast_exactly(batch.column(index), field.data_type())
-                    .map_err(|error| error.prefixed(format!("column `{}`", field.name()))),
-            });
-        Ok(RecordBatch::try_new(self.schema(), columns.collect::<Result<_>>()?)?)
+    /// The function that gives the batches of a part with the columns `part` all the columns.
+    pub(crate) fn conformer(
+        &self,
+        part: &Schema,
+    ) -> impl Fn(RecordBatch) -> Result<RecordBatch> + use<> {
+        let (schema, own) = (self.schema(), names_of(part));
+        let sources = Vec::from_iter(schema.fields().iter().map(|field| own.find(field.name())));
+        move |batch| {
+            let columns =
+                schema.fields().iter().zip(&sources).map(|(field, source)| match source {
+                    None => Ok(new_null_array(field.data_type(), batch.num_rows())),
+                    Some(index) => cast_exactly(batch.column(*index), field.data_type())
+                        .map_err(|error| error.prefixed(format!("column `{}`", field.name()))),
+                });
+            Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?)
+        }
     }
 }
 
-fn position(schema: &Schema, field: &Field) -> Option<usize> {
-    find_name(schema.fields().iter().map(|field| field.name().as_str()), field.name())
+fn names_of(schema: &Schema) -> NameIndex {
+    NameIndex::new(schema.fields().iter().map(|field| field.name()))
 }
 
 /// Gives `column` a type that also holds the values of `other`, or else names their two types.

@@ -128,13 +128,15 @@ impl Feed {
 impl Changes {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         // A comparison runs many decoders at once, and huge pages would add a third to its memory.
-        let _without_huge_pages = allocator::NoHugePages::new();
+        let huge_pages = allocator::NoHugePages::new();
         let plan = self.feed.changes(global)?.plan().await?;
         if self.plan {
             let report = plan.report().await?;
             self.report.print(&json(&plan, &report), &text(&plan, &report))?;
         } else {
-            self.output.write(plan.stream(), global).await?;
+            self.output
+                .write(huge_pages.until_large(plan.stream(), global.runtime()), global)
+                .await?;
         }
         Ok(Exit::Done)
     }

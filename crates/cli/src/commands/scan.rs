@@ -55,7 +55,9 @@ impl Scan {
             scan = scan.row_ids();
         }
         scan = self.row_id_range.into_iter().fold(scan, prodelta::Scan::row_id_range);
-        self.output.write(huge_pages.until_long(scan.stream().await?), global).await?;
+        self.output
+            .write(huge_pages.until_long(scan.stream().await?, global.runtime()), global)
+            .await?;
         Ok(Exit::Done)
     }
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use prodelta::connector::find_name;
-use prodelta::{Clause, DataType, Field, Merge, Result, RowStream, Schema, Table};
+use prodelta::{Clause, DataType, Field, Merge, Outcome, Result, RowStream, Schema, Table};
 use prodelta_input::{Input, Target};
 
 use crate::arguments;
@@ -11,7 +11,7 @@ use crate::commit::{Commit, Tally, recorded};
 use crate::exit::Exit;
 use crate::global::Global;
 use crate::new_table::{NewTable, creating};
-use crate::rejects::{self, RejectsOption};
+use crate::rejects::{self, RejectsOption, SetAside};
 
 const TALLIES: &[Tally] = &[
     ("numTargetRowsUpdated", "row", "updated"),
@@ -99,25 +99,35 @@ impl Upsert {
             unstored_columns: self.except.clone(),
             rejects: set_aside.for_input(),
         };
-        let source = global.read(&self.input, &self.files, target).await?;
+        let upsert = async |source| self.upsert(&table, source, &known, &set_aside).await;
+        let result = global.feed(&self.input, &self.files, target, upsert).await;
+        Ok(self.commit.report(&set_aside.conclude(result, &self.commit)?, TALLIES))
+    }
+
+    async fn upsert(
+        &self,
+        table: &Table,
+        source: RowStream,
+        known: &Schema,
+        set_aside: &SetAside,
+    ) -> Result<Outcome> {
         let given = Schema::from_arrow(&source.schema())?;
         for name in &self.key {
             given
                 .require(name)
                 .map_err(|error| error.prefixed("the input lacks a part of the key"))?;
         }
-        let misnamed = self.misnamed_column(&known, &given);
+        let misnamed = self.misnamed_column(known, &given);
 
-        let mut merge = self.merge(&table, source);
+        let mut merge = self.merge(table, source);
         if let Some(take) = set_aside.for_library() {
             merge = merge.rejects(take);
         }
-        let result = recorded!(self.commit, creating!(self.new_table, merge)).await;
-        let mut outcome = set_aside.conclude(result, &self.commit)?;
+        let mut outcome = recorded!(self.commit, creating!(self.new_table.clone(), merge)).await?;
         let has_inserted =
             outcome.metrics.get("numTargetRowsInserted").is_some_and(|rows| *rows > 0);
         outcome.warnings.extend(misnamed.filter(|_| has_inserted));
-        Ok(self.commit.report(&outcome, TALLIES))
+        Ok(outcome)
     }
 
     /// The table's columns that the input may have. A table that will be created has none.
@@ -137,17 +147,19 @@ impl Upsert {
 
     /// A warning if `--on` hides that a column of the input is named differently in the table.
     fn misnamed_column(&self, known: &Schema, given: &Schema) -> Option<String> {
+        if self.on.is_none() || self.merge_schema {
+            return None;
+        }
+        let (in_table, in_input) = (known.name_index(), given.name_index());
         let is_excepted = |name| find_name(self.except.iter().map(String::as_str), name).is_some();
-        let mut unused = given.fields.iter().filter(|field| known.field(&field.name).is_none());
+        let mut unused = given.fields.iter().filter(|field| in_table.find(&field.name).is_none());
         let unused = unused.find(|field| !is_excepted(&field.name))?;
-        let unfilled = known.fields.iter().find(|field| given.field(&field.name).is_none())?;
-        (self.on.is_some() && !self.merge_schema).then(|| {
-            format!(
-                "the inserted rows have no `{}` from the input, and its `{}` was not stored. \
+        let unfilled = known.fields.iter().find(|field| in_input.find(&field.name).is_none())?;
+        Some(format!(
+            "the inserted rows have no `{}` from the input, and its `{}` was not stored. \
                  Rename that column, or give --no-insert.",
-                unfilled.name, unused.name
-            )
-        })
+            unfilled.name, unused.name
+        ))
     }
 
     fn merge(&self, table: &Table, source: RowStream) -> Merge {

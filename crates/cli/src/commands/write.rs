@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use prodelta::{Error, Result, Schema, WriteMode};
+use prodelta::{Error, Outcome, Result, RowStream, Schema, Table, WriteMode};
 use prodelta_input::{Input, Target};
 
 use crate::allocator;
@@ -10,7 +10,7 @@ use crate::commit::{Commit, Tally, recorded};
 use crate::exit::Exit;
 use crate::global::Global;
 use crate::new_table::{NewTable, creating};
-use crate::rejects::{self, RejectsOption};
+use crate::rejects::{self, RejectsOption, SetAside};
 
 const TALLIES: &[Tally] = &[
     ("numOutputRows", "row", "written"),
@@ -90,9 +90,20 @@ impl Write {
             unstored_columns: Vec::new(),
             rejects: set_aside.for_input(),
         };
-        let mut write =
-            table.write(global.read(&self.input, &self.files, target).await?).mode(mode);
-        if let Some(predicate) = self.replace_where {
+        let write = async |rows| self.write(&table, rows, mode, &set_aside).await;
+        let result = global.feed(&self.input, &self.files, target, write).await;
+        Ok(self.commit.report(&set_aside.conclude(result, &self.commit)?, TALLIES))
+    }
+
+    async fn write(
+        &self,
+        table: &Table,
+        rows: RowStream,
+        mode: WriteMode,
+        set_aside: &SetAside,
+    ) -> Result<Outcome> {
+        let mut write = table.write(rows).mode(mode);
+        if let Some(predicate) = self.replace_where.clone() {
             write = write.replace_where(predicate);
         }
         if self.merge_schema {
@@ -104,8 +115,7 @@ impl Write {
         if let Some(take) = set_aside.for_library() {
             write = write.rejects(take);
         }
-        let result = recorded!(self.commit, creating!(self.new_table, write)).await;
-        Ok(self.commit.report(&set_aside.conclude(result, &self.commit)?, TALLIES))
+        recorded!(self.commit, creating!(self.new_table.clone(), write)).await
     }
 
     fn write_mode(&self) -> Result<WriteMode> {

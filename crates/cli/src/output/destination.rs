@@ -9,6 +9,9 @@ use tempfile::TempPath;
 
 use crate::progress;
 
+/// What a pipe holds.
+const BUFFER_BYTES: usize = 64 << 10;
+
 /// Buffered output. A file is written under another name, and removed unless it is finished.
 #[derive(Debug)]
 pub(crate) struct Destination {
@@ -70,7 +73,7 @@ impl Destination {
 impl From<File> for Destination {
     fn from(file: File) -> Self {
         let ends_progress = !file.metadata().is_ok_and(|about| about.is_file());
-        Self { out: BufWriter::new(file), rename: None, ends_progress }
+        Self { out: BufWriter::with_capacity(BUFFER_BYTES, file), rename: None, ends_progress }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Encoding batches on every thread, and writing them in order.
 
+use std::collections::HashSet;
 use std::io::Write;
 
 use arrow::array::RecordBatch;
@@ -37,7 +38,8 @@ impl RowWriter {
         runtime: &Runtime,
     ) -> Result<Self> {
         let names = Vec::from_iter(schema.fields().iter().map(|field| field.name()));
-        let repeated = (0..names.len()).find(|&at| names[..at].contains(&names[at]));
+        let mut seen = HashSet::new();
+        let repeated = names.iter().position(|name| !seen.insert(name));
         let encoder = match format {
             Format::Jsonl | Format::Parquet if let Some(at) = repeated => {
                 return Err(Error::invalid(format!("two columns are named `{}`", names[at]))

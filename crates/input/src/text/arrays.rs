@@ -1,18 +1,22 @@
 //! Cells become Arrow arrays, one column at a time.
 
+use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, ListArray, MapArray, StructArray};
-use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType as ArrowType, Schema as ArrowSchema};
 use prodelta::{DataType, Error, Field, Result, Schema};
 
-use super::cell::{Cell, CellKind, Entry, Path, is_null_word};
+use super::cell::{Cell, Path, is_null_word};
 use super::chunk::Chunk;
 use super::inference::MAX_LEVELS;
+use super::search::is_same;
 use super::spelling::Spelling;
+use super::tape::Tape;
 use super::{quote, scalars, variant};
 
 /// The columns to take from the rows of a file.
@@ -26,17 +30,23 @@ impl Columns {
     /// All columns of a file with this `header`, with their types in `schema`.
     pub(super) fn all(header: Option<&[String]>, schema: &Schema) -> Result<Self> {
         let Some(names) = header else { return Ok(Self::Json(schema.clone())) };
-        let fields = names.iter().enumerate();
-        let fields =
-            fields.map(|(index, name)| Ok((index, schema.fields[schema.require(name)?].clone())));
+        let known = schema.name_index();
+        let fields = names.iter().enumerate().map(|(index, name)| {
+            let at = known.find(name).map_or_else(|| schema.require(name), Ok)?;
+            Ok((index, schema.fields[at].clone()))
+        });
         fields.collect::<Result<_>>().map(Self::Csv)
     }
 
     /// Only those that `known` has.
     pub(super) fn known(header: Option<&[String]>, known: &Schema) -> Self {
         let Some(names) = header else { return Self::Json(known.clone()) };
-        let fields = names.iter().enumerate();
-        Self::Csv(fields.filter_map(|(at, name)| Some((at, known.field(name)?.clone()))).collect())
+        let (fields, index) = (names.iter().enumerate(), known.name_index());
+        Self::Csv(
+            fields
+                .filter_map(|(at, name)| Some((at, known.fields[index.find(name)?].clone())))
+                .collect(),
+        )
     }
 
     pub(super) fn to_arrow(&self) -> ArrowSchema {
@@ -72,9 +82,9 @@ impl Parser<'_> {
         columns: &Columns,
     ) -> Result<Vec<ArrayRef>> {
         match columns {
-            Columns::Json(schema) => self.fields(&chunk.cells(0, rows), schema),
+            Columns::Json(schema) => self.fields(&chunk.tape.cells(0, rows), schema),
             Columns::Csv(fields) => (fields.iter())
-                .map(|(index, field)| self.field(&chunk.cells(*index, rows.clone()), field))
+                .map(|(index, field)| self.field(&chunk.tape.cells(*index, rows.clone()), field))
                 .collect(),
         }
     }
@@ -85,33 +95,42 @@ impl Parser<'_> {
 
     /// One array for each field of the `objects`.
     fn fields(&self, objects: &[Cell<'_>], schema: &Schema) -> Result<Vec<ArrayRef>> {
-        let mut columns = vec![Vec::with_capacity(objects.len()); schema.fields.len()];
+        let Some(null) = objects.first().map(|object| object.null()) else {
+            return schema.fields.iter().map(|field| self.field(&[], field)).collect();
+        };
+        let mut columns = vec![vec![null; objects.len()]; schema.fields.len()];
+        // For each field, how many rows there were up to the last that had it.
+        let (mut filled, names) =
+            (vec![0; schema.fields.len()], LazyCell::new(|| schema.name_index()));
         for (row, object) in objects.iter().enumerate() {
             let (mut next, mut new_entries) = (0, Vec::new());
-            for (key, value) in object.entries(self.path)?.into_iter().flatten() {
+            for (key, value) in object.entries(self.path)? {
+                let key = key.text(self.path)?;
                 // Keys mostly come in the same order in every row.
-                let is_next = schema.fields.get(next).is_some_and(|field| field.name == key);
-                if self.allows_new_keys && !is_next && schema.field(&key).is_none() {
-                    new_entries.push((key, value));
-                    continue;
-                }
-                let index = if is_next { next } else { schema.require(&key)? };
-                if columns[index].len() > row {
+                let is_next =
+                    schema.fields.get(next).is_some_and(|field| is_same(&field.name, &key));
+                let index = match if is_next { Some(next) } else { names.find(&key) } {
+                    Some(index) => index,
+                    None if self.allows_new_keys => {
+                        new_entries.push((key, value));
+                        continue;
+                    }
+                    None => schema.require(&key)?,
+                };
+                if filled[index] > row {
                     return Err(self.repeated(*object, &key));
                 }
-                columns[index].push(value);
-                next = index + 1;
+                (columns[index][row], filled[index], next) = (value, row + 1, index + 1);
             }
             if !new_entries.is_empty() {
                 self.check_untyped(*object, &new_entries)?;
             }
-            columns.iter_mut().for_each(|column| column.resize(row + 1, object.null()));
         }
         columns.iter().zip(&schema.fields).map(|(cells, field)| self.field(cells, field)).collect()
     }
 
     /// Fails for `entries` of `object` that no inferred type could hold.
-    fn check_untyped(&self, object: Cell<'_>, entries: &[Entry<'_>]) -> Result<()> {
+    fn check_untyped(&self, object: Cell<'_>, entries: &[(Cow<'_, str>, Cell<'_>)]) -> Result<()> {
         let mut keys = HashSet::new();
         entries.iter().try_for_each(|(key, value)| match keys.insert(key.to_lowercase()) {
             true => self.child(key).check_untyped_value(*value),
@@ -125,8 +144,12 @@ impl Parser<'_> {
                 let problem = format!("the value nests more than {MAX_LEVELS} levels deep");
                 Err(value.error(Path::default(), problem))
             }
-            Some(b'{') => self.check_untyped(value, &value.entries(self.path)?.unwrap_or_default()),
-            Some(b'[') => (value.items(self.path)?.into_iter().flatten())
+            Some(b'{') => {
+                let named =
+                    value.entries(self.path)?.map(|(key, value)| Ok((key.text(self.path)?, value)));
+                self.check_untyped(value, &named.collect::<Result<Vec<_>>>()?)
+            }
+            Some(b'[') => (value.items(self.path)?)
                 .try_for_each(|item| self.child("element").check_untyped_value(item)),
             _ => value.text(self.path).map(drop),
         }
@@ -138,33 +161,32 @@ impl Parser<'_> {
     }
 
     fn array(&self, cells: &[Cell<'_>], data_type: &DataType) -> Result<ArrayRef> {
-        Ok(match (data_type, data_type.to_arrow()) {
-            (DataType::Struct(schema), ArrowType::Struct(fields)) => {
-                let objects =
-                    cells.iter().map(|cell| cell.to_json(self.path)).collect::<Result<Vec<_>>>()?;
-                let nulls = objects.iter().map(|object| !object.is_null()).collect();
-                Arc::new(StructArray::try_new(fields, self.fields(&objects, schema)?, Some(nulls))?)
-            }
+        let arrow_type = data_type.to_arrow();
+        if arrow_type.is_nested() && cells.iter().any(|cell| cell.is_field()) {
+            let json = Tape::of_json_in(cells, self.path)?;
+            return self.array(&json.cells(0, 0..json.len()), data_type);
+        }
+        Ok(match (data_type, arrow_type) {
+            (DataType::Struct(schema), ArrowType::Struct(fields)) => Arc::new(
+                StructArray::try_new(fields, self.fields(cells, schema)?, nulls_of(cells))?,
+            ),
             (DataType::Array { element, .. }, ArrowType::List(field)) => {
-                let (items, offsets, nulls) = flatten(cells, |cell| cell.items(self.path))?;
+                let (items, offsets) = flatten(cells, |cell| cell.items(self.path))?;
                 let values = self.child("element").array(&items, element)?;
-                Arc::new(ListArray::try_new(field, offsets, values, Some(nulls))?)
+                Arc::new(ListArray::try_new(field, offsets, values, nulls_of(cells))?)
             }
             (DataType::Map { key, value, .. }, ArrowType::Map(field, _)) => {
-                let (entries, offsets, nulls) = flatten(cells, |cell| self.entries(cell, key))?;
-                let keys = entries.iter().map(|(key, value)| Cell {
-                    kind: CellKind::Field,
-                    raw: key,
-                    ..*value
-                });
-                let keys = self.child("key").array(&keys.collect::<Vec<_>>(), key)?;
-                let values: Vec<_> = entries.iter().map(|(_, value)| *value).collect();
+                let (entries, offsets) = flatten(cells, |cell| {
+                    self.check_keys(cell, key).and_then(|()| cell.entries(self.path))
+                })?;
+                let (keys, values): (Vec<_>, Vec<_>) = entries.into_iter().unzip();
+                let keys = self.child("key").array(&keys, key)?;
                 let values = self.child("value").array(&values, value)?;
                 let ArrowType::Struct(pair) = field.data_type().clone() else {
                     return Err(Error::internal("a map's entries are not pairs"));
                 };
                 let pairs = StructArray::try_new(pair, vec![keys, values], None)?;
-                Arc::new(MapArray::try_new(field, offsets, pairs, Some(nulls), false)?)
+                Arc::new(MapArray::try_new(field, offsets, pairs, nulls_of(cells), false)?)
             }
             (DataType::Variant, ArrowType::Struct(fields)) => {
                 variant::parse(cells, fields, self.path)?
@@ -173,21 +195,20 @@ impl Parser<'_> {
         })
     }
 
-    /// The entries of a map, whose keys are neither repeated nor null.
-    fn entries<'c>(&self, map: Cell<'c>, key_type: &DataType) -> Result<Option<Vec<Entry<'c>>>> {
-        let entries = map.entries(self.path)?;
+    /// Fails if a key of `map` is repeated or null.
+    fn check_keys(&self, map: Cell<'_>, key_type: &DataType) -> Result<()> {
         let mut keys = HashSet::new();
-        for (key, _) in entries.iter().flatten() {
-            if !keys.insert(key) {
-                return Err(self.repeated(map, key));
-            }
+        for (key, _) in map.entries(self.path)? {
+            let key = key.text(self.path)?;
             if !matches!(key_type, DataType::String | DataType::Binary) && is_null_word(key.trim())
             {
                 return Err(map.error(self.path, "the key of a map cannot be null"));
             }
+            if let Some(key) = keys.replace(key) {
+                return Err(self.repeated(map, &key));
+            }
         }
-        drop(keys);
-        Ok(entries)
+        Ok(())
     }
 
     fn repeated(&self, object: Cell<'_>, key: &str) -> Error {
@@ -195,14 +216,20 @@ impl Parser<'_> {
     }
 }
 
-/// The parts of all `cells` end to end, where each cell's start, and which cells are null.
-fn flatten<'a, T>(
+pub(super) fn nulls_of(cells: &[Cell<'_>]) -> Option<NullBuffer> {
+    let valid = BooleanBuffer::collect_bool(cells.len(), |row| !cells[row].is_null());
+    Some(NullBuffer::new(valid)).filter(|nulls| nulls.null_count() > 0)
+}
+
+/// The parts of all `cells` end to end, and where each cell's start.
+fn flatten<'a, P: Iterator>(
     cells: &[Cell<'a>],
-    parts_of: impl Fn(Cell<'a>) -> Result<Option<Vec<T>>>,
-) -> Result<(Vec<T>, OffsetBuffer<i32>, NullBuffer)> {
-    let rows = cells.iter().map(|cell| parts_of(*cell)).collect::<Result<Vec<_>>>()?;
-    let offsets =
-        OffsetBuffer::from_lengths(rows.iter().map(|row| row.as_ref().map_or(0, Vec::len)));
-    let nulls = rows.iter().map(Option::is_some).collect();
-    Ok((rows.into_iter().flatten().flatten().collect(), offsets, nulls))
+    parts_of: impl Fn(Cell<'a>) -> Result<P>,
+) -> Result<(Vec<P::Item>, OffsetBuffer<i32>)> {
+    let (mut parts, mut offsets) = (Vec::with_capacity(cells.len()), vec![0]);
+    for cell in cells {
+        parts.extend(parts_of(*cell)?);
+        offsets.push(parts.len() as i32);
+    }
+    Ok((parts, OffsetBuffer::new(offsets.into())))
 }

@@ -1,4 +1,4 @@
-//! The second pass over one text file: its chunks become batches, perhaps with rows set aside.
+//! The chunks of one text file become batches, perhaps with rows set aside.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, stream};
-use prodelta::connector::{TryStream, compute, deferred, pump};
+use prodelta::connector::TryStream;
 use prodelta::{DataType, Error, Field, Result, Runtime, Schema};
 use serde_json::{Value, json};
 
@@ -16,6 +16,7 @@ use super::chunk::{BadRow, Chunk};
 use super::records::TextFile;
 use super::screen::failures;
 use super::spelling::Spelling;
+use super::tape::Tape;
 use crate::rejects::{Content, FileRows, Unit};
 use crate::{Part, Target, all_rejected};
 
@@ -36,13 +37,14 @@ struct Sorted {
     bad_rows: Vec<BadRow>,
 }
 
-/// The rows of `file`. `all` has the columns of all text files, as the first pass has typed them.
+/// The rows of `file`, from its `chunks`. `all` has the typed columns of all text files.
 pub(super) fn part(
-    file: TextFile,
+    file: &TextFile,
+    chunks: TryStream<Chunk>,
     all: &Schema,
     spelling: Spelling,
     target: &Target,
-    runtime: Runtime,
+    runtime: &Runtime,
 ) -> Result<Part> {
     let columns = Columns::all(file.header(), all)?;
     let (name, schema) = (file.name.to_string(), Arc::new(columns.to_arrow()));
@@ -50,15 +52,12 @@ pub(super) fn part(
     let parser = BatchParser { columns, known, schema: schema.clone(), spelling };
     let record = target.rejects.as_ref().map(|rejects| rejects.of_file(&name, Unit::Line));
     let needs_a_row = target.replaces_rows;
-    let batches = deferred(async move {
-        let chunks = pump(compute(move || file.chunks()).await?, 1);
-        Ok(match record {
-            None => runtime.map(chunks, move |chunk| parser.batch(&chunk, 0..chunk.len())),
-            Some(record) => {
-                set_aside(runtime.map(chunks, move |chunk| parser.sort(chunk)), record, needs_a_row)
-            }
-        })
-    });
+    let batches = match record {
+        None => runtime.map(chunks, move |chunk| parser.batch(&chunk, 0..chunk.len())),
+        Some(record) => {
+            set_aside(runtime.map(chunks, move |chunk| parser.sort(chunk)), record, needs_a_row)
+        }
+    };
     Ok(Part { name, schema, batches })
 }
 
@@ -91,7 +90,7 @@ impl BatchParser {
     fn sort(&self, mut chunk: Chunk) -> Result<Sorted> {
         let mut bad_rows = std::mem::take(&mut chunk.bad_rows);
         if let Ok(batch) = self.batch(&chunk, 0..chunk.len()) {
-            return Ok(Sorted { batch, lines: chunk.lines, bad_rows });
+            return Ok(Sorted { batch, lines: chunk.tape.lines, bad_rows });
         }
         let failed = failures(0..chunk.len(), &mut |rows| self.batch(&chunk, rows).map(drop))?;
         bad_rows.extend(failed.iter().map(|(row, error)| self.bad_row(&chunk, *row, error)));
@@ -106,7 +105,7 @@ impl BatchParser {
             bad.index -= num_removed;
         }
         let chunk = chunk.without(failed.iter().map(|(row, _)| *row));
-        Ok(Sorted { batch: self.batch(&chunk, 0..chunk.len())?, lines: chunk.lines, bad_rows })
+        Ok(Sorted { batch: self.batch(&chunk, 0..chunk.len())?, lines: chunk.tape.lines, bad_rows })
     }
 
     fn bad_row(&self, chunk: &Chunk, index: usize, error: &Error) -> BadRow {
@@ -114,17 +113,21 @@ impl BatchParser {
         let cause = Parser::for_screening(self.spelling).rows(chunk, index..index + 1, &self.known);
         let content = match &self.columns {
             Columns::Json(_) => {
-                let text = chunk.cell(0, index).raw;
+                let text = chunk.tape.cell(0, index).raw();
                 one_line(text).map_or_else(|| Content::Text(text.to_owned()), Content::Row)
             }
             Columns::Csv(fields) => {
                 let members = fields.iter().map(|(column, field)| {
-                    format!("{}:{}", json!(field.name), as_json(chunk.cell(*column, index), field))
+                    format!(
+                        "{}:{}",
+                        json!(field.name),
+                        as_json(chunk.tape.cell(*column, index), field)
+                    )
                 });
                 Content::Row(format!("{{{}}}", Vec::from_iter(members).join(",")))
             }
         };
-        BadRow::new(index, chunk.lines[index], cause.as_ref().err().unwrap_or(error), content)
+        BadRow::new(index, chunk.tape.lines[index], cause.as_ref().err().unwrap_or(error), content)
     }
 }
 
@@ -144,11 +147,12 @@ impl Sorted {
 fn as_json(cell: Cell<'_>, field: &Field) -> String {
     use DataType::{Array, Map, Struct, Variant};
     let holds_json = matches!(field.data_type, Struct(_) | Array { .. } | Map { .. } | Variant);
-    let value = cell.to_json(Path::default()).ok().filter(|_| holds_json).unwrap_or(cell);
-    match value.json_start().and_then(|_| one_line(value.raw)) {
+    let json = holds_json.then(|| Tape::of_json_in(&[cell], Path::default()).ok()).flatten();
+    let value = json.as_ref().map_or(cell, |json| json.cell(0, 0));
+    match value.json_start().and_then(|_| one_line(value.raw())) {
         Some(json) => json,
         None if value.is_null() => "null".to_owned(),
-        None => json!(cell.raw).to_string(),
+        None => json!(cell.raw()).to_string(),
     }
 }
 

@@ -4,33 +4,25 @@ use std::borrow::Cow;
 use std::fmt;
 
 use prodelta::{Error, Result};
-use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::tape::{CellKind, Node, Tape};
 use super::{bad_line, json, quote};
 
 /// What stands for a missing value in a column that is not text.
 const NULL_WORDS: [&str; 7] = ["", "null", "none", "na", "n/a", "#n/a", "\\n"];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum CellKind {
-    Null,
-    /// A CSV field, or the key of a map. If its column is nested, it holds JSON.
-    Field,
-    /// Valid JSON, as it was written.
-    Json,
-}
-
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Cell<'a> {
-    pub(super) kind: CellKind,
-    pub(super) raw: &'a str,
-    /// Where the cell's row starts.
-    pub(super) line: u64,
+    tape: &'a Tape,
+    index: usize,
 }
 
-/// A key of a JSON object, and its value.
-pub(super) type Entry<'a> = (Cow<'a, str>, Cell<'a>);
+/// The values directly within an array, or the keys and values of an object in turn.
+pub(super) struct Children<'a> {
+    next: Cell<'a>,
+    end: usize,
+}
 
 /// The names that lead to a value, for messages.
 #[derive(Debug, Clone, Copy, Default)]
@@ -60,117 +52,139 @@ pub(super) fn is_null_word(text: &str) -> bool {
     NULL_WORDS.iter().any(|word| word.eq_ignore_ascii_case(text))
 }
 
+/// Like `str::trim`, and quicker where there is nothing to trim.
+#[inline(always)]
+pub(super) fn trimmed(text: &str) -> &str {
+    match text.as_bytes() {
+        [b'!'..=b'~', .., b'!'..=b'~'] | [b'!'..=b'~'] => text,
+        _ => text.trim(),
+    }
+}
+
 impl<'a> Cell<'a> {
-    /// A null in this cell's row.
+    pub(super) fn new(tape: &'a Tape, index: usize) -> Self {
+        Self { tape, index }
+    }
+
+    /// A missing value.
     pub(super) fn null(self) -> Self {
-        Self { kind: CellKind::Null, raw: "", ..self }
+        Self { index: 0, ..self }
     }
 
-    fn with_json(self, value: &'a RawValue) -> Self {
-        match value.get() {
-            "null" => self.null(),
-            raw => Self { kind: CellKind::Json, raw, ..self },
-        }
+    #[inline(always)]
+    fn node(self) -> Node {
+        self.tape.nodes[self.index]
     }
 
+    #[inline(always)]
+    pub(super) fn raw(self) -> &'a str {
+        &self.tape.text[self.node().place()]
+    }
+
+    /// Where the cell's row starts.
+    pub(super) fn line(self) -> u64 {
+        self.tape.line_of(self.index)
+    }
+
+    #[inline(always)]
     pub(super) fn is_null(self) -> bool {
-        self.kind == CellKind::Null
+        self.node().kind == CellKind::Null
+    }
+
+    /// Whether this is a CSV field or a key.
+    #[inline(always)]
+    pub(super) fn is_field(self) -> bool {
+        self.node().kind == CellKind::Field
     }
 
     /// The first character of JSON, which tells what it is.
+    #[inline(always)]
     pub(super) fn json_start(self) -> Option<u8> {
-        self.raw.bytes().next().filter(|_| self.kind == CellKind::Json)
+        let Node { start, kind, .. } = self.node();
+        matches!(kind, CellKind::Json | CellKind::Escaped)
+            .then(|| self.tape.text.as_bytes()[start as usize])
     }
 
     /// Whether this is a JSON number, whose decimal mark is always a point.
+    #[inline(always)]
     pub(super) fn is_json_number(self) -> bool {
         matches!(self.json_start(), Some(b'-' | b'0'..=b'9'))
     }
 
     /// The text of a field or a JSON string. Any other JSON is as it was written.
+    #[inline(always)]
     pub(super) fn text(self, path: Path<'_>) -> Result<Cow<'a, str>> {
-        match self.json_start() {
-            Some(b'"') if !self.raw.contains('\\') => Ok(self.raw[1..self.raw.len() - 1].into()),
-            Some(b'"') => serde_json::from_str::<String>(self.raw)
-                .map(Cow::Owned)
-                .map_err(|error| self.not_json(path, "text", error)),
-            _ => Ok(self.raw.into()),
+        let raw = self.raw();
+        match self.node().kind {
+            CellKind::Json if raw.starts_with('"') => Ok(raw[1..raw.len() - 1].into()),
+            CellKind::Escaped => self.unescaped(path).map(Cow::Owned),
+            _ => Ok(raw.into()),
         }
     }
 
-    /// The JSON that a field holds.
-    pub(super) fn to_json(self, path: Path<'_>) -> Result<Self> {
-        match self.kind {
-            CellKind::Field if is_null_word(self.raw.trim()) => Ok(self.null()),
-            CellKind::Field => serde_json::from_str(self.raw)
-                .map(|value| self.with_json(value))
-                .map_err(|error| self.not_json(path, "JSON", error)),
-            _ => Ok(self),
+    fn unescaped(self, path: Path<'_>) -> Result<String> {
+        serde_json::from_str(self.raw()).map_err(|error| self.not_valid(path, "text", error))
+    }
+
+    /// The elements of a JSON array, of which a null has none.
+    #[inline]
+    pub(super) fn items(self, path: Path<'_>) -> Result<Children<'a>> {
+        self.children(b'[', "a JSON array", path)
+    }
+
+    /// The keys and values of a JSON object, in order and with any repeats. A null has none.
+    #[inline]
+    pub(super) fn entries(
+        self,
+        path: Path<'_>,
+    ) -> Result<impl Iterator<Item = (Self, Self)> + use<'a>> {
+        let mut children = self.children(b'{', "a JSON object", path)?;
+        Ok(std::iter::from_fn(move || children.next().zip(children.next())))
+    }
+
+    #[inline]
+    fn children(self, bracket: u8, wanted: &str, path: Path<'_>) -> Result<Children<'a>> {
+        if self.json_start() != Some(bracket) && !self.is_null() {
+            return Err(self.is_not(path, wanted));
+        }
+        let next = Self { index: self.index + 1, ..self };
+        Ok(Children { next, end: next.index + self.node().inner as usize })
+    }
+
+    /// The error for a field that should hold JSON.
+    pub(super) fn not_json(self, path: Path<'_>) -> Error {
+        match serde_json::from_str::<&RawValue>(self.raw()) {
+            Err(error) => self.not_valid(path, "JSON", error),
+            Ok(_) => Error::internal("valid JSON could not be split"),
         }
     }
 
-    /// The elements of an array. None for a null.
-    pub(super) fn items(self, path: Path<'_>) -> Result<Option<Vec<Self>>> {
-        let Some(json) = self.json_starting(b'[', "a JSON array", path)? else { return Ok(None) };
-        let items = serde_json::from_str::<Vec<&RawValue>>(json);
-        let items = items.map_err(|error| self.not_json(path, "JSON", error))?;
-        Ok(Some(items.into_iter().map(|item| self.with_json(item)).collect()))
-    }
-
-    /// The keys and values of an object, in order and with any repeats. None for a null.
-    pub(super) fn entries(self, path: Path<'_>) -> Result<Option<Vec<Entry<'a>>>> {
-        let Some(json) = self.json_starting(b'{', "a JSON object", path)? else { return Ok(None) };
-        let entries = serde_json::Deserializer::from_str(json).deserialize_map(Entries(self));
-        entries.map(Some).map_err(|error| self.not_json(path, "JSON", error))
-    }
-
-    fn json_starting(self, bracket: u8, wanted: &str, path: Path<'_>) -> Result<Option<&'a str>> {
-        let json = self.to_json(path)?;
-        match json.json_start() {
-            None => Ok(None),
-            Some(start) if start == bracket => Ok(Some(json.raw)),
-            Some(_) => Err(self.is_not(path, wanted)),
-        }
-    }
-
-    fn not_json(self, path: Path<'_>, wanted: &str, error: serde_json::Error) -> Error {
+    fn not_valid(self, path: Path<'_>, wanted: &str, error: serde_json::Error) -> Error {
         self.is_not(path, format_args!("valid {wanted}: {}", json::problem(&error)))
             .with_source(error)
     }
 
     /// The error for a cell that is not what its column holds.
     pub(super) fn is_not(self, path: Path<'_>, wanted: impl fmt::Display) -> Error {
-        self.error(path, format_args!("{} is not {wanted}", quote(self.raw)))
+        self.error(path, format_args!("{} is not {wanted}", quote(self.raw())))
     }
 
     pub(super) fn error(self, path: Path<'_>, problem: impl fmt::Display) -> Error {
         match path {
-            Path(None) => bad_line(self.line, problem),
-            _ => Error::invalid(format!("line {}, column `{path}`: {problem}", self.line))
+            Path(None) => bad_line(self.line(), problem),
+            _ => Error::invalid(format!("line {}, column `{path}`: {problem}", self.line()))
                 .with_column(path.to_string()),
         }
     }
 }
 
-/// Collects the entries of an object in the row of a cell.
-struct Entries<'a>(Cell<'a>);
+impl<'a> Iterator for Children<'a> {
+    type Item = Cell<'a>;
 
-/// A key, which is copied only if it has escapes.
-#[derive(serde::Deserialize)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-
-impl<'de> Visitor<'de> for Entries<'de> {
-    type Value = Vec<Entry<'de>>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut entries = Vec::with_capacity(8);
-        while let Some((Key(key), value)) = map.next_entry()? {
-            entries.push((key, self.0.with_json(value)));
-        }
-        Ok(entries)
+    #[inline(always)]
+    fn next(&mut self) -> Option<Cell<'a>> {
+        let child = Some(self.next).filter(|next| next.index < self.end)?;
+        self.next.index += 1 + child.node().inner as usize;
+        Some(child)
     }
 }

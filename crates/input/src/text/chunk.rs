@@ -1,10 +1,8 @@
 //! Some rows of a text file, whose cells have no type yet.
 
-use std::ops::Range;
-
 use prodelta::Error;
 
-use super::cell::{Cell, CellKind};
+use super::tape::{Node, Tape};
 use crate::rejects::Content;
 
 const CHUNK_ROWS: usize = 8192;
@@ -12,11 +10,7 @@ const CHUNK_BYTES: usize = 2 << 20;
 
 #[derive(Default)]
 pub(super) struct Chunk {
-    text: String,
-    /// Row by row, where each cell ends in `text`.
-    cells: Vec<(usize, CellKind)>,
-    /// The line in which each row starts.
-    pub(super) lines: Vec<u64>,
+    pub(super) tape: Tape,
     /// The rows that could not be split into cells.
     pub(super) bad_rows: Vec<BadRow>,
     bad_bytes: usize,
@@ -42,10 +36,12 @@ impl BadRow {
 }
 
 impl Chunk {
-    /// Adds a cell to the last row of [`lines`](Self::lines).
-    pub(super) fn push(&mut self, text: &str, kind: CellKind) {
-        self.text.push_str(text);
-        self.cells.push((self.text.len(), kind));
+    /// An empty chunk with room for a little more than `other` holds.
+    pub(super) fn sized_like(other: &Self) -> Self {
+        let (mut chunk, room) = (Self::default(), |used: usize| (used + used / 8).min(CHUNK_BYTES));
+        chunk.tape.text.reserve(room(other.tape.text.len()));
+        chunk.tape.nodes.reserve(room(size_of_val(&*other.tape.nodes)) / size_of::<Node>());
+        chunk
     }
 
     pub(super) fn push_bad_row(&mut self, line: u64, text: &str, error: &Error) {
@@ -56,49 +52,17 @@ impl Chunk {
 
     /// The number of rows that have cells.
     pub(super) fn len(&self) -> usize {
-        self.lines.len()
+        self.tape.len()
     }
 
     pub(super) fn is_full(&self) -> bool {
-        let bytes = self.text.len() + size_of_val(self.cells.as_slice()) + self.bad_bytes;
+        let bytes = self.tape.bytes() + self.bad_bytes;
         self.len() + self.bad_rows.len() >= CHUNK_ROWS || bytes >= CHUNK_BYTES
     }
 
-    pub(super) fn column(&self, index: usize) -> Vec<Cell<'_>> {
-        self.cells(index, 0..self.len())
-    }
-
-    pub(super) fn cells(&self, column: usize, rows: Range<usize>) -> Vec<Cell<'_>> {
-        let width = self.width();
-        rows.map(|row| self.cell_at(row * width + column, row)).collect()
-    }
-
-    pub(super) fn cell(&self, column: usize, row: usize) -> Cell<'_> {
-        self.cell_at(row * self.width() + column, row)
-    }
-
     /// The rows with cells, other than the ascending `rows`.
-    pub(super) fn without(self, rows: impl Iterator<Item = usize>) -> Self {
-        let (mut rows, mut rest) = (rows.peekable(), Self::default());
-        if rows.peek().is_none() {
-            return Self { bad_rows: Vec::new(), bad_bytes: 0, ..self };
-        }
-        for row in (0..self.len()).filter(|row| rows.next_if_eq(row).is_none()) {
-            rest.lines.push(self.lines[row]);
-            for cell in (0..self.width()).map(|column| self.cell(column, row)) {
-                rest.push(cell.raw, cell.kind);
-            }
-        }
-        rest
-    }
-
-    fn width(&self) -> usize {
-        self.cells.len() / self.len().max(1)
-    }
-
-    fn cell_at(&self, position: usize, row: usize) -> Cell<'_> {
-        let start = position.checked_sub(1).map_or(0, |before| self.cells[before].0);
-        let (end, kind) = self.cells[position];
-        Cell { kind, raw: &self.text[start..end], line: self.lines[row] }
+    pub(super) fn without(mut self, rows: impl Iterator<Item = usize>) -> Self {
+        self.tape.remove(rows);
+        Self { tape: self.tape, ..Self::default() }
     }
 }

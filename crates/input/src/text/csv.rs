@@ -4,28 +4,34 @@
 //! empty text. It also skips blank lines, and lets a quote that is never closed swallow the rest of
 //! the file.
 
+use std::ops::Range;
+
 use prodelta::{Error, Result};
 
 use super::bad_line;
 use super::reader::TextReader;
+use super::search::find;
 
-/// The fields of one row, without their quotes.
+/// The fields of one row.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Record {
     pub(super) line: u64,
     /// The length of the row in the file, with its line end.
     pub(super) length: usize,
-    text: String,
-    ends: Vec<End>,
+    /// The row as it was written, and then the fields in which quotes had to be undoubled.
+    pub(super) text: String,
+    pub(super) spans: Vec<Span>,
+    delimiter: u8,
 }
 
-#[derive(Debug, Clone, Copy)]
-struct End {
-    /// Where a field ends in the record's text.
-    at: usize,
-    is_quoted: bool,
-    /// Whether a blank, outside any quotes, touches the delimiter after the field.
-    is_padded: bool,
+/// Where a field is in the text of its record.
+#[derive(Debug, Clone)]
+pub(super) struct Span {
+    /// Without its quotes.
+    pub(super) place: Range<usize>,
+    pub(super) is_quoted: bool,
+    /// Where the delimiter or the line end after it is.
+    end: usize,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -99,73 +105,76 @@ impl Record {
         Ok(is_whole_row)
     }
 
-    /// Splits the first row of `text`, and gives its length.
+    /// Splits the first row of `text`, and gives its length. If it is malformed, the record keeps
+    /// the text up to the fault.
     fn split(&mut self, text: &str, delimiter: u8, is_whole: bool) -> Result<usize, Stop> {
         self.text.clear();
-        self.ends.clear();
+        self.spans.clear();
+        self.delimiter = delimiter;
         let bytes = text.as_bytes();
-        let is_end = |byte: &u8| *byte == delimiter || matches!(byte, b'\n' | b'\r');
-        let is_blank = |byte: &u8| byte.is_ascii_whitespace() && !is_end(byte);
-        let after_blanks =
-            |from: usize| from + bytes[from..].iter().take_while(|byte| is_blank(byte)).count();
-        let mut at = 0;
-        loop {
-            let start = at;
-            at = after_blanks(at);
-            let is_quoted = bytes.get(at) == Some(&b'"');
-            if is_quoted {
-                at = after_blanks(match self.unquote(&text[at..]) {
-                    Some(length) => at + length,
+        let after_blanks = |from: usize| {
+            from + bytes[from..].iter().take_while(|byte| is_blank(**byte, delimiter)).count()
+        };
+        let (mut start, mut doubled) = (0, Vec::new());
+        let length = loop {
+            let first = after_blanks(start);
+            let span = match bytes.get(first) {
+                Some(b'"') => match closing_quote(bytes, first + 1) {
+                    Some((last, has_quotes)) => {
+                        doubled.extend(has_quotes.then_some(self.spans.len()));
+                        Span {
+                            place: first + 1..last,
+                            is_quoted: true,
+                            end: after_blanks(last + 1),
+                        }
+                    }
                     None if is_whole => {
+                        self.text.push_str(text.rsplit_once('"').unwrap_or_default().0);
                         return Err(Stop::Malformed("opens a quote that never closes"));
                     }
                     None => return Err(Stop::NeedsMore),
-                });
-            } else {
-                let length = bytes[at..].iter().position(is_end).unwrap_or(bytes.len() - at);
-                self.text.push_str(&text[start..at + length]);
-                at += length;
-            }
-            let row_end = match &bytes[at..] {
+                },
+                _ => {
+                    let end = find(bytes, first, [delimiter, b'\n', b'\r'], 0);
+                    Span { place: start..end, is_quoted: false, end }
+                }
+            };
+            let row_end = match &bytes[span.end..] {
                 [next, ..] if *next == delimiter => None,
                 [] | [b'\r'] if !is_whole => return Err(Stop::NeedsMore),
-                [] => Some(at),
-                [b'\r', b'\n', ..] => Some(at + 2),
-                [b'\n' | b'\r', ..] => Some(at + 1),
-                _ => return Err(Stop::Malformed("goes on after its closing quote")),
+                [] => Some(span.end),
+                [b'\r', b'\n', ..] => Some(span.end + 2),
+                [b'\n' | b'\r', ..] => Some(span.end + 1),
+                _ => {
+                    self.text.push_str(&text[..span.end]);
+                    return Err(Stop::Malformed("goes on after its closing quote"));
+                }
             };
-            let is_padded =
-                (at > start && is_blank(&bytes[at - 1])) || bytes.get(at + 1).is_some_and(is_blank);
-            self.ends.push(End { at: self.text.len(), is_quoted, is_padded });
-            match row_end {
-                Some(length) => return Ok(length),
-                None => at += 1,
+            start = span.end + 1;
+            self.spans.push(span);
+            if let Some(length) = row_end {
+                break length;
             }
+        };
+        self.text.push_str(&text[..length]);
+        for field in doubled {
+            let (place, start) = (&mut self.spans[field].place, self.text.len());
+            self.text.push_str(&text[place.clone()].replace("\"\"", "\""));
+            *place = start..self.text.len();
         }
-    }
-
-    /// Takes the quoted text with which `text` starts, and gives its length with the quotes.
-    fn unquote(&mut self, text: &str) -> Option<usize> {
-        let mut at = 1;
-        loop {
-            let quote = at + memchr::memchr(b'"', &text.as_bytes()[at..])?;
-            self.text.push_str(&text[at..quote]);
-            if !text[quote + 1..].starts_with('"') {
-                return Some(quote + 1);
-            }
-            self.text.push('"');
-            at = quote + 2;
-        }
+        Ok(length)
     }
 
     pub(super) fn len(&self) -> usize {
-        self.ends.len()
+        self.spans.len()
+    }
+
+    pub(super) fn field(&self, span: &Span) -> Field<'_> {
+        Field { text: &self.text[span.place.clone()], is_quoted: span.is_quoted }
     }
 
     pub(super) fn fields(&self) -> impl Iterator<Item = Field<'_>> {
-        self.ends.iter().scan(0, |start, &End { at, is_quoted, .. }| {
-            Some(Field { text: &self.text[std::mem::replace(start, at)..at], is_quoted })
-        })
+        self.spans.iter().map(|span| self.field(span))
     }
 
     /// The [trimmed](Field::trimmed) fields.
@@ -186,13 +195,36 @@ impl Record {
 
     /// Whether the row is nothing but delimiters.
     pub(super) fn is_bare(&self) -> bool {
-        self.text.is_empty() && self.is_blank()
+        self.spans.iter().all(|span| !span.is_quoted && span.place.is_empty())
     }
 
     /// Whether there are delimiters between its texts, and each has a blank beside it.
     pub(super) fn pads_delimiters(&self) -> bool {
         let delimiters = self.extent().saturating_sub(1);
-        delimiters > 0 && self.ends[..delimiters].iter().all(|end| end.is_padded)
+        let is_blank_at = |at: usize| {
+            self.text.as_bytes().get(at).is_some_and(|it| is_blank(*it, self.delimiter))
+        };
+        let is_padded =
+            |span: &Span| is_blank_at(span.end.wrapping_sub(1)) || is_blank_at(span.end + 1);
+        delimiters > 0 && self.spans[..delimiters].iter().all(is_padded)
+    }
+}
+
+#[inline(always)]
+fn is_blank(byte: u8, delimiter: u8) -> bool {
+    matches!(byte, b' ' | b'\t' | b'\x0c') && byte != delimiter
+}
+
+/// The first quote from `from` on that is not doubled, and whether any before it is.
+fn closing_quote(bytes: &[u8], from: usize) -> Option<(usize, bool)> {
+    let mut at = from;
+    loop {
+        let quote = find(bytes, at, [b'"'], 0);
+        match bytes[quote..] {
+            [] => return None,
+            [_, b'"', ..] => at = quote + 2,
+            _ => return Some((quote, at > from)),
+        }
     }
 }
 

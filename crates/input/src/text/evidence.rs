@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use prodelta::{DataType, Result};
 
-use super::cell::{Cell, CellKind, Path, is_null_word};
-use super::number::{DecimalMark, Number, non_finite};
+use super::cell::{Cell, Path, is_null_word, trimmed};
+use super::number::{DecimalMark, Number, non_finite, plain_digits};
 use super::range::NumberRange;
 use super::spelling::{Example, Readings, Spelling};
 use super::time::{DateOrder, Moment};
@@ -27,7 +27,7 @@ enum Class {
     Word,
 }
 
-/// What the first pass needs to know besides the value itself.
+/// What inference needs to know besides the value itself.
 pub(super) struct CellContext<'a> {
     pub(super) file: &'a Arc<str>,
     /// The order of dates, if the user gave one.
@@ -45,6 +45,8 @@ pub(super) struct Evidence {
     marks: Readings,
     orders: Readings,
     has_time: bool,
+    /// Whether no more values could change anything.
+    is_closed: bool,
     /// Whether `NaN` or `Inf` was seen. They count as numbers only in a column that has other
     /// numbers.
     has_non_finite: bool,
@@ -52,7 +54,8 @@ pub(super) struct Evidence {
 
 impl Evidence {
     pub(super) fn of_known(data_type: DataType) -> Self {
-        Self { known: Some(data_type), ..Self::default() }
+        let is_closed = !is_number(&data_type) && !is_time(&data_type);
+        Self { known: Some(data_type), is_closed, ..Self::default() }
     }
 
     pub(super) fn is_inferred(&self) -> bool {
@@ -61,12 +64,21 @@ impl Evidence {
 
     /// Whether more values could change anything.
     pub(super) fn is_open(&self) -> bool {
-        let others =
-            self.classes.iter().map(|(_, count, _)| count).sum::<u64>() - self.count(Class::Word);
-        match &self.known {
-            Some(known) => is_number(known) || is_time(known),
-            None => self.count(Class::Code) == 0 && self.count(Class::Word) < others + CLEAR_LEAD,
-        }
+        !self.is_closed
+    }
+
+    /// Counts `cell` and returns true if it is a plain number that tells nothing new, as most are.
+    #[inline(always)]
+    pub(super) fn count_if_usual(&mut self, cell: Cell<'_>) -> bool {
+        let Some((Class::Number, count, _)) = self.classes.first_mut() else { return false };
+        let Some((whole, fraction)) = plain_digits(cell.raw()) else { return false };
+        let depends_on_mark = fraction > 0 && cell.is_field();
+        let ranges = &self.ranges[..if depends_on_mark { 1 } else { 2 }];
+        // Three digits after a point could also be thousands.
+        let is_usual = (!depends_on_mark || (fraction != 3 && self.marks.only[0].is_some()))
+            && (self.known.is_some() || ranges.iter().all(|range| range.covers(whole, fraction)));
+        *count += u64::from(is_usual);
+        is_usual
     }
 
     pub(super) fn observe(
@@ -76,18 +88,21 @@ impl Evidence {
         context: &CellContext<'_>,
     ) -> Result<()> {
         let text = cell.text(path)?;
-        let text = text.trim();
+        let text = trimmed(&text);
         let example = || Example {
             file: context.file.clone(),
-            line: cell.line,
+            line: cell.line(),
             column: path.to_string(),
             text: text.to_owned(),
         };
         // A JSON string is not a number, unless the column is known to hold numbers.
-        let may_be_number =
-            cell.kind == CellKind::Field || cell.is_json_number() || !self.is_inferred();
-        let class =
-            may_be_number.then(|| self.as_number(text, cell.is_json_number(), &example)).flatten();
+        let may_be_number = cell.is_field() || cell.is_json_number() || !self.is_inferred();
+        // No text is both a number and a time, so the likelier one is tried first.
+        let has_times = matches!(self.classes.first(), Some((Class::Local | Class::Instant, ..)));
+        let mut class = has_times.then(|| self.as_time(text, context.order, &example)).flatten();
+        if class.is_none() && may_be_number {
+            class = self.as_number(text, cell.is_json_number(), &example);
+        }
         let class = match class.or_else(|| self.as_time(text, context.order, &example)) {
             Some(class) => class,
             None if is_null_word(text) => return Ok(()),
@@ -105,6 +120,11 @@ impl Evidence {
         match self.classes.iter_mut().find(|(seen, ..)| *seen == class) {
             Some((_, count, _)) => *count += 1,
             None => self.classes.push((class, 1, example())),
+        }
+        if self.is_inferred() && matches!(class, Class::Word | Class::Code) {
+            let (all, words) =
+                (self.classes.iter().map(|(_, count, _)| count), self.count(Class::Word));
+            self.is_closed = class == Class::Code || words >= all.sum::<u64>() - words + CLEAR_LEAD;
         }
         Ok(())
     }

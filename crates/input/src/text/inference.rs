@@ -1,20 +1,22 @@
-//! The first pass over text: which columns there are, and what they hold.
+//! Inferring from text which columns there are, and what they hold.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use futures::TryStreamExt;
-use prodelta::connector::{compute, pump};
+use prodelta::connector::{NameIndex, compute};
 use prodelta::{DataType, Field, Result, Schema};
 
 use super::arrays::Columns;
-use super::cell::{Cell, CellKind, Path};
+use super::cell::{Cell, Path};
 use super::chunk::Chunk;
 use super::evidence::{CellContext, Evidence};
 use super::records::TextFile;
 use super::screen::Screen;
+use super::search::is_same;
 use super::spelling::Spelling;
+use super::tape::Tape;
 use super::time::DateOrder;
 use super::{Remark, TextOptions};
 use crate::words::count;
@@ -25,7 +27,6 @@ pub(super) const MAX_LEVELS: usize = 64;
 /// The most fields that a struct may have. With more, the keys are probably data, and a column for
 /// each would exhaust memory.
 const MAX_FIELDS: usize = 10_000;
-const CHUNKS_AHEAD: usize = 2;
 
 pub(super) struct SchemaInference {
     columns: Fields,
@@ -36,7 +37,7 @@ pub(super) struct SchemaInference {
 }
 
 /// What is known of the file that is being read.
-struct FilePass {
+pub(super) struct FilePass {
     name: Arc<str>,
     /// For each field of a CSV, the position of its column.
     header: Option<Vec<usize>>,
@@ -49,6 +50,7 @@ struct FilePass {
 #[derive(Default)]
 struct Fields {
     known: Schema,
+    known_names: NameIndex,
     seen: Vec<(String, InferredColumn)>,
     /// For each spelling of a name, its position in `seen`.
     positions: HashMap<String, usize>,
@@ -63,7 +65,7 @@ enum Shape {
     /// Only nulls so far.
     Unseen,
     Scalar(Box<Evidence>),
-    Struct(Fields),
+    Struct(Box<Fields>),
     List(Box<InferredColumn>),
     Map {
         key: Box<InferredColumn>,
@@ -73,64 +75,81 @@ enum Shape {
 
 impl SchemaInference {
     pub(super) fn new(target: &Target, options: &TextOptions, screen: Option<Screen>) -> Self {
-        let columns = Fields { known: target.columns.clone(), ..Fields::default() };
+        let columns = Fields::of_known(&target.columns);
         Self { columns, order: options.date_order, replaces_rows: target.replaces_rows, screen }
     }
 
-    /// Takes in every value of `file`, while another thread splits its rows. If rows are to be
-    /// replaced, the file must name a column, in a header or as a key.
+    /// Takes in every value of `file`, while another thread splits its rows.
     pub(super) async fn read(mut self, file: &TextFile, remarks: &mut Vec<Remark>) -> Result<Self> {
+        let (mut pass, (mut chunks, empty_rows)) = (self.start(file), file.chunks());
+        while let Some(mut chunk) = chunks.try_next().await? {
+            let observe = move || self.observe(&mut chunk, &mut pass).map(|()| (self, pass));
+            (self, pass) = compute(observe).await?;
+        }
+        self.end(&pass, empty_rows.load(Relaxed), remarks).map(|()| self)
+    }
+
+    pub(super) fn start(&mut self, file: &TextFile) -> FilePass {
         let header = file
             .header()
             .map(|names| names.iter().map(|name| self.columns.position(name)).collect::<Vec<_>>());
-        let mut pass = FilePass {
+        FilePass {
             name: file.name.clone(),
             screened: self.screen.as_ref().map(|screen| screen.columns(file)),
             names_a_column: header.is_some(),
             has_bad_rows: false,
             header,
-        };
-        let chunks = file.chunks()?;
-        let (empty_rows, mut chunks) = (chunks.empty_rows.clone(), pump(chunks, CHUNKS_AHEAD));
-        while let Some(chunk) = chunks.try_next().await? {
-            (self, pass) =
-                compute(move || self.observe(chunk, &mut pass).map(|()| (self, pass))).await?;
         }
-        if let skipped @ 1.. = empty_rows.load(Relaxed) {
+    }
+
+    /// If rows are to be replaced, the file must have named a column, in a header or as a key.
+    pub(super) fn end(
+        &self,
+        pass: &FilePass,
+        empty_rows: u64,
+        remarks: &mut Vec<Remark>,
+    ) -> Result<()> {
+        if empty_rows > 0 {
             remarks.push(Remark::Warning(format!(
                 "skipped {} of `{}`. To read them as nulls, give --keep-empty-rows.",
-                count(skipped, "empty row"),
-                file.name
+                count(empty_rows, "empty row"),
+                pass.name
             )));
         }
         match self.replaces_rows && !pass.names_a_column {
             true if pass.has_bad_rows => Err(all_rejected()),
             true => Err(empty_replacement()),
-            false => Ok(self),
+            false => Ok(()),
         }
     }
 
-    fn observe(&mut self, mut chunk: Chunk, pass: &mut FilePass) -> Result<()> {
+    /// Takes in the next chunk of a file, which loses the rows that the screen takes out.
+    pub(super) fn observe(&mut self, chunk: &mut Chunk, pass: &mut FilePass) -> Result<()> {
         let (context, root) =
             (CellContext { file: &pass.name, order: self.order }, Path::default());
         if let Some((screen, columns)) = self.screen.as_mut().zip(pass.screened.as_ref()) {
             let num_rows = chunk.len() + chunk.bad_rows.len();
-            chunk = screen.apply(chunk, columns)?;
+            *chunk = screen.apply(std::mem::take(chunk), columns)?;
             pass.has_bad_rows |= chunk.len() < num_rows;
         }
+        let cells = |column| {
+            (0..chunk.len()).map({
+                let tape = &chunk.tape;
+                move |row| tape.cell(column, row)
+            })
+        };
         let Some(positions) = &pass.header else {
-            for row in chunk.column(0) {
+            for row in cells(0) {
                 self.columns.observe(row, root, &context)?;
-                pass.names_a_column =
-                    pass.names_a_column || row.entries(root)?.is_some_and(|keys| !keys.is_empty());
+                pass.names_a_column = pass.names_a_column || row.entries(root)?.next().is_some();
             }
             return Ok(());
         };
         for (index, position) in positions.iter().enumerate() {
             let (name, column) = &mut self.columns.seen[*position];
             if column.is_open() {
-                let mut cells = chunk.column(index).into_iter();
-                cells.try_for_each(|cell| column.observe(cell, root.child(name), &context))?;
+                cells(index)
+                    .try_for_each(|cell| column.observe(cell, root.child(name), &context))?;
             }
         }
         Ok(())
@@ -147,6 +166,10 @@ impl SchemaInference {
 }
 
 impl Fields {
+    fn of_known(known: &Schema) -> Self {
+        Self { known: known.clone(), known_names: known.name_index(), ..Self::default() }
+    }
+
     /// The position in `seen` of the field `name`, whatever its case. A new field is added.
     fn position(&mut self, name: &str) -> usize {
         if let Some(position) = self.positions.get(name) {
@@ -154,7 +177,7 @@ impl Fields {
         }
         let position = *self.positions.entry(name.to_lowercase()).or_insert(self.seen.len());
         if position == self.seen.len() {
-            self.seen.push(match self.known.field(name) {
+            self.seen.push(match self.known_names.find(name).map(|at| &self.known.fields[at]) {
                 Some(field) => (field.name.clone(), InferredColumn::of_known(&field.data_type)),
                 None => (name.to_owned(), InferredColumn::unknown()),
             });
@@ -170,9 +193,10 @@ impl Fields {
         context: &CellContext<'_>,
     ) -> Result<()> {
         let mut next = 0;
-        for (key, value) in object.entries(path)?.into_iter().flatten() {
+        for (key, value) in object.entries(path)? {
+            let key = key.text(path)?;
             // Keys mostly come in the same order in every row.
-            let is_next = self.seen.get(next).is_some_and(|(name, _)| *name == key);
+            let is_next = self.seen.get(next).is_some_and(|(name, _)| is_same(name, &key));
             let position = if is_next { next } else { self.position(&key) };
             next = position + 1;
             if position >= MAX_FIELDS {
@@ -203,9 +227,9 @@ impl InferredColumn {
         let shape = match data_type {
             DataType::Struct(known) => {
                 // A struct has all its fields, even if the input never names one.
-                let mut fields = Fields { known: known.clone(), ..Fields::default() };
+                let mut fields = Fields::of_known(known);
                 known.fields.iter().for_each(|field| _ = fields.position(&field.name));
-                Shape::Struct(fields)
+                Shape::Struct(Box::new(fields))
             }
             DataType::Array { element, .. } => Shape::List(Box::new(Self::of_known(element))),
             DataType::Map { key, value, .. } => Shape::Map {
@@ -221,26 +245,32 @@ impl InferredColumn {
         !matches!(&self.shape, Shape::Scalar(evidence) if !evidence.is_open())
     }
 
+    #[inline(always)]
     fn observe(&mut self, cell: Cell<'_>, path: Path<'_>, context: &CellContext<'_>) -> Result<()> {
-        if cell.is_null() || !self.is_open() {
-            return Ok(());
-        }
+        let is_settled = match &mut self.shape {
+            _ if cell.is_null() => true,
+            Shape::Scalar(evidence) => !evidence.is_open() || evidence.count_if_usual(cell),
+            _ => false,
+        };
+        if is_settled { Ok(()) } else { self.examine(cell, path, context) }
+    }
+
+    fn examine(&mut self, cell: Cell<'_>, path: Path<'_>, context: &CellContext<'_>) -> Result<()> {
         if !self.is_known {
             self.take_shape_of(cell, path)?;
         }
         match &mut self.shape {
             Shape::Unseen => Ok(()),
             Shape::Scalar(evidence) => evidence.observe(cell, path, context),
+            _ if cell.is_field() => {
+                self.observe(Tape::of_json_in(&[cell], path)?.cell(0, 0), path, context)
+            }
             Shape::Struct(fields) => fields.observe(cell, path, context),
-            Shape::List(element) => (cell.items(path)?.into_iter().flatten())
+            Shape::List(element) => (cell.items(path)?)
                 .try_for_each(|item| element.observe(item, path.child("element"), context)),
             Shape::Map { key: keys, value: values } => {
-                cell.entries(path)?.into_iter().flatten().try_for_each(|(key, value)| {
-                    keys.observe(
-                        Cell { kind: CellKind::Field, raw: &key, ..cell },
-                        path.child("key"),
-                        context,
-                    )?;
+                cell.entries(path)?.try_for_each(|(key, value)| {
+                    keys.observe(key, path.child("key"), context)?;
                     values.observe(value, path.child("value"), context)
                 })
             }
@@ -253,7 +283,7 @@ impl InferredColumn {
                 let problem = format!("the value nests more than {MAX_LEVELS} levels deep");
                 return Err(cell.error(Path::default(), problem));
             }
-            (Shape::Unseen, Some(b'{')) => self.shape = Shape::Struct(Fields::default()),
+            (Shape::Unseen, Some(b'{')) => self.shape = Shape::Struct(Box::default()),
             (Shape::Unseen, Some(b'[')) => self.shape = Shape::List(Box::new(Self::unknown())),
             (Shape::Unseen, _) => self.shape = Shape::Scalar(Box::default()),
             (Shape::Struct(_), Some(b'{')) | (Shape::List(_), Some(b'[')) => {}

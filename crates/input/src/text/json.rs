@@ -4,6 +4,8 @@ use prodelta::{Error, Result};
 use serde_json::value::RawValue;
 
 use super::reader::TextReader;
+use super::tape::Row;
+use super::tokens::tokenize;
 use super::{bad_line, quote};
 
 const BLANKS: &[u8] = b" \t\n\r";
@@ -17,6 +19,8 @@ pub(super) struct JsonRows {
     has_multi_line_rows: bool,
     /// The fault of the first line that was passed over.
     first_bad_line: Option<Error>,
+    /// The values of the last object that was found.
+    pub(super) row: Row,
 }
 
 /// What comes next in the file, and its length.
@@ -53,7 +57,7 @@ impl JsonRows {
                     continue;
                 }
                 (Some(b'{'), false) if self.sets_aside => self.object_or_bad_line(reader)?,
-                (Some(b'{'), _) => Found::Object(value_length(reader)??),
+                (Some(b'{'), _) => Found::Object(self.object_length(reader)??),
                 (Some(_), false) if self.sets_aside => self.pass_over_line(reader)?,
                 (Some(_), true) if self.sets_aside => {
                     let length = value_length(reader)??;
@@ -65,8 +69,20 @@ impl JsonRows {
         }
     }
 
+    /// Like [`value_length`], and also finds the values within the object.
+    fn object_length(&mut self, reader: &mut TextReader) -> Result<Result<usize>> {
+        if let Some(length) = tokenize(reader.rest(), &mut self.row) {
+            return Ok(Ok(length));
+        }
+        if let Err(error) = value_length(reader)? {
+            return Ok(Err(error));
+        }
+        let length = tokenize(reader.rest(), &mut self.row);
+        length.map(Ok).ok_or_else(|| Error::internal("valid JSON could not be split"))
+    }
+
     fn object_or_bad_line(&mut self, reader: &mut TextReader) -> Result<Found> {
-        let Ok(length) = value_length(reader)? else { return self.pass_over_line(reader) };
+        let Ok(length) = self.object_length(reader)? else { return self.pass_over_line(reader) };
         self.has_multi_line_rows |= reader.rest()[..length].contains('\n');
         if let Some(error) = self.first_bad_line.take_if(|_| self.has_multi_line_rows) {
             return Err(undelimited(error));

@@ -1,6 +1,6 @@
 //! Finding a CSV's delimiter and header, from its first rows.
 
-use prodelta::connector::find_name;
+use prodelta::connector::NameIndex;
 use prodelta::{Error, Result, Schema};
 
 use super::csv::Record;
@@ -51,6 +51,7 @@ impl CsvLayout {
         options: &TextOptions,
         sets_aside: bool,
     ) -> Result<Self> {
+        let table = &Known::new(table);
         let declared = declared_delimiter(open()?.peek_line()?);
         let start = || {
             let mut reader = open()?;
@@ -107,7 +108,12 @@ fn break_tie(tied: &[Sample], usual: u8) -> (u8, bool) {
 }
 
 impl Sample {
-    fn take(mut reader: TextReader, delimiter: u8, table: &Schema, options: &TextOptions) -> Self {
+    fn take(
+        mut reader: TextReader,
+        delimiter: u8,
+        table: &Known<'_>,
+        options: &TextOptions,
+    ) -> Self {
         let (mut rows, mut bytes, mut failure) = (Vec::new(), 0, None);
         let mut is_whole = false;
         while rows.len() < SAMPLE_ROWS && bytes < SAMPLE_BYTES {
@@ -141,7 +147,7 @@ impl Sample {
 
     /// How well the delimiter fits: whether the header has only the table's columns, and then how
     /// many rows have the header's width. `None` if the header has only one field.
-    fn fit(&self, table: &Schema) -> Option<(bool, isize)> {
+    fn fit(&self, table: &Known<'_>) -> Option<(bool, isize)> {
         let rows = &self.rows[self.header?..];
         let width = Some(rows[0].extent()).filter(|width| *width > 1)?;
         let filled = rows.iter().filter(|row| row.extent() > 0);
@@ -167,7 +173,7 @@ impl Sample {
 
     fn into_layout(
         self,
-        table: &Schema,
+        table: &Known<'_>,
         options: &TextOptions,
         sets_aside: bool,
     ) -> Result<CsvLayout> {
@@ -180,7 +186,7 @@ impl Sample {
         let (header, delimiter) = (&self.rows[index], self.delimiter);
         if options.no_header {
             let name = |index: usize| {
-                table.fields.get(index).map_or_else(|| unnamed(index), |f| f.name.clone())
+                table.0.fields.get(index).map_or_else(|| unnamed(index), |f| f.name.clone())
             };
             let names = (0..header.len()).map(name).collect();
             return Ok(CsvLayout {
@@ -253,9 +259,9 @@ fn is_value(text: &str) -> bool {
 }
 
 /// Refuses a header with a number or a date. It is probably data, and a row would be lost.
-fn check_is_header(row: &Record, table: &Schema) -> Result<()> {
+fn check_is_header(row: &Record, table: &Known<'_>) -> Result<()> {
     let Some(value) =
-        row.texts().filter(|text| column_of(table, text).is_none()).find(|text| is_value(text))
+        row.texts().filter(|text| table.column_of(text).is_none()).find(|text| is_value(text))
     else {
         return Ok(());
     };
@@ -268,17 +274,18 @@ fn check_is_header(row: &Record, table: &Schema) -> Result<()> {
 
 /// The column names, from the header in `rows[0]`. Empty fields at its end are columns only if
 /// there are values below them.
-fn names(rows: &[&Record], table: &Schema) -> Result<Vec<String>> {
+fn names(rows: &[&Record], table: &Known<'_>) -> Result<Vec<String>> {
     let (header, width) = (rows[0], rows.iter().map(|row| row.extent()).max().unwrap_or(0));
-    let mut names: Vec<String> = Vec::new();
+    let (mut names, mut taken) = (Vec::new(), NameIndex::default());
     for (index, text) in header.texts().take(width).enumerate() {
-        let name = match column_of(table, text).unwrap_or(text.trim()) {
+        let name = match table.column_of(text).unwrap_or(text.trim()) {
             "" => unnamed(index),
             name => name.to_owned(),
         };
-        if find_name(names.iter().map(String::as_str), &name).is_some() {
+        if taken.find(&name).is_some() {
             return Err(bad_line(header.line, format_args!("two columns are named `{name}`")));
         }
+        taken.push(&name);
         names.push(name);
     }
     Ok(names)
@@ -288,18 +295,31 @@ fn unnamed(index: usize) -> String {
     format!("column_{}", index + 1)
 }
 
-fn names_only_columns_of(table: &Schema, row: &Record) -> bool {
+fn names_only_columns_of(table: &Known<'_>, row: &Record) -> bool {
     // A title may well be the name of one column.
-    let is_enough = row.extent() >= table.fields.len().clamp(1, 2);
-    is_enough && row.texts().take(row.extent()).all(|text| column_of(table, text).is_some())
+    let is_enough = row.extent() >= table.0.fields.len().clamp(1, 2);
+    is_enough && row.texts().take(row.extent()).all(|text| table.column_of(text).is_some())
 }
 
-/// The column that a header means: `Order ID` is `order_id`, unless another is a closer match.
-fn column_of<'a>(table: &'a Schema, text: &str) -> Option<&'a str> {
-    let loose = |name: &str| name.trim().to_lowercase().replace([' ', '-'], "_");
-    let field = table.field(text).or_else(|| {
-        let wanted = loose(text);
-        table.fields.iter().find(|field| loose(&field.name) == wanted)
-    });
-    field.map(|field| field.name.as_str())
+/// The table's columns, with their names and the loose forms of those.
+struct Known<'a>(&'a Schema, [NameIndex; 2]);
+
+impl<'a> Known<'a> {
+    fn new(table: &'a Schema) -> Self {
+        Self(
+            table,
+            [table.name_index(), NameIndex::new(table.fields.iter().map(|it| loose(&it.name)))],
+        )
+    }
+
+    /// The column that a header means: `Order ID` is `order_id`, unless another is a closer match.
+    fn column_of(&self, text: &str) -> Option<&'a str> {
+        let Self(table, [names, loose_names]) = self;
+        let found = names.find(text).or_else(|| loose_names.find(&loose(text)));
+        found.map(|at| table.fields[at].name.as_str())
+    }
+}
+
+fn loose(name: &str) -> String {
+    name.trim().to_lowercase().replace([' ', '-'], "_")
 }

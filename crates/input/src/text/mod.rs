@@ -1,8 +1,8 @@
-//! CSV and JSON input, which is read twice.
+//! CSV and JSON input.
 //!
-//! The first pass (`inference`) looks at every value of every file, and decides the column types
-//! and the *spelling*: the decimal mark and the order of dates. The second pass (`batches`) parses.
-//! So a late value cannot change the meaning of one that is already written.
+//! Every value of every file has a say in the column types and in the *spelling*: the decimal mark
+//! and the order of dates. So a first pass (`inference`) looks at all of them, and a second pass
+//! (`batches`) parses. A large input is first tried in one pass, with a `guess` at the outcome.
 
 mod arrays;
 mod batches;
@@ -11,6 +11,7 @@ mod chunk;
 mod csv;
 mod encoding;
 mod evidence;
+mod guess;
 mod inference;
 mod json;
 mod layout;
@@ -21,8 +22,11 @@ mod reader;
 mod records;
 mod scalars;
 mod screen;
+mod search;
 mod spelling;
+mod tape;
 mod time;
+mod tokens;
 mod variant;
 
 use std::fmt;
@@ -30,6 +34,7 @@ use std::fmt;
 use prodelta::connector::compute;
 use prodelta::{DataType, Error, Field, Result, Runtime, Schema};
 
+pub(super) use self::guess::Guess;
 use self::inference::SchemaInference;
 pub(super) use self::options::TextOptions;
 use self::records::TextFile;
@@ -65,8 +70,8 @@ pub(super) async fn open(
         remarks.push(Remark::Warning("the input has no values.".to_owned()));
     }
     options.types.iter().try_for_each(|(name, _)| schema.require(name).map(drop))?;
-    let part = |file| batches::part(file, &schema, spelling, &typed, runtime.clone());
-    let parts = files.into_iter().map(part).collect::<Result<_>>()?;
+    let part = |file| batches::part(file, file.chunks().0, &schema, spelling, &typed, runtime);
+    let parts = files.iter().map(part).collect::<Result<_>>()?;
     remarks.into_iter().for_each(tell);
     Ok(parts)
 }

@@ -144,9 +144,9 @@ impl<'a> Number<'a> {
     /// The nearest float, unless the number is too large for one.
     pub(super) fn to_float<F: FromStr + Into<f64> + Copy>(&self) -> Option<F> {
         let Self { whole, fraction, .. } = self;
-        let (sign, exponent) =
-            (if self.is_negative { "-" } else { "" }, self.exponent.unwrap_or(0));
-        let float: F = format!("{sign}0{whole}.{fraction}e{exponent}").parse().ok()?;
+        let sign = if self.is_negative { "-0" } else { "0" };
+        let exponent = self.exponent.map_or(String::new(), |exponent| format!("e{exponent}"));
+        let float: F = [sign, whole, ".", fraction, &exponent].concat().parse().ok()?;
         float.into().is_finite().then_some(float)
     }
 
@@ -157,15 +157,43 @@ impl<'a> Number<'a> {
             return true;
         }
         let Some(double) = self.to_float::<f64>() else { return false };
-        let written: String = self.digits().map(char::from).collect();
-        let written = written.trim_matches('0');
-        let is_written = |printed: String| {
-            let mantissa = printed.split('e').next().unwrap_or_default();
-            mantissa.replace(['-', '.'], "").trim_matches('0') == written
+        let written = Vec::from_iter(self.digits());
+        let written = significant(&written);
+        let is_written = |printed: &str| {
+            let mantissa = printed.bytes().take_while(|byte| *byte != b'e');
+            significant(&Vec::from_iter(mantissa.filter(u8::is_ascii_digit))) == written
         };
         // No double has more digits than this, and the formatter takes only so many.
         let decimals = written.len().saturating_sub(1).min(800);
-        is_written(format!("{double:e}")) || is_written(format!("{double:.decimals$e}"))
+        is_written(zmij::Buffer::new().format_finite(double))
+            || is_written(&format!("{double:.decimals$e}"))
+    }
+}
+
+/// `digits` without zeros at either end.
+fn significant(digits: &[u8]) -> &[u8] {
+    let end = digits.iter().rposition(|digit| *digit != b'0').map_or(0, |last| last + 1);
+    &digits[digits[..end].iter().take_while(|digit| **digit == b'0').count()..end]
+}
+
+/// The digits before and after the point of a number such as `-12.5`. A lone zero is not counted.
+/// `None` for any other spelling, and for digits with a leading zero.
+#[inline(always)]
+pub(super) fn plain_digits(text: &str) -> Option<(usize, usize)> {
+    let unsigned = text.strip_prefix('-').unwrap_or(text).as_bytes();
+    let (whole, rest) =
+        unsigned.split_at(unsigned.iter().take_while(|it| it.is_ascii_digit()).count());
+    let fraction = match rest {
+        [] => 0,
+        [b'.', digits @ ..] if !digits.is_empty() && digits.iter().all(u8::is_ascii_digit) => {
+            digits.len()
+        }
+        _ => return None,
+    };
+    match whole {
+        [b'0'] => Some((0, fraction)),
+        [] | [b'0', ..] => None,
+        _ => Some((whole.len(), fraction)),
     }
 }
 
@@ -180,6 +208,7 @@ pub(super) fn non_finite(text: &str) -> Option<f64> {
     word.starts_with(['n', 'N', 'i', 'I']).then(|| text.parse().ok())?
 }
 
+#[inline(always)]
 pub(super) fn split_digits(text: &str) -> (&str, &str) {
     text.split_at(text.bytes().take_while(u8::is_ascii_digit).count())
 }

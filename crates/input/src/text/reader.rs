@@ -15,6 +15,8 @@ const MAX_RECORD_BYTES: usize = 64 << 20;
 pub(super) struct TextReader {
     bytes: Bytes,
     decoder: Decoder,
+    /// The last bytes that were read, kept for its allocation.
+    block: Vec<u8>,
     window: String,
     start: usize,
     line: u64,
@@ -24,7 +26,8 @@ pub(super) struct TextReader {
 impl TextReader {
     pub(super) fn new(bytes: Bytes, encoding: &'static Encoding) -> Self {
         let decoder = encoding.new_decoder_with_bom_removal();
-        Self { bytes, decoder, window: String::new(), start: 0, line: 1, is_whole: false }
+        let (block, window) = Default::default();
+        Self { bytes, decoder, block, window, start: 0, line: 1, is_whole: false }
     }
 
     /// The text that is decoded and not yet consumed.
@@ -63,13 +66,15 @@ impl TextReader {
                 .with_hint("Look there for a quote that is not closed."));
         }
         let to_limit = MAX_RECORD_BYTES - self.window.len();
-        let (wanted, mut block) = (self.window.len().min(to_limit).max(BLOCK_BYTES), Vec::new());
-        let read = self.bytes.by_ref().take(wanted as u64).read_to_end(&mut block);
+        let (wanted, block) = (self.window.len().min(to_limit).max(BLOCK_BYTES), &mut self.block);
+        block.clear();
+        block.reserve(wanted);
+        let read = self.bytes.by_ref().take(wanted as u64).read_to_end(block);
         self.is_whole = read.map_err(read_error)? < wanted;
         let room = self.decoder.max_utf8_buffer_length_without_replacement(block.len());
         self.window.reserve(room.unwrap_or_default());
         let (decoder, window) = (&mut self.decoder, &mut self.window);
-        match decoder.decode_to_string_without_replacement(&block, window, self.is_whole).0 {
+        match decoder.decode_to_string_without_replacement(block, window, self.is_whole).0 {
             DecoderResult::InputEmpty => Ok(()),
             _ => Err(bad_line(
                 self.line + line_ends(window),

@@ -5,19 +5,23 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use encoding_rs::{Encoding, UTF_8};
+use prodelta::connector::{TryStream, compute, deferred, pump};
 use prodelta::{Result, Schema};
 
-use super::cell::CellKind;
 use super::chunk::Chunk;
-use super::csv::{self, Record};
+use super::csv::{self, Record, Span};
 use super::json::{self, JsonRows};
 use super::layout::{CsvLayout, skip_lines};
 use super::reader::TextReader;
+use super::tape::{CellKind, Node};
 use super::{Remark, TextOptions, bad_line, encoding};
 use crate::compression::read_error;
 use crate::file::{InputFile, InputFormat, Stored};
 use crate::words::count;
 
+const CHUNKS_AHEAD: usize = 2;
+
+#[derive(Clone)]
 pub(super) struct TextFile {
     pub(super) name: Arc<str>,
     bytes: Stored,
@@ -77,28 +81,40 @@ impl TextFile {
         self.layout.as_ref().is_some_and(|layout| layout.delimiter == b';')
     }
 
-    pub(super) fn chunks(&self) -> Result<Chunks> {
+    /// The rows, split on another thread once they are polled, and a count that rises with each row
+    /// of bare delimiters that is skipped.
+    pub(super) fn chunks(&self) -> (TryStream<Chunk>, Arc<AtomicU64>) {
+        let (file, empty_rows) = (self.clone(), Arc::<AtomicU64>::default());
+        let skipped = empty_rows.clone();
+        let opened =
+            async move { Ok(pump(compute(move || file.split(skipped)).await?, CHUNKS_AHEAD)) };
+        (deferred(opened), empty_rows)
+    }
+
+    fn split(self, empty_rows: Arc<AtomicU64>) -> Result<Chunks> {
         let mut reader = TextReader::new(self.bytes.open()?, self.encoding);
-        let rows = match self.layout.clone() {
+        let rows = match self.layout {
             None => Rows::Json(JsonRows::new(self.sets_aside)),
             Some(layout) => {
                 skip_lines(&mut reader, layout.first_data_line - 1)?;
                 Rows::Csv(layout, Record::default())
             }
         };
-        let (options, sets_aside) = (self.options.clone(), self.sets_aside);
-        Ok(Chunks { reader, rows, options, sets_aside, empty_rows: Arc::default() })
+        let (options, sets_aside) = (self.options, self.sets_aside);
+        Ok(Chunks { reader, rows, options, sets_aside, next: Chunk::default(), empty_rows })
     }
 }
 
 /// The rows of a file, in chunks that are not empty.
-pub(super) struct Chunks {
+struct Chunks {
     reader: TextReader,
     rows: Rows,
     options: TextOptions,
     sets_aside: bool,
+    /// The chunk that the next rows go into.
+    next: Chunk,
     /// How many rows of bare delimiters have been skipped.
-    pub(super) empty_rows: Arc<AtomicU64>,
+    empty_rows: Arc<AtomicU64>,
 }
 
 enum Rows {
@@ -114,8 +130,8 @@ impl Chunks {
                 let length = match rows.find(&mut self.reader)? {
                     None => return Ok(false),
                     Some(json::Found::Object(length)) => {
-                        chunk.lines.push(self.reader.line());
-                        chunk.push(&self.reader.rest()[..length], CellKind::Json);
+                        let text = &self.reader.rest()[..length];
+                        chunk.tape.push_json(self.reader.line(), text, &rows.row);
                         length
                     }
                     Some(json::Found::Bad(length, error)) => {
@@ -155,21 +171,31 @@ impl Chunks {
                     }
                     checked => checked?,
                 }
-                chunk.lines.push(record.line);
-                let keeps_empty_text = !layout.quotes_everything || !self.options.nulls.is_empty();
-                for field in record.fields().take(width) {
-                    let (trimmed, is_quoted) = (field.trimmed(), field.is_quoted);
-                    let text = if layout.pads_delimiters { trimmed } else { field.text };
-                    let marks_null =
-                        |null: &String| null == text || (null == trimmed && !null.is_empty());
-                    let is_null = (text.is_empty() && !(is_quoted && keeps_empty_text))
-                        || self.options.nulls.iter().any(marks_null);
-                    chunk.push(text, if is_null { CellKind::Null } else { CellKind::Field });
-                }
+                let nodes = record.spans[..width]
+                    .iter()
+                    .map(|span| node_of(record, span, layout, &self.options.nulls));
+                chunk.tape.push(record.line, &record.text, nodes);
             }
         }
         Ok(true)
     }
+}
+
+/// The cell for a field of `record`. `nulls` are the texts that the user has named as null.
+#[inline(always)]
+fn node_of(record: &Record, span: &Span, layout: &CsvLayout, nulls: &[String]) -> Node {
+    let mut place = span.place.clone();
+    if layout.pads_delimiters && !span.is_quoted {
+        place.start = place.end - record.field(span).text.trim_ascii_start().len();
+        place.end = place.start + record.field(span).trimmed().len();
+    }
+    let marks_null = |null: &String| {
+        *null == record.text[place.clone()]
+            || (null == record.field(span).trimmed() && !null.is_empty())
+    };
+    let keeps_empty_text = || span.is_quoted && (!layout.quotes_everything || !nulls.is_empty());
+    let is_null = (place.is_empty() && !keeps_empty_text()) || nulls.iter().any(marks_null);
+    Node::new(place, if is_null { CellKind::Null } else { CellKind::Field })
 }
 
 /// A row may have more fields than the header only if they are empty.
@@ -186,13 +212,16 @@ impl Iterator for Chunks {
     type Item = Result<Chunk>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let mut chunk = Chunk::default();
+        let mut chunk = std::mem::take(&mut self.next);
         while !chunk.is_full() {
             match self.read_row(&mut chunk) {
                 Ok(true) => {}
                 Ok(false) => break,
                 Err(error) => return Some(Err(error)),
             }
+        }
+        if chunk.is_full() {
+            self.next = Chunk::sized_like(&chunk);
         }
         (chunk.len() + chunk.bad_rows.len() > 0).then_some(Ok(chunk))
     }

@@ -4,16 +4,17 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, ArrowPrimitiveType, BinaryViewArray, BooleanArray, NullArray, PrimitiveArray,
-    StringViewArray,
+    ArrayRef, ArrowPrimitiveType, BinaryViewArray, BooleanArray, MAX_INLINE_VIEW_LEN, NullArray,
+    NullBufferBuilder, PrimitiveArray, StringViewBuilder,
 };
+use arrow::buffer::NullBuffer;
 use arrow::datatypes::{
     Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
     Int64Type, TimestampMicrosecondType,
 };
 use prodelta::{DataType, Error, Result};
 
-use super::cell::{Cell, Path, is_null_word};
+use super::cell::{Cell, Path, is_null_word, trimmed};
 use super::number::{DecimalMark, Number, non_finite};
 use super::spelling::Spelling;
 use super::time::{DateOrder, Moment};
@@ -35,9 +36,19 @@ pub(super) fn parse(
     let moment = |text: &str| spelling.moment(text).or_else(|| Moment::parse_compact(text));
     match data_type {
         DataType::String => {
-            let texts =
-                cells.iter().map(|cell| (!cell.is_null()).then(|| cell.text(path)).transpose());
-            Ok(Arc::new(texts.collect::<Result<StringViewArray>>()?))
+            let bytes = cells
+                .iter()
+                .map(|cell| cell.raw().len())
+                .filter(|it| *it > MAX_INLINE_VIEW_LEN as usize);
+            let mut texts = StringViewBuilder::with_capacity(cells.len())
+                .with_fixed_block_size(bytes.sum::<usize>().max(1) as u32);
+            for cell in cells {
+                match cell.is_null() {
+                    true => texts.append_null(),
+                    false => texts.append_value(cell.text(path)?),
+                }
+            }
+            Ok(Arc::new(texts.finish()))
         }
         DataType::Binary => {
             let bytes = |cell: &Cell<'_>| {
@@ -48,7 +59,8 @@ pub(super) fn parse(
             Ok(Arc::new(values.collect::<Result<BinaryViewArray>>()?))
         }
         DataType::Boolean => {
-            Ok(Arc::new(BooleanArray::from(column.values(|text, _| boolean(text))?)))
+            let (values, nulls) = column.values(|text, _| boolean(text))?;
+            Ok(Arc::new(BooleanArray::new(values.into(), nulls)))
         }
         DataType::Byte => column.primitives::<Int8Type>(integer),
         DataType::Short => column.primitives::<Int16Type>(integer),
@@ -69,37 +81,47 @@ pub(super) fn parse(
         DataType::TimestampNtz => column.primitives::<TimestampMicrosecondType>(|text, _| {
             moment(text).filter(|moment| moment.offset_seconds.is_none())?.to_micros()
         }),
-        DataType::Void => Ok(Arc::new(NullArray::new(column.values(|_, _| None::<()>)?.len()))),
+        DataType::Void => Ok(Arc::new(NullArray::new(column.values(|_, _| None::<()>)?.0.len()))),
         other => Err(Error::unsupported(format!("text cannot be read as {other}"))),
     }
 }
 
 impl ScalarColumn<'_> {
-    fn values<T>(&self, parse: impl Fn(&str, DecimalMark) -> Option<T>) -> Result<Vec<Option<T>>> {
-        let value = |cell: &Cell<'_>| {
-            if cell.is_null() {
-                return Ok(None);
+    /// The value of each cell, with the default for a null, and which are null.
+    fn values<T: Default>(
+        &self,
+        parse: impl Fn(&str, DecimalMark) -> Option<T>,
+    ) -> Result<(Vec<T>, Option<NullBuffer>)> {
+        let mut values = Vec::with_capacity(self.cells.len());
+        let mut nulls = NullBufferBuilder::new(self.cells.len());
+        for cell in self.cells {
+            let mut value = None;
+            if !cell.is_null() {
+                let mark =
+                    if cell.is_json_number() { DecimalMark::Point } else { self.spelling.mark };
+                let text = cell.text(self.path)?;
+                value = parse(trimmed(&text), mark);
+                if value.is_none() && !is_null_word(text.trim()) {
+                    return Err(self.refuse(*cell));
+                }
             }
-            let mark = if cell.is_json_number() { DecimalMark::Point } else { self.spelling.mark };
-            let text = cell.text(self.path)?;
-            match parse(text.trim(), mark) {
-                None if !is_null_word(text.trim()) => Err(self.refuse(*cell)),
-                value => Ok(value),
-            }
-        };
-        self.cells.iter().map(value).collect()
+            nulls.append(value.is_some());
+            values.push(value.unwrap_or_default());
+        }
+        Ok((values, nulls.finish()))
     }
 
     fn primitives<T: ArrowPrimitiveType>(
         &self,
         parse: impl Fn(&str, DecimalMark) -> Option<T::Native>,
     ) -> Result<ArrayRef> {
-        let array: PrimitiveArray<T> = self.values(parse)?.into_iter().collect();
+        let (values, nulls) = self.values(parse)?;
+        let array = PrimitiveArray::<T>::new(values.into(), nulls);
         Ok(Arc::new(array.with_data_type(self.data_type.to_arrow())))
     }
 
     fn refuse(&self, cell: Cell<'_>) -> Error {
-        let text = cell.raw.trim_matches('"').trim();
+        let text = cell.raw().trim_matches('"').trim();
         let is_date_in_some_order = [DateOrder::Dmy, DateOrder::Mdy]
             .iter()
             .any(|order| Moment::parse(text, *order, true).is_some());

@@ -81,19 +81,26 @@ enum Part {
 struct Rest<'a>(&'a str);
 
 impl Rest<'_> {
+    #[inline(always)]
     fn eat(&mut self, choices: &[&str]) -> bool {
-        choices
-            .iter()
-            .find_map(|choice| self.0.strip_prefix(choice))
-            .map(|rest| self.0 = rest)
-            .is_some()
+        for choice in choices {
+            // Byte by byte, a choice that is a constant takes no call.
+            if self.0.len() >= choice.len()
+                && self.0.bytes().zip(choice.bytes()).all(|(a, b)| a == b)
+            {
+                self.0 = &self.0[choice.len()..];
+                return true;
+            }
+        }
+        false
     }
 
+    #[inline(always)]
     fn number(&mut self, widths: RangeInclusive<usize>) -> Option<u32> {
         let (digits, rest) =
             Some(split_digits(self.0)).filter(|(digits, _)| widths.contains(&digits.len()))?;
         self.0 = rest;
-        digits.parse().ok()
+        Some(digits.bytes().fold(0, |sum, digit| 10 * sum + u32::from(digit - b'0')))
     }
 
     fn part(&mut self) -> Option<Part> {

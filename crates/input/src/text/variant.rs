@@ -10,6 +10,7 @@ use parquet::variant::{
 };
 use prodelta::Result;
 
+use super::arrays::nulls_of;
 use super::cell::{Cell, Path};
 use super::inference::MAX_LEVELS;
 use super::number::{DecimalMark, Number};
@@ -18,14 +19,13 @@ pub(super) fn parse(cells: &[Cell<'_>], fields: Fields, path: Path<'_>) -> Resul
     let (mut metadata, mut values) = (BinaryBuilder::new(), BinaryBuilder::new());
     for cell in cells {
         let mut builder = VariantBuilder::new();
-        append(cell.to_json(path)?, &mut builder, path, 0)?;
+        append(*cell, &mut builder, path, 0)?;
         let encoded = builder.finish();
         metadata.append_value(encoded.0);
         values.append_value(encoded.1);
     }
-    let nulls = cells.iter().map(|cell| !cell.is_null()).collect();
     let parts: Vec<ArrayRef> = vec![Arc::new(metadata.finish()), Arc::new(values.finish())];
-    Ok(Arc::new(StructArray::try_new(fields, parts, Some(nulls))?))
+    Ok(Arc::new(StructArray::try_new(fields, parts, nulls_of(cells))?))
 }
 
 fn append(
@@ -42,22 +42,23 @@ fn append(
         }
         Some(b'[') => {
             let mut list = builder.try_new_list()?;
-            for item in json.items(path)?.into_iter().flatten() {
+            for item in json.items(path)? {
                 append(item, &mut list, path, depth + 1)?;
             }
             list.finish();
         }
         Some(b'{') => {
             let mut object = builder.try_new_object()?;
-            for (key, value) in json.entries(path)?.into_iter().flatten() {
+            for (key, value) in json.entries(path)? {
+                let key = key.text(path)?;
                 append(value, &mut ObjectFieldBuilder::new(&key, &mut object), path, depth + 1)?;
             }
             object.finish();
         }
         Some(b'"') => builder.append_value(&*json.text(path)?),
-        Some(b't' | b'f') => builder.append_value(json.raw == "true"),
+        Some(b't' | b'f') => builder.append_value(json.raw() == "true"),
         Some(_) => builder.append_value(
-            number(json.raw)
+            number(json.raw())
                 .ok_or_else(|| json.is_not(path, "a number that a variant can hold"))?,
         ),
     }

@@ -3,6 +3,7 @@
 mod binary;
 mod csv;
 mod json;
+mod large;
 mod rejects;
 mod round_trip;
 mod values;

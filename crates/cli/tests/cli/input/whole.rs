@@ -141,5 +141,5 @@ fn a_flipped_bit_in_printed_parquet_is_noticed() {
     let mut file = printed(&shell, "parquet");
     file[500] ^= 1;
     shell.write("rows.parquet", file);
-    shell.fails("write t rows.parquet", "CRC checksum mismatch");
+    shell.fails("write t rows.parquet", "does not match its checksum");
 }
