@@ -1,6 +1,8 @@
 //! The usual log: a file for each commit, won with put-if-absent.
 
-use futures::future::{self, BoxFuture};
+use std::pin::pin;
+
+use futures::future::{self, BoxFuture, Either};
 use prodelta_core::storage::Storage;
 use prodelta_core::{ErrorKind, Result, Version};
 use serde::Deserialize;
@@ -65,21 +67,41 @@ async fn list(table: &Storage, from: Version) -> Result<LogSegment> {
 }
 
 /// Lists from the checkpoint that `_last_checkpoint` names if that serves `version`, and else
-/// everything. The file is only a hint.
+/// everything.
 async fn list_from_last_checkpoint(table: &Storage, version: Version) -> Result<LogSegment> {
+    let (hinted, all) = (pin!(list_by_hint(table, version)), pin!(list(table, 0)));
+    if table.is_local() {
+        return if let Some(segment) = hinted.await? { Ok(segment) } else { all.await };
+    }
+    // A short log is listed whole in the time that asking for the hint takes.
+    match future::select(hinted, all).await {
+        Either::Left((hinted, all)) => {
+            if let Some(segment) = hinted? {
+                Ok(segment)
+            } else {
+                all.await
+            }
+        }
+        Either::Right((Ok(segment), _)) => Ok(segment),
+        Either::Right((Err(error), hinted)) => hinted.await?.ok_or(error),
+    }
+}
+
+/// `None` unless `_last_checkpoint`, which is only a hint, leads to a checkpoint that serves `version`.
+async fn list_by_hint(table: &Storage, version: Version) -> Result<Option<LogSegment>> {
     #[derive(Deserialize)]
     struct Hint {
         version: Version,
     }
     let hint = table.file(LAST_CHECKPOINT)?.read_if_exists().await?;
     let hint = hint.and_then(|bytes| serde_json::from_slice::<Hint>(&bytes).ok());
-    if let Some(hint) = hint.filter(|hint| hint.version <= version) {
-        let segment = list(table, hint.version).await?;
-        if segment.checkpoints.first().is_some_and(|oldest| oldest.version <= version) {
-            return Ok(segment);
-        }
-    }
-    list(table, 0).await
+    let Some(hint) = hint.filter(|hint| hint.version <= version) else { return Ok(None) };
+    let segment = list(table, hint.version).await?;
+    Ok(segment
+        .checkpoints
+        .first()
+        .is_some_and(|oldest| oldest.version <= version)
+        .then_some(segment))
 }
 
 async fn put_if_absent(table: &Storage, commit: &PreparedCommit) -> Result<CommitOutcome> {

@@ -61,6 +61,11 @@ impl Table {
         self.handle.latest().await
     }
 
+    /// The latest state, or `None` if the location holds no table.
+    pub async fn snapshot_if_exists(&self) -> Result<Option<Snapshot>> {
+        self.handle.latest_if_exists().await
+    }
+
     /// The state at a version or a time.
     ///
     /// ```

@@ -132,10 +132,11 @@ impl Upsert {
 
     /// The table's columns that the input may have. A table that will be created has none.
     async fn columns_to_fill(&self, table: &Table) -> Result<Schema> {
-        if self.on.is_none() && !self.no_insert && !table.exists().await? {
-            return Ok(Schema::default());
-        }
-        let state = table.snapshot().await?;
+        let state = match self.on.is_none() && !self.no_insert {
+            true => table.snapshot_if_exists().await?,
+            false => Some(table.snapshot().await?),
+        };
+        let Some(state) = state else { return Ok(Schema::default()) };
         let mut columns = state.schema().clone();
         if self.sequence.is_some() {
             let given = self.validity.iter().flat_map(|(from, to)| [&**from, to]);

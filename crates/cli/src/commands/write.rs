@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use prodelta::{Error, Outcome, Result, RowStream, Schema, Table, WriteMode};
+use prodelta::{Error, Outcome, Result, RowStream, Table, WriteMode};
 use prodelta_input::{Input, Target};
 
 use crate::allocator;
@@ -76,10 +76,8 @@ impl Write {
         let set_aside = self.rejects.open(&self.files)?;
         let table = self.commit.on.table_with(global, &self.table, set_aside.table_options())?;
         let keeps_columns = !self.overwrite_schema && mode != WriteMode::Create;
-        let columns = match keeps_columns && table.exists().await? {
-            true => table.snapshot().await?.schema().clone(),
-            false => Schema::default(),
-        };
+        let state = if keeps_columns { table.snapshot_if_exists().await? } else { None };
+        let columns = state.map(|state| state.schema().clone()).unwrap_or_default();
         // An empty file by itself overwrites no partition.
         let replaces_rows = mode == WriteMode::Overwrite
             || (mode == WriteMode::OverwritePartitions && self.files.len() > 1);

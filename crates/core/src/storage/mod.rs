@@ -33,7 +33,7 @@ use crate::tasks::{TryStream, compute};
 use crate::{Context, Error, ErrorKind, Result, Runtime};
 
 /// Requests in flight to a remote store, where latency and not the CPU sets the pace.
-const REMOTE_CONCURRENCY: usize = 64;
+const REMOTE_CONCURRENCY: usize = 128;
 const LOCAL_CONCURRENCY: usize = 8;
 
 /// Besides letters and digits, the ASCII that Java's `URI` leaves as it is in a path.

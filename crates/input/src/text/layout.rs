@@ -59,7 +59,12 @@ impl CsvLayout {
             Ok::<_, Error>(reader)
         };
         let take = |delimiter| Ok::<_, Error>(Sample::take(start()?, delimiter, table, options));
-        let layout = |delimiter| take(delimiter)?.into_layout(table, options, sets_aside);
+        let layout = |delimiter| {
+            let mut layout = take(delimiter)?.into_layout(table, options, sets_aside)?;
+            layout.quotes_everything =
+                layout.quotes_everything && layout.stays_quoted(start()?, sets_aside);
+            Ok::<_, Error>(layout)
+        };
         if let Some(delimiter) = options.delimiter.or(declared) {
             return layout(delimiter);
         }
@@ -72,6 +77,20 @@ impl CsvLayout {
             tied => break_tie(tied, usual),
         };
         Ok(Self { is_delimiter_guessed, ..layout(delimiter)? })
+    }
+
+    /// Whether every field of every row is quoted. An export that leaves only nulls bare may have
+    /// its first one anywhere. A fault ends the search, and is reported when the rows are read.
+    fn stays_quoted(&self, mut reader: TextReader, sets_aside: bool) -> bool {
+        let (mut row, width) = (Record::default(), self.names.len());
+        while let Ok(true) = row.read(&mut reader, self.delimiter) {
+            let is_rejected = sets_aside && !(row.extent()..=row.len()).contains(&width);
+            let counts = row.line >= self.first_data_line && !row.is_blank() && !is_rejected;
+            if counts && row.fields().any(|field| !field.is_quoted) {
+                return false;
+            }
+        }
+        true
     }
 }
 

@@ -5,6 +5,7 @@ use std::io::{Seek, SeekFrom, Write};
 use std::ops::Range;
 
 use bytes::Bytes;
+use futures::future::try_join_all;
 use parquet::file::reader::Length;
 use prodelta_core::tasks::compute;
 use prodelta_core::{Error, Result};
@@ -14,8 +15,8 @@ use super::source::FileBytes;
 
 /// A download of this size stays in memory, whatever else is there.
 const SMALL_BYTES: usize = 1 << 20;
-/// A download that goes to disk is made of requests of this size.
-const SPILL_REQUEST_BYTES: u64 = 4 << 20;
+/// A large download is made of requests of this size, as one connection is slower than a decoder.
+const REQUEST_BYTES: u64 = 4 << 20;
 
 impl ParquetFile {
     /// The file's bytes, of which `ranges` can be read without a request. If the runtime has no
@@ -33,9 +34,24 @@ impl ParquetFile {
         if !memory.try_grow(bytes) && bytes > SMALL_BYTES {
             return self.spill(ranges).await;
         }
-        let parts = self.location.read_ranges(ranges.to_vec()).await?;
-        let parts = ranges.iter().map(|range| range.start).zip(parts).collect();
-        Ok(FileBytes::downloaded(size, parts).holding(memory))
+        let parts =
+            try_join_all(neighbours(ranges).into_iter().map(|ranges| self.read_together(ranges)));
+        Ok(FileBytes::downloaded(size, parts.await?.concat()).holding(memory))
+    }
+
+    /// The start and the bytes of each of `ranges`: small neighbours, or one range of any size.
+    async fn read_together(&self, ranges: Vec<Range<u64>>) -> Result<Vec<(u64, Bytes)>> {
+        let starts = Vec::from_iter(ranges.iter().map(|range| range.start));
+        let parts = match &ranges[..] {
+            [large] if large.end - large.start > 2 * REQUEST_BYTES => {
+                let pieces =
+                    even_requests(&ranges).into_iter().map(|it| self.location.read_range(it));
+                let pieces = try_join_all(pieces).await?;
+                vec![compute(move || Ok(pieces.concat().into())).await?]
+            }
+            _ => self.location.read_ranges(ranges).await?,
+        };
+        Ok(starts.into_iter().zip(parts).collect())
     }
 
     /// Downloads `ranges` to the same offsets of a sparse temporary file.
@@ -46,7 +62,7 @@ impl ParquetFile {
                 .with_hint("Set TMPDIR to a directory with free space, or raise the memory limit.")
         };
         let mut file = compute(move || tempfile::tempfile().map_err(no_room)).await?;
-        for request in spill_requests(ranges) {
+        for request in even_requests(ranges) {
             let bytes = self.location.read_range(request.clone()).await?;
             file = compute(move || write_at(file, request.start, &bytes).map_err(no_room)).await?;
         }
@@ -61,16 +77,32 @@ fn write_at(mut file: File, offset: u64, bytes: &Bytes) -> std::io::Result<File>
     file.write_all(bytes).map(|()| file)
 }
 
+/// `ranges` in groups that each span one request at most, unless a single range is larger.
+fn neighbours(ranges: &[Range<u64>]) -> Vec<Vec<Range<u64>>> {
+    let mut sorted = ranges.to_vec();
+    sorted.sort_unstable_by_key(|range| range.start);
+    let mut groups: Vec<Vec<Range<u64>>> = Vec::new();
+    for range in sorted {
+        match groups.last_mut() {
+            Some(last) if range.end.max(last[0].end) - last[0].start <= REQUEST_BYTES => {
+                last.push(range)
+            }
+            _ => groups.push(vec![range]),
+        }
+    }
+    groups
+}
+
 /// Requests that cover `ranges`: small neighbours are joined, and large ranges are cut.
-fn spill_requests(ranges: &[Range<u64>]) -> Vec<Range<u64>> {
+fn even_requests(ranges: &[Range<u64>]) -> Vec<Range<u64>> {
     let mut sorted = ranges.to_vec();
     sorted.sort_unstable_by_key(|range| range.start);
     let mut requests: Vec<Range<u64>> = Vec::new();
     for range in sorted {
-        for start in range.clone().step_by(SPILL_REQUEST_BYTES as usize) {
-            let end = range.end.min(start + SPILL_REQUEST_BYTES);
+        for start in range.clone().step_by(REQUEST_BYTES as usize) {
+            let end = range.end.min(start + REQUEST_BYTES);
             match requests.last_mut() {
-                Some(last) if last.start <= start && end - last.start <= SPILL_REQUEST_BYTES => {
+                Some(last) if last.start <= start && end - last.start <= REQUEST_BYTES => {
                     last.end = last.end.max(end);
                 }
                 _ => requests.push(start..end),
@@ -89,6 +121,7 @@ mod tests {
         const M: u64 = 1 << 20;
         let ranges = [20 * M..29 * M, 0..10, 2 * M..3 * M, 29 * M..30 * M];
         let expected = [0..3 * M, 20 * M..24 * M, 24 * M..28 * M, 28 * M..30 * M];
-        assert_eq!(spill_requests(&ranges), expected);
+        assert_eq!(even_requests(&ranges), expected);
+        assert_eq!(neighbours(&ranges).iter().map(Vec::len).collect::<Vec<_>>(), [2, 1, 1]);
     }
 }

@@ -150,9 +150,12 @@ impl RowReader {
 
     /// How many row groups to read at once, if memory allows.
     pub fn width(&self) -> usize {
-        /// Row groups that are downloaded while others are decoded.
-        const DOWNLOADS_AHEAD: usize = 4;
-        self.runtime().threads() + if self.0.storage.is_local() { 0 } else { DOWNLOADS_AHEAD }
+        /// Whole row groups that are downloaded while others are decoded.
+        const DOWNLOADS_AHEAD: usize = 3;
+        // Downloads of a few columns are small, and mostly wait for their first byte.
+        let narrowness = self.0.config.schema().fields.len() / self.0.output.len().max(1);
+        let ahead = DOWNLOADS_AHEAD * narrowness.clamp(1, 5);
+        self.runtime().threads() + if self.0.storage.is_local() { 0 } else { ahead }
     }
 
     /// The runtime that it decodes on.

@@ -20,7 +20,7 @@ const DEFAULT_ROW_GROUP_ROWS: usize = 1 << 20;
 /// One row group fills while two are in flight, each of which is there as rows and as pages.
 const MIN_ROW_GROUPS_IN_BUDGET: usize = 5;
 /// The row groups in flight hold these, in proportion to their size.
-const PERMITS: usize = 64;
+const PERMITS: usize = 128;
 /// With less to encode, handing columns to another thread costs more than it gives.
 const MIN_BYTES_PER_TASK: usize = 512 << 10;
 

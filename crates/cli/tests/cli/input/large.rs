@@ -61,3 +61,14 @@ fn a_fault_in_the_last_row_is_named_and_commits_nothing() {
     }
     assert_eq!((shell.ok("scan t").lines().count(), data_files(&shell)), (2, 1));
 }
+
+#[test]
+fn one_bare_null_at_the_end_keeps_empty_quotes_text() {
+    for (last, first) in [("\"8\",", r#"{"id":7,"v":""}"#), ("\"8\",\"a\"", r#"{"id":7,"v":null}"#)]
+    {
+        let shell = Shell::new();
+        shell.write("in.csv", format!("\"id\",\"v\"\n{}{last}\n", "\"7\",\"\"\n".repeat(ROWS)));
+        shell.ok("write t in.csv");
+        assert_eq!(shell.ok("scan t --format jsonl --limit 1").trim(), first);
+    }
+}

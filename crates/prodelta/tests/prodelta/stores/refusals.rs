@@ -23,7 +23,9 @@ async fn create_against(statuses: &'static [u16]) -> (Error, usize) {
             let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
             let length = head.iter().find_map(|line| line.strip_prefix("content-length: "));
             request.read_exact(&mut vec![0; length.map_or(0, |it| it.parse().unwrap())]).unwrap();
-            let (status, body) = match &head[0] {
+            // A client drops the request that has lost a race.
+            let Some(first) = head.first() else { continue };
+            let (status, body) = match first {
                 put if put.starts_with("PUT") => {
                     count_put.send(()).unwrap();
                     (*statuses.next().unwrap(), "")
@@ -37,7 +39,7 @@ async fn create_against(statuses: &'static [u16]) -> (Error, usize) {
                 "HTTP/1.1 {status} X\r\nConnection: close\r\nContent-Length: {}",
                 body.len()
             );
-            write!(client, "{head}\r\n\r\n{body}").unwrap();
+            drop(write!(client, "{head}\r\n\r\n{body}"));
         }
     });
     let table = Lake::remote("s3://test", options).table("t");
