@@ -27,7 +27,7 @@ const MAX_BATCH_ROWS: usize = 4096;
 const MAX_RUN_BYTES: usize = 40 << 20;
 /// Sorted runs stay in memory while the budget is this many times what is held. Large input goes
 /// to disk either way, and the rest of the budget would spare it little.
-const BUDGET_PER_HELD: usize = 3;
+const BUDGET_PER_HELD: usize = 6;
 /// A row's entry in the order while a run is sorted.
 const SORT_BYTES_PER_ROW: usize = 16;
 

@@ -93,11 +93,7 @@ impl RowWriter {
                     writer.write(&ipc::compact(batch)?, out)?;
                 }
             }
-            Encoder::Parquet(writer) => {
-                while let Some(batch) = rows.try_next().await? {
-                    writer.write(&batch, out)?;
-                }
-            }
+            Encoder::Parquet(writer) => writer.write(rows, out).await?,
             Encoder::Finished => {}
         }
         Ok(out.flush()?)

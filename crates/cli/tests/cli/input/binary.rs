@@ -191,3 +191,16 @@ fn no_time_is_printed_to_parquet_as_a_bare_number() {
     let duration = "SELECT arrow_cast(5, 'Duration(Second)') AS wait";
     shell.fails(&format!(r#"sql "{duration}" --table t=t -o b.parquet"#), "the duration `wait`");
 }
+
+#[cfg(feature = "sql")]
+#[test]
+fn printed_parquet_keeps_the_order_of_rows_over_row_groups_and_any_type_of_a_query() {
+    let shell = Shell::new();
+    let rows = (0..200_000).map(|n| format!("{n},text of row {n}\n"));
+    shell.write("rows.csv", format!("n,text\n{}", String::from_iter(rows)));
+    shell.ok("write t rows.csv");
+    let query = "SELECT n, text, arrow_cast(n % 7, 'UInt8') AS small, 1 AS one FROM t ORDER BY n";
+    shell.ok(&format!(r#"sql "{query}" --table t=t -o a.parquet --memory-limit 32MB"#));
+    shell.ok("write u a.parquet");
+    assert!(shell.ok("scan u") == shell.ok(&format!(r#"sql "{query}" --table t=t"#)));
+}
