@@ -31,8 +31,11 @@ pub mod property {
     pub const ISOLATION_LEVEL: &str = "delta.isolationLevel";
     pub const KEY: &str = "prodelta.key";
     pub const LOG_RETENTION: &str = "delta.logRetentionDuration";
+    pub const MATERIALIZE_PARTITIONS: &str = "delta.enableMaterializePartitionColumnsFeature";
     pub const MAX_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
     pub const PAGE_ROWS: &str = "prodelta.pageRows";
+    pub const PARTITIONS_IN_FILES: &str = "delta.writePartitionColumnsToParquet";
+    pub const PROTECTED_BEFORE: &str = "delta.requireCheckpointProtectionBeforeVersion";
     pub const ROW_GROUP_ROWS: &str = "prodelta.rowGroupRows";
     pub const ROW_ID_COLUMN: &str = "delta.rowTracking.materializedRowIdColumnName";
     pub const ROW_TRACKING: &str = "delta.enableRowTracking";

@@ -93,7 +93,11 @@ async fn list_by_hint(table: &Storage, version: Version) -> Result<Option<LogSeg
     struct Hint {
         version: Version,
     }
-    let hint = table.file(LAST_CHECKPOINT)?.read_if_exists().await?;
+    let hint = match table.file(LAST_CHECKPOINT)?.read_if_exists().await {
+        // S3 answers so for a missing file, unless the whole bucket may be listed.
+        Err(error) if error.kind() == ErrorKind::Refused => None,
+        other => other?,
+    };
     let hint = hint.and_then(|bytes| serde_json::from_slice::<Hint>(&bytes).ok());
     let Some(hint) = hint.filter(|hint| hint.version <= version) else { return Ok(None) };
     let segment = list(table, hint.version).await?;

@@ -40,11 +40,13 @@ impl Feature {
     pub const V2_CHECKPOINT: Self = Self::reader("v2Checkpoint");
     pub const IN_COMMIT_TIMESTAMP: Self = Self::writer("inCommitTimestamp");
     pub const VACUUM_PROTOCOL_CHECK: Self = Self::reader("vacuumProtocolCheck");
+    pub const CHECKPOINT_PROTECTION: Self = Self::writer("checkpointProtection");
+    pub const MATERIALIZED_PARTITIONS: Self = Self::writer("materializePartitionColumns");
     /// Keeps other engines from writing or vacuuming a table that shares files (spec/branches.md).
     pub const BRANCH: Self = Self::writer("prodeltaBranch");
 
     /// A table with any other feature is refused by that feature's name.
-    pub const SUPPORTED: [Self; 20] = [
+    pub const SUPPORTED: [Self; 22] = [
         Self::APPEND_ONLY,
         Self::INVARIANTS,
         Self::CHECK_CONSTRAINTS,
@@ -64,6 +66,8 @@ impl Feature {
         Self::V2_CHECKPOINT,
         Self::IN_COMMIT_TIMESTAMP,
         Self::VACUUM_PROTOCOL_CHECK,
+        Self::CHECKPOINT_PROTECTION,
+        Self::MATERIALIZED_PARTITIONS,
         Self::BRANCH,
     ];
 
@@ -86,6 +90,11 @@ impl Feature {
     /// The supported feature of this name, or of its `-preview` spelling.
     pub fn named(name: &str) -> Option<Self> {
         Self::SUPPORTED.into_iter().find(|feature| feature.is_named(name))
+    }
+
+    /// Whether readers must know it too.
+    pub fn is_for_readers(&self) -> bool {
+        self.for_readers
     }
 
     fn is_named(&self, name: &str) -> bool {
@@ -162,6 +171,36 @@ impl Protocol {
     pub fn add_features_of(&mut self, other: &Self) {
         let features = other.feature_names().into_iter().filter_map(|name| Feature::named(&name));
         self.add_all(&features.filter(|feature| *feature != Feature::BRANCH).collect::<Vec<_>>());
+    }
+
+    /// The lowest protocol with all the features of this one but `dropped`. They must be supported.
+    #[must_use]
+    pub fn without(&self, dropped: Feature) -> Self {
+        let mut names = self.feature_names();
+        names.retain(|name| !dropped.is_named(name));
+        let features = || names.iter().filter_map(|name| Some((name, Feature::named(name)?)));
+        let for_readers = || features().filter(|(_, feature)| feature.for_readers);
+        let reader_versions =
+            for_readers().map(|(_, it)| it.legacy_writer.map_or(READER_FEATURES_VERSION, |_| 2));
+        let writer_versions =
+            features().map(|(_, it)| it.legacy_writer.unwrap_or(WRITER_FEATURES_VERSION));
+        let legacy = Self {
+            min_reader_version: reader_versions.max().unwrap_or(1),
+            min_writer_version: writer_versions.max().unwrap_or(1),
+            reader_features: None,
+            writer_features: None,
+        };
+        if legacy.min_writer_version < WRITER_FEATURES_VERSION && legacy.feature_names() == names {
+            return legacy;
+        }
+        let lists_readers = legacy.min_reader_version == READER_FEATURES_VERSION;
+        Self {
+            min_writer_version: WRITER_FEATURES_VERSION,
+            reader_features: lists_readers
+                .then(|| for_readers().map(|(name, _)| name.clone()).collect()),
+            writer_features: Some(names),
+            ..legacy
+        }
     }
 
     fn add(&mut self, feature: Feature) {
@@ -259,6 +298,24 @@ mod tests {
         assert_eq!(protocol.reader_features.clone().unwrap(), ["columnMapping", "deletionVectors"]);
         assert!(
             protocol.has(Feature::GENERATED_COLUMNS) && !protocol.has(Feature::IDENTITY_COLUMNS)
+        );
+    }
+
+    #[test]
+    fn a_dropped_feature_lowers_the_versions_as_far_as_the_others_allow() {
+        let left = |all: &[Feature]| {
+            let protocol = Protocol::lowest(all).without(all[0]);
+            let listed = [&protocol.reader_features, &protocol.writer_features]
+                .map(|it| it.as_ref().map(Vec::len));
+            (protocol.min_reader_version, protocol.min_writer_version, listed)
+        };
+        let (vectors, mapping) = (Feature::DELETION_VECTORS, Feature::COLUMN_MAPPING);
+        assert_eq!(left(&[vectors]), (1, 2, [None, None]));
+        assert_eq!(left(&[vectors, mapping]), (2, 7, [None, Some(3)]));
+        assert_eq!(left(&[vectors, Feature::VARIANT]), (3, 7, [Some(1), Some(3)]));
+        assert_eq!(
+            left(&[Feature::CHECK_CONSTRAINTS, Feature::CHANGE_DATA_FEED]),
+            (1, 7, [None, Some(4)])
         );
     }
 

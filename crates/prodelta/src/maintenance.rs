@@ -2,7 +2,7 @@
 
 pub use prodelta_write::Alter;
 pub use prodelta_write::maintenance::{
-    Checkpoint, Checkpointed, CompactLog, Convert, Optimize, Restore, Vacuum, Vacuumed,
+    Checkpoint, Checkpointed, CompactLog, Convert, DropFeature, Optimize, Restore, Vacuum, Vacuumed,
 };
 
 use crate::{Ref, Table};
@@ -21,6 +21,12 @@ impl Table {
     /// ```
     pub fn alter(&self) -> Alter {
         prodelta_write::alter(&self.handle)
+    }
+
+    /// Takes a feature such as `deletionVectors` out of the protocol, so that older engines can use
+    /// the table. No row changes, and the history stays.
+    pub fn drop_feature(&self, name: impl Into<String>) -> DropFeature {
+        prodelta_write::maintenance::drop_feature(&self.handle, name.into())
     }
 
     /// Makes the rows, schema and properties of an earlier state the latest, in a new commit.

@@ -72,6 +72,17 @@ impl Table {
         commit(py, recorded!(alter, options))
     }
 
+    /// Takes a feature such as `deletionVectors` out of the protocol, for older engines.
+    #[pyo3(signature = (name, **options))]
+    fn drop_feature<'py>(
+        &self,
+        py: Python<'py>,
+        name: String,
+        options: Option<&Bound<'py, PyDict>>,
+    ) -> Record<'py> {
+        commit(py, recorded!(self.connected()?.drop_feature(name), options))
+    }
+
     /// Makes the rows, schema and properties of an earlier state the latest, in a new commit.
     #[pyo3(signature = (state, **options))]
     fn restore<'py>(

@@ -84,6 +84,13 @@ def test_a_merge_needs_one_way_to_match(table):
         table.merge(orders(), when_matched=[Clause.update_all()])
 
 
+def test_a_feature_can_be_dropped(table):
+    table.alter(set_properties={"delta.checkpointPolicy": "v2"})
+    assert table.drop_feature("v2Checkpoint").committed
+    with pytest.raises(prodelta.NotFoundError, match="no feature `v2Checkpoint`"):
+        table.drop_feature("v2Checkpoint")
+
+
 def test_alter_makes_its_changes_in_one_commit(table):
     table.alter(set_properties={"delta.columnMapping.mode": "name"})
     outcome = table.alter(

@@ -20,7 +20,7 @@ pub(crate) struct Alter {
     table: String,
 
     #[command(subcommand)]
-    change: Change,
+    work: Work,
 
     #[command(flatten)]
     commit: Commit,
@@ -29,6 +29,14 @@ pub(crate) struct Alter {
 fn also_after_the_change(argument: Arg) -> Arg {
     let is_option = !argument.is_positional();
     argument.global(is_option)
+}
+
+#[derive(clap::Subcommand)]
+enum Work {
+    #[command(flatten)]
+    OneCommit(Change),
+    /// Take a feature such as deletionVectors out of the protocol, for older engines
+    DropFeature { name: String },
 }
 
 #[derive(clap::Subcommand)]
@@ -89,8 +97,14 @@ enum Change {
 
 impl Alter {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
-        let alter = self.change.added_to(self.commit.on.table(global, &self.table)?.alter())?;
-        Ok(self.commit.report(&recorded!(self.commit, alter).await?, &[]))
+        let table = self.commit.on.table(global, &self.table)?;
+        let outcome = match self.work {
+            Work::OneCommit(change) => {
+                recorded!(self.commit, change.added_to(table.alter())?).await?
+            }
+            Work::DropFeature { name } => recorded!(self.commit, table.drop_feature(name)).await?,
+        };
+        Ok(self.commit.report(&outcome, &[]))
     }
 }
 

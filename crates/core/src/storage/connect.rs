@@ -75,11 +75,17 @@ impl Bucket {
 
 #[cfg(feature = "cloud")]
 fn cloud_store(service: &str, url: &Url, options: &StoreOptions) -> Result<Arc<dyn ObjectStore>> {
+    // `object_store` does not know Hadoop's older schemes.
+    let scheme = match url.scheme() {
+        "s3n" => "s3",
+        "wasb" | "wasbs" => "abfss",
+        other => other,
+    };
+    let known = format!("{scheme}{}", &url[url::Position::AfterScheme..]);
     macro_rules! build {
         ($builder:ty) => {{
-            let mut builder = <$builder>::from_env()
-                .with_url(url.as_str())
-                .with_http_connector(super::refusal::http::Connector);
+            let mut builder =
+                <$builder>::from_env().with_url(known).with_http_connector(super::http::Connector);
             for (key, value) in &options.0 {
                 builder = builder.with_config(key.to_ascii_lowercase().parse()?, value);
             }

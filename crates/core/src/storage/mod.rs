@@ -2,6 +2,8 @@
 
 mod connect;
 mod copy;
+#[cfg(feature = "cloud")]
+mod http;
 mod location;
 mod new_file;
 mod redact;

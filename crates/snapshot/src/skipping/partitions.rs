@@ -16,7 +16,13 @@ pub fn parse_partition_values<'a>(
     // Hive's name for the folder of nulls, which some writers also put in the log.
     let is_null =
         |text: &&str| field.data_type != DataType::String && *text == "__HIVE_DEFAULT_PARTITION__";
-    let texts: StringViewArray = texts.map(|text| text.filter(|text| !is_null(text))).collect();
+    // pandas turns integers with nulls into floats, and Spark reads `4.0` as 4.
+    let whole = |text: &'a str| match text.trim_end_matches('0').strip_suffix('.') {
+        Some(digits) if data_type.is_integer() && !digits.is_empty() => digits,
+        _ => text,
+    };
+    let texts: StringViewArray =
+        texts.map(|text| text.filter(|text| !is_null(text)).map(whole)).collect();
     cast_text(&texts, &data_type).and_then(|values| padded(values, field)).map_err(|error| {
         let error = error.prefixed(format!("partition column `{}`", field.name));
         error.into_corrupt().with_column(&field.name)

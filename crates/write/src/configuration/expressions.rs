@@ -7,6 +7,8 @@ use prodelta_core::{Error, Field, Result};
 use prodelta_expr::{BoundExpr, Expr, Scope};
 use prodelta_log::configuration::{TableConfiguration, property};
 
+use crate::rows::{default_values, in_column};
+
 /// Fails if an expression that is new since `old` puts a column's name in double quotes, which
 /// Spark reads as a string, or gives values that its column's type would truncate.
 pub(super) fn check_new(new: &TableConfiguration, old: Option<&TableConfiguration>) -> Result<()> {
@@ -14,6 +16,9 @@ pub(super) fn check_new(new: &TableConfiguration, old: Option<&TableConfiguratio
     let scope = Scope::new(&new.schema().to_arrow()).with_now(0);
     for (sql, column) in expressions(new) {
         if known.iter().all(|(known, _)| *known != sql) {
+            if let Some(column) = column {
+                default_values(column, 0, 0).map_err(in_column(column))?;
+            }
             let value = Expr::from(sql).bind(&scope)?;
             column.map_or(Ok(()), |column| check_lossless(value, column))?;
         }
@@ -32,9 +37,7 @@ fn check_lossless(value: BoundExpr, column: &Field) -> Result<()> {
         .with_hint(format!("Convert it with CAST(value AS {}).", column.data_type))),
         false => value.assign_uncut(&to).map(drop),
     };
-    checked.map_err(|error| {
-        error.prefixed(format!("column `{}`", column.name)).with_column(&column.name)
-    })
+    checked.map_err(in_column(column))
 }
 
 /// The constraints, and the generation expressions and defaults with their columns.

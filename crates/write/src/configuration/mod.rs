@@ -186,6 +186,7 @@ impl ConfigurationBuilder {
             (Feature::VARIANT_SHREDDING, self.is_on(property::VARIANT_SHREDDING)),
             (Feature::V2_CHECKPOINT, value(property::CHECKPOINT_POLICY).is_some_and(|p| p == "v2")),
             (Feature::IN_COMMIT_TIMESTAMP, self.is_on(property::IN_COMMIT_TIMESTAMPS)),
+            (Feature::MATERIALIZED_PARTITIONS, self.is_on(property::MATERIALIZE_PARTITIONS)),
         ];
         needs.into_iter().filter(|(_, needed)| *needed).map(|(feature, _)| feature).collect()
     }

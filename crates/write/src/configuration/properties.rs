@@ -30,7 +30,7 @@ enum ValueKind {
     Internal,
 }
 
-const KNOWN: [(&str, ValueKind); 39] = [
+const KNOWN: [(&str, ValueKind); 42] = [
     (property::APPEND_ONLY, ValueKind::Flag),
     (property::AUTO_COMPACT, ValueKind::Flag),
     (property::BLOOM_FILTER_COLUMNS, ValueKind::Text),
@@ -51,8 +51,11 @@ const KNOWN: [(&str, ValueKind); 39] = [
     (property::ISOLATION_LEVEL, ValueKind::OneOf(&["Serializable", "WriteSerializable"])),
     (property::KEY, ValueKind::Text),
     (property::LOG_RETENTION, ValueKind::Duration),
+    (property::MATERIALIZE_PARTITIONS, ValueKind::Flag),
     (property::MAX_COLUMN_ID, ValueKind::Internal),
     (property::PAGE_ROWS, ValueKind::Integer(1, i32::MAX)),
+    (property::PARTITIONS_IN_FILES, ValueKind::Flag),
+    (property::PROTECTED_BEFORE, ValueKind::Internal),
     (property::ROW_GROUP_ROWS, ValueKind::Integer(1, MAX_ROW_GROUP_ROWS)),
     (property::ROW_ID_COLUMN, ValueKind::Internal),
     (property::ROW_TRACKING, ValueKind::Flag),

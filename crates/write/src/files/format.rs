@@ -10,6 +10,7 @@ use arrow::datatypes::{
 use prodelta_core::schema::{ColumnMapping, list_of, map_of};
 use prodelta_core::{DataType, Error, ErrorKind, Field, Result, Schema};
 use prodelta_log::configuration::{TableConfiguration, property};
+use prodelta_log::protocol::Feature;
 use prodelta_parquet::{FileFormat, with_field_id};
 
 use super::partition::Partitioning;
@@ -60,8 +61,10 @@ impl WriteFormat {
             }
             _ => {}
         }
+        let stores_partitions = config.protocol().has(Feature::MATERIALIZED_PARTITIONS)
+            || config.flag(property::PARTITIONS_IN_FILES) == Some(true);
         let is_stored = |column: &usize| {
-            !config.partition_columns().contains(column)
+            (stores_partitions || !config.partition_columns().contains(column))
                 && fields[*column].data_type != DataType::Void
         };
         let stored: Vec<usize> = (0..fields.len()).filter(is_stored).collect();

@@ -34,9 +34,7 @@ impl StatisticsPlan {
         }
         match config.property(property::STATS_COLUMNS) {
             Some(list) => {
-                let chosen = chosen_paths(config, list).map_err(|error| {
-                    error.prefixed(format!("property `{}`", property::STATS_COLUMNS))
-                })?;
+                let chosen = chosen_paths(config, list);
                 leaves.retain(|(path, _)| chosen.iter().any(|parent| path.starts_with(parent)));
             }
             None => {
@@ -132,10 +130,10 @@ pub(crate) fn split_columns(list: &str) -> impl Iterator<Item = &str> {
     items.map(str::trim).filter(|item| !item.is_empty())
 }
 
-/// The physical paths of a list of columns.
-fn chosen_paths(config: &TableConfiguration, list: &str) -> Result<Vec<Vec<String>>> {
-    let paths = split_columns(list).map(|item| config.physical_path(&parse_column_path(item)?));
-    paths.collect()
+/// The physical paths of a list of columns. Another engine may have left in it one that is gone.
+fn chosen_paths(config: &TableConfiguration, list: &str) -> Vec<Vec<String>> {
+    let path = |item| config.physical_path(&parse_column_path(item).ok()?).ok();
+    split_columns(list).filter_map(path).collect()
 }
 
 /// A JSON object written as text, since a decimal must not pass through a double.

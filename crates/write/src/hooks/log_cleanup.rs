@@ -10,6 +10,7 @@ use prodelta_log::Maintenance;
 use prodelta_log::actions::FileKind;
 use prodelta_log::checkpoint::{Checkpoint, Detail};
 use prodelta_log::configuration::property;
+use prodelta_log::protocol::Feature;
 use prodelta_log::segment::{CheckpointFiles, LOG_FOLDER, LogFile, LogSegment, SIDECAR_FOLDER};
 use prodelta_snapshot::Snapshot;
 
@@ -57,6 +58,12 @@ pub(crate) async fn clean_log(snapshot: &Snapshot) -> Result<u64> {
     let names = storage.list_folder(LOG_FOLDER, "").await?;
     let segment = LogSegment::from_names(0, names.iter().cloned());
     let Some(kept) = segment.checkpoint_as_of(cutoff_ms) else { return Ok(0) };
+    // Older engines need the checkpoints around a dropped feature, so those go only all at once.
+    let protected_before = config.integer(property::PROTECTED_BEFORE)?.unwrap_or(0);
+    let is_protected = config.protocol().has(Feature::CHECKPOINT_PROTECTION);
+    if is_protected && kept.version.cast_signed() < protected_before {
+        return Ok(0);
+    }
     let expired = names.into_iter().filter(|(name, _)| is_expired(name, kept.version));
     let mut expired: Vec<_> = expired.map(|(name, _)| format!("{LOG_FOLDER}/{name}")).collect();
     if expired.is_empty() {
@@ -68,7 +75,10 @@ pub(crate) async fn clean_log(snapshot: &Snapshot) -> Result<u64> {
     let remaining = segment.checkpoints.iter().filter(|files| files.version >= kept.version);
     let sidecars = unused_sidecars(storage, remaining.collect(), now_ms).await?;
     let count = (expired.len() + sidecars.len()) as u64;
+    let checkpoints = expired.extract_if(.., |path| is_protected && path.contains(".checkpoint."));
+    let checkpoints = Vec::from_iter(checkpoints);
     folder::delete(storage, expired).await?;
+    folder::delete(storage, checkpoints).await?;
     // Only now, or an interruption could leave a checkpoint without its sidecars.
     folder::delete(storage, sidecars).await.map(|()| count)
 }

@@ -1,4 +1,5 @@
-//! Table maintenance: optimize, vacuum, checkpoints, log compaction, restore and convert.
+//! Table maintenance: optimize, vacuum, checkpoints, log compaction, restore, convert, and
+//! dropping a feature.
 
 /// Makes a builder that commits nothing awaitable, by calling its `async fn run(self)`.
 macro_rules! runnable {
@@ -16,6 +17,7 @@ macro_rules! runnable {
 
 mod checkpoint;
 mod convert;
+mod drop_feature;
 mod footers;
 mod log_compaction;
 mod optimize;
@@ -26,6 +28,7 @@ mod vacuum;
 
 pub use self::checkpoint::{Checkpoint, Checkpointed, checkpoint};
 pub use self::convert::{Convert, convert};
+pub use self::drop_feature::{DropFeature, drop_feature};
 pub(crate) use self::footers::with_row_counts;
 pub use self::log_compaction::{CompactLog, compact_log};
 pub(crate) use self::optimize::AutoCompact;

@@ -169,7 +169,7 @@ fn restored_config(
     target: &TableConfiguration,
 ) -> Result<TableConfiguration> {
     let mut protocol = latest.protocol().clone();
-    // Another engine may have dropped a feature that `target` needs.
+    // A feature that `target` needs may have been dropped since.
     protocol.add_features_of(target.protocol());
 
     let mut metadata = Metadata { id: latest.metadata().id.clone(), ..target.metadata().clone() };
@@ -187,6 +187,10 @@ fn restored_config(
         }
         metadata.created_time = latest.metadata().created_time;
     }
+    // It speaks of this log's history, which a restore does not undo.
+    let key = property::PROTECTED_BEFORE;
+    metadata.configuration.remove(key);
+    metadata.configuration.extend(latest.property(key).map(|version| (key.into(), version.into())));
     let key = property::MAX_COLUMN_ID;
     let last_column_id = latest.integer(key)?.max(target.integer(key)?);
     if let Some(id) = last_column_id.filter(|_| target.mapping() != ColumnMapping::None) {

@@ -18,6 +18,7 @@ pub(crate) use self::mapping::InputMapping;
 pub use self::rejects::Rejected;
 pub(crate) use self::rejects::{Rejects, Screen, rejects_method};
 pub use self::rules::RowRules;
+pub(crate) use self::rules::{default_values, in_column};
 pub(crate) use self::spool::Spool;
 
 /// Spark allows these in a column's name only under column mapping.

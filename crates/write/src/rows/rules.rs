@@ -20,7 +20,8 @@ use super::identity::Identity;
 #[derive(Debug)]
 enum ValueSource {
     Null,
-    Default(BoundExpr),
+    /// One that cannot be evaluated stops only the rows that need it.
+    Default(Result<BoundExpr>),
     Identity(Identity),
     Generated(BoundExpr),
 }
@@ -36,16 +37,14 @@ pub struct RowRules {
 }
 
 impl RowRules {
-    /// Fails, naming the cause, if an expression in the configuration cannot be evaluated.
+    /// Fails, naming the cause, if a constraint or a generated column cannot be evaluated.
     pub fn new(config: &TableConfiguration, context: &Context) -> Result<Self> {
         let schema = config.schema().clone();
         let arrow_schema = Arc::new(schema.to_arrow());
         let scope = Scope::new(&schema_with_padding(&schema)).stored();
         let now_us = context.now_ms().saturating_mul(1000);
-        let origins = schema.fields.iter().map(|field| {
-            let in_column = |e: Error| e.prefixed(format!("column `{}`", field.name));
-            origin(field, &scope, now_us).map_err(|error| in_column(error).with_column(&field.name))
-        });
+        let origins =
+            schema.fields.iter().map(|it| origin(it, &scope, now_us).map_err(in_column(it)));
         let rules = Self {
             origins: origins.collect::<Result<_>>()?,
             checks: Check::all_of(config, &scope.with_now(now_us))?,
@@ -140,7 +139,9 @@ impl RowRules {
         for (column, values) in columns.iter_mut().enumerate() {
             let filled = match (values.take(), &self.origins[column]) {
                 (Some(values), _) => values,
-                (None, ValueSource::Default(value)) => value.evaluate(&unnamed_batch([], rows)?)?,
+                (None, ValueSource::Default(value)) if rows > 0 => {
+                    value.as_ref().map_err(Clone::clone)?.evaluate(&unnamed_batch([], rows)?)?
+                }
                 (None, ValueSource::Identity(identity)) => Arc::new(identity.take(rows)?),
                 (None, _) => new_null_array(self.arrow_schema.field(column).data_type(), rows),
             };
@@ -249,7 +250,7 @@ impl RowRules {
 }
 
 /// `rows` times the default of `field`, if it has one.
-pub(super) fn default_values(field: &Field, now_us: i64, rows: usize) -> Result<Option<ArrayRef>> {
+pub(crate) fn default_values(field: &Field, now_us: i64, rows: usize) -> Result<Option<ArrayRef>> {
     let Some(sql) = field.metadata_text(keys::DEFAULT) else { return Ok(None) };
     bind_default(sql, field, now_us)?.evaluate(&unnamed_batch([], rows)?).map(Some)
 }
@@ -268,7 +269,13 @@ fn origin(field: &Field, scope: &Scope, now_us: i64) -> Result<ValueSource> {
         return Ok(ValueSource::Identity(identity));
     }
     match field.metadata_text(keys::DEFAULT) {
-        Some(sql) => bind_default(sql, field, now_us).map(ValueSource::Default),
+        Some(sql) => {
+            Ok(ValueSource::Default(bind_default(sql, field, now_us).map_err(in_column(field))))
+        }
         None => Ok(ValueSource::Null),
     }
+}
+
+pub(crate) fn in_column(field: &Field) -> impl Fn(Error) -> Error {
+    |error| error.prefixed(format!("column `{}`", field.name)).with_column(&field.name)
 }

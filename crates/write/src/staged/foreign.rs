@@ -8,6 +8,7 @@ use prodelta_core::storage::encode_path;
 use prodelta_core::{Error, ErrorKind, Result, Schema};
 use prodelta_log::actions::DataFile;
 use prodelta_log::checkpoint::Detail;
+use prodelta_log::protocol::Feature;
 use prodelta_parquet::{ForeignType, ParquetFile, Strings};
 use prodelta_snapshot::Snapshot;
 use prodelta_snapshot::read::{FileRead, ReadColumn, RowReader};
@@ -63,7 +64,15 @@ async fn describe_one(
         let message = format!("column `{name}` is stored as {form}, which Delta does not have");
         return Err(Error::invalid(message));
     }
-    for field in Schema::from_arrow(parquet.schema())?.fields {
+    let stored = Schema::from_arrow(parquet.schema())?;
+    if table.config().protocol().has(Feature::MATERIALIZED_PARTITIONS) {
+        for name in table.partition_columns() {
+            let lacks =
+                |error: Error| error.prefixed("the table's files must hold its partition columns");
+            stored.require(name).map_err(lacks)?;
+        }
+    }
+    for field in stored.fields {
         let expected = &table.schema().fields[table.schema().require(&field.name)?];
         if expected.to_arrow() != field.to_arrow() {
             let (found, wanted) = (&field.data_type, &expected.data_type);

@@ -55,6 +55,10 @@ pub struct TransactionState {
     amended: Vec<DataFile>,
     removed: Vec<DataFile>,
     change_files: Vec<DataFile>,
+    /// `remove` actions for files that were never live, which only keep vacuums from them.
+    tombstones: Vec<DataFile>,
+    /// Whether it is committed even without an action.
+    may_be_empty: bool,
     domains: BTreeMap<String, DomainMetadata>,
     transactions: BTreeMap<String, AppTransaction>,
     description: Description,
@@ -98,6 +102,8 @@ impl TransactionState {
             amended: Vec::new(),
             removed: Vec::new(),
             change_files: Vec::new(),
+            tombstones: Vec::new(),
+            may_be_empty: false,
             domains: BTreeMap::new(),
             transactions: BTreeMap::new(),
             description: Description::default(),
@@ -263,6 +269,15 @@ impl TransactionState {
         Ok(())
     }
 
+    /// Commits even if nothing changes. Each of `paths` gets a tombstone, though it is no data file.
+    pub(crate) fn commit_with_tombstones(&mut self, paths: impl IntoIterator<Item = String>) {
+        let time_ms = self.context().now_ms();
+        let tombstone =
+            |path| DataFile { path, time_ms, data_change: false, ..DataFile::default() };
+        self.tombstones.extend(paths.into_iter().map(tombstone));
+        self.may_be_empty = true;
+    }
+
     /// Adds a file of the change data feed.
     pub fn add_change_file(&mut self, file: DataFile) {
         self.change_files.push(file);
@@ -305,7 +320,8 @@ impl TransactionState {
     }
 
     fn is_empty(&self) -> bool {
-        self.new_config.is_none()
+        !self.may_be_empty
+            && self.new_config.is_none()
             && self.file_actions().next().is_none()
             && self.domains.is_empty()
             && self.transactions.is_empty()

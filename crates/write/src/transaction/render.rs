@@ -37,7 +37,8 @@ impl TransactionState {
         for domain in self.domains.values().filter(|entry| entry.domain != ROW_TRACKING_DOMAIN) {
             Action::DomainMetadata(domain).write_line(&mut out)?;
         }
-        self.removed.iter().try_for_each(|file| Action::Remove(file).write_line(&mut out))?;
+        (self.removed.iter().chain(&self.tombstones))
+            .try_for_each(|file| Action::Remove(file).write_line(&mut out))?;
         self.render_additions(&mut out).await?;
         self.change_files.iter().try_for_each(|file| Action::Cdc(file).write_line(&mut out))?;
         Ok(out.into())

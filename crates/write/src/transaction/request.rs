@@ -70,7 +70,7 @@ impl Request {
 }
 
 impl CommitOptions {
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         match self.metadata.keys().find(|key| key.is_empty() || CommitInfo::is_standard_key(key)) {
             Some(key) => {
                 Err(Error::invalid(format!("`{key}` cannot be a key of a commit's metadata"))

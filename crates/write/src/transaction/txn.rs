@@ -33,7 +33,7 @@ impl TransactionState {
     /// Whether the table has all the caller's versions already. If not, the caller's conditions
     /// must hold. Having only some is an error: writing would double a part of the rows, and
     /// skipping would lose the rest.
-    pub(super) async fn is_replay(&self) -> Result<bool> {
+    pub(crate) async fn is_replay(&self) -> Result<bool> {
         let options = &self.request.options;
         let names_apps = options.app_versions.len() + options.expected_app_versions.len() > 0;
         let logged = match self.base.as_ref().filter(|_| names_apps) {

@@ -62,6 +62,16 @@ async fn clean_up_follows_the_properties() {
 }
 
 #[tokio::test]
+async fn protected_checkpoints_go_only_all_at_once() {
+    for (before, deleted) in [("11", 0), ("10", 13)] {
+        let properties = json!({"delta.requireCheckpointProtectionBeforeVersion": before});
+        let folder = aged_log(properties).await;
+        folder.commit(21, &[features(&["v2Checkpoint"], &["checkpointProtection"])]);
+        assert_eq!(folder.table().checkpoint().await.unwrap().log_files_deleted, deleted);
+    }
+}
+
+#[tokio::test]
 async fn the_commits_before_a_damaged_checkpoint_are_not_deleted() {
     let folder = aged_log(json!({})).await;
     let damaged = folder.files().into_iter().find(|f| f.contains("10.checkpoint")).unwrap();

@@ -3,6 +3,7 @@
 mod alter;
 mod checkpoint;
 mod convert;
+mod drop_feature;
 mod features;
 mod log;
 mod optimize;

@@ -33,6 +33,8 @@ async fn create_against(statuses: &'static [u16]) -> (Error, usize) {
                 list if list.contains("list-type") => {
                     (200, "<ListBucketResult></ListBucketResult>")
                 }
+                // S3 answers so for a missing file, unless the whole bucket may be listed.
+                hint if hint.contains("_last_checkpoint") => (403, ""),
                 _ => (404, ""),
             };
             let head = format!(
@@ -62,4 +64,11 @@ async fn a_refused_commit_is_sent_once_and_is_not_in_doubt() {
 async fn a_refusal_after_a_failure_leaves_the_first_attempt_in_doubt() {
     let (error, _) = create_against(&[500, 403]).await;
     assert_eq!((error.kind(), error.is_in_doubt()), (ErrorKind::Unavailable, true));
+}
+
+#[test]
+fn hadoops_older_schemes_are_known() {
+    let azure = TableOptions::new().storage_option("azure_skip_signature", "true");
+    Table::with_options("wasbs://lake@account.blob.core.windows.net/t", azure).unwrap();
+    Table::with_options("s3n://lake/t", s3_options("http://127.0.0.1:1", "secret")).unwrap();
 }

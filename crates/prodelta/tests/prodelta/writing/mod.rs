@@ -17,6 +17,7 @@ mod parquet_files;
 mod row_edits;
 mod rules;
 mod schema;
+mod sparks_leftovers;
 mod staged;
 mod time_zones;
 mod txns;

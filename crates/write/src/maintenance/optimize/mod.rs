@@ -34,7 +34,7 @@ use crate::transaction::{Operation, Request, TransactionState};
 #[derive(Debug, Clone)]
 #[must_use = "nothing is rewritten until this is awaited"]
 pub struct Optimize {
-    request: Request,
+    pub(super) request: Request,
     filter: Option<Expr>,
     zorder: Vec<String>,
     target_size: Option<u64>,

@@ -62,6 +62,9 @@ pub(super) fn decode(batch: &RecordBatch, schema: &Schema, now_us: i64) -> Resul
     let fields = transpose(objects.collect::<Result<_>>()?, schema)?;
     let columns = fields.iter().zip(&schema.fields).map(|(values, field)| {
         let parsed = column(values, &field.data_type).map_err(in_column(&field.name))?;
+        if values.iter().all(Option::is_some) {
+            return Ok(parsed);
+        }
         let Some(default) = default_values(field, now_us, values.len())? else { return Ok(parsed) };
         let is_given: BooleanArray = values.iter().map(|value| Some(value.is_some())).collect();
         Ok(zip(&is_given, &parsed, &default)?)
