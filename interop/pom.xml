@@ -10,8 +10,8 @@
   <dependencies>
     <dependency>
       <groupId>io.delta</groupId>
-      <artifactId>delta-spark_2.13</artifactId>
-      <version>4.0.1</version>
+      <artifactId>delta-spark_4.2_2.13</artifactId>
+      <version>4.4.1</version>
     </dependency>
   </dependencies>
 

@@ -103,6 +103,13 @@ impl Compare {
         self
     }
 
+    /// Declares that the rows will be written to a table. A string that is not UTF-8 is then an
+    /// error, where it would get U+FFFD.
+    pub fn to_be_stored(mut self) -> Self {
+        self.0.is_stored_again = true;
+        self
+    }
+
     /// Insists on one way to find the changes.
     pub fn algorithm(mut self, algorithm: Algorithm) -> Self {
         self.0.algorithm = algorithm;

@@ -41,7 +41,7 @@ pub(crate) fn data_type(sql: &str) -> DataType {
 /// The origins of a table at `/table` whose configuration never changes.
 pub(crate) fn origins() -> Vec<Origin> {
     let storage = Storage::open("/table", StorageConfig::default()).unwrap();
-    vec![Origin { log: DeltaLog::new(storage, Arc::new(FileLogStore)), config: config("id") }]
+    vec![Origin::new(DeltaLog::new(storage, Arc::new(FileLogStore)), config("id"))]
 }
 
 /// The working columns of the table of [`origins`].

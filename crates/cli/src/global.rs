@@ -131,7 +131,7 @@ impl OnBranch {
 /// One state of a table.
 #[derive(clap::Args)]
 pub(crate) struct State {
-    /// A path, or a file, s3, gs, az or abfss URL
+    /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
     table: String,
 
     /// A version (7), a time (2026-03-01), a branch or tag, or BRANCH@7 [default: the latest version]

@@ -310,6 +310,11 @@ impl From<std::io::Error> for Error {
 impl From<object_store::Error> for Error {
     fn from(error: object_store::Error) -> Self {
         use object_store::Error as Store;
+        // A source of credentials fails with an error of ours.
+        let mut causes = std::iter::successors(std::error::Error::source(&error), |it| it.source());
+        if let Some(ours) = causes.find_map(|cause| cause.downcast_ref::<Self>()) {
+            return ours.clone();
+        }
         let said = error.to_string();
         let shown = redacted(&said);
         let ours = match error {

@@ -37,7 +37,7 @@ pub use crate::{
     lookup::Lookup,
     padding::{Padding, padded, schema_with_padding},
     prune::{Bounds, ColumnStatistics, Statistics, StatisticsNeed, Verdict},
-    scope::Scope,
+    scope::{Scope, check_comparable},
     syntax::{Comparison, parse_column_path, unescape},
     types::common_type,
 };

@@ -28,11 +28,18 @@ pub enum Padding {
     Items(Box<Padding>),
 }
 
-/// `schema` in Arrow, with each column [marked](Padding::mark) that has a `char(n)`.
+/// `schema` in Arrow, with each column [marked](Padding::mark) that has a `char(n)`. One with a
+/// collation gets a mark too, which [`check_comparable`](crate::check_comparable) finds.
 pub fn schema_with_padding(schema: &Schema) -> ArrowSchema {
-    let fields = schema.fields.iter().map(|field| match Padding::of_column(field) {
-        Some(padding) => padding.mark(field.to_arrow()),
-        None => field.to_arrow(),
+    let fields = schema.fields.iter().map(|field| {
+        let mut marked = match Padding::of_column(field) {
+            Some(padding) => padding.mark(field.to_arrow()),
+            None => field.to_arrow(),
+        };
+        if field.has_collation() {
+            marked.metadata_mut().insert(keys::COLLATIONS.to_owned(), String::new());
+        }
+        marked
     });
     ArrowSchema::new(fields.collect::<Fields>())
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{Fields, Schema};
-use prodelta_core::schema::{DataType, NameIndex, find_name, unknown_column};
+use arrow::datatypes::{Field, Fields, Schema};
+use prodelta_core::schema::{DataType, NameIndex, find_name, keys, unknown_column};
 use prodelta_core::{Error, Result};
 
 use crate::types::struct_fields;
@@ -29,6 +29,17 @@ struct Table {
     first_column: usize,
 }
 
+/// Fails if `field` is [marked](crate::schema_with_padding) as having a collation. We compare text
+/// by its bytes, which would give other answers than Spark does.
+pub fn check_comparable(field: &Field) -> Result<()> {
+    if !field.metadata().contains_key(keys::COLLATIONS) {
+        return Ok(());
+    }
+    Err(Error::unsupported(format!("column `{}` has a collation", field.name()))
+        .with_column(field.name())
+        .with_hint("It can be read and written, but not compared or used in an expression."))
+}
+
 impl Table {
     fn new(alias: Option<&str>, schema: &Schema, first_column: usize) -> Self {
         let names = Arc::new(NameIndex::new(schema.fields().iter().map(|field| field.name())));
@@ -42,9 +53,10 @@ impl Table {
 
     fn column(&self, name: &str) -> Option<Result<BoundExpr>> {
         let index = self.names.find(name)?;
-        let data_type = DataType::from_arrow(self.fields[index].data_type());
-        let (number, padding) =
-            (self.first_column + index, Padding::of_marked(&self.fields[index]));
+        let field = &self.fields[index];
+        let data_type =
+            check_comparable(field).and_then(|()| DataType::from_arrow(field.data_type()));
+        let (number, padding) = (self.first_column + index, Padding::of_marked(field));
         Some(data_type.map(|t| BoundExpr::operand(number, t.to_arrow(), padding.as_ref())))
     }
 

@@ -4,32 +4,105 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use prodelta_core::storage::{FileInfo, Storage};
+use prodelta_core::storage::{FileInfo, Storage, no_such_name};
+use prodelta_core::tasks::compute;
 use prodelta_core::{Error, Result, Version};
 
 use crate::checksum::Checksum;
+use crate::protocol::{Feature, Protocol};
 use crate::queue::CommitQueue;
 use crate::segment::{CommitSource, LogSegment, checksum_path, commit_path};
-use crate::{CommitOutcome, LogStore, Maintenance, PreparedCommit};
+use crate::{Catalog, CommitOutcome, FileLogStore, LogStore, Maintenance, PreparedCommit};
+
+/// The caller's last step before a commit is sent. It may block, and its error stops the commit.
+#[derive(Clone)]
+pub struct BeforeCommit(pub Arc<dyn Fn() -> Result<()> + Send + Sync>);
 
 /// A table's folder, with the [`LogStore`] that has its commits. Cheap to clone.
 #[derive(Debug, Clone)]
 pub struct DeltaLog {
     storage: Storage,
     store: Arc<dyn LogStore>,
+    catalog: Option<Arc<dyn Catalog>>,
+    before_commit: Option<BeforeCommit>,
     pub(crate) queue: Arc<CommitQueue>,
 }
 
 impl DeltaLog {
     /// The log that `store` keeps for the table at `storage`. No request is made.
     pub fn new(storage: Storage, store: Arc<dyn LogStore>) -> Self {
-        Self { storage, store, queue: Arc::default() }
+        Self { storage, store, catalog: None, before_commit: None, queue: Arc::default() }
+    }
+
+    /// The same log, with what its table was opened with.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with(self, catalog: Arc<dyn Catalog>, before_commit: Option<BeforeCommit>) -> Self {
+        Self { catalog: Some(catalog), before_commit, ..self }
     }
 
     /// The log of the table at `storage`, in the same store.
     #[must_use]
     pub fn of_table(&self, storage: Storage) -> Self {
-        Self::new(storage, self.store.clone())
+        Self { storage, queue: Arc::default(), ..self.clone() }
+    }
+
+    /// What [`Self::other_table`] takes for this table: its name in a catalog, or else its URL.
+    #[doc(hidden)]
+    pub fn address(&self) -> String {
+        if self.storage.is_named() { self.storage.to_string() } else { self.storage.url() }
+    }
+
+    /// The log of another table, at an address that this log gives.
+    #[doc(hidden)]
+    pub fn other_table(&self, address: &str) -> Result<Self> {
+        let named = self.catalog.as_ref().and_then(|it| it.open_for(&self.storage, address));
+        named.unwrap_or_else(|| {
+            let other = self.of_table(self.storage.other_table(address)?);
+            // The store of a named table serves no other.
+            let is_named = self.storage.is_named();
+            Ok(if is_named { Self { store: Arc::new(FileLogStore), ..other } } else { other })
+        })
+    }
+
+    /// The table's folder, once a catalog has been asked where it is.
+    #[doc(hidden)]
+    pub async fn located(&self) -> Result<&Storage> {
+        self.store.locate(&self.storage).await.map_err(|error| error.with_table(self))?;
+        Ok(&self.storage)
+    }
+
+    /// The error for a log without commits.
+    #[doc(hidden)]
+    pub fn no_table(&self) -> Error {
+        if self.storage.is_named() && self.storage.url() == self.storage.to_string() {
+            return no_such_name();
+        }
+        Error::not_found("there is no Delta table here: `_delta_log` has no commit")
+            .with_hint("Check the path. Writing rows to it creates a table.")
+    }
+
+    /// Fails if a table with `protocol` must be reached through a catalog, and this log is not.
+    #[doc(hidden)]
+    pub fn check_access(&self, protocol: &Protocol) -> Result<()> {
+        if self.store.is_catalog() || !protocol.has(Feature::CATALOG_MANAGED) {
+            return Ok(());
+        }
+        Err(Error::unsupported(
+            "the table has the feature `catalogManaged`, so its folder may lack its latest commits",
+        )
+        .with_hint("Open it by its name in Unity Catalog: uc://CATALOG.SCHEMA.TABLE."))
+    }
+
+    /// See [`LogStore::prepare_creation`].
+    #[doc(hidden)]
+    pub async fn prepare_creation(&self) -> Result<Vec<(String, String)>> {
+        self.store.prepare_creation(&self.storage).await
+    }
+
+    /// Brings the commits up to `version` into `_delta_log`, if the store has them elsewhere.
+    pub async fn publish(&self, version: Version) -> Result<()> {
+        self.store.publish(&self.storage, version).await
     }
 
     /// The table's folder.
@@ -49,6 +122,9 @@ impl DeltaLog {
 
     /// Stores `commit` as it is. Nothing is checked, and no `.crc` file or checkpoint follows.
     pub async fn commit(&self, commit: &PreparedCommit) -> Result<CommitOutcome> {
+        if let Some(BeforeCommit(step)) = self.before_commit.clone() {
+            compute(move || step()).await?;
+        }
         let outcome = self.store.commit(&self.storage, commit).await?;
         // A request that was sent twice, or lost its reply, may have won in spite of the answer.
         if matches!(outcome, CommitOutcome::Committed) {
@@ -110,13 +186,12 @@ impl DeltaLog {
 
     /// Fails with [`Unsupported`](prodelta_core::ErrorKind::Unsupported) unless the store allows `work`.
     pub fn require(&self, work: Maintenance) -> Result<()> {
-        match self.allows(work) {
-            true => Ok(()),
-            false => {
-                Err(Error::unsupported(format!("the table's log store does not allow {work}"))
-                    .with_table(self))
-            }
+        if self.allows(work) {
+            return Ok(());
         }
+        let keeper = if self.store.is_catalog() { "catalog" } else { "log store" };
+        Err(Error::unsupported(format!("the table's {keeper} does not allow {work}"))
+            .with_table(self))
     }
 
     pub(crate) async fn find(&self, version: Version) -> Result<Option<CommitSource>> {
@@ -127,5 +202,11 @@ impl DeltaLog {
 impl fmt::Display for DeltaLog {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.storage.fmt(f)
+    }
+}
+
+impl fmt::Debug for BeforeCommit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("BeforeCommit")
     }
 }

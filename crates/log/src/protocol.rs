@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 /// The versions from which a protocol lists its features by name.
 const READER_FEATURES_VERSION: i32 = 3;
 const WRITER_FEATURES_VERSION: i32 = 7;
+/// Spark cannot drop these features.
+const ICEBERG_HINT: &str = "Each write must keep the table valid for Iceberg too. prodelta can read \
+                            it: write with Spark, or copy its rows to a new table.";
 
 /// A table feature that prodelta can read and write.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -42,11 +45,15 @@ impl Feature {
     pub const VACUUM_PROTOCOL_CHECK: Self = Self::reader("vacuumProtocolCheck");
     pub const CHECKPOINT_PROTECTION: Self = Self::writer("checkpointProtection");
     pub const MATERIALIZED_PARTITIONS: Self = Self::writer("materializePartitionColumns");
+    pub const CATALOG_MANAGED: Self =
+        Self::reader("catalogManaged").needs(&Self::IN_COMMIT_TIMESTAMP);
+    pub const COLLATIONS: Self = Self::writer("collations").needs(&Self::DOMAIN_METADATA);
+    pub const GEOSPATIAL: Self = Self::reader("geospatial");
     /// Keeps other engines from writing or vacuuming a table that shares files (spec/branches.md).
     pub const BRANCH: Self = Self::writer("prodeltaBranch");
 
     /// A table with any other feature is refused by that feature's name.
-    pub const SUPPORTED: [Self; 22] = [
+    pub const SUPPORTED: [Self; 25] = [
         Self::APPEND_ONLY,
         Self::INVARIANTS,
         Self::CHECK_CONSTRAINTS,
@@ -68,6 +75,9 @@ impl Feature {
         Self::VACUUM_PROTOCOL_CHECK,
         Self::CHECKPOINT_PROTECTION,
         Self::MATERIALIZED_PARTITIONS,
+        Self::CATALOG_MANAGED,
+        Self::COLLATIONS,
+        Self::GEOSPATIAL,
         Self::BRANCH,
     ];
 
@@ -264,6 +274,7 @@ fn check(role: &str, version: i32, newest: i32, features: &Option<Vec<String>>) 
     match unknown.map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ") {
         names if names.is_empty() => Ok(()),
         names => {
+            let hint = if names.contains("`iceberg") { ICEBERG_HINT } else { hint };
             let message = format!("prodelta does not support the table's {role} feature {names}");
             Err(Error::unsupported(message).with_hint(hint))
         }
@@ -326,7 +337,9 @@ mod tests {
         protocol.writer_features.as_mut().unwrap().push("icebergCompatV2".into());
         protocol.check_readable().unwrap();
         assert!(protocol.check_writable().unwrap_err().message().contains("`icebergCompatV2`"));
-        protocol.reader_features.as_mut().unwrap().push("catalogManaged".into());
-        assert!(protocol.check_readable().unwrap_err().message().contains("`catalogManaged`"));
+        protocol.reader_features.as_mut().unwrap().push("redirectReaderWriter".into());
+        assert!(
+            protocol.check_readable().unwrap_err().message().contains("`redirectReaderWriter`")
+        );
     }
 }

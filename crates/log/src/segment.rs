@@ -144,6 +144,15 @@ impl LogSegment {
         self.sources.insert(version, source);
     }
 
+    /// Forgets all files of versions after `latest`.
+    pub fn truncate(&mut self, latest: Version) {
+        self.commits.retain(|version, _| *version <= latest);
+        self.sources.retain(|version, _| *version <= latest);
+        self.checksums.retain(|version| *version <= latest);
+        self.compactions.retain(|(_, last), _| *last <= latest);
+        self.checkpoints.retain(|checkpoint| checkpoint.version <= latest);
+    }
+
     /// Where commit `version` is, if the segment has it.
     pub fn source(&self, version: Version) -> Option<CommitSource> {
         let published = || self.commits.contains_key(&version).then_some(CommitSource::Published);

@@ -1,12 +1,15 @@
 //! The seam between a table and whoever keeps its commits.
 
 use std::fmt;
+use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::future::BoxFuture;
+use futures::future::{self, BoxFuture};
 use prodelta_core::storage::Storage;
 use prodelta_core::{Error, Result, Version};
 
+use crate::DeltaLog;
+use crate::configuration::TableConfiguration;
 use crate::segment::{CommitSource, LogSegment};
 
 /// Says which commits a table has, and decides which writer gets the next version.
@@ -59,6 +62,40 @@ pub trait LogStore: fmt::Debug + Send + Sync {
     ) -> BoxFuture<'a, Result<Option<CommitSource>>> {
         Box::pin(async move { Ok(self.segment(table, version).await?.source(version)) })
     }
+
+    /// Whether its segments come from the catalog that manages the table. Only then can a table
+    /// with the feature `catalogManaged` be opened.
+    fn is_catalog(&self) -> bool {
+        false
+    }
+
+    /// Gets ready for the table's first commit, and gives the properties that it must have. A
+    /// feature is asked for as `delta.feature.NAME`.
+    fn prepare_creation<'a>(
+        &'a self,
+        _table: &'a Storage,
+    ) -> BoxFuture<'a, Result<Vec<(String, String)>>> {
+        Box::pin(future::ok(Vec::new()))
+    }
+
+    /// Brings the commits up to `version` into `_delta_log`, if the store has them elsewhere for a
+    /// time. It is called after each commit, and must succeed before a checkpoint is written.
+    fn publish<'a>(&'a self, _table: &'a Storage, _version: Version) -> BoxFuture<'a, Result<()>> {
+        Box::pin(future::ok(()))
+    }
+
+    /// Finds the folder of a table that is known by its name. A segment must do so too.
+    #[doc(hidden)]
+    fn locate<'a>(&'a self, _table: &'a Storage) -> BoxFuture<'a, Result<()>> {
+        Box::pin(future::ok(()))
+    }
+}
+
+/// Opens tables by their names.
+#[doc(hidden)]
+pub trait Catalog: fmt::Debug + Send + Sync {
+    /// The log of the table that the log of `referrer` names, or `None` if `location` is no name.
+    fn open_for(&self, referrer: &Storage, location: &str) -> Option<Result<DeltaLog>>;
 }
 
 /// A commit that is ready to be stored.
@@ -69,12 +106,14 @@ pub struct PreparedCommit {
     pub version: Version,
     /// Its actions, as lines of JSON. They hold a unique ID, so equal bytes are the same commit.
     pub bytes: Bytes,
+    /// The configuration of the version before, if there is one and the writer knows it.
+    pub base: Option<Arc<TableConfiguration>>,
 }
 
 impl PreparedCommit {
     /// The commit of `version` with the actions in `bytes`.
     pub fn new(version: Version, bytes: impl Into<Bytes>) -> Self {
-        Self { version, bytes: bytes.into() }
+        Self { version, bytes: bytes.into(), base: None }
     }
 }
 
@@ -109,6 +148,9 @@ pub enum Maintenance {
     /// Creating branches and tags. A branch's log goes through the same store, starts at the
     /// version of its fork, and must go when the branch's folder is emptied.
     Refs,
+    /// Rewriting data files without changing their rows. The store is asked only for a table with
+    /// the feature `catalogManaged`.
+    Optimize,
 }
 
 impl fmt::Display for Maintenance {
@@ -120,6 +162,7 @@ impl fmt::Display for Maintenance {
             Self::LogCleanup => "log clean-up",
             Self::Vacuum => "vacuum",
             Self::Refs => "branches and tags",
+            Self::Optimize => "optimize",
         })
     }
 }

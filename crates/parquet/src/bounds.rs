@@ -20,7 +20,7 @@ type Pair<T> = (Option<T>, Option<T>);
 /// Whether a column of this type has a minimum and a maximum in the log.
 pub fn is_ordered(data_type: &DataType) -> bool {
     let stored = data_type.to_arrow();
-    stored.is_numeric() || stored.is_temporal() || stored.is_string()
+    (stored.is_numeric() || stored.is_temporal() || stored.is_string()) && !data_type.is_interval()
 }
 
 /// The bounds over `chunks`, which are one column of a file.

@@ -3,6 +3,7 @@
 //!
 //! This crate is a part of `prodelta`, which is the one to depend on.
 
+mod annotations;
 mod bloom;
 mod bounds;
 mod calendar;

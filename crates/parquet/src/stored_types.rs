@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StructArray};
+use arrow::array::{Array, ArrayRef, AsArray, StructArray, make_array};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{
     DataType as ArrowType, Field, Fields, Int64Type, TimeUnit, TimestampMicrosecondType,
@@ -81,6 +81,7 @@ pub fn convert_primitive(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         (Timestamp(TimeUnit::Second, _), Timestamp(..)) => scaled(1_000_000)?,
         (Date32, Timestamp(_, None)) => scaled(86_400_000_000)?,
         (Int32, Date32) => return Ok(exact(array, &target)?),
+        (Int32, Interval(_)) | (Int64, Duration(_)) => return relabelled(array, target),
         (
             Decimal32(_, old) | Decimal64(_, old) | Decimal128(_, old) | Decimal256(_, old),
             Decimal128(_, new),
@@ -101,6 +102,11 @@ pub fn convert_primitive(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         }
     };
     Ok(Arc::new(micros.with_data_type(target)))
+}
+
+/// The same numbers under another type of their width. Files store an interval as a bare count.
+pub(crate) fn relabelled(array: &ArrayRef, to: ArrowType) -> Result<ArrayRef> {
+    Ok(make_array(array.to_data().into_builder().data_type(to).build()?))
 }
 
 /// A variant as its `metadata` and `value`, with any shredded fields put back into the value.

@@ -22,7 +22,7 @@
 //!
 //! | Feature | Gives |
 //! |-|-|
-//! | `cloud` (default) | Tables at `s3`, `gs`, `az` and `abfss` URLs |
+//! | `cloud` (default) | Tables at `s3`, `gs`, `az` and `abfss` URLs, and in Unity Catalog |
 //! | `sql` | Views. It compiles DataFusion |
 
 mod branches;
@@ -43,6 +43,7 @@ pub use bytes;
 pub use chrono;
 pub use futures;
 pub use object_store;
+pub use prodelta_core::storage::Credentials;
 pub use prodelta_core::{
     Cache, CachePart, CacheUsage, DataType, Error, ErrorKind, Field, Result, Runtime, Schema,
     Version,

@@ -61,6 +61,10 @@ pub async fn replay(commits: impl IntoIterator<Item = impl Into<Bytes>>) -> Resu
 struct InMemoryLog(Vec<Bytes>);
 
 impl LogStore for InMemoryLog {
+    fn is_catalog(&self) -> bool {
+        true
+    }
+
     fn segment<'a>(&'a self, _: &'a Storage, _: Version) -> BoxFuture<'a, Result<LogSegment>> {
         let mut segment = LogSegment::empty(0);
         for (version, bytes) in (0..).zip(&self.0) {

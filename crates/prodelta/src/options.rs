@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use object_store::ObjectStore;
+use prodelta_catalog::{Transport, UnityCatalog, is_name};
 use prodelta_core::storage::{Storage, StorageConfig};
+use prodelta_log::BeforeCommit;
 
 use crate::log::{DeltaLog, FileLogStore, LogStore};
-use crate::{Cache, Result, Runtime};
+use crate::{Cache, Credentials, Error, Result, Runtime};
 
 /// Settings for [`Table::with_options`](crate::Table::with_options). `Debug` shows no credentials.
 #[derive(Debug, Clone, Default)]
@@ -14,6 +16,8 @@ use crate::{Cache, Result, Runtime};
 pub struct TableOptions {
     config: StorageConfig,
     log_store: Option<Arc<dyn LogStore>>,
+    before_commit: Option<BeforeCommit>,
+    catalog_transport: Option<Arc<dyn Transport>>,
 }
 
 impl TableOptions {
@@ -22,9 +26,20 @@ impl TableOptions {
         Self::default()
     }
 
-    /// Sets one of `object_store`'s configuration keys, such as `aws_region`.
+    /// Sets one of `object_store`'s configuration keys such as `aws_region`, or `aws_profile`, or a
+    /// setting of the catalog such as `unity_catalog_url`.
     pub fn storage_option(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
-        self.config.options.0.push((key.into(), value.into()));
+        self.config.options.pairs.push((key.into().to_ascii_lowercase(), value.into()));
+        self
+    }
+
+    /// Takes the store's credentials from `fetch`, which is called on first use and again some
+    /// minutes before they [expire](Credentials::expiring_at).
+    pub fn credentials<F>(mut self, fetch: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Credentials>> + Send + 'static,
+    {
+        self.config.options.credentials = Some(Arc::new(move || Box::pin(fetch())));
         self
     }
 
@@ -68,6 +83,13 @@ impl TableOptions {
         self
     }
 
+    /// Calls `step` just before each attempt at a commit. It may block. If it fails, so does the
+    /// operation, and nothing is committed.
+    pub fn before_commit(mut self, step: impl Fn() -> Result<()> + Send + Sync + 'static) -> Self {
+        self.before_commit = Some(BeforeCommit(Arc::new(step)));
+        self
+    }
+
     /// Keeps what is read in `cache`, which other tables may share. Without one, nothing is kept.
     ///
     /// The log is still consulted, so an answer is never of an older state or an earlier table.
@@ -94,8 +116,24 @@ impl TableOptions {
         self
     }
 
-    pub(crate) fn connect(self, location: &str) -> Result<DeltaLog> {
-        let store = self.log_store.unwrap_or_else(|| Arc::new(FileLogStore));
-        Ok(DeltaLog::new(Storage::open(location, self.config)?, store))
+    #[doc(hidden)]
+    pub fn catalog_transport(mut self, transport: Arc<dyn Transport>) -> Self {
+        self.catalog_transport = Some(transport);
+        self
+    }
+
+    pub(crate) fn connect(mut self, location: &str) -> Result<DeltaLog> {
+        let catalog = UnityCatalog::take_from(&mut self.config, self.catalog_transport);
+        let log = match self.log_store {
+            None if is_name(location) => catalog.open(location)?,
+            Some(_) if is_name(location) => {
+                return Err(Error::invalid("a table in a catalog cannot have another log store"));
+            }
+            store => {
+                let store = store.unwrap_or_else(|| Arc::new(FileLogStore));
+                DeltaLog::new(Storage::open(location, self.config)?, store)
+            }
+        };
+        Ok(log.with(Arc::new(catalog), self.before_commit))
     }
 }

@@ -18,7 +18,8 @@ pub struct Table {
 }
 
 impl Table {
-    /// Opens the table at a path, or at a `file`, `s3`, `gs`, `az` or `abfss` URL.
+    /// Opens the table at a path, at a `file`, `s3`, `gs`, `az`, `abfss` or `https` URL, or under the
+    /// name `uc://CATALOG.SCHEMA.TABLE` in Unity Catalog.
     ///
     /// Fails with [`NotFound`](crate::ErrorKind::NotFound) if there is none.
     pub async fn open(location: impl AsRef<OsStr>) -> Result<Self> {

@@ -9,6 +9,7 @@ mod branches;
 mod changes;
 mod clause;
 mod commit;
+mod credentials;
 mod diff;
 mod errors;
 mod export;

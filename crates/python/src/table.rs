@@ -1,6 +1,7 @@
 //! Opening and reading a table.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 use prodelta::TableOptions;
@@ -8,15 +9,18 @@ use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict};
 
 use crate::arguments::{Given, Names, Pairs, State};
-use crate::errors::{invalid, to_python};
+use crate::credentials::with_credentials;
+use crate::errors::{invalid, to_python, wrong_type};
 use crate::records::{each, history_entry};
 use crate::rows::Rows;
 use crate::runtime::wait;
 use crate::snapshot::Snapshot;
 
-/// A Delta table at a path, or at a file, s3, gs, az or abfss URL. It need not exist yet.
+/// A Delta table at a path, at a file, s3, gs, az, abfss or https URL, or under the name
+/// uc://CATALOG.SCHEMA.TABLE. It need not exist yet.
 ///
-/// `storage_options` are the keys of the `object_store` crate, such as `aws_region`. The log may
+/// `storage_options` are the keys of the `object_store` crate, such as `aws_region`. `credentials`
+/// is a function that gives a dict of them, and is called again before they expire. The log may
 /// point outside the table's own bucket or file system only below `allow_paths`. The table's
 /// operations share `threads` threads, and spill to disk beyond `memory_limit` bytes together.
 #[pyclass(module = "prodelta", frozen)]
@@ -33,6 +37,7 @@ struct Address {
     location: String,
     branch: Option<String>,
     storage_options: Option<Pairs>,
+    credentials: Option<Arc<Py<PyAny>>>,
     allow_paths: Option<Names>,
     threads: Option<usize>,
     memory_limit: Option<usize>,
@@ -42,6 +47,7 @@ impl Address {
     fn connect(&self) -> PyResult<prodelta::Table> {
         let options = TableOptions::new()
             .with_pairs(self.storage_options.clone(), TableOptions::storage_option)
+            .with(self.credentials.clone(), with_credentials)
             .with_each(self.allow_paths.clone(), TableOptions::allow_path)
             .with(self.threads, TableOptions::threads)
             .with(self.memory_limit, TableOptions::memory_limit);
@@ -64,20 +70,32 @@ impl Table {
 impl Table {
     #[new]
     #[pyo3(signature = (
-        location, *, branch=None, storage_options=None, allow_paths=None, threads=None,
-        memory_limit=None
+        location, *, branch=None, storage_options=None, credentials=None, allow_paths=None,
+        threads=None, memory_limit=None
     ))]
     fn new(
         location: PathBuf,
         branch: Option<String>,
         storage_options: Option<Pairs>,
+        credentials: Option<Bound<'_, PyAny>>,
         allow_paths: Option<Names>,
         threads: Option<usize>,
         memory_limit: Option<usize>,
     ) -> PyResult<Self> {
         let location = absolute(location)?;
-        let address =
-            Address { location, branch, storage_options, allow_paths, threads, memory_limit };
+        if let Some(other) = credentials.as_ref().filter(|given| !given.is_callable()) {
+            return Err(wrong_type("a function as `credentials`", other));
+        }
+        let credentials = credentials.map(|function| Arc::new(function.unbind()));
+        let address = Address {
+            location,
+            branch,
+            storage_options,
+            credentials,
+            allow_paths,
+            threads,
+            memory_limit,
+        };
         Ok(Self { table: address.connect()?, address, process: std::process::id() })
     }
 
@@ -133,12 +151,20 @@ impl Table {
     }
 
     fn __getnewargs_ex__<'py>(&self, py: Python<'py>) -> PyResult<((String,), Bound<'py, PyDict>)> {
-        let Address { location, branch, storage_options, allow_paths, threads, memory_limit } =
-            self.address.clone();
+        let Address {
+            location,
+            branch,
+            storage_options,
+            credentials,
+            allow_paths,
+            threads,
+            memory_limit,
+        } = self.address.clone();
         let named = PyDict::new(py);
         named.set_item("branch", branch)?;
         named
             .set_item("storage_options", storage_options.unwrap_or_default().0.into_py_dict(py)?)?;
+        named.set_item("credentials", credentials.as_deref())?;
         named.set_item("allow_paths", allow_paths.unwrap_or_default().0)?;
         named.set_item("threads", threads)?;
         named.set_item("memory_limit", memory_limit)?;

@@ -90,6 +90,7 @@ impl RefStore {
 
     /// The branch or tag called `name`, whatever its status.
     pub async fn entry(&self, name: &str) -> Result<Option<RefEntry>> {
+        self.located().await?;
         // Compare the stored name, as a file system that ignores case may return another entry's
         // file.
         Ok(read(&self.entry_file(name)?).await?.filter(|entry: &RefEntry| entry.name == name))

@@ -41,6 +41,11 @@ impl RefStore {
         self.main_log.storage()
     }
 
+    /// Like [`Self::main`], for a step that may come before any read of the log.
+    pub(crate) async fn located(&self) -> Result<&Storage> {
+        self.main_log.located().await
+    }
+
     /// The log of `main` or of a branch, which need not exist.
     pub fn log(&self, name: &str) -> Result<DeltaLog> {
         if name == MAIN {
@@ -57,7 +62,7 @@ impl RefStore {
         folder: &str,
     ) -> Result<Vec<(Location, FileInfo, T)>> {
         let mut files = Vec::new();
-        for (name, info) in self.main().list_folder(folder, "").await? {
+        for (name, info) in self.located().await?.list_folder(folder, "").await? {
             if name.ends_with(".json") && !name.starts_with('.') {
                 files.push((self.main().file(&format!("{folder}/{name}"))?, info));
             }

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 
 use arrow::datatypes::Schema as ArrowSchema;
-use prodelta_core::schema::keys;
 use prodelta_core::{DataType, Error, Field, Result, Schema};
 use prodelta_expr::{BoundExpr, Expr, Scope, schema_with_padding};
 use prodelta_log::configuration::{TableConfiguration, property};
@@ -85,16 +84,5 @@ pub fn bind_filter(
     now_ms: i64,
 ) -> Result<BoundExpr> {
     let scope = Scope::new(&filter_schema(config)).with_now(now_ms.saturating_mul(1000));
-    let bound = predicate.bind_predicate(&scope)?;
-    // Comparing by bytes would give other rows than Spark does.
-    for field in bound.columns().into_iter().filter_map(|c| config.schema().fields.get(c)) {
-        let whole = Schema::new([field.clone()]);
-        if whole.all_fields().iter().any(|inner| inner.metadata.contains_key(keys::COLLATIONS)) {
-            let name = &field.name;
-            return Err(Error::unsupported(format!("column `{name}` has a collation"))
-                .with_column(name)
-                .with_hint("It can be read, but not used in a filter."));
-        }
-    }
-    Ok(bound)
+    predicate.bind_predicate(&scope)
 }

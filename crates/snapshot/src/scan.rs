@@ -167,8 +167,9 @@ impl Choice {
         };
         let mut seen = HashSet::new();
         chosen.retain(|column| seen.insert(*column));
+        chosen.iter().try_for_each(|&column| schema.fields[column].check_known_type())?;
         let ours = [ReadColumn::RowId, ReadColumn::RowVersion].into_iter().filter(|_| self.row_ids);
         let output = chosen.into_iter().map(ReadColumn::Table).chain(ours).collect();
-        Ok((RowReader::new(storage, config, output, filter.clone()), filter))
+        Ok((RowReader::new(storage, config, output, filter.clone()).lossy(true), filter))
     }
 }

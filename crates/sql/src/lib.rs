@@ -6,6 +6,7 @@
 //!
 //! This crate is a part of `prodelta` and `prodelta-datafusion`, which are the ones to depend on.
 
+mod collations;
 mod errors;
 mod exists;
 mod floats;
@@ -121,6 +122,7 @@ impl Dialect {
 
     /// Refuses the `plan` of `sql` if DataFusion would answer it wrongly.
     pub fn check_plan(self, plan: &LogicalPlan, sql: &str) -> Result<()> {
+        collations::check(plan)?;
         workarounds::check_using(plan, text::selects_all(&self.tokens(sql)?))
     }
 

@@ -78,7 +78,7 @@ impl ViewMetadata {
 
 impl SourceVersion {
     pub(crate) async fn of(snapshot: &Snapshot) -> Result<Self> {
-        let (location, table_id) = (snapshot.storage().url(), snapshot.table_id().to_owned());
+        let (location, table_id) = (snapshot.log().address(), snapshot.table_id().to_owned());
         let commit = commit_digest(snapshot.log(), snapshot.version()).await?;
         Ok(Self { location, table_id, version: snapshot.version(), commit })
     }

@@ -165,6 +165,10 @@ impl Job {
 struct Attempt<'a>(&'a Job, &'a mut AttemptProgress);
 
 impl Operation for Attempt<'_> {
+    fn may_create(&self) -> bool {
+        self.0.new.is_some()
+    }
+
     async fn stage(self, transaction: &mut TransactionState) -> Result<()> {
         let Self(job, progress) = self;
         progress.base = transaction.base().ok().cloned();

@@ -77,10 +77,7 @@ impl GivenSources {
 
 impl SourceVersion {
     fn log(&self, view: &DeltaLog, name: &str) -> Result<DeltaLog> {
-        let folder = view.storage().other_table(&self.location);
-        folder
-            .map(|folder| view.of_table(folder))
-            .map_err(|error| error.prefixed(format!("source `{name}`")))
+        view.other_table(&self.location).map_err(|error| error.prefixed(format!("source `{name}`")))
     }
 }
 

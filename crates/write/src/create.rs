@@ -126,6 +126,10 @@ impl Create {
 crate::awaitable!(Create);
 
 impl Operation for Create {
+    fn may_create(&self) -> bool {
+        true
+    }
+
     async fn stage(self, transaction: &mut TransactionState) -> Result<()> {
         if transaction.table_exists() {
             return Err(already_exists());

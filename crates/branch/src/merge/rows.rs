@@ -89,6 +89,7 @@ impl MergeShape {
         let algorithm = if is_as_logged { Algorithm::Auto } else { Algorithm::Files };
         let mut compare = Compare::new(Some(old), Some(new))
             .of_pinned_states()
+            .to_be_stored()
             .algorithm(algorithm)
             .may_skip_unless(sought);
         compare = match self.key.as_slice() {

@@ -126,6 +126,7 @@ async fn claim(
     Depth { deep, shallow }: Depth,
 ) -> Result<(Snapshot, RefEntry)> {
     check_name(&name)?;
+    table.log().located().await?;
     table.log().require(Maintenance::Refs)?;
     if deep && shallow {
         return Err(Error::invalid("a branch cannot be both deep and shallow"));

@@ -25,9 +25,15 @@ pub(crate) use self::shape::{Pairing, Shape, Target};
 pub(crate) struct Origin {
     pub(crate) log: DeltaLog,
     pub(crate) config: Arc<TableConfiguration>,
+    /// Whether bytes that are not UTF-8 become U+FFFD in a string. Otherwise they are an error.
+    pub(crate) is_lossy: bool,
 }
 
 impl Origin {
+    pub(crate) fn new(log: DeltaLog, config: Arc<TableConfiguration>) -> Self {
+        Self { log, config, is_lossy: true }
+    }
+
     pub(crate) fn storage(&self) -> &Storage {
         self.log.storage()
     }

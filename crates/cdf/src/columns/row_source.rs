@@ -101,8 +101,9 @@ impl RowSource {
     }
 
     pub(crate) fn reader(&self) -> RowReader {
-        let Origin { log, config } = &self.origin;
+        let Origin { log, config, is_lossy } = &self.origin;
         RowReader::new(log.storage(), config, self.columns.clone(), self.filter.clone())
+            .lossy(*is_lossy)
     }
 
     /// The rows of `reads`, in no order.

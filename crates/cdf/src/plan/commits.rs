@@ -49,7 +49,7 @@ pub(super) async fn read_commits(
         None => config_before(&read, until).await?,
     };
     let mut push_origin = |config: &Arc<TableConfiguration>| {
-        origins.push(Origin { log: until.log().clone(), config: config.clone() });
+        origins.push(Origin::new(until.log().clone(), config.clone()));
         origins.len() - 1
     };
     let mut origin = push_origin(&config);

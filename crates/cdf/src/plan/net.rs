@@ -31,6 +31,7 @@ pub(crate) struct NetRequest {
     pub(crate) shows_dropped: bool,
     /// Whether to avoid commits so old that a vacuum may delete their files during the read.
     pub(crate) avoids_expiring: bool,
+    pub(crate) is_stored_again: bool,
 }
 
 impl NetRequest {
@@ -43,6 +44,7 @@ impl NetRequest {
             shows_identity: false,
             shows_dropped: false,
             avoids_expiring: false,
+            is_stored_again: false,
         }
     }
 
@@ -54,7 +56,7 @@ impl NetRequest {
         let [old, new] = [&self.old, &self.new].map(|snapshot| {
             let snapshot = snapshot.clone()?;
             let (log, config) = (snapshot.log().clone(), snapshot.config().clone());
-            origins.push(Origin { log, config });
+            origins.push(Origin { log, config, is_lossy: !self.is_stored_again });
             Some(State { snapshot, origin: origins.len() - 1 })
         });
         let (target, shape) = self.target()?;

@@ -65,12 +65,12 @@ impl FeedPart {
         let config = self.target.into_config()?;
         let origins = self.origins.into_iter().map(|(log, stored)| {
             let log = table.on(&log)?.log().clone();
-            Ok(Origin { log, config: stored.into_config()? })
+            Ok(Origin::new(log, stored.into_config()?))
         });
         let mut origins = origins.collect::<Result<Vec<_>>>()?;
         if origins.is_empty() {
             // A receiver reads no file, but `Prepared` takes its runtime from an origin.
-            origins.push(Origin { log: table.log().clone(), config: config.clone() });
+            origins.push(Origin::new(table.log().clone(), config.clone()));
         }
         let target = Target::new(self.request, config, self.now_ms)?;
         Feed::new(Prepared::new(target, origins), self.pairing, self.per_commit)

@@ -16,7 +16,7 @@ use crate::global::Global;
     mut_args(also_after_the_change)
 )]
 pub(crate) struct Alter {
-    /// A path, or a file, s3, gs, az or abfss URL
+    /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
     table: String,
 
     #[command(subcommand)]

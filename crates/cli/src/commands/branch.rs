@@ -14,7 +14,7 @@ use crate::report::{Listed, Report, time};
 pub(crate) enum Branch {
     /// Start a branch, which shares the data files of the state that it starts from
     Create {
-        /// A path, or a file, s3, gs, az or abfss URL
+        /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
         table: String,
 
         /// Letters, digits, `-`, `_` and `.`
@@ -40,7 +40,7 @@ pub(crate) enum Branch {
     },
     /// List the branches other than main
     List {
-        /// A path, or a file, s3, gs, az or abfss URL
+        /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
         table: String,
 
         #[command(flatten)]
@@ -48,7 +48,7 @@ pub(crate) enum Branch {
     },
     /// Delete a branch and its files, merged or not
     Delete {
-        /// A path, or a file, s3, gs, az or abfss URL
+        /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
         table: String,
 
         /// The branch

@@ -31,7 +31,7 @@ pub(crate) struct Changes {
 /// Which changes of which table.
 #[derive(clap::Args)]
 pub(super) struct Feed {
-    /// A path, or a file, s3, gs, az or abfss URL
+    /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
     table: String,
 
     #[command(flatten)]

@@ -9,7 +9,7 @@ use crate::report::{Report, count};
 
 #[derive(clap::Args)]
 pub(crate) struct Checkpoint {
-    /// A path, or a file, s3, gs, az or abfss URL
+    /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
     table: String,
 
     #[command(flatten)]

@@ -9,7 +9,7 @@ use crate::global::Global;
 #[derive(clap::Args)]
 #[command(mut_arg("txn", |txn| txn.required(true)))]
 pub(crate) struct CommitTxns {
-    /// A path, or a file, s3, gs, az or abfss URL
+    /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
     table: String,
 
     #[command(flatten)]

@@ -8,7 +8,7 @@ use crate::global::Global;
 
 #[derive(clap::Args)]
 pub(crate) struct Delete {
-    /// A path, or a file, s3, gs, az or abfss URL
+    /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
     table: String,
 
     /// Delete the rows for which this Spark SQL predicate is true; `true` deletes all

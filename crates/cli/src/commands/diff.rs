@@ -15,7 +15,7 @@ use crate::terminal::{self, printable_lines};
 
 #[derive(clap::Args)]
 pub(crate) struct Diff {
-    /// A path, or a file, s3, gs, az or abfss URL
+    /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
     table: String,
 
     /// The old state: a version, a time, a branch, a tag or `empty`

@@ -15,7 +15,7 @@ const TALLIES: [Tally; 3] = [
 
 #[derive(clap::Args)]
 pub(crate) struct Optimize {
-    /// A path, or a file, s3, gs, az or abfss URL
+    /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
     table: String,
 
     /// Sort each partition so that a filter on any of these columns skips files

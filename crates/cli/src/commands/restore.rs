@@ -8,7 +8,7 @@ use crate::global::Global;
 
 #[derive(clap::Args)]
 pub(crate) struct Restore {
-    /// A path, or a file, s3, gs, az or abfss URL
+    /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
     table: String,
 
     /// A version (7), a time (2026-03-01), a branch or tag, or BRANCH@7

@@ -13,7 +13,7 @@ use crate::report::{Listed, Report, time};
 pub(crate) enum Tag {
     /// Name a state, and keep it from vacuum and log clean-up
     Create {
-        /// A path, or a file, s3, gs, az or abfss URL
+        /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
         table: String,
 
         /// Letters, digits, `-`, `_` and `.`
@@ -32,7 +32,7 @@ pub(crate) enum Tag {
     },
     /// List the tags
     List {
-        /// A path, or a file, s3, gs, az or abfss URL
+        /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
         table: String,
 
         #[command(flatten)]
@@ -40,7 +40,7 @@ pub(crate) enum Tag {
     },
     /// Delete a tag; the next vacuum frees the files that only it kept
     Delete {
-        /// A path, or a file, s3, gs, az or abfss URL
+        /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
         table: String,
 
         /// The tag

@@ -9,7 +9,7 @@ use crate::global::Global;
 
 #[derive(clap::Args)]
 pub(crate) struct Update {
-    /// A path, or a file, s3, gs, az or abfss URL
+    /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
     table: String,
 
     /// A column or nested field, and its new value, which sees the old row; may be repeated

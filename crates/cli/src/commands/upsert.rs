@@ -22,7 +22,7 @@ const TALLIES: &[Tally] = &[
 
 #[derive(clap::Args)]
 pub(crate) struct Upsert {
-    /// A path, or a file, s3, gs, az or abfss URL. A missing table is created
+    /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE. A missing table is created
     table: String,
 
     /// Parquet, CSV, TSV, JSON Lines or Arrow files, perhaps in gzip or zstd; `-` is standard input

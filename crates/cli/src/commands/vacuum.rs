@@ -11,7 +11,7 @@ use crate::report::{Report, count, size};
 
 #[derive(clap::Args)]
 pub(crate) struct Vacuum {
-    /// A path, or a file, s3, gs, az or abfss URL
+    /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
     table: String,
 
     #[command(flatten)]

@@ -10,7 +10,7 @@ use crate::report::{Report, count};
 
 #[derive(clap::Args)]
 pub(crate) struct Verify {
-    /// A path, or a file, s3, gs, az or abfss URL
+    /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
     table: String,
 
     #[command(flatten)]

@@ -31,7 +31,7 @@ pub(crate) enum View {
 
 #[derive(clap::Args)]
 pub(crate) struct Create {
-    /// A path, or a file, s3, gs, az or abfss URL
+    /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
     view: String,
 
     /// The query
@@ -55,7 +55,7 @@ pub(crate) struct Create {
 
 #[derive(clap::Args)]
 pub(crate) struct Refresh {
-    /// A path, or a file, s3, gs, az or abfss URL
+    /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
     view: String,
 
     /// Rebuild from the sources' latest states, which needs none of their history
@@ -83,7 +83,7 @@ pub(crate) struct Refresh {
 
 #[derive(clap::Args)]
 pub(crate) struct Inspect {
-    /// A path, or a file, s3, gs, az or abfss URL
+    /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
     view: String,
 
     #[command(flatten)]

@@ -1,7 +1,6 @@
 //! `--rejects`: the rows that a write sets aside.
 
 mod file;
-mod log_store;
 mod row;
 
 use std::fs;
@@ -12,7 +11,6 @@ use prodelta::{Error, Outcome, Rejected, Result, TableOptions};
 use prodelta_input::Rejects;
 
 use self::file::RejectsFile;
-use self::log_store::RejectsFirst;
 use crate::commit::Commit;
 use crate::report::count;
 
@@ -54,7 +52,7 @@ impl SetAside {
     /// Options with which a table commits only once the file is on disk.
     pub(crate) fn table_options(&self) -> TableOptions {
         match self.0.clone() {
-            Some(file) => TableOptions::new().log_store(Arc::new(RejectsFirst(file))),
+            Some(file) => TableOptions::new().before_commit(move || file.publish()),
             None => TableOptions::new(),
         }
     }
@@ -77,7 +75,7 @@ impl SetAside {
         let Some(file) = self.0 else { return result };
         // A new txn is committed even if no row changes.
         let is_replay = |outcome: &Outcome| !outcome.committed && !commit.options.txn.is_empty();
-        // An operation that changes nothing has not reached the log store.
+        // An operation that changes nothing has not got as far as a commit.
         let published = result.and_then(|outcome| match outcome.committed || is_replay(&outcome) {
             true => Ok(outcome),
             false => file.publish().map(|()| outcome),

@@ -8,7 +8,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{
-    DataType as ArrowType, Field as ArrowField, Fields, Schema as ArrowSchema, TimeUnit,
+    DataType as ArrowType, Field as ArrowField, Fields, IntervalUnit, Schema as ArrowSchema,
+    TimeUnit,
 };
 
 use super::{DataType, Field, Schema};
@@ -66,7 +67,11 @@ impl DataType {
                 ArrowType::Decimal128(*precision, scale.cast_signed())
             }
             Self::String => ArrowType::Utf8View,
-            Self::Binary => ArrowType::BinaryView,
+            Self::Binary | Self::Geometry { .. } | Self::Geography { .. } | Self::Unknown(_) => {
+                ArrowType::BinaryView
+            }
+            Self::YearMonthInterval => ArrowType::Interval(IntervalUnit::YearMonth),
+            Self::DayTimeInterval => ArrowType::Duration(TimeUnit::Microsecond),
             Self::Date => ArrowType::Date32,
             Self::Timestamp => utc_timestamp(),
             Self::TimestampNtz => ArrowType::Timestamp(TimeUnit::Microsecond, None),
@@ -99,6 +104,8 @@ impl DataType {
             A::Date32 | A::Date64 => Self::Date,
             A::Timestamp(_, Some(_)) => Self::Timestamp,
             A::Timestamp(_, None) => Self::TimestampNtz,
+            A::Interval(IntervalUnit::YearMonth) => Self::YearMonthInterval,
+            A::Duration(TimeUnit::Microsecond) => Self::DayTimeInterval,
             A::Dictionary(_, values) => Self::from_arrow(values)?,
             A::RunEndEncoded(_, values) => Self::from_arrow(values.data_type())?,
             A::Struct(_) if is_variant(data_type) => Self::Variant,

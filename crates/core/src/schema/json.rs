@@ -9,7 +9,7 @@ use crate::{Error, Result};
 /// Of structs, arrays and maps within a column. The JSON parser stops just beyond it.
 const MAX_LEVELS: usize = 40;
 
-const PRIMITIVES: [(&str, DataType); 14] = [
+const PRIMITIVES: [(&str, DataType); 16] = [
     ("boolean", DataType::Boolean),
     ("byte", DataType::Byte),
     ("short", DataType::Short),
@@ -24,7 +24,13 @@ const PRIMITIVES: [(&str, DataType); 14] = [
     ("timestamp_ntz", DataType::TimestampNtz),
     ("void", DataType::Void),
     ("variant", DataType::Variant),
+    ("interval year to month", DataType::YearMonthInterval),
+    ("interval day to second", DataType::DayTimeInterval),
 ];
+
+/// What a spatial type has where it names nothing else.
+const DEFAULT_CRS: &str = "OGC:CRS84";
+const DEFAULT_ALGORITHM: &str = "SPHERICAL";
 
 impl Schema {
     /// Parses the `schemaString` of a `metaData` action.
@@ -97,7 +103,7 @@ impl DataType {
                 stored.structs_mut().into_iter().for_each(|inner| inner.is_user_defined = true);
                 Ok(stored)
             }
-            _ => Err(Error::unsupported(format!("the type {} is not supported", value["type"]))),
+            _ => Ok(Self::Unknown(value.clone().into())),
         }
     }
 
@@ -105,6 +111,9 @@ impl DataType {
     pub fn to_json(&self) -> Value {
         match self {
             Self::Decimal { precision, scale } => format!("decimal({precision},{scale})").into(),
+            Self::Geometry { crs } => format!("geometry({crs})").into(),
+            Self::Geography { crs, algorithm } => format!("geography({crs}, {algorithm})").into(),
+            Self::Unknown(logged) => Value::clone(logged),
             Self::Struct(schema) => schema.to_json(),
             Self::Array { element, contains_null } => json!({
                 "type": "array",
@@ -166,8 +175,43 @@ fn primitive(name: &str) -> Result<DataType> {
         ("decimal", _) => DataType::decimal(10, 0),
         ("null", _) => Ok(DataType::Void),
         _ if arguments("varchar(").or(arguments("char(")).is_some() => Ok(DataType::String),
-        _ => Err(Error::unsupported(format!("the type `{name}` is not supported"))),
+        _ => Ok((interval(name).or_else(|| spatial(name)))
+            .unwrap_or_else(|| DataType::Unknown(Value::from(name).into()))),
     }
+}
+
+/// A narrower interval, such as `interval hour to minute`, is stored like the whole of its kind.
+fn interval(name: &str) -> Option<DataType> {
+    let range = name.strip_prefix("interval ")?;
+    let spans = |units: &[&str]| {
+        let place = |unit| units.iter().position(|known| *known == unit);
+        match range.split_once(" to ") {
+            Some((first, last)) => place(first).zip(place(last)).is_some_and(|(a, b)| a < b),
+            None => place(range).is_some(),
+        }
+    };
+    let months = spans(&["year", "month"]).then_some(DataType::YearMonthInterval);
+    months.or(spans(&["day", "hour", "minute", "second"]).then_some(DataType::DayTimeInterval))
+}
+
+fn spatial(name: &str) -> Option<DataType> {
+    let (kind, arguments) = match name.split_once('(') {
+        Some((kind, rest)) => (kind, rest.strip_suffix(')')?.split(',').map(str::trim).collect()),
+        None => (name, Vec::new()),
+    };
+    let geography = |crs: &str, algorithm: &str| DataType::Geography {
+        crs: crs.into(),
+        algorithm: algorithm.into(),
+    };
+    Some(match (kind, &arguments[..]) {
+        ("geometry", []) => DataType::Geometry { crs: DEFAULT_CRS.into() },
+        ("geometry", [crs]) => DataType::Geometry { crs: (*crs).into() },
+        ("geography", []) => geography(DEFAULT_CRS, DEFAULT_ALGORITHM),
+        ("geography", [crs]) if crs.contains(':') => geography(crs, DEFAULT_ALGORITHM),
+        ("geography", [algorithm]) => geography(DEFAULT_CRS, algorithm),
+        ("geography", [crs, algorithm]) => geography(crs, algorithm),
+        _ => return None,
+    })
 }
 
 fn member<'a>(value: &'a Value, key: &str) -> Result<&'a Value> {
@@ -204,10 +248,28 @@ mod tests {
     }
 
     #[test]
-    fn a_bad_type_names_itself_and_its_column() {
-        let error = one_column(r#""interval day""#).unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::Unsupported);
-        assert_eq!(error.to_string(), "column `c`: the type `interval day` is not supported");
+    fn rarer_types_are_understood_and_keep_their_spelling() {
+        for (logged, understood) in [
+            (r#""interval hour to minute""#, "interval day to second"),
+            (r#""interval year""#, "interval year to month"),
+            (r#""geometry""#, "geometry(OGC:CRS84)"),
+            (r#""geography(EPSG:4269)""#, "geography(EPSG:4269, SPHERICAL)"),
+        ] {
+            let schema = one_column(logged).unwrap();
+            assert_eq!(schema.fields[0].data_type.to_string(), understood);
+            assert!(schema.to_json_string().contains(logged));
+        }
+    }
+
+    #[test]
+    fn an_unknown_type_is_kept_and_names_itself_and_its_column() {
+        for logged in [r#""interval second to day""#, r#"{"type":"tensor","rank":2}"#] {
+            let schema = one_column(logged).unwrap();
+            assert!(schema.to_json_string().contains(logged));
+            let error = schema.fields[0].check_known_type().unwrap_err();
+            let name = logged.trim_matches('"');
+            assert_eq!(error.message(), format!("column `c`: the type `{name}` is not supported"));
+        }
         assert_eq!(one_column(r#""decimal(39,0)""#).unwrap_err().kind(), ErrorKind::Corrupt);
     }
 }

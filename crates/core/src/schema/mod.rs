@@ -1,6 +1,7 @@
 //! A table's columns and types, as the log records them.
 
 mod arrow_types;
+mod field;
 mod json;
 mod logged_form;
 mod names;
@@ -75,6 +76,24 @@ pub enum DataType {
     Void,
     /// A semi-structured value.
     Variant,
+    /// A number of months. Only other engines create such columns.
+    YearMonthInterval,
+    /// A length of time, in microseconds. Only other engines create such columns.
+    DayTimeInterval,
+    /// A shape in the plane, as well-known binary (WKB).
+    Geometry {
+        /// Its coordinate reference system, such as `OGC:CRS84`.
+        crs: String,
+    },
+    /// A shape on the globe, as well-known binary (WKB).
+    Geography {
+        /// Its coordinate reference system, such as `OGC:CRS84`.
+        crs: String,
+        /// How an edge runs between its ends, such as `SPHERICAL`.
+        algorithm: String,
+    },
+    /// A type of a later protocol, as the log spells it. Its values cannot be read or written.
+    Unknown(Box<Value>),
     /// Named fields.
     Struct(Schema),
     /// A list.
@@ -157,6 +176,26 @@ impl DataType {
         }
     }
 
+    /// The types at any depth that have no [parts](Self::parts), in the order of the schema.
+    pub fn leaves(&self) -> Vec<&Self> {
+        match self {
+            Self::Struct(_) | Self::Array { .. } | Self::Map { .. } => {
+                self.parts().into_iter().flat_map(Self::leaves).collect()
+            }
+            leaf => vec![leaf],
+        }
+    }
+
+    /// Whether it is a geometry or a geography.
+    pub fn is_spatial(&self) -> bool {
+        matches!(self, Self::Geometry { .. } | Self::Geography { .. })
+    }
+
+    /// Whether it is an interval of either kind.
+    pub fn is_interval(&self) -> bool {
+        matches!(self, Self::YearMonthInterval | Self::DayTimeInterval)
+    }
+
     /// Whether `test` holds for this type or one nested in it.
     pub fn contains(&self, test: &impl Fn(&Self) -> bool) -> bool {
         test(self) || self.parts().into_iter().any(|part| part.contains(test))
@@ -199,89 +238,11 @@ impl fmt::Display for DataType {
                 let fields = inner.fields.iter().map(|f| format!("{}:{}", f.name, f.data_type));
                 write!(f, "struct<{}>", fields.collect::<Vec<_>>().join(","))
             }
-            primitive => f.write_str(primitive.to_json().as_str().unwrap_or_default()),
+            other => match other.to_json() {
+                Value::String(name) => f.write_str(&name),
+                json => json.fmt(f),
+            },
         }
-    }
-}
-
-impl Field {
-    /// A nullable field.
-    pub fn new(name: impl Into<String>, data_type: DataType) -> Self {
-        Self {
-            name: name.into(),
-            data_type,
-            nullable: true,
-            metadata: Map::new(),
-            logged: LoggedForm::default(),
-        }
-    }
-
-    /// The same field, refusing nulls.
-    #[must_use]
-    pub fn not_null(self) -> Self {
-        Self { nullable: false, ..self }
-    }
-
-    /// The same field, with a description for people.
-    #[must_use]
-    pub fn with_comment(self, text: impl Into<String>) -> Self {
-        self.with_metadata(keys::COMMENT, text.into())
-    }
-
-    /// Its description for people.
-    pub fn comment(&self) -> Option<&str> {
-        self.metadata_text(keys::COMMENT)
-    }
-
-    /// The same column, computed from the row's other columns by a Spark SQL expression.
-    #[must_use]
-    pub fn generated_as(self, sql: impl Into<String>) -> Self {
-        self.with_metadata(keys::GENERATION_EXPRESSION, sql.into())
-    }
-
-    /// The same column, with a Spark SQL expression as its value in rows that leave it out.
-    #[must_use]
-    pub fn with_default(self, sql: impl Into<String>) -> Self {
-        self.with_metadata(keys::DEFAULT, sql.into())
-    }
-
-    /// The same `bigint` column, numbered by the table from `start` in steps of `step`.
-    #[must_use]
-    pub fn always_identity(self, start: i64, step: i64) -> Self {
-        self.with_metadata(keys::IDENTITY_START, start)
-            .with_metadata(keys::IDENTITY_STEP, step)
-            .with_metadata(keys::IDENTITY_ALLOW_EXPLICIT, false)
-    }
-
-    /// Like [`always_identity`](Self::always_identity), but a write may bring its own values.
-    #[must_use]
-    pub fn default_identity(self, start: i64, step: i64) -> Self {
-        self.always_identity(start, step).with_metadata(keys::IDENTITY_ALLOW_EXPLICIT, true)
-    }
-
-    /// The same field, with `value` under `key` in its metadata.
-    #[must_use]
-    pub fn with_metadata(mut self, key: &str, value: impl Into<Value>) -> Self {
-        self.metadata.insert(key.to_owned(), value.into());
-        self
-    }
-
-    /// The name in data files, partition values and statistics.
-    pub fn physical_name(&self, mapping: ColumnMapping) -> &str {
-        match mapping {
-            ColumnMapping::None => &self.name,
-            _ => self.metadata_text(keys::PHYSICAL_NAME).unwrap_or(&self.name),
-        }
-    }
-
-    /// Its ID under column mapping, which is its field ID in Parquet.
-    pub fn column_id(&self) -> Option<i64> {
-        self.metadata.get(keys::COLUMN_ID)?.as_i64()
-    }
-
-    /// The entry `key` of its metadata, if that is text.
-    pub fn metadata_text(&self, key: &str) -> Option<&str> {
-        self.metadata.get(key)?.as_str()
     }
 }
 
@@ -295,9 +256,7 @@ impl Schema {
     pub fn field(&self, name: &str) -> Option<&Field> {
         self.index_of(name).map(|index| &self.fields[index])
     }
-}
 
-impl Schema {
     /// The position of the field called `name`. Case does not matter.
     pub fn index_of(&self, name: &str) -> Option<usize> {
         find_name(self.fields.iter().map(|field| field.name.as_str()), name)

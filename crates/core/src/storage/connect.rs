@@ -7,15 +7,40 @@ use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
 use url::Url;
 
-use crate::{Error, ErrorKind, Result};
+use super::CredentialSource;
+#[cfg(feature = "cloud")]
+use super::cloud::connect as cloud_store;
+use crate::{Context, Error, ErrorKind, Result};
+
+/// What the keys that choose an identity have in their names, in any of their spellings.
+const IDENTITY_KEYS: [&str; 7] =
+    ["access_key", "account_key", "sas_", "token", "client_secret", "service_account", "profile"];
 
 /// Credentials and other settings of a cloud store. `Debug` hides the values.
 #[derive(Clone, Default)]
-pub struct StoreOptions(pub Vec<(String, String)>);
+pub struct StoreOptions {
+    /// Keys in lower case, with their values. A later one beats an earlier one.
+    pub pairs: Vec<(String, String)>,
+    /// Beats any keys among the pairs or in the environment.
+    pub credentials: Option<CredentialSource>,
+}
+
+impl StoreOptions {
+    /// The value of `key`.
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.pairs.iter().rfind(|(other, _)| other == key).map(|(_, value)| value.as_str())
+    }
+
+    /// Whether they say who to be.
+    pub fn has_credentials(&self) -> bool {
+        let is_identity = |key: &str| IDENTITY_KEYS.iter().any(|part| key.contains(part));
+        self.credentials.is_some() || self.pairs.iter().any(|(key, _)| is_identity(key))
+    }
+}
 
 impl fmt::Debug for StoreOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.0.iter().map(|(key, _)| key)).finish()
+        f.debug_list().entries(self.pairs.iter().map(|(key, _)| key)).finish()
     }
 }
 
@@ -58,14 +83,14 @@ impl BucketId {
 }
 
 impl Bucket {
-    pub(super) fn connect(url: &Url, options: &StoreOptions) -> Result<Self> {
+    pub(super) fn connect(url: &Url, options: &StoreOptions, context: &Context) -> Result<Self> {
         let id = BucketId::of(url);
         if id.service == "file" {
             let local = Arc::new(LocalFileSystem::new().with_fsync(true));
             return Ok(Self { id, origin: url.clone(), store: local.clone(), local: Some(local) });
         }
         Ok(Self {
-            store: cloud_store(&id.service, url, options)?,
+            store: cloud_store(&id.service, url, options, context)?,
             id,
             origin: url.clone(),
             local: None,
@@ -73,39 +98,12 @@ impl Bucket {
     }
 }
 
-#[cfg(feature = "cloud")]
-fn cloud_store(service: &str, url: &Url, options: &StoreOptions) -> Result<Arc<dyn ObjectStore>> {
-    // `object_store` does not know Hadoop's older schemes.
-    let scheme = match url.scheme() {
-        "s3n" => "s3",
-        "wasb" | "wasbs" => "abfss",
-        other => other,
-    };
-    let known = format!("{scheme}{}", &url[url::Position::AfterScheme..]);
-    macro_rules! build {
-        ($builder:ty) => {{
-            let mut builder =
-                <$builder>::from_env().with_url(known).with_http_connector(super::http::Connector);
-            for (key, value) in &options.0 {
-                builder = builder.with_config(key.to_ascii_lowercase().parse()?, value);
-            }
-            Ok(Arc::new(builder.build()?))
-        }};
-    }
-    match service {
-        "s3" => build!(object_store::aws::AmazonS3Builder),
-        "gs" => build!(object_store::gcp::GoogleCloudStorageBuilder),
-        "az" => build!(object_store::azure::MicrosoftAzureBuilder),
-        _ => Err(unknown_scheme(url).with_hint("Use a path, or a file, s3, gs, az or abfss URL.")),
-    }
-}
-
 #[cfg(not(feature = "cloud"))]
-fn cloud_store(_: &str, url: &Url, _: &StoreOptions) -> Result<Arc<dyn ObjectStore>> {
+fn cloud_store(_: &str, url: &Url, _: &StoreOptions, _: &Context) -> Result<Arc<dyn ObjectStore>> {
     Err(unknown_scheme(url).with_hint("Use a path, or build with the feature `cloud`."))
 }
 
-fn unknown_scheme(url: &Url) -> Error {
+pub(super) fn unknown_scheme(url: &Url) -> Error {
     Error::unsupported(format!("`{}://` URLs are not supported", url.scheme()))
 }
 

@@ -12,6 +12,11 @@ use crate::Result;
 use crate::tasks::compute;
 
 const PARTS_IN_FLIGHT: usize = 2;
+/// S3 copies no larger file in one request.
+const MAX_COPY_BYTES: u64 = 5_000_000_000;
+/// S3's limits on an upload.
+const MIN_PART_BYTES: u64 = 5 << 20;
+const MAX_PARTS: u64 = 10_000;
 
 impl Location {
     /// Makes a copy at `new`, a name that no log has yet.
@@ -22,10 +27,18 @@ impl Location {
         }
         let copied = async {
             if self.bucket.id == new.bucket.id {
-                return self.store().copy(&self.path, &new.path).await;
+                let Err(error) = self.store().copy(&self.path, &new.path).await else {
+                    return Ok(());
+                };
+                if !self.store().head(&self.path).await.is_ok_and(|it| it.size > MAX_COPY_BYTES) {
+                    return Err(error);
+                }
             }
-            let mut chunks = self.store().get(&self.path).await?.into_stream();
-            let mut upload = WriteMultipart::new(new.store().put_multipart(&new.path).await?);
+            let original = self.store().get(&self.path).await?;
+            let part_bytes = original.meta.size.div_ceil(MAX_PARTS).max(MIN_PART_BYTES) as usize;
+            let parts = new.store().put_multipart(&new.path).await?;
+            let mut upload = WriteMultipart::new_with_chunk_size(parts, part_bytes);
+            let mut chunks = original.into_stream();
             let sent = async {
                 while let Some(chunk) = chunks.try_next().await? {
                     upload.wait_for_capacity(PARTS_IN_FLIGHT).await?;
@@ -94,7 +107,7 @@ fn copy_local(from: &Path, to: &Path) -> Result<()> {
     sync_folder(folder)
 }
 
-fn sync_folder(folder: &Path) -> Result<()> {
+pub(super) fn sync_folder(folder: &Path) -> Result<()> {
     if cfg!(unix) {
         File::open(folder)?.sync_all()?;
     }

@@ -12,6 +12,7 @@ use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 
 use super::connect::Bucket;
+use super::no_links::{create_by_renaming, is_refused_link};
 use crate::tasks::compute;
 use crate::{Error, ErrorKind, Result, Runtime};
 
@@ -160,10 +161,19 @@ impl Location {
     ///
     /// After any error the write may still have landed, as stores retry when a reply is lost.
     pub async fn create(&self, bytes: Bytes) -> Result<()> {
+        let payload = bytes.clone().into();
         let put = self.request(|store, path| async move {
-            store.put_opts(&path, bytes.into(), PutMode::Create.into()).await
+            store.put_opts(&path, payload, PutMode::Create.into()).await
         });
-        put.await.map(drop).map_err(|error| match error.kind() {
+        let created = match (put.await, self.local_path()) {
+            (Err(error), Some(path)) if is_refused_link(&error) => {
+                compute(move || create_by_renaming(&path, &bytes))
+                    .await
+                    .map_err(self.with_context())
+            }
+            (put, _) => put.map(drop),
+        };
+        created.map_err(|error| match error.kind() {
             ErrorKind::Unsupported => error.with_hint(
                 "Writing needs put-if-absent: without it, two writers could both win a commit.",
             ),

@@ -1,11 +1,15 @@
 //! A table's place on a store, and the files that its log may point to.
 
+#[cfg(feature = "cloud")]
+mod cloud;
 mod connect;
 mod copy;
-#[cfg(feature = "cloud")]
-mod http;
+mod credentials;
+mod home;
+mod https;
 mod location;
 mod new_file;
+mod no_links;
 mod redact;
 mod refusal;
 mod spelling;
@@ -13,17 +17,21 @@ mod upload;
 
 use std::borrow::Cow;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
-use futures::{StreamExt, TryStreamExt, future};
+use futures::{StreamExt, TryStreamExt, future, stream};
 use object_store::ObjectStore;
 use object_store::path::Path;
 use percent_encoding::{percent_decode_str, percent_encode_byte};
 use url::{Position, Url};
 
 pub use self::connect::StoreOptions;
-use self::connect::{Bucket, BucketId, has_scheme, parse_location};
+use self::connect::{Bucket, BucketId, has_scheme};
 pub use self::copy::link_all;
+pub use self::credentials::{CredentialSource, Credentials, Renewed};
+pub use self::home::no_such_name;
+use self::home::{Home, Prefix};
+use self::https::native_url;
 use self::location::absent_as_none;
 pub use self::location::{Fetched, FileInfo, Location};
 pub use self::new_file::{NewFile, NewFileSet};
@@ -62,86 +70,80 @@ pub struct Storage(Arc<Inner>);
 struct Inner {
     /// The location as the caller spelled it.
     name: String,
-    /// Any URL in the bucket.
-    origin: Url,
-    home: Prefix,
+    home: Home,
     allowed: Vec<Prefix>,
     context: Context,
-}
-
-#[derive(Clone)]
-struct Prefix {
-    bucket: Arc<Bucket>,
-    path: Path,
-}
-
-impl Prefix {
-    fn new(url: &Url, bucket: Bucket) -> Result<Self> {
-        Ok(Self { bucket: Arc::new(bucket), path: join(&Path::ROOT, &decode(url.path())?)? })
-    }
 }
 
 impl Storage {
     /// The table at a path or URL. No request is made.
     pub fn open(location: &str, config: StorageConfig) -> Result<Self> {
-        let url = parse_location(location)?;
-        let bucket = match config.store {
-            Some(store) => {
-                Bucket { id: BucketId::of(&url), origin: url.clone(), store, local: None }
-            }
-            None => Bucket::connect(&url, &config.options)?,
-        };
+        Self::new(location, Home::Fixed(Prefix::open(location, &config)?), config)
+    }
+
+    /// The table that a catalog has under `name`. It has no files until it is [bound](Self::bind).
+    #[doc(hidden)]
+    pub fn named(name: &str, config: StorageConfig) -> Result<Self> {
+        Self::new(name, Home::Named { root: Arc::default(), below: Path::ROOT }, config)
+    }
+
+    fn new(name: &str, home: Home, mut config: StorageConfig) -> Result<Self> {
+        config.store = None;
         let allowed = config.allowed_paths.iter().map(|prefix| {
-            let url = parse_location(prefix)?;
             // Options for one cloud mean nothing to another.
-            let bucket = Bucket::connect(&url, &config.options)
-                .or_else(|_| Bucket::connect(&url, &StoreOptions::default()))?;
-            Prefix::new(&url, bucket)
+            let plain = || StorageConfig { options: StoreOptions::default(), ..config.clone() };
+            Prefix::open(prefix, &config).or_else(|_| Prefix::open(prefix, &plain()))
         });
-        Ok(Self(Arc::new(Inner {
-            name: location.to_owned(),
-            home: Prefix::new(&url, bucket)?,
-            origin: url,
-            allowed: allowed.collect::<Result<_>>()?,
-            context: config.context,
-        })))
+        let (name, allowed) = (name.to_owned(), allowed.collect::<Result<_>>()?);
+        Ok(Self(Arc::new(Inner { name, home, allowed, context: config.context })))
+    }
+
+    /// Makes a [name](Self::named) lead to the folder at `location`, for all who have it.
+    #[doc(hidden)]
+    pub fn bind(&self, location: &str, config: &StorageConfig) -> Result<()> {
+        if let Home::Named { root, .. } = &self.0.home {
+            let folder = Prefix::open(location, config)?;
+            *root.write().unwrap_or_else(PoisonError::into_inner) = Some(folder);
+        }
+        Ok(())
+    }
+
+    /// Whether the table is known by its name in a catalog, or lies below one that is.
+    pub fn is_named(&self) -> bool {
+        matches!(self.0.home, Home::Named { .. })
     }
 
     /// The table in the folder `relative`, reached in the same way.
     pub fn below(&self, relative: &str) -> Result<Self> {
         let name = format!("{}/{relative}", self.0.name.trim_end_matches('/'));
-        Ok(self.moved(name, join(&self.0.home.path, relative)?))
+        Ok(self.moved(name, self.0.home.at(join(self.0.home.path(), relative)?)))
     }
 
     /// If this is the table at `folder/NAME` below another, that one and `NAME`.
     pub fn above(&self, folder: &str) -> Option<(Self, String)> {
-        let (parent, own) = self.0.home.path.as_ref().rsplit_once('/')?;
+        let (parent, own) = self.0.home.path().as_ref().rsplit_once('/')?;
         let (path, last) = parent.rsplit_once('/').unwrap_or(("", parent));
-        let path = Path::parse(path).ok().filter(|_| last == folder)?;
+        let home = self.0.home.at(Path::parse(path).ok().filter(|_| last == folder)?);
         let name = self.0.name.trim_end_matches('/');
         let spelled = name.strip_suffix(&format!("/{folder}/{own}")).map(str::to_owned);
-        Some((self.moved(spelled.unwrap_or(format!("{name}/../..")), path), own.to_owned()))
+        Some((self.moved(spelled.unwrap_or(format!("{name}/../..")), home), own.to_owned()))
     }
 
-    fn moved(&self, name: String, path: Path) -> Self {
-        let home = Prefix { bucket: self.0.home.bucket.clone(), path };
+    fn moved(&self, name: String, home: Home) -> Self {
         Self(Arc::new(Inner { name, home, ..Inner::clone(&self.0) }))
     }
 
-    /// The absolute URL of the folder.
+    /// The absolute URL of the folder. Until a catalog has given one, it is the table's name.
     pub fn url(&self) -> String {
-        let mut url = self.0.origin.clone();
-        url.set_path(&encode_path(self.0.home.path.as_ref()));
-        url.into()
+        self.0.home.prefix().map_or_else(|_| self.0.name.clone(), |home| home.url().into())
     }
 
     /// Another table, at a [URL](Self::url) that this one's log gives. It must lie where a file of
     /// this table [could](Self::resolve).
     pub fn other_table(&self, url: &str) -> Result<Self> {
-        let origin = Url::parse(url).map_err(|_| Error::corrupt(format!("`{url}` is no URL")))?;
+        Url::parse(url).map_err(|_| Error::corrupt(format!("`{url}` is no URL")))?;
         let Location { bucket, path, .. } = self.resolve(url)?;
-        let (name, home) = (url.to_owned(), Prefix { bucket, path });
-        Ok(Self(Arc::new(Inner { name, origin, home, ..Inner::clone(&self.0) })))
+        Ok(self.moved(url.to_owned(), Home::Fixed(Prefix { bucket, path })))
     }
 
     /// The runtime, cache, clock and IDs of the table's operations.
@@ -164,21 +166,26 @@ impl Storage {
 
     /// The folder, however it was spelled, for a cache's keys.
     pub fn place(&self) -> impl fmt::Debug + use<> {
-        (self.0.home.bucket.id.clone(), self.0.home.path.clone())
+        self.folder()
     }
 
     /// Whether both are one folder, however they were spelled, or by whatever links.
     pub fn is_same_folder(&self, other: &Self) -> bool {
         let real =
             |table: &Self| table.file("any").ok()?.local_path()?.parent()?.canonicalize().ok();
-        let (ours, theirs) = (&self.0.home, &other.0.home);
-        (ours.bucket.id == theirs.bucket.id && ours.path == theirs.path)
+        self.folder() == other.folder()
             || real(self).is_some_and(|folder| Some(folder) == real(other))
+    }
+
+    /// A name that leads nowhere stands for itself.
+    fn folder(&self) -> Result<(BucketId, Path), String> {
+        let home = self.0.home.prefix().map_err(|_| self.0.name.clone())?;
+        Ok((home.bucket.id.clone(), home.path.clone()))
     }
 
     /// Whether the folder is on a local disk that is read directly.
     pub fn is_local(&self) -> bool {
-        self.0.home.bucket.local.is_some()
+        self.0.home.prefix().is_ok_and(|home| home.bucket.local.is_some())
     }
 
     /// How many small files to request at once.
@@ -188,8 +195,8 @@ impl Storage {
 
     /// The file at `relative`, which is not percent-encoded.
     pub fn file(&self, relative: &str) -> Result<Location> {
-        let home = &self.0.home;
-        Ok(self.locate(&home.bucket, join(&home.path, relative)?))
+        let home = self.0.home.prefix()?;
+        Ok(self.locate(&home, &home.bucket, join(&home.path, relative)?))
     }
 
     /// The file that a path in the log names: a URI, relative to the table or absolute.
@@ -203,13 +210,18 @@ impl Storage {
         let url = Url::parse(uri).map_err(|error| {
             Error::wrap(ErrorKind::Corrupt, error).prefixed(format!("`{uri}` is not a valid path"))
         })?;
+        let home = self.0.home.prefix()?;
+        let native = native_url(&url).filter(|_| BucketId::of(&url) != home.bucket.id);
+        let url = native.map_or(url, |(native, _)| native);
         let (id, path) = (BucketId::of(&url), join(&Path::ROOT, &decode(url.path())?)?);
-        if id == self.0.home.bucket.id {
-            return Ok(self.locate(&self.0.home.bucket, path));
+        if id == home.bucket.id {
+            return Ok(self.locate(&home, &home.bucket, path));
         }
         let allows = |prefix: &&Prefix| prefix.bucket.id == id && path.prefix_matches(&prefix.path);
         match self.0.allowed.iter().find(allows) {
-            Some(prefix) => Ok(Location { name: uri.into(), ..self.locate(&prefix.bucket, path) }),
+            Some(prefix) => {
+                Ok(Location { name: uri.into(), ..self.locate(&home, &prefix.bucket, path) })
+            }
             None => Err(Error::invalid(format!("the log points outside the table's store: {uri}"))
                 .with_hint("If you trust the table, allow that place with `allow_path`.")
                 .with_option("allow_path")),
@@ -221,13 +233,14 @@ impl Storage {
         if has_scheme(uri) {
             return Ok(decode(uri)?.into_owned());
         }
-        Ok(format!("{}/{}", &self.0.origin[..Position::BeforePath], self.resolve(uri)?.path))
+        let Location { bucket, path, .. } = self.resolve(uri)?;
+        Ok(format!("{}/{path}", &bucket.origin[..Position::BeforePath]))
     }
 
     /// The path of `location` within the table's folder, if it lies there.
     pub fn relative<'a>(&self, location: &'a Location) -> Option<&'a str> {
-        let at_home = location.bucket.id == self.0.home.bucket.id;
-        strip_folder(&location.path, &self.0.home.path).filter(|_| at_home)
+        let home = self.0.home.prefix().ok()?;
+        strip_folder(&location.path, &home.path).filter(|_| location.bucket.id == home.bucket.id)
     }
 
     /// The files directly in `folder` whose names sort after `after`, in no order.
@@ -252,11 +265,14 @@ impl Storage {
 
     /// Every file of the table at any depth, in no order.
     pub fn list_all(&self) -> TryStream<(Location, FileInfo)> {
-        let (storage, home) = (self.clone(), self.0.home.clone());
+        let (storage, home) = match self.0.home.prefix() {
+            Ok(home) => (self.clone(), home.into_owned()),
+            Err(error) => return stream::iter([Err(error)]).boxed(),
+        };
         let listing = home.bucket.store.list(Some(&home.path)).map_err(Error::from);
         let located = listing.map_ok(move |meta| {
             let info = FileInfo::of(&meta);
-            (storage.locate(&home.bucket, meta.location), info)
+            (storage.locate(&home, &home.bucket, meta.location), info)
         });
         located.boxed()
     }
@@ -264,7 +280,10 @@ impl Storage {
     /// The paths on the store of the table's files at any depth, from about `first` on. Most stores
     /// give them in order.
     pub fn list_from(&self, first: &str) -> TryStream<Path> {
-        let Prefix { bucket, path } = &self.0.home;
+        let Prefix { bucket, path } = &match self.0.home.prefix() {
+            Ok(home) => home.into_owned(),
+            Err(error) => return stream::iter([Err(error)]).boxed(),
+        };
         // A listing starts after its offset.
         let before = &first[..first.floor_char_boundary(first.len().saturating_sub(1))];
         let offset = Path::parse(before).unwrap_or_default();
@@ -272,8 +291,8 @@ impl Storage {
         listing.map_ok(|meta| meta.location).map_err(Error::from).boxed()
     }
 
-    fn locate(&self, bucket: &Arc<Bucket>, path: Path) -> Location {
-        let name = match strip_folder(&path, &self.0.home.path) {
+    fn locate(&self, home: &Prefix, bucket: &Arc<Bucket>, path: Path) -> Location {
+        let name = match strip_folder(&path, &home.path) {
             Some(relative) => relative.into(),
             None => format!("/{path}").into(),
         };

@@ -12,7 +12,7 @@ pub(crate) fn refusal_hint(error: &object_store::Error) -> Option<&'static str> 
     let mut causes = std::iter::successors(Some(error as &dyn Error), |&cause| cause.source());
     #[cfg(feature = "cloud")]
     if let Some(request) = causes.clone().find_map(|cause| cause.downcast_ref()) {
-        return super::http::refusal_hint(request, causes);
+        return super::cloud::http::refusal_hint(request, causes);
     }
     let is_denied = matches!(error, PermissionDenied { .. } | Unauthenticated { .. })
         || causes.any(|cause| cause.downcast_ref().is_some_and(is_denied_by_system));

@@ -50,7 +50,7 @@ pub(super) fn parse(
             }
             Ok(Arc::new(texts.finish()))
         }
-        DataType::Binary => {
+        DataType::Binary | DataType::Geometry { .. } | DataType::Geography { .. } => {
             let bytes = |cell: &Cell<'_>| {
                 from_hex(cell.text(path)?.trim()).ok_or_else(|| column.refuse(*cell))
             };
@@ -127,6 +127,7 @@ impl ScalarColumn<'_> {
             .any(|order| Moment::parse(text, *order, true).is_some());
         let hint = match self.data_type {
             DataType::Binary => "Write bytes in hexadecimal, such as 00ff.",
+            spatial if spatial.is_spatial() => "Write its WKB in hexadecimal.",
             DataType::Boolean => "Write true or false.",
             DataType::Date | DataType::Timestamp | DataType::TimestampNtz
                 if is_date_in_some_order && self.spelling.moment(text).is_none() =>

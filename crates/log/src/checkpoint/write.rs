@@ -65,6 +65,7 @@ pub async fn write_checkpoint(
     content: CheckpointContent,
 ) -> Result<bool> {
     log.require(Maintenance::Checkpoints)?;
+    log.publish(version).await?;
     let storage = log.storage();
     let hint = match content.layout.has_table_actions() {
         true => {

@@ -14,6 +14,7 @@ mod download;
 pub(crate) mod flat;
 mod hints;
 mod limits;
+mod mistyped;
 mod row_group;
 mod source;
 mod standalone;
@@ -29,9 +30,11 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::parquet_to_arrow_schema;
 use parquet::file::metadata::{
     ColumnChunkMask, FileMetaData, FooterTail, PageIndexPolicy, ParquetMetaData,
-    ParquetMetaDataOptions, ParquetMetaDataPushDecoder, ParquetMetaDataReader,
+    ParquetMetaDataBuilder, ParquetMetaDataOptions, ParquetMetaDataPushDecoder,
+    ParquetMetaDataReader,
 };
 use parquet::file::reader::{ChunkReader, Length};
+use parquet::schema::types::SchemaDescPtr;
 use prodelta_core::panics::in_decoder;
 use prodelta_core::storage::Location;
 use prodelta_core::tasks::compute;
@@ -43,6 +46,7 @@ pub use self::row_group::RowGroupReader;
 use self::source::FileBytes;
 pub use self::standalone::ParquetReader;
 pub use self::statistics::{LeafStatistics, StatisticsReader};
+use crate::annotations::without_text;
 use crate::seal;
 
 /// The first request takes this much of a remote file's end: most footers, and small files whole.
@@ -80,16 +84,26 @@ impl ParquetFile {
         seal::check_footer(&footer)?;
         limits::check_depth(&footer)?;
         let options = ParquetMetaDataOptions::new().with_encoding_stats_as_mask(false);
-        let metadata = in_decoder(|| {
-            ParquetMetaDataReader::decode_metadata_with_options(&footer, Some(&options))
-        })?;
+        let decode = |footer: &[u8]| {
+            in_decoder(|| {
+                ParquetMetaDataReader::decode_metadata_with_options(footer, Some(&options))
+            })
+        };
+        let metadata = decode(&footer)
+            .or_else(|error| decode(&mistyped::without_mistyped_fields(&footer).ok_or(error)?))?;
         limits::check_footer(&metadata, source.len())?;
-        let metadata = with_true_total(metadata);
-        let parquet = metadata.file_metadata().schema_descr();
-        // A writer's embedded Arrow schema is ignored: only the Parquet types are the file's own.
-        let natural = in_decoder(|| parquet_to_arrow_schema(parquet, None))?;
-        let schema = hints::hinted(&natural, parquet, strings);
-        Ok(Self { location, source, metadata: with_schema(metadata, Arc::new(schema))? })
+        Ok(Self { location, source, metadata: for_decoding(with_true_total(metadata), strings)? })
+    }
+
+    /// The same file with its text decoded as bytes, which need not be UTF-8.
+    fn with_text_as_bytes(self) -> Result<Self> {
+        let file = self.metadata().file_metadata();
+        let file = changed(file, file.num_rows(), without_text(file.schema_descr())?.into());
+        let mut old = self.metadata().clone().into_builder();
+        let new = ParquetMetaDataBuilder::new(file)
+            .set_row_groups(old.take_row_groups())
+            .set_page_index(old.take_page_index());
+        Ok(Self { metadata: for_decoding(new.build(), Strings::Views)?, ..self })
     }
 
     /// Where the file is.
@@ -155,6 +169,14 @@ impl ParquetFile {
     }
 }
 
+fn for_decoding(metadata: ParquetMetaData, strings: Strings) -> Result<ArrowReaderMetadata> {
+    let parquet = metadata.file_metadata().schema_descr();
+    // A writer's embedded Arrow schema is ignored: only the Parquet types are the file's own.
+    let natural = in_decoder(|| parquet_to_arrow_schema(parquet, None))?;
+    let schema = hints::hinted(&natural, parquet, strings);
+    with_schema(metadata, Arc::new(schema))
+}
+
 fn with_schema(metadata: ParquetMetaData, schema: SchemaRef) -> Result<ArrowReaderMetadata> {
     let options = ArrowReaderOptions::new().with_schema(schema);
     in_decoder(|| ArrowReaderMetadata::try_new(Arc::new(metadata), options))
@@ -168,15 +190,18 @@ fn with_true_total(metadata: ParquetMetaData) -> ParquetMetaData {
     if file.num_rows() == rows {
         return metadata;
     }
-    let file = FileMetaData::new(
+    ParquetMetaData::new(changed(file, rows, file.schema_descr_ptr()), groups.to_vec())
+}
+
+fn changed(file: &FileMetaData, rows: i64, schema: SchemaDescPtr) -> FileMetaData {
+    FileMetaData::new(
         file.version(),
         rows,
         file.created_by().map(str::to_owned),
         file.key_value_metadata().cloned(),
-        file.schema_descr_ptr(),
+        schema,
         file.column_orders().cloned(),
-    );
-    ParquetMetaData::new(file, groups.to_vec())
+    )
 }
 
 async fn download_footer(location: &Location, logged_size: u64) -> Result<FileBytes> {

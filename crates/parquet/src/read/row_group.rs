@@ -76,6 +76,11 @@ impl RowGroupReader {
         })
     }
 
+    /// The same rows with their text as bytes, which need not be UTF-8.
+    pub fn with_text_as_bytes(self) -> Result<Self> {
+        Ok(Self { file: self.file.with_text_as_bytes()?, ..self })
+    }
+
     fn decode(
         mut self,
         batch_rows: impl Fn(&Self) -> usize + Send,

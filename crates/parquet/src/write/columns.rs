@@ -12,12 +12,14 @@ use parquet::file::properties::{DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT, WriterPropert
 use parquet::schema::types::SchemaDescriptor;
 use prodelta_core::arrays::map_nested;
 use prodelta_core::schema::is_variant;
-use prodelta_core::{Error, Result};
+use prodelta_core::{DataType, Error, Result};
 
 use super::bloom::build_filter;
 use super::copy::CopiedColumn;
 use super::leaf::{ChunkFormat, shred};
 use super::{Chunk, FileEncoder};
+use crate::annotations::with_spatial_types;
+use crate::stored_types::relabelled;
 
 /// The work that gives the chunks of one column of a row group.
 #[derive(Debug)]
@@ -63,6 +65,12 @@ impl FileFormat {
             bloom_leaves: Vec::new(),
             sorted_by: Vec::new(),
         })
+    }
+
+    /// Marks the geometries and geographies among `leaves`, the types of all Parquet columns.
+    pub fn mark_spatial_types(&mut self, leaves: &[&DataType]) -> Result<()> {
+        self.parquet_schema = with_spatial_types(&self.parquet_schema, leaves)?;
+        Ok(())
     }
 
     /// Gives each row group a bloom filter for the column or struct field at `path`.
@@ -158,6 +166,9 @@ impl ColumnJob {
 
 /// `values` under the names of `stored`, and without the void fields that it leaves out.
 fn as_stored(values: &ArrayRef, stored: &ArrowType) -> Result<ArrayRef> {
+    if matches!(values.data_type(), ArrowType::Interval(_) | ArrowType::Duration(_)) {
+        return relabelled(values, stored.clone());
+    }
     if values.data_type() == stored || !stored.is_nested() || is_variant(stored) {
         return Ok(values.clone());
     }

@@ -23,7 +23,7 @@ impl Shared {
         let fields = self.plan.output.iter().map(|column| (column, column.field(config)));
         let columns = (
             fields.collect::<Vec<_>>(),
-            (config.mapping(), &config.metadata().partition_columns),
+            (config.mapping(), &config.metadata().partition_columns, self.plan.is_lossy),
             [property::ROW_ID_COLUMN, property::ROW_VERSION_COLUMN].map(|key| config.property(key)),
         );
         let from_log = (&file.partition_values, file.base_row_id, file.default_row_commit_version);

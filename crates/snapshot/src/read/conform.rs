@@ -1,12 +1,13 @@
 //! From the types in which a file stores a column to the table's.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, StringViewArray, new_null_array};
 use arrow::datatypes::{DataType as ArrowType, Fields};
 use prodelta_core::arrays::map_nested;
 use prodelta_core::schema::{ColumnMapping, NameIndex};
-use prodelta_core::{DataType, Field, Result};
+use prodelta_core::{DataType, Error, Field, Result};
 use prodelta_parquet::{Calendar, convert_primitive, field_id, unshredded};
 
 /// Converts the columns of one file.
@@ -14,6 +15,8 @@ use prodelta_parquet::{Calendar, convert_primitive, field_id, unshredded};
 pub(super) struct Conformer {
     pub(super) mapping: ColumnMapping,
     pub(super) calendar: Calendar,
+    /// Whether bytes that are not UTF-8 become U+FFFD in a string. Otherwise they are an error.
+    pub(super) is_lossy: bool,
 }
 
 /// Finds the fields of the table among those that a file stores side by side.
@@ -71,10 +74,26 @@ impl Conformer {
             (ArrowType::Date32, ..) => {
                 convert_primitive(&self.calendar.rebase_dates(array.clone()), to)
             }
+            (ArrowType::BinaryView, DataType::String, _) => self.text(array.as_binary_view()),
             (_, DataType::Timestamp, _) => {
                 self.calendar.rebase_timestamps(convert_primitive(array, to)?)
             }
             _ => convert_primitive(array, to),
         }
+    }
+
+    fn text(&self, bytes: &BinaryViewArray) -> Result<ArrayRef> {
+        // The whole array is checked with the arbitrary values under its nulls.
+        if let Ok(text) = bytes.clone().to_string_view() {
+            return Ok(Arc::new(text));
+        }
+        if !self.is_lossy && bytes.iter().flatten().any(|value| str::from_utf8(value).is_err()) {
+            return Err(Error::corrupt("a string is not UTF-8").with_hint(
+                "It is read with U+FFFD, but a rewrite would lose its bytes. With deletion \
+                 vectors, its row can be deleted.",
+            ));
+        }
+        let texts = bytes.iter().map(|value| value.map(String::from_utf8_lossy));
+        Ok(Arc::new(StringViewArray::from_iter(texts)))
     }
 }

@@ -4,7 +4,8 @@ use arrow::array::RecordBatch;
 use arrow::buffer::BooleanBuffer;
 use prodelta_core::arrays::unnamed_batch;
 use prodelta_core::storage::Location;
-use prodelta_core::{Error, Result, progress};
+use prodelta_core::{Error, ErrorKind, Result, progress};
+use prodelta_parquet::RowGroupReader;
 
 use super::file::Shared;
 use super::layout::FileColumns;
@@ -48,7 +49,7 @@ impl Decoder {
         if decoder.rows_left > 0 && !layout.leaves.is_empty() {
             let reader = file.parquet.fetch_rows(group.index, &layout.leaves, mask).await?;
             let batch_bytes = file.plan.storage.runtime().batch_bytes();
-            decoder.batches = Some(Box::new(reader.batches_of_bytes(batch_bytes)));
+            decoder.batches = Some(Box::new(batches_of_any_text(reader, batch_bytes)));
         }
         Ok(decoder)
     }
@@ -75,6 +76,40 @@ impl Iterator for Decoder {
     fn next(&mut self) -> Option<Self::Item> {
         (self.rows_left > 0).then(|| self.decode().inspect_err(|_| self.rows_left = 0))
     }
+}
+
+/// The decoders refuse text that is not UTF-8. After a failure, the rest of the rows therefore come
+/// with their text as bytes. Damage fails that way too.
+fn batches_of_any_text(
+    reader: RowGroupReader,
+    batch_bytes: usize,
+) -> impl Iterator<Item = Result<RecordBatch>> + Send {
+    let mut batches = reader.clone().batches_of_bytes(batch_bytes);
+    let (mut spare, mut given, mut repeated) = (Some(reader), 0, 0);
+    std::iter::from_fn(move || {
+        loop {
+            match batches.next()? {
+                Ok(batch) if repeated > 0 && batch.num_rows() <= repeated => {
+                    repeated -= batch.num_rows();
+                }
+                Ok(batch) => {
+                    let rows = batch.num_rows() - repeated;
+                    given += rows;
+                    return Some(Ok(match std::mem::take(&mut repeated) {
+                        0 => batch,
+                        first => batch.slice(first, rows),
+                    }));
+                }
+                Err(error) => {
+                    let spare = spare.take().filter(|_| error.kind() == ErrorKind::Corrupt);
+                    let Some(Ok(as_bytes)) = spare.map(RowGroupReader::with_text_as_bytes) else {
+                        return Some(Err(error));
+                    };
+                    (batches, repeated) = (as_bytes.batches_of_bytes(batch_bytes), given);
+                }
+            }
+        }
+    })
 }
 
 /// The positions in the file of the rows not yet decoded.

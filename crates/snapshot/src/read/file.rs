@@ -64,7 +64,8 @@ impl Shared {
         }
         let layout =
             |columns, parts| FileColumns::new(&plan.config, columns, parts, &file, &parquet);
-        let output = layout(&plan.output, None)?;
+        let mut output = layout(&plan.output, None)?;
+        output.is_lossy = plan.is_lossy;
         let filter =
             plan.filter.as_ref().map(|it| layout(&it.columns, Some(&it.parts))).transpose()?;
         Ok(Self { plan, file, parquet, listed, output, filter })
@@ -187,7 +188,8 @@ impl OpenFile {
     pub fn narrowed(&self, positions: &[usize]) -> Result<Self> {
         let Shared { plan, file, parquet, listed, .. } = &*self.shared;
         let output = positions.iter().map(|&at| plan.output[at].clone()).collect();
-        let RowReader(plan) = RowReader::new(&plan.storage, &plan.config, output, None);
+        let reader = RowReader::new(&plan.storage, &plan.config, output, None);
+        let RowReader(plan) = reader.lossy(plan.is_lossy);
         let shared = Shared::new(plan, file.clone(), parquet.clone(), listed.clone())?;
         let (row_groups, footer) = (shared.needed_row_groups()?, self.footer.clone());
         Ok(Self { shared: Arc::new(shared), footer, row_groups, bloom: None, decoded: None })

@@ -42,7 +42,10 @@ pub(super) enum Fallback {
 /// Some columns of one file.
 #[derive(Debug)]
 pub(super) struct FileColumns {
+    /// It is never lossy, as it also converts bounds, which may be cut within a character.
     pub(super) conformer: Conformer,
+    /// Whether the rows get U+FFFD for bytes that are not UTF-8.
+    pub(super) is_lossy: bool,
     pub(super) sources: Vec<ValueSource>,
     schema: SchemaRef,
     /// The top-level columns to decode, in the file's order.
@@ -61,7 +64,7 @@ impl FileColumns {
         parquet: &ParquetFile,
     ) -> Result<Self> {
         let calendar = Calendar::of(parquet.metadata().file_metadata());
-        let conformer = Conformer { mapping: config.mapping(), calendar };
+        let conformer = Conformer { mapping: config.mapping(), calendar, is_lossy: false };
         let stored = parquet.schema().fields();
         let finder = Finder { config, names: conformer.names_in(stored), file, stored };
         let sources = columns.iter().map(|column| finder.source(column));
@@ -90,7 +93,8 @@ impl FileColumns {
         };
         leaves.sort_unstable();
         leaves.dedup();
-        Ok(Self { conformer, sources, schema: schema_of(config, columns), roots, leaves })
+        let schema = schema_of(config, columns);
+        Ok(Self { conformer, is_lossy: true, sources, schema, roots, leaves })
     }
 
     pub(super) fn needs_positions(&self) -> bool {
@@ -102,16 +106,23 @@ impl FileColumns {
     /// The batch for the `decoded` rows, which stand at `positions` if those are needed.
     pub(super) fn assemble(&self, decoded: &RecordBatch, positions: &[i64]) -> Result<RecordBatch> {
         let rows = decoded.num_rows();
-        let columns = self.sources.iter().map(|source| self.values(source, decoded, positions));
+        let conformer = Conformer { is_lossy: self.is_lossy, ..self.conformer.clone() };
+        let columns = self.sources.iter().map(|it| self.values(it, &conformer, decoded, positions));
         let columns = columns.collect::<Result<_>>().map_err(Error::into_corrupt)?;
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
     }
 
-    fn values(&self, source: &ValueSource, decoded: &RecordBatch, at: &[i64]) -> Result<ArrayRef> {
+    fn values(
+        &self,
+        source: &ValueSource,
+        conformer: &Conformer,
+        decoded: &RecordBatch,
+        at: &[i64],
+    ) -> Result<ArrayRef> {
         let stored = |root, data_type| {
             let column = decoded.column(self.roots.partition_point(|&other| other < root));
-            self.conformer.conform(column, data_type)
+            conformer.conform(column, data_type)
         };
         match source {
             ValueSource::Constant(value) => repeat(value, decoded.num_rows()),
@@ -171,6 +182,7 @@ impl Finder<'_> {
     }
 
     fn field(&self, field: &Field) -> Result<ValueSource> {
+        field.check_known_type()?;
         // The file decides, not the configuration: it may predate a change of partitioning.
         let name = field.physical_name(self.config.mapping());
         let partitioned_by = self.file.partition_values.iter().map(|(key, _)| key.as_str());

@@ -72,6 +72,7 @@ struct Plan {
     schema: SchemaRef,
     filter: Option<Filter>,
     vectors: VectorReader,
+    is_lossy: bool,
 }
 
 #[derive(Debug)]
@@ -100,7 +101,15 @@ impl RowReader {
         let schema = schema_of(config, &output);
         let (storage, config) = (storage.clone(), config.clone());
         let vectors = VectorReader::default();
-        Self(Arc::new(Plan { storage, config, output, schema, filter, vectors }))
+        Self(Arc::new(Plan { storage, config, output, schema, filter, vectors, is_lossy: false }))
+    }
+
+    /// If `is_lossy`, bytes that are not UTF-8 become U+FFFD in a string, and are no error. That is
+    /// for results, never for rows that are stored again. Call it before the reader is cloned.
+    #[must_use]
+    pub fn lossy(mut self, is_lossy: bool) -> Self {
+        Arc::get_mut(&mut self.0).into_iter().for_each(|plan| plan.is_lossy = is_lossy);
+        self
     }
 
     /// The columns of its batches.

@@ -130,7 +130,7 @@ impl FooterPruner<'_> {
         let count = measured.rows.len();
         let typed = |stored| {
             let converted = self.layout.conformer.conform(stored, &leaf.data_type).ok();
-            let trusted = converted.filter(|_| measured.is_ordered);
+            let trusted = converted.filter(|_| measured.is_ordered && !leaf.data_type.is_spatial());
             trusted.unwrap_or_else(|| new_null_array(&leaf.data_type.to_arrow(), count))
         };
         let unless = |counts: &UInt64Array, wanted: &dyn Fn(usize) -> u64| {

@@ -45,10 +45,10 @@ impl StatisticsColumn {
         let bounded = match leaf.data_type {
             // Some writers count null elements, not null lists.
             DataType::Struct(_) | DataType::Array { .. } | DataType::Map { .. } => return None,
-            DataType::Void | DataType::Variant => return None,
+            DataType::Void | DataType::Variant | DataType::Unknown(_) => return None,
             // Writers disagree on how bytes are spelled in JSON.
             DataType::Binary => false,
-            _ => true,
+            ref other => !other.is_spatial() && !other.is_interval(),
         };
         let was_float = leaf.type_changes().ok()?.iter().any(|(from, _)| *from == DataType::Float);
         Some(Self { path, data_type: leaf.data_type.clone(), bounded, was_float })

@@ -1,5 +1,6 @@
 //! Deciding from the log alone which files a filter needs.
 
+mod intervals;
 mod json;
 mod logged;
 mod partitions;

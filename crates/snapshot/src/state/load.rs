@@ -21,12 +21,7 @@ const LOOK_BACK: Version = 100;
 impl Snapshot {
     /// The state at `version`, or the latest.
     pub async fn load(log: &DeltaLog, version: Option<Version>) -> Result<Self> {
-        let missing = || {
-            Error::not_found("there is no Delta table here: `_delta_log` has no commit")
-                .with_hint("Check the path. Writing rows to it creates a table.")
-                .with_table(log)
-        };
-        Self::load_if_exists(log, version).await?.ok_or_else(missing)
+        Self::load_if_exists(log, version).await?.ok_or_else(|| log.no_table().with_table(log))
     }
 
     /// Like [`Self::load`], but gives `None` if there is no table.
@@ -66,6 +61,7 @@ impl Snapshot {
             protocol = actions.protocol.clone().unwrap_or(protocol);
             metadata = actions.metadata.clone().unwrap_or(metadata);
         }
+        log.check_access(&protocol)?;
         let config =
             TableConfiguration::new(protocol, metadata).map_err(|e| e.with_version(version))?;
         Ok(Self(Arc::new(Inner {

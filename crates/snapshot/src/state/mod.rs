@@ -214,6 +214,7 @@ impl Snapshot {
     fn advanced(&self, version: Version, newer: Vec<Arc<Actions>>, anchor: Anchor) -> Result<Self> {
         let protocol = newer.iter().rev().find_map(|actions| actions.protocol.as_ref());
         let metadata = newer.iter().rev().find_map(|actions| actions.metadata.as_ref());
+        protocol.map_or(Ok(()), |protocol| self.log().check_access(protocol))?;
         let config = match (protocol, metadata) {
             (None, None) => self.0.config.clone(),
             _ => Arc::new(self.0.config.updated(protocol, metadata)?),

@@ -121,7 +121,10 @@ fn is_stored_alike(one: &DataType, other: &DataType) -> bool {
             (Void, _)
                 | (_, Void)
                 | (Byte | Short | Integer, Byte | Short | Integer)
-                | (String | Binary, String | Binary)
+                | (String | Binary, String | Binary | Geometry { .. } | Geography { .. })
+                | (Integer, YearMonthInterval)
+                | (Long, DayTimeInterval)
+                | (_, Unknown(_))
                 | (Timestamp | TimestampNtz, Timestamp | TimestampNtz)
         )
 }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
 use prodelta_core::schema::keys;
-use prodelta_core::{Error, ErrorKind, Field, Result, Schema};
+use prodelta_core::{Error, ErrorKind, Field, Result};
 use prodelta_expr::{BoundExpr, Expr, Scope, schema_with_padding};
 use prodelta_log::configuration::{TableConfiguration, property};
 use prodelta_log::protocol::Feature;
@@ -207,13 +207,7 @@ impl Binder<'_> {
             true => error.into_corrupt(),
             false => error,
         };
-        let bound = Expr::from(sql).bind(&self.scope).map_err(blame)?;
-        let fields = &self.config.schema().fields;
-        let read = Schema::new(bound.columns().into_iter().map(|column| fields[column].clone()));
-        match read.all_fields().iter().find(|f| f.metadata.contains_key(keys::COLLATIONS)) {
-            Some(field) => Err(Error::unsupported(format!("`{}` has a collation", field.name))),
-            None => Ok(bound),
-        }
+        Expr::from(sql).bind(&self.scope).map_err(blame)
     }
 }
 

@@ -11,8 +11,9 @@ use crate::files::{ColumnList, split_columns};
 
 type Rule = fn(&TableConfiguration) -> Result<()>;
 
-const RULES: [(&str, Rule); 6] = [
+const RULES: [(&str, Rule); 7] = [
     (property::BLOOM_FILTER_COLUMNS, |table| ColumnList::BloomFilters.check(table)),
+    (property::IN_COMMIT_TIMESTAMPS, check_catalog_timestamps),
     (property::KEY, check_key),
     (property::SORT_COLUMNS, |table| ColumnList::Sort.check(table)),
     (property::STATS_COLUMNS, check_statistics_columns),
@@ -31,6 +32,14 @@ pub(super) fn check(old: Option<&TableConfiguration>, new: &TableConfiguration) 
         }
     }
     Ok(())
+}
+
+fn check_catalog_timestamps(table: &TableConfiguration) -> Result<()> {
+    let is_managed = table.protocol().has(Feature::CATALOG_MANAGED);
+    match is_managed && table.in_commit_timestamps_since()?.is_none() {
+        true => Err(Error::invalid("it must be true in a table that a catalog manages")),
+        false => Ok(()),
+    }
 }
 
 fn check_key(table: &TableConfiguration) -> Result<()> {

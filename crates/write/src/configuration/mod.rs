@@ -106,10 +106,19 @@ impl ConfigurationBuilder {
             return Err(Error::invalid("a table needs at least one column"));
         }
         self.schema.check_unique_names()?;
+        let had_intervals =
+            self.old.as_ref().is_some_and(|old| old.schema().contains_type(DataType::is_interval));
         for field in self.schema.all_fields() {
             field.check_user_defined_types()?;
             if field.name.is_empty() {
                 return Err(Error::invalid("a column has no name"));
+            }
+            // Spark would refuse to write to the table from then on.
+            if field.data_type.contains(&DataType::is_interval) && !had_intervals {
+                let message = format!("column `{}`: Delta has no type for intervals", field.name);
+                return Err(Error::unsupported(message)
+                    .with_column(&field.name)
+                    .with_hint("Cast the column to a number or to text."));
             }
             if field.data_type.contains(&cannot_be_stored) {
                 let message =
@@ -137,7 +146,7 @@ impl ConfigurationBuilder {
             name.clone_from(&field.name);
             let fault = match field.data_type.to_arrow() {
                 _ if !seen.insert(&field.name) => "it is named twice".to_owned(),
-                other if other.is_nested() || other.is_null() => {
+                other if other.is_nested() || other.is_null() || field.data_type.is_spatial() => {
                     format!("it has type {}", field.data_type)
                 }
                 _ => continue,
@@ -186,6 +195,8 @@ impl ConfigurationBuilder {
             (Feature::VARIANT_SHREDDING, self.is_on(property::VARIANT_SHREDDING)),
             (Feature::V2_CHECKPOINT, value(property::CHECKPOINT_POLICY).is_some_and(|p| p == "v2")),
             (Feature::IN_COMMIT_TIMESTAMP, self.is_on(property::IN_COMMIT_TIMESTAMPS)),
+            (Feature::COLLATIONS, marked(keys::COLLATIONS)),
+            (Feature::GEOSPATIAL, self.schema.contains_type(DataType::is_spatial)),
             (Feature::MATERIALIZED_PARTITIONS, self.is_on(property::MATERIALIZE_PARTITIONS)),
         ];
         needs.into_iter().filter(|(_, needed)| *needed).map(|(feature, _)| feature).collect()

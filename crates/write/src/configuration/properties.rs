@@ -125,6 +125,21 @@ impl ConfigurationBuilder {
         Ok(())
     }
 
+    /// Sets a property that the table's catalog asks for. Fails if the user wants another value.
+    pub(crate) fn require_property(&mut self, key: &str, value: &str) -> Result<()> {
+        if let Some(name) = key.strip_prefix(property::FEATURE_PREFIX) {
+            let unknown = format!("the catalog needs feature `{name}`, which is not supported");
+            self.features.push(Feature::named(name).ok_or_else(|| Error::unsupported(unknown))?);
+            return Ok(());
+        }
+        match self.properties.insert(key.to_owned(), value.to_owned()) {
+            Some(other) if !other.eq_ignore_ascii_case(value) => {
+                Err(Error::invalid(format!("the catalog needs {key}={value}, not {other}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Removes a property on a user's behalf, and returns whether the table had it.
     pub fn unset_property(&mut self, key: &str) -> Result<bool> {
         let is_internal = |(known, kind): &(&str, ValueKind)| {
@@ -138,6 +153,12 @@ impl ConfigurationBuilder {
     }
 
     fn support_feature(&mut self, name: &str, status: &str) -> Result<()> {
+        if Feature::named(name) == Some(Feature::CATALOG_MANAGED) {
+            return Err(Error::invalid(format!("only a catalog can give a table `{name}`"))
+                .with_hint(
+                    "Create the table as uc://CATALOG.SCHEMA.TABLE, without this property.",
+                ));
+        }
         let unknown = || Error::unsupported(format!("prodelta does not support feature `{name}`"));
         self.features
             .push(Feature::named(name).filter(|f| *f != Feature::BRANCH).ok_or_else(unknown)?);

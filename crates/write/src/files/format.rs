@@ -1,5 +1,6 @@
 //! What a table's files look like: their columns, names, codec and size.
 
+use std::iter::repeat_n;
 use std::num::NonZero;
 use std::sync::Arc;
 
@@ -50,6 +51,7 @@ pub(super) struct WriteFormat {
 impl WriteFormat {
     pub(super) fn new(config: &TableConfiguration, content: Content) -> Result<Self> {
         let mut fields = config.schema().fields.clone();
+        fields.iter().try_for_each(Field::check_known_type)?;
         match content {
             Content::Changes => fields.push(Field::new(CHANGE_TYPE, DataType::String)),
             Content::KeptRows if config.tracks_rows() => {
@@ -74,6 +76,11 @@ impl WriteFormat {
         let physical = stored.iter().map(|&column| stored_field(&fields[column], config.mapping()));
         let stored_schema = Arc::new(ArrowSchema::new(physical.collect::<Fields>()));
         let mut parquet = FileFormat::new(stored_schema, compression(config)?, page_rows(config)?)?;
+        if config.schema().contains_type(DataType::is_spatial) {
+            let leaves = stored.iter().flat_map(|&column| fields[column].data_type.leaves());
+            let leaves = leaves.flat_map(|leaf| repeat_n(leaf, parquet_columns(leaf)));
+            parquet.mark_spatial_types(&Vec::from_iter(leaves))?;
+        }
         // Change files are read whole, so an order or a filter would gain them nothing.
         let listed = |list: ColumnList| match content {
             Content::Changes => Vec::new(),
@@ -141,6 +148,17 @@ fn stored_type(data_type: &DataType, mapping: ColumnMapping) -> ArrowType {
         DataType::Map { key, value, .. } => {
             map_of(stored_type(key, mapping), stored_type(value, mapping))
         }
+        DataType::YearMonthInterval => ArrowType::Int32,
+        DataType::DayTimeInterval => ArrowType::Int64,
         other => other.to_arrow(),
+    }
+}
+
+/// How many columns of a file hold a type without parts.
+fn parquet_columns(leaf: &DataType) -> usize {
+    match leaf {
+        DataType::Void => 0,
+        DataType::Variant => 2,
+        _ => 1,
     }
 }

@@ -193,6 +193,9 @@ pub(crate) fn partition_text(values: &ArrayRef, field: &Field) -> Result<Vec<Opt
         let message = format!("partition column `{}` cannot hold {what}", field.name);
         Error::invalid(message).with_column(&field.name)
     };
+    if field.data_type.is_interval() {
+        return Err(refuse("new intervals"));
+    }
     if let Some(bytes) = values.as_binary_view_opt() {
         let texts =
             bytes.iter().map(|bytes| bytes.map(|b| String::from_utf8(b.to_vec())).transpose());

@@ -4,7 +4,7 @@ use std::num::NonZero;
 
 use prodelta_core::{DataType, Error, Result, Schema};
 use prodelta_log::configuration::{TableConfiguration, property};
-use prodelta_parquet::{Compression, GzipLevel, ZstdLevel};
+use prodelta_parquet::{Compression, GzipLevel, ZstdLevel, is_ordered};
 
 use super::statistics::split_columns;
 use crate::column_paths::column_path;
@@ -125,7 +125,8 @@ impl ColumnList {
             return Err(refusal(entry, "has no name"));
         };
         let (column, data_type) = (config.schema().require(&top.name)?, leaf.data_type.clone());
-        let is_scalar = !data_type.to_arrow().is_nested() && data_type != DataType::Void;
+        let is_scalar =
+            is_ordered(&data_type) || matches!(data_type, DataType::Boolean | DataType::Binary);
         let fault = match self {
             Self::Sort if !is_scalar => format!("has type {data_type}, by which no file is sorted"),
             Self::BloomFilters if !is_scalar || data_type == DataType::Boolean => {

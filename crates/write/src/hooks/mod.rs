@@ -5,6 +5,7 @@ mod checkpoint;
 mod checksum;
 mod log_cleanup;
 mod manifests;
+mod publish;
 
 use std::fmt::Debug;
 
@@ -20,7 +21,8 @@ pub use self::checkpoint::write_standalone_checkpoint;
 pub(crate) use self::log_cleanup::clean_log;
 
 /// What readers and the next commit wait for. It runs before the next writer in the queue.
-const PROMPT: [&dyn PostCommitHook; 2] = [&checksum::WriteChecksum, &manifests::RenewManifests];
+const PROMPT: [&dyn PostCommitHook; 3] =
+    [&publish::Publish, &checksum::WriteChecksum, &manifests::RenewManifests];
 /// What keeps the table quick. It may run beside later commits.
 const UPKEEP: [&dyn PostCommitHook; 2] =
     [&checkpoint::CheckpointOnInterval, &log_cleanup::CleanLogDaily];

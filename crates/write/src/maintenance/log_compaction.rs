@@ -59,6 +59,7 @@ async fn compact(snapshot: &Snapshot, versions: RangeInclusive<Version>) -> Resu
         return Err(Error::not_found(format!("version {last} does not exist"))
             .with_hint(format!("The latest version is {}.", snapshot.version())));
     }
+    snapshot.log().publish(last).await?;
     let segment = snapshot.segment_from(first).await?;
     let commits = read_span(snapshot.log(), &segment, versions, snapshot.checksum()).await?;
     let lines = compute(move || reconciled(&commits)).await?;

@@ -9,6 +9,7 @@ use prodelta_core::{Error, Field, Result, Schema};
 use prodelta_log::actions::{DataFile, FileKey, Metadata};
 use prodelta_log::checkpoint::Detail;
 use prodelta_log::configuration::{TableConfiguration, property};
+use prodelta_log::protocol::Feature;
 use prodelta_refs::{CommitId, FileIntent, Ref, RefStore, TableHandle};
 use prodelta_snapshot::Snapshot;
 
@@ -52,6 +53,14 @@ impl Operation for Restore {
 pub async fn restore_state(transaction: &mut TransactionState, target: &Snapshot) -> Result<()> {
     let latest = transaction.base()?.clone();
     target.config().protocol().check_writable().map_err(target.with_context())?;
+    let has_row_ids = |state: &Snapshot| state.config().protocol().has(Feature::ROW_TRACKING);
+    // The high-water mark went with the feature, so new rows would get the IDs of restored ones.
+    if has_row_ids(target) && !has_row_ids(&latest) && target.table_id() == latest.table_id() {
+        return Err(Error::unsupported(
+            "that version tracks rows, and the feature was dropped since",
+        )
+        .with_hint("Overwrite the table with that version's rows."));
+    }
     transaction.update_metadata(restored_config(latest.config(), target.config())?);
     restore_clustering(transaction, &latest, target).await?;
     match target.table_id() == latest.table_id() {

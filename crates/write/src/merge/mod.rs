@@ -181,6 +181,10 @@ crate::awaitable!(Merge);
 row_operation!(Merge);
 
 impl Operation for Merge {
+    fn may_create(&self) -> bool {
+        true
+    }
+
     fn duplicate(&mut self) -> Option<Self> {
         Some(Self {
             request: self.request.clone(),

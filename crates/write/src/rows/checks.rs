@@ -1,12 +1,12 @@
-//! What every row of a table must satisfy: NOT NULL, constraints, invariants and text lengths.
+//! What every row of a table must satisfy: NOT NULL, constraints and invariants.
 
 use std::ops::Range;
 
 use arrow::array::{Array, AsArray, BooleanBufferBuilder, RecordBatch};
 use arrow::buffer::{BooleanBuffer, OffsetBuffer};
 use prodelta_core::schema::keys;
-use prodelta_core::{DataType, Error, Field, Result, Schema};
-use prodelta_expr::{BoundExpr, Expr, Scope, col};
+use prodelta_core::{DataType, Error, Field, Result};
+use prodelta_expr::{BoundExpr, Expr, Scope};
 use prodelta_log::configuration::{TableConfiguration, property};
 use prodelta_zset::describe_row;
 use serde_json::Value;
@@ -26,7 +26,7 @@ impl Check {
         Ok(Self { label, predicate })
     }
 
-    /// The table's constraints, invariants and limits on the length of text.
+    /// The table's constraints and invariants.
     pub(super) fn all_of(config: &TableConfiguration, scope: &Scope) -> Result<Vec<Self>> {
         let mut checks = Vec::new();
         for (key, sql) in config.metadata().configuration.iter() {
@@ -43,7 +43,6 @@ impl Check {
                 checks.push(Self::new(&name, &sql.into(), scope)?);
             }
         }
-        length_checks(config.schema(), None, scope, &mut checks)?;
         Ok(checks)
     }
 
@@ -57,33 +56,6 @@ impl Check {
         let values = describe_row(rows, &self.predicate.columns(), row);
         Err(Error::invalid(format!("a row breaks {}: {values}", self.label)))
     }
-}
-
-/// Spark stores `char(n)` and `varchar(n)` as strings, with the declared type as metadata.
-fn length_checks(
-    schema: &Schema,
-    parent: Option<&Expr>,
-    scope: &Scope,
-    checks: &mut Vec<Check>,
-) -> Result<()> {
-    for field in &schema.fields {
-        let value =
-            parent.map_or_else(|| col(&field.name), |parent| parent.clone().field(&field.name));
-        let Some(declared) = field.metadata_text(keys::CHAR_VARCHAR) else {
-            if let DataType::Struct(inner) = &field.data_type {
-                length_checks(inner, Some(&value), scope, checks)?;
-            }
-            continue;
-        };
-        let name = format!("type {declared} of column `{}`", field.name);
-        let length = declared.trim_start_matches("var").strip_prefix("char(");
-        let length = length.and_then(|rest| rest.strip_suffix(')')?.parse::<u32>().ok());
-        let length =
-            length.ok_or_else(|| Error::unsupported(format!("{name} cannot be written")))?;
-        let fits = format!("{value} IS NULL OR length({value}) <= {length}");
-        checks.push(Check::new(&name, &fits.into(), scope)?);
-    }
-    Ok(())
 }
 
 /// Fails if `values` has a null, at any depth, where `field` allows none.
@@ -149,7 +121,11 @@ fn forbids_nulls_within(data_type: &DataType) -> bool {
 }
 
 /// Which of `count` elements belong to the chosen `lists`.
-fn elements_of(lists: &BooleanBuffer, offsets: &OffsetBuffer<i32>, count: usize) -> BooleanBuffer {
+pub(super) fn elements_of(
+    lists: &BooleanBuffer,
+    offsets: &OffsetBuffer<i32>,
+    count: usize,
+) -> BooleanBuffer {
     let mut elements = BooleanBufferBuilder::new(count);
     for (first, end) in lists.set_slices() {
         let Range { start, end } = offsets[first] as usize..offsets[end] as usize;

@@ -45,6 +45,7 @@ fn check_types(from: &DataType, to: &DataType) -> Result<()> {
             from.parts().into_iter().zip(to.parts()).try_for_each(|(a, b)| check_types(a, b))
         }
         _ if old == new || (old.is_numeric() && new.is_numeric()) => Ok(()),
+        _ if from.is_interval() || to.is_interval() => Err(mismatch(&old, to)),
         _ if old.is_temporal() && new.is_temporal() => Ok(()),
         _ => Err(mismatch(&old, to)),
     }
@@ -87,9 +88,9 @@ pub(super) fn convert_to(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         (A::Timestamp(..) | A::Date32 | A::Date64, _, A::Timestamp(..) | A::Date32) => {
             time(values, to)?
         }
-        (A::FixedSizeBinary(_), DataType::Binary, _) => convert_to(&cast(values, &A::Binary)?, to)?,
+        (A::FixedSizeBinary(_), _, A::BinaryView) => convert_to(&cast(values, &A::Binary)?, to)?,
         (A::Utf8 | A::LargeUtf8, DataType::String, _) => cast(values, &target)?,
-        (A::Binary | A::LargeBinary, DataType::Binary, _) => cast(values, &target)?,
+        (A::Binary | A::LargeBinary, _, A::BinaryView) => cast(values, &target)?,
         _ if from.is_numeric() && target.is_numeric() => number(values, to)?,
         _ => return Err(mismatch(from, to)),
     })

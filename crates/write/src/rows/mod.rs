@@ -9,6 +9,8 @@ mod mapping;
 mod rejects;
 mod rules;
 mod spool;
+mod value_limits;
+mod wkb;
 
 pub use self::convert::convert;
 pub(crate) use self::convert::{check_convertible, not_in_table};

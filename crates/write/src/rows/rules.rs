@@ -15,6 +15,7 @@ use prodelta_zset::{describe_row, equal_rows};
 
 use super::checks::{Check, check_nulls, forbids_nulls};
 use super::identity::Identity;
+use super::value_limits::ValueLimits;
 
 /// Where a column's value comes from when the input has none.
 #[derive(Debug)]
@@ -34,6 +35,8 @@ pub struct RowRules {
     partition_columns: Vec<usize>,
     origins: Vec<ValueSource>,
     checks: Vec<Check>,
+    /// For each column.
+    limits: Vec<Option<ValueLimits>>,
 }
 
 impl RowRules {
@@ -48,6 +51,7 @@ impl RowRules {
         let rules = Self {
             origins: origins.collect::<Result<_>>()?,
             checks: Check::all_of(config, &scope.with_now(now_us))?,
+            limits: schema.fields.iter().map(ValueLimits::of).collect::<Result<_>>()?,
             partition_columns: config.partition_columns().to_vec(),
             schema,
             arrow_schema,
@@ -65,6 +69,7 @@ impl RowRules {
             origins: schema.fields.iter().map(|_| ValueSource::Null).collect(),
             partition_columns: Vec::new(),
             checks: Vec::new(),
+            limits: schema.fields.iter().map(|_| None).collect(),
             schema,
         }
     }
@@ -76,6 +81,7 @@ impl RowRules {
     /// Whether some row of the right types could break a rule.
     pub(crate) fn can_refuse(&self) -> bool {
         !self.checks.is_empty()
+            || self.limits.iter().any(Option::is_some)
             || (0..self.origins.len()).any(|column| self.is_generated(column))
             || self.schema.fields.iter().any(forbids_nulls)
     }
@@ -168,9 +174,15 @@ impl RowRules {
 
     /// Fails if one of `rows`, which have the table's columns, breaks NOT NULL or a constraint.
     pub fn check(&self, rows: &RecordBatch) -> Result<()> {
-        let mut columns = self.schema.fields.iter().zip(rows.columns());
-        columns.try_for_each(|(field, values)| check_nulls(field, values))?;
+        let mut columns = rows.columns().iter().take(self.origins.len()).enumerate();
+        columns.try_for_each(|(column, values)| self.check_column(column, values))?;
         self.checks.iter().try_for_each(|check| check.run(rows))
+    }
+
+    fn check_column(&self, column: usize, values: &ArrayRef) -> Result<()> {
+        let field = &self.schema.fields[column];
+        check_nulls(field, values)?;
+        self.limits[column].as_ref().map_or(Ok(()), |limits| limits.check(field, values))
     }
 
     /// Like [`Self::check`], for rows of which only some columns are `given`. A rule on any other
@@ -179,9 +191,7 @@ impl RowRules {
         let mut columns = Vec::new();
         for (column, values) in given.into_iter().enumerate() {
             let values = values.map(|values| self.as_stored(column, values)).transpose()?;
-            values
-                .iter()
-                .try_for_each(|values| check_nulls(&self.schema.fields[column], values))?;
+            values.iter().try_for_each(|values| self.check_column(column, values))?;
             columns.push(values);
         }
         let is_given = |check: &&Check| check.columns().iter().all(|&at| columns[at].is_some());

@@ -72,7 +72,9 @@ impl TransactionState {
 
     /// The commit for the version after the base. `id` is the same in every attempt.
     async fn prepare(&self, id: &str) -> Result<PreparedCommit> {
-        Ok(PreparedCommit::new(self.next_version(), self.render(id).await?))
+        let mut commit = PreparedCommit::new(self.next_version(), self.render(id).await?);
+        commit.base = self.base.as_ref().map(|base| base.config().clone());
+        Ok(commit)
     }
 
     async fn try_again(&mut self, lost_races: u32) -> Result<()> {

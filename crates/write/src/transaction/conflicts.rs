@@ -132,7 +132,9 @@ impl TransactionState {
         let fields = ours.schema().all_fields();
         // Equal high-water marks would mean that both gave out the same values.
         let numbers_rows = fields.iter().any(|f| f.metadata.contains_key(keys::IDENTITY_START));
-        self.is_blind_append()
+        // The files for a catalog's new table may lie in a folder that the winner did not get.
+        self.required.is_empty()
+            && self.is_blind_append()
             && !self.added.is_empty()
             && !numbers_rows
             && ours.protocol().is_equivalent(latest.protocol())

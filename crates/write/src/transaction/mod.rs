@@ -30,6 +30,7 @@ pub(crate) use self::operation::HasRequest;
 pub use self::operation::{Operation, Outcome, RowOperation};
 pub(crate) use self::reads::KeySet;
 use self::reads::Reads;
+pub(crate) use self::render::ROW_TRACKING_DOMAIN;
 pub(crate) use self::request::row_operation;
 pub use self::request::{CommitOptions, Request};
 pub(crate) use self::steps::StepRecord;
@@ -49,6 +50,8 @@ pub struct TransactionState {
     base: Option<Snapshot>,
     /// Set if this commit changes the protocol or the metadata.
     new_config: Option<Arc<TableConfiguration>>,
+    /// The properties that the log store asks of a new table.
+    required: Vec<(String, String)>,
     reads: Reads,
     added: Vec<DataFile>,
     /// Live files that are logged again with more fields.
@@ -97,6 +100,7 @@ impl TransactionState {
             request,
             base,
             new_config: None,
+            required: Vec::new(),
             reads: Reads::default(),
             added: Vec::new(),
             amended: Vec::new(),
@@ -139,10 +143,7 @@ impl TransactionState {
 
     /// The state that the commit is staged on.
     pub fn base(&self) -> Result<&Snapshot> {
-        self.base.as_ref().ok_or_else(|| {
-            Error::not_found("there is no Delta table here: `_delta_log` has no commit")
-                .with_hint("Check the path. Writing rows to it creates a table.")
-        })
+        self.base.as_ref().ok_or_else(|| self.log().no_table())
     }
 
     /// The table's configuration once this is committed.
@@ -154,7 +155,8 @@ impl TransactionState {
     }
 
     /// Checks `builder`, and makes it the table's configuration with the protocol that it needs.
-    pub fn reconfigure(&mut self, builder: ConfigurationBuilder) -> Result<()> {
+    pub fn reconfigure(&mut self, mut builder: ConfigurationBuilder) -> Result<()> {
+        self.required.iter().try_for_each(|(key, value)| builder.require_property(key, value))?;
         let (config, warning) = builder.finish(self.context())?;
         self.warnings.extend(warning);
         self.update_metadata(config);

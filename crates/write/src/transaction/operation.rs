@@ -23,6 +23,11 @@ pub struct Outcome {
 
 /// A change to a table.
 pub trait Operation: Send + Sized {
+    /// Whether it creates the table if there is none.
+    fn may_create(&self) -> bool {
+        false
+    }
+
     /// Reads what it needs, writes its files and puts its actions into `transaction`.
     fn stage(self, transaction: &mut TransactionState) -> impl Future<Output = Result<()>> + Send;
 
@@ -64,7 +69,7 @@ impl Request {
                 // With the turn held throughout, no clone of the table can beat this attempt.
                 place.wait_for_turn().await;
             }
-            let transaction = TransactionState::begin(self.clone()).await?;
+            let transaction = self.begin(operation.may_create()).await?;
             let table_id = transaction.base().ok().map(|base| base.table_id().to_owned());
             if let Some((Some(lost_on), conflict)) = lost
                 && table_id != Some(lost_on)
@@ -85,6 +90,23 @@ impl Request {
                 (done, _) => return done,
             }
             self.table.storage().context().back_off(retries).await;
+        }
+    }
+
+    /// A catalog is asked for a new table's folder before any input is read, so that a rival who has
+    /// just created the table costs no attempt.
+    async fn begin(&self, may_create: bool) -> Result<TransactionState> {
+        let transaction = TransactionState::begin(self.clone()).await?;
+        if transaction.table_exists() || !may_create {
+            return Ok(transaction);
+        }
+        match self.table.log().prepare_creation().await {
+            Ok(required) => Ok(TransactionState { required, ..transaction }),
+            Err(error) if error.kind() == ErrorKind::Conflict => {
+                let again = TransactionState::begin(self.clone()).await?;
+                if again.table_exists() { Ok(again) } else { Err(error) }
+            }
+            Err(error) => Err(error),
         }
     }
 }

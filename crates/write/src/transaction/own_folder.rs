@@ -22,6 +22,10 @@ impl TransactionState {
     /// Fails if the vacuum of a table created here would delete others' files, or the reverse.
     pub async fn require_own_folder(&mut self) -> Result<()> {
         let storage = self.storage().clone();
+        // A catalog gives each table a folder of its own.
+        if storage.is_named() {
+            return Ok(());
+        }
         let (outer, foreign) =
             futures::join!(self.require_no_outer_table(), foreign_file(&storage));
         outer?;

@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 
 use super::TransactionState;
 
-pub(super) const ROW_TRACKING_DOMAIN: &str = "delta.rowTracking";
+pub(crate) const ROW_TRACKING_DOMAIN: &str = "delta.rowTracking";
 const HIGH_WATER_MARK: &str = "rowIdHighWaterMark";
 const ROW_IDS_PRESERVED: &str = "delta.rowTracking.preserved";
 
@@ -34,7 +34,9 @@ impl TransactionState {
             }
         }
         self.transactions.values().try_for_each(|txn| Action::Txn(txn).write_line(&mut out))?;
-        for domain in self.domains.values().filter(|entry| entry.domain != ROW_TRACKING_DOMAIN) {
+        for domain in
+            self.domains.values().filter(|it| it.domain != ROW_TRACKING_DOMAIN || it.removed)
+        {
             Action::DomainMetadata(domain).write_line(&mut out)?;
         }
         (self.removed.iter().chain(&self.tombstones))

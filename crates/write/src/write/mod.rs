@@ -219,6 +219,10 @@ crate::awaitable!(Write);
 row_operation!(Write);
 
 impl Operation for Write {
+    fn may_create(&self) -> bool {
+        true
+    }
+
     fn duplicate(&mut self) -> Option<Self> {
         // Recording a long input on disk would slow every write, for a conflict that few meet.
         let runtime = self.request.table.storage().runtime();

@@ -19,7 +19,7 @@ use crate::{arguments, terminal};
 
 #[derive(clap::Args)]
 pub(crate) struct Merge {
-    /// A path, or a file, s3, gs, az or abfss URL
+    /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
     table: String,
 
     /// The state to merge: a branch, BRANCH@7, a tag or `main`

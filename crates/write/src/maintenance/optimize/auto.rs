@@ -7,7 +7,7 @@ use prodelta_core::{ErrorKind, Result};
 use prodelta_log::actions::DataFile;
 use prodelta_log::configuration::property;
 
-use super::{PartitionKey, optimize, partition_key};
+use super::{PartitionKey, check_allowed, optimize, partition_key};
 use crate::hooks::{Committed, PostCommitHook};
 
 /// As in Spark, a partition is compacted once it has this many small files.
@@ -48,7 +48,8 @@ impl PostCommitHook for AutoCompact {
                 checksum.version == commit.after.version()
                     && checksum.num_files < MIN_SMALL_FILES as u64
             });
-            let is_wanted = config.flag(property::AUTO_COMPACT) == Some(true);
+            let is_wanted = config.flag(property::AUTO_COMPACT) == Some(true)
+                && check_allowed(&commit.after).is_ok();
             if !is_wanted || has_few_files || commit.added.is_empty() {
                 return Ok(());
             }

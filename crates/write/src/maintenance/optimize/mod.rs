@@ -11,9 +11,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use prodelta_core::tasks::{TryStream, compute};
 use prodelta_core::{Error, Result};
 use prodelta_expr::Expr;
+use prodelta_log::Maintenance;
 use prodelta_log::actions::DataFile;
 use prodelta_log::checkpoint::Detail;
 use prodelta_log::configuration::TableConfiguration;
+use prodelta_log::protocol::Feature;
 use prodelta_refs::TableHandle;
 use prodelta_snapshot::Snapshot;
 use prodelta_snapshot::read::{FileRead, ReadColumn, RowReader, bind_filter};
@@ -108,6 +110,14 @@ impl Optimize {
     }
 }
 
+/// Fails if the table's catalog keeps the layout of its files to itself.
+pub(super) fn check_allowed(table: &Snapshot) -> Result<()> {
+    match table.config().protocol().has(Feature::CATALOG_MANAGED) {
+        true => table.log().require(Maintenance::Optimize),
+        false => Ok(()),
+    }
+}
+
 /// The values of the partition columns, as text.
 type PartitionKey = Vec<Option<String>>;
 
@@ -128,6 +138,7 @@ impl Operation for Optimize {
 
     async fn stage(self, transaction: &mut TransactionState) -> Result<()> {
         let base = transaction.base()?.clone();
+        check_allowed(&base)?;
         let order = Order::of(&base, &self.zorder).await?;
         let target_size = self.target_size.or(target_file_size(base.config())?);
         let target_size = target_size.unwrap_or(DEFAULT_TARGET_SIZE);

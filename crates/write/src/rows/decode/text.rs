@@ -53,7 +53,7 @@ pub(super) fn parse<'a>(
             let times = each::<_, TimestampMicrosecondArray>(texts, to, micros);
             Arc::new(times.map_err(|error| error.with_hint(hint))?)
         }
-        DataType::Binary => {
+        DataType::Binary | DataType::Geometry { .. } | DataType::Geography { .. } => {
             let bytes = each::<_, BinaryViewArray>(texts, to, from_hex);
             Arc::new(bytes.map_err(|it| it.with_hint("Write bytes in hexadecimal, such as 00ff."))?)
         }

@@ -2,6 +2,8 @@
 //!
 //! Spark 2 wrote that calendar, and later versions do on request. Both say so in the footer.
 
+mod zone;
+
 use std::sync::Arc;
 
 use arrow::array::{ArrayData, ArrayRef, AsArray, make_array};
@@ -13,9 +15,12 @@ use parquet::file::metadata::FileMetaData;
 use prodelta_core::schema::utc_timestamp;
 use prodelta_core::{Error, Result};
 
+use self::zone::Zone;
+
 const FIRST_GREGORIAN_DAY: i32 = -141_427;
 const MICROS_PER_DAY: i64 = 86_400_000_000;
-/// Before 1900, Java's two time libraries disagree on the offsets of most zones.
+const MICROS_PER_SECOND: i64 = 1_000_000;
+/// From 1900 on, both calendars give the same instants in every zone.
 const MICROS_AT_1900: i64 = -25_567 * MICROS_PER_DAY;
 
 /// The calendar of one file.
@@ -23,7 +28,7 @@ const MICROS_AT_1900: i64 = -25_567 * MICROS_PER_DAY;
 pub struct Calendar {
     hybrid_dates: bool,
     hybrid_timestamps: bool,
-    /// The writer's time zone, if it is known and not UTC.
+    /// The writer's time zone. UTC stands in if the file names none.
     zone: Option<String>,
 }
 
@@ -45,11 +50,10 @@ impl Calendar {
         let columns = file.schema_descr().columns();
         let int96 = columns.iter().any(|column| column.physical_type() == PhysicalType::INT96);
         let hybrid_dates = hybrid("3.0.0", "legacyDateTime");
-        let is_utc = |zone: &&str| matches!(zone.trim_start_matches("Etc/"), "UTC" | "GMT" | "Z");
         Self {
             hybrid_dates,
             hybrid_timestamps: if int96 { hybrid("3.1.0", "legacyINT96") } else { hybrid_dates },
-            zone: entry("timeZone").filter(|zone| !is_utc(zone)).map(str::to_owned),
+            zone: entry("timeZone").map(str::to_owned),
         }
     }
 
@@ -90,16 +94,20 @@ impl Calendar {
     pub fn rebase_timestamps(&self, times: ArrayRef) -> Result<ArrayRef> {
         let hybrid = times.as_primitive_opt::<TimestampMicrosecondType>();
         let Some(hybrid) = hybrid.filter(|_| self.hybrid_timestamps) else { return Ok(times) };
-        if let Some(zone) = &self.zone
-            && arrow::compute::min(hybrid).is_some_and(|earliest| earliest < MICROS_AT_1900)
-        {
-            let message = format!("a timestamp before 1900 is in the legacy calendar of {zone}");
-            return Err(Error::unsupported(message)
-                .with_hint("Rewrite the file in Spark with the rebase mode CORRECTED."));
+        if arrow::compute::min(hybrid).is_none_or(|earliest| earliest >= MICROS_AT_1900) {
+            return Ok(times);
         }
+        let name = self.zone.as_deref().unwrap_or("UTC");
+        let zone = Zone::named(name).ok_or_else(|| {
+            let message = format!("a timestamp before 1900 is in the unknown time zone `{name}`");
+            Error::unsupported(message)
+                .with_hint("Rewrite the file in Spark with the rebase mode CORRECTED.")
+        })?;
         let rebased = hybrid.unary::<_, TimestampMicrosecondType>(|micros| {
-            let day = micros.div_euclid(MICROS_PER_DAY) as i32;
-            micros.saturating_add(i64::from(gregorian_day(day) - day) * MICROS_PER_DAY)
+            let local = micros.saturating_add(zone.offset * MICROS_PER_SECOND);
+            let day = local.div_euclid(MICROS_PER_DAY) as i32;
+            let shift = zone.shift_at(micros.div_euclid(MICROS_PER_SECOND)) * MICROS_PER_SECOND;
+            micros.saturating_add(i64::from(gregorian_day(day) - day) * MICROS_PER_DAY + shift)
         });
         Ok(Arc::new(rebased.with_data_type(times.data_type().clone())))
     }
@@ -120,6 +128,8 @@ fn gregorian_day(hybrid: i32) -> i32 {
 
 #[cfg(test)]
 mod tests {
+    use arrow::array::TimestampMicrosecondArray;
+
     use super::*;
 
     fn day(year: i32, month: u32, day: u32) -> i32 {
@@ -132,5 +142,31 @@ mod tests {
         assert_eq!(gregorian_day(day(1582, 10, 14)), day(1582, 10, 4));
         assert_eq!(gregorian_day(day(1000, 1, 6)), day(1000, 1, 1));
         assert_eq!(gregorian_day(day(0, 12, 30)), day(1, 1, 1));
+    }
+
+    #[test]
+    fn a_timestamp_moves_as_in_spark_in_the_writers_zone() {
+        let shift = |zone: &str, seconds: i64| {
+            let zone = Some(zone.to_owned());
+            let calendar = Calendar { hybrid_dates: true, hybrid_timestamps: true, zone };
+            let stored = TimestampMicrosecondArray::from(vec![seconds * MICROS_PER_SECOND]);
+            let read = calendar.rebase_timestamps(Arc::new(stored)).ok()?;
+            let read = read.as_primitive::<TimestampMicrosecondType>().value(0);
+            Some(read / MICROS_PER_SECOND - seconds)
+        };
+        for (zone, seconds, expected) in [
+            ("Europe/Berlin", -2_422_054_408, 0),
+            ("Europe/Berlin", -2_422_054_409, 392),
+            ("Europe/Berlin", -12_219_296_401, -863_608),
+            ("America/Juneau", -3_225_223_589, -86_539),
+            ("America/Juneau", -2_208_988_801, -139),
+            ("Asia/Manila", -59_006_476_801, 258_960),
+            ("GMT+08:00", -12_219_321_600, 0),
+            ("+08:00", -12_219_321_601, -864_000),
+            ("Mars/Olympus", 0, 0),
+        ] {
+            assert_eq!(shift(zone, seconds), Some(expected), "{zone} {seconds}");
+        }
+        assert_eq!(shift("Mars/Olympus", -3_000_000_000), None);
     }
 }

@@ -16,8 +16,10 @@ use object_store::client::{
 };
 use object_store::{ClientConfigKey, ClientOptions, RetryError};
 
-use super::refusal::CHECK_ACCESS;
+use super::azure_batch::{deletes_in, send_singly};
+use crate::storage::refusal::CHECK_ACCESS;
 
+const BAD_REQUEST: u16 = 400;
 const NOT_IMPLEMENTED: u16 = 501;
 /// How long a store may stay silent.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -26,7 +28,7 @@ const SMALL_BODY_BYTES: usize = 32 << 10;
 /// Uploads get [`PATIENCE`] again for each this many bytes in flight, which allows for 0.5 Mbit/s.
 const BYTES_PER_PATIENCE: usize = 2 << 20;
 
-pub(super) fn refusal_hint<'a>(
+pub(in crate::storage) fn refusal_hint<'a>(
     request: &RetryError,
     mut causes: impl Iterator<Item = &'a (dyn Error + 'static)>,
 ) -> Option<&'static str> {
@@ -98,15 +100,17 @@ impl Client {
 #[async_trait::async_trait]
 impl HttpService for Client {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let deletes = deletes_in(&request);
         let response = match &self.uploads {
             Some(uploads) if request.body().content_length() > SMALL_BODY_BYTES => {
                 uploads.send(request).await?
             }
             _ => self.usual.execute(request).await?,
         };
-        // `object_store` retries every 5xx reply, but gives up on this error.
-        match response.status().as_u16() {
-            NOT_IMPLEMENTED => Err(HttpError::new(HttpErrorKind::Unknown, NotImplemented)),
+        match (response.status().as_u16(), deletes) {
+            (BAD_REQUEST, Some(deletes)) => send_singly(&self.usual, deletes).await,
+            // `object_store` retries every 5xx reply, but gives up on this error.
+            (NOT_IMPLEMENTED, _) => Err(HttpError::new(HttpErrorKind::Unknown, NotImplemented)),
             _ => Ok(response),
         }
     }

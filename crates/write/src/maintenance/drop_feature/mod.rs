@@ -3,6 +3,9 @@
 //! The history stays. Checkpoints on either side of the last commit spare such an engine the commits
 //! that it cannot read, and the feature `checkpointProtection` keeps them in place.
 
+mod rewrite;
+mod uses;
+
 use std::collections::BTreeSet;
 
 use futures::TryStreamExt;
@@ -16,6 +19,8 @@ use prodelta_log::protocol::Feature;
 use prodelta_refs::TableHandle;
 use prodelta_snapshot::Snapshot;
 
+use self::rewrite::{clear, remove_row_ids};
+use self::uses::{check_not_needed, has_traces, uses_vectors};
 use crate::configuration::ConfigurationBuilder;
 use crate::hooks::checkpoint;
 use crate::transaction::{Operation, Outcome, Request, TransactionState};
@@ -24,13 +29,20 @@ use crate::transaction::{Operation, Outcome, Request, TransactionState};
 const BARRIER_CHECKPOINTS: usize = 3;
 
 /// The features that can be dropped, each with the property that turns it on.
-const DROPPABLE: [(Feature, Option<&str>); 6] = [
+const DROPPABLE: [(Feature, Option<&str>); 13] = [
     (Feature::CHECK_CONSTRAINTS, None),
+    (Feature::CHECKPOINT_PROTECTION, None),
+    (Feature::COLUMN_MAPPING, None),
     (Feature::DELETION_VECTORS, Some(property::DELETION_VECTORS)),
+    (Feature::DOMAIN_METADATA, None),
+    (Feature::GEOSPATIAL, None),
     (Feature::IN_COMMIT_TIMESTAMP, Some(property::IN_COMMIT_TIMESTAMPS)),
     (Feature::MATERIALIZED_PARTITIONS, Some(property::MATERIALIZE_PARTITIONS)),
+    (Feature::ROW_TRACKING, Some(property::ROW_TRACKING)),
+    (Feature::TYPE_WIDENING, Some(property::TYPE_WIDENING)),
     (Feature::V2_CHECKPOINT, Some(property::CHECKPOINT_POLICY)),
     (Feature::VACUUM_PROTOCOL_CHECK, None),
+    (Feature::VARIANT_SHREDDING, Some(property::VARIANT_SHREDDING)),
 ];
 
 /// Turns a feature off, removes its traces from the latest state, and lowers the protocol. Await it
@@ -56,6 +68,8 @@ runnable!(DropFeature => Outcome);
 #[derive(Debug, Clone, Copy)]
 enum Step {
     TurnOff(&'static str),
+    /// Makes the files and the metadata do without the feature.
+    Clear(Feature),
     /// An empty commit, for a checkpoint of a state that does not use the feature.
     Barrier {
         protects_vectors: bool,
@@ -74,6 +88,7 @@ impl DropFeature {
         }
         let (feature, key) =
             start.base().and_then(|base| self.droppable(base)).map_err(in_table)?;
+        check_not_needed(start.base()?, feature).await.map_err(in_table)?;
         // The caller's version has been checked, and only the last commit records their `txn`.
         self.request.options.expected_version = None;
         let mut earlier = self.request.clone();
@@ -89,6 +104,7 @@ impl DropFeature {
             purge.request = earlier.clone();
             warnings.extend(purge.await?.warnings);
         }
+        warnings.extend(earlier.clone().run(Step::Clear(feature)).await?.warnings);
         for number in (0..BARRIER_CHECKPOINTS).filter(|_| feature.is_for_readers()) {
             let barrier = Step::Barrier { protects_vectors: has_vectors && number == 0 };
             warnings
@@ -115,6 +131,9 @@ impl DropFeature {
         if protocol.has(Feature::BRANCH) {
             return Err(Error::invalid("a feature cannot be dropped on a branch")
                 .with_hint("Drop it on main."));
+        }
+        if protocol.has(Feature::CATALOG_MANAGED) {
+            return Err(Error::unsupported("the table's catalog decides on dropping its features"));
         }
         let Some(known) = DROPPABLE.into_iter().find(|(it, _)| *it == feature) else {
             let names = DROPPABLE.map(|(feature, _)| feature.name).join(", ");
@@ -148,6 +167,7 @@ impl Operation for Step {
                 transaction.parameter("properties", vec![key]);
                 transaction.reconfigure(builder)
             }
+            Self::Clear(feature) => clear(transaction, feature).await,
             Self::Barrier { protects_vectors } => {
                 let paths =
                     if protects_vectors { vector_files(&base).await? } else { BTreeSet::new() };
@@ -162,7 +182,11 @@ impl Operation for Step {
             Self::Downgrade(feature) => {
                 // A commit that lands meanwhile might use the feature, so the check is made anew.
                 transaction.forbid_rebase();
+                check_not_needed(&base, feature).await?;
                 check_unused(&base, feature).await?;
+                if feature == Feature::ROW_TRACKING {
+                    remove_row_ids(transaction).await?;
+                }
                 transaction.name("DROP FEATURE");
                 transaction.parameter("featureName", feature.name);
                 transaction.parameter("truncateHistory", false);
@@ -174,33 +198,16 @@ impl Operation for Step {
 
 async fn check_unused(state: &Snapshot, feature: Feature) -> Result<()> {
     let (config, name) = (state.config(), feature.name);
-    let keys = config.metadata().configuration.keys();
-    let constraints =
-        Vec::from_iter(keys.filter_map(|key| key.strip_prefix(property::CONSTRAINT_PREFIX)));
-    if feature == Feature::CHECK_CONSTRAINTS && !constraints.is_empty() {
-        return Err(Error::invalid(format!(
-            "the table has constraints: {}",
-            constraints.join(", ")
-        ))
-        .with_hint("Drop them first."));
-    }
     let is_on = |(it, key): &(Feature, Option<&str>)| {
         *it == feature && key.and_then(|key| config.property(key)).is_some()
     };
-    if DROPPABLE.iter().any(is_on)
-        || (feature == Feature::DELETION_VECTORS && uses_vectors(state).await?)
-    {
+    if DROPPABLE.iter().any(is_on) || has_traces(state, feature).await? {
         return Err(Error::invalid(format!(
             "another writer has used the feature `{name}` meanwhile"
         ))
         .with_hint("Stop it from doing so, and drop the feature again."));
     }
     Ok(())
-}
-
-async fn uses_vectors(state: &Snapshot) -> Result<bool> {
-    let files = state.data_files(None, Detail::NoStatistics);
-    files.try_any(|file| std::future::ready(file.deletion_vector.is_some())).await
 }
 
 /// The files of the deletion vectors that earlier versions need. An older engine's vacuum spares
@@ -221,6 +228,17 @@ async fn vector_files(state: &Snapshot) -> Result<BTreeSet<String>> {
 fn downgraded(state: &Snapshot, feature: Feature) -> Result<TableConfiguration> {
     let (mut protocol, mut metadata) =
         (state.config().protocol().without(feature), state.config().metadata().clone());
+    let leftovers: &[&str] = match feature {
+        Feature::CHECKPOINT_PROTECTION => &[property::PROTECTED_BEFORE],
+        Feature::COLUMN_MAPPING => &[property::COLUMN_MAPPING_MODE, property::MAX_COLUMN_ID],
+        Feature::ROW_TRACKING => &[
+            property::ROW_ID_COLUMN,
+            property::ROW_TRACKING_SUSPENDED,
+            property::ROW_VERSION_COLUMN,
+        ],
+        _ => &[],
+    };
+    metadata.configuration.retain(|key, _| !leftovers.contains(&key.as_str()));
     if feature.is_for_readers() {
         protocol.add_all(&[Feature::CHECKPOINT_PROTECTION]);
         let version = (state.version() + 1).to_string();
