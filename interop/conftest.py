@@ -18,10 +18,16 @@ _STRICT = {
     "spark.databricks.delta.checkpoint.exceptionThrowing.enabled": "true",
 }
 
+_PREVIEWS = {
+    "spark.databricks.delta.changelogV2.enabled": "true",
+    "spark.databricks.delta.geo.preview.enabled": "true",
+    "spark.sql.geospatial.enabled": "true",
+}
+
 
 @pytest.fixture(scope="session")
 def spark() -> Iterator[SparkSession]:
-    with spark_session(_STRICT) as session:
+    with spark_session(_STRICT | _PREVIEWS) as session:
         yield session
 
 

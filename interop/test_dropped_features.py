@@ -24,3 +24,19 @@ def test_both_engines_write_once_deletion_vectors_are_dropped(table: Table, drop
     assert sorted(table.assert_agreement()["id"].to_pylist()) == [2, 4, 5]
     assert table.spark_sql(f"SELECT * FROM {table} VERSION AS OF 1").num_rows == 3
     table.verify()
+
+
+def test_spark_goes_on_once_we_have_dropped_what_changes_the_files(table: Table) -> None:
+    first = pa.table({"id": pa.array([1, 2], pa.int32()), "part": ["a", "b"]})
+    on = ["enableRowTracking=true", "enableTypeWidening=true", "columnMapping.mode=name"]
+    table.run("write", *(f"--property=delta.{it}" for it in on), "--partition-by=part", data=first)
+    table.spark_run(f"ALTER TABLE {table} ALTER COLUMN id TYPE BIGINT")
+    table.run("alter", "rename-column", "part", "region")
+    for feature in ("typeWidening", "columnMapping", "rowTracking", "domainMetadata"):
+        table.run("alter", "drop-feature", feature)
+    table.spark_forget()
+    table.spark_validate_checksum()
+    assert table.spark_sql(f"DESCRIBE DETAIL {table}")["minReaderVersion"].to_pylist() == [1]
+    table.spark_run(f"INSERT INTO {table} VALUES (3, 'c')")
+    assert table.assert_agreement().num_rows == 3
+    table.verify()

@@ -21,6 +21,8 @@ jobs:
         with:
           init-shell: none
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt
+      # .ci/with-unity needs a network namespace.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
         env:
           RUSTUP_TOOLCHAIN: "1.95"

@@ -9,19 +9,21 @@ use prodelta::object_store::path::Path;
 use prodelta::object_store::{Error, ObjectMeta, Result};
 
 use crate::Store;
+use crate::catalog::Catalog;
 use crate::oracle::Oracle;
 use crate::world::{Clock, Shared};
 
 pub(crate) struct Bucket {
     clock: Clock,
-    store: Store,
-    oracle: Shared<Oracle>,
+    pub(crate) store: Store,
+    pub(crate) oracle: Shared<Oracle>,
+    pub(crate) catalog: Catalog,
     files: BTreeMap<Path, (ObjectMeta, Bytes)>,
 }
 
 impl Bucket {
     pub(crate) fn new(clock: Clock, store: Store, oracle: Shared<Oracle>) -> Self {
-        Self { clock, store, oracle, files: BTreeMap::new() }
+        Self { clock, store, oracle, catalog: Catalog::default(), files: BTreeMap::new() }
     }
 
     pub(crate) fn get(&self, path: &Path) -> Result<(ObjectMeta, Bytes)> {
@@ -30,7 +32,7 @@ impl Bucket {
     }
 
     pub(crate) fn put(&mut self, path: &Path, bytes: Bytes, if_absent: bool) -> Result<()> {
-        if if_absent && self.store == Store::Sound && self.files.contains_key(path) {
+        if if_absent && self.store != Store::WithoutPutIfAbsent && self.files.contains_key(path) {
             return Err(Error::AlreadyExists { path: path.to_string(), source: "taken".into() });
         }
         self.oracle.lock().witness(path.as_ref(), &bytes);

@@ -58,7 +58,7 @@ impl Client {
         self.0.is_dead.load(Ordering::Relaxed)
     }
 
-    async fn send<T: Send + 'static>(
+    pub(crate) async fn send<T: Send + 'static>(
         &self,
         access: Access,
         path: &Path,

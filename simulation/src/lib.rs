@@ -5,6 +5,7 @@
 
 mod actors;
 mod bucket;
+mod catalog;
 mod client;
 mod interruptions;
 mod model;
@@ -33,13 +34,17 @@ pub struct Violation(String);
 
 type Verdict<T = ()> = Result<T, Violation>;
 
-/// What the store does when asked to create a file that exists.
+/// What decides which writer gets a version.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Store {
-    /// It refuses, as prodelta needs.
+    /// A store that refuses to create a file that exists, as prodelta needs.
     Sound,
-    /// It overwrites the file. This shows that a run can fail.
+    /// One that overwrites the file. This shows that a run can fail.
     WithoutPutIfAbsent,
+    /// Unity Catalog, over a sound store.
+    Catalog,
+    /// A catalog that ratifies a version twice. This too shows that a run can fail.
+    CatalogWithoutOrder,
 }
 
 /// What happened in one run.

@@ -18,16 +18,19 @@ struct Arguments {
     /// How many seeds to run
     #[arg(long, default_value_t = 1)]
     count: u64,
+    /// Let a catalog manage the table
+    #[arg(long)]
+    catalog: bool,
     /// Print every request and every outcome
     #[arg(long)]
     trace: bool,
 }
 
 fn main() -> io::Result<ExitCode> {
-    let Arguments { seed: first, count, trace } = Arguments::parse();
+    let Arguments { seed: first, count, catalog, trace } = Arguments::parse();
     let (mut out, mut total, mut failures) = (io::stdout(), Tally::new(), 0);
     for seed in (first..=u64::MAX).take(count as usize) {
-        let run = run(seed, Store::Sound, trace);
+        let run = run(seed, if catalog { Store::Catalog } else { Store::Sound }, trace);
         run.trace.iter().try_for_each(|line| writeln!(out, "{line}"))?;
         run.tally.into_iter().for_each(|(what, times)| *total.entry(what).or_default() += times);
         if let Some(violation) = run.violation {

@@ -21,6 +21,8 @@ pub(crate) struct Oracle {
     last_id: i64,
     /// The table's version at the end of each day.
     day_ends: Vec<Version>,
+    /// The commits that a catalog has ratified, which are all that may be published.
+    ratified: BTreeMap<Version, Vec<u8>>,
     /// The bucket cannot fail a run, so the next question does.
     noticed: Option<Violation>,
 }
@@ -100,10 +102,23 @@ impl Oracle {
 
     /// To be called with each file that is stored.
     pub(crate) fn witness(&mut self, path: &str, bytes: &[u8]) {
-        if let Some((log, version)) = commit_at(path).filter(|(log, _)| *log != "view")
-            && self.logs.get(log).is_none_or(|log| !log.is_deleted)
-            && let Err(Violation(what)) = self.apply_commit(log, version, bytes)
-        {
+        let Some((log, version)) = commit_at(path).filter(|(log, _)| *log != "view") else {
+            return;
+        };
+        let is_published = self.ratified.get(&version).is_some_and(|it| it == bytes);
+        if !is_published && self.logs.get(log).is_none_or(|log| !log.is_deleted) {
+            self.witness_commit(log, version, bytes);
+        }
+    }
+
+    /// To be called with each commit that a catalog ratifies.
+    pub(crate) fn witness_ratified(&mut self, version: Version, bytes: &[u8]) {
+        self.ratified.insert(version, bytes.to_vec());
+        self.witness_commit(MAIN, version, bytes);
+    }
+
+    fn witness_commit(&mut self, log: &str, version: Version, bytes: &[u8]) {
+        if let Err(Violation(what)) = self.apply_commit(log, version, bytes) {
             self.noticed.get_or_insert(Violation(format!("{log}@{version}: {what}")));
         }
     }

@@ -8,6 +8,7 @@ use prodelta::object_store::path::Path;
 use prodelta::{Cache, ErrorKind, Result, Table, TableOptions};
 use tokio::time::sleep;
 
+use crate::catalog::TABLE_NAME;
 use crate::client::{Client, Fates};
 use crate::weather::Fate;
 use crate::world::{Shared, World};
@@ -134,13 +135,16 @@ impl Life {
             (Client::new(name, world, fates.clone()), world.clock, world.new_rng());
         let mut options = TableOptions::new()
             .object_store(Arc::new(client.clone()))
+            .catalog_transport(Arc::new(client.clone()))
+            .allow_path(TABLE_NAME)
             .threads(rng.usize(1..=3))
             .clock(move || clock.now_ms())
             .seed_ids(rng.u64(..));
         if rng.u8(..4) == 0 {
             options = options.cache(&Cache::new());
         }
-        let open = |name| Table::with_options(format!("memory://lake/{name}"), options.clone());
-        Ok(Self { client, tables: Tables { main: open("t")?, view: open("view")? } })
+        let open = |location| Table::with_options(location, options.clone());
+        let main = open(if world.setting.is_managed { TABLE_NAME } else { "memory://lake/t" })?;
+        Ok(Self { client, tables: Tables { main, view: open("memory://lake/view")? } })
     }
 }

@@ -36,6 +36,8 @@ pub(crate) struct Setting {
     pub(crate) properties: Vec<(&'static str, String)>,
     pub(crate) is_partitioned: bool,
     pub(crate) tracks_rows: bool,
+    /// Whether a catalog manages the table.
+    pub(crate) is_managed: bool,
 }
 
 impl World {
@@ -43,7 +45,10 @@ impl World {
         let (mut rng, clock) = (Rng::with_seed(seed), Clock(Instant::now()));
         let oracle = Shared::new(Oracle::default());
         let diary = Diary { clock, keeps_trace, pages: Shared::new(Default::default()) };
-        let setting = Arc::new(Setting::draw(&mut rng));
+        let setting = Arc::new(Setting::draw(
+            &mut rng,
+            matches!(store, Store::Catalog | Store::CatalogWithoutOrder),
+        ));
         diary.note(|| format!("the table has {:?}", setting.properties));
         let bucket = Shared::new(Bucket::new(clock, store, oracle.clone()));
         Self {
@@ -73,7 +78,7 @@ impl World {
 }
 
 impl Setting {
-    fn draw(rng: &mut Rng) -> Self {
+    fn draw(rng: &mut Rng, is_managed: bool) -> Self {
         let tracks_rows = rng.bool();
         let mut properties = vec![
             ("delta.deletedFileRetentionDuration", RETENTION.to_owned()),
@@ -91,7 +96,7 @@ impl Setting {
         let chosen = optional.into_iter().filter(|_| rng.bool());
         properties.extend(chosen.map(|(key, value)| (key, value.to_owned())));
         let (days, weather) = ([1, 1, 1, 2, 3, 3, 3, 4][rng.usize(..8)], Weather::draw(rng));
-        Self { days, weather, properties, is_partitioned: rng.bool(), tracks_rows }
+        Self { days, weather, properties, is_partitioned: rng.bool(), tracks_rows, is_managed }
     }
 }
 

@@ -45,10 +45,10 @@ pub(crate) async fn cast(world: &World) -> Verdict<Vec<Box<dyn Actor>>> {
     if one_in(2) {
         actors.push(Box::new(keepers::Checkpointer(process("checkpointer")?)));
     }
-    if !one_in(3) {
+    if !one_in(3) && !world.setting.is_managed {
         actors.push(Box::new(keepers::Vacuum(process("vacuum")?)));
     }
-    if one_in(3) {
+    if one_in(3) && !world.setting.is_managed {
         actors.push(Box::new(brancher::Brancher::new(process("brancher")?)));
     }
     if one_in(8) {

@@ -1,7 +1,11 @@
 //! Changes the table, and tries again where that is said to be safe.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
+use fastrand::Rng;
 use futures::future::join_all;
+use prodelta::object_store::path::Path;
 use prodelta::{ErrorKind, Outcome};
 
 use super::Actor;
@@ -10,6 +14,7 @@ use crate::model::{Edit, Filter, PARTS, Rows};
 use crate::oracle::MAIN;
 use crate::process::Process;
 use crate::rows::{Label, perform, to_batch};
+use crate::weather::{Access, Fate};
 use crate::world::World;
 
 const MAX_ATTEMPTS: u32 = 3;
@@ -21,7 +26,12 @@ pub(crate) struct Writer {
 }
 
 pub(crate) async fn create_table(world: &World) -> Verdict {
-    let mut founder = Writer::new(Process::sheltered("founder", world)?);
+    let fates = |access, path: &Path, rng: &mut Rng| {
+        let registers = access == Access::Commit && path.as_ref().starts_with("catalog/");
+        let odd = [Fate::ReplyLost, Fate::SentTwice, Fate::Served];
+        if registers { odd[rng.usize(..odd.len())] } else { Fate::Served }
+    };
+    let mut founder = Writer::new(Process::with_fates("founder", world, Arc::new(fates))?);
     let rows = founder.new_rows(6, &PARTS);
     let edit = world.oracle.lock().plan(MAIN, Edit::Append(rows.clone()));
     let attempt = world.oracle.lock().begin(edit);
@@ -90,7 +100,7 @@ impl Writer {
             6..=8 => Edit::Scramble(filter, rng.i64(1..1000)),
             9 => Edit::Move(filter, PARTS[rng.usize(..PARTS.len())]),
             10 => Edit::ReplacePart(part, self.new_rows(2, &[part])),
-            11 => Edit::Optimize,
+            11 if !self.process.world.setting.is_managed => Edit::Optimize,
             _ => {
                 // Only the first rows: a later ID may be on its way in with a blind append.
                 let known = (rng.i64(1..=6), (part, rng.i64(0..1000)));

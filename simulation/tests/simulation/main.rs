@@ -26,27 +26,36 @@ const EVENTS: [&str; 18] = [
     "writes to a full disk",
 ];
 
-fn assert_sound(seeds: Range<u64>) {
+/// What a catalog forbids.
+const UPKEEP: [&str; 3] = ["branch merges", "files vacuumed", "log files cleaned up"];
+
+fn assert_sound(seeds: Range<u64>, store: Store) {
     let mut total = Tally::new();
     for seed in seeds {
-        let run = run(seed, Store::Sound, false);
-        let again = format!("cargo run -p prodelta-simulation -- --seed {seed} --trace");
+        let run = run(seed, store, false);
+        let flag = if store == Store::Catalog { " --catalog" } else { "" };
+        let again = format!("cargo run -p prodelta-simulation -- --seed {seed} --trace{flag}");
         assert_eq!(run.violation, None, "seed {seed}: see `{again}`");
         run.tally.into_iter().for_each(|(what, times)| *total.entry(what).or_default() += times);
     }
-    for event in EVENTS {
+    for event in EVENTS.into_iter().filter(|it| store == Store::Sound || !UPKEEP.contains(it)) {
         assert!(total.get(event) > Some(&0), "no {event} in {total:#?}");
     }
 }
 
 #[test]
 fn every_promise_holds_in_the_first_seeds() {
-    assert_sound(0..150);
+    assert_sound(0..150, Store::Sound);
 }
 
 #[test]
 fn every_promise_holds_in_the_next_seeds() {
-    assert_sound(150..300);
+    assert_sound(150..300, Store::Sound);
+}
+
+#[test]
+fn every_promise_holds_under_a_catalog() {
+    assert_sound(0..150, Store::Catalog);
 }
 
 #[test]
@@ -66,10 +75,11 @@ fn a_seed_does_the_same_each_time() {
 }
 
 #[test]
-fn a_store_without_put_if_absent_is_found_out() {
-    let violation = (0..20).find_map(|seed| run(seed, Store::WithoutPutIfAbsent, false).violation);
-    let violation = violation.unwrap().to_string();
-    assert!(violation.contains("replaced another") || violation.contains("repeats"), "{violation}");
+fn a_store_or_a_catalog_that_gives_a_version_twice_is_found_out() {
+    for store in [Store::WithoutPutIfAbsent, Store::CatalogWithoutOrder] {
+        let found = (0..20).find_map(|seed| run(seed, store, false).violation).unwrap().to_string();
+        assert!(found.contains("replaced another") || found.contains("repeats"), "{found}");
+    }
 }
 
 #[test]

@@ -4,6 +4,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod chars;
+mod collations;
 mod dialect;
 mod expressions;
 mod inserts;

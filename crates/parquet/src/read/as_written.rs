@@ -55,15 +55,9 @@ impl ParquetFile {
     }
 }
 
-/// The dates and timestamps at any depth. Some writers store those in seconds as bare numbers.
+/// The times and intervals at any depth. Writers store some as bare numbers.
 fn count_times(data_type: &DataType) -> usize {
-    match data_type {
-        DataType::Date | DataType::Timestamp | DataType::TimestampNtz => 1,
-        DataType::Struct(inner) => inner.fields.iter().map(|it| count_times(&it.data_type)).sum(),
-        DataType::Array { element, .. } => count_times(element),
-        DataType::Map { key, value, .. } => count_times(key) + count_times(value),
-        _ => 0,
-    }
+    data_type.leaves().iter().filter(|leaf| leaf.to_arrow().is_temporal()).count()
 }
 
 /// An interval at any depth of a type in Spark's JSON.

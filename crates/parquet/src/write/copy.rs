@@ -10,10 +10,10 @@ use prodelta_core::{Error, Result};
 
 use super::columns::{Source, leaves_by_root};
 use super::leaf::ChunkFormat;
-use super::transcode::{Transcoder, Transcoding, transcoder};
+use super::transcode::{AS_BYTES, Transcoder, Transcoding, transcoder};
 use super::{Chunk, ColumnJob, FileFormat};
 use crate::header::Header;
-use crate::read::flat::Pages;
+use crate::read::flat::{Pages, not_utf8};
 use crate::seal::is_sealed;
 use crate::{Calendar, ParquetFile, RowGroupReader};
 
@@ -149,7 +149,13 @@ impl CopiedColumn {
             self.reader.copy_leaf(from, |reader| match self.method {
                 Method::Verbatim => verbatim(reader, from),
                 Method::Transcode(transcode) => {
-                    transcode(self.transcoding(reader, from, format.chunk_format(to))?)
+                    let job = || self.transcoding(reader, from, format.chunk_format(to));
+                    transcode(job()?).or_else(|error| {
+                        match error.message() == not_utf8().message() {
+                            true => AS_BYTES(job()?),
+                            false => Err(error),
+                        }
+                    })
                 }
             })
         });

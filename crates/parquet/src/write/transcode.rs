@@ -43,6 +43,9 @@ pub(super) fn transcoder(stored: Stored, data_type: &DataType) -> Option<Transco
     })
 }
 
+/// Copies text that need not be UTF-8.
+pub(super) const AS_BYTES: Transcoder = transcode::<Vec<u8>>;
+
 fn transcode<B: Plain>(job: Transcoding<'_>) -> Result<Chunk> {
     let Transcoding { mut pages, kept, format, reuses_pages } = job;
     let max_reused_rows = if reuses_pages { format.page_rows } else { 0 };

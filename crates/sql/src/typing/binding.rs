@@ -41,7 +41,7 @@ pub(super) fn canonical(data_type: &DataType) -> Option<DataType> {
             *unit != TimeUnit::Microsecond
                 || !matches!(zone.as_deref(), None | Some("UTC" | "+00:00"))
         }
-        other => *other == DataType::Date64,
+        other => matches!(other, DataType::Date64 | DataType::Duration(_) | DataType::Interval(_)),
     };
     match *data_type {
         // DataFusion returns `UInt64` from functions such as `row_number`.

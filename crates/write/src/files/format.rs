@@ -46,12 +46,13 @@ pub(super) struct WriteFormat {
     /// The rows in a row group, if the table says.
     pub(super) row_group_rows: Option<usize>,
     pub(super) sort_columns: Vec<ListedColumn>,
+    /// An error if a column has an unknown type. It stops only the operations that start a file.
+    pub(super) is_storable: Result<()>,
 }
 
 impl WriteFormat {
     pub(super) fn new(config: &TableConfiguration, content: Content) -> Result<Self> {
         let mut fields = config.schema().fields.clone();
-        fields.iter().try_for_each(Field::check_known_type)?;
         match content {
             Content::Changes => fields.push(Field::new(CHANGE_TYPE, DataType::String)),
             Content::KeptRows if config.tracks_rows() => {
@@ -93,6 +94,7 @@ impl WriteFormat {
         parquet.declare_order(sort_columns.iter().map(|it| (&it.physical[..], it.descending)))?;
         Ok(Self {
             content,
+            is_storable: fields.iter().try_for_each(Field::check_known_type),
             incoming: Arc::new(Schema::new(fields).to_arrow()),
             partitioning: Partitioning::new(config),
             stored,

@@ -55,6 +55,7 @@ impl RollingWriter {
             Content::Changes => ("_change_data/", "cdc"),
             _ => ("", "part"),
         };
+        format.is_storable.clone()?;
         let extension = format.parquet.extension();
         let id = storage.context().new_id();
         let path = format!("{root}{}{stem}-{id}{extension}", folders(&self.partition));

@@ -1,6 +1,9 @@
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, DurationSecondArray, TimestampNanosecondArray, TimestampSecondArray};
+use arrow::array::{
+    ArrayRef, DurationMicrosecondArray, DurationSecondArray, TimestampNanosecondArray,
+    TimestampSecondArray,
+};
 use futures::TryStreamExt;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
@@ -187,6 +190,7 @@ async fn a_column_that_only_the_writers_schema_explains_is_refused() {
     let range = json!({"kind": "range", "name": "key", "start": 4, "stop": 5, "step": 1});
     for (file, cause) in [
         (column(Arc::new(DurationSecondArray::from(vec![1]))), "Duration"),
+        (column(Arc::new(DurationMicrosecondArray::from(vec![1]))), "interval day to second"),
         (column(Arc::new(TimestampSecondArray::from(vec![1]))), "timestamp_ntz as a bare number"),
         (entry("org.apache.spark.sql.parquet.row.metadata", spark), "interval day to second"),
         (entry("pandas", json!({"index_columns": [range]})), "the pandas index `key`"),

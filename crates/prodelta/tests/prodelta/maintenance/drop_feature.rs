@@ -79,7 +79,9 @@ async fn what_cannot_be_dropped_is_refused_before_any_commit() {
     let (_, table) =
         table_of(numbers(0..5), &[VECTORS, MAPPING, ("delta.constraints.small", "id < 9")]).await;
     assert_refused(&table, table.drop_feature("v2Checkpoint"), "has no feature").await;
-    assert_refused(&table, table.drop_feature("columnMapping"), "cannot drop").await;
+    assert_refused(&table, table.drop_feature("appendOnly"), "cannot drop").await;
+    table.alter().rename_column("n", "n 2").await.unwrap();
+    assert_refused(&table, table.drop_feature("columnMapping"), "need column mapping: n 2").await;
     assert_refused(&table, table.drop_feature("checkConstraints"), "constraints: small").await;
     assert_refused(&table, table.drop_feature("deletionVectors").if_version(3), "version 3").await;
     table.create_branch("b").await.unwrap();
@@ -102,4 +104,52 @@ async fn a_writer_that_uses_the_feature_meanwhile_stops_the_drop() {
     table.drop_feature("deletionVectors").await.unwrap();
     assert_eq!(rows_of(&table).await.len(), 3);
     assert_sound(&table, "after the second try").await;
+}
+
+#[tokio::test]
+async fn without_column_mapping_the_files_have_the_columns_own_names() {
+    let folder = Folder::empty(Place::Memory);
+    let table = folder.table();
+    let write = table.append(numbers(0..3)).partition_by(["n"]);
+    write.property(MAPPING.0, MAPPING.1).property(TRACKING.0, TRACKING.1).await.unwrap();
+    table.alter().rename_column("id", "key").await.unwrap();
+    let before = tracked_rows(&table).await;
+    table.drop_feature("columnMapping").await.unwrap();
+    let file = &logged(&folder, 2, "add")[0];
+    assert_eq!(file["partitionValues"], json!({"n": "0"}));
+    assert_eq!(
+        read_parquet(&folder, file["path"].as_str().unwrap()).schema().field(0).name(),
+        "key"
+    );
+    assert_eq!(tracked_rows(&folder.table()).await, before);
+    for changes in [table.changes().since(1), table.changes().since(1).net()] {
+        assert_eq!(rows(&changes.stream().await.unwrap().into_batches().await.unwrap()), [""; 0]);
+    }
+    assert_sound(&table, "without mapping").await;
+}
+
+#[tokio::test]
+async fn without_type_widening_the_files_have_the_wider_type() {
+    let narrow = arrow::compute::cast(&longs([7]), &arrow::datatypes::DataType::Int32).unwrap();
+    let (folder, table) = table_of(batch([("id", narrow)]), &[WIDENING]).await;
+    table.alter().widen_column("id", prodelta::DataType::Long).await.unwrap();
+    let version = table.drop_feature("typeWidening").await.unwrap().version;
+    let file = &logged(&folder, 3, "add")[0];
+    assert_eq!(&read_parquet(&folder, file["path"].as_str().unwrap())["id"], &longs([7]));
+    assert!(!logged(&folder, version, "metaData")[0].to_string().contains("typeChanges"));
+    assert_refused(&table, table.drop_feature("checkpointProtection"), "protected versions").await;
+    assert_sound(&table, "without widening").await;
+}
+
+#[tokio::test]
+async fn row_ids_go_before_the_domains_and_cannot_be_restored() {
+    let (folder, table) = table_of(numbers(0..3), &[TRACKING]).await;
+    assert_refused(&table, table.drop_feature("domainMetadata"), "need it: rowTracking").await;
+    let version = table.drop_feature("rowTracking").await.unwrap().version;
+    assert!(logged(&folder, version, "add")[0].get("baseRowId").is_none());
+    let version = table.drop_feature("domainMetadata").await.unwrap().version;
+    assert_eq!(logged(&folder, version, "protocol")[0]["minWriterVersion"], 2);
+    assert_refused(&table, table.restore(0), "the feature was dropped").await;
+    assert_eq!(rows_of(&folder.table()).await, rows(&[numbers(0..3)]));
+    assert_sound(&table, "without row IDs").await;
 }

@@ -7,6 +7,7 @@ mod deletion_vectors;
 mod features;
 mod filters;
 mod log;
+mod odd_files;
 mod other_engines;
 mod paths;
 mod requests;

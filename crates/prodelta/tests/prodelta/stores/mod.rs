@@ -1,7 +1,10 @@
-//! One suite for every kind of store. `.ci/with-servers` runs the tests that need a server.
+//! One suite for every kind of store. `.ci/with-servers` and `.ci/with-unity` run the tests that
+//! need a server.
 
 mod guards;
 mod refusals;
+#[cfg(feature = "cloud")]
+mod server;
 mod suite;
 
 use std::sync::Arc;
@@ -48,7 +51,8 @@ impl Lake {
 
     /// A new handle on the table whose name, as part of a URL, is `name`.
     fn table(&self, name: &str) -> Table {
-        Table::with_options(format!("{}/{name}", self.url), self.options.clone()).unwrap()
+        let separator = if self.url.starts_with("uc:") { '_' } else { '/' };
+        Table::with_options(format!("{}{separator}{name}", self.url), self.options.clone()).unwrap()
     }
 }
 
@@ -68,7 +72,7 @@ fn s3_options(endpoint: &str, secret: &str) -> TableOptions {
 }
 
 fn loopback(variable: &str) -> String {
-    let endpoint = std::env::var(variable).expect("run this test under .ci/with-servers");
+    let endpoint = std::env::var(variable).expect("this test needs a server: see its `ignore`");
     assert!(endpoint.starts_with("http://127.0.0.1:"), "{variable} is not on this machine");
     endpoint
 }
@@ -107,3 +111,6 @@ on_store!(memory);
 on_store!(minio, ignore = "needs MinIO: see .ci/with-servers");
 #[cfg(feature = "cloud")]
 on_store!(azurite, ignore = "needs Azurite: see .ci/with-servers");
+// It comes last, as it uses the macro.
+#[cfg(feature = "cloud")]
+mod unity;

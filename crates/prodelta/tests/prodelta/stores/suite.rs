@@ -15,7 +15,7 @@ use crate::support::{Folder, Place, assert_same_rows, batch, ids, int64s, scan};
 
 const START: [(i64, &str, i64); 3] = [(1, "a", 10), (2, "a", 20), (3, "b", 30)];
 
-async fn start(table: &Table) -> Result<()> {
+pub(super) async fn start(table: &Table) -> Result<()> {
     let write = table.append(items(&START)).partition_by(["p"]);
     [VECTORS, TRACKING, FEED]
         .into_iter()

@@ -14,6 +14,7 @@ mod model;
 mod overwrite;
 mod own_folder;
 mod parquet_files;
+mod rare_types;
 mod row_edits;
 mod rules;
 mod schema;
