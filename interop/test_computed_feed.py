@@ -16,7 +16,7 @@ def test_both_engines_compute_the_same_changes(table: Table, vectors: str) -> No
     ledger.move_north(2)
     ledger.upsert(accounts([4, 5, 20], amount=500))
     ledger.spark_update(7)
-    ledger.maintain("optimize")
+    ledger.maintain("optimize", "--full")
     ledger.write(accounts([30]))
     ledger.delete(4)
     theirs = table.spark_sql(

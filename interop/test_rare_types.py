@@ -38,7 +38,7 @@ def test_old_timestamps_are_read_as_spark_reads_them_in_any_zone(table: Table) -
     try:
         for mode in modes:
             settings.set(mode, "LEGACY")
-        for zone in ("Europe/Amsterdam", "America/Juneau", "Asia/Kolkata", "-03:30"):
+        for zone in ("Europe/Amsterdam", "America/Juneau", "Asia/Kolkata", "-03:30", "GMT-03:30"):
             settings.set("spark.sql.session.timeZone", zone)
             table.spark_run(f"INSERT INTO {table} VALUES {values}")
     finally:

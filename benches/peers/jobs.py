@@ -8,7 +8,6 @@ from typing import Any
 import duckdb
 import duckdb_extensions
 import polars as pl
-import pyarrow as pa
 import pyarrow.parquet as pq
 from deltalake import DeltaTable, QueryBuilder, write_deltalake
 from tables import FEW_ROWS

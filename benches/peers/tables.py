@@ -24,7 +24,8 @@ WIDE_COLUMNS = 1000
 # Each order with its lines, as an application would log it.
 DOCUMENTS = """
 SELECT o_orderkey AS id, o_orderdate AS day,
-  {'key': o_custkey, 'clerk': o_clerk, 'terms': {'priority': o_orderpriority, 'total': total}} AS buyer,
+  {'key': o_custkey, 'clerk': o_clerk,
+   'terms': {'priority': o_orderpriority, 'total': total}} AS buyer,
   string_split(o_comment, ' ')[1:3] AS words, lines
 FROM (SELECT *, o_totalprice::DOUBLE AS total FROM 'orders.parquet') JOIN (
   SELECT l_orderkey AS o_orderkey,

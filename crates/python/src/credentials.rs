@@ -24,7 +24,7 @@ fn call(function: &Bound<'_, PyAny>) -> Result<Credentials> {
 }
 
 fn parse(given: &Bound<'_, PyAny>) -> PyResult<Credentials> {
-    let rest = given.cast::<PyDict>()?.copy()?;
+    let rest = PyDict::from_sequence(&given.call_method0("items")?)?;
     let take = |key| rest.call_method1("pop", (key, None::<&str>));
     let text = |key| take(key)?.extract::<Option<String>>();
     let aws =

@@ -48,7 +48,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.catalog()
         return self.sts() if b"Action=AssumeRole" in body else self.s3()
 
-    do_HEAD = do_POST = do_GET  # noqa: N815
+    do_HEAD = do_POST = do_GET
 
     def sts(self):
         if "Credential=long-lived/" not in self.headers["Authorization"]:
@@ -68,7 +68,9 @@ class Handler(BaseHTTPRequestHandler):
             token, expiry = self.server.issue()
             keys = {"access_key_id": "k", "secret_access_key": "s", "session_token": token}
             until = int(expiry.timestamp() * 1000)
-            return self.reply(200, json.dumps({"aws_temp_credentials": keys, "expiration_time": until}))
+            return self.reply(
+                200, json.dumps({"aws_temp_credentials": keys, "expiration_time": until})
+            )
         if not self.path.endswith("/tables/a.b.orders"):
             return self.reply(404)
         entry = {"table_id": "1", "table_type": "EXTERNAL", "data_source_format": "DELTA"}

@@ -162,7 +162,7 @@ mod tests {
             ("America/Juneau", -2_208_988_801, -139),
             ("Asia/Manila", -59_006_476_801, 258_960),
             ("GMT+08:00", -12_219_321_600, 0),
-            ("+08:00", -12_219_321_601, -864_000),
+            ("+08:00", -12_219_321_600, -864_000),
             ("Mars/Olympus", 0, 0),
         ] {
             assert_eq!(shift(zone, seconds), Some(expected), "{zone} {seconds}");

@@ -25,7 +25,9 @@ impl Zone {
         else {
             let offset = name.trim_start_matches("GMT").trim_start_matches("UTC");
             let offset: FixedOffset = offset.replace('Z', "+00:00").parse().ok()?;
-            return Some(Self { offset: offset.local_minus_utc().into(), shifts: Vec::new() });
+            // Java's legacy calendar takes any other spelling of an offset for UTC.
+            let offset = if name.starts_with("GMT") { offset.local_minus_utc() } else { 0 };
+            return Some(Self { offset: offset.into(), shifts: Vec::new() });
         };
         let numbers = numbers.split('\t').map(|it| it.parse().ok()).collect::<Option<Vec<_>>>()?;
         let (&offset, shifts) = numbers.split_first()?;

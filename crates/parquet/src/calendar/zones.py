@@ -19,7 +19,9 @@ def main() -> None:
     for zone in zones:
         switches, shifts = zone["switches"], zone["diffs"]
         offset, shift = utc["switches"][CENTURIES] - switches[CENTURIES], shifts[CENTURIES]
-        moved = [(at - offset, by + shift) for at, by in zip(utc["switches"], utc["diffs"], strict=True)]
+        moved = [
+            (at - offset, by + shift) for at, by in zip(utc["switches"], utc["diffs"], strict=True)
+        ]
         if moved != list(zip(switches, shifts, strict=True))[: CENTURIES + 1] or shifts[-1]:
             raise ValueError(f"{zone['tz']} does not fit the format")
         pairs = zip(switches[CENTURIES + 1 :], shifts[CENTURIES:-1], strict=True)

@@ -141,7 +141,7 @@ class Table(_RowOperations):
         *,
         branch: str | None = None,
         storage_options: Mapping[str, str] | None = None,
-        credentials: Callable[[], dict[str, Any]] | None = None,
+        credentials: Callable[[], Mapping[str, object]] | None = None,
         allow_paths: _Names | None = None,
         threads: int | None = None,
         memory_limit: int | None = None,

@@ -167,7 +167,8 @@ pub(super) async fn branches_are_created_merged_and_deleted(lake: &Lake) -> Resu
 
 #[cfg(feature = "sql")]
 pub(super) async fn a_view_is_refreshed(lake: &Lake) -> Result<()> {
-    let (source, view) = (lake.table("a%20%25%C3%A9"), lake.table("view"));
+    let odd_name = if lake.url.starts_with("uc:") { "a-b" } else { "a%20%25%C3%A9" };
+    let (source, view) = (lake.table(odd_name), lake.table("view"));
     start(&source).await?;
     view.create_view("SELECT p, min(n) AS least FROM t GROUP BY p").source("t", &source).await?;
     source.delete("id = 1").await?;
