@@ -2,7 +2,7 @@
 //!
 //! An [`Expr`] is text or a tree of names. Binding it to a schema resolves the names, makes every
 //! conversion explicit and folds constants. The result is evaluated on record batches, or used to
-//! prune files by their statistics. The meaning is that of Spark 4.0 in ANSI mode, in UTC.
+//! prune files by their statistics. The meaning is that of Spark 4.2 in ANSI mode, in UTC.
 //!
 //! This crate is a part of `prodelta`, which is the one to depend on.
 
@@ -10,10 +10,12 @@ mod bind;
 mod bound;
 mod calendar;
 mod cast;
+mod cell;
 mod embedding;
 mod eval;
 mod expr;
 mod functions;
+mod json;
 mod literal;
 mod lookup;
 mod padding;
@@ -23,6 +25,8 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 mod types;
+mod variant;
+mod zone;
 
 pub use crate::expr::{Expr, col, lit};
 pub use crate::literal::Literal;

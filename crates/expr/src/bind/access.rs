@@ -3,13 +3,14 @@
 use arrow::array::{ArrayRef, AsArray, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType as ArrowType, Int64Type};
-use prodelta_core::schema::{find_name, unknown_column};
+use prodelta_core::arrays::map_nested;
+use prodelta_core::schema::{find_name, list_of, unknown_column};
 use prodelta_core::{Error, Result};
 
 use super::{argument, require_order};
 use crate::BoundExpr;
 use crate::bound::Op;
-use crate::eval::{Args, comparator};
+use crate::eval::{Args, comparator, evaluate};
 use crate::types::{common_type, map_parts, struct_fields, type_name};
 
 pub(super) fn field(base: BoundExpr, name: &str) -> Result<BoundExpr> {
@@ -17,8 +18,9 @@ pub(super) fn field(base: BoundExpr, name: &str) -> Result<BoundExpr> {
         let what = format!("cannot take the field `{name}` of {}", type_name(base.data_type()));
         return match base.data_type() {
             ArrowType::Map(..) => subscript(base, BoundExpr::literal(name)),
-            ArrowType::List(_) => Err(Error::unsupported(what)
-                .with_hint(format!("Choose an element first, as in `items[0].{name}`."))),
+            ArrowType::List(element) if struct_fields(element.data_type()).is_some() => {
+                field_of_each(&base, element.data_type(), name)
+            }
             _ => Err(Error::invalid(what)),
         };
     };
@@ -29,7 +31,18 @@ pub(super) fn field(base: BoundExpr, name: &str) -> Result<BoundExpr> {
     Ok(BoundExpr::new(Op::Field(index), vec![base], data_type).padded(padding.as_ref()))
 }
 
-pub(super) fn subscript(base: BoundExpr, index: BoundExpr) -> Result<BoundExpr> {
+/// `items.name` is the array of that field of each element.
+fn field_of_each(lists: &BoundExpr, element: &ArrowType, name: &str) -> Result<BoundExpr> {
+    let of_one = field(BoundExpr::column(0, element.clone()), name)?;
+    Ok(BoundExpr::call(vec![lists.clone()], list_of(of_one.data_type().clone()), move |args| {
+        map_nested(&args.array(0)?, args.data_type(), |_, _, elements| {
+            let len = elements[0].len();
+            evaluate(&of_one, elements, len)?.into_array(len)
+        })
+    }))
+}
+
+pub(crate) fn subscript(base: BoundExpr, index: BoundExpr) -> Result<BoundExpr> {
     let (container, index_type) = (base.data_type().clone(), index.data_type());
     let padding = base.padding_of("");
     if let ArrowType::List(element) = &container

@@ -87,7 +87,7 @@ fn add_days(date: BoundExpr, days: BoundExpr, sign: i64) -> Result<BoundExpr> {
 }
 
 /// `time + interval` or `time - interval`
-pub(super) fn shift(time: BoundExpr, operator: Operator, interval: Interval) -> Result<BoundExpr> {
+pub(crate) fn shift(time: BoundExpr, operator: Operator, interval: Interval) -> Result<BoundExpr> {
     let sign = if operator == Operator::Subtract { -1 } else { 1 };
     let time = match (time.data_type(), interval) {
         (ArrowType::Date32, Interval::Days(days)) => {

@@ -2,6 +2,7 @@
 
 use arrow::array::AsArray;
 use arrow::datatypes::{DataType as ArrowType, Int16Type, Int32Type, Int64Type};
+use prodelta_core::schema::is_variant;
 use prodelta_core::{Error, Result};
 
 use crate::BoundExpr;
@@ -20,7 +21,11 @@ pub(crate) fn cast(value: BoundExpr, to: &ArrowType, mode: CastMode) -> Result<B
 /// Converts a value that is to be stored in a column.
 pub(crate) fn assign(value: BoundExpr, to: &ArrowType) -> Result<BoundExpr> {
     // Spark takes a string constant for a date or a number in defaults and in UPDATE.
-    let mode = if value.as_text().is_some() { CastMode::Strict } else { CastMode::Assign };
+    let mode = if value.as_text().is_some() && !is_variant(to) {
+        CastMode::Strict
+    } else {
+        CastMode::Assign
+    };
     let assigned = cast(value, to, mode)?;
     super::raise_constant_errors(&assigned)?;
     Ok(assigned)
@@ -35,7 +40,7 @@ pub(crate) fn assign_exactly(value: BoundExpr, to: &ArrowType) -> Result<BoundEx
         false => value,
     };
     let assigned = match value.as_text() {
-        Some(_) if value.data_type() != to => {
+        Some(_) if value.data_type() != to && !is_variant(to) => {
             cast::check(value.data_type(), to, CastMode::Strict)?;
             BoundExpr::new(Op::Cast(CastMode::Exact), vec![value], to.clone())
         }

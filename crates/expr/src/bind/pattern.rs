@@ -13,7 +13,7 @@ use crate::bound::Op;
 use crate::eval::Args;
 use crate::syntax::Comparison;
 
-pub(super) fn like(
+pub(crate) fn like(
     text: BoundExpr,
     pattern: BoundExpr,
     ignore_case: bool,

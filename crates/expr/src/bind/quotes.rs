@@ -15,7 +15,9 @@ pub(super) fn check(ast: &Ast, args: &[BoundExpr], scope: &Scope) -> Result<()> 
             return Err(refusal(text, "spells the name of a column"));
         }
         Form::Compare(_) => &ast.args[..],
-        Form::In | Form::Between | Form::Like { .. } | Form::IsNull => &ast.args[..1],
+        Form::In | Form::Between | Form::Like { .. } | Form::LikeEach { .. } | Form::IsNull => {
+            &ast.args[..1]
+        }
         _ => return Ok(()),
     };
     // A misspelt name would make the test true or false for every row.

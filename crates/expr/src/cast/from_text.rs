@@ -38,7 +38,7 @@ pub fn try_cast_text(array: &StringViewArray, to: &ArrowType) -> Result<ArrayRef
         ArrowType::Timestamp(TimeUnit::Microsecond, zone) => {
             parse_each::<TimestampMicrosecondType>(array, to, |text| {
                 let (local, offset) = parse_timestamp(text)?;
-                (local - if zone.is_some() { offset.into() } else { 0 }).try_into().ok()
+                (local - offset.filter(|_| zone.is_some()).map_or(0, i128::from)).try_into().ok()
             })
         }
         _ => return Err(Error::invalid(format!("cannot cast string to {}", type_name(to)))),
@@ -54,7 +54,7 @@ fn parse_each<T: ArrowPrimitiveType>(
     Arc::new(values.with_data_type(to.clone()))
 }
 
-fn trim(text: &str) -> &str {
+pub(crate) fn trim(text: &str) -> &str {
     text.trim_matches(|c: char| c == ' ' || c.is_ascii_control())
 }
 
@@ -66,7 +66,7 @@ fn parse_boolean(text: &str) -> Option<bool> {
     is_among(["false", "f", "no", "n", "0"]).then_some(false)
 }
 
-fn parse_float<F: FromStr>(text: &str) -> Option<F> {
+pub(crate) fn parse_float<F: FromStr>(text: &str) -> Option<F> {
     text.parse().ok().or_else(|| {
         // Java's parser, and so Spark's, allows a type suffix.
         let number = text.strip_suffix(['d', 'D', 'f', 'F'])?;

@@ -6,6 +6,7 @@
 mod exact;
 mod from_text;
 mod nested;
+mod nested_text;
 mod number;
 mod time_text;
 mod to_text;
@@ -17,12 +18,17 @@ use arrow::datatypes::{DataType as ArrowType, Date32Type, TimestampMicrosecondTy
 use prodelta_core::schema::{is_variant, utc_timestamp};
 use prodelta_core::{Error, Result};
 
-pub(crate) use self::from_text::parse_decimal;
 pub use self::from_text::try_cast_text;
-pub(crate) use self::to_text::{describe, write_date, write_decimal, write_timestamp};
+pub(crate) use self::from_text::{parse_decimal, parse_float, trim};
+pub(crate) use self::nested_text::{Notation, print};
+pub(crate) use self::time_text::{parse_date, parse_timestamp};
+pub(crate) use self::to_text::{
+    describe, to_java_text, write_date, write_decimal, write_float, write_timestamp,
+};
 use crate::calendar::{day_of, instant};
 use crate::eval::valid_rows;
 use crate::types::{is_datetime, is_decimal, type_name};
+use crate::variant;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum CastMode {
@@ -55,11 +61,17 @@ pub(crate) fn check(from: &ArrowType, to: &ArrowType, mode: CastMode) -> Result<
     if from == to || *from == Null {
         return Ok(());
     }
-    let prints_nested = from.is_nested() && *to == Utf8View && !mode.stores();
-    if is_variant(from) || is_variant(to) || prints_nested {
-        return Err(Error::unsupported(format!(
-            "casting {from_name} to {to_name} is not supported"
-        )));
+    if is_variant(from) || is_variant(to) {
+        let can_cast =
+            if is_variant(from) { variant::can_cast_to(to) } else { variant::can_cast_from(from) };
+        return match (can_cast, mode.stores()) {
+            (true, false) => Ok(()),
+            (true, true) => Err(needs_cast(&from_name, &to_name)),
+            (false, _) => Err(Error::invalid(format!("cannot cast {from_name} to {to_name}"))),
+        };
+    }
+    if from.is_nested() && *to == Utf8View && !mode.stores() {
+        return Ok(());
     }
     if let Some(parts) = nested::paired_types(from, to, mode) {
         return parts.into_iter().try_for_each(|(from, to)| check(from, to, mode));
@@ -74,12 +86,20 @@ pub(crate) fn check(from: &ArrowType, to: &ArrowType, mode: CastMode) -> Result<
         || (is_count(from) && to.is_numeric());
     match (flat && storable, flat && castable, mode) {
         (true, ..) | (_, true, CastMode::Strict | CastMode::Try) => Ok(()),
-        (_, true, CastMode::Assign | CastMode::Exact | CastMode::Uncut) => {
-            Err(Error::invalid(format!("cannot store {from_name} in a column of type {to_name}"))
-                .with_hint(format!("Convert it with CAST(value AS {to_name}).")))
-        }
+        (_, true, _) => Err(needs_cast(&from_name, &to_name)),
         _ => Err(Error::invalid(format!("cannot cast {from_name} to {to_name}"))),
     }
+}
+
+fn needs_cast(from: &str, to: &str) -> Error {
+    let hint = match (from, to) {
+        ("string", "variant") => {
+            "Read JSON with parse_json(value), or keep the string with CAST(value AS variant)."
+                .to_owned()
+        }
+        _ => format!("Convert it with CAST(value AS {to})."),
+    };
+    Error::invalid(format!("cannot store {from} in a column of type {to}")).with_hint(hint)
 }
 
 /// Converts between types that [`check`] accepts.
@@ -87,6 +107,13 @@ pub(crate) fn cast(array: &ArrayRef, to: &ArrowType, mode: CastMode) -> Result<A
     let converted = match array.data_type() {
         from if from == to => return Ok(array.clone()),
         ArrowType::Null => return Ok(new_null_array(to, array.len())),
+        from if is_variant(from) => {
+            return variant::cast_variants(&variant::read(array)?, to, mode);
+        }
+        _ if is_variant(to) => return variant::cast_to_variants(array),
+        from if from.is_nested() && *to == ArrowType::Utf8View => {
+            return print(array, &nested_text::Cast);
+        }
         from if from.is_nested() => return nested::cast_nested(array, to, mode),
         _ if mode.is_exact_for(to) => return exact::cast_exactly(array, to),
         ArrowType::Utf8View => try_cast_text(array.as_string_view(), to)?,

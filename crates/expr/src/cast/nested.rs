@@ -57,11 +57,11 @@ pub(super) fn cast_nested(array: &ArrayRef, to: &ArrowType, mode: CastMode) -> R
             cast(&field_of(array.as_struct(), sources[at])?, field.data_type(), mode)
         });
     }
-    // Items under a null or outside a slice must not raise errors. Taking every row drops them.
-    let visible = take(
-        array,
-        &UInt32Array::new((0..array.len() as u32).collect(), array.nulls().cloned()),
-        None,
-    )?;
-    map_nested(&visible, to, |at, field, parts| cast(&parts[at], field.data_type(), mode))
+    map_nested(&visible(array)?, to, |at, field, parts| cast(&parts[at], field.data_type(), mode))
+}
+
+/// Drops the items under a null or outside a slice, which must not raise errors.
+pub(super) fn visible(array: &ArrayRef) -> Result<ArrayRef> {
+    let rows = UInt32Array::new((0..array.len() as u32).collect(), array.nulls().cloned());
+    Ok(take(array, &rows, None)?)
 }

@@ -2,69 +2,36 @@
 
 use std::ops::RangeInclusive;
 
-use arrow::array::timezone::Tz;
-use chrono::{DateTime, Offset, TimeDelta, TimeZone};
-
 use crate::calendar::{MICROS_PER_DAY, MICROS_PER_SECOND, epoch_days};
-
-const MAX_OFFSET_SECONDS: u32 = 18 * 3600;
+use crate::zone::Zone;
 
 /// `[+-]yyyy[-m[m][-d[d]]]`. Whatever follows a whole date and a space or `T` is ignored.
-pub(super) fn parse_date(text: &str) -> Option<i32> {
+pub(crate) fn parse_date(text: &str) -> Option<i32> {
     Cursor(text).date()
 }
 
 /// A date, then `h[h][:m[m][:s[s][.fraction][zone]]]`.
 ///
-/// Gives the time as written and its offset from UTC, both in microseconds.
-pub(super) fn parse_timestamp(text: &str) -> Option<(i128, i64)> {
+/// Gives the time as written and its offset from UTC if it has one, both in microseconds.
+pub(crate) fn parse_timestamp(text: &str) -> Option<(i128, Option<i64>)> {
     let mut cursor = Cursor(text);
     let midnight = i128::from(cursor.date()?) * i128::from(MICROS_PER_DAY);
     if cursor.0.is_empty() {
-        return Some((midnight, 0));
+        return Some((midnight, None));
     }
     cursor.0 = cursor.0.get(1..)?;
     let (seconds, has_seconds) = cursor.clock()?;
     let fraction = if has_seconds && cursor.eat('.') { cursor.fraction_micros() } else { 0 };
     let local = midnight + i128::from(i64::from(seconds) * MICROS_PER_SECOND + fraction);
-    let offset_seconds = match cursor.0.trim_start() {
-        "" => 0,
-        zone if has_seconds => zone_offset(zone, local)?,
+    let offset = match cursor.0.trim_start() {
+        "" => None,
+        zone if has_seconds => Some(
+            Zone::parse(zone)?
+                .offset_of_local(local.clamp(i64::MIN.into(), i64::MAX.into()) as i64),
+        ),
         _ => return None,
     };
-    Some((local, i64::from(offset_seconds) * MICROS_PER_SECOND))
-}
-
-fn zone_offset(zone: &str, local_micros: i128) -> Option<i32> {
-    let offset =
-        ["UTC", "GMT", "UT"].iter().find_map(|name| zone.strip_prefix(name)).unwrap_or(zone);
-    match offset.split_at_checked(1) {
-        _ if offset.is_empty() || zone == "Z" => Some(0),
-        Some(("+", digits)) => fixed_offset(digits),
-        Some(("-", digits)) => fixed_offset(digits).map(|seconds| -seconds),
-        _ => region_offset(zone, local_micros.try_into().ok()?),
-    }
-}
-
-fn fixed_offset(digits: &str) -> Option<i32> {
-    let mut cursor = Cursor(digits);
-    let seconds = match cursor.number(4..=4) {
-        Some(packed) if packed % 100 < 60 => packed / 100 * 3600 + packed % 100 * 60,
-        Some(_) => return None,
-        None => cursor.clock()?.0,
-    };
-    (cursor.0.is_empty() && seconds <= MAX_OFFSET_SECONDS).then_some(seconds.cast_signed())
-}
-
-fn region_offset(zone: &str, local_micros: i64) -> Option<i32> {
-    // Java reads abbreviations such as EST differently from the zone database.
-    let zone: Tz = zone.contains('/').then(|| zone.parse().ok())??;
-    let local = DateTime::from_timestamp_micros(local_micros)?.naive_utc();
-    // A time that the clocks repeat or skip takes the offset from before the change.
-    let offset = zone.offset_from_local_datetime(&local).earliest().or_else(|| {
-        zone.offset_from_local_datetime(&local.checked_sub_signed(TimeDelta::days(1))?).earliest()
-    })?;
-    Some(offset.fix().local_minus_utc())
+    Some((local, offset))
 }
 
 /// The text that is still to be read.

@@ -12,7 +12,7 @@ use chrono::Datelike;
 use prodelta_core::Result;
 
 use crate::calendar::{Day, MICROS_PER_DAY, MICROS_PER_SECOND, day_of};
-use crate::types::type_name;
+use crate::types::{digits, type_name};
 
 pub(super) fn to_text(array: &dyn Array) -> Result<ArrayRef> {
     Ok(match array.data_type() {
@@ -25,6 +25,21 @@ pub(super) fn to_text(array: &dyn Array) -> Result<ArrayRef> {
         ArrowType::Timestamp(..) => write_each::<TimestampMicrosecondType>(array, write_timestamp),
         _ => arrow::compute::cast(array, &ArrowType::Utf8View)?,
     })
+}
+
+/// Like a cast to a string, but a very small decimal has an exponent, as Java prints it.
+pub(crate) fn to_java_text(array: &dyn Array) -> Result<ArrayRef> {
+    let ArrowType::Decimal128(_, scale) = array.data_type() else { return to_text(array) };
+    Ok(write_each::<Decimal128Type>(array, |out, unscaled| {
+        let places = digits(unscaled) - 1;
+        match i16::from(places) - i16::from(*scale) {
+            exponent @ ..-6 => {
+                write_decimal(out, unscaled, places);
+                let _ = write!(out, "E{exponent}");
+            }
+            _ => write_decimal(out, unscaled, scale.cast_unsigned()),
+        }
+    }))
 }
 
 /// One value, for a message.
@@ -55,7 +70,10 @@ fn write_each<T: ArrowPrimitiveType>(
 }
 
 /// Java's form: `100.0`, `0.001`, but `1.0E7` and `1.0E-4`.
-fn write_float<F: Copy + Into<f64> + LowerExp + std::fmt::Debug>(out: &mut String, value: F) {
+pub(crate) fn write_float<F: Copy + Into<f64> + LowerExp + std::fmt::Debug>(
+    out: &mut String,
+    value: F,
+) {
     let double: f64 = value.into();
     if double.is_infinite() {
         out.push_str(if double < 0.0 { "-Infinity" } else { "Infinity" });

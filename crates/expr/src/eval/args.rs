@@ -5,8 +5,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayAccessor, ArrayRef, ArrowPrimitiveType, AsArray, PrimitiveArray, StringViewArray,
-    StringViewBuilder,
+    ArrayAccessor, ArrayRef, ArrowPrimitiveType, AsArray, BinaryViewArray, BinaryViewBuilder,
+    PrimitiveArray, StringViewArray, StringViewBuilder,
 };
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::DataType as ArrowType;
@@ -33,6 +33,11 @@ pub(crate) struct Reader<A> {
 impl<A: ArrayAccessor> Reader<A> {
     pub(crate) fn at(&self, row: usize) -> A::Item {
         self.array.value(row * self.stride)
+    }
+
+    /// The value in `row`, unless it is null.
+    pub(crate) fn get(&self, row: usize) -> Option<A::Item> {
+        self.array.is_valid(row * self.stride).then(|| self.at(row))
     }
 }
 
@@ -75,6 +80,10 @@ impl Args {
         self.reader(index, |array| array.as_string_view_opt())
     }
 
+    pub(crate) fn bytes(&self, index: usize) -> Result<Reader<&BinaryViewArray>> {
+        self.reader(index, |array| array.as_binary_view_opt())
+    }
+
     pub(crate) fn reader<'a, A>(
         &'a self,
         index: usize,
@@ -113,6 +122,16 @@ impl Args {
             }
         }
         Ok(self.finish::<T>(values, complete))
+    }
+
+    /// Like [`Self::map`], for a function that may give null.
+    pub(crate) fn map_nullable<T: ArrowPrimitiveType>(
+        &self,
+        f: impl FnMut(usize) -> Result<Option<T::Native>>,
+    ) -> Result<ArrayRef> {
+        let values: Vec<_> = self.collect(f)?;
+        let valid = values.iter().map(Option::is_some).collect();
+        Ok(self.finish::<T>(values.into_iter().map(Option::unwrap_or_default).collect(), valid))
     }
 
     /// Like [`Self::map`], for a function that gives nothing when its result overflows.
@@ -161,6 +180,46 @@ impl Args {
             builder.try_append_value(&text)?;
         }
         Ok(Arc::new(builder.finish()))
+    }
+
+    /// Like [`Self::map_text`], for a function that may give null.
+    pub(crate) fn map_nullable_text<T: AsRef<str>>(
+        &self,
+        mut f: impl FnMut(usize) -> Result<Option<T>>,
+    ) -> Result<ArrayRef> {
+        let (mut builder, mut total_bytes) = (StringViewBuilder::with_capacity(self.len), 0);
+        for (row, is_complete) in self.complete_rows().iter().enumerate() {
+            let text = if is_complete { f(row)? } else { None };
+            total_bytes += text.as_ref().map_or(0, |text| text.as_ref().len());
+            Self::check_text_size(total_bytes)?;
+            builder.append_option(text);
+        }
+        Ok(Arc::new(builder.finish()))
+    }
+
+    /// Builds a `binary` column.
+    pub(crate) fn map_bytes(
+        &self,
+        mut f: impl FnMut(usize) -> Result<Option<Vec<u8>>>,
+    ) -> Result<ArrayRef> {
+        let (mut builder, mut total_bytes) = (BinaryViewBuilder::with_capacity(self.len), 0);
+        for (row, is_complete) in self.complete_rows().iter().enumerate() {
+            let bytes = if is_complete { f(row)? } else { None };
+            total_bytes += bytes.as_ref().map_or(0, Vec::len);
+            Self::check_text_size(total_bytes)?;
+            builder.append_option(bytes);
+        }
+        Ok(Arc::new(builder.finish()))
+    }
+
+    /// The same rows with only the first `count` arguments, so that a null in another argument
+    /// does not make the result null.
+    pub(crate) fn first(&self, count: usize) -> Self {
+        Self::new(
+            self.values.iter().take(count).cloned().collect(),
+            self.len,
+            self.data_type.clone(),
+        )
     }
 
     /// Refuses text that is too large. Call it before making text whose size an argument dictates,

@@ -103,7 +103,7 @@ pub(crate) fn comparator(left: &ArrayRef, right: &ArrayRef) -> Result<DynCompara
 }
 
 /// Gives floats that Spark holds equal the same bits.
-pub(super) fn normalise(array: &ArrayRef) -> Result<ArrayRef> {
+pub(crate) fn normalise(array: &ArrayRef) -> Result<ArrayRef> {
     // Adding zero turns -0.0 into 0.0.
     Ok(match array.data_type() {
         ArrowType::Float32 => Arc::new(

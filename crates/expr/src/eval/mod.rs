@@ -8,6 +8,7 @@ mod args;
 mod arithmetic;
 mod compare;
 mod decimal;
+mod lists;
 mod value;
 mod value_set;
 
@@ -23,8 +24,9 @@ use prodelta_core::{Error, Result};
 
 pub(crate) use self::args::Args;
 pub(crate) use self::arithmetic::{arithmetic, overflow};
-pub(crate) use self::compare::{comparator, compare, nan_rows};
+pub(crate) use self::compare::{comparator, compare, nan_rows, normalise};
 pub(crate) use self::decimal::{DecimalOperation, divide_rounding, power_of_ten};
+pub(crate) use self::lists::{Lists, Picks, check_elements, weight};
 pub(crate) use self::value::{Value, field_of, rows_where, uniform, valid_rows};
 pub(crate) use self::value_set::ValueSet;
 use crate::BoundExpr;

@@ -8,7 +8,7 @@ use arrow::datatypes::{
     Date32Type, Decimal128Type, Int32Type, Int64Type, TimestampMicrosecondType,
 };
 use chrono::Datelike;
-use prodelta_core::schema::utc_timestamp;
+use prodelta_core::schema::{DataType, utc_timestamp};
 use prodelta_core::{Error, Result};
 
 use super::date_pattern::Pattern;
@@ -40,12 +40,20 @@ pub(super) const FUNCTIONS: &[Function] = &[
         part(call, &name)
     }),
     Function(&["to_date"], 1..=2, |call| convert(call, &Date32)),
-    Function(&["to_timestamp"], 1..=2, |call| convert(call, &utc_timestamp())),
+    Function(&["to_timestamp", "to_timestamp_ltz"], 1..=2, |call| convert(call, &utc_timestamp())),
+    Function(&["to_timestamp_ntz"], 1..=2, |call| {
+        convert(call, &DataType::TimestampNtz.to_arrow())
+    }),
+    Function(&["try_to_timestamp"], 1..=2, |call| {
+        call.or_null(|call| convert(call, &utc_timestamp()))
+    }),
     Function(&["unix_timestamp"], 0..=2, unix_timestamp),
+    Function(&["to_unix_timestamp"], 1..=2, unix_timestamp),
+    Function(&["from_unixtime"], 1..=2, from_unixtime),
     Function(&["date_format"], 2..=2, date_format),
     Function(&["date_trunc"], 2..=2, date_trunc),
     Function(&["trunc"], 2..=2, trunc),
-    Function(&["date_add"], 2..=2, |call| add_days(call, Operator::Add)),
+    Function(&["date_add", "dateadd"], 2..=2, |call| add_days(call, Operator::Add)),
     Function(&["date_sub"], 2..=2, |call| add_days(call, Operator::Subtract)),
     Function(&["datediff", "date_diff"], 2..=2, days_between),
     Function(&["add_months"], 2..=2, months_later),
@@ -92,7 +100,7 @@ fn part(call: Call, name: &str) -> Result<BoundExpr> {
     of_day(call, of_date)
 }
 
-fn days_since_monday(day: Day) -> i32 {
+pub(super) fn days_since_monday(day: Day) -> i32 {
     day.in_cycle.weekday().num_days_from_monday().cast_signed()
 }
 
@@ -123,11 +131,12 @@ fn convert(mut call: Call, to: &ArrowType) -> Result<BoundExpr> {
     if call.args.len() == 1 || is_datetime(call.args[0].data_type()) {
         return call.cast(0, to);
     }
-    let pattern = Pattern::for_parsing(call.option(1)?)?;
-    call.args.truncate(1);
+    let Some(pattern) = call.take_option(1)? else { return Ok(BoundExpr::null(to)) };
+    let pattern = Pattern::for_parsing(&pattern)?;
+    let has_zone = !matches!(to, ArrowType::Timestamp(_, None));
     let parsed = call.typed(&[Utf8View], utc_timestamp(), move |args| {
         let texts = args.text(0)?;
-        args.map::<TimestampMicrosecondType>(|row| pattern.parse(texts.at(row)))
+        args.map::<TimestampMicrosecondType>(|row| pattern.parse(texts.at(row), has_zone))
     })?;
     argument(parsed, to)
 }
@@ -143,9 +152,19 @@ fn unix_timestamp(mut call: Call) -> Result<BoundExpr> {
     }))
 }
 
+fn from_unixtime(mut call: Call) -> Result<BoundExpr> {
+    call.args[0] = BoundExpr::call(vec![argument(call.arg(0), &Int64)?], utc_timestamp(), |args| {
+        let seconds = args.primitive::<Int64Type>(0)?;
+        args.map_checked::<TimestampMicrosecondType>(|row| {
+            seconds.at(row).checked_mul(MICROS_PER_SECOND)
+        })
+    });
+    date_format(call.or_default(1, "yyyy-MM-dd HH:mm:ss"))
+}
+
 fn date_format(mut call: Call) -> Result<BoundExpr> {
-    let pattern = Pattern::new(call.option(1)?)?;
-    call.args.truncate(1);
+    let Some(pattern) = call.take_option(1)? else { return Ok(BoundExpr::null(&Utf8View)) };
+    let pattern = Pattern::new(&pattern)?;
     call.typed(&[utc_timestamp()], Utf8View, move |args| {
         let times = args.primitive::<TimestampMicrosecondType>(0)?;
         args.map_text(|row, out| {

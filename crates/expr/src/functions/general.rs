@@ -1,26 +1,24 @@
-//! Functions that take any type, and those on arrays and structs.
+//! Functions that take any type, and those that make structs.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, ListArray, StructArray};
-use arrow::buffer::OffsetBuffer;
+use arrow::array::{BooleanArray, NullArray, StructArray, new_null_array};
 use arrow::compute::interleave;
 use arrow::datatypes::{DataType as ArrowType, Field, Fields, Int32Type};
-use prodelta_core::schema::list_of;
 use prodelta_core::{Error, Result};
 
 use super::{Call, Function, MANY};
 use crate::BoundExpr;
 use crate::bind::{argument, case, coalesce, compare, require_order, unify};
 use crate::bound::Op;
-use crate::eval::{self, Args, Value, comparator, rows_where, valid_rows};
+use crate::eval::{self, Value, nan_rows, rows_where, valid_rows};
 use crate::syntax::Comparison;
-use crate::types::{check_nesting, common_type, type_name};
+use crate::types::type_name;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function(&["coalesce"], 1..=MANY, |call| coalesce(call.args)),
     Function(&["nvl", "ifnull"], 2..=2, |call| coalesce(call.args)),
-    Function(&["if"], 3..=3, |call| case(call.args)),
+    Function(&["if", "iff"], 3..=3, |call| case(call.args)),
     Function(&["nullif"], 2..=2, null_if),
     Function(&["isnull"], 1..=1, |call| Ok(BoundExpr::predicate(Op::IsNull, call.args))),
     Function(&["isnotnull"], 1..=1, |call| {
@@ -28,9 +26,14 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     Function(&["greatest"], 2..=MANY, |call| extreme(call, Comparison::Gt)),
     Function(&["least"], 2..=MANY, |call| extreme(call, Comparison::Lt)),
-    Function(&["size", "cardinality"], 1..=1, size),
-    Function(&["array_contains"], 2..=2, array_contains),
-    Function(&["array"], 0..=MANY, array),
+    Function(&["nvl2"], 3..=3, |call| {
+        case(vec![BoundExpr::predicate(Op::IsNull, vec![call.arg(0)]), call.arg(2), call.arg(1)])
+    }),
+    Function(&["nanvl"], 2..=2, unless_nan),
+    Function(&["elt"], 2..=MANY, nth_argument),
+    Function(&["typeof"], 1..=1, |call| Ok(BoundExpr::literal(type_name(call.type_of(0))))),
+    Function(&["assert_true"], 1..=2, assert_true),
+    Function(&["struct"], 0..=MANY, unnamed_struct),
     Function(&["named_struct"], 0..=MANY, named_struct),
 ];
 
@@ -63,72 +66,76 @@ fn extreme(call: Call, beats: Comparison) -> Result<BoundExpr> {
     }))
 }
 
-fn size(call: Call) -> Result<BoundExpr> {
-    if !matches!(call.args[0].data_type(), ArrowType::List(_) | ArrowType::Map(..)) {
-        return Err(not_an_array(&call));
+/// The first argument, or the second if the first is NaN.
+fn unless_nan(call: Call) -> Result<BoundExpr> {
+    let is_float = |index| matches!(call.type_of(index), ArrowType::Float32 | ArrowType::Null);
+    let are_floats = *call.type_of(0) == ArrowType::Float32 && is_float(1);
+    let to = if are_floats { ArrowType::Float32 } else { ArrowType::Float64 };
+    let (value, other) = (argument(call.arg(0), &to)?, argument(call.arg(1), &to)?);
+    let is_nan = BoundExpr::call(vec![value.clone()], ArrowType::Boolean, |args| {
+        Ok(Arc::new(BooleanArray::new(nan_rows(&args.array(0)?), None)))
+    });
+    case(vec![is_nan, other, value])
+}
+
+fn assert_true(call: Call) -> Result<BoundExpr> {
+    let call = call.or_default(1, "the condition is not true");
+    call.typed(&[ArrowType::Boolean, ArrowType::Utf8View], ArrowType::Null, |args| {
+        let holds = rows_where(&args.value(0)?.clone().into_booleans(args.len())?, true);
+        match (!&holds).set_indices().next() {
+            Some(row) => Err(Error::invalid(format!(
+                "assert_true(): {}",
+                args.text(1)?.get(row).unwrap_or("NULL")
+            ))),
+            None => Ok(Arc::new(NullArray::new(args.len()))),
+        }
+    })
+}
+
+/// `decode(subject, value, result, ..., default)`, in which null equals null.
+pub(super) fn switch(call: Call) -> Result<BoundExpr> {
+    let (pairs, default) = call.args[1..].as_chunks::<2>();
+    let mut branches = Vec::new();
+    for [value, result] in pairs {
+        branches
+            .extend([compare(Comparison::NullSafeEq, call.arg(0), value.clone())?, result.clone()]);
     }
-    Ok(BoundExpr::call(call.args, ArrowType::Int32, |args| {
-        let containers = args.array(0)?;
-        let offsets = match containers.as_map_opt() {
-            Some(maps) => maps.value_offsets(),
-            None => containers.as_list::<i32>().value_offsets(),
-        };
-        args.map_total::<Int32Type>(|row| offsets[row + 1] - offsets[row])
-    }))
+    branches
+        .push(default.first().cloned().unwrap_or_else(|| BoundExpr::null(&ArrowType::Utf8View)));
+    case(branches)
 }
 
-fn not_an_array(call: &Call) -> Error {
-    Error::invalid(format!("expected an array, found {}", type_name(call.args[0].data_type())))
+/// `elt(n, first, second, ...)`, which evaluates only the argument that it gives.
+fn nth_argument(call: Call) -> Result<BoundExpr> {
+    let (index, choices) = (argument(call.arg(0), &ArrowType::Int32)?, &call.args[1..]);
+    let are_bytes = choices.iter().all(|choice| *choice.data_type() == ArrowType::BinaryView);
+    let to = if are_bytes { ArrowType::BinaryView } else { ArrowType::Utf8View };
+    let mut branches = Vec::new();
+    for (number, choice) in (1_i32..).zip(choices) {
+        branches.push(compare(Comparison::Eq, index.clone(), BoundExpr::literal(number))?);
+        branches.push(argument(choice.clone(), &to)?);
+    }
+    let count = choices.len();
+    branches.push(BoundExpr::call(vec![index], to, move |args| {
+        let indexes = args.primitive::<Int32Type>(0)?;
+        let mut known = (0..args.len()).filter_map(|row| indexes.get(row));
+        match known.find(|index| !(1..=count as i64).contains(&i64::from(*index))) {
+            Some(index) => {
+                Err(Error::invalid(format!("elt(): {index} is not between 1 and {count}")))
+            }
+            None => Ok(new_null_array(args.data_type(), args.len())),
+        }
+    }));
+    case(branches)
 }
 
-fn array_contains(call: Call) -> Result<BoundExpr> {
-    let ArrowType::List(element) = call.args[0].data_type() else {
-        return Err(not_an_array(&call));
-    };
-    let (element, wanted) = (element.data_type(), call.args[1].data_type());
-    let common = common_type(element, wanted).ok_or_else(|| {
-        let (wanted, element) = (type_name(wanted), type_name(element));
-        Error::invalid(format!("cannot look for {wanted} in an array of {element}"))
-    })?;
-    require_order(&common)?;
-    let args = vec![call.cast(0, &list_of(common.clone()))?, argument(call.arg(1), &common)?];
-    Ok(BoundExpr::call(args, ArrowType::Boolean, contains_element))
-}
-
-fn contains_element(args: &Args) -> Result<ArrayRef> {
-    let (lists, wanted) = (args.value(0)?, args.value(1)?);
-    let list_array = lists.array().as_list::<i32>();
-    let (offsets, elements) = (list_array.value_offsets(), list_array.values());
-    let (order, known) = (comparator(elements, wanted.array())?, valid_rows(elements));
-    let found: BooleanArray = args.collect(|row| {
-        let list = lists.position(row);
-        let mut range = offsets[list] as usize..offsets[list + 1] as usize;
-        let found = range.clone().any(|element| order(element, wanted.position(row)).is_eq());
-        Ok((found || range.all(|element| known.value(element))).then_some(found))
-    })?;
-    Ok(Arc::new(found))
-}
-
-fn array(call: Call) -> Result<BoundExpr> {
-    let (items, element) = unify(call.args)?;
-    let field = Arc::new(Field::new("element", element.clone(), true));
-    let data_type = ArrowType::List(field.clone());
-    check_nesting(&data_type)?;
-    Ok(BoundExpr::call(items, data_type, move |args| {
-        let items = args.values();
-        let sources: Vec<_> = (0..args.len())
-            .flat_map(|row| items.iter().map(move |item| item.position(row)).enumerate())
-            .collect();
-        i32::try_from(sources.len())
-            .map_err(|error| eval::overflow(args.data_type()).with_source(error))?;
-        let arrays: Vec<&dyn Array> = items.iter().map(|item| item.array().as_ref()).collect();
-        let elements = match arrays.is_empty() {
-            true => arrow::array::new_empty_array(&element),
-            false => interleave(&arrays, &sources)?,
-        };
-        let offsets = OffsetBuffer::from_lengths(std::iter::repeat_n(items.len(), args.len()));
-        Ok(Arc::new(ListArray::try_new(field.clone(), offsets, elements, None)?))
-    }))
+fn unnamed_struct(mut call: Call) -> Result<BoundExpr> {
+    let named = call.args.iter().zip(&call.names).zip(1..).flat_map(|((value, name), number)| {
+        let name = name.clone().unwrap_or_else(|| format!("col{number}"));
+        [BoundExpr::literal(name), value.clone()]
+    });
+    call.args = named.collect();
+    named_struct(call)
 }
 
 fn named_struct(call: Call) -> Result<BoundExpr> {
@@ -141,7 +148,6 @@ fn named_struct(call: Call) -> Result<BoundExpr> {
     let fields: Fields = pairs.iter().enumerate().map(field).collect::<Result<_>>()?;
     let values = pairs.iter().map(|[_, value]| value.clone()).collect();
     let data_type = ArrowType::Struct(fields.clone());
-    check_nesting(&data_type)?;
     Ok(BoundExpr::call(values, data_type, move |args| {
         let columns = (0..fields.len()).map(|index| args.array(index)).collect::<Result<_>>()?;
         Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), columns, None, args.len())?))

@@ -1,30 +1,80 @@
 //! Functions, by name.
 
+mod array;
+mod array_set;
+mod array_sort;
+mod binary;
+mod bitwise;
+mod call;
+mod charset;
+mod csv;
 mod date;
 mod date_pattern;
+mod fdlibm;
+mod format_number;
+mod format_string;
 mod general;
+mod hash;
+mod higher_order;
+mod java_regex;
+mod json;
+mod map;
 mod maths;
+mod options;
+mod real;
 mod regex;
+mod regex_syntax;
+mod search;
+mod sequence;
 mod string;
+mod timestamp;
+mod to_number;
+mod url;
+mod variant;
+mod words;
+mod xpath;
+mod xpath_query;
 
 use std::ops::RangeInclusive;
 
-use arrow::array::ArrayRef;
-use arrow::datatypes::DataType as ArrowType;
 use prodelta_core::{Error, Result};
 
+pub(crate) use self::call::Call;
 pub(crate) use self::string::lower;
-use crate::bind::{argument, cast};
-use crate::cast::CastMode;
-use crate::eval::Args;
-use crate::{BoundExpr, Scope, parse_type};
+pub(crate) use self::timestamp::shift_by_parts;
+use crate::bound::Op;
+use crate::types::check_nesting;
+use crate::{BoundExpr, parse_type};
 
 /// A function's names, how many arguments it takes, and how to bind a call.
 struct Function(&'static [&'static str], RangeInclusive<usize>, fn(Call) -> Result<BoundExpr>);
 
 const MANY: usize = usize::MAX;
-const FUNCTION_GROUPS: [&[Function]; 4] =
-    [date::FUNCTIONS, general::FUNCTIONS, maths::FUNCTIONS, string::FUNCTIONS];
+const FUNCTION_GROUPS: [&[Function]; 23] = [
+    array::FUNCTIONS,
+    array_set::FUNCTIONS,
+    binary::FUNCTIONS,
+    bitwise::FUNCTIONS,
+    charset::FUNCTIONS,
+    csv::FUNCTIONS,
+    date::FUNCTIONS,
+    general::FUNCTIONS,
+    hash::FUNCTIONS,
+    higher_order::FUNCTIONS,
+    json::FUNCTIONS,
+    map::FUNCTIONS,
+    maths::FUNCTIONS,
+    real::FUNCTIONS,
+    regex::FUNCTIONS,
+    search::FUNCTIONS,
+    sequence::FUNCTIONS,
+    string::FUNCTIONS,
+    timestamp::FUNCTIONS,
+    url::FUNCTIONS,
+    variant::FUNCTIONS,
+    words::FUNCTIONS,
+    xpath::FUNCTIONS,
+];
 
 /// Types whose name is also a function that casts to them.
 const CASTS: [&str; 12] = [
@@ -42,83 +92,54 @@ const CASTS: [&str; 12] = [
     "timestamp",
 ];
 
-pub(crate) fn bind(name: &str, args: Vec<BoundExpr>, scope: &Scope) -> Result<BoundExpr> {
-    let call = Call { args, now_micros: scope.now_micros() };
-    let bound = if CASTS.contains(&name) {
-        call.check_arity(&(1..=1)).and_then(|()| call.cast(0, &parse_type(name)?.to_arrow()))
-    } else {
-        let mut functions = FUNCTION_GROUPS.into_iter().flatten();
-        let Function(_, arity, bind) = functions
-            .find(|function| function.0.contains(&name))
-            .ok_or_else(|| unsupported(name))?;
-        call.check_arity(arity).and_then(|()| bind(call))
+pub(crate) fn bind(name: &str, call: Call) -> Result<BoundExpr> {
+    let function =
+        FUNCTION_GROUPS.into_iter().flatten().find(|function| function.0.contains(&name));
+    if function.is_none() && !CASTS.contains(&name) {
+        return Err(unsupported(name));
+    }
+    let checked = || {
+        higher_order::check_lambdas(name, call.lambdas.len())?;
+        call.check_arity(function.map_or(&(1..=1), |function| &function.1))?;
+        let bound = match function {
+            Some(Function(_, _, bind)) => bind(call)?,
+            None => call.cast(0, &parse_type(name)?.to_arrow())?,
+        };
+        // Only a type that the function builds is limited, not that of a column.
+        match bound.op() {
+            Op::Call(_) | Op::Constant(_) => check_nesting(bound.data_type()).map(|()| bound),
+            _ => Ok(bound),
+        }
     };
-    bound.map_err(|error| error.prefixed(format!("{name}()")))
+    checked()
+        .map_err(|error| error.prefixed(format!("{name}{}", if is_word(name) { "()" } else { "" })))
+}
+
+/// Whether a function's last argument may be an `INTERVAL`.
+pub(crate) fn takes_interval(name: &str) -> bool {
+    matches!(name, "sequence" | "try_add" | "try_subtract")
 }
 
 /// Every name that a function has.
 pub fn function_names() -> impl Iterator<Item = &'static str> {
-    FUNCTION_GROUPS.into_iter().flatten().flat_map(|function| function.0).copied().chain(CASTS)
+    let names = FUNCTION_GROUPS.into_iter().flatten().flat_map(|function| function.0).copied();
+    names.filter(|name| is_word(name)).chain(CASTS)
+}
+
+/// Whether `name` is that of a function rather than of an operator.
+fn is_word(name: &str) -> bool {
+    name.starts_with(char::is_alphabetic)
 }
 
 fn unsupported(name: &str) -> Error {
-    let mut known: Vec<&str> =
-        FUNCTION_GROUPS.into_iter().flatten().map(|function| function.0[0]).collect();
-    known.sort_unstable();
-    Error::unsupported(format!("the function `{name}` is not supported"))
-        .with_hint(format!("The functions are {}.", known.join(", ")))
-}
-
-/// A call that is being bound. Its arguments may be indexed within the function's arity.
-struct Call {
-    args: Vec<BoundExpr>,
-    now_micros: Option<i64>,
-}
-
-impl Call {
-    fn check_arity(&self, arity: &RangeInclusive<usize>) -> Result<()> {
-        let expected = match (*arity.start(), *arity.end()) {
-            _ if arity.contains(&self.args.len()) => return Ok(()),
-            (1, 1) => "1 argument".to_owned(),
-            (least, MANY) => format!("{least} or more arguments"),
-            (least, most) if least == most => format!("{least} arguments"),
-            (least, most) => format!("{least} to {most} arguments"),
-        };
-        Err(Error::invalid(format!("expected {expected}, found {}", self.args.len())))
-    }
-
-    fn arg(&self, index: usize) -> BoundExpr {
-        self.args[index].clone()
-    }
-
-    fn cast(&self, index: usize, to: &ArrowType) -> Result<BoundExpr> {
-        cast(self.arg(index), to, CastMode::Strict)
-    }
-
-    /// The text of an argument that chooses what the function does.
-    fn option(&self, index: usize) -> Result<&str> {
-        self.args[index].as_text().ok_or_else(|| {
-            Error::unsupported(format!("argument {} must be a string constant", index + 1))
-        })
-    }
-
-    /// Supplies the argument at `index` if the caller left it out.
-    fn or_default(mut self, index: usize, default: impl Into<crate::Literal>) -> Self {
-        if self.args.len() == index {
-            self.args.push(BoundExpr::literal(default));
+    let error = Error::unsupported(format!("the function `{name}` is not supported"));
+    let similar = function_names().map(|known| (words::edit_distance(name, known), known)).min();
+    match (name, similar) {
+        ("make_interval", _) => {
+            error.with_hint("Add its result to a date or timestamp, or subtract it from one.")
         }
-        self
-    }
-
-    /// Converts the arguments to `parameters`, of which the last repeats, and applies `kernel`.
-    fn typed(
-        self,
-        parameters: &[ArrowType],
-        result: ArrowType,
-        kernel: impl Fn(&Args) -> Result<ArrayRef> + Send + Sync + 'static,
-    ) -> Result<BoundExpr> {
-        let parameters = parameters.iter().chain(parameters.last().into_iter().cycle());
-        let args = self.args.into_iter().zip(parameters).map(|(arg, to)| argument(arg, to));
-        Ok(BoundExpr::call(args.collect::<Result<_>>()?, result, kernel))
+        ("json_tuple", _) => error.with_hint("Use get_json_object for each field."),
+        (_, Some((..=2, known))) => error.with_hint(format!("Did you mean `{known}`?")),
+        _ => error.with_hint("The manual's page on expressions lists the functions."),
     }
 }

@@ -1,78 +1,71 @@
 //! Functions on strings. Positions and lengths count characters, from 1.
 
-use std::sync::Arc;
-
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Datum, StringViewBuilder};
-use arrow::compute::kernels::comparison::{contains, ends_with};
+use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::kernels::concat_elements::concat_elements_dyn;
-use arrow::datatypes::DataType::{self as ArrowType, BinaryView, Boolean, Int32, Utf8View};
+use arrow::datatypes::DataType::{self as ArrowType, BinaryView, Int32, Utf8View};
 use arrow::datatypes::Int32Type;
-use arrow::error::ArrowError;
-use prodelta_core::{Error, Result};
+use prodelta_core::Result;
+use prodelta_core::schema::list_of;
 
-use super::{Call, Function, MANY, regex};
+use super::{Call, Function, MANY, array};
 use crate::BoundExpr;
-use crate::bind::argument;
-use crate::bound::Op;
 use crate::eval::Args;
-use crate::types::type_name;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function(&["upper", "ucase"], 1..=1, |call| call.edit(&[Utf8View], upper)),
     Function(&["lower", "lcase"], 1..=1, |call| call.edit(&[Utf8View], lower)),
-    Function(&["reverse"], 1..=1, |call| call.edit(&[Utf8View], reverse)),
+    Function(&["reverse"], 1..=1, |call| match call.type_of(0) {
+        ArrowType::List(_) => array::reverse(call),
+        _ => call.on_bytes_too(&[0], |call| call.edit(&[Utf8View], reverse)),
+    }),
     Function(&["length", "len", "char_length", "character_length"], 1..=1, length),
+    Function(&["octet_length"], 1..=1, |call| size_in(call, 1)),
+    Function(&["bit_length"], 1..=1, |call| size_in(call, 8)),
     Function(&["trim"], 1..=2, |call| trim(call, true, true)),
     Function(&["ltrim"], 1..=2, |call| trim(call, true, false)),
     Function(&["rtrim"], 1..=2, |call| trim(call, false, true)),
+    Function(&["btrim"], 1..=2, |mut call| {
+        call.args.reverse();
+        trim(call, true, true)
+    }),
     Function(&["substring", "substr"], 2..=3, |call| {
-        call.or_default(2, i32::MAX).edit(&[Utf8View, Int32], substring)
+        call.or_default(2, i32::MAX)
+            .on_bytes_too(&[0], |call| call.edit(&[Utf8View, Int32], substring))
     }),
     Function(&["left"], 2..=2, |mut call| {
         call.args.insert(1, BoundExpr::literal(1));
-        call.edit(&[Utf8View, Int32], substring)
+        call.on_bytes_too(&[0], |call| call.edit(&[Utf8View, Int32], substring))
     }),
     Function(&["right"], 2..=2, |call| call.edit(&[Utf8View, Int32], right)),
+    Function(&["overlay"], 3..=4, |call| {
+        call.or_default(3, -1)
+            .on_bytes_too(&[0, 1], |call| call.edit(&[Utf8View, Utf8View, Int32], overlay))
+    }),
     Function(&["concat"], 0..=MANY, concat),
-    Function(&["concat_ws"], 1..=MANY, |call| call.edit(&[Utf8View], concat_with_separator)),
+    Function(&["concat_ws"], 1..=MANY, concat_with_separator),
     Function(&["replace"], 2..=3, |call| call.or_default(2, "").edit(&[Utf8View], replace)),
     Function(&["repeat"], 2..=2, |call| call.edit(&[Utf8View, Int32], repeat)),
+    Function(&["space"], 1..=1, |mut call| {
+        call.args.insert(0, BoundExpr::literal(" "));
+        call.edit(&[Utf8View, Int32], repeat)
+    }),
     Function(&["lpad"], 2..=3, |call| pad(call, true)),
     Function(&["rpad"], 2..=3, |call| pad(call, false)),
-    Function(&["instr"], 2..=2, |call| call.on_text()?.typed(&[Utf8View], Int32, position)),
-    Function(&["startswith"], 2..=2, |call| {
-        let args = call.on_text()?.args.into_iter().map(|arg| argument(arg, &Utf8View));
-        Ok(BoundExpr::predicate(Op::StartsWith, args.collect::<Result<_>>()?))
-    }),
-    Function(&["endswith"], 2..=2, |call| search(call, ends_with)),
-    Function(&["contains"], 2..=2, |call| search(call, contains)),
-    Function(&["rlike", "regexp", "regexp_like"], 2..=2, regex::rlike),
 ];
 
 impl Call {
-    /// Refuses the types on which Spark would work by bytes or by elements.
-    fn on_text(self) -> Result<Self> {
-        let mut types = self.args.iter().map(BoundExpr::data_type);
-        match types.find(|data_type| matches!(data_type, BinaryView | ArrowType::List(_))) {
-            Some(other) => {
-                Err(Error::unsupported(format!("{} is not supported", type_name(other)))
-                    .with_hint("This function takes strings."))
-            }
-            None => Ok(self),
-        }
-    }
-
-    fn edit(
+    /// Binds a function that makes a string.
+    pub(super) fn edit(
         self,
         parameters: &[ArrowType],
         kernel: impl Fn(&Args) -> Result<ArrayRef> + Send + Sync + 'static,
     ) -> Result<BoundExpr> {
-        self.on_text()?.typed(parameters, Utf8View, kernel)
+        self.typed(parameters, Utf8View, kernel)
     }
 }
 
 /// Builds each string from the first argument.
-fn rewrite(args: &Args, write: impl Fn(usize, &str, &mut String)) -> Result<ArrayRef> {
+pub(super) fn rewrite(args: &Args, write: impl Fn(usize, &str, &mut String)) -> Result<ArrayRef> {
     let texts = args.text(0)?;
     args.map_text(|row, out| {
         write(row, texts.at(row), out);
@@ -104,6 +97,13 @@ fn length(call: Call) -> Result<BoundExpr> {
     })
 }
 
+fn size_in(call: Call, units_per_byte: usize) -> Result<BoundExpr> {
+    call.with_bytes()?.typed(&[BinaryView], Int32, move |args| {
+        let bytes = args.bytes(0)?;
+        args.map_checked::<Int32Type>(|row| (bytes.at(row).len() * units_per_byte).try_into().ok())
+    })
+}
+
 /// The characters to remove come first, and are a space unless given.
 fn trim(mut call: Call, leading: bool, trailing: bool) -> Result<BoundExpr> {
     call.args.reverse();
@@ -118,24 +118,43 @@ fn trim(mut call: Call, leading: bool, trailing: bool) -> Result<BoundExpr> {
 }
 
 /// A count of characters, where a negative one means none.
-fn count(n: impl TryInto<usize>) -> usize {
+pub(super) fn count(n: impl TryInto<usize>) -> usize {
     n.try_into().unwrap_or(0)
 }
 
 /// Splits after `chars` characters, or at the end.
-fn split(text: &str, chars: usize) -> (&str, &str) {
+pub(super) fn split(text: &str, chars: usize) -> (&str, &str) {
     text.split_at(text.char_indices().nth(chars).map_or(text.len(), |(at, _)| at))
+}
+
+fn part(text: &str, position: i64, length: i64) -> &str {
+    let start = match position {
+        from_end @ ..0 => text.chars().count() as i64 + from_end,
+        position => (position - 1).max(0),
+    };
+    split(split(text, count(start)).1, count(start + length - start.max(0))).0
 }
 
 fn substring(args: &Args) -> Result<ArrayRef> {
     let (positions, lengths) = (args.primitive::<Int32Type>(1)?, args.primitive::<Int32Type>(2)?);
     rewrite(args, |row, text, out| {
-        let start = match i64::from(positions.at(row)) {
-            from_end @ ..0 => text.chars().count() as i64 + from_end,
-            position => (position - 1).max(0),
-        };
-        let end = start + i64::from(lengths.at(row));
-        out.push_str(split(split(text, count(start)).1, count(end - start.max(0))).0);
+        out.push_str(part(text, positions.at(row).into(), lengths.at(row).into()))
+    })
+}
+
+/// A negative length stands for that of the new text.
+fn overlay(args: &Args) -> Result<ArrayRef> {
+    let (new, positions, lengths) =
+        (args.text(1)?, args.primitive::<Int32Type>(2)?, args.primitive::<Int32Type>(3)?);
+    rewrite(args, |row, text, out| {
+        let (new, position) = (new.at(row), positions.at(row));
+        let length = if lengths.at(row) < 0 { new.chars().count() as i32 } else { lengths.at(row) };
+        let before = part(text, 1, position.wrapping_sub(1).into());
+        out.extend([
+            before,
+            new,
+            part(text, position.wrapping_add(length).into(), i32::MAX.into()),
+        ]);
     })
 }
 
@@ -147,6 +166,9 @@ fn right(args: &Args) -> Result<ArrayRef> {
 }
 
 fn concat(call: Call) -> Result<BoundExpr> {
+    if call.args.iter().any(|arg| matches!(arg.data_type(), ArrowType::List(_))) {
+        return array::concat(call);
+    }
     let mut types = call.args.iter().map(BoundExpr::data_type).filter(|t| !t.is_null()).peekable();
     if types.peek().is_some() && types.all(|data_type| *data_type == BinaryView) {
         return call.typed(&[BinaryView], BinaryView, |args| {
@@ -165,25 +187,47 @@ fn concat(call: Call) -> Result<BoundExpr> {
     })
 }
 
-/// Null parts are left out. Only a null separator gives null.
-fn concat_with_separator(args: &Args) -> Result<ArrayRef> {
-    let mut joined = StringViewBuilder::with_capacity(args.len());
-    let mut parts = Vec::new();
-    for row in 0..args.len() {
-        let mut texts = args.values().iter().map(|value| {
-            let (texts, row) = (value.array().as_string_view(), value.position(row));
-            texts.is_valid(row).then(|| texts.value(row))
-        });
-        let Some(separator) = texts.next().flatten() else {
-            joined.append_null();
-            continue;
-        };
-        parts.clear();
-        parts.extend(texts.flatten());
-        Args::check_text_size(separator.len().saturating_mul(parts.len()))?;
-        joined.try_append_value(parts.join(separator))?;
+/// Null parts are left out, and an array counts as its elements. Only a null separator gives null.
+fn concat_with_separator(call: Call) -> Result<BoundExpr> {
+    let types = call.args.iter().enumerate().map(|(index, arg)| match arg.data_type() {
+        ArrowType::List(_) if index > 0 => list_of(Utf8View),
+        _ => Utf8View,
+    });
+    let types = Vec::from_iter(types);
+    call.edit(&types, |args| {
+        let separators = args.text(0)?;
+        let parts = Vec::from_iter(
+            args.values()[1..].iter().map(|part| (part, part.array().as_list_opt::<i32>())),
+        );
+        args.first(1).map_text(|row, out| {
+            let texts = parts.iter().flat_map(|(part, lists)| {
+                let at = part.position(row);
+                let (texts, range) = match lists {
+                    Some(lists) if lists.is_null(at) => (lists.values(), 0..0),
+                    Some(lists) => (
+                        lists.values(),
+                        lists.value_offsets()[at] as usize..lists.value_offsets()[at + 1] as usize,
+                    ),
+                    None => (part.array(), at..at + 1),
+                };
+                let texts = texts.as_string_view();
+                range.filter(|at| texts.is_valid(*at)).map(|at| texts.value(at))
+            });
+            join(out, texts, separators.at(row))
+        })
+    })
+}
+
+pub(super) fn join<'a>(
+    out: &mut String,
+    parts: impl Iterator<Item = &'a str>,
+    separator: &str,
+) -> Result<()> {
+    for (index, part) in parts.enumerate() {
+        out.extend([if index > 0 { separator } else { "" }, part]);
+        Args::check_text_size(out.len())?;
     }
-    Ok(Arc::new(joined.finish()))
+    Ok(())
 }
 
 fn replace(args: &Args) -> Result<ArrayRef> {
@@ -212,32 +256,25 @@ fn repeat(args: &Args) -> Result<ArrayRef> {
 
 /// Fills up to a width, or cuts down to it.
 fn pad(call: Call, in_front: bool) -> Result<BoundExpr> {
-    call.or_default(2, " ").edit(&[Utf8View, Int32, Utf8View], move |args| {
+    let call = match call.type_of(0) {
+        BinaryView => call.or_default(2, vec![0_u8]),
+        _ => call.or_default(2, " "),
+    };
+    let kernel = move |args: &Args| {
         let (texts, widths, fills) =
             (args.text(0)?, args.primitive::<Int32Type>(1)?, args.text(2)?);
         args.map_text(|row, out| {
             let width = count(widths.at(row));
             Args::check_text_size(width)?;
             let kept = split(texts.at(row), width).0;
-            out.extend(fills.at(row).chars().cycle().take(width - kept.chars().count()));
+            let (fill, missing) = (fills.at(row), width - kept.chars().count());
+            if let Some(times) = missing.checked_div(fill.chars().count()) {
+                Args::check_text_size(fill.len().saturating_mul(times))?;
+                *out = fill.repeat(times) + split(fill, missing % fill.chars().count()).0;
+            }
             out.insert_str(if in_front { out.len() } else { 0 }, kept);
             Ok(())
         })
-    })
-}
-
-fn position(args: &Args) -> Result<ArrayRef> {
-    let (texts, wanted) = (args.text(0)?, args.text(1)?);
-    args.map_checked::<Int32Type>(|row| {
-        let before = texts.at(row).split_once(wanted.at(row)).map(|(before, _)| before);
-        before.map_or(0, |before| before.chars().count() + 1).try_into().ok()
-    })
-}
-
-type Search = fn(&dyn Datum, &dyn Datum) -> Result<BooleanArray, ArrowError>;
-
-fn search(call: Call, kernel: Search) -> Result<BoundExpr> {
-    call.on_text()?.typed(&[Utf8View], Boolean, move |args| {
-        Ok(Arc::new(kernel(args.value(0)?, args.value(1)?)?))
-    })
+    };
+    call.on_bytes_too(&[0, 2], |call| call.edit(&[Utf8View, Int32, Utf8View], kernel))
 }

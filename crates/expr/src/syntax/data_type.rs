@@ -59,7 +59,7 @@ impl Parser {
         DataType::decimal(precision, scale)
     }
 
-    fn whole_number(&mut self) -> Result<i64> {
+    pub(super) fn whole_number(&mut self) -> Result<i64> {
         let number = match self.peek(0) {
             Token::Number(digits) => digits.parse().ok(),
             _ => None,
@@ -85,7 +85,7 @@ impl Parser {
                 DataType::Map { key, value: Box::new(self.data_type()?), value_contains_null: true }
             }
         };
-        self.require(">")?;
+        self.close_angle()?;
         Ok(data_type)
     }
 
@@ -105,7 +105,7 @@ impl Parser {
             parser.eat(":");
             Ok(parser.nested(Self::padding)?.map(|padding| (field, padding)))
         })?;
-        self.require(">")?;
+        self.close_angle()?;
         Ok(match name.as_str() {
             "struct" => Padding::of_fields(parts.into_iter().flatten().collect()),
             _ => parts.pop().flatten().map(|(_, item)| Padding::Items(item.into())),

@@ -4,13 +4,14 @@
 //! differently from Spark, and builds trees of unbounded depth that overflow the stack when they
 //! are dropped.
 
+mod calls;
 mod data_type;
 mod literals;
 mod operands;
 mod operators;
 mod tokens;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, AsArray};
 use prodelta_core::schema::{DataType, Schema};
 use prodelta_core::{Error, Result};
 
@@ -61,6 +62,11 @@ pub(crate) enum Form {
         ignore_case: bool,
         escape: char,
     },
+    /// `LIKE ALL` or `LIKE ANY`: the subject, then the patterns.
+    LikeEach {
+        ignore_case: bool,
+        needs_all: bool,
+    },
     /// The subject if there is one, pairs of test and result, and the `ELSE` result.
     Case {
         has_subject: bool,
@@ -68,6 +74,10 @@ pub(crate) enum Form {
     Cast(Box<DataType>, CastMode),
     /// A function, by its name in lower case.
     Call(String),
+    /// The names of the parameters. The operand is the body.
+    Lambda(Vec<String>),
+    /// Names a value for `struct()`.
+    Alias(String),
 }
 
 /// A length of time. Spark keeps months apart from days, and a date plus an interval stays a date
@@ -118,6 +128,10 @@ pub(crate) enum Precedence {
     Not,
     Predicate,
     Comparison,
+    BitOr,
+    BitXor,
+    BitAnd,
+    Shift,
     Sum,
     Product,
     Sign,
@@ -144,6 +158,19 @@ impl Ast {
             self.args.push(arg);
         }
         self.within_limit()
+    }
+
+    /// The name that Spark gives to a struct's field that is made from this expression.
+    pub(crate) fn field_name(&self) -> Option<&str> {
+        match &self.form {
+            Form::Name(name) | Form::Field(name) | Form::Alias(name) => Some(name),
+            Form::Subscript => match &self.args.last()?.form {
+                Form::Literal(key) => key.as_string_view_opt()?.iter().next()?,
+                Form::DoubleQuoted(key) => Some(key),
+                _ => None,
+            },
+            _ => None,
+        }
     }
 
     fn within_limit(self) -> Self {
@@ -220,7 +247,11 @@ impl Precedence {
             Self::And => Self::Not,
             Self::Not => Self::Predicate,
             Self::Predicate => Self::Comparison,
-            Self::Comparison => Self::Sum,
+            Self::Comparison => Self::BitOr,
+            Self::BitOr => Self::BitXor,
+            Self::BitXor => Self::BitAnd,
+            Self::BitAnd => Self::Shift,
+            Self::Shift => Self::Sum,
             Self::Sum => Self::Product,
             Self::Product => Self::Sign,
             Self::Sign | Self::Atom => Self::Atom,

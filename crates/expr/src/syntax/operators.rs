@@ -2,12 +2,13 @@
 
 use prodelta_core::{Error, Result};
 
+use super::literals::constant;
 use super::tokens::{Parser, Token};
 use super::{Ast, Comparison, Form, Operator, Precedence, too_deep};
 use crate::cast::CastMode;
 
 const PREDICATES: [&str; 7] = ["is", "in", "between", "like", "ilike", "rlike", "regexp"];
-const UNSUPPORTED: [&str; 7] = ["&", "|", "^", "~", "<<", "->", "collate"];
+const UNSUPPORTED: [&str; 2] = ["->", "collate"];
 
 impl Parser {
     /// An expression whose operators are all at least as tight as `floor`.
@@ -24,6 +25,8 @@ impl Parser {
             (Form::Negate, Precedence::Sign)
         } else if self.sees(0, "+") {
             (Form::Call("positive".to_owned()), Precedence::Sign)
+        } else if self.sees(0, "~") {
+            (Form::Call("~".to_owned()), Precedence::Sign)
         } else if self.sees(0, "not") || self.sees(0, "!") {
             (Form::Not, Precedence::Not)
         } else {
@@ -44,7 +47,7 @@ impl Parser {
                 left.apply(form, [self.expression(rank.tighter())?])
             } else if floor <= Precedence::Predicate && self.sees_predicate() {
                 self.predicate(left)?
-            } else if [".", "[", "::"].iter().any(|symbol| self.sees(0, symbol)) {
+            } else if [".", "[", "::", ":"].iter().any(|symbol| self.sees(0, symbol)) {
                 self.suffix(left)?
             } else {
                 return Ok(left);
@@ -63,6 +66,7 @@ impl Parser {
         let (Token::Word(text) | Token::Symbol(text)) = self.peek(0) else { return None };
         let compare = |comparison| (Form::Compare(comparison), Precedence::Comparison);
         let arithmetic = |operator: Operator| (Form::Arithmetic(operator), operator.precedence());
+        let call = |name: &str, rank| (Form::Call(name.to_owned()), rank);
         Some(match text.to_ascii_lowercase().as_str() {
             "or" => (Form::Or, Precedence::Or),
             "and" => (Form::And, Precedence::And),
@@ -73,7 +77,13 @@ impl Parser {
             ">" => compare(Comparison::Gt),
             ">=" => compare(Comparison::GtEq),
             "<=>" => compare(Comparison::NullSafeEq),
-            "||" => (Form::Call("concat".to_owned()), Precedence::Sum),
+            "|" => call("|", Precedence::BitOr),
+            "^" => call("^", Precedence::BitXor),
+            "&" => call("&", Precedence::BitAnd),
+            "<<" => call("shiftleft", Precedence::Shift),
+            ">>" => call("shiftright", Precedence::Shift),
+            ">>>" => call("shiftrightunsigned", Precedence::Shift),
+            "||" => call("concat", Precedence::Sum),
             "+" => arithmetic(Operator::Add),
             "-" => arithmetic(Operator::Subtract),
             "*" => arithmetic(Operator::Multiply),
@@ -89,11 +99,36 @@ impl Parser {
             Ok(base.apply(Form::Field(self.name()?), []))
         } else if self.eat("::") {
             Ok(base.apply(Form::Cast(Box::new(self.data_type()?), CastMode::Strict), []))
+        } else if self.eat(":") {
+            self.variant_path(base)
         } else {
             self.require("[")?;
             let index = self.expression(Precedence::Loosest)?;
             self.require("]")?;
             Ok(base.apply(Form::Subscript, [index]))
+        }
+    }
+
+    /// The `a.b[0]['c']` after a colon. The result is named after the last key.
+    fn variant_path(&mut self, base: Ast) -> Result<Ast> {
+        let (mut path, mut last_key) = ("$".to_owned(), None);
+        loop {
+            if self.eat("[") {
+                path += &match self.peek(0) {
+                    Token::Text(_, false) => format!("['{}']", last_key.insert(self.text()?)),
+                    _ => format!("[{}]", self.whole_number()?),
+                };
+                self.require("]")?;
+            } else if path == "$" || self.eat(".") {
+                // As in Spark, a dot separates keys even within backticks.
+                path += &format!(".{}", last_key.insert(self.name()?));
+            } else {
+                let value = base.apply(Form::Call("variant_get".to_owned()), [constant(path)]);
+                return Ok(match last_key {
+                    Some(key) => value.apply(Form::Alias(key), []),
+                    None => value,
+                });
+            }
         }
     }
 
@@ -105,7 +140,7 @@ impl Parser {
     fn predicate(&mut self, subject: Ast) -> Result<Ast> {
         let is_test = self.eat("is");
         let negated = self.eat("not");
-        let (form, rest) = if is_test { self.is_test()? } else { self.membership()? };
+        let (form, rest) = if is_test { self.is_test()? } else { self.membership(negated)? };
         // `IS DISTINCT FROM` is the negation of `<=>`.
         let negated = negated != matches!(form, Form::Compare(_));
         let test = subject.apply(form, rest);
@@ -127,12 +162,9 @@ impl Parser {
         }
     }
 
-    fn membership(&mut self) -> Result<(Form, Vec<Ast>)> {
+    fn membership(&mut self, negated: bool) -> Result<(Form, Vec<Ast>)> {
         if self.eat("in") {
-            self.require("(")?;
-            let values = self.separated(",", |parser| parser.expression(Precedence::Loosest))?;
-            self.require(")")?;
-            Ok((Form::In, values))
+            Ok((Form::In, self.list()?))
         } else if self.eat("between") {
             let low = self.value()?;
             self.require("and")?;
@@ -140,14 +172,20 @@ impl Parser {
         } else if self.eat("rlike") || self.eat("regexp") {
             Ok((Form::Call("rlike".to_owned()), vec![self.value()?]))
         } else {
-            self.like()
+            self.like(negated)
         }
     }
 
-    fn like(&mut self) -> Result<(Form, Vec<Ast>)> {
+    fn like(&mut self, negated: bool) -> Result<(Form, Vec<Ast>)> {
         let ignore_case = self.eat("ilike");
         if !ignore_case {
             self.require("like")?;
+        }
+        if self.sees(1, "(") && ["all", "any", "some"].iter().any(|word| self.sees(0, word)) {
+            // The caller negates the whole test, and `NOT LIKE ANY` is `NOT (LIKE ALL)`.
+            let needs_all = self.sees(0, "all") != negated;
+            self.advance();
+            return Ok((Form::LikeEach { ignore_case, needs_all }, self.list()?));
         }
         let pattern = self.value()?;
         let escape = if self.eat("escape") { self.text()? } else { "\\".to_owned() };
@@ -157,7 +195,14 @@ impl Parser {
         Ok((Form::Like { ignore_case, escape }, vec![pattern]))
     }
 
-    fn value(&mut self) -> Result<Ast> {
+    fn list(&mut self) -> Result<Vec<Ast>> {
+        self.require("(")?;
+        let values = self.separated(",", Self::any)?;
+        self.require(")")?;
+        Ok(values)
+    }
+
+    pub(super) fn value(&mut self) -> Result<Ast> {
         self.expression(Precedence::Comparison)
     }
 }

@@ -111,6 +111,17 @@ impl Parser {
         if self.eat(wanted) { Ok(()) } else { Err(self.expected(&format!("`{wanted}`"))) }
     }
 
+    /// Moves past one `>`, which in `array<array<int>>` is a part of a longer token.
+    pub(super) fn close_angle(&mut self) -> Result<()> {
+        match self.tokens.last_mut() {
+            Some((Token::Symbol(symbol), _)) if symbol.starts_with(">>") => {
+                symbol.pop();
+                Ok(())
+            }
+            _ => self.require(">"),
+        }
+    }
+
     pub(super) fn name(&mut self) -> Result<String> {
         let (Token::Word(name) | Token::Quoted(name)) = self.peek(0).clone() else {
             return Err(self.expected("a name"));
@@ -190,10 +201,13 @@ fn push(tokens: &mut Vec<(Token, Location)>, raw: Raw, at: Location, touches: bo
         (Raw::SingleQuotedString(escaped), _) => Token::Text(unescape(&escaped, '\'')?, false),
         (Raw::DoubleQuotedString(escaped), _) => Token::Text(unescape(&escaped, '"')?, true),
         (Raw::HexStringLiteral(digits), _) => Token::Hex(digits),
-        // The end of `array<array<int>>`.
-        (Raw::ShiftRight, _) => {
-            tokens.push((Token::Symbol(">".to_owned()), at));
-            Token::Symbol(">".to_owned())
+        (Raw::Gt, Some(Token::Symbol(shift))) if shift == ">>" => {
+            shift.push('>');
+            return Ok(());
+        }
+        (Raw::DoubleTilde, _) => {
+            tokens.push((Token::Symbol("~".to_owned()), at));
+            Token::Symbol("~".to_owned())
         }
         (symbol, _) => Token::Symbol(symbol.to_string()),
     };

@@ -63,13 +63,16 @@ fn errors_say_what_is_wrong() {
         ("day = 'soon'", ErrorKind::Invalid, "cannot cast 'soon' to date"),
         ("day > 5", ErrorKind::Invalid, "date and int have no common type"),
         ("now()", ErrorKind::Invalid, "current time"),
-        ("sha1(s)", ErrorKind::Unsupported, "`sha1`"),
-        ("i & 1", ErrorKind::Unsupported, "`&`"),
+        ("sentences(s)", ErrorKind::Unsupported, "`sentences`"),
+        ("s COLLATE de", ErrorKind::Unsupported, "`collate`"),
         ("i IN (SELECT 1)", ErrorKind::Unsupported, "subqueries"),
         ("day - day", ErrorKind::Unsupported, "interval"),
         ("date_format(ts, 'YYYY')", ErrorKind::Unsupported, "'YYYY'"),
         ("s RLIKE 'a(?=b)'", ErrorKind::Unsupported, "'a(?=b)'"),
-        ("substr(bin, 1)", ErrorKind::Unsupported, "substr(): binary"),
+        ("split(s, r'(a)\\1')", ErrorKind::Unsupported, "back-reference"),
+        ("to_json(st, map('pretty', 'true'))", ErrorKind::Unsupported, "option 'pretty'"),
+        ("j:a", ErrorKind::Invalid, "expected a variant, found string"),
+        ("transform(arr, 1)", ErrorKind::Invalid, "must be a lambda"),
     ] {
         let error = bind(sql, &table).unwrap_err();
         assert!(error.kind() == kind && error.message().contains(message), "{sql}: {error:?}");
