@@ -255,6 +255,14 @@ impl BoundExpr {
         }
     }
 
+    /// Counts the nodes that a kernel evaluates by itself, such as the body of a lambda.
+    pub(crate) fn with_hidden_nodes(self, nodes: usize) -> Self {
+        if nodes == 0 {
+            return self;
+        }
+        Self(Arc::new(Node { size: self.size().saturating_add(nodes), ..Node::clone(&self.0) }))
+    }
+
     /// See [`Padding::part`].
     pub(crate) fn padding_of(&self, part: &str) -> Option<Padding> {
         self.0.padding.as_ref()?.part(part).cloned()

@@ -29,6 +29,18 @@ pub(crate) enum Cell {
     Parts(Vec<Self>),
 }
 
+impl Args {
+    /// Builds the result from what `parse` makes of each string in the first argument.
+    pub(crate) fn map_cells(&self, parse: impl Fn(&str) -> Result<Cell>) -> Result<ArrayRef> {
+        let texts = self.text(0)?;
+        Self::check_text_size(
+            (0..self.len()).filter_map(|row| texts.get(row)).map(str::len).sum(),
+        )?;
+        let cells = (0..self.len()).map(|row| texts.get(row).map_or(Ok(Cell::Null), &parse));
+        column(cells.collect::<Result<_>>()?, self.data_type())
+    }
+}
+
 /// The column of `cells`, each of which must suit the type `to`.
 pub(crate) fn column(cells: Vec<Cell>, to: &ArrowType) -> Result<ArrayRef> {
     let size = |cell: &Cell| match cell {

@@ -3,7 +3,10 @@
 //! A body is an ordinary expression over a batch of its own. That batch has a column for each
 //! parameter, and then one for each outer column that the body captures.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::ops::Range;
+use std::rc::Rc;
 
 use arrow::array::{Array, ArrayRef, UInt64Array, new_empty_array};
 use arrow::compute::{concat, take};
@@ -13,7 +16,7 @@ use prodelta_core::{Error, Result};
 use super::Binder;
 use crate::bound::Op;
 use crate::eval::{self, Args, Value, check_elements, weight};
-use crate::syntax::Ast;
+use crate::syntax::{Ast, Form};
 use crate::{BoundExpr, Scope};
 
 /// A body that fails is evaluated again, so the work on an error multiplies with each level.
@@ -29,6 +32,8 @@ pub(crate) struct Lambda {
     scope: Scope,
     variables: Vec<(String, BoundExpr)>,
     depth: usize,
+    /// Counts the nodes of the bound body, which are no operands of the call.
+    nodes: Rc<Cell<usize>>,
 }
 
 /// A bound lambda.
@@ -36,11 +41,17 @@ pub(crate) struct Closure {
     body: BoundExpr,
     parameters: usize,
     /// Where the captured columns are among the arguments of the call.
-    captures: std::ops::Range<usize>,
+    captures: Range<usize>,
 }
 
 impl Lambda {
-    pub(super) fn new(outer: &Binder, names: &[String], body: &Ast, depth: usize) -> Result<Self> {
+    pub(super) fn new(
+        outer: &Binder,
+        names: &[String],
+        body: &Ast,
+        depth: usize,
+        nodes: &Rc<Cell<usize>>,
+    ) -> Result<Self> {
         if levels(body) >= MAX_LEVELS {
             return Err(Error::invalid(format!(
                 "lambdas are nested more than {MAX_LEVELS} levels deep"
@@ -52,6 +63,7 @@ impl Lambda {
             scope: outer.scope.clone(),
             variables: outer.variables.to_vec(),
             depth,
+            nodes: nodes.clone(),
         })
     }
 
@@ -85,6 +97,7 @@ impl Lambda {
         }
         let binder = Binder { scope: &self.scope, variables: &variables };
         let body = convert(binder.bind(&self.body, self.depth + 1)?)?;
+        self.nodes.set(self.nodes.get() + body.size());
 
         let parameter = |column: usize| first.checked_sub(column).filter(|at| *at < types.len());
         let mut captured = columns(&body);
@@ -100,7 +113,7 @@ impl Lambda {
 
 fn levels(ast: &Ast) -> usize {
     let inner = ast.args.iter().map(levels).max().unwrap_or(0);
-    inner + usize::from(matches!(ast.form, crate::syntax::Form::Lambda(_)))
+    inner + usize::from(matches!(ast.form, Form::Lambda(_)))
 }
 
 fn columns(body: &BoundExpr) -> BTreeMap<usize, BoundExpr> {

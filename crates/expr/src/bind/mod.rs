@@ -9,6 +9,8 @@ mod lambda;
 mod pattern;
 mod quotes;
 
+use std::rc::Rc;
+
 use prodelta_core::{Error, Result};
 
 pub(crate) use self::access::subscript;
@@ -187,16 +189,23 @@ impl Binder<'_> {
     fn call(&self, name: &str, ast: &Ast, args: Vec<BoundExpr>, depth: usize) -> Result<BoundExpr> {
         let mut call = Call::new(args, self.scope);
         call.names = ast.args.iter().map(|arg| arg.field_name().map(str::to_owned)).collect();
+        let lambda_nodes = Rc::default();
         for arg in &ast.args[values(ast).len()..] {
             match (&arg.form, arg.args.as_slice()) {
                 (Form::Interval(interval), _) => call.interval = Some(*interval),
                 (Form::Lambda(parameters), [body]) => {
-                    call.lambdas.push(Lambda::new(self, parameters, body, depth + 1)?);
+                    call.lambdas.push(Lambda::new(
+                        self,
+                        parameters,
+                        body,
+                        depth + 1,
+                        &lambda_nodes,
+                    )?);
                 }
                 _ => return Err(Error::internal("a lambda has no body")),
             }
         }
-        functions::bind(name, call)
+        Ok(functions::bind(name, call)?.with_hidden_nodes(lambda_nodes.get()))
     }
 
     fn variable(&self, name: &str) -> Option<&BoundExpr> {

@@ -9,7 +9,7 @@ use prodelta_core::schema::is_variant;
 
 use super::nested::visible;
 use super::{CastMode, cast};
-use crate::eval::{Args, Lists, Value, field_of};
+use crate::eval::{Args, Lists, Value, check_elements, field_of, weight};
 use crate::variant;
 
 pub(crate) trait Notation {
@@ -87,7 +87,7 @@ pub(crate) fn print<N: Notation>(array: &ArrayRef, notation: &N) -> Result<Array
                 maps.at(row).map(|at| [text(&keys, at), arrow, text(&values, at)])
             })
         }
-        _ => notation.scalars(array),
+        _ => check_elements(weight(array, 0..array.len())).and_then(|()| notation.scalars(array)),
     }
 }
 

@@ -16,19 +16,34 @@ use super::{Args, Value};
 /// How many elements one function may make for one batch.
 const MAX_ELEMENTS: usize = 1 << 27;
 
-/// Refuses arrays that are too large. Call it before making any whose size an argument dictates.
+/// How many of them a number among its arguments may ask for, as in `sequence`.
+const MAX_GENERATED: usize = 1 << 25;
+
+/// Refuses arrays that are too large.
 pub(crate) fn check_elements(count: usize) -> Result<()> {
-    if count <= MAX_ELEMENTS {
+    check_count(count, MAX_ELEMENTS)
+}
+
+/// Call this before making arrays whose size an argument dictates.
+pub(crate) fn check_generated(count: usize) -> Result<()> {
+    check_count(count, MAX_GENERATED)
+}
+
+fn check_count(count: usize, most: usize) -> Result<()> {
+    if count <= most {
         return Ok(());
     }
     Err(Error::invalid(format!(
-        "a function would make more than {MAX_ELEMENTS} elements for one batch of rows"
+        "a function would make more than {most} elements for one batch of rows"
     )))
 }
 
-/// About how many values must be copied to copy `rows`, at all depths.
+/// The number of values in `rows` at all depths, where 8 bytes of text count as one. Text counts
+/// even if rows share it, since the next function may copy it for each.
 pub(crate) fn weight(array: &dyn Array, rows: Range<usize>) -> usize {
     let within = |offsets: &[i32]| offsets[rows.start] as usize..offsets[rows.end] as usize;
+    // The lowest 32 bits of a view are its length.
+    let of_views = |views: &[u128]| views.iter().map(|view| 1 + *view as u32 as usize / 8).sum();
     match array.data_type() {
         ArrowType::List(_) => {
             let lists = array.as_list::<i32>();
@@ -44,6 +59,8 @@ pub(crate) fn weight(array: &dyn Array, rows: Range<usize>) -> usize {
         ArrowType::Binary => {
             rows.len() + within(array.as_binary::<i32>().value_offsets()).len() / 8
         }
+        ArrowType::Utf8View => of_views(&array.as_string_view().views()[rows]),
+        ArrowType::BinaryView => of_views(&array.as_binary_view().views()[rows]),
         _ => rows.len(),
     }
 }
@@ -162,7 +179,7 @@ impl Picks {
         let null = if has_null { new_null_array(data_type, 1) } else { new_empty_array(data_type) };
         let arrays =
             Vec::from_iter([&null].into_iter().chain(sources.iter().copied()).map(AsRef::as_ref));
-        if data_type.is_nested() {
+        if !data_type.is_primitive() {
             check_elements(
                 self.elements
                     .iter()

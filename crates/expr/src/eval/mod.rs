@@ -26,7 +26,7 @@ pub(crate) use self::args::Args;
 pub(crate) use self::arithmetic::{arithmetic, overflow};
 pub(crate) use self::compare::{comparator, compare, nan_rows, normalise};
 pub(crate) use self::decimal::{DecimalOperation, divide_rounding, power_of_ten};
-pub(crate) use self::lists::{Lists, Picks, check_elements, weight};
+pub(crate) use self::lists::{Lists, Picks, check_elements, check_generated, weight};
 pub(crate) use self::value::{Value, field_of, rows_where, uniform, valid_rows};
 pub(crate) use self::value_set::ValueSet;
 use crate::BoundExpr;

@@ -15,7 +15,7 @@ use super::string::{count, join};
 use super::{Call, Function, MANY};
 use crate::BoundExpr;
 use crate::bind::{subscript, unify};
-use crate::eval::{Args, Lists, Picks, Value, check_elements};
+use crate::eval::{Args, Lists, Picks, Value, check_generated};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function(&["array"], 0..=MANY, |call| array(call.args)),
@@ -211,7 +211,7 @@ fn repeat(mut call: Call) -> Result<BoundExpr> {
     call.args.reverse();
     call.typed(&[Int32, element.clone()], list_of(element), |args| {
         let (times, item) = (args.primitive::<Int32Type>(0)?, args.value(1)?);
-        check_elements((0..args.len()).filter_map(|row| times.get(row)).map(count).sum())?;
+        check_generated((0..args.len()).filter_map(|row| times.get(row)).map(count).sum())?;
         let picks = Picks::new(&args.first(1), |row, picks| {
             picks.extend(0, std::iter::repeat_n(item.position(row), count(times.at(row))));
             Ok(true)
@@ -234,7 +234,7 @@ fn insert(call: Call) -> Result<BoundExpr> {
         let (lists, positions, item) =
             (args.lists(0)?, args.primitive::<Int32Type>(1)?, args.value(2)?);
         let rows = args.first(2);
-        check_elements(
+        check_generated(
             rows.complete_rows()
                 .set_indices()
                 .map(|row| positions.at(row).unsigned_abs() as usize)

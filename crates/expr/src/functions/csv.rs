@@ -9,7 +9,7 @@ use super::options::{Options, RecordReader, TimeWriter, read_decimal};
 use super::{Call, Function};
 use crate::BoundExpr;
 use crate::cast::{parse_date, parse_float, parse_timestamp, to_java_text, trim};
-use crate::cell::{Cell, column};
+use crate::cell::Cell;
 use crate::eval::{Args, field_of};
 use crate::types::{MAX_PRECISION, is_datetime, struct_fields, type_name};
 
@@ -79,7 +79,7 @@ fn from_csv(mut call: Call) -> Result<BoundExpr> {
     let reader = RecordReader::new(&mut call, options)?;
     let types = field_types(&reader.result)?;
     call.typed(&[Utf8View], reader.result.clone(), move |args| {
-        let record = |line| {
+        let record = |line: &str| {
             let values = split(line, separator)?;
             let cells = Vec::from_iter(
                 values.iter().zip(&types).map(|(value, to)| convert(&reader, value, to)),
@@ -89,13 +89,7 @@ fn from_csv(mut call: Call) -> Result<BoundExpr> {
             }
             Ok(Cell::Parts(cells.into_iter().map(Option::unwrap_or_default).collect()))
         };
-        let lines = args.text(0)?;
-        column(
-            (0..args.len())
-                .map(|row| lines.get(row).map_or(Ok(Cell::Null), record))
-                .collect::<Result<_>>()?,
-            args.data_type(),
-        )
+        args.map_cells(record)
     })
 }
 

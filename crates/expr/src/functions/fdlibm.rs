@@ -7,13 +7,28 @@
 
 use std::f64::consts::{LN_2, LOG10_E};
 
-use libm::{exp, expm1, frexp, log1p, scalbn};
+use libm::{exp, expm1, frexp, scalbn};
 
 /// Beyond this, e to the power of its negative no longer shows in a sum.
 const ONE_SIDED: f64 = 22.0;
 
 /// Beyond this, 1 no longer shows beside a square.
 const LARGE: f64 = (1 << 28) as f64;
+
+/// ln(2) in two parts, of which the first times any exponent is exact.
+const LN_2_HIGH: f64 = f64::from_bits(0x3fe6_2e42_fee0_0000);
+const LN_2_LOW: f64 = f64::from_bits(0x3dea_39ef_3579_3c76);
+
+/// The bits of the coefficients of a polynomial for the logarithm.
+const SERIES: [u64; 7] = [
+    0x3fe5_5555_5555_5593,
+    0x3fd9_9999_9997_fa04,
+    0x3fd2_4924_9422_9359,
+    0x3fcc_71c5_1d8e_78af,
+    0x3fc7_4664_96cb_03de,
+    0x3fc3_9a09_d078_c69f,
+    0x3fc2_f112_df3e_5244,
+];
 
 fn high_word(x: f64) -> u32 {
     (x.to_bits() >> 32) as u32
@@ -24,18 +39,6 @@ fn of_high_word(word: u32) -> f64 {
 }
 
 pub(super) fn log(x: f64) -> f64 {
-    // ln(2) in two parts, of which the first times any exponent is exact.
-    const HIGH: f64 = f64::from_bits(0x3fe6_2e42_fee0_0000);
-    const LOW: f64 = f64::from_bits(0x3dea_39ef_3579_3c76);
-    const SERIES: [u64; 7] = [
-        0x3fe5_5555_5555_5593,
-        0x3fd9_9999_9997_fa04,
-        0x3fd2_4924_9422_9359,
-        0x3fcc_71c5_1d8e_78af,
-        0x3fc7_4664_96cb_03de,
-        0x3fc3_9a09_d078_c69f,
-        0x3fc2_f112_df3e_5244,
-    ];
     if !(x > 0.0 && x.is_finite()) {
         return x.ln();
     }
@@ -47,7 +50,7 @@ pub(super) fn log(x: f64) -> f64 {
     } else {
         (fraction - 1.0, exponent)
     };
-    let (high, low) = (f64::from(k) * HIGH, f64::from(k) * LOW);
+    let (high, low) = (f64::from(k) * LN_2_HIGH, f64::from(k) * LN_2_LOW);
     if (top + 2) & 0xf_ffff < 3 {
         return high - ((f * f * (0.5 - 1.0 / 3.0 * f) - low) - f);
     }
@@ -59,6 +62,40 @@ pub(super) fn log(x: f64) -> f64 {
         0x6_147a..=0x6_b851 => high - ((half_square - (s * (half_square + rest) + low)) - f),
         _ => high - ((s * (f - rest) - low) - f),
     }
+}
+
+pub(super) fn log1p(x: f64) -> f64 {
+    if !(x > -1.0 && x.is_finite()) {
+        return x.ln_1p();
+    }
+    if high_word(x.abs()) < 0x3e20_0000 {
+        return x - x * x * 0.5;
+    }
+    // As in `log`, with a correction for what the sum 1 + x has lost.
+    let (mut f, mut k, mut correction, mut is_near_one) = (x, 0, 0.0, false);
+    if high_word(x.abs()) >= if x > 0.0 { 0x3fda_827a } else { 0x3fd2_bec4 } {
+        let is_huge = high_word(x.abs()) >= 0x4340_0000;
+        let sum = if is_huge { x } else { 1.0 + x };
+        let (fraction, exponent) = frexp(sum);
+        let top = high_word(fraction) & 0xf_ffff;
+        if !is_huge {
+            correction = if exponent > 1 { 1.0 - (sum - x) } else { x - (sum - 1.0) } / sum;
+        }
+        (f, k) = if top < 0x6_a09e {
+            (2.0 * fraction - 1.0, exponent - 1)
+        } else {
+            (fraction - 1.0, exponent)
+        };
+        is_near_one = top == 0 || top > 0xf_fffc;
+    }
+    let (high, half_square) = (f64::from(k) * LN_2_HIGH, 0.5 * f * f);
+    let low = if k == 0 { 0.0 } else { f64::from(k) * LN_2_LOW + correction };
+    if is_near_one {
+        return high - ((half_square * (1.0 - 2.0 / 3.0 * f) - low) - f);
+    }
+    let s = f / (2.0 + f);
+    let rest = SERIES.iter().rev().fold(0.0, |rest, bits| s * s * (f64::from_bits(*bits) + rest));
+    high - ((half_square - (s * (half_square + rest) + low)) - f)
 }
 
 pub(super) fn log10(x: f64) -> f64 {
@@ -113,6 +150,7 @@ pub(super) fn tanh(x: f64) -> f64 {
 
 pub(super) fn asinh(x: f64) -> f64 {
     let magnitude = match x.abs() {
+        x if x < 1.0 / LARGE => x,
         x @ ..=2.0 => log1p(x + x * x / (1.0 + (1.0 + x * x).sqrt())),
         x @ ..=LARGE => log(2.0 * x + 1.0 / ((x * x + 1.0).sqrt() + x)),
         x => log(x) + LN_2,

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringViewArray};
 use arrow::datatypes::DataType::{self as ArrowType, Date32, Utf8View};
-use arrow::datatypes::{Field, Fields, TimestampMicrosecondType};
-use prodelta_core::schema::{DataType, list_of, map_of, utc_timestamp};
+use arrow::datatypes::TimestampMicrosecondType;
+use prodelta_core::schema::{DataType, map_of, utc_timestamp};
 use prodelta_core::{Error, ErrorKind, Result};
 
 use super::Call;
@@ -13,7 +13,7 @@ use super::date_pattern::Pattern;
 use crate::calendar::day_of;
 use crate::cast::{CastMode, cast, parse_date, parse_decimal, parse_timestamp, trim};
 use crate::cell::Cell;
-use crate::types::{Digits, check_nesting, digits, map_parts, struct_fields};
+use crate::types::{Digits, check_nesting, digits, struct_fields};
 use crate::{parse_schema, parse_type};
 
 /// The options for a date, a timestamp and one without a zone, with the patterns that Spark writes by default.
@@ -130,7 +130,8 @@ impl RecordReader {
             }
             Err(_) => parse_type(text).or_else(|_| parse_schema(text).map(DataType::Struct))?,
         };
-        check_nesting(&declared.to_arrow())?;
+        let result = declared.to_arrow();
+        check_nesting(&result)?;
         call.args.remove(1);
         let patterns = FORMATS.iter().map(|(name, _)| {
             options.take(name).map(|text| Pattern::for_parsing(&text)).transpose()
@@ -138,7 +139,6 @@ impl RecordReader {
         let patterns = patterns.collect::<Result<_>>()?;
         let fails_fast = options.choose("mode", "PERMISSIVE", "FAILFAST")?;
         options.finish()?;
-        let result = nullable(&declared.to_arrow());
         match struct_fields(&result).and_then(|fields| fields.find(CORRUPT_RECORD)) {
             Some(_) => {
                 Err(Error::unsupported(format!("the field `{CORRUPT_RECORD}` is not supported")))
@@ -183,16 +183,4 @@ pub(super) fn read_decimal(text: &str, to: &ArrowType) -> Option<Cell> {
     parse_decimal(&text.replace(',', ""), scale)
         .filter(|n| digits(*n) <= precision)
         .map(Cell::Whole)
-}
-
-/// Spark ignores `NOT NULL` in these schemas.
-fn nullable(data_type: &ArrowType) -> ArrowType {
-    match (data_type, map_parts(data_type), struct_fields(data_type)) {
-        (ArrowType::List(element), ..) => list_of(nullable(element.data_type())),
-        (_, Some((key, value)), _) => map_of(nullable(key), nullable(value)),
-        (_, _, Some(fields)) => ArrowType::Struct(Fields::from_iter(
-            fields.iter().map(|field| Field::new(field.name(), nullable(field.data_type()), true)),
-        )),
-        _ => data_type.clone(),
-    }
 }

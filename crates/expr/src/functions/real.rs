@@ -9,10 +9,11 @@ use std::sync::Arc;
 use arrow::array::{AsArray, Float64Array};
 use arrow::datatypes::DataType::Float64;
 use arrow::datatypes::Float64Type;
-use libm::{exp, expm1, log1p};
+use libm::{exp, expm1};
 use prodelta_core::Result;
 
-use super::{Call, Function, fdlibm};
+use super::fdlibm::{self, log1p};
+use super::{Call, Function};
 use crate::BoundExpr;
 
 pub(super) const FUNCTIONS: &[Function] = &[

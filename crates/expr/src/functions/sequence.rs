@@ -15,7 +15,7 @@ use super::{Call, Function};
 use crate::BoundExpr;
 use crate::bind::{argument, unify};
 use crate::calendar::MICROS_PER_DAY;
-use crate::eval::{Args, Picks, check_elements};
+use crate::eval::{Args, Picks, check_generated};
 use crate::syntax::Interval;
 use crate::types::is_datetime;
 
@@ -55,8 +55,8 @@ fn sequence(call: Call) -> Result<BoundExpr> {
         ArrowType::Timestamp(..) => element.clone(),
         _ => Int64,
     };
-    let wide = Call::of(args)
-        .typed(&[wide.clone()], list_of(wide.clone()), move |args| generate(args, step, &wide))?;
+    let (parameters, list) = ([wide.clone()], list_of(wide.clone()));
+    let wide = Call::of(args).typed(&parameters, list, move |args| generate(args, step, &wide))?;
     argument(wide, &list_of(element))
 }
 
@@ -86,7 +86,7 @@ fn generate(args: &Args, step: Step, element: &ArrowType) -> Result<ArrayRef> {
         .complete_rows()
         .set_indices()
         .try_fold(0_usize, |sum, row| plan(row).map(|plan| sum.saturating_add(plan.3)));
-    check_elements(sizes?)?;
+    check_generated(sizes?)?;
     let mut values = Vec::new();
     let picks = Picks::new(args, |row, picks| {
         let ((start, end, amount, most), first) = (plan(row)?, values.len());

@@ -80,9 +80,8 @@ impl Format {
         })
     }
 
-    /// The unscaled value. White space is ignored.
+    /// The unscaled value. White space among the digits is ignored.
     fn read(&self, text: &str) -> Option<i128> {
-        let text = String::from_iter(text.chars().filter(|c| !c.is_ascii_whitespace()));
         let bracketed = text
             .strip_prefix('<')
             .and_then(|rest| rest.strip_suffix('>'))
@@ -90,10 +89,11 @@ impl Format {
         let unsigned = bracketed
             .or_else(|| text.strip_prefix(|c| self.leading.contains(c)))
             .or_else(|| text.strip_suffix(|c| self.trailing.contains(c)))
-            .unwrap_or(&text);
+            .unwrap_or(text);
         let number = if self.has_dollar { unsigned.strip_prefix('$')? } else { unsigned };
+        let number = number.replace(|c: char| c.is_ascii_whitespace(), "");
         let (whole, fraction) =
-            number.split_once('.').filter(|_| self.places.is_some()).unwrap_or((number, ""));
+            number.split_once('.').filter(|_| self.places.is_some()).unwrap_or((&number, ""));
         let mut runs = whole.rsplit(',');
         let fits = self.groups.iter().rev().all(|group| match runs.next().unwrap_or("").len() {
             length if group.starts_with('0') => length == group.len(),

@@ -11,7 +11,6 @@ use prodelta_core::{Error, Result};
 use super::call::expected;
 use super::{Call, Function};
 use crate::cast::{CastMode, check};
-use crate::cell::{Cell, column};
 use crate::json::{Dialect, Json};
 use crate::types::check_nesting;
 use crate::{BoundExpr, parse_type, variant};
@@ -44,8 +43,7 @@ fn check_variant(call: &Call) -> Result<()> {
 
 fn parse_json(call: Call, gives_null: bool) -> Result<BoundExpr> {
     call.typed(&[Utf8View], variant_type(), move |args| {
-        let texts = args.text(0)?;
-        let cell = |text| match Json::parse(text, Dialect::Standard)?
+        let cell = |text: &str| match Json::parse(text, Dialect::Standard)?
             .as_ref()
             .map(variant::from_json)
             .transpose()?
@@ -57,8 +55,7 @@ fn parse_json(call: Call, gives_null: bool) -> Result<BoundExpr> {
             }
             cell => Ok(cell.unwrap_or_default()),
         };
-        let cells = (0..args.len()).map(|row| texts.get(row).map_or(Ok(Cell::Null), cell));
-        column(cells.collect::<Result<_>>()?, args.data_type())
+        args.map_cells(cell)
     })
 }
 

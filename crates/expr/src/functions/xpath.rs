@@ -10,7 +10,7 @@ use roxmltree::Document;
 use super::xpath_query::{Answer, Query};
 use super::{Call, Function};
 use crate::BoundExpr;
-use crate::cell::{Cell, column};
+use crate::cell::Cell;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function(&["xpath"], 2..=2, |call| bind(call, list_of(Utf8View))),
@@ -35,14 +35,9 @@ fn bind(mut call: Call, result: ArrowType) -> Result<BoundExpr> {
             .with_hint("Use steps such as a, *, @k, text() and .., joined by / or //, with tests such as [1], [last()], [b] and [@k='x']. A path may stand in count() or sum().")
     })?;
     call.typed(&[Utf8View], result, move |args| {
-        let texts = args.text(0)?;
-        let cells = (0..args.len()).map(|row| {
-            texts
-                .get(row)
-                .filter(|xml| !xml.is_empty())
-                .map_or(Ok(Cell::Null), |xml| answer(xml, &query, args.data_type()))
-        });
-        column(cells.collect::<Result<_>>()?, args.data_type())
+        args.map_cells(|xml| {
+            if xml.is_empty() { Ok(Cell::Null) } else { answer(xml, &query, args.data_type()) }
+        })
     })
 }
 

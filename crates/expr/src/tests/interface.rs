@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, AsArray, Int32Array, Int32Builder, MapBuilder, RecordBatch, RecordBatchOptions,
-    StringBuilder, StringViewArray, StructArray,
+    ArrayRef, AsArray, BinaryArray, Int32Array, Int32Builder, MapBuilder, RecordBatch,
+    RecordBatchOptions, StringBuilder, StringViewArray, StructArray,
 };
 use arrow::datatypes::{DataType as ArrowType, Field, Schema};
 use chrono::NaiveDate;
@@ -112,6 +112,36 @@ fn a_reindexed_expression_runs_on_a_projection() {
 }
 
 #[test]
+fn a_lambda_reads_the_columns_that_it_captures_from_a_projection() {
+    let table = table();
+    let expr = bind("exists(arr, x -> exists(words, w -> length(w) = x + z))", &table).unwrap();
+    let (columns, schema) = (expr.columns(), table.schema());
+    assert_eq!(
+        Vec::from_iter(columns.iter().map(|at| schema.field(*at).name())),
+        ["z", "arr", "words"]
+    );
+    let projected = expr.reindex(|old| columns.binary_search(&old).unwrap());
+    let answers = projected.evaluate(&table.project(&columns).unwrap()).unwrap();
+    assert_eq!(show(&answers), "true|false|false|NULL");
+}
+
+#[test]
+fn a_lambda_that_captures_a_long_array_is_called_in_chunks() {
+    let batch = RecordBatch::try_from_iter([("a", column("array<int>", ["sequence(1, 1500)"; 2]))]);
+    let reversed = "transform(a, x -> element_at(a, -x)) = reverse(a)";
+    assert_eq!(run(reversed, &batch.unwrap()).unwrap(), "true|true");
+}
+
+#[test]
+fn a_malformed_variant_is_an_error() {
+    let ArrowType::Struct(fields) = arrow_type("variant") else { panic!() };
+    let part = |bytes: &[u8]| Arc::new(BinaryArray::from(vec![bytes])) as ArrayRef;
+    let variants = StructArray::new(fields, vec![part(&[1, 0, 0]), part(&[2, 9])], None);
+    let batch = RecordBatch::try_from_iter([("v", Arc::new(variants) as ArrayRef)]).unwrap();
+    assert_eq!(run("v:a", &batch).unwrap_err().kind(), ErrorKind::Corrupt);
+}
+
+#[test]
 fn constants_fill_a_batch_without_columns() {
     let options = RecordBatchOptions::new().with_row_count(Some(2));
     let batch =
@@ -156,6 +186,8 @@ fn assignment_converts_only_what_spark_stores() {
     assert_eq!(assign("i", "tinyint").unwrap_err().message(), "cannot cast 2147483647 to tinyint");
     assert!(assign("t", "int").unwrap_err().hint().unwrap().contains("CAST"));
     assert!(assign("b", "int").is_err());
+    assert!(assign("v:a", "string").unwrap_err().hint().unwrap().contains("CAST"));
+    assert!(assign("'{}'", "variant").unwrap_err().hint().unwrap().contains("parse_json"));
     let reordered = assign("st", "struct<B:float,a:bigint>").unwrap();
     assert_eq!(show(reordered.as_struct().column(1)), "1|NULL|3|NULL");
     assert!(assign("st", "struct<x:int,b:double>").is_err());

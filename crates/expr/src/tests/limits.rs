@@ -107,6 +107,48 @@ fn short_text_cannot_demand_huge_work() {
 }
 
 #[test]
+fn huge_results_are_refused_before_they_are_made() {
+    for (sql, cause) in [
+        ("space(2000000000 + x)", "GiB"),
+        ("lpad('a', 1000000000 + x, '€')", "GiB"),
+        ("array_repeat(space(1000000), 100000 + x)", "elements"),
+        ("transform(sequence(x, 100000), k -> space(1000000))", "elements"),
+        ("sequence(x, 2000000000)", "elements"),
+        ("array_repeat(x, 2000000000)", "elements"),
+        ("array_insert(array(x), -2000000000, 1)", "elements"),
+        ("array_repeat(sequence(x, 100000), 100000)", "elements"),
+        ("transform(sequence(x, 100000), k -> sequence(k, 100000))", "elements"),
+        ("transform(sequence(x, 100000), k -> sequence(1, 100000))", "elements"),
+        ("levenshtein(space(1000000 + x), space(1000000))", "too long"),
+        ("format_number(x, 2000000000)", "places"),
+        ("format_string('%2000000000d', x)", "not supported"),
+    ] {
+        let error = exercise(format!("{sql} IS NULL")).unwrap_err();
+        assert!(error.message().contains(cause), "{sql}: {error}");
+    }
+    let doubled = |core: &str| nest("nullif(", core, ", 1)", 12);
+    let hidden = doubled(&format!("transform(array(x), k -> {})[0]", doubled("k")));
+    assert!(exercise(hidden + " > 1").unwrap_err().message().contains("parts"));
+}
+
+#[test]
+fn documents_patterns_and_lambdas_have_a_deepest_nesting() {
+    for (outer, [before, core, after], deepest) in [
+        ("string(parse_json('#'))", ["[", "1", "]"], 127),
+        ("get_json_object('#', '$')", [r#"{"a":"#, "1", "}"], 127),
+        ("xpath_int('#', '.')", [r#"<a b="/>"><!-- </a> -->"#, "1", "</a>"], 64),
+        ("regexp_extract('a', '#')", ["(", "a", ")"], 50),
+        ("#", ["transform(array(x), k -> ", "k", ")[0]"], 6),
+    ] {
+        let test = |depth| outer.replace('#', &nest(before, core, after, depth)) + " IS NULL";
+        assert_eq!(exercise(test(deepest)).unwrap(), "false|false", "{outer}");
+        for depth in [deepest + 1, 10_000] {
+            assert!(exercise(test(depth)).unwrap_err().message().contains("deep"), "{outer}");
+        }
+    }
+}
+
+#[test]
 fn mangled_text_never_panics() {
     let table = table();
     let cases = include_str!("../../spark/answers.tsv").lines();
@@ -119,7 +161,7 @@ fn mangled_text_never_panics() {
         let at = random.usize(..parts.len());
         parts[at] = random.choice(&words).unwrap();
         let sql = parts.concat();
-        if sql.contains("pad(") || sql.contains("repeat(") {
+        if ["pad(", "repeat(", "space("].iter().any(|name| sql.contains(name)) {
             continue;
         }
         let outcome = bind(&sql, &table).and_then(|expr| expr.evaluate(&table));

@@ -1,5 +1,6 @@
 //! Tests through the crate's interface.
 
+mod allowed;
 mod interface;
 mod limits;
 mod lookup;

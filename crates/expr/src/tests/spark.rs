@@ -61,7 +61,7 @@ fn answer(sql: &str, batch: &RecordBatch) -> Result<String> {
     Ok(format!("{}\t[{shown}]", type_name(expr.data_type())))
 }
 
-fn cases() -> impl Iterator<Item = (&'static str, &'static str)> {
+pub(super) fn cases() -> impl Iterator<Item = (&'static str, &'static str)> {
     include_str!("../../spark/answers.tsv").lines().map(|line| line.split_once('\t').unwrap())
 }
 

@@ -21,6 +21,7 @@ pub(crate) use self::cast::{can_cast_to, cast_variants};
 pub(crate) use self::print::to_json;
 use crate::cast::{describe, parse_decimal};
 use crate::cell::{Cell, column};
+use crate::eval::{check_elements, weight};
 use crate::json::{Json, unpaired};
 
 /// The variant in each row.
@@ -126,6 +127,7 @@ pub(crate) fn can_cast_from(from: &ArrowType) -> bool {
 }
 
 pub(crate) fn cast_to_variants(array: &ArrayRef) -> Result<ArrayRef> {
+    check_elements(weight(array, 0..array.len()))?;
     let cell = |row| {
         let mut builder = VariantBuilder::new();
         append_value(array, row, &mut builder).and_then(|()| finish(builder))

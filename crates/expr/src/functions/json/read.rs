@@ -12,7 +12,7 @@ use prodelta_core::schema::is_variant;
 use prodelta_core::{Error, Result};
 
 use crate::calendar::MICROS_PER_SECOND;
-use crate::cell::{Cell, column};
+use crate::cell::Cell;
 use crate::functions::Call;
 use crate::functions::call::expected;
 use crate::functions::options::{Options, RecordReader, read_decimal};
@@ -34,10 +34,7 @@ pub(super) fn bind(mut call: Call) -> Result<BoundExpr> {
         return Err(Error::invalid("the keys of a map must be strings"));
     }
     call.typed(&[Utf8View], reader.result.clone(), move |args| {
-        let texts = args.text(0)?;
-        let cells = (0..args.len())
-            .map(|row| texts.get(row).map_or(Ok(Cell::Null), |text| read(&reader, text)));
-        column(cells.collect::<Result<_>>()?, args.data_type())
+        args.map_cells(|text| read(&reader, text))
     })
 }
 
