@@ -25,7 +25,8 @@ pub(crate) enum Cell {
     Real(f64),
     Text(String),
     Bytes(Vec<u8>),
-    /// An array's elements, a struct's fields, a map's entries as structs, or a variant's metadata and value.
+    /// An array's elements, a struct's fields, a map's entries as structs, or a variant's metadata
+    /// and value.
     Parts(Vec<Self>),
 }
 

@@ -71,7 +71,8 @@ impl Lambda {
         self.parameters.len()
     }
 
-    /// Binds the body, passes it through `convert`, and adds the columns that it captures to `args`.
+    /// Binds the body, passes it through `convert`, and adds the columns that it captures to
+    /// `args`.
     pub(crate) fn bind(
         &self,
         types: &[ArrowType],

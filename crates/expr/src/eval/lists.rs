@@ -190,7 +190,8 @@ impl Picks {
         Ok(interleave(&arrays, &self.elements)?)
     }
 
-    /// Arrays or maps of type `to`, with the rows' lengths and with `elements` in place of those chosen.
+    /// Arrays or maps of type `to`, with the rows' lengths and with `elements` in place of those
+    /// chosen.
     pub(crate) fn wrap(&self, to: &ArrowType, elements: ArrayRef) -> Result<ArrayRef> {
         let offsets = OffsetBuffer::from_lengths(self.lengths.iter().copied());
         let nulls = Some(NullBuffer::from(self.valid.as_slice()));

@@ -203,7 +203,8 @@ fn sort_array(call: Call) -> Result<BoundExpr> {
     sort(call, if is_ascending { |order, _| order } else { |order: Ordering, _| order.reverse() })
 }
 
-/// `adjust` gets the ascending order of two elements, with null as the least, and whether one of them is null.
+/// `adjust` gets the ascending order of two elements, with null as the least, and whether one of
+/// them is null.
 fn sort(call: Call, adjust: fn(Ordering, bool) -> Ordering) -> Result<BoundExpr> {
     let list = list_of(ordered_element(&call)?);
     Ok(BoundExpr::call(call.args, list, move |args| {

@@ -135,7 +135,8 @@ fn hash(array: &dyn Array, at: usize, seed: u64, hasher: Hasher) -> u64 {
     }
 }
 
-/// Spark's 32-bit Murmur3. Unlike the standard one, it takes each byte of the tail for a whole word.
+/// Spark's 32-bit Murmur3. Unlike the standard one, it takes each byte of the tail for a whole
+/// word.
 fn murmur3(bytes: &[u8], seed: u64) -> u64 {
     let (words, tail) = bytes.as_chunks::<4>();
     let tail = tail.iter().map(|byte| i32::from(byte.cast_signed()).cast_unsigned());

@@ -16,7 +16,8 @@ use crate::cell::Cell;
 use crate::types::{Digits, check_nesting, digits, struct_fields};
 use crate::{parse_schema, parse_type};
 
-/// The options for a date, a timestamp and one without a zone, with the patterns that Spark writes by default.
+/// The options for a date, a timestamp and one without a zone, with the patterns that Spark writes
+/// by default.
 const FORMATS: [(&str, &str); 3] = [
     ("dateFormat", "yyyy-MM-dd"),
     ("timestampFormat", "yyyy-MM-dd'T'HH:mm:ss.SSSXXX"),

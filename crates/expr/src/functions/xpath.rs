@@ -31,8 +31,11 @@ fn bind(mut call: Call, result: ArrowType) -> Result<BoundExpr> {
         return Ok(BoundExpr::null(&result));
     };
     let query = Query::parse(&text).ok_or_else(|| {
-        Error::unsupported(format!("the XPath '{text}' is malformed or not supported"))
-            .with_hint("Use steps such as a, *, @k, text() and .., joined by / or //, with tests such as [1], [last()], [b] and [@k='x']. A path may stand in count() or sum().")
+        Error::unsupported(format!("the XPath '{text}' is malformed or not supported")).with_hint(
+            "Use steps such as a, *, @k, text() and .., joined by / or //, with \
+                 tests such as [1], [last()], [b] and [@k='x']. \
+                 A path may stand in count() or sum().",
+        )
     })?;
     call.typed(&[Utf8View], result, move |args| {
         args.map_cells(|xml| {

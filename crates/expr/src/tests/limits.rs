@@ -8,7 +8,7 @@ use prodelta_core::{ErrorKind, Result};
 use super::{bind, run, show, table};
 use crate::syntax::MAX_DEPTH;
 use crate::types::MAX_NESTING;
-use crate::{ColumnPath, ColumnStatistics, Expr, Statistics, col, lit, parse_type};
+use crate::{ColumnPath, ColumnStatistics, Expr, Statistics, col, function_names, lit, parse_type};
 
 struct Partitions(ArrayRef);
 
@@ -168,4 +168,28 @@ fn mangled_text_never_panics() {
         assert_ne!(outcome.err().map(|error| error.kind()), Some(ErrorKind::Internal), "{sql}");
     }
     assert!(run("", &table).is_err());
+}
+
+#[test]
+fn any_function_on_any_arguments_gives_its_type_or_an_error() {
+    let table = table();
+    let constants = "NULL;0;-1;2;1.5;-2147483648;'';'a';'é';'$.a';'a int';'%s';'9';'UTF-8';X'FF';\
+        array();array(NULL);map();struct();array(st, NULL);array(arr, NULL);array(m);array(v);\
+        INTERVAL 1 DAY;x -> x;x -> x IS NULL;(x, k) -> k;(x, k) -> x = k;(x, k, e) -> e";
+    let schema = table.schema();
+    let columns = schema.fields().iter().map(|field| field.name().as_str());
+    let (pool, names) = (Vec::from_iter(columns.chain(constants.split(';'))), function_names());
+    let mut random = fastrand::Rng::with_seed(1);
+    for name in names {
+        for _ in 0..100 {
+            let args = (0..random.usize(..5)).map(|_| *random.choice(&pool).unwrap());
+            let sql = format!("{name}({})", Vec::from_iter(args).join(", "));
+            let outcome = bind(&sql, &table).and_then(|expr| {
+                let values = expr.evaluate(&table)?;
+                assert_eq!((values.data_type(), values.len()), (expr.data_type(), 4), "{sql}");
+                Ok(())
+            });
+            assert_ne!(outcome.err().map(|error| error.kind()), Some(ErrorKind::Internal), "{sql}");
+        }
+    }
 }
