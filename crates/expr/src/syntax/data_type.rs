@@ -35,6 +35,7 @@ impl Parser {
             "timestamp_ntz" => DataType::TimestampNtz,
             "void" => DataType::Void,
             "variant" => DataType::Variant,
+            "geometry" | "geography" => self.spatial_type(name)?,
             "char" | "character" | "varchar" | "interval" => {
                 return Err(Error::unsupported(format!("the type `{name}` is not supported"))
                     .with_hint("Use `string` for text, and a number for a length of time."));
@@ -43,10 +44,25 @@ impl Parser {
                 return Err(Error::invalid(format!("there is no type `{name}`")).with_hint(
                     "The types are boolean, tinyint, smallint, int, bigint, float, double, \
                      decimal(p,s), string, binary, date, timestamp, timestamp_ntz, variant, \
-                     array<t>, map<k,v> and struct<name:t>.",
+                     geometry(srid), geography(srid), array<t>, map<k,v> and struct<name:t>.",
                 ));
             }
         })
+    }
+
+    fn spatial_type(&mut self, name: &str) -> Result<DataType> {
+        self.require("(")?;
+        let crs = match (name, self.whole_number()?) {
+            (_, 4326) => "OGC:CRS84",
+            ("geometry", 0) => "SRID:0",
+            ("geometry", 3857) => "EPSG:3857",
+            (_, other) => {
+                return Err(Error::unsupported(format!("a {name} cannot have the SRID {other}"))
+                    .with_hint("Use 4326, or for a geometry 0 or 3857."));
+            }
+        };
+        self.require(")")?;
+        DataType::from_json(&format!("{name}({crs})").into())
     }
 
     fn decimal_type(&mut self) -> Result<DataType> {
@@ -59,7 +75,7 @@ impl Parser {
         DataType::decimal(precision, scale)
     }
 
-    fn whole_number(&mut self) -> Result<i64> {
+    pub(super) fn whole_number(&mut self) -> Result<i64> {
         let number = match self.peek(0) {
             Token::Number(digits) => digits.parse().ok(),
             _ => None,
@@ -85,7 +101,7 @@ impl Parser {
                 DataType::Map { key, value: Box::new(self.data_type()?), value_contains_null: true }
             }
         };
-        self.require(">")?;
+        self.close_angle()?;
         Ok(data_type)
     }
 
@@ -105,7 +121,7 @@ impl Parser {
             parser.eat(":");
             Ok(parser.nested(Self::padding)?.map(|padding| (field, padding)))
         })?;
-        self.require(">")?;
+        self.close_angle()?;
         Ok(match name.as_str() {
             "struct" => Padding::of_fields(parts.into_iter().flatten().collect()),
             _ => parts.pop().flatten().map(|(_, item)| Padding::Items(item.into())),

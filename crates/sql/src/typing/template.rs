@@ -110,6 +110,12 @@ fn listed(numbers: impl Iterator<Item = usize>) -> String {
     Vec::from_iter(numbers.map(|number| format!("_{number}"))).join(", ")
 }
 
+/// DataFusion's functions that get Spark's meaning. The others keep their own, also where Spark has
+/// one of that name, as stored views and users' queries rely on it.
+const SHARED: &str = "abs ceil coalesce concat concat_ws contains date_part date_trunc exp floor \
+    greatest isnan least left ln log10 lower lpad make_date nullif nvl power regexp_like repeat \
+    replace reverse right round rpad signum sqrt substr to_date to_timestamp trunc upper cardinality";
+
 /// Spark's name for a function of DataFusion's, if Spark has it and takes the same arguments.
 pub(crate) fn shared_function(function: &ScalarUDF, args: &[Expr]) -> Option<&'static str> {
     static BUILT_IN: LazyLock<Vec<Arc<ScalarUDF>>> =
@@ -124,8 +130,7 @@ pub(crate) fn shared_function(function: &ScalarUDF, args: &[Expr]) -> Option<&'s
         "character_length" => "length",
         "strpos" => "instr",
         "array_has" => "array_contains",
-        "ltrim" | "rtrim" | "named_struct" | "now" | "current_date" => return None,
-        other => other,
+        other => SHARED.split_whitespace().find(|name| *name == other)?,
     };
     // A session may have a function of its own under the same name.
     let is_built_in = || BUILT_IN.iter().any(|built_in| **built_in == *function);
