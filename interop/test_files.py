@@ -74,7 +74,8 @@ def test_other_readers_verify_and_filter_printed_parquet(tmp_path: Path) -> None
     assert rows(pq.read_table(file, page_checksum_verification=True)) == rows(data)
     assert polars.scan_parquet(file).filter(x=0).collect().height == 1
     damaged = bytearray(file.read_bytes())
-    damaged[pq.read_metadata(file).row_group(0).column(0).data_page_offset - 1] ^= 1
+    first_chunk = pq.read_metadata(file).row_group(0).column(0)
+    damaged[len(b"PAR1") + first_chunk.total_compressed_size - 1] ^= 1
     file.write_bytes(damaged)
     with pytest.raises(OSError, match="CRC"):
         pq.read_table(file, page_checksum_verification=True)

@@ -109,7 +109,9 @@ impl RowGroup {
 /// Whether a table's column could be just so, which is all that our own encoder takes.
 fn is_table_column(field: &FieldRef) -> bool {
     let in_a_table = prodelta_core::DataType::from_arrow(field.data_type());
-    field.is_nullable() && in_a_table.is_ok_and(|it| it.to_arrow() == *field.data_type())
+    // Outside a table, no schema would say that a bare number is an interval.
+    let in_a_table = in_a_table.ok().filter(|it| !it.contains(&|part| part.is_interval()));
+    field.is_nullable() && in_a_table.is_some_and(|it| it.to_arrow() == *field.data_type())
 }
 
 /// Encodes a column with the `parquet` crate, which is slower.
