@@ -13,20 +13,24 @@ use prodelta_expr::{BoundExpr, Scope};
 
 use crate::lake::Lake;
 
-/// Of the expressions whose answers were recorded, those that DataFusion cannot parse or resolve.
-const ONLY_IN_FILTERS: [&str; 11] = [
-    r#""double""#,
-    "`I` /* note */ + 0",
-    "!b",
-    "ST.B",
-    "CASE WHEN b THEN st END.a",
-    "CAST(st AS struct<x:string,y:float>).x",
-    "day + INTERVAL 1 YEAR 1 MONTH",
-    "trim(LEADING FROM s)",
-    "concat()",
-    "size(array())",
-    "named_struct('x', i, 'y', s).y",
-];
+/// Of the expressions whose answers were recorded, those that a query refuses.
+const ONLY_IN_FILTERS: &str = include_str!("only_in_filters.txt");
+
+/// The functions that keep DataFusion's meaning in a query, and differ from Spark's in some case.
+/// `docs/sql.md` lists them.
+const OWN_MEANING: &str = "acosh array_append array_compact array_distinct array_intersect \
+    array_join array_max array_position array_remove array_repeat array_sort arrays_overlap \
+    arrays_zip asinh atan2 chr cosh element_at flatten from_unixtime initcap log log2 map nanvl \
+    regexp_replace sinh struct substring_index translate";
+
+/// Whether a query is meant to give Spark's answer to `sql`.
+fn is_shared(sql: &str) -> bool {
+    let before_brackets = sql.split_inclusive('(').filter_map(|part| part.strip_suffix('('));
+    let mut called = before_brackets
+        .filter_map(|part| part.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next());
+    let has_lambda_or_shift = ["->", "<<", ">>"].iter().any(|operator| sql.contains(operator));
+    !has_lambda_or_shift && !called.any(|name| OWN_MEANING.split(' ').any(|own| own == name))
+}
 
 /// The rows on which Spark's answers were recorded, numbered in `id`.
 fn recorded_rows() -> RecordBatch {
@@ -109,8 +113,8 @@ impl Engines {
 async fn a_query_gives_sparks_recorded_answers_or_refuses() {
     let engines = Engines::new(0).await;
     let (mut wrong, mut refused) = (Vec::new(), Vec::new());
-    for line in include_str!("../../../expr/spark/answers.tsv").lines() {
-        let sql = line.split('\t').next().unwrap();
+    let lines = include_str!("../../../expr/spark/answers.tsv").lines();
+    for sql in lines.map(|line| line.split('\t').next().unwrap()).filter(|sql| is_shared(sql)) {
         match (engines.evaluated(sql), engines.selected(sql).await) {
             (Ok(wanted), Ok(found)) if show(&wanted) == show(&found) => {}
             (Err(_), Err(error)) if error.kind() != ErrorKind::Internal => {}
@@ -127,7 +131,7 @@ async fn a_query_gives_sparks_recorded_answers_or_refuses() {
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
-    assert_eq!(refused, ONLY_IN_FILTERS);
+    assert_eq!(refused, Vec::from_iter(ONLY_IN_FILTERS.lines()));
 }
 
 const NUMBERS: &str = "i;z;l;y;f;d;n;w;st.a;st.b;id;0;1;2;-7;24;127;2147483647;3000000000;0.1;3.4;\

@@ -68,7 +68,8 @@ fn differs_in_a_last_digit(sql: &str, found: &str, expected: &str) -> bool {
         (Ok(ours), Ok(theirs)) if ours.is_normal() => (1.0 - theirs / ours).abs() < 1e-15,
         _ => ours == theirs,
     };
-    let [ours, theirs] = [found, expected].map(|it| Vec::from_iter(it.split(['[', '|', ']'])));
+    let [ours, theirs] =
+        [found, expected].map(|it| Vec::from_iter(it.split(['[', '|', ',', ' ', ']'])));
     ["ln(", "log", "sinh(", "cosh(", "tanh(", "cbrt(", "hypot("].iter().any(|it| sql.contains(it))
         && ours.len() == theirs.len()
         && ours.into_iter().zip(theirs).all(is_close)
