@@ -191,7 +191,9 @@ impl Operation for Attempt<'_> {
         let versions =
             try_join_all(Vec::from_iter(sources.values().map(SourceVersion::of))).await?;
         let versions = sources.keys().cloned().zip(versions).collect();
-        let mut old = match old.filter(|_| !job.is_full) {
+        let old = old.filter(|_| !job.is_full);
+        old.iter().try_for_each(|old| old.check_table_ids(&sources))?;
+        let mut old = match old {
             Some(old) if !is_as_recorded(transaction.base()?, &old).await? => {
                 transaction.warn("the view was changed from elsewhere, and is rebuilt".to_owned());
                 None

@@ -82,15 +82,22 @@ impl SourceVersion {
 }
 
 impl ViewMetadata {
+    /// Refuses a source that another table has replaced, even if the view is rebuilt anyway.
+    pub(crate) fn check_table_ids(&self, latest: &Snapshots) -> Result<()> {
+        let replaced = latest.iter().find(|(name, latest)| {
+            self.sources.get(*name).is_some_and(|known| known.table_id != latest.table_id())
+        });
+        replaced.map_or(Ok(()), |(name, _)| Err(with_source_name(another_table(), name)))
+    }
+
     /// The snapshots that the view was last refreshed to, one for each source in `latest`.
     pub(crate) async fn snapshots(&self, latest: &Snapshots) -> Result<Snapshots> {
         let snapshots = latest.iter().map(|(name, latest)| async move {
             let snapshot = async {
-                let anew = || Error::not_found("it is not the table that the view was built from");
                 let known =
                     self.sources.get(name).filter(|known| known.version <= latest.version());
-                let known =
-                    known.filter(|known| known.table_id == latest.table_id()).ok_or_else(anew)?;
+                let known = known.filter(|known| known.table_id == latest.table_id());
+                let known = known.ok_or_else(another_table)?;
                 if was_replaced(latest.log(), known.version, known.commit).await? {
                     let version = known.version;
                     let message = format!("its commit {version} is not the one that the view has");
@@ -105,6 +112,10 @@ impl ViewMetadata {
         });
         try_join_all(Vec::from_iter(snapshots)).await.map(Snapshots::from_iter)
     }
+}
+
+fn another_table() -> Error {
+    Error::not_found("it is not the table that the view was built from")
 }
 
 /// Names the source, and says what to do if its history is gone.

@@ -177,6 +177,15 @@ async fn the_explanation_shows_what_each_operator_keeps() {
 }
 
 #[tokio::test]
+async fn another_table_is_no_source_even_if_its_types_would_cause_a_rebuild() {
+    let (folder, view, _) = view_of("SELECT n FROM t", &[]).await;
+    let other = beside(&folder, "other");
+    other.create(prodelta::parse_schema("n double").unwrap()).await.unwrap();
+    let error = view.refresh_view().source("t", &other).await.unwrap_err();
+    assert_error(&error, ErrorKind::NotFound, &["not the table", "`full`"]);
+}
+
+#[tokio::test]
 async fn a_source_that_came_back_from_a_backup_is_not_taken_for_the_same() {
     for appends in [1, 2] {
         let folder = Folder::empty(Place::Memory);
