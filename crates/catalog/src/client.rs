@@ -12,6 +12,10 @@ use serde_json::Value;
 /// How often a request is sent to a catalog that fails.
 pub(crate) const MAX_SENDS: u32 = 4;
 const MAX_MESSAGE_CHARS: usize = 500;
+/// Unity Catalog 0.8 does not keep names unique, and says this of one that it has twice.
+const NAME_TAKEN_TWICE: &str = "did not return a unique result";
+pub(crate) const CHECK_ADDRESS: &str =
+    "Check the catalog's address. It has no path as a rule, and is https unless it says http://.";
 
 /// Carries requests to a catalog. The simulation has its own.
 pub trait Transport: fmt::Debug + Send + Sync {
@@ -97,7 +101,7 @@ impl Client {
         // The parser's message could quote a credential.
         serde_json::from_slice(if body.is_empty() { b"null" } else { &body }).map_err(|_| {
             let message = "the reply is not what Unity Catalog's API gives";
-            unanswered(Error::new(ErrorKind::Unavailable, message).with_hint("Check its address."))
+            unanswered(Error::new(ErrorKind::Unavailable, message).with_hint(CHECK_ADDRESS))
         })
     }
 }
@@ -110,6 +114,13 @@ impl Failure {
         let name = details["type"].as_str().or(details["error_code"].as_str()).unwrap_or_default();
         let said = details["message"].as_str().unwrap_or("no message");
         let said = String::from_iter(said.chars().take(MAX_MESSAGE_CHARS));
+        if status == 500 && said.contains(NAME_TAKEN_TWICE) {
+            let error = Error::corrupt("the catalog has several tables with this name").with_hint(
+                "The server let racing writers each create it, and no client can reach them. \
+                 Use another name, and create the table before the writers start.",
+            );
+            return Self { status, name: name.to_owned(), error };
+        }
         let kind = match status {
             401 | 403 | 501 => ErrorKind::Refused,
             404 => ErrorKind::NotFound,
@@ -124,6 +135,7 @@ impl Failure {
             }
             401 => error.with_hint("Check the token, and that it is set for this address."),
             403 => error.with_hint("Check the grants on the table, its schema and its catalog."),
+            404 if name.is_empty() => error.with_hint(CHECK_ADDRESS),
             _ => error,
         };
         Self { status, name: name.to_owned(), error }
@@ -143,5 +155,17 @@ impl Failure {
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         failure.error
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_that_the_server_has_twice_is_damage_and_is_not_tried_again() {
+        let body = br#"{"error": {"message": "Query did not return a unique result: 2 results"}}"#;
+        assert_eq!(Failure::of_reply(500, body).error.kind(), ErrorKind::Corrupt);
+        assert!(Failure::of_reply(500, b"{}").may_pass());
     }
 }

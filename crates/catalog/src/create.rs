@@ -136,7 +136,11 @@ impl UnityTable {
                 Ok(reply) => {
                     let _loaded_again_when_needed =
                         reply.into_entry().and_then(|it| self.learn(table, it));
-                    return Ok(CommitOutcome::Committed);
+                    // The server may have accepted a rival too, which leaves both out of reach.
+                    return match self.load(table).await {
+                        Err(error) if error.kind() == ErrorKind::Corrupt => Err(error),
+                        _ => Ok(CommitOutcome::Committed),
+                    };
                 }
                 Err(failure) => failure,
             };

@@ -11,6 +11,7 @@ use reqwest::header::CONTENT_TYPE;
 use reqwest::{RequestBuilder, redirect};
 use serde::Deserialize;
 
+use crate::client::CHECK_ADDRESS;
 use crate::settings::{Identity, Settings};
 use crate::{Reply, Request, Transport};
 
@@ -102,7 +103,7 @@ fn unreachable(error: reqwest::Error) -> Error {
     let causes = std::iter::successors(Some(first), |cause| cause.source());
     let causes = Vec::from_iter(causes.map(ToString::to_string)).join(": ");
     let kind = if error.is_builder() { ErrorKind::Invalid } else { ErrorKind::Unavailable };
-    Error::new(kind, format!("cannot reach the catalog: {causes}"))
+    Error::new(kind, format!("cannot reach the catalog: {causes}")).with_hint(CHECK_ADDRESS)
 }
 
 impl fmt::Debug for Http {

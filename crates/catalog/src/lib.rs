@@ -86,7 +86,7 @@ impl UnityCatalog {
 
 /// Whether `location` is a name in a catalog, and not a path or the URL of a folder.
 pub fn is_name(location: &str) -> bool {
-    location.starts_with(SCHEME)
+    location.get(..SCHEME.len()).is_some_and(|start| start.eq_ignore_ascii_case(SCHEME))
 }
 
 impl Catalog for UnityCatalog {

@@ -17,7 +17,7 @@ pub(crate) struct TableName {
 
 impl TableName {
     pub(crate) fn parse(location: &str) -> Result<Self> {
-        let parts = location.strip_prefix(SCHEME).unwrap_or_default().split('.');
+        let parts = location.get(SCHEME.len()..).unwrap_or_default().split('.');
         // Beyond what Unity forbids, `:` and `?` could start a password or a query with a secret.
         let is_odd = |c: char| c.is_control() || " /:?".contains(c);
         let parts =
@@ -27,7 +27,10 @@ impl TableName {
                 Ok(Self { catalog: catalog.into(), schema: schema.into(), table: table.into() })
             }
             _ => Err(Error::invalid("a table in a catalog is named uc://CATALOG.SCHEMA.TABLE")
-                .with_hint("The server's address goes into UNITY_CATALOG_URL.")),
+                .with_hint(
+                    "The three parts have no space, `/`, `:` or `?`. The server's address goes \
+                     into UNITY_CATALOG_URL.",
+                )),
         }
     }
 

@@ -78,8 +78,11 @@ impl DeltaLog {
         if self.storage.is_named() && self.storage.url() == self.storage.to_string() {
             return no_such_name();
         }
-        Error::not_found("there is no Delta table here: `_delta_log` has no commit")
-            .with_hint("Check the path. Writing rows to it creates a table.")
+        let hint = match self.storage.is_named() {
+            true => "Create the table in the folder that the catalog has for it, by its path.",
+            false => "Check the path. Writing rows to it creates a table.",
+        };
+        Error::not_found("there is no Delta table here: `_delta_log` has no commit").with_hint(hint)
     }
 
     /// Fails if a table with `protocol` must be reached through a catalog, and this log is not.

@@ -33,6 +33,11 @@ async fn vacuum_and_verify(table: &Table) -> Result<usize> {
 }
 
 pub(super) async fn racing_writers_lose_no_commit(lake: &Lake) -> Result<()> {
+    race_from_version(0, lake).await
+}
+
+/// Races writers on a table without rows, whose next version is `first`.
+pub(super) async fn race_from_version(first: u64, lake: &Lake) -> Result<()> {
     let writers = (0..6).map(|writer| {
         let table = lake.table("t");
         tokio::spawn(async move {
@@ -46,7 +51,7 @@ pub(super) async fn racing_writers_lose_no_commit(lake: &Lake) -> Result<()> {
         versions.extend(writer.await.unwrap()?);
     }
     versions.sort_unstable();
-    assert_eq!(versions, Vec::from_iter(0..24));
+    assert_eq!(versions, Vec::from_iter(first..first + 24));
     assert_eq!(int64s(&scan(&lake.table("t")).await?, "id"), Vec::from_iter(0..24));
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use prodelta::{DataType, ErrorKind};
 use serde_json::{Value, json};
 
-use super::suite::start;
+use super::suite::{race_from_version, start};
 use super::*;
 use crate::support::items::*;
 use crate::support::{Folder, Place, assert_error, ids, int64s, scan};
@@ -48,11 +48,19 @@ fn call(method: &str, path: &str, body: &str) -> Value {
 
 // The rest of the suite needs what the catalog forbids.
 on_store!(@tests unity [ignore = "needs Unity Catalog: see .ci/with-unity"]
-    racing_writers_lose_no_commit
     a_log_of_more_than_one_page_is_read
     a_large_file_is_uploaded_in_parts
     #[cfg(feature = "sql")] a_view_is_refreshed
 );
+
+/// The table is created first, as this server can let several creators win.
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Unity Catalog: see .ci/with-unity"]
+async fn racing_writers_lose_no_commit() {
+    let lake = Lake::unity();
+    lake.table("t").create(prodelta::parse_schema("id bigint").unwrap()).await.unwrap();
+    race_from_version(1, &lake).await.unwrap();
+}
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Unity Catalog: see .ci/with-unity"]
