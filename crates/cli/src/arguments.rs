@@ -1,8 +1,36 @@
 //! Parsers for the values of options. What they refuse is a mistake of syntax.
 
-pub(crate) use prodelta_input::words::key_value;
+use std::ffi::OsStr;
 use std::ops::Range;
 use std::time::Duration;
+
+use clap::builder::TypedValueParser;
+use clap::error::ErrorKind;
+use clap::{Arg, Command};
+pub(crate) use prodelta_input::words::key_value;
+
+/// `KEY=VALUE`, where the text may hold a secret. clap would quote it in an error.
+#[derive(Clone)]
+pub(crate) struct SecretSetting;
+
+impl TypedValueParser for SecretSetting {
+    type Value = (String, String);
+
+    fn parse_ref(
+        &self,
+        _: &Command,
+        option: Option<&Arg>,
+        text: &OsStr,
+    ) -> Result<Self::Value, clap::Error> {
+        // In `key:c2VjcmV0==`, the secret would be a part of the key, which errors do name.
+        let is_key = |key: &str| key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let pair = text.to_str().and_then(|text| key_value(text).ok());
+        pair.filter(|(key, _)| is_key(key)).ok_or_else(|| {
+            let name = option.and_then(Arg::get_long).unwrap_or_default();
+            clap::Error::raw(ErrorKind::ValueValidation, format!("write --{name} as KEY=VALUE"))
+        })
+    }
+}
 
 /// One name of a list such as `a, b`.
 pub(crate) fn column(text: &str) -> Result<String, &'static str> {
@@ -90,6 +118,15 @@ mod tests {
     fn an_assignment_splits_at_the_first_sign_outside_backticks() {
         assert_eq!(assignment("`a=b`.c = d = 1"), Ok(("`a=b`.c".into(), "d = 1".into())));
         assert!(assignment("a").is_err() && assignment("a = ").is_err());
+    }
+
+    #[test]
+    fn a_mistyped_secret_is_not_repeated() {
+        let parse = |text| SecretSetting.parse_ref(&Command::new("c"), None, OsStr::new(text));
+        assert_eq!(parse("key=hunter2==").unwrap(), ("key".into(), "hunter2==".into()));
+        for bad in ["key:hunter2", "key:hunter2==", "=hunter2"] {
+            assert!(!parse(bad).unwrap_err().to_string().contains("hunter2"), "{bad}");
+        }
     }
 
     #[test]

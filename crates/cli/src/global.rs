@@ -25,7 +25,7 @@ pub(crate) struct Global {
     pub(crate) quiet: bool,
 
     /// A setting of the object store, such as aws_region=eu-west-1
-    #[arg(long, global = true, value_name = "KEY=VALUE", value_parser = arguments::key_value)]
+    #[arg(long, global = true, value_name = "KEY=VALUE", value_parser = arguments::SecretSetting)]
     storage_option: Vec<(String, String)>,
 
     /// Let the log point to files below PREFIX, outside the table's own bucket or file system
