@@ -310,6 +310,7 @@ impl From<std::io::Error> for Error {
 impl From<object_store::Error> for Error {
     fn from(error: object_store::Error) -> Self {
         use object_store::Error as Store;
+        const NO_BUCKET: [&str; 2] = ["<Code>NoSuchBucket<", "<Code>ContainerNotFound<"];
         // A source of credentials fails with an error of ours.
         let mut causes = std::iter::successors(std::error::Error::source(&error), |it| it.source());
         if let Some(ours) = causes.find_map(|cause| cause.downcast_ref::<Self>()) {
@@ -318,6 +319,9 @@ impl From<object_store::Error> for Error {
         let said = error.to_string();
         let shown = redacted(&said);
         let ours = match error {
+            Store::NotFound { .. } if NO_BUCKET.iter().any(|code| said.contains(code)) => {
+                Self::not_found("the bucket or container does not exist")
+            }
             Store::NotFound { .. } => Self::not_found("the file does not exist"),
             Store::AlreadyExists { .. } => Self::new(ErrorKind::AlreadyExists, "the file exists"),
             Store::NotImplemented { .. } | Store::NotSupported { .. } => {

@@ -71,3 +71,22 @@ def test_a_catalog_vends_again_and_keeps_its_token_to_itself(table, cloud):
     assert not any(CATALOG_TOKEN in headers for headers in cloud.store_headers)
     with pytest.raises(prodelta.Error, match="401: who is Bearer …"):
         by_name("a-wrong-token").snapshot()
+
+
+def test_a_profile_gives_the_endpoint_of_its_services(table, cloud, tmp_path, monkeypatch):
+    (tmp_path / "config").write_text(
+        "[default]\naws_access_key_id = k\naws_secret_access_key = s\n"
+        f"endpoint_url = {cloud.url}/wrong\nservices = ours\n"
+        f"[services ours]\ns3 =\n  endpoint_url = {cloud.url}\n"
+    )
+    monkeypatch.delenv("AWS_ENDPOINT_URL")
+    monkeypatch.setenv("AWS_PROFILE", "")
+    token, _ = cloud.issue()
+    keys = {"aws_access_key_id": "k", "aws_secret_access_key": "s", "aws_session_token": token}
+    assert prodelta.Table("s3://lake/orders", credentials=lambda: keys).snapshot().version == 0
+
+
+def test_plain_http_is_refused_by_name(cloud, monkeypatch):
+    monkeypatch.delenv("AWS_ALLOW_HTTP")
+    with pytest.raises(prodelta.InvalidError, match="allow_http=true"):
+        prodelta.Table("s3://lake/orders", storage_options={"aws_profile": "me"}).snapshot()

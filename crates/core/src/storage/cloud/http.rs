@@ -54,6 +54,7 @@ struct Client {
     usual: HttpClient,
     /// `None` if the user has set a timeout for whole requests.
     uploads: Option<Uploads>,
+    allows_http: bool,
 }
 
 /// A client's read timeout runs while a body is being sent, so large ones need a client without it.
@@ -83,23 +84,32 @@ impl Client {
     fn new(options: &ClientOptions, patience: Duration) -> object_store::Result<Self> {
         let is_set =
             |key| options.get_config_value(&key) != ClientOptions::new().get_config_value(&key);
+        let allows_http = is_set(ClientConfigKey::AllowHttp);
         if is_set(ClientConfigKey::Timeout) || is_set(ClientConfigKey::ReadTimeout) {
             return Ok(Self {
                 usual: ReqwestConnector::default().connect(options)?,
                 uploads: None,
+                allows_http,
             });
         }
         let options = options.clone().with_timeout_disabled();
         let usual =
             ReqwestConnector::default().connect(&options.clone().with_read_timeout(patience))?;
         let (client, bytes_in_flight) = Default::default();
-        Ok(Self { usual, uploads: Some(Uploads { options, client, patience, bytes_in_flight }) })
+        let uploads = Some(Uploads { options, client, patience, bytes_in_flight });
+        Ok(Self { usual, uploads, allows_http })
     }
 }
 
 #[async_trait::async_trait]
 impl HttpService for Client {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        // The client would refuse it too, as a "builder error".
+        if request.uri().scheme_str() == Some("http") && !self.allows_http {
+            let error = crate::Error::invalid("the store's endpoint is plain http")
+                .with_hint("Use https, or set the storage option allow_http=true.");
+            return Err(HttpError::new(HttpErrorKind::Unknown, error));
+        }
         let deletes = deletes_in(&request);
         let response = match &self.uploads {
             Some(uploads) if request.body().content_length() > SMALL_BODY_BYTES => {
