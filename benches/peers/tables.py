@@ -45,6 +45,7 @@ def make_all(folder: Path) -> None:
     if done.exists():
         return
     folder.mkdir(parents=True)
+    duckdb.execute("SET enable_progress_bar = false")
     _make_lineitem(folder)
     _make_long_log(folder / "long_log")
     with chdir(folder):
