@@ -47,7 +47,7 @@ class _Reader(DataSourceReader):
         return [InputPartition(item) for item in items]
 
     def read(self, partition: InputPartition | None) -> Iterator[pa.RecordBatch]:
-        # Where there is nothing to read, Spark still runs one task.
-        if partition is not None:
+        # Where there is nothing to read, Spark still runs one task, without a work item.
+        if partition is not None and partition.value is not None:
             rows = self._request.executors_table._run_work_item(partition.value)
             yield from for_spark(rows, self._schema)

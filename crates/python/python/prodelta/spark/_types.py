@@ -1,12 +1,19 @@
 """prodelta's Arrow types as Spark's."""
 
 from collections.abc import Iterator
+from inspect import signature
+from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import types
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_schema
 
 from prodelta import Rows
+
+# Spark 4.2 must be told the zone of timestamps. Spark 4.0 takes UTC, and has no such argument.
+_IN_UTC: dict[str, Any] = (
+    {"timezone": "UTC"} if "timezone" in signature(to_arrow_schema).parameters else {}
+)
 
 
 def spark_schema(rows: Rows) -> types.StructType:
@@ -30,6 +37,6 @@ def _spark_type(arrow: pa.DataType) -> types.DataType:
 
 def for_spark(rows: Rows, schema: types.StructType) -> Iterator[pa.RecordBatch]:
     """The batches in the Arrow types that Spark's JVM expects for `schema`."""
-    expected = to_arrow_schema(schema)
+    expected = to_arrow_schema(schema, **_IN_UTC)
     for batch in rows:
         yield pa.record_batch(batch).cast(expected)
