@@ -72,6 +72,13 @@ struct GeneralTable {
     storage_location: Option<String>,
 }
 
+impl Entry {
+    /// Whether it is recent enough to say where commit `version` is.
+    pub(crate) fn covers(&self, version: Version) -> bool {
+        self.tail.as_ref().is_none_or(|tail| version <= tail.latest)
+    }
+}
+
 impl StagedCommit {
     pub(crate) fn info(&self) -> FileInfo {
         FileInfo { size: self.file_size, modified_ms: self.file_modification_timestamp }

@@ -84,13 +84,8 @@ impl UnityTable {
     ) -> Result<CommitOutcome> {
         let (mut is_in_doubt, mut sends) = (false, 0);
         loop {
-            let failure = match self.client.send_once::<LoadedTable>(request.clone()).await {
-                Ok(reply) => {
-                    let _loaded_again_when_needed =
-                        reply.into_entry().and_then(|it| self.learn(table, it));
-                    return Ok(CommitOutcome::Committed);
-                }
-                Err(failure) => failure,
+            let Err(failure) = self.send_change(table, &request).await else {
+                return Ok(CommitOutcome::Committed);
             };
             is_in_doubt |= failure.leaves_doubt();
             let is_taken = failure.name == "CommitVersionConflictException";
@@ -112,6 +107,17 @@ impl UnityTable {
             }
             self.client.pause(sends).await;
         }
+    }
+
+    /// Sends `request` once, and keeps the entry that the reply has.
+    pub(crate) async fn send_change(
+        &self,
+        table: &Storage,
+        request: &Request,
+    ) -> Result<(), Failure> {
+        let reply: LoadedTable = self.client.send_once(request.clone()).await?;
+        let _loaded_again_when_needed = reply.into_entry().and_then(|it| self.learn(table, it));
+        Ok(())
     }
 
     /// Whether the version is `commit`, which is staged as `name`. `None` if it is still free.
@@ -139,8 +145,7 @@ impl UnityTable {
     }
 
     async fn publish_up_to(&self, table: &Storage, version: Version) -> Result<()> {
-        let is_current = |it: &Entry| it.tail.as_ref().is_none_or(|tail| version <= tail.latest);
-        let entry = match self.known().filter(is_current) {
+        let entry = match self.known().filter(|entry| entry.covers(version)) {
             Some(entry) => entry,
             None => self.load(table).await?.ok_or_else(replaced)?,
         };

@@ -11,7 +11,7 @@ use prodelta_log::{CommitOutcome, PreparedCommit};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::api::{Api, LoadedTable};
+use crate::api::Api;
 use crate::client::MAX_SENDS;
 use crate::commit::{give_up, publish};
 use crate::name::escaped;
@@ -132,17 +132,12 @@ impl UnityTable {
     ) -> Result<CommitOutcome> {
         let (mut is_in_doubt, mut sends) = (false, 0);
         loop {
-            let failure = match self.client.send_once::<LoadedTable>(request.clone()).await {
-                Ok(reply) => {
-                    let _loaded_again_when_needed =
-                        reply.into_entry().and_then(|it| self.learn(table, it));
-                    // The server may have accepted a rival too, which leaves both out of reach.
-                    return match self.load(table).await {
-                        Err(error) if error.kind() == ErrorKind::Corrupt => Err(error),
-                        _ => Ok(CommitOutcome::Committed),
-                    };
-                }
-                Err(failure) => failure,
+            let Err(failure) = self.send_change(table, &request).await else {
+                // The server may have accepted a rival too, which leaves both out of reach.
+                return match self.load(table).await {
+                    Err(error) if error.kind() == ErrorKind::Corrupt => Err(error),
+                    _ => Ok(CommitOutcome::Committed),
+                };
             };
             is_in_doubt |= failure.leaves_doubt();
             match self.load(table).await {

@@ -140,7 +140,7 @@ impl UnityTable {
     }
 
     async fn source(&self, table: &Storage, version: Version) -> Result<Option<CommitSource>> {
-        let is_covered = |it: &Entry| it.tail.as_ref().is_none_or(|tail| version <= tail.latest);
+        let is_covered = |entry: &Entry| entry.covers(version);
         let entry = match self.known().filter(is_covered) {
             Some(entry) => Some(entry),
             None => self.load(table).await?.filter(is_covered),
