@@ -1,8 +1,8 @@
 //! Trading the allocator's speed for a lower peak of memory.
 //!
-//! Transparent huge pages, for which it asks, spare a long scan most of its page faults. But it keeps
-//! a region for each thread and size of block, and touching one then costs 2 MiB, which doubles the
-//! memory of a short scan.
+//! Transparent huge pages, for which it asks, speed up sorts and joins. But it keeps a region for each
+//! thread and size of block, and touching one then costs 2 MiB. A job that streams gains nothing for
+//! that, as it uses the same memory again and again.
 
 use futures::{StreamExt, stream};
 use prodelta::{RowStream, Runtime};
@@ -17,30 +17,13 @@ impl NoHugePages {
         Self { were_allowed: allow(false) }
     }
 
-    /// Allows them again once `rows` has more than one batch, or `runtime` holds much memory.
-    pub(crate) fn until_long(self, rows: RowStream, runtime: &Runtime) -> RowStream {
-        self.until(rows, runtime, |batches, bytes| batches > 1 || bytes > 64 << 20)
-    }
-
     /// Allows them again once `runtime` holds so much memory that they add little to it.
-    pub(crate) fn until_large(self, rows: RowStream, runtime: &Runtime) -> RowStream {
-        self.until(rows, runtime, |_, bytes| bytes > 192 << 20)
-    }
-
-    /// `is_due` is given the batches so far, and the bytes that are reserved.
-    fn until(
-        self,
-        mut rows: RowStream,
-        runtime: &Runtime,
-        is_due: fn(usize, usize) -> bool,
-    ) -> RowStream {
-        let (schema, runtime, mut deferred, mut batches) =
-            (rows.schema(), runtime.clone(), Some(self), 0);
+    pub(crate) fn until_large(self, mut rows: RowStream, runtime: &Runtime) -> RowStream {
+        const LARGE_BYTES: usize = 192 << 20;
+        let (schema, runtime, mut deferred) = (rows.schema(), runtime.clone(), Some(self));
         let watched = stream::poll_fn(move |context| {
-            let polled = rows.poll_next_unpin(context);
-            batches += usize::from(polled.is_ready());
-            deferred.take_if(|_| is_due(batches, runtime.reserved_bytes()));
-            polled
+            deferred.take_if(|_| runtime.reserved_bytes() > LARGE_BYTES);
+            rows.poll_next_unpin(context)
         });
         RowStream::new(schema, watched)
     }

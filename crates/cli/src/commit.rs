@@ -1,6 +1,6 @@
 //! The options and the report of every command that commits.
 
-use prodelta::{Outcome, TableOptions, Version};
+use prodelta::{Outcome, Result, TableOptions, Version};
 use serde_json::{Value, json};
 
 use crate::exit::Exit;
@@ -101,40 +101,104 @@ pub(crate) use recorded;
 /// A metric to tell people, such as `("numDeletedRows", "row", "deleted")`.
 pub(crate) type Tally = (&'static str, &'static str, &'static str);
 
-impl Commit {
-    pub(crate) fn report(&self, outcome: &Outcome, tallies: &[Tally]) -> Exit {
-        self.report.outcome(outcome, tallies)
+/// The option of a command that can count its rows without changing them.
+#[derive(clap::Args)]
+pub(crate) struct DryRun {
+    /// Count the rows that would change, and commit nothing
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+}
+
+impl DryRun {
+    /// `builder`, after `enable` if this is a dry run.
+    pub(crate) fn apply<T>(&self, builder: T, enable: fn(T) -> T) -> T {
+        if self.dry_run { enable(builder) } else { builder }
     }
+
+    /// Like [`Commit::report`], but a dry run says what would be done.
+    pub(crate) fn report(
+        &self,
+        commit: &Commit,
+        outcome: &Outcome,
+        tallies: &[Tally],
+        idle: &str,
+    ) -> Result<Exit> {
+        if !self.dry_run {
+            return Ok(commit.report(outcome, tallies, idle));
+        }
+        outcome.warnings.iter().for_each(|warning| terminal::warn(warning));
+        let said = Some(said(outcome, tallies, "would be ").join(", ")).filter(|it| !it.is_empty());
+        let said = said.unwrap_or_else(|| commit.options.why_idle(outcome, idle).to_owned());
+        let mut json = outcome_json(outcome);
+        json["dry_run"] = true.into();
+        commit.report.print(&json, &[format!("Dry run: {said}. Nothing was committed.")])?;
+        Ok(Exit::Done)
+    }
+}
+
+impl Commit {
+    /// Prints `outcome`. `idle` says why the command may find nothing to do.
+    pub(crate) fn report(&self, outcome: &Outcome, tallies: &[Tally], idle: &str) -> Exit {
+        self.report.outcome(outcome, tallies, self.options.why_idle(outcome, idle))
+    }
+}
+
+impl CommitOptions {
+    /// Why nothing was committed: for the command's own reason `idle`, unless it was a replay.
+    pub(crate) fn why_idle<'a>(&self, outcome: &Outcome, idle: &'a str) -> &'a str {
+        // A replay counts nothing, as it does not run.
+        let is_replay = !self.txn.is_empty() && outcome.metrics.is_empty();
+        if is_replay { "this --txn has been committed before" } else { idle }
+    }
+}
+
+/// The `tallies` that are not zero, such as "2 rows deleted".
+pub(crate) fn said(outcome: &Outcome, tallies: &[Tally], mood: &str) -> Vec<String> {
+    let said = tallies.iter().filter_map(|(metric, noun, verb)| {
+        let number = outcome.metrics.get(*metric).filter(|number| **number > 0)?;
+        Some(format!("{} {mood}{verb}", count(*number, noun)))
+    });
+    said.collect()
 }
 
 impl Report {
     /// Prints `outcome`: as JSON with all its metrics, or as a sentence with the `tallies`.
-    pub(crate) fn outcome(&self, outcome: &Outcome, tallies: &[Tally]) -> Exit {
-        let said = tallies.iter().filter_map(|(metric, noun, verb)| {
-            let number = outcome.metrics.get(*metric).filter(|number| **number > 0)?;
-            Some(format!("{} {verb}", count(*number, noun)))
-        });
-        self.outcome_as(outcome, &outcome_json(outcome), &said.collect::<Vec<_>>())
+    pub(crate) fn outcome(&self, outcome: &Outcome, tallies: &[Tally], idle: &str) -> Exit {
+        self.outcome_as(outcome, &outcome_json(outcome), &said(outcome, tallies, ""), idle)
     }
 
-    /// Prints `json`, or a sentence on `outcome` that lists what is `said`.
-    pub(crate) fn outcome_as(&self, outcome: &Outcome, json: &Value, said: &[String]) -> Exit {
-        let Outcome { version, committed, warnings, .. } = outcome;
-        warnings.iter().for_each(|warning| terminal::warn(warning));
-        let has_rejects = outcome.metrics.get(rejects::METRIC).is_some_and(|rows| *rows > 0);
-        let sentence = match (committed, said.join(", ")) {
-            (false, said) if has_rejects => {
-                format!("Nothing to commit: {said}. The table stays at version {version}.")
-            }
-            (false, _) => format!("Nothing to commit. The table stays at version {version}."),
-            (true, said) if said.is_empty() => format!("Committed version {version}."),
-            (true, said) => format!("Committed version {version}: {said}."),
-        };
+    /// Prints `json`, or the [`sentence`] on `outcome`.
+    pub(crate) fn outcome_as(
+        &self,
+        outcome: &Outcome,
+        json: &Value,
+        said: &[String],
+        idle: &str,
+    ) -> Exit {
+        outcome.warnings.iter().for_each(|warning| terminal::warn(warning));
+        self.announce(json, &[sentence(outcome, said, idle)])
+    }
+
+    /// Prints the report on what has been committed.
+    pub(crate) fn announce(&self, json: &Value, lines: &[String]) -> Exit {
         // A caller that sees only a failure would commit the change again.
-        if let Err(error) = self.print(json, std::slice::from_ref(&sentence)) {
-            terminal::warn(&format!("cannot print the report: {error}. {sentence}"));
+        if let Err(error) = self.print(json, lines) {
+            terminal::warn(&format!("cannot print the report: {error}. {}", lines.join(" ")));
         }
         Exit::Done
+    }
+}
+
+/// A sentence on `outcome` that lists what is `said` or says why it is `idle`.
+pub(crate) fn sentence(outcome: &Outcome, said: &[String], idle: &str) -> String {
+    let has_rejects = outcome.metrics.get(rejects::METRIC).is_some_and(|rows| *rows > 0);
+    match (outcome.version, outcome.committed, said.join(", ")) {
+        (version, false, said) => {
+            let why = if has_rejects { &said } else { idle };
+            format!("Nothing to commit: {why}. The table stays at version {version}.")
+        }
+        (version, true, said) if said.is_empty() => format!("Committed version {version}."),
+        (version, true, said) => format!("Committed version {version}: {said}."),
     }
 }
 

@@ -79,7 +79,11 @@ fn fail(error: &Error) -> Exit {
 /// The hint of `error`, with our flags in place of the library's methods.
 pub(crate) fn hint(error: &Error) -> Option<String> {
     let as_flag = |hint: String, method: &&str| {
-        hint.replace(&format!("`{method}`"), &format!("--{}", method.replace('_', "-")))
+        let ours = match *method {
+            "retype_column" => "`prodelta alter TABLE retype-column`".to_owned(),
+            _ => format!("--{}", method.replace('_', "-")),
+        };
+        hint.replace(&format!("`{method}`"), &ours)
     };
     Some(error.options().iter().fold(error.hint()?.to_owned(), as_flag))
 }

@@ -9,7 +9,7 @@ use prodelta_input::{Input, Remark, Target};
 
 use crate::{arguments, progress, terminal};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub(crate) struct Global {
     /// Threads that decode and encode [default: one per core]
@@ -51,10 +51,7 @@ impl Global {
     }
 
     pub(crate) fn table_with(&self, location: &str, options: TableOptions) -> Result<Table> {
-        if Path::new(location).is_file() {
-            return Err(Error::invalid(format!("`{location}` is a file, but a table is a folder"))
-                .with_hint("The table comes first: `prodelta COMMAND TABLE ...`."));
-        }
+        check_is_no_file(location)?;
         let mut options = options.runtime(self.runtime());
         for (key, value) in &self.storage_option {
             options = options.storage_option(key, value);
@@ -63,14 +60,14 @@ impl Global {
         Table::with_options(location, options)
     }
 
-    /// The rows of `files`. The user is told how they were read.
+    /// The rows of `files`, which may be folders and patterns. The user is told how they were read.
     pub(crate) async fn read(
         &self,
         input: &Input,
         files: &[PathBuf],
         target: Target,
     ) -> Result<RowStream> {
-        input.read(files, target, self.runtime(), self.narrator(files)).await
+        input.read(&input.files(files)?, target, self.runtime(), self.narrator(files)).await
     }
 
     /// Gives `consume` the rows of `files`, perhaps more than once: see [`Input::feed`].
@@ -85,7 +82,7 @@ impl Global {
     }
 
     /// The function that tells the user how `files` are read.
-    fn narrator(&self, files: &[PathBuf]) -> impl Fn(Remark) {
+    fn narrator(&self, files: &[PathBuf]) -> impl Fn(Remark) + Send {
         if io::stdin().is_terminal() && files.iter().any(|file| file == Path::new("-")) {
             // The line would wipe what is being typed.
             progress::end();
@@ -134,18 +131,30 @@ pub(crate) struct State {
     /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
     table: String,
 
-    /// A version (7), a time (2026-03-01), a branch or tag, or BRANCH@7 [default: the latest version]
+    #[command(flatten)]
+    on: OnBranch,
+
+    /// A version (7), a time (2026-03-01), a branch or tag, BRANCH@7 or main~1 [default: the latest version]
     #[arg(long, value_name = "REF")]
     at: Option<String>,
 }
 
 impl State {
     pub(crate) async fn snapshot(&self, global: &Global) -> Result<Snapshot> {
-        global.table(&self.table)?.at(or_latest(self.at.as_deref())?).await
+        self.on.table(global, &self.table)?.at(or_latest(self.at.as_deref())?).await
     }
 }
 
 /// The state that an optional REF names.
 pub(crate) fn or_latest(reference: Option<&str>) -> Result<Ref> {
     reference.map_or(Ok(Ref::latest()), str::parse)
+}
+
+/// Catches a table and an input file that are given the wrong way round.
+pub(crate) fn check_is_no_file(table: &str) -> Result<()> {
+    if Path::new(table).is_file() {
+        return Err(Error::invalid(format!("`{table}` is a file, but a table is a folder"))
+            .with_hint("The table comes first: `prodelta COMMAND TABLE ...`."));
+    }
+    Ok(())
 }

@@ -19,7 +19,12 @@ pub(crate) fn warn(line: &str) {
 
 /// The width of the terminal on standard output, if it is one.
 pub(crate) fn width() -> Option<usize> {
-    const USUAL_WIDTH: u16 = 80;
-    let size = || terminal_size::terminal_size_of(io::stdout());
-    io::stdout().is_terminal().then(|| size().map_or(USUAL_WIDTH, |(width, _)| width.0).into())
+    io::stdout().is_terminal().then(|| size().0)
+}
+
+/// The columns and lines of the terminal on standard output.
+pub(crate) fn size() -> (usize, usize) {
+    const USUAL_SIZE: (usize, usize) = (80, 24);
+    let size = terminal_size::terminal_size_of(io::stdout());
+    size.map_or(USUAL_SIZE, |(width, height)| (width.0.into(), height.0.into()))
 }

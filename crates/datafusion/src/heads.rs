@@ -13,9 +13,10 @@ impl Heads {
         table: &Table,
         reference: &Ref,
     ) -> Result<(Snapshot, Option<Table>)> {
+        let reference = self.counted_back(table, reference.clone()).await?;
         match table.head_of(reference.clone()).await? {
             Some(branch) => Ok((self.head(&branch).await?, Some(branch))),
-            None => Ok((table.at(reference.clone()).await?, None)),
+            None => Ok((table.at(reference).await?, None)),
         }
     }
 
@@ -25,6 +26,7 @@ impl Heads {
         table: &Table,
         reference: Ref,
     ) -> Result<(Ref, Option<Snapshot>)> {
+        let reference = self.counted_back(table, reference).await?;
         let head = if reference.as_time().is_some() {
             // A time after the last commit stands for the latest state too.
             let found = table.pin(reference.clone()).await?;
@@ -39,6 +41,18 @@ impl Heads {
         let Some(head) = head else { return Ok((reference, None)) };
         let version = Ref::version(head.version());
         Ok((reference.name().into_iter().fold(version, Ref::on), Some(head)))
+    }
+
+    /// `reference`, but with a version in place of a count back from a latest state.
+    async fn counted_back(&mut self, table: &Table, reference: Ref) -> Result<Ref> {
+        let start = reference.name().map_or(Ref::latest(), Ref::named);
+        if let Some(commits) = reference.as_back()
+            && let Some(branch) = table.head_of(start).await?
+            && let Some(version) = self.head(&branch).await?.version().checked_sub(commits)
+        {
+            return Ok(reference.name().into_iter().fold(Ref::version(version), Ref::on));
+        }
+        Ok(reference)
     }
 
     async fn head(&mut self, branch: &Table) -> Result<Snapshot> {

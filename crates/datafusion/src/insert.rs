@@ -1,7 +1,7 @@
 //! `INSERT`, as one commit.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::{Field, SchemaRef};
@@ -15,11 +15,14 @@ use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan};
 use futures::StreamExt;
-use prodelta::{RowStream, Snapshot, Table, Write, WriteMode, lit};
+use prodelta::{Outcome, RowStream, Snapshot, Table, Write, WriteMode, lit};
 use prodelta_sql::from_datafusion;
 
 use crate::external;
 use crate::scan::ScanExec;
+
+/// Takes the outcome of a statement's `INSERT`, of which DataFusion passes on only the count.
+pub(crate) type Inserted = Arc<OnceLock<Outcome>>;
 
 #[derive(Debug)]
 pub(crate) struct TableSink {
@@ -32,6 +35,7 @@ pub(crate) struct TableSink {
     pub(crate) base: Option<Snapshot>,
     /// Whether the rows depend on those of `base`.
     pub(crate) reads_table: bool,
+    pub(crate) inserted: Inserted,
 }
 
 const LEFT_OUT: &str = "left_out";
@@ -93,7 +97,9 @@ impl DataSink for TableSink {
         let write = self.base.iter().fold(write, Write::based_on);
         let write = if self.reads_table { write.depends_on(lit(true)) } else { write };
         let outcome = write.await.map_err(external)?;
-        Ok(outcome.metrics.get("numOutputRows").copied().unwrap_or(0))
+        let count = outcome.metrics.get("numOutputRows").copied().unwrap_or(0);
+        self.inserted.get_or_init(|| outcome);
+        Ok(count)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Delta Lake tables, their changes and their diffs in DataFusion.
 //!
-//! A [`Session`] runs SQL on the latest state of its tables. To read one state in a context of
-//! your own, register a [`DeltaProvider`].
+//! A [`Session`] runs SQL on the latest state of its tables. To read them in a context of your
+//! own, call [`Session::register`] or register a [`DeltaProvider`].
 //!
 //! ```
 //! # mod doc { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/../prodelta/tests/doc/orders.rs")); }
@@ -16,19 +16,25 @@
 //! # Ok(()) });
 //! ```
 
-mod diff_statement;
+mod answer;
+mod catalog;
 mod feed;
-mod filters;
 mod functions;
 mod heads;
 mod insert;
-mod memory;
+mod lowering;
+mod paths;
+mod planner;
 mod provider;
 mod scan;
 mod session;
+mod statements;
 
 pub use datafusion;
 use prodelta_sql::external;
+pub use prodelta_sql::statements;
 
+pub use crate::answer::Answer;
+pub use crate::paths::Paths;
 pub use crate::provider::DeltaProvider;
 pub use crate::session::Session;

@@ -1,5 +1,6 @@
-//! One state of a table, as a DataFusion table.
+//! A Delta table as a DataFusion table.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -12,19 +13,27 @@ use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::StreamExt;
+use futures::lock::Mutex;
+use prodelta::chrono::{DateTime, Utc};
 use prodelta::{Error, Ref, Scan, ScanPartition, Snapshot, Table, WriteMode};
 use prodelta_sql::schema_with_padding;
 
 use crate::external;
-use crate::filters::translate;
 use crate::heads::Heads;
-use crate::insert::{TableSink, given_columns, left_out, state_read};
-use crate::scan::{Partition, ScanExec};
+use crate::insert::{Inserted, TableSink, given_columns, left_out, state_read};
+use crate::scan::{Files, Partition, ScanExec};
+use prodelta_sql::filters::translate;
 
-/// One state of a table. Columns, filters and limits are pushed into its scans.
+/// The state that each recent query saw, by the query's start time.
+type Seen = Mutex<VecDeque<(Option<DateTime<Utc>>, Snapshot)>>;
+
+/// So many queries can be planned at once, and still each see one state in all of its scans.
+const MAX_SEEN: usize = 64;
+
+/// A table, at one state or following its commits. Columns, filters and limits are pushed into its
+/// scans.
 ///
-/// It never sees a later commit, not even that of its own `INSERT`. An `INSERT` that reads the
-/// table conflicts with any commit since that state which changed what it read.
+/// An `INSERT` that reads the table conflicts with any later commit which changed what it read.
 ///
 /// Outside a [`Session`](crate::Session), operators and casts mean what the context makes them mean.
 #[derive(Debug, Clone)]
@@ -35,14 +44,25 @@ pub struct DeltaProvider {
     writable: Option<Table>,
     /// What stands in for each column where an `INSERT` does not list it.
     left_out: Vec<Expr>,
-    /// Whether it serves one statement, whose write then starts from `state` whatever it reads.
-    is_for_one_statement: bool,
+    /// Set if it serves one statement, whose write then starts from `state` whatever it reads.
+    statement: Option<Inserted>,
+    /// Set if it follows the table.
+    seen: Option<Arc<Seen>>,
 }
 
 impl DeltaProvider {
-    /// The `state` of `table`. Only the latest state of the table or of a branch takes `INSERT`.
+    /// The `state` of `table`. It never sees a later commit, not even that of its own `INSERT`,
+    /// which only the latest state of the table or of a branch takes.
     pub async fn open(table: &Table, state: impl Into<Ref>) -> prodelta::Result<Self> {
         Self::among(&mut Heads::default(), table, &state.into()).await
+    }
+
+    /// `table` as it is when each query is planned.
+    ///
+    /// It keeps the columns that it has now. A query fails if it needs one that has since been
+    /// dropped or has another type.
+    pub async fn follow(table: &Table) -> prodelta::Result<Self> {
+        Ok(Self { seen: Some(Arc::default()), ..Self::open(table, Ref::latest()).await? })
     }
 
     /// Like [`Self::open`], but the latest state is the one in `heads`.
@@ -58,22 +78,64 @@ impl DeltaProvider {
             schema: schema.into(),
             state,
             writable,
-            is_for_one_statement: false,
+            statement: None,
+            seen: None,
         })
     }
 
-    pub(crate) fn for_one_statement(self) -> Self {
-        Self { is_for_one_statement: true, ..self }
+    pub(crate) fn for_one_statement(self, inserted: &Inserted) -> Self {
+        Self { statement: Some(inserted.clone()), ..self }
+    }
+
+    pub(crate) fn state(&self) -> &Snapshot {
+        &self.state
+    }
+
+    /// The table or branch that a change goes to.
+    pub(crate) fn writable(&self) -> prodelta::Result<&Table> {
+        let past = || Error::invalid("only the latest state of a table or branch can be changed");
+        self.writable.as_ref().ok_or_else(past)
+    }
+
+    /// The state that the query of `session` sees, which must still have the `columns`.
+    async fn state_for(
+        &self,
+        session: &dyn Session,
+        columns: impl IntoIterator<Item = usize>,
+    ) -> prodelta::Result<Snapshot> {
+        let Some(seen) = &self.seen else { return Ok(self.state.clone()) };
+        let (mut seen, query) =
+            (seen.lock().await, session.execution_props().query_execution_start_time);
+        let known = seen.iter().find(|(start, _)| query.is_some() && *start == query);
+        let state = match known {
+            Some((_, state)) => state.clone(),
+            None => {
+                let latest = self.writable()?.snapshot().await?;
+                seen.truncate(MAX_SEEN - 1);
+                seen.push_front((query, latest.clone()));
+                latest
+            }
+        };
+        let now = schema_with_padding(state.schema());
+        let mut columns = columns.into_iter().map(|at| self.schema.field(at));
+        match columns.find(|column| now.field_with_name(column.name()).ok() != Some(column)) {
+            Some(column) => {
+                Err(Error::invalid(format!("column `{}` has changed or is gone", column.name()))
+                    .with_hint("Register the table again."))
+            }
+            None => Ok(state),
+        }
     }
 
     async fn plan(
         &self,
+        state: &Snapshot,
         columns: Vec<usize>,
         filter: Option<prodelta::Expr>,
         limit: Option<usize>,
         width: usize,
     ) -> prodelta::Result<ScanExec> {
-        let (state, schema) = (&self.state, Arc::new(self.schema.project(&columns)?));
+        let schema = Arc::new(self.schema.project(&columns)?);
         let scan = state.scan().columns(schema.fields().iter().map(|field| field.name()));
         let scan = filter.iter().cloned().fold(scan, Scan::filter);
         let partitions = limit.into_iter().fold(scan, Scan::limit).partitions(width).await?;
@@ -90,7 +152,9 @@ impl DeltaProvider {
                 None => Precision::Absent,
             };
             let bytes = Precision::Inexact((partition.size() as f64 * fraction) as usize);
-            Partition { open: Box::new(move || partition.stream().boxed()), rows, bytes }
+            let files =
+                Some(Files { count: partition.num_files(), bytes: partition.size() as usize });
+            Partition { open: Box::new(move || partition.stream().boxed()), rows, bytes, files }
         });
         let heads = self.writable.iter().map(|_| state.clone()).collect();
         Ok(ScanExec::new(label, schema, partitions.collect(), heads))
@@ -131,20 +195,24 @@ impl TableProvider for DeltaProvider {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let columns =
+        let columns: Vec<_> =
             projection.map_or_else(|| (0..self.schema.fields().len()).collect(), Vec::from);
         let ours = filters.iter().map(|filter| {
             let refusal = || Error::internal(format!("the filter {filter} cannot be pushed down"));
             translate(filter, &self.schema).ok_or_else(refusal).map_err(external)
         });
         let filter = ours.collect::<Result<Vec<_>>>()?.into_iter().reduce(prodelta::Expr::and);
-        let planned = self.plan(columns, filter, limit, session.config().target_partitions()).await;
-        Ok(Arc::new(planned.map_err(external)?))
+        let filtered = filters.iter().flat_map(Expr::column_refs);
+        let filtered = filtered.filter_map(|column| self.schema.index_of(&column.name).ok());
+        let needed = Vec::from_iter(filtered.chain(columns.clone()));
+        let state = self.state_for(session, needed).await.map_err(external)?;
+        let width = session.config().target_partitions();
+        Ok(Arc::new(self.plan(&state, columns, filter, limit, width).await.map_err(external)?))
     }
 
     async fn insert_into(
         &self,
-        _: &dyn Session,
+        session: &dyn Session,
         input: Arc<dyn ExecutionPlan>,
         operation: InsertOp,
     ) -> Result<Arc<dyn ExecutionPlan>> {
@@ -155,13 +223,14 @@ impl TableProvider for DeltaProvider {
                 return Err(external(Error::unsupported("REPLACE is not supported")));
             }
         };
-        let past = || Error::invalid("rows can only be inserted into the latest state of a branch");
-        let table = self.writable.clone().ok_or_else(past).map_err(external)?;
+        let table = self.writable().map_err(external)?.clone();
         let given = given_columns(&input);
-        let read = state_read(&input, &self.state)?;
+        let state = self.state_for(session, given.clone()).await.map_err(external)?;
+        let read = state_read(&input, &state)?;
         let reads_table = read.is_some();
-        let base = read.or_else(|| self.is_for_one_statement.then(|| self.state.clone()));
-        let sink = TableSink { table, mode, schema: self.schema.clone(), given, base, reads_table };
+        let base = read.or(self.statement.as_ref().map(|_| state));
+        let (schema, inserted) = (self.schema.clone(), self.statement.clone().unwrap_or_default());
+        let sink = TableSink { table, mode, schema, given, base, reads_table, inserted };
         Ok(Arc::new(DataSinkExec::new(input, Arc::new(sink), None)))
     }
 }

@@ -12,12 +12,15 @@ use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::metrics::{
+    BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, MetricType, MetricsSet,
+};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PhysicalExpr, PlanProperties,
     StatisticsArgs,
 };
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, stream};
 use prodelta::Snapshot;
 use prodelta::connector::TryStream;
 use prodelta_sql::with_one_nan;
@@ -29,12 +32,21 @@ pub(crate) struct Partition {
     pub(crate) open: Box<dyn Fn() -> TryStream<RecordBatch> + Send + Sync>,
     pub(crate) rows: Precision<usize>,
     pub(crate) bytes: Precision<usize>,
+    pub(crate) files: Option<Files>,
+}
+
+/// The data files that were not pruned.
+#[derive(Clone, Copy)]
+pub(crate) struct Files {
+    pub(crate) count: usize,
+    pub(crate) bytes: usize,
 }
 
 pub(crate) struct ScanExec {
     label: String,
     partitions: Vec<Partition>,
     properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
     /// The states that it reads because they were the latest.
     pub(crate) heads: Vec<Snapshot>,
 }
@@ -52,7 +64,8 @@ impl ScanExec {
             EmissionType::Incremental,
             Boundedness::Bounded,
         );
-        Self { label, partitions, properties: Arc::new(properties), heads }
+        let (properties, metrics) = (Arc::new(properties), ExecutionPlanMetricsSet::new());
+        Self { label, partitions, properties, metrics, heads }
     }
 }
 
@@ -85,16 +98,31 @@ impl ExecutionPlan for ScanExec {
 
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let missing = || external(prodelta::Error::internal(format!("no partition {partition}")));
-        let batches = (self.partitions.get(partition).ok_or_else(missing)?.open)();
+        let Partition { open, files, .. } = self.partitions.get(partition).ok_or_else(missing)?;
+        if let Some(files) = files {
+            let metric = || MetricBuilder::new(&self.metrics).with_type(MetricType::Summary);
+            metric().counter("files_scanned", partition).add(files.count);
+            metric().bytes_counter("file_bytes", partition).add(files.bytes);
+        }
         let schema = self.schema();
-        let batches = batches.map(move |batch| {
+        let batches = open().map(move |batch| {
             let batch = batch?;
             let columns =
                 batch.columns().iter().map(with_one_nan).collect::<prodelta::Result<_>>()?;
             let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
             Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.map_err(external))))
+        let (mut batches, metrics) =
+            (batches.map_err(external), BaselineMetrics::new(&self.metrics, partition));
+        let measured = stream::poll_fn(move |context| {
+            let _timer = metrics.elapsed_compute().timer();
+            metrics.record_poll(batches.poll_next_unpin(context))
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), measured)))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
     }
 
     fn statistics_from_inputs(

@@ -3,36 +3,30 @@
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::catalog::{
-    CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList,
-    MemorySchemaProvider, SchemaProvider,
-};
+use datafusion::common::TableReference;
 use datafusion::dataframe::DataFrame;
 use datafusion::execution::SessionState;
 use datafusion::execution::memory_pool::{FairSpillPool, MemoryPool};
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::logical_expr::LogicalPlan;
-use datafusion::prelude::{SQLOptions, SessionContext};
-use datafusion::sql::parser::Statement;
-use futures::TryStreamExt;
-use prodelta::{Error, ErrorKind, Ref, Result, RowStream, Runtime, Table};
-use prodelta_sql::{Dialect, from_datafusion};
+use datafusion::prelude::SessionContext;
+use futures::FutureExt;
+use prodelta::{Error, Ref, Result, RowStream, Runtime, Table};
+use prodelta_sql::{Dialect, SharedPool, from_datafusion};
 
-use crate::DeltaProvider;
-use crate::diff_statement::DiffStatement;
-use crate::functions::Functions;
-use crate::heads::Heads;
-use crate::memory::SharedPool;
+use crate::catalog::{Catalog, Entry};
+use crate::feed::Feed;
+use crate::statements::{Inserts, run};
+use crate::{Answer, DeltaProvider, Paths, answer, functions};
 
-/// Tables by name, and SQL on them: queries, `INSERT`, `EXPLAIN` and `DIFF`.
+/// Tables by name, and SQL that reads, changes and defines them.
 ///
-/// Each statement sees the latest state of a table, and the same one wherever it names it. An
-/// `INSERT` starts from that state, and fails with a conflict rather than undo a later commit.
+/// Each statement sees the latest state of a table, and the same one wherever it names it. A change
+/// starts from that state, is one commit, and never undoes a later one.
 #[derive(Clone)]
 #[must_use]
 pub struct Session {
     state: SessionState,
-    tables: Vec<(String, Table, Ref)>,
+    catalog: Catalog,
 }
 
 impl Session {
@@ -43,7 +37,7 @@ impl Session {
 
     /// A session with the settings and functions of `state`, but not its tables.
     pub fn from_state(state: SessionState) -> Self {
-        Self { state: Dialect::Spark.set_up(state, &[]), tables: Vec::new() }
+        Self { state: Dialect::Spark.set_up(state, &[]), catalog: Catalog::default() }
     }
 
     /// Lets a query run on this many threads at once.
@@ -81,101 +75,86 @@ impl Session {
         table: &Table,
         state: impl Into<Ref>,
     ) -> Self {
-        self.tables.push((name.into(), table.clone(), state.into()));
+        self.catalog.entries.push((name.into(), Entry::Table(table.clone(), state.into())));
         self
     }
 
-    /// Runs one statement. An `INSERT` commits as its one row, the count, is read.
+    /// Calls the rows that `open` gives by `name`. A statement opens them each time that it reads
+    /// them, and they must always have the same columns.
+    pub fn source<Opening>(
+        mut self,
+        name: impl Into<String>,
+        open: impl Fn() -> Opening + Send + Sync + 'static,
+    ) -> Self
+    where
+        Opening: Future<Output = Result<RowStream>> + Send + 'static,
+    {
+        self.catalog.entries.push((name.into(), Entry::Rows(Arc::new(move || open().boxed()))));
+        self
+    }
+
+    /// Lets statements name what `paths` opens. Without this, they reach only the session's tables.
+    pub fn paths(mut self, paths: impl Paths + 'static) -> Self {
+        self.catalog.paths = Some(Arc::new(paths));
+        self
+    }
+
+    /// Runs the statements of `sql` in turn, and gives the last one's answer. Every change is
+    /// committed when this returns. If one fails, those before it stay.
+    pub async fn execute(&self, sql: &str) -> Result<Answer> {
+        self.script(sql, Inserts::Run).await
+    }
+
+    /// The rows of [`execute`](Self::execute). A last `INSERT` commits only as its count is read.
     pub async fn rows(&self, sql: &str) -> Result<RowStream> {
-        let batches = prodelta_sql::planned(self.sql(sql).await?.execute_stream())
-            .await
-            .map_err(from_datafusion)?;
-        Ok(RowStream::new(batches.schema(), batches.map_err(from_datafusion)))
+        answer::stream(self.sql(sql).await?).await
     }
 
-    /// Plans one statement.
+    /// Like [`rows`](Self::rows), as a plan that has yet to run.
     pub async fn sql(&self, sql: &str) -> Result<DataFrame> {
-        prodelta_sql::planned(self.plan(sql)).await
+        Ok(self.script(sql, Inserts::Plan).await?.frame)
     }
 
-    async fn plan(&self, sql: &str) -> Result<DataFrame> {
-        if let Some(statement) = DiffStatement::parse(sql)? {
-            let (table, _) = self.named(&statement.table)?;
-            let rows = statement.open(table).await?;
-            return SessionContext::new_with_state(self.state.clone())
-                .read_table(rows)
-                .map_err(from_datafusion);
-        }
-        let statement = Dialect::Spark.parse(&self.state, sql)?;
-        let mut heads = Heads::default();
-        let mut state = self.with_tables_of(&statement, &mut heads).await?;
-        let functions = Functions::register(&mut state);
-        let plan = loop {
-            match (state.statement_to_plan(statement.clone()).await, functions.take_unknown()) {
-                (_, Some(call)) => {
-                    functions.learn(call.clone(), self.named(&call.table)?.0, &mut heads).await?
+    async fn script(&self, sql: &str, last_insert: Inserts) -> Result<Answer> {
+        let statements = prodelta_sql::statements(sql)?;
+        let mut answer = Err(Error::invalid("the SQL has no statement"));
+        for (number, statement) in (1..).zip(&statements) {
+            let inserts = if number == statements.len() { last_insert } else { Inserts::Run };
+            let running = run(&self.state, &self.catalog, statement, inserts);
+            answer = Ok(prodelta_sql::planned(running).await.map_err(|error| {
+                match (statements.len(), number) {
+                    (1, _) => error,
+                    (_, 1) => error.prefixed("statement 1"),
+                    _ => error.prefixed(format!("statement {number} (those before it have run)")),
                 }
-                (plan, None) => break plan.map_err(from_datafusion)?,
-            }
-        };
-        Dialect::Spark.check_plan(&plan, sql)?;
-        refuse_others(&plan)?;
-        Ok(DataFrame::new(state, Dialect::Spark.typed_query(plan)?))
+            })?);
+        }
+        answer
     }
 
-    /// The session's state, with a catalog of just the tables that `statement` names.
-    async fn with_tables_of(
-        &self,
-        statement: &Statement,
-        heads: &mut Heads,
-    ) -> Result<SessionState> {
-        let (tables, mut opened) =
-            (MemorySchemaProvider::new(), Vec::<(String, Arc<DeltaProvider>)>::new());
-        for reference in self.state.resolve_table_references(statement).map_err(from_datafusion)? {
-            let (name, folded) = (reference.table(), reference.table().to_lowercase());
-            // The planner reports a table that is missing.
-            let Ok((table, state)) = self.named(name) else { continue };
-            let provider = match opened.iter().find(|(known, _)| *known == folded) {
-                Some((_, provider)) => provider.clone(),
-                None => {
-                    let provider = DeltaProvider::among(heads, table, state).await?;
-                    Arc::new(provider.for_one_statement())
+    /// Gives `context` the session's tables, and the functions `table_at`, `changes`, `net_changes`
+    /// and `diff` on them. A table at its latest state [follows](DeltaProvider::follow) its commits.
+    ///
+    /// DataFusion plans a table function without waiting, so these block their thread while they
+    /// read the log. That needs Tokio's multi-threaded runtime.
+    pub async fn register(&self, context: &SessionContext) -> Result<()> {
+        for (name, entry) in self.catalog.all().into_values() {
+            let provider = match entry {
+                Entry::Rows(open) => Feed::of_rows(name.clone(), open).await?,
+                Entry::Table(table, state) => {
+                    Arc::new(match table.head_of(state.clone()).await? {
+                        Some(branch) => DeltaProvider::follow(&branch).await?,
+                        None => DeltaProvider::open(&table, state).await?,
+                    })
                 }
             };
-            opened.push((folded, provider.clone()));
-            if !tables.table_exist(name) {
-                tables.register_table(name.to_owned(), provider).map_err(from_datafusion)?;
-            }
+            context
+                .register_table(TableReference::bare(name), provider)
+                .map_err(from_datafusion)?;
         }
-        let defaults = &self.state.config_options().catalog;
-        let (catalog, catalogs) = (MemoryCatalogProvider::new(), MemoryCatalogProviderList::new());
-        catalog
-            .register_schema(&defaults.default_schema, Arc::new(tables))
-            .map_err(from_datafusion)?;
-        catalogs.register_catalog(defaults.default_catalog.clone(), Arc::new(catalog));
-        let mut state = self.state.clone();
-        state.register_catalog_list(Arc::new(catalogs));
-        state.mark_start_execution();
-        Ok(state)
+        functions::register_blocking(context, &self.catalog);
+        Ok(())
     }
-
-    fn named(&self, name: &str) -> Result<(&Table, &Ref)> {
-        let found =
-            self.tables.iter().rfind(|(known, ..)| known.to_lowercase() == name.to_lowercase());
-        let unknown = || Error::not_found(format!("the session has no table `{name}`"));
-        found.map(|(_, table, state)| (table, state)).ok_or_else(unknown)
-    }
-}
-
-/// What these would define or set would be gone with the statement.
-fn refuse_others(plan: &LogicalPlan) -> Result<()> {
-    let allowed = SQLOptions::new().with_allow_ddl(false).with_allow_statements(false);
-    let allowed = allowed.with_allow_dml(!matches!(plan, LogicalPlan::Copy(_)));
-    allowed.verify_plan(plan).map_err(|error| {
-        from_datafusion(error)
-            .with_kind(ErrorKind::Unsupported)
-            .with_new_hint("A session runs queries, INSERT, EXPLAIN and DIFF.")
-    })
 }
 
 impl Default for Session {
@@ -186,6 +165,6 @@ impl Default for Session {
 
 impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Session").field("tables", &self.tables).finish_non_exhaustive()
+        f.debug_struct("Session").field("tables", &self.catalog).finish_non_exhaustive()
     }
 }

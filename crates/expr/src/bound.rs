@@ -136,6 +136,12 @@ impl BoundExpr {
         bind::assign_exactly(self, target)
     }
 
+    /// Like [`Self::assign_exactly`], and also parses text.
+    pub fn parse_exactly(self, target: &ArrowType) -> Result<Self> {
+        crate::cast::check(self.data_type(), target, CastMode::Strict)?;
+        Ok(Self::new(Op::Cast(CastMode::Exact), vec![self], target.clone()))
+    }
+
     /// Like [`Self::assign_exactly`], but rounds to a float, and a computed value to a decimal.
     pub fn assign_uncut(self, target: &ArrowType) -> Result<Self> {
         match target {

@@ -1,12 +1,13 @@
 //! Expressions as callers write them.
 
 use std::fmt;
+use std::sync::Arc;
 
 use prodelta_core::Result;
 
 use crate::literal::Literal;
 use crate::syntax::{self, Ast, Comparison, Form, Operator, Precedence};
-use crate::{BoundExpr, Scope, bind};
+use crate::{BoundExpr, RowExpr, Scope, bind};
 
 /// A Spark SQL expression, written as text or built from [`col`] and [`lit`].
 ///
@@ -51,6 +52,27 @@ impl Expr {
     /// Reads Spark SQL. Unlike [`From`], this reports a syntax error at once.
     pub fn parse(sql: &str) -> Result<Self> {
         syntax::parse(sql).map(|_| sql.into())
+    }
+
+    /// An expression whose values `expr` computes. It prints as `expr` does.
+    pub fn computed(expr: impl RowExpr + 'static) -> Self {
+        let (sql, pruning) = (expr.to_string(), expr.pruning_predicate());
+        let inputs = expr.inputs().into_iter().map(|input| input.ast).collect();
+        let ast = Ast::new(Form::Computed(Arc::new(expr)), inputs);
+        let ast = pruning.into_iter().fold(ast, |ast, pruning| pruning.ast.apply(Form::And, [ast]));
+        Self { ast, sql, precedence: Precedence::Loosest }
+    }
+
+    /// The same expression, which prints as `text`, also in a table's history.
+    pub fn described_as(self, text: impl Into<String>) -> Self {
+        let ast = self.ast.apply(Form::Described, []);
+        Self { ast, sql: text.into(), precedence: Precedence::Loosest }
+    }
+
+    /// The Spark SQL that means the same. `None` if a part is [computed](Self::computed) or
+    /// [described](Self::described_as).
+    pub fn as_sql(&self) -> Option<&str> {
+        self.ast.is_sql().then_some(&self.sql)
     }
 
     /// The field `name` of this struct, or the column `name` of this table alias.

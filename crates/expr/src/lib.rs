@@ -20,6 +20,7 @@ mod literal;
 mod lookup;
 mod padding;
 mod prune;
+mod row_expr;
 mod scope;
 mod syntax;
 #[cfg(test)]
@@ -30,6 +31,7 @@ mod zone;
 
 pub use crate::expr::{Expr, col, lit};
 pub use crate::literal::Literal;
+pub use crate::row_expr::RowExpr;
 pub use crate::syntax::{parse_schema, parse_type};
 pub use crate::{
     bound::{BoundExpr, ColumnPath},

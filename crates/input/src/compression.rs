@@ -8,9 +8,12 @@ use prodelta::{Error, ErrorKind, Result};
 
 pub(crate) type Bytes = Box<dyn Read + Send>;
 
+/// How a file is compressed as a whole.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Compression {
+pub enum Compression {
+    /// `.gz`
     Gzip,
+    /// `.zst`
     Zstd,
 }
 
@@ -24,7 +27,8 @@ impl Compression {
         }
     }
 
-    pub(crate) fn by_extension(path: &Path) -> Option<Self> {
+    /// The compression that the name of `path` tells.
+    pub fn by_extension(path: &Path) -> Option<Self> {
         match path.extension()?.to_ascii_lowercase().to_str()? {
             "gz" | "gzip" => Some(Self::Gzip),
             "zst" | "zstd" => Some(Self::Zstd),
@@ -68,7 +72,8 @@ pub(crate) fn read_error(error: io::Error) -> Error {
 /// misleading error about their encoding, or rows of noise.
 pub(crate) fn refuse_packed(head: &[u8]) -> Result<()> {
     const UNPACK: &str = "Unpack it to a file first. In a pipe, a cut would go unnoticed.";
-    const EXPORT: &str = "Unpack it, or save the sheet as CSV.";
+    const EXPORT: &str =
+        "Unpack an archive. Save a workbook as .xlsx, or give --input-format xlsx.";
     const TAR_MAGIC_AT: usize = 257;
     let is_tar = matches!(
         head.get(TAR_MAGIC_AT..),

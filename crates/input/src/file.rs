@@ -5,9 +5,11 @@ use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use prodelta::connector::in_decoder;
 use prodelta::{Error, Result};
 
 use crate::compression::{Bytes, Compression, read_error, refuse_packed};
+use crate::workbook::{self, SheetOptions};
 
 pub(crate) const ARROW_FILE_MAGIC: &[u8] = b"ARROW1";
 const ARROW_STREAM_MAGIC: &[u8] = &[0xff; 4];
@@ -24,6 +26,17 @@ pub(crate) enum InputFormat {
     #[value(aliases = ["arrows", "feather", "ipc"])]
     Arrow,
     Parquet,
+    #[value(alias = "xlsm")]
+    Xlsx,
+}
+
+impl InputFormat {
+    /// The format that the extension of `path` tells, or the one before that of a compression.
+    pub(crate) fn by_name(path: &Path) -> Option<Self> {
+        let is_packed = Compression::by_extension(path).is_some();
+        let inner = if is_packed { &path.with_extension("") } else { path };
+        clap::ValueEnum::from_str(inner.extension()?.to_str()?, true).ok()
+    }
 }
 
 pub(crate) struct InputFile {
@@ -53,10 +66,6 @@ impl InputFile {
     pub(crate) fn open(path: &Path, format: Option<InputFormat>) -> Result<Self> {
         let is_stdin = path == Path::new("-");
         let name = if is_stdin { "<stdin>".to_owned() } else { path.display().to_string() };
-        if !is_stdin && path.is_dir() {
-            return Err(Error::invalid(format!("`{name}` is a folder, not a file"))
-                .with_hint("Name its files, or pipe a table's rows from `prodelta scan`."));
-        }
         let named = Compression::by_extension(path);
         let opened = || -> io::Result<_> {
             let (mut head, mut bytes) =
@@ -79,12 +88,28 @@ impl InputFile {
         let (head, content) =
             opened().map_err(|e| read_error(e).prefixed(format!("cannot read `{name}`")))?;
         let shown = by_content(&head);
-        if !matches!(shown, InputFormat::Parquet | InputFormat::Arrow) {
+        let format = format.or_else(|| InputFormat::by_name(path)).unwrap_or(shown);
+        if format != InputFormat::Xlsx
+            && !matches!(shown, InputFormat::Parquet | InputFormat::Arrow)
+        {
             refuse_packed(&head).map_err(|error| error.with_file(&name))?;
         }
-        let inner = if named.is_some() { &path.with_extension("") } else { path };
-        let format = format.or_else(|| by_extension(inner)).unwrap_or(shown);
         Ok(Self { name, format, head, content })
+    }
+
+    /// The file itself, unless it is a workbook. Then the rows of its `sheet`, as JSON.
+    pub(crate) fn or_sheet(self, sheet: &SheetOptions) -> Result<Self> {
+        if self.format != InputFormat::Xlsx {
+            return Ok(self);
+        }
+        let lines = || {
+            let file = self.content.seekable()?.file()?;
+            let lines = in_decoder(|| workbook::to_json_lines(file, sheet))?;
+            let stored = Stored::Copy(Arc::new(Mutex::new(lines)));
+            Ok((peek(stored.open()?)?.0, Content::Stored(stored)))
+        };
+        let (head, content) = lines().map_err(|error: Error| error.with_file(&self.name))?;
+        Ok(Self { name: self.name, format: InputFormat::Jsonl, head, content })
     }
 
     pub(crate) fn is_text(&self) -> bool {
@@ -111,10 +136,6 @@ fn peek(mut bytes: Bytes) -> io::Result<(Vec<u8>, Bytes)> {
     let mut head = Vec::new();
     bytes.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
     Ok((head.clone(), Box::new(Cursor::new(head).chain(bytes))))
-}
-
-fn by_extension(path: &Path) -> Option<InputFormat> {
-    clap::ValueEnum::from_str(path.extension()?.to_str()?, true).ok()
 }
 
 fn by_content(head: &[u8]) -> InputFormat {

@@ -1,42 +1,61 @@
-//! Rows from files: Parquet, Arrow, CSV and JSON Lines.
+//! Rows from files: Parquet, Arrow, CSV, JSON Lines and Excel workbooks.
 //!
-//! This crate is a part of the `prodelta` command line, and no promise to other programs.
+//! This crate is a part of the `prodelta` command line and Python package, and no promise to other programs.
 
 mod compression;
 mod file;
 mod ipc;
+mod listing;
 mod parquet;
 mod rejects;
 mod spool;
 mod text;
 mod union;
 pub mod words;
+mod workbook;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::array::{RecordBatch, StringViewArray, UInt32Array};
+use arrow::compute::take;
+use arrow::datatypes::{DataType, Field, SchemaRef};
 use futures::{StreamExt, TryStreamExt, stream};
-use prodelta::connector::{RangeIndex, TryStream, compute};
+use prodelta::connector::{RangeIndex, TryStream, compute, find_name, truncate_nanoseconds};
 use prodelta::{Error, ErrorKind, Result, RowStream, Runtime, Schema};
 
+pub use self::compression::Compression;
 use self::file::{InputFile, InputFormat};
+pub use self::listing::names_files;
 pub use self::rejects::Rejects;
 use self::rejects::Unit;
 pub use self::text::Remark;
 use self::text::{Guess, TextOptions};
 use self::union::Union;
+use self::workbook::SheetOptions;
 
 /// Less text than this is read twice in no time.
 const MIN_GUESSED_BYTES: u64 = 1 << 20;
 
 /// The options of a command that takes rows.
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Input options")]
 pub struct Input {
     /// The format of the files [default: by extension, else by content]
     #[arg(long, value_name = "FORMAT")]
     input_format: Option<InputFormat>,
+
+    /// The sheet of a workbook [default: its only one]
+    #[arg(long, value_name = "NAME")]
+    sheet: Option<String>,
+
+    /// Add a column with the path of each row's file
+    #[arg(long, value_name = "COLUMN", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    source_column: Option<String>,
+
+    /// Cut the timestamps of Parquet and Arrow files to whole microseconds, rather than refuse finer ones
+    #[arg(long)]
+    truncate_nanoseconds: bool,
 
     #[command(flatten)]
     text: TextOptions,
@@ -74,6 +93,24 @@ impl Part {
         Self { name: self.name, schema, batches }
     }
 
+    /// Appends a column with the file's name.
+    fn with_source(self, column: &str) -> Result<Self> {
+        let mut fields = self.schema.fields().to_vec();
+        if find_name(fields.iter().map(|field| field.name().as_str()), column).is_some() {
+            let error = Error::invalid(format!("the input has a column `{column}` already"));
+            return Err(error.with_file(self.name).with_hint("Give --source-column another name."));
+        }
+        fields.push(Field::new(column, DataType::Utf8View, true).into());
+        let schema = Arc::new(arrow::datatypes::Schema::new(fields));
+        let (name, wider) = (StringViewArray::from(vec![&*self.name]), schema.clone());
+        let batches = self.batches.map(move |batch| {
+            let (_, mut columns, rows) = batch?.into_parts();
+            columns.push(take(&name, &UInt32Array::from_value(0, rows), None)?);
+            Ok(RecordBatch::try_new(wider.clone(), columns)?)
+        });
+        Ok(Self { name: self.name, schema, batches: batches.boxed() })
+    }
+
     /// Tells `rejects` the number of each row, so that it can name one that the table refuses.
     fn numbered(self, rejects: Option<&Rejects>) -> Self {
         let Some(rejects) = rejects else { return self };
@@ -88,7 +125,13 @@ impl Part {
 }
 
 impl Input {
-    /// The rows of all `paths`, in order. `-` is standard input.
+    /// `paths` with the files of each folder and pattern in its place.
+    pub fn files(&self, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        let files = paths.iter().map(|path| listing::expand(path, self.input_format.is_some()));
+        Ok(files.collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// The rows of the [files](Self::files) `paths`, in order. `-` is standard input.
     pub async fn read(
         &self,
         paths: &[PathBuf],
@@ -96,7 +139,8 @@ impl Input {
         runtime: &Runtime,
         tell: impl Fn(Remark),
     ) -> Result<RowStream> {
-        self.rows(self.open(paths).await?, target, runtime, tell).await
+        self.rows(self.open(paths, &target).await?, self.without_source(target), runtime, tell)
+            .await
     }
 
     /// Gives `consume` the rows of [`read`](Self::read), which is quicker for large text.
@@ -111,7 +155,7 @@ impl Input {
         tell: impl Fn(Remark),
         consume: impl AsyncFn(RowStream) -> Result<T>,
     ) -> Result<T> {
-        let files = self.open(paths).await?;
+        let (files, target) = (self.open(paths, &target).await?, self.without_source(target));
         // Rows that were set aside by a wrong guess could not be taken back.
         if target.rejects.is_some() || !files.iter().all(InputFile::is_text) {
             return consume(self.rows(files, target, runtime, tell).await?).await;
@@ -123,7 +167,7 @@ impl Input {
         if sizes.iter().sum::<u64>() >= MIN_GUESSED_BYTES
             && let Ok((guess, parts)) =
                 Guess::make(first, target.clone(), self.text.clone(), runtime).await
-            && let Ok(rows) = chain(parts, target.merges_schemas)
+            && let Ok(rows) = self.chain(parts, target.merges_schemas)
         {
             match (consume(rows).await, guess.into_remarks()) {
                 (Err(error), None) if !error.is_from_storage() && !error.is_in_doubt() => {
@@ -138,12 +182,22 @@ impl Input {
         consume(self.rows(second, target, runtime, tell).await?).await
     }
 
-    async fn open(&self, paths: &[PathBuf]) -> Result<Vec<InputFile>> {
+    async fn open(&self, paths: &[PathBuf], target: &Target) -> Result<Vec<InputFile>> {
         if paths.iter().filter(|path| *path == Path::new("-")).count() > 1 {
             return Err(Error::invalid("standard input, `-`, can be read only once"));
         }
         let (paths, format) = (paths.to_vec(), self.input_format);
-        compute(move || paths.iter().map(|path| InputFile::open(path, format)).collect()).await
+        let (name, skipped) = (self.sheet.clone(), self.text.skip_lines.unwrap_or(0));
+        let sheet = SheetOptions { name, skipped, columns: target.columns.clone() };
+        let open = move |path: &PathBuf| InputFile::open(path, format)?.or_sheet(&sheet);
+        compute(move || paths.iter().map(open).collect()).await
+    }
+
+    /// `target` without the column that the files do not fill.
+    fn without_source(&self, mut target: Target) -> Target {
+        let source = self.source_column.as_ref().and_then(|name| target.columns.index_of(name));
+        source.into_iter().for_each(|at| drop(target.columns.fields.remove(at)));
+        target
     }
 
     #[tracing::instrument(name = "read_input", skip_all)]
@@ -159,7 +213,7 @@ impl Input {
             let open: fn(InputFile, Runtime) -> Result<Part> = match file.format {
                 InputFormat::Parquet => parquet::open,
                 InputFormat::Arrow => |file, _| ipc::open(file),
-                InputFormat::Csv | InputFormat::Tsv | InputFormat::Jsonl => {
+                InputFormat::Csv | InputFormat::Tsv | InputFormat::Jsonl | InputFormat::Xlsx => {
                     texts.push((position, file));
                     continue;
                 }
@@ -174,7 +228,7 @@ impl Input {
         }
         let merges_schemas = target.merges_schemas;
         if !texts.is_empty() {
-            let typed = parts.iter().map(|(_, part)| Schema::from_arrow(&part.schema));
+            let typed = parts.iter().map(|(_, part)| Schema::for_rows_of(&part.schema));
             let typed = typed.collect::<Result<Vec<_>>>()?.into_iter().flat_map(|s| s.fields);
             let columns = Schema::new(target.columns.fields.into_iter().chain(typed));
             let (positions, files): (Vec<_>, _) = texts.into_iter().unzip();
@@ -183,20 +237,26 @@ impl Input {
             parts.extend(positions.into_iter().zip(read));
             parts.sort_by_key(|(position, _)| *position);
         }
-        chain(parts.into_iter().map(|(_, part)| part).collect(), merges_schemas)
+        self.chain(parts.into_iter().map(|(_, part)| part).collect(), merges_schemas)
     }
-}
 
-fn chain(parts: Vec<Part>, merges_schemas: bool) -> Result<RowStream> {
-    let union = Union::of(&parts, merges_schemas)?;
-    let schema = union.schema();
-    let batches = stream::iter(parts).flat_map(move |Part { name, schema, batches }| {
-        let conform = union.conformer(&schema);
-        batches
-            .map(move |batch| conform(batch?))
-            .map_err(move |error: Error| error.with_file(&name))
-    });
-    Ok(RowStream::new(schema, batches))
+    fn chain(&self, mut parts: Vec<Part>, merges_schemas: bool) -> Result<RowStream> {
+        if let Some(column) = &self.source_column {
+            parts =
+                parts.into_iter().map(|part| part.with_source(column)).collect::<Result<_>>()?;
+        }
+        let (union, truncates) = (Union::of(&parts, merges_schemas)?, self.truncate_nanoseconds);
+        let schema = union.schema();
+        let batches = stream::iter(parts).flat_map(move |Part { name, schema, batches }| {
+            let conform = union.conformer(&schema);
+            batches
+                .map(move |batch| {
+                    conform(if truncates { truncate_nanoseconds(&batch?)? } else { batch? })
+                })
+                .map_err(move |error: Error| error.with_file(&name))
+        });
+        Ok(RowStream::new(schema, batches))
+    }
 }
 
 fn empty_replacement() -> Error {

@@ -19,7 +19,7 @@ impl Union {
         let mut names = NameIndex::default();
         for part in parts {
             // Matching by name would drop the second of two columns.
-            let unique = prodelta::Schema::from_arrow(&part.schema)?.check_unique_names();
+            let unique = prodelta::Schema::for_rows_of(&part.schema)?.check_unique_names();
             unique.map_err(|error| error.with_file(&part.name))?;
             for field in part.schema.fields() {
                 match names.find(field.name()) {
@@ -118,7 +118,8 @@ fn cast_exactly(array: &ArrayRef, to: &ArrowType) -> Result<ArrayRef> {
     if DataType::from_arrow(array.data_type())?.contains(&is_time)
         && *cast_with_options(&cast, array.data_type(), &strict)? != **array
     {
-        return Err(Error::invalid("a timestamp is finer than a microsecond"));
+        return Err(Error::invalid("a timestamp is finer than a microsecond")
+            .with_hint("To drop the rest, use --truncate-nanoseconds."));
     }
     Ok(cast)
 }

@@ -11,9 +11,10 @@
 //! | Run blocking work beside a stream | [`compute`], [`pump`], [`ahead`], [`deferred`] |
 //! | Hand rows to a library without Arrow's views | [`without_views`], [`retyped`] |
 //! | Read and write Parquet files outside a table | [`ParquetReader`], [`ParquetWriter`] |
+//! | Filter or set rows by an engine's own expressions | [`RowExpr`](crate::RowExpr), [`convert`], [`KeyIndex`] |
 //! | Show progress | [`PROGRESS_TARGET`] |
 
-pub use prodelta_core::arrays::split_batches;
+pub use prodelta_core::arrays::{split_batches, truncate_nanoseconds};
 pub use prodelta_core::pandas::RangeIndex;
 pub use prodelta_core::panics::in_decoder;
 pub use prodelta_core::progress::TARGET as PROGRESS_TARGET;
@@ -22,3 +23,10 @@ pub use prodelta_core::tasks::{Task, TryStream, ahead, compute, deferred, pump};
 pub use prodelta_core::{MemoryBudget, Reservation};
 pub use prodelta_expr::epoch_days;
 pub use prodelta_parquet::{ParquetReader, ParquetWriter};
+pub use prodelta_write::convert;
+pub use prodelta_zset::KeyIndex;
+
+/// The names of the features of `state`, less those that its columns and properties leave unused.
+pub fn features_in_force(state: &crate::Snapshot) -> Vec<String> {
+    prodelta_write::configuration::features_in_force(state.config())
+}

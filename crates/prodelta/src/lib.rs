@@ -48,7 +48,7 @@ pub use prodelta_core::{
     Cache, CachePart, CacheUsage, DataType, Error, ErrorKind, Field, Result, Runtime, Schema,
     Version,
 };
-pub use prodelta_expr::{Expr, Literal, col, lit, parse_schema, parse_type};
+pub use prodelta_expr::{Expr, Literal, RowExpr, col, lit, parse_schema, parse_type};
 pub use prodelta_refs::Ref;
 pub use prodelta_snapshot::{
     FileEntry, HistoryEntry, RowStream, Scan, ScanPartition, Snapshot, Summary,

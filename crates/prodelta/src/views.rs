@@ -1,8 +1,15 @@
 //! A [`Table`] that holds the result of a query, and keeps it up to date. It needs feature `sql`.
 
-pub use prodelta_view::{CreateView, RefreshView, ViewVerification};
+pub use prodelta_view::{
+    CreateView, RefreshMode, RefreshView, Refreshed, SourceStatus, ViewStatus, ViewVerification,
+};
 
-use crate::{Result, Table};
+use crate::{Result, Snapshot, Table};
+
+/// The query of which `state` is the result, if the table is a view.
+pub async fn view_query(state: &Snapshot) -> Result<Option<String>> {
+    prodelta_view::query_of(state).await
+}
 
 impl Table {
     /// Creates this table as a view of the query `sql`.
@@ -23,11 +30,17 @@ impl Table {
         prodelta_view::create_view(&self.handle, sql.into())
     }
 
-    /// Applies what has changed in the view's sources, as one commit.
+    /// Applies what has changed in the view's sources, as one commit. The views among them are
+    /// refreshed first.
     ///
     /// With a [cache](crate::TableOptions::cache), the view's state stays loaded between refreshes.
     pub fn refresh_view(&self) -> RefreshView {
         prodelta_view::refresh_view(&self.handle)
+    }
+
+    /// Whether each view that this one reads is up to date, and last whether this one is.
+    pub async fn view_status(&self) -> Result<Vec<ViewStatus>> {
+        prodelta_view::status(&self.handle).await
     }
 
     /// Compares the view with a recomputation, and checks its state.

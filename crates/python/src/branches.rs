@@ -12,7 +12,7 @@ use crate::arguments::{Given, Names, State, choose};
 use crate::commit::recorded;
 use crate::errors::exception;
 use crate::input;
-use crate::records::{Record, each, outcome, record, row_counts};
+use crate::records::{Record, each, outcome, record, records, row_counts};
 use crate::rows::Rows;
 use crate::runtime::wait;
 use crate::table::Table;
@@ -45,11 +45,12 @@ impl Table {
     }
 
     /// The branches other than `main`, by name.
-    fn branches<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        each(py, wait(py, self.connected()?.branches())?, branch)
+    fn branches<'py>(&self, py: Python<'py>) -> Record<'py> {
+        records(py, "BranchInfo", wait(py, self.connected()?.branches())?, branch)
     }
 
-    /// Deletes a branch with its files. `force` gives up the merge bases that lie in it.
+    /// Deletes a branch with its files. `force` gives up its commits that are not merged, and the
+    /// merge bases that lie in it.
     #[pyo3(signature = (name, *, force=false))]
     fn delete_branch(&self, py: Python<'_>, name: String, force: bool) -> PyResult<()> {
         wait(py, self.connected()?.delete_branch(name).with_flag(force, DeleteBranch::force))
@@ -75,8 +76,8 @@ impl Table {
     }
 
     /// The tags, by name.
-    fn tags<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        each(py, wait(py, self.connected()?.tags())?, tag)
+    fn tags<'py>(&self, py: Python<'py>) -> Record<'py> {
+        records(py, "TagInfo", wait(py, self.connected()?.tags())?, tag)
     }
 
     /// Deletes a tag.

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use prodelta::{Changes, Cursor, Delivery, Images, Subscribe};
+use prodelta::{Changes, Cursor, Delivery, Images, Ref, Subscribe};
 use pyo3::prelude::*;
 
 use crate::arguments::{Given, Names, State, choose};
 use crate::errors::{invalid, to_python};
+use crate::pushdown::FeedRequest;
 use crate::records::{Record, history_entry, record};
 use crate::rows::Rows;
 use crate::runtime::wait;
@@ -70,8 +71,16 @@ impl Table {
         row_ids: bool,
         audit: bool,
     ) -> PyResult<Rows> {
-        let feed = Feed { since, until, net, key, columns, filter, images, row_ids, audit };
-        wait(py, feed.of(self)?.plan()).map(Rows::of_changes)
+        let takes_filter = filter.is_none() && images == "both";
+        let is_by_version = !net && since.iter().chain(&until).all(|end| end.0.name().is_none());
+        // A reader may plan the feed again, with its own filter.
+        let pinned = |end: Ref| self.pinned(py, end, true).map(State);
+        let until = Some(pinned(State::or_latest(until))?);
+        let since = since.map(|since| pinned(since.0)).transpose()?;
+        let changes =
+            Feed { since, until, net, key, columns, filter, images, row_ids, audit }.of(self)?;
+        let plan = wait(py, changes.clone().plan())?.into();
+        Ok(Rows::of_changes(FeedRequest { plan, changes, takes_filter, is_by_version }))
     }
 
     /// Like `changes`, as an iterator that waits for each new commit.

@@ -3,10 +3,12 @@
 use pyo3::prelude::*;
 
 use crate::arguments::{Given, Pairs};
+use crate::literal::Values;
 
 /// What a merge does with a row, `when` a condition holds.
 ///
-/// Values and conditions are Spark SQL, in which the table is `t` and the source is `s`.
+/// Conditions, and values that are strings, are Spark SQL, in which the table is `t` and the source
+/// is `s`.
 #[pyclass(module = "prodelta", frozen, from_py_object)]
 #[derive(Clone)]
 pub(crate) struct Clause(pub(crate) prodelta::Clause);
@@ -22,8 +24,8 @@ impl Clause {
     /// Sets some columns.
     #[staticmethod]
     #[pyo3(signature = (values, *, when=None))]
-    fn update(values: Pairs, when: Option<String>) -> Self {
-        Self::new(prodelta::Clause::update(), Some(values), when)
+    fn update(values: Values, when: Option<String>) -> Self {
+        Self::new(prodelta::Clause::update(), Some(values.0), when)
     }
 
     /// Sets every column that the source has.
@@ -36,8 +38,8 @@ impl Clause {
     /// Inserts a row with these values.
     #[staticmethod]
     #[pyo3(signature = (values, *, when=None))]
-    fn insert(values: Pairs, when: Option<String>) -> Self {
-        Self::new(prodelta::Clause::insert(), Some(values), when)
+    fn insert(values: Values, when: Option<String>) -> Self {
+        Self::new(prodelta::Clause::insert(), Some(values.0), when)
     }
 
     /// Inserts the source's row.

@@ -41,9 +41,10 @@ pub(crate) fn exception<'py>(
     Ok(exception)
 }
 
-/// `except` is a keyword of Python, so that argument has another name.
+/// The hint of `error`, with the names that arguments have here. `except` is a keyword of Python.
 fn hint(error: &Error) -> Option<String> {
-    error.hint().map(|hint| hint.replace("use `except`", "use `exclude`"))
+    let hint = error.hint()?.replace("use `except`", "use `exclude`");
+    Some(hint.replace("`retype_column`", "`alter(retype_columns=...)`"))
 }
 
 /// The message and its hint. Control characters are escaped: a traceback goes to a terminal, and a

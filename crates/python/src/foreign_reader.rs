@@ -6,7 +6,6 @@
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
-use arrow::ffi_stream::RecordBatchStreamReader;
 use pyo3::prelude::*;
 use pyo3::types::PyCFunction;
 use tokio::sync::RwLock;
@@ -32,14 +31,21 @@ pub(crate) fn close_at_exit(py: Python<'_>) -> PyResult<()> {
     py.import("atexit")?.call_method1("register", (close,)).map(drop)
 }
 
+/// Runs `call`, which may run Python code on a thread of ours.
+pub(crate) fn unless_shutting_down<T>(call: impl FnOnce() -> T) -> Result<T, ArrowError> {
+    let open = GATE.try_read();
+    let _open = open.map_err(|_| ArrowError::ExternalError("Python is shutting down".into()))?;
+    Ok(call())
+}
+
 pub(crate) struct ForeignReader {
     schema: SchemaRef,
-    stream: Option<RecordBatchStreamReader>,
+    stream: Option<Box<dyn RecordBatchReader + Send>>,
 }
 
 impl ForeignReader {
-    pub(crate) fn new(stream: RecordBatchStreamReader) -> Self {
-        Self { schema: stream.schema(), stream: Some(stream) }
+    pub(crate) fn new(stream: impl RecordBatchReader + Send + 'static) -> Self {
+        Self { schema: stream.schema(), stream: Some(Box::new(stream)) }
     }
 }
 
@@ -47,10 +53,8 @@ impl Iterator for ForeignReader {
     type Item = Result<RecordBatch, ArrowError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        match GATE.try_read() {
-            Ok(_open) => self.stream.as_mut()?.next(),
-            Err(_) => Some(Err(ArrowError::ExternalError("Python is shutting down".into()))),
-        }
+        unless_shutting_down(|| self.stream.as_mut()?.next())
+            .unwrap_or_else(|error| Some(Err(error)))
     }
 }
 

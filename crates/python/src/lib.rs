@@ -4,6 +4,7 @@
 
 #![expect(clippy::too_many_arguments, reason = "they are Python's keyword arguments")]
 
+mod allocator;
 mod arguments;
 mod branches;
 mod changes;
@@ -14,17 +15,22 @@ mod diff;
 mod errors;
 mod export;
 mod foreign_reader;
+mod frames;
 mod ingest;
 mod input;
 mod literal;
 mod maintenance;
+mod polars;
+mod pushdown;
 mod records;
 mod rejects;
 mod rows;
 mod runtime;
 mod snapshot;
+mod sql;
 mod table;
 mod transaction;
+mod views;
 mod work;
 mod writing;
 
@@ -40,8 +46,10 @@ mod _native {
         ingest::StreamWriter,
         input::Json,
         literal::{column, literal},
+        pushdown::_ordered_metadata,
         rows::{Batch, Batches, Rows},
         snapshot::Snapshot,
+        sql::sql,
         table::Table,
         transaction::Transaction,
     };

@@ -3,17 +3,37 @@
 use prodelta::chrono::{NaiveDate, NaiveDateTime};
 use prodelta::{Literal, col, lit};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyBytes, PyDate, PyDateTime, PyFloat, PyString};
+use pyo3::types::{
+    PyBool, PyBytes, PyDate, PyDateTime, PyFloat, PyFrozenSet, PyList, PyMapping, PySet, PyString,
+    PyTuple,
+};
 
-use crate::arguments::instant;
+use crate::arguments::{Pairs, instant};
 use crate::errors::{invalid, to_python, wrong_type};
 
 /// The Spark SQL for a value, to put into a filter or an update.
 ///
 /// It takes `None`, a bool, a number, text, bytes, a date or a datetime. A datetime without a time
-/// zone is a `timestamp_ntz`.
+/// zone is a `timestamp_ntz`. A list, a tuple or a set of such values is an array, and may follow `IN`.
 #[pyfunction]
 pub(crate) fn literal(value: &Bound<'_, PyAny>) -> PyResult<String> {
+    nested(value, 0)
+}
+
+fn nested(value: &Bound<'_, PyAny>, depth: usize) -> PyResult<String> {
+    /// A list may contain itself.
+    const MAX_DEPTH: usize = 32;
+    if value.is_instance_of::<PyList>()
+        || value.is_instance_of::<PyTuple>()
+        || value.is_instance_of::<PySet>()
+        || value.is_instance_of::<PyFrozenSet>()
+    {
+        if depth == MAX_DEPTH {
+            return Err(invalid(format!("the lists are nested more than {MAX_DEPTH} deep")));
+        }
+        let items = value.try_iter()?.map(|item| nested(&item?, depth + 1));
+        return Ok(format!("array({})", items.collect::<PyResult<Vec<_>>>()?.join(", ")));
+    }
     let sql = lit(to_literal(value)?).to_string();
     // After another minus it would start a comment.
     Ok(if sql.starts_with('-') { format!("({sql})") } else { sql })
@@ -51,7 +71,10 @@ fn to_literal(value: &Bound<'_, PyAny>) -> PyResult<Literal> {
     } else if value.is_instance(&value.py().import("decimal")?.getattr("Decimal")?)? {
         decimal(value.call_method1("__format__", ("f",))?.str()?)?
     } else {
-        return Err(wrong_type("None, a bool, a number, text, bytes, a date or a datetime", value));
+        return Err(wrong_type(
+            "None, a bool, a number, text, bytes, a date, a datetime or a list",
+            value,
+        ));
     })
 }
 
@@ -62,5 +85,29 @@ fn decimal(digits: Bound<'_, PyString>) -> PyResult<Literal> {
     match (format!("{whole}{fraction}").parse(), u8::try_from(fraction.len())) {
         (Ok(unscaled), Ok(scale)) => Literal::decimal(unscaled, scale).map_err(to_python),
         _ => Err(invalid(format!("{digits} is no decimal of at most 38 digits"))),
+    }
+}
+
+/// Columns and their new values, as SQL. A string is SQL already, and any other value a constant.
+pub(crate) struct Values(pub(crate) Pairs);
+
+impl FromPyObject<'_, '_> for Values {
+    type Error = PyErr;
+
+    fn extract(values: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let items: Vec<(String, Bound<'_, PyAny>)> =
+            values.cast::<PyMapping>()?.items()?.extract()?;
+        let pairs = items.into_iter().map(|(name, value)| {
+            let sql =
+                if value.is_instance_of::<PyString>() { value.extract() } else { literal(&value) };
+            let named = |error: PyErr| {
+                PyErr::from_type(
+                    error.get_type(value.py()),
+                    format!("column {name:?}: {}", error.value(value.py())),
+                )
+            };
+            Ok((name.clone(), sql.map_err(named)?))
+        });
+        pairs.collect::<PyResult<_>>().map(|pairs| Self(Pairs(pairs)))
     }
 }

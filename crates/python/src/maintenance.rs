@@ -29,9 +29,10 @@ impl Table {
     /// Changes properties, columns and constraints in one commit, in the order of the parameters.
     ///
     /// Types, defaults and constraints are Spark SQL. A column may be a path, such as `address.city`.
+    /// `retype_columns` writes all rows anew, and goes with no other change.
     #[pyo3(signature = (
         *, set_properties=None, unset_properties=None, drop_constraints=None, drop_columns=None,
-        rename_columns=None, add_columns=None, widen_columns=None, set_not_null=None,
+        rename_columns=None, add_columns=None, widen_columns=None, retype_columns=None, set_not_null=None,
         drop_not_null=None, set_defaults=None, drop_defaults=None, set_comments=None,
         add_constraints=None, cluster_by=None, **options
     ))]
@@ -45,6 +46,7 @@ impl Table {
         rename_columns: Option<Pairs>,
         add_columns: Option<Pairs>,
         widen_columns: Option<Pairs>,
+        retype_columns: Option<Pairs>,
         set_not_null: Option<Names>,
         drop_not_null: Option<Names>,
         set_defaults: Option<Pairs>,
@@ -61,7 +63,8 @@ impl Table {
             .with_each(drop_columns, Alter::drop_column)
             .with_pairs(rename_columns, Alter::rename_column);
         let alter = with_types(alter, add_columns, Alter::add_column)?;
-        let alter = with_types(alter, widen_columns, Alter::widen_column)?
+        let alter = with_types(alter, widen_columns, Alter::widen_column)?;
+        let alter = with_types(alter, retype_columns, Alter::retype_column)?
             .with_each(set_not_null, Alter::set_not_null)
             .with_each(drop_not_null, Alter::drop_not_null)
             .with_pairs(set_defaults, Alter::set_default)

@@ -29,6 +29,17 @@ pub(crate) fn each<'py, T>(
     items.into_iter().map(|item| to_record(py, item)).collect()
 }
 
+/// Like [`each`], as a list that can become a frame even if it is empty.
+pub(crate) fn records<'py, T>(
+    py: Python<'py>,
+    class: &str,
+    items: impl IntoIterator<Item = T>,
+    to_record: impl Fn(Python<'py>, T) -> Record<'py>,
+) -> Record<'py> {
+    let module = py.import("prodelta._records")?;
+    module.call_method1("Records", (each(py, items, to_record)?, module.getattr(class)?))
+}
+
 /// Waits for a commit.
 pub(crate) fn commit(
     py: Python<'_>,
@@ -37,12 +48,17 @@ pub(crate) fn commit(
     outcome(py, &wait(py, operation)?)
 }
 
-/// Warnings are also logged, as few callers look at what a write returns.
-pub(crate) fn outcome<'py>(py: Python<'py>, outcome: &Outcome) -> Record<'py> {
-    for warning in &outcome.warnings {
+/// Few callers look at the warnings in what a write returns.
+pub(crate) fn log_warnings(py: Python<'_>, warnings: &[String]) -> PyResult<()> {
+    for warning in warnings {
         let logger = py.import("logging")?.call_method1("getLogger", ("prodelta",))?;
         logger.call_method1("warning", ("%r", warning))?;
     }
+    Ok(())
+}
+
+pub(crate) fn outcome<'py>(py: Python<'py>, outcome: &Outcome) -> Record<'py> {
+    log_warnings(py, &outcome.warnings)?;
     record!(py, Outcome from outcome { version, committed, metrics, warnings })
 }
 

@@ -1,5 +1,6 @@
 //! Rows on their way to Python.
 
+use std::future::ready;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::RecordBatch;
@@ -7,10 +8,12 @@ use arrow::datatypes::SchemaRef;
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryStreamExt, stream};
 use prodelta::connector::{compute, retyped, split_batches, without_views};
-use prodelta::{ChangePlan, Error, ErrorKind, Result, RowStream, Scan};
+use prodelta::{Error, ErrorKind, Result, RowStream};
 use pyo3::prelude::*;
 
 use crate::export::{self, Capsule};
+use crate::polars::is_called_by_polars;
+use crate::pushdown::{FeedRequest, Plan, ScanRequest};
 use crate::runtime::wait;
 
 type Open = Arc<dyn Fn() -> BoxFuture<'static, Result<RowStream>> + Send + Sync>;
@@ -18,11 +21,13 @@ type Open = Arc<dyn Fn() -> BoxFuture<'static, Result<RowStream>> + Send + Sync>
 /// Rows that are read when they are used: as Arrow by another library, or batch by batch in a loop.
 ///
 /// They belong to one state of the table, however often and however late they are read.
-#[pyclass(module = "prodelta", frozen)]
+#[pyclass(module = "prodelta", frozen, skip_from_py_object)]
+#[derive(Clone)]
 pub(crate) struct Rows {
-    schema: SchemaRef,
+    pub(crate) schema: SchemaRef,
     open: Open,
     pub(crate) plan: Option<Plan>,
+    pub(crate) is_read_once: bool,
     /// pyarrow can neither filter nor sort a table that has views, so they must be asked for.
     keeps_views: bool,
 }
@@ -30,15 +35,17 @@ pub(crate) struct Rows {
 /// Without views, each row has its own copy of its text, and a column holds at most 2 GiB.
 const MAX_BATCH_BYTES: usize = 64 << 20;
 
-/// What rows can be split by.
-pub(crate) enum Plan {
-    Scan(Box<Scan>),
-    Changes(Arc<ChangePlan>),
-}
-
 impl Rows {
-    fn new(schema: SchemaRef, open: Open) -> Self {
-        Self { schema, open, plan: None, keeps_views: false }
+    /// Calls `open` for each read.
+    pub(crate) fn new<Opening>(
+        schema: SchemaRef,
+        open: impl Fn() -> Opening + Send + Sync + 'static,
+    ) -> Self
+    where
+        Opening: Future<Output = Result<RowStream>> + Send + 'static,
+    {
+        let open = Arc::new(move || open().boxed());
+        Self { schema, open, plan: None, is_read_once: false, keeps_views: false }
     }
 
     /// Calls `open` for each read, and once now for the columns and any fault in the request.
@@ -48,20 +55,30 @@ impl Rows {
     where
         Opening: Future<Output = Result<RowStream>> + Send + 'static,
     {
-        let schema = open().await?.schema();
-        Ok(Self::new(schema, Arc::new(move || open().boxed())))
+        Ok(Self::new(open().await?.schema(), open))
     }
 
-    pub(crate) async fn of_scan(scan: Scan) -> Result<Self> {
-        let plan = Some(Plan::Scan(Box::new(scan.clone())));
+    pub(crate) async fn of_scan(request: ScanRequest) -> Result<Self> {
+        let scan = request.scan.clone();
+        let plan = Some(Plan::Scan(Box::new(request)));
         Ok(Self { plan, ..Self::of(move || scan.clone().stream()).await? })
     }
 
-    pub(crate) fn of_changes(changes: ChangePlan) -> Self {
-        let changes = Arc::new(changes);
-        let (schema, plan) = (changes.schema(), Some(Plan::Changes(changes.clone())));
-        let open = move || std::future::ready(Ok(changes.stream())).boxed();
-        Self { plan, ..Self::new(schema, Arc::new(open)) }
+    pub(crate) fn of_changes(request: FeedRequest) -> Self {
+        let changes = request.plan.clone();
+        let rows = Self::new(changes.schema(), move || ready(Ok(changes.stream())));
+        Self { plan: Some(Plan::Changes(Box::new(request))), ..rows }
+    }
+
+    /// What `change` makes of each read of these rows, which then have `schema`.
+    pub(crate) fn mapped(
+        &self,
+        schema: SchemaRef,
+        change: impl Fn(RowStream) -> RowStream + Send + Sync + 'static,
+    ) -> Self {
+        let rows = self.clone();
+        let mapped = Self::new(schema, move || ready(Ok(change(rows.read()))));
+        Self { is_read_once: self.is_read_once, keeps_views: self.keeps_views, ..mapped }
     }
 
     /// Rows that can be read once.
@@ -70,9 +87,9 @@ impl Rows {
         let open = move || {
             let rows = rows.lock().unwrap_or_else(PoisonError::into_inner).take();
             let gone = || Error::new(ErrorKind::Invalid, "these rows can be read only once");
-            std::future::ready(rows.ok_or_else(gone)).boxed()
+            ready(rows.ok_or_else(gone))
         };
-        Self::new(schema, Arc::new(open))
+        Self { is_read_once: true, ..Self::new(schema, open) }
     }
 
     /// Opens nothing until a batch is wanted, as some consumers ask for a stream just for its schema.
@@ -105,9 +122,9 @@ impl Rows {
         self.schema.fields().iter().map(|field| field.name().clone()).collect()
     }
 
-    /// The same rows with text as `string_view`, in which it is decoded. That spares Polars a copy.
-    fn with_views(&self) -> Self {
-        Self { keeps_views: true, ..Self::new(self.schema.clone(), self.open.clone()) }
+    /// The same rows with text as `string_view`, in which it is decoded. That spares a copy.
+    pub(crate) fn with_views(&self) -> Self {
+        Self { keeps_views: true, ..self.clone() }
     }
 
     fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> PyResult<Capsule<'py>> {
@@ -122,7 +139,8 @@ impl Rows {
     ) -> PyResult<Capsule<'py>> {
         // The interface lets a producer keep to its own types.
         drop(requested_schema);
-        export::stream(py, self.read_for_export())
+        let rows = if is_called_by_polars(py) { &self._for_polars(py)? } else { self };
+        export::stream(py, rows.read_for_export())
     }
 
     fn __iter__(&self) -> Batches {

@@ -9,7 +9,8 @@ use pyo3::prelude::*;
 
 use crate::arguments::{Given, Names};
 use crate::export::{self, Capsule};
-use crate::records::{Record, each, record};
+use crate::pushdown::ScanRequest;
+use crate::records::{Record, record, records};
 use crate::rows::Rows;
 use crate::runtime::wait;
 
@@ -33,8 +34,8 @@ impl Snapshot {
 
     /// The columns in Delta's types. `pyarrow.schema(snapshot)` gives Arrow's.
     #[getter]
-    fn schema<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        each(py, &self.0.schema().fields, |py, field| {
+    pub(crate) fn schema<'py>(&self, py: Python<'py>) -> Record<'py> {
+        records(py, "Field", &self.0.schema().fields, |py, field| {
             record!(py, Field from field {
                 name, data_type: field.data_type.to_string(), nullable, comment: field.comment()
             })
@@ -80,18 +81,15 @@ impl Snapshot {
 
     /// The data files, or those that may hold a row for which `filter` is true.
     #[pyo3(signature = (filter=None))]
-    fn files<'py>(
-        &self,
-        py: Python<'py>,
-        filter: Option<String>,
-    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    fn files<'py>(&self, py: Python<'py>, filter: Option<String>) -> Record<'py> {
         let files: Vec<FileEntry> = wait(py, async {
             let files =
                 filter.map_or_else(|| Ok(self.0.files()), |it| self.0.files_matching(it))?;
             files.try_collect().await
         })?;
-        each(
+        records(
             py,
+            "FileEntry",
             files,
             |py, file| record!(py, FileEntry from file { path, size, num_rows, num_deleted_rows, partition_values }),
         )
@@ -99,7 +97,7 @@ impl Snapshot {
 
     /// The rows for which the Spark SQL `filter` is true, in no order.
     ///
-    /// `columns` come in the schema's order. `row_ids` adds `_row_id` and `_row_commit_version`.
+    /// `row_ids` adds `_row_id` and `_row_commit_version`.
     #[pyo3(signature = (*, columns=None, filter=None, limit=None, row_ids=false))]
     pub(crate) fn scan(
         &self,
@@ -109,12 +107,13 @@ impl Snapshot {
         limit: Option<usize>,
         row_ids: bool,
     ) -> PyResult<Rows> {
+        let has_filter = filter.is_some();
         let scan = (self.0.scan())
             .with_names(columns, Scan::columns)
             .with(filter, Scan::filter)
             .with(limit, Scan::limit)
             .with_flag(row_ids, Scan::row_ids);
-        wait(py, Rows::of_scan(scan))
+        wait(py, Rows::of_scan(ScanRequest { state: self.0.clone(), scan, has_filter, limit }))
     }
 
     fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> PyResult<Capsule<'py>> {

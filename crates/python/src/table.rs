@@ -11,7 +11,7 @@ use pyo3::types::{IntoPyDict, PyDict};
 use crate::arguments::{Given, Names, Pairs, State};
 use crate::credentials::with_credentials;
 use crate::errors::{invalid, to_python, wrong_type};
-use crate::records::{each, history_entry};
+use crate::records::{Record, history_entry, records};
 use crate::rows::Rows;
 use crate::runtime::wait;
 use crate::snapshot::Snapshot;
@@ -119,7 +119,7 @@ impl Table {
 
     /// The state at a version, a time, a branch or a tag. The default is the latest.
     #[pyo3(signature = (at=None))]
-    fn snapshot(&self, py: Python<'_>, at: Option<State>) -> PyResult<Snapshot> {
+    pub(crate) fn snapshot(&self, py: Python<'_>, at: Option<State>) -> PyResult<Snapshot> {
         wait(py, self.connected()?.at(State::or_latest(at))).map(Snapshot)
     }
 
@@ -139,15 +139,11 @@ impl Table {
 
     /// The commits that the log still has, newest first.
     #[pyo3(signature = (limit=None))]
-    fn history<'py>(
-        &self,
-        py: Python<'py>,
-        limit: Option<usize>,
-    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    fn history<'py>(&self, py: Python<'py>, limit: Option<usize>) -> Record<'py> {
         let (table, limit) = (self.connected()?, limit.unwrap_or(usize::MAX));
         let entries =
             async { table.snapshot().await?.history().await?.take(limit).try_collect().await };
-        each(py, wait::<Vec<_>>(py, entries)?, history_entry)
+        records(py, "HistoryEntry", wait::<Vec<_>>(py, entries)?, history_entry)
     }
 
     fn __getnewargs_ex__<'py>(&self, py: Python<'py>) -> PyResult<((String,), Bound<'py, PyDict>)> {

@@ -84,7 +84,8 @@ impl Transaction {
         let filter = filter.map_or(lit(true), Into::into);
         let mut rows = wait(py, async {
             let scan = self.open.lock().await.as_mut().ok_or_else(ended)?.scan(filter).await?;
-            Rows::of_scan(scan.with_names(columns, Scan::columns)).await
+            let scan = scan.with_names(columns, Scan::columns);
+            Rows::of(move || scan.clone().stream()).await
         })?;
         // Another process could not find a state that is not committed.
         rows.plan = None;

@@ -6,7 +6,8 @@ use pyo3::prelude::*;
 use crate::arguments::State;
 use crate::errors::{invalid, to_python};
 use crate::input;
-use crate::rows::{Plan, Rows};
+use crate::pushdown::Plan;
+use crate::rows::Rows;
 use crate::runtime::wait;
 use crate::table::Table;
 
@@ -20,10 +21,10 @@ fn to_bytes(items: &[WorkItem]) -> prodelta::Result<Items> {
 impl Rows {
     fn _work_items(&self, py: Python<'_>, size: u64) -> PyResult<Items> {
         match self.plan.as_ref().ok_or_else(|| invalid("these rows cannot be split"))? {
-            Plan::Scan(scan) => {
-                wait(py, async { to_bytes(&WorkItem::of_scan(*scan.clone(), size).await?) })
+            Plan::Scan(request) => {
+                wait(py, async { to_bytes(&WorkItem::of_scan(request.scan.clone(), size).await?) })
             }
-            Plan::Changes(plan) => wait(py, async { to_bytes(&plan.work_items(size)) }),
+            Plan::Changes(feed) => wait(py, async { to_bytes(&feed.plan.work_items(size)) }),
         }
     }
 
@@ -34,11 +35,11 @@ impl Rows {
         size: u64,
         buckets: u32,
     ) -> PyResult<(Items, Items, Vec<u8>)> {
-        let Some(Plan::Changes(plan)) = &self.plan else {
+        let Some(Plan::Changes(feed)) = &self.plan else {
             return Err(invalid("only changes can be shuffled"));
         };
         wait(py, async {
-            let parts = plan.shuffle(size, buckets)?;
+            let parts = feed.plan.shuffle(size, buckets)?;
             Ok((to_bytes(&parts.items)?, to_bytes(&parts.senders)?, parts.receiver.to_bytes()?))
         })
     }

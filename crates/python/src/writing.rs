@@ -1,6 +1,6 @@
 //! Creating a table, and changing its rows: at once, or within a transaction.
 
-use prodelta::{Create, Merge, Update, Write, WriteMode};
+use prodelta::{Create, Delete, Input, Merge, Update, Write, WriteMode};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -8,6 +8,7 @@ use pyo3::types::PyDict;
 use crate::arguments::{Given, Names, Pairs, choose};
 use crate::clause::Clause;
 use crate::commit::recorded;
+use crate::literal::Values;
 use crate::records::{Record, commit};
 use crate::table::Table;
 use crate::transaction::Transaction;
@@ -52,6 +53,10 @@ impl Table {
     }
 }
 
+fn source(rows: &Bound<'_, PyAny>, truncate_nanoseconds: bool) -> PyResult<Input> {
+    Ok(input::rows(rows)?.with_flag(truncate_nanoseconds, Input::truncate_nanoseconds))
+}
+
 /// Defines the operations on rows for a class that has `connected` and `submit`.
 macro_rules! row_operations {
     ($class:ident) => {
@@ -63,7 +68,8 @@ macro_rules! row_operations {
             /// `replace_where` is true. `rejects` is called with each bad row, which is then left out.
             #[pyo3(signature = (
                 rows, *, mode=None, replace_where=None, merge_schema=false, overwrite_schema=false,
-                partition_by=None, cluster_by=None, properties=None, rejects=None, **options
+                partition_by=None, cluster_by=None, properties=None, rejects=None,
+                truncate_nanoseconds=false, **options
             ))]
             fn write<'py>(
                 &self,
@@ -76,10 +82,11 @@ macro_rules! row_operations {
                 cluster_by: Option<Names>,
                 properties: Option<Pairs>,
                 rejects: Option<rejects::Callback>,
+                truncate_nanoseconds: bool,
                 options: Option<&Bound<'py, PyDict>>,
             ) -> Record<'py> {
                 let mode = mode.map(|mode| choose("mode", mode, &MODES)).transpose()?;
-                let write = (self.connected()?.write(input::rows(rows)?))
+                let write = (self.connected()?.write(source(rows, truncate_nanoseconds)?))
                     .with(replace_where, Write::replace_where)
                     .with(mode, Write::mode)
                     .with_flag(merge_schema, Write::merge_schema)
@@ -91,28 +98,35 @@ macro_rules! row_operations {
                 self.submit(rows.py(), recorded!(write, options))
             }
 
-            /// Deletes the rows for which the Spark SQL `filter` is true.
-            #[pyo3(signature = (filter, **options))]
+            /// Deletes the rows for which the Spark SQL `filter` is true. A `dry_run` only counts them.
+            #[pyo3(signature = (filter, *, dry_run=false, **options))]
             fn delete<'py>(
                 &self,
                 py: Python<'py>,
                 filter: String,
+                dry_run: bool,
                 options: Option<&Bound<'py, PyDict>>,
             ) -> Record<'py> {
-                self.submit(py, recorded!(self.connected()?.delete(filter), options))
+                let delete = self.connected()?.delete(filter).with_flag(dry_run, Delete::dry_run);
+                self.submit(py, recorded!(delete, options))
             }
 
-            /// Gives columns the `values` of Spark SQL expressions, in the rows for which `filter` is true.
-            #[pyo3(signature = (values, *, filter=None, **options))]
+            /// Gives columns new `values`, in the rows for which `filter` is true.
+            ///
+            /// A string is a Spark SQL expression, and any other value is a constant.
+            #[pyo3(signature = (values, *, filter=None, dry_run=false, **options))]
             fn update<'py>(
                 &self,
                 py: Python<'py>,
-                values: Pairs,
+                values: Values,
                 filter: Option<String>,
+                dry_run: bool,
                 options: Option<&Bound<'py, PyDict>>,
             ) -> Record<'py> {
-                let update = self.connected()?.update().with_pairs(Some(values), Update::set);
-                self.submit(py, recorded!(update.with(filter, Update::filter), options))
+                let update = (self.connected()?.update().with_pairs(Some(values.0), Update::set))
+                    .with(filter, Update::filter)
+                    .with_flag(dry_run, Update::dry_run);
+                self.submit(py, recorded!(update, options))
             }
 
             /// Updates the rows whose `key` is in `rows` with the columns that those have, and inserts
@@ -124,7 +138,7 @@ macro_rules! row_operations {
             #[pyo3(signature = (
                 rows, key=None, *, sequence=None, delete_where=None, exclude=None, validity=None,
                 merge_schema=false, partition_by=None, cluster_by=None, properties=None, rejects=None,
-                **options
+                truncate_nanoseconds=false, dry_run=false, **options
             ))]
             fn upsert<'py>(
                 &self,
@@ -139,10 +153,12 @@ macro_rules! row_operations {
                 cluster_by: Option<Names>,
                 properties: Option<Pairs>,
                 rejects: Option<rejects::Callback>,
+                truncate_nanoseconds: bool,
+                dry_run: bool,
                 options: Option<&Bound<'py, PyDict>>,
             ) -> Record<'py> {
                 let key = key.unwrap_or_default().0;
-                let upsert = (self.connected()?.upsert(input::rows(rows)?, key))
+                let upsert = (self.connected()?.upsert(source(rows, truncate_nanoseconds)?, key))
                     .with(sequence, Merge::sequence)
                     .with(delete_where, Merge::delete_where)
                     .with_names(exclude, Merge::except)
@@ -151,7 +167,8 @@ macro_rules! row_operations {
                     .with_names(partition_by, Merge::partition_by)
                     .with_names(cluster_by, Merge::cluster_by)
                     .with_pairs(properties, Merge::property)
-                    .with(rejects.map(rejects::sink), Merge::rejects);
+                    .with(rejects.map(rejects::sink), Merge::rejects)
+                    .with_flag(dry_run, Merge::dry_run);
                 self.submit(rows.py(), recorded!(upsert, options))
             }
 
@@ -162,7 +179,7 @@ macro_rules! row_operations {
             #[pyo3(signature = (
                 rows, on=None, *, key=None, when_matched=None, when_not_matched=None,
                 when_not_matched_by_source=None, merge_schema=false, exclude=None, rejects=None,
-                **options
+                truncate_nanoseconds=false, dry_run=false, **options
             ))]
             fn merge<'py>(
                 &self,
@@ -175,11 +192,13 @@ macro_rules! row_operations {
                 merge_schema: bool,
                 exclude: Option<Names>,
                 rejects: Option<rejects::Callback>,
+                truncate_nanoseconds: bool,
+                dry_run: bool,
                 options: Option<&Bound<'py, PyDict>>,
             ) -> Record<'py> {
                 let merge = match (on, key) {
-                    (Some(on), None) => self.connected()?.merge(input::rows(rows)?, on),
-                    (None, Some(it)) => self.connected()?.merge_on_key(input::rows(rows)?, it.0),
+                    (Some(on), None) => self.connected()?.merge(source(rows, truncate_nanoseconds)?, on),
+                    (None, Some(it)) => self.connected()?.merge_on_key(source(rows, truncate_nanoseconds)?, it.0),
                     _ => return Err(PyTypeError::new_err("a merge takes either `on` or `key`")),
                 };
                 let each = |all: Option<Vec<Clause>>| all.into_iter().flatten().map(|it| it.0);
@@ -189,7 +208,8 @@ macro_rules! row_operations {
                 let merge = by_source.fold(merge, Merge::when_not_matched_by_source);
                 let merge = (merge.with_flag(merge_schema, Merge::merge_schema))
                     .with_names(exclude, Merge::except)
-                    .with(rejects.map(rejects::sink), Merge::rejects);
+                    .with(rejects.map(rejects::sink), Merge::rejects)
+                    .with_flag(dry_run, Merge::dry_run);
                 self.submit(rows.py(), recorded!(merge, options))
             }
         }

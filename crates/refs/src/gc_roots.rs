@@ -121,6 +121,14 @@ impl GcRoots {
         self
     }
 
+    /// How many of the last commits of `branch` neither the main table nor another branch contains.
+    pub fn unmerged_commits(&self, branch: &RefEntry) -> u64 {
+        let Some(own) = self.heads.iter().find(|head| head.name == branch.name) else { return 0 };
+        let others = self.heads.iter().filter(|head| head.name != branch.name);
+        let contained = others.filter_map(|head| head.lineage.version_of(own.state.table_id()));
+        own.state.version().saturating_sub(contained.fold(branch.from.version, u64::max))
+    }
+
     /// The pins of tags, of unfinished operations, and of every state that could be the base of a
     /// merge between two heads or tags.
     pub fn needed(&self) -> Vec<&Pin> {

@@ -66,6 +66,22 @@ impl Located {
 impl TableHandle {
     /// Finds the log of `reference`. Before its fork, a branch's history is its parent's.
     pub async fn locate(&self, reference: &Ref, too_late: TooLate) -> Result<Located> {
+        let Point::Back(commits) = reference.point() else {
+            return self.locate_directly(reference, too_late).await;
+        };
+        let start = reference.name().map_or(Ref::latest(), Ref::named);
+        let start = self.locate_directly(&start, too_late).await?;
+        let newest = start.state().await?.version();
+        let version = newest.checked_sub(commits).ok_or_else(|| {
+            Error::not_found(format!("`{reference}` lies before version 0")).with_hint(format!(
+                "It counts back from version {newest}. `empty` is the state before 0."
+            ))
+        })?;
+        start.table.locate_directly(&version.into(), too_late).await
+    }
+
+    /// [`Self::locate`] for a reference that does not count back.
+    async fn locate_directly(&self, reference: &Ref, too_late: TooLate) -> Result<Located> {
         let refs = RefStore::of(self.log());
         let entry = match reference.name() {
             Some(MAIN) => None,
@@ -91,7 +107,7 @@ impl TableHandle {
         let located = self.locate(reference, too_late).await?;
         let version = match (reference.point(), located.point, &located.pin) {
             (Point::Latest, Resolved::Latest, _) => located.state().await?.version(),
-            (Point::Time(_), Resolved::Version(version), None) => version,
+            (Point::Time(_) | Point::Back(_), Resolved::Version(version), None) => version,
             _ => return Ok(reference.clone()),
         };
         let is_here =
@@ -146,6 +162,7 @@ async fn in_branch(
         Point::Latest => Resolved::Latest,
         Point::Empty => Resolved::Empty,
         Point::Version(version) => Resolved::Version(version),
+        Point::Back(_) => return Err(Error::internal("a count of commits was not resolved")),
         Point::Time(time) => {
             let latest = Snapshot::load(table.log(), None).await?;
             let timeline = Timeline::load(&latest, 0).await?;
@@ -158,7 +175,7 @@ async fn in_branch(
 
 fn is_before(point: Point, branch: &RefEntry) -> bool {
     match point {
-        Point::Latest | Point::Empty => false,
+        Point::Latest | Point::Empty | Point::Back(_) => false,
         Point::Version(version) => version < branch.from.version,
         Point::Time(time) => time.timestamp_millis() < branch.created_time,
     }

@@ -11,8 +11,8 @@ use crate::{MAIN, check_name};
 
 /// Names a state of a table: a version, a time, a branch, a tag, or the state before version 0.
 ///
-/// As text: `7`, `2026-03-01`, `2026-03-01T12:00:00+01:00`, `main`, `backfill`, `backfill@7` or
-/// `empty`. A time without a zone is in UTC. A version or a time without a name is one of the table
+/// As text: `7`, `2026-03-01`, `2026-03-01T12:00:00+01:00`, `main`, `backfill`, `backfill@7`,
+/// `main~1` or `empty`. A time without a zone is in UTC. A version or a time without a name is one of the table
 /// or branch that it is used on.
 #[derive(Debug, Clone, PartialEq, Eq, Default)]
 pub struct Ref {
@@ -27,6 +27,8 @@ pub(crate) enum Point {
     Empty,
     Version(Version),
     Time(DateTime<Utc>),
+    /// This many commits before the newest state, or before a tag's.
+    Back(u64),
 }
 
 impl Ref {
@@ -55,6 +57,11 @@ impl Ref {
         Self::latest().on(name)
     }
 
+    /// The state `commits` commits before the newest one.
+    pub fn back(commits: u64) -> Self {
+        Self { name: None, point: if commits == 0 { Point::Latest } else { Point::Back(commits) } }
+    }
+
     /// The same version or time, of `branch`.
     #[must_use]
     pub fn on(self, branch: impl Into<String>) -> Self {
@@ -74,6 +81,11 @@ impl Ref {
     /// The time, if it names one.
     pub fn as_time(&self) -> Option<DateTime<Utc>> {
         if let Point::Time(time) = self.point { Some(time) } else { None }
+    }
+
+    /// How many commits it [counts back](Self::back), if it does.
+    pub fn as_back(&self) -> Option<u64> {
+        if let Point::Back(commits) = self.point { Some(commits) } else { None }
     }
 
     pub(crate) fn point(&self) -> Point {
@@ -103,12 +115,21 @@ impl FromStr for Ref {
             Some(_) => None,
             None if text == "empty" => Some(Self::empty()),
             None if is_name(text) => Some(Self::named(text)),
+            None if let Some((name, commits)) = text.split_once('~') => {
+                let commits = parse_point(if commits.is_empty() { "1" } else { commits });
+                let back = commits.and_then(|commits| commits.as_version()).map(Self::back);
+                if name.is_empty() {
+                    back
+                } else {
+                    back.filter(|_| is_name(name)).map(|it| it.on(name))
+                }
+            }
             None => parse_point(text),
         }
         .ok_or_else(|| {
             Error::invalid(format!("`{text}` names no state of the table")).with_hint(
                 "Give a version such as 7, a time such as 2026-03-01 or 2026-03-01T12:00:00Z, \
-                 a branch or tag, BRANCH@7, `main` or `empty`.",
+                 a branch or tag, BRANCH@7, `main`, `main~1` or `empty`.",
             )
         })
     }
@@ -120,6 +141,7 @@ impl fmt::Display for Ref {
         match self.point {
             Point::Latest => f.write_str(self.name().unwrap_or(MAIN)),
             Point::Empty => f.write_str("empty"),
+            Point::Back(commits) => write!(f, "{}~{commits}", self.name().unwrap_or_default()),
             Point::Version(version) => write!(f, "{prefix}{version}"),
             Point::Time(time) => write!(f, "{prefix}{}", format_time(time.timestamp_millis())),
         }
@@ -157,6 +179,10 @@ mod tests {
             ("backfill", "backfill"),
             ("backfill@7", "backfill@7"),
             ("main", "main"),
+            ("main~", "main~1"),
+            ("backfill~12", "backfill~12"),
+            ("main~0", "main"),
+            ("~2", "~2"),
             ("empty", "empty"),
             ("2026-03-01", "2026-03-01T00:00:00.000Z"),
             ("main@2026-03-01 10:30", "main@2026-03-01T10:30:00.000Z"),
@@ -171,6 +197,9 @@ mod tests {
             "a/b",
             "empty@1",
             "7@7",
+            "7~1",
+            "main~-1",
+            "main~1~1",
             "a@b",
             "2026-02-30",
             "99999999999999999999999",

@@ -37,6 +37,11 @@ impl RowStream {
         self.batches.try_collect().await
     }
 
+    /// Reads all the rows, and counts them.
+    pub async fn count_rows(self) -> Result<u64> {
+        self.try_fold(0, async |rows, batch| Ok(rows + batch.num_rows() as u64)).await
+    }
+
     /// Each row as a `T`, whose fields are matched to the columns by name. Dates, times and
     /// decimals come as text, which is what `chrono` and the decimal crates take.
     pub fn into_structs<T: DeserializeOwned + Send + 'static>(

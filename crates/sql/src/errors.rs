@@ -33,9 +33,27 @@ pub fn from_datafusion(error: DataFusionError) -> Error {
         DataFusionError::SchemaError(cause, _)
             if matches!(**cause, SchemaError::FieldNotFound { .. }) =>
         {
-            ours.with_hint("Case counts in a column's name. A string goes in 'single quotes'.")
+            ours.with_hint("If that is meant as a string, put it in 'single quotes'.")
+        }
+        DataFusionError::NotImplemented(text) if is_unplanned_subquery(text) => {
+            Error::unsupported("this correlated subquery is not supported").with_hint(
+                "Write it as a join. Under an aggregate or LIMIT 1, a subquery must be tied to the \
+                 query next above it by `=`.",
+            )
+        }
+        DataFusionError::NotImplemented(text) if text.contains("expression OuterReferenceColumn") => {
+            Error::unsupported("this lateral join or correlated subquery is not supported").with_hint(
+                "Write `SELECT id, unnest(items) FROM t`, or a join with QUALIFY in place of LIMIT.",
+            )
         }
         _ => ours,
     };
     ours.with_source(error)
+}
+
+/// Whether `message` reports a subquery that the optimizer could not turn into a join.
+fn is_unplanned_subquery(message: &str) -> bool {
+    message.strip_prefix("Physical plan does not support logical expression ").is_some_and(|expr| {
+        ["ScalarSubquery", "Exists", "InSubquery"].iter().any(|kind| expr.starts_with(kind))
+    })
 }

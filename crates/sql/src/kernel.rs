@@ -9,7 +9,8 @@ use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature,
+    Volatility,
 };
 use prodelta_core::Result;
 use xxhash_rust::xxh3::xxh3_128;
@@ -79,8 +80,12 @@ impl ScalarUDFImpl for Kernel {
     }
 
     fn signature(&self) -> &Signature {
-        static ANY: LazyLock<Signature> =
-            LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));
+        static ANY: LazyLock<Signature> = LazyLock::new(|| {
+            Signature::one_of(
+                vec![TypeSignature::VariadicAny, TypeSignature::Nullary],
+                Volatility::Immutable,
+            )
+        });
         &ANY
     }
 

@@ -7,13 +7,18 @@
 //! This crate is a part of `prodelta` and `prodelta-datafusion`, which are the ones to depend on.
 
 mod collations;
+mod embedded;
 mod errors;
 mod exists;
+pub mod filters;
 mod floats;
 mod guards;
 mod kernel;
+mod memory;
+mod names;
 mod planners;
 mod syntax;
+mod tables;
 mod text;
 mod tokens;
 mod typing;
@@ -32,9 +37,12 @@ pub use prodelta_expr::{Padding, schema_with_padding};
 use serde::{Deserialize, Serialize};
 
 pub use self::errors::{external, from_datafusion};
-pub use self::floats::normalised;
-pub use self::floats::with_one_nan;
+pub use self::floats::{normalised, with_one_nan};
 pub use self::guards::guarded_terms;
+pub use self::memory::SharedPool;
+pub use self::names::Relation;
+pub use self::tables::AsOf;
+pub use self::tokens::{Lexeme, statements};
 use self::typing::Typing;
 
 /// What the literals, operators and conversions of a query mean.
@@ -95,9 +103,12 @@ impl Dialect {
     }
 
     /// The tokens of `sql`, without white space and comments.
-    pub fn tokens(self, sql: &str) -> Result<Vec<Token>> {
-        let tokens = tokens::tokenize(sql, self)?.into_iter().map(|token| token.token);
-        let tokens = Vec::from_iter(tokens.filter(|token| !matches!(token, Token::Whitespace(_))));
+    pub fn lexemes(self, sql: &str) -> Result<Vec<Lexeme>> {
+        Ok(tokens::located(sql, tokens::tokenize(sql, self)?))
+    }
+
+    fn tokens(self, sql: &str) -> Result<Vec<Token>> {
+        let tokens = Vec::from_iter(self.lexemes(sql)?.into_iter().map(|lexeme| lexeme.token));
         text::check_depth(&tokens).map(|()| tokens)
     }
 
@@ -106,18 +117,38 @@ impl Dialect {
         text::check_words(&self.tokens(sql)?)?;
         let options = &state.config_options().sql_parser;
         let grammar = dialect_from_str(options.dialect).unwrap_or(Box::new(GenericDialect));
-        let parser = DFParserBuilder::new(tokens::tokenize(sql, self)?)
+        let mut tokens = tokens::tokenize(sql, self)?;
+        if self == Self::Spark {
+            tables::qualify_states(&mut tokens)?;
+        }
+        let parser = DFParserBuilder::new(tokens)
             .with_dialect(grammar.as_ref())
             .with_recursion_limit(options.recursion_limit.get());
         with_room(|| {
             let parsed = parser.build().and_then(|mut parser| parser.parse_statements());
             let mut statements = parsed.map_err(from_datafusion)?;
             match (statements.pop_front(), statements.is_empty()) {
-                (Some(mut only), true) => syntax::adapt(&mut only, self).map(|()| only),
+                (Some(mut only), true) => {
+                    syntax::adapt(&mut only, self)?;
+                    // This tells the uses of `WITH` queries from those of tables.
+                    self.respell_names(&mut only, &|_| None);
+                    Ok(only)
+                }
                 (Some(_), false) => Err(Error::unsupported("only one statement is run at a time")),
                 (None, _) => Err(Error::invalid("the SQL has no statement")),
             }
         })
+    }
+
+    /// Spells each name in `statement` as it is defined, so that case does not count.
+    pub fn respell_names(
+        self,
+        statement: &mut Statement,
+        columns_of: &dyn Fn(Relation) -> Option<Vec<String>>,
+    ) {
+        if self == Self::Spark {
+            with_room(|| names::respell(statement, columns_of));
+        }
     }
 
     /// Refuses the `plan` of `sql` if DataFusion would answer it wrongly.

@@ -3,17 +3,20 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::{DFSchema, internal_err};
+use datafusion::common::{DFSchema, TableReference, internal_err};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
+use datafusion::functions::core::planner::CoreFunctionPlanner;
 use datafusion::logical_expr::planner::{
     ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr, RawScalarExpr, TypePlanner,
 };
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ExprSchemable, GetFieldAccess, Operator, ReturnFieldArgs,
-    ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, binary_expr,
+    ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature, Volatility,
+    binary_expr, lit,
 };
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, TimezoneInfo};
+use prodelta_core::schema::find_name;
 use prodelta_expr::{function_names, parse_type};
 
 use super::typing::{Template, shared_function};
@@ -21,6 +24,9 @@ use super::{Dialect, external};
 
 /// The name of an identity function that wraps each computed cell of `VALUES` (see `mark_cells`).
 pub(super) const CELL: &str = "values_cell";
+
+/// The name of a function whose first argument is Spark SQL over the others (see `embedded`).
+pub(super) const EMBEDDED: &str = "spark_sql";
 
 /// A placeholder for a function or operator that DataFusion lacks. It lets planning succeed, and
 /// `typing` replaces it before anything runs.
@@ -35,6 +41,7 @@ enum Form {
     Function(&'static str),
     Operator(Operator),
     Subscript,
+    Template(String),
     Cell,
 }
 
@@ -45,13 +52,15 @@ pub(super) fn functions(dialect: Dialect, state: &SessionState) -> Vec<Arc<Scala
             && !state.scalar_functions().contains_key(*name)
             && !state.aggregate_functions().contains_key(*name)
     };
-    let forms = function_names().filter(is_new).map(Form::Function).chain([Form::Cell]);
+    let names = function_names().chain([EMBEDDED]).filter(is_new);
+    let forms = names.map(Form::Function).chain([Form::Cell]);
     forms.map(|form| Arc::new(Unbound::function(form))).collect()
 }
 
 impl Unbound {
     fn function(form: Form) -> ScalarUDF {
-        Self { form, signature: Signature::variadic_any(Volatility::Immutable) }.into()
+        let any = vec![TypeSignature::VariadicAny, TypeSignature::Nullary];
+        Self { form, signature: Signature::one_of(any, Volatility::Immutable) }.into()
     }
 
     /// The Spark SQL that the placeholder stands for. `None` for the [`CELL`] marker.
@@ -60,6 +69,7 @@ impl Unbound {
             Form::Function(name) => Some(Template::call(name, operands)),
             Form::Operator(operator) => Template::binary(operator),
             Form::Subscript => Some(Template::new("element", "_0[_1]")),
+            Form::Template(ref sql) => Some(Template::new(EMBEDDED, sql)),
             Form::Cell => None,
         }
     }
@@ -71,6 +81,7 @@ impl ScalarUDFImpl for Unbound {
             Form::Function(name) => name,
             Form::Operator(_) => "operator",
             Form::Subscript => "subscript",
+            Form::Template(_) => EMBEDDED,
             Form::Cell => CELL,
         }
     }
@@ -83,6 +94,16 @@ impl ScalarUDFImpl for Unbound {
             }
             (Form::Operator(operator), [left, right]) => format!("{left} {operator} {right}"),
             (Form::Subscript, [base, index]) => format!("{base}[{index}]"),
+            (Form::Template(sql), _) => {
+                let words = sql.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_');
+                let named = words.map(|word| {
+                    let end = word.trim_start_matches('_').trim_start_matches(char::is_numeric);
+                    let number = word.strip_prefix('_').and_then(|it| it.strip_suffix(end));
+                    let name = number.and_then(|it| names.get(it.parse::<usize>().ok()?));
+                    name.map_or(word.to_owned(), |name| format!("{name}{end}"))
+                });
+                named.collect()
+            }
             _ => format!("{}({})", self.name(), names.join(",")),
         })
     }
@@ -160,26 +181,58 @@ impl ExprPlanner for Spark {
         raw: RawScalarExpr,
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawScalarExpr>> {
-        let ours = shared_function(&raw.func, &raw.args).and_then(|name| {
+        if let (EMBEDDED, [Expr::Literal(sql, _), operands @ ..]) = (raw.func.name(), &*raw.args) {
+            let ours = Unbound::function(Form::Template(sql.to_string()));
+            return Ok(PlannerResult::Planned(ours.call(operands.to_vec())));
+        }
+        let namesake = || function_names().find(|name| *name == raw.func.name());
+        let ours = shared_function(&raw.func, &raw.args).or_else(namesake).and_then(|name| {
             let ours = Unbound::function(Form::Function(name)).call(raw.args.clone());
             rescued(&raw.func.call(raw.args.clone()), ours, schema)
         });
         Ok(ours.map_or(PlannerResult::Original(raw), PlannerResult::Planned))
     }
 
-    /// DataFusion counts an array's elements from 1, and Spark from 0.
     fn plan_field_access(
         &self,
-        raw: RawFieldAccessExpr,
-        _: &DFSchema,
+        mut raw: RawFieldAccessExpr,
+        schema: &DFSchema,
     ) -> Result<PlannerResult<RawFieldAccessExpr>> {
-        Ok(match raw.field_access {
-            GetFieldAccess::ListIndex { key } => PlannerResult::Planned(
-                Unbound::function(Form::Subscript).call(vec![raw.expr, *key]),
-            ),
-            _ => PlannerResult::Original(raw),
-        })
+        let key = match (&mut raw.field_access, raw.expr.get_type(schema)) {
+            // DataFusion counts an array's elements from 1, and Spark from 0.
+            (GetFieldAccess::ListIndex { key }, _) => (**key).clone(),
+            (GetFieldAccess::NamedStructField { name }, Ok(DataType::List(_))) => lit(name.clone()),
+            (GetFieldAccess::NamedStructField { name }, Ok(parent)) => {
+                if let Some(field) = field_named(&parent, &name.to_string()) {
+                    *name = field.name().as_str().into();
+                }
+                return Ok(PlannerResult::Original(raw));
+            }
+            _ => return Ok(PlannerResult::Original(raw)),
+        };
+        Ok(PlannerResult::Planned(Unbound::function(Form::Subscript).call(vec![raw.expr, key])))
     }
+
+    fn plan_compound_identifier(
+        &self,
+        column: &Field,
+        qualifier: Option<&TableReference>,
+        names: &[String],
+    ) -> Result<PlannerResult<Vec<Expr>>> {
+        let mut parent = Some(column.data_type());
+        let names = Vec::from_iter(names.iter().map(|name| {
+            let field = parent.and_then(|parent| field_named(parent, name));
+            parent = field.map(Field::data_type);
+            field.map_or(name, Field::name).clone()
+        }));
+        CoreFunctionPlanner::default().plan_compound_identifier(column, qualifier, &names)
+    }
+}
+
+/// The field of the struct `parent` that `name` means, whatever its case.
+fn field_named<'a>(parent: &'a DataType, name: &str) -> Option<&'a Field> {
+    let DataType::Struct(fields) = parent else { return None };
+    Some(&fields[find_name(fields.iter().map(|field| field.name().as_str()), name)?])
 }
 
 impl TypePlanner for Spark {

@@ -5,8 +5,9 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, FunctionArg, FunctionArguments, Query, SetExpr, UnaryOperator, Value,
-    VisitMut, VisitorMut,
+    AccessExpr, BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr,
+    FunctionArgumentClause, FunctionArguments, Ident, OrderByExpr, OrderBySort, Query, Select,
+    SelectFlavor, SelectItem, SetExpr, Subscript, UnaryOperator, Value, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -14,6 +15,7 @@ use prodelta_core::{DataType, Error, ErrorKind, Result};
 use prodelta_expr::BoundExpr;
 
 use super::Dialect;
+use super::embedded::embed;
 use super::planners::CELL;
 
 pub(super) fn adapt(statement: &mut Statement, dialect: Dialect) -> Result<()> {
@@ -32,7 +34,11 @@ impl VisitorMut for Adapter {
     type Break = Error;
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        flow(if self.0 == Dialect::Spark { type_number(expr) } else { Ok(()) })
+        if self.0 != Dialect::Spark {
+            return ControlFlow::Continue(());
+        }
+        split_field_access(expr);
+        flow(embed(expr).and_then(|()| type_number(expr)))
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
@@ -40,6 +46,15 @@ impl VisitorMut for Adapter {
             return ControlFlow::Continue(());
         }
         flow(adapt_operator(take(expr)).map(|adapted| *expr = adapted))
+    }
+
+    /// DataFusion would give `FROM t` no columns.
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        if select.flavor == SelectFlavor::FromFirstNoSelect && self.0 == Dialect::Spark {
+            select.flavor = SelectFlavor::Standard;
+            select.projection = vec![SelectItem::Wildcard(Default::default())];
+        }
+        ControlFlow::Continue(())
     }
 
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
@@ -53,6 +68,27 @@ fn flow(result: Result<()>) -> ControlFlow<Error> {
 
 fn take(expr: &mut Expr) -> Expr {
     replace(expr, Expr::value(Value::Null))
+}
+
+/// Rewrites `a.b[0].c` as the name `a.b` and the subscripts `[0]['c']`, which DataFusion can plan.
+pub(super) fn split_field_access(expr: &mut Expr) {
+    let Expr::CompoundFieldAccess { root, access_chain } = expr else { return };
+    while let Some(AccessExpr::Dot(Expr::Identifier(next))) = access_chain.first() {
+        match &mut **root {
+            Expr::Identifier(first) => {
+                **root = Expr::CompoundIdentifier(vec![first.clone(), next.clone()]);
+            }
+            Expr::CompoundIdentifier(path) => path.push(next.clone()),
+            _ => break,
+        }
+        access_chain.remove(0);
+    }
+    for access in access_chain {
+        if let AccessExpr::Dot(Expr::Identifier(field)) = access {
+            let index = Expr::value(Value::SingleQuotedString(field.value.clone()));
+            *access = AccessExpr::Subscript(Subscript::Index { index });
+        }
+    }
 }
 
 /// Turns a number into a cast of its digits, unless DataFusion finds its type by itself.
@@ -100,8 +136,36 @@ fn adapt_operator(expr: Expr) -> Result<Expr> {
             let test = call("rlike", [*expr, *pattern])?;
             if negated { Expr::UnaryOp { op: UnaryOperator::Not, expr: test.into() } } else { test }
         }
+        Expr::Function(call) => Expr::Function(adapt_call(call)),
         other => other,
     })
+}
+
+/// Spells Spark's `variance`, `explode`, `max_by` and `min_by` with the functions that DataFusion has.
+fn adapt_call(mut call: Function) -> Function {
+    let name = call.name.to_string().to_lowercase();
+    match (name.as_str(), &mut call.args) {
+        ("variance", _) => call.name = Ident::new("var_samp").into(),
+        ("explode", _) => call.name = Ident::new("unnest").into(),
+        ("max_by" | "min_by", FunctionArguments::List(list))
+            if call.over.is_none()
+                && list.clauses.is_empty()
+                && let [_, FunctionArg::Unnamed(FunctionArgExpr::Expr(key))] = &list.args[..] =>
+        {
+            let (mut order, has_key) =
+                (OrderByExpr::from(Ident::new("")), Expr::IsNotNull(key.clone().into()));
+            let direction = if name == "min_by" { OrderBySort::Asc } else { OrderBySort::Desc };
+            (order.expr, order.options.sort) = (key.clone(), Some(direction));
+            list.args.truncate(1);
+            list.clauses.push(FunctionArgumentClause::OrderBy(vec![order]));
+            let filter = call.filter.take().into_iter();
+            let filter = filter
+                .fold(has_key, |left, own| joined(left, BinaryOperator::And, Expr::Nested(own)));
+            (call.name, call.filter) = (Ident::new("first_value").into(), Some(filter.into()));
+        }
+        _ => {}
+    }
+    call
 }
 
 /// `left op right`. The parser ranks `||` with `*`, and Spark with `+`.
@@ -141,7 +205,7 @@ fn mark_cells(body: &mut SetExpr) -> Result<()> {
     }
 }
 
-fn call(name: &str, args: impl IntoIterator<Item = Expr>) -> Result<Expr> {
+pub(super) fn call(name: &str, args: impl IntoIterator<Item = Expr>) -> Result<Expr> {
     let mut call = parse(&format!("{name}()"))?;
     if let Expr::Function(function) = &mut call
         && let FunctionArguments::List(list) = &mut function.args

@@ -27,13 +27,20 @@ pub(super) fn check_words(tokens: &[Token]) -> Result<()> {
     Ok(())
 }
 
-/// Whether a select list has a bare `*`.
+/// Whether a select list has a bare `*`, or a query starts with `FROM`.
 pub(super) fn selects_all(tokens: &[Token]) -> bool {
     let starts_item = |token: &Token| {
         *token == Token::Comma
             || matches!(keyword(token), Keyword::SELECT | Keyword::DISTINCT | Keyword::ALL)
     };
-    tokens.windows(2).any(|pair| starts_item(&pair[0]) && pair[1] == Token::Mul)
+    let starts_query = |token: &Token| {
+        matches!(token, Token::LParen) || matches!(keyword(token), Keyword::UNION | Keyword::ALL)
+    };
+    tokens.first().is_some_and(|first| keyword(first) == Keyword::FROM)
+        || tokens.windows(2).any(|pair| match keyword(&pair[1]) {
+            Keyword::FROM => starts_query(&pair[0]),
+            _ => starts_item(&pair[0]) && pair[1] == Token::Mul,
+        })
 }
 
 /// The operators counted so far within one pair of brackets, from the loosest binding to the

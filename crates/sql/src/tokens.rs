@@ -1,15 +1,18 @@
 //! The tokens of a statement, with strings and numbers as Spark reads them.
 
 use std::any::TypeId;
+use std::ops::Range;
 
 use datafusion::sql::sqlparser::dialect::{self as grammar, GenericDialect};
 use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{
+    Location, Token, TokenWithSpan, Tokenizer, TokenizerError, Word,
+};
 use prodelta_core::{Error, ErrorKind, Result};
 use prodelta_expr::unescape;
 
-use super::Dialect;
 use super::text::keyword;
+use super::{Dialect, tables};
 
 const NUMBER_SUFFIXES: [&str; 6] = ["Y", "S", "L", "F", "D", "BD"];
 
@@ -47,40 +50,99 @@ impl grammar::Dialect for Escapes {
     }
 }
 
+/// A token, and where it is written.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Lexeme {
+    /// A string is without its escapes.
+    pub token: Token,
+    /// The bytes of the statement that spell it.
+    pub bytes: Range<usize>,
+}
+
+/// The statements of `sql`, which semicolons separate.
+pub fn statements(sql: &str) -> Result<Vec<&str>> {
+    let lexemes = located(sql, undecoded(sql)?);
+    let statements = lexemes.split(|lexeme| lexeme.token == Token::SemiColon);
+    Ok(statements.filter_map(|it| sql.get(it.first()?.bytes.start..it.last()?.bytes.end)).collect())
+}
+
+/// The `tokens` of `sql`, without white space and comments.
+pub(super) fn located(sql: &str, tokens: Vec<TokenWithSpan>) -> Vec<Lexeme> {
+    let (mut here, mut characters) = (Location::new(1, 1), sql.char_indices().peekable());
+    let mut offset_of = |place: Location| {
+        while let Some((_, passed)) = characters.next_if(|_| here < place) {
+            here = match passed {
+                '\n' => Location::new(here.line + 1, 1),
+                _ => Location::new(here.line, here.column + 1),
+            };
+        }
+        characters.peek().map_or(sql.len(), |(offset, _)| *offset)
+    };
+    let tokens = tokens.into_iter().filter(|it| !matches!(it.token, Token::Whitespace(_)));
+    tokens
+        .map(|it| Lexeme {
+            token: it.token,
+            bytes: offset_of(it.span.start)..offset_of(it.span.end),
+        })
+        .collect()
+}
+
+fn undecoded(sql: &str) -> Result<Vec<TokenWithSpan>> {
+    Tokenizer::new(&Escapes, sql).with_unescape(false).tokenize_with_location().map_err(invalid)
+}
+
+fn invalid(error: TokenizerError) -> Error {
+    Error::wrap(ErrorKind::Invalid, error).prefixed("in the SQL")
+}
+
 pub(super) fn tokenize(sql: &str, dialect: Dialect) -> Result<Vec<TokenWithSpan>> {
-    let invalid = |error| Error::wrap(ErrorKind::Invalid, error).prefixed("in the SQL");
     if dialect == Dialect::DataFusion {
         return Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(invalid);
     }
-    let mut tokenizer = Tokenizer::new(&Escapes, sql).with_unescape(false);
-    let raw = tokenizer.tokenize_with_location().map_err(invalid)?;
+    let raw = undecoded(sql)?;
     check_patterns(&raw)?;
-    let (mut tokens, mut touches) = (Vec::<TokenWithSpan>::new(), false);
+    let mut tokens = Vec::<TokenWithSpan>::new();
     for TokenWithSpan { token, span } in raw {
-        let is_space = matches!(token, Token::Whitespace(_));
-        match (tokens.last_mut().map(|last| &mut last.token), decoded(token)?) {
+        match (tokens.last_mut().map(|last| (&mut last.token, &mut last.span)), decoded(token)?) {
             (_, Token::Whitespace(_)) => {}
-            (Some(Token::Number(number, _)), Token::Word(word))
-                if touches
+            (Some((Token::Number(number, _), whole)), Token::Word(word))
+                if whole.end == span.start
                     && word.quote_style.is_none()
                     && NUMBER_SUFFIXES.contains(&word.value.to_uppercase().as_str()) =>
             {
                 number.push_str(&word.value);
+                whole.end = span.end;
             }
-            (Some(Token::SingleQuotedString(start)), Token::SingleQuotedString(rest)) => {
+            (Some((Token::SingleQuotedString(start), whole)), Token::SingleQuotedString(rest)) => {
                 start.push_str(&rest);
+                whole.end = span.end;
             }
             (_, token) => tokens.push(TokenWithSpan { token, span }),
         }
-        touches = !is_space;
     }
-    // The parser knows integer division by this symbol.
     for at in 1..tokens.len().saturating_sub(1) {
-        if is_division(&tokens[at - 1].token, &tokens[at].token, &tokens[at + 1].token) {
+        let [before, token, after] = [at - 1, at, at + 1].map(|at| &tokens[at].token);
+        if is_division(before, token, after) {
+            // The parser knows integer division by this symbol.
             tokens[at].token = Token::DuckIntDiv;
+        } else if is_exists_of_array(before, token, after) {
+            tokens[at - 1].token = Token::Word(Word {
+                value: "exists".to_owned(),
+                quote_style: None,
+                keyword: Keyword::NoKeyword,
+            });
         }
     }
+    tables::quote_paths(&mut tokens);
     Ok(tokens)
+}
+
+/// Whether the tokens start a call of the function `exists`, and not a test of a subquery.
+fn is_exists_of_array(name: &Token, bracket: &Token, first: &Token) -> bool {
+    use Keyword as K;
+    (keyword(name), bracket) == (K::EXISTS, &Token::LParen)
+        && matches!(first, Token::Word(_))
+        && !matches!(keyword(first), K::SELECT | K::WITH | K::FROM | K::VALUES | K::TABLE)
 }
 
 fn decoded(token: Token) -> Result<Token> {

@@ -20,7 +20,7 @@ pub async fn explain(view: &TableHandle) -> Result<String> {
         let query = Query::parse(&metadata.sql, metadata.dialect)?;
         let sources =
             GivenSources::default().latest(&query.tables()?, view.log(), Some(&metadata)).await?;
-        let plan = query.plan(&sources).await?;
+        let plan = query.plan(&sources, view.storage().context().now_ms()).await?;
         let is_current = plan.root.fingerprint() == metadata.fingerprint;
         let state = if is_current { metadata.state.as_slice() } else { &[] };
         let mut drawing = Drawing {
@@ -31,6 +31,14 @@ pub async fn explain(view: &TableHandle) -> Result<String> {
         drawing.add(&plan.root, "", "");
         let mut lines = drawing.lines;
         lines.push(String::new());
+        lines.push(match &plan.why_recomputed {
+            Some(why) => {
+                format!("A refresh recomputes the view, and commits the difference: {why}.")
+            }
+            None => {
+                "A refresh is incremental, unless most rows of the sources have changed.".to_owned()
+            }
+        });
         for (name, known) in &metadata.sources {
             let latest = sources.get(name).map_or(known.version, |snapshot| snapshot.version());
             lines.push(format!(

@@ -1,15 +1,15 @@
 //! A query as a graph of operators. A graph runs once.
 
-use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use prodelta_core::Context;
 use prodelta_core::tasks::TryStream;
-use prodelta_snapshot::Snapshot;
 use prodelta_zset::ZSet;
 
+use crate::change_size::ChangeSize;
+use crate::sources::Snapshots;
 use crate::state::{ArrangementLayout, ViewState};
 
 /// The change of a node's output, as batches of weighted rows.
@@ -41,12 +41,25 @@ pub(crate) struct Node {
 
 /// One run of a graph.
 pub(crate) struct Pass {
-    pub(crate) sources: BTreeMap<String, Snapshot>,
+    pub(crate) sources: Snapshots,
     /// The source snapshots that the stored state reflects. `None` if the view is built from
     /// scratch, and the sources are read whole.
-    pub(crate) old_sources: Option<BTreeMap<String, Snapshot>>,
+    pub(crate) old_sources: Option<Snapshots>,
+    pub(crate) change_size: ChangeSize,
     pub(crate) state: Arc<ViewState>,
     pub(crate) context: Context,
+}
+
+impl Pass {
+    pub(crate) fn new(
+        sources: Snapshots,
+        old_sources: Option<Snapshots>,
+        state: Arc<ViewState>,
+        context: &Context,
+    ) -> Arc<Self> {
+        let (change_size, context) = (ChangeSize::default(), context.clone());
+        Arc::new(Self { sources, old_sources, change_size, state, context })
+    }
 }
 
 impl Node {

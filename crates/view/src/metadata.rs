@@ -5,13 +5,17 @@ use std::collections::BTreeMap;
 
 use prodelta_core::versioned::Format;
 use prodelta_core::{Error, Result, Version};
+use prodelta_log::DeltaLog;
 use prodelta_log::actions::DomainMetadata;
 use prodelta_log::checksum::Digest;
 use prodelta_log::commits::commit_digest;
+use prodelta_log::protocol::Feature;
+use prodelta_refs::{MAIN, RefStore};
 use prodelta_snapshot::Snapshot;
 use prodelta_sql::Dialect;
 use serde::{Deserialize, Serialize};
 
+use crate::location;
 use crate::state::Run;
 
 const DOMAIN: &str = "prodelta.view";
@@ -28,6 +32,9 @@ pub(crate) struct ViewMetadata {
     /// The version of the view's table that this metadata was committed in.
     pub(crate) version: Version,
     pub(crate) sources: BTreeMap<String, SourceVersion>,
+    /// When the query ran, in milliseconds since the epoch, if its result depends on more than rows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) time: Option<i64>,
     /// The fingerprint of the graph that `state` belongs to.
     pub(crate) fingerprint: String,
     /// The runs of each arrangement, oldest first. The stored format calls this field `memory`.
@@ -39,6 +46,7 @@ pub(crate) struct ViewMetadata {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct SourceVersion {
+    /// An address here. It is stored as a [relative](crate::location) path where it can be.
     pub(crate) location: String,
     pub(crate) table_id: String,
     pub(crate) version: Version,
@@ -52,12 +60,38 @@ fn first_dialect() -> Dialect {
     Dialect::DataFusion
 }
 
+/// What relative locations start from. A view's branches share it.
+fn home_of(view: &DeltaLog) -> String {
+    RefStore::of(view).main().url()
+}
+
+/// The work of `prodelta::view_query`.
+pub async fn query_of(state: &Snapshot) -> Result<Option<String>> {
+    match state.domains().await?.contains_key(DOMAIN) {
+        true => Ok(Some(ViewMetadata::of(state).await?.sql)),
+        false => Ok(None),
+    }
+}
+
 impl ViewMetadata {
     pub(crate) async fn of(view: &Snapshot) -> Result<Self> {
         let Some(domain) = view.domains().await?.remove(DOMAIN) else {
             return Err(Error::invalid("the table is not a view"));
         };
-        FORMAT.from_json(domain.configuration.as_bytes())
+        let mut metadata: Self = FORMAT.from_json(domain.configuration.as_bytes())?;
+        for source in metadata.sources.values_mut() {
+            source.location = location::resolved(&source.location, &home_of(view.log()));
+        }
+        Ok(metadata)
+    }
+
+    /// The metadata of a source that is a view. A branch of a view counts as a plain table, as a
+    /// refresh would undo what was written to it.
+    pub(crate) async fn of_source(source: &Snapshot) -> Result<Option<Self>> {
+        let is_view = source.config().protocol().has(Feature::DOMAIN_METADATA)
+            && RefStore::name_of(source.storage()) == MAIN
+            && source.domains().await?.contains_key(DOMAIN);
+        if is_view { Self::of(source).await.map(Some) } else { Ok(None) }
     }
 
     /// Whether the view was last refreshed to exactly these `sources`.
@@ -70,8 +104,12 @@ impl ViewMetadata {
             })
     }
 
-    pub(crate) fn to_domain(&self) -> Result<DomainMetadata> {
-        let configuration = FORMAT.to_json(self)?;
+    pub(crate) fn to_domain(&self, view: &DeltaLog) -> Result<DomainMetadata> {
+        let mut stored = self.clone();
+        for source in stored.sources.values_mut() {
+            source.location = location::relative(&source.location, &home_of(view));
+        }
+        let configuration = FORMAT.to_json(&stored)?;
         Ok(DomainMetadata { domain: DOMAIN.to_owned(), configuration, removed: false })
     }
 }

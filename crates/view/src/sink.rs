@@ -2,19 +2,26 @@
 
 use std::num::NonZero;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt};
 use prodelta_core::tasks::{TryStream, compute, pump};
 use prodelta_core::{Context, Error, Result, Schema};
+use prodelta_snapshot::Snapshot;
 use prodelta_write::files::Content;
 use prodelta_write::{Patch, RowRules, TransactionState, convert};
-use prodelta_zset::{Consolidator, Paired, ZSet};
+use prodelta_zset::{Consolidator, Paired, ZSet, compact};
 
 use crate::graph::Changes;
 use crate::operators::{added_rows, removed_rows};
-use crate::state::{Key, is_whole_number, sort};
+use crate::state::{Key, PileWriter, is_whole_number, sort};
+
+/// The metric of a view that was written anew.
+pub(crate) const WRITTEN_ROWS: &str = "numOutputRows";
+/// The metric of a view that was recomputed, and of which only the difference was written.
+pub(crate) const RECOMPUTED_ROWS: &str = "numRecomputedRows";
 
 const BATCH_ROWS: NonZero<usize> = NonZero::new(8192).unwrap();
 
@@ -82,30 +89,65 @@ pub(crate) async fn replace(transaction: &mut TransactionState, mut rows: Change
             .try_for_each(|file| transaction.remove(file, true))?;
     }
     files.into_iter().for_each(|file| transaction.add(file, true));
-    transaction.metric("numOutputRows", count);
+    transaction.metric(WRITTEN_ROWS, count);
     Ok(())
 }
 
-/// Deletes and inserts only the rows that change.
-pub(crate) async fn apply(transaction: &mut TransactionState, changes: Changes) -> Result<()> {
+/// The change that turns the rows of `view` into `rows`.
+pub(crate) async fn against(rows: Changes, view: &Snapshot) -> Result<Changes> {
+    let present = view.scan().stream().await?.map_ok(|rows| ZSet::from_rows(rows, -1));
+    Ok(rows.chain(present).boxed())
+}
+
+/// Like [`apply`], for all the `rows` that the view is to have.
+pub(crate) async fn apply_difference(
+    transaction: &mut TransactionState,
+    rows: Changes,
+) -> Result<bool> {
+    let count = Arc::new(AtomicI64::new(0));
+    let counter = count.clone();
+    let rows = rows.inspect_ok(move |set| {
+        counter.fetch_add(
+            set.weights().iter().copied().fold(0, i64::saturating_add),
+            Ordering::Relaxed,
+        );
+    });
+    let changes = against(rows.boxed(), transaction.base()?).await?;
+    let is_changed = apply(transaction, changes).await?;
+    transaction.metric(RECOMPUTED_ROWS, count.load(Ordering::Relaxed).unsigned_abs());
+    Ok(is_changed)
+}
+
+/// Deletes and inserts only the rows that change. Returns whether any does.
+pub(crate) async fn apply(transaction: &mut TransactionState, changes: Changes) -> Result<bool> {
     let config = transaction.config()?.clone();
     let (schema, rules) =
         (config.schema().to_arrow(), RowRules::new(&config, transaction.context())?);
-    let changes = consolidated(changes, schema.into(), transaction.context()).await?;
-    let mut changes = transaction.context().runtime.map(changes, move |set| {
-        let (deleted, inserted) =
-            (removed_rows(&set)?.rows().clone(), added_rows(&set)?.rows().clone());
-        let none = RecordBatch::new_empty(deleted.schema());
-        rules.check(&inserted).map(|()| Paired {
-            deleted,
-            inserted,
-            before: none.clone(),
-            after: none,
-        })
+    let none = RecordBatch::new_empty(schema.into());
+    let changes = consolidated(changes, none.schema(), transaction.context()).await?;
+    let unchanged =
+        Paired { deleted: none.clone(), inserted: none.clone(), before: none.clone(), after: none };
+    let runtime = transaction.context().runtime.clone();
+    let mut changes = runtime.map(changes, move |set| {
+        let inserted = added_rows(&set)?;
+        rules.check(inserted.rows())?;
+        Ok((compact(removed_rows(&set)?.rows())?, inserted))
     });
-    let mut patch = Patch::new(transaction, Vec::new(), false)?;
-    while let Some(changes) = changes.try_next().await? {
-        patch.push(transaction, changes).await?;
+    // All deletes come first, so that searching the view and writing to it never share the memory.
+    let (mut patch, mut inserts) =
+        (Patch::new(transaction, Vec::new(), false)?, PileWriter::default());
+    let mut is_changed = false;
+    while let Some((deleted, inserted)) = changes.try_next().await? {
+        is_changed |= deleted.num_rows() + inserted.len() > 0;
+        inserts.push(inserted).await?;
+        patch.push(transaction, Paired { deleted, ..unchanged.clone() }).await?;
     }
-    patch.finish(transaction).await
+    patch.flush(transaction).await?;
+    let mut inserts = pump(inserts.finish().batches(), 1);
+    while let Some(set) = inserts.try_next().await? {
+        patch
+            .push(transaction, Paired { inserted: set.rows().clone(), ..unchanged.clone() })
+            .await?;
+    }
+    patch.finish(transaction).await.map(|()| is_changed)
 }

@@ -23,6 +23,15 @@ impl GivenSources {
         self.0.push((name, table));
     }
 
+    /// Refuses a table that is given under none of `names`.
+    pub(crate) fn check_used(&self, names: &[String]) -> Result<()> {
+        match self.0.iter().find(|(given, _)| !names.iter().any(|name| same_name(name, given))) {
+            Some((given, _)) => Err(Error::invalid(format!("the view has no source `{given}`"))
+                .with_hint(format!("Its sources are {}.", names.join(", ")))),
+            None => Ok(()),
+        }
+    }
+
     /// The latest snapshot of each table in `names`. A table that the caller did not supply is
     /// opened at the location in `metadata`.
     pub(crate) async fn latest(
@@ -31,27 +40,29 @@ impl GivenSources {
         view: &DeltaLog,
         metadata: Option<&ViewMetadata>,
     ) -> Result<Snapshots> {
-        let is_unused =
-            |given: &&String| !names.iter().any(|name| name.to_lowercase() == given.to_lowercase());
-        if let Some(given) =
-            self.0.iter().map(|(name, _)| name).find(is_unused).filter(|_| metadata.is_some())
-        {
-            return Err(Error::invalid(format!("the view has no source `{given}`"))
-                .with_hint(format!("Its sources are {}.", names.join(", "))));
-        }
         let mut tables = Vec::new();
         for name in names {
-            let recorded = metadata.and_then(|metadata| metadata.sources.get(name));
+            let mut recorded = metadata.iter().flat_map(|metadata| &metadata.sources);
+            let recorded = recorded.find(|(known, _)| same_name(known, name));
             let table = match (self.named(name)?, recorded) {
                 (Some(table), _) => table.clone(),
-                (None, Some(source)) => TableHandle::new(source.log(view, name)?),
+                (None, Some((_, source))) => TableHandle::new(source.log(view, name)?),
                 (None, None) => continue,
             };
             tables.push((name.clone(), table));
         }
         let snapshots = tables.into_iter().map(|(name, table)| async move {
-            let snapshot =
-                table.latest().await.map_err(|error| error.prefixed(format!("source `{name}`")))?;
+            let snapshot = table.latest().await.map_err(|error| {
+                let error = error.prefixed(format!("source `{name}`"));
+                match error.kind() == ErrorKind::NotFound && metadata.is_some() {
+                    true => error
+                        .with_new_hint(
+                            "If it is elsewhere now, give it as a `source` of the refresh.",
+                        )
+                        .with_option("source"),
+                    false => error,
+                }
+            })?;
             Ok::<_, Error>((name, snapshot))
         });
         let snapshots: Vec<(String, Snapshot)> = try_join_all(snapshots).await?;
@@ -66,13 +77,16 @@ impl GivenSources {
     }
 
     fn named(&self, name: &str) -> Result<Option<&TableHandle>> {
-        let mut found =
-            self.0.iter().filter(|(given, _)| given.to_lowercase() == name.to_lowercase());
+        let mut found = self.0.iter().filter(|(given, _)| same_name(given, name));
         match (found.next(), found.next()) {
             (first, None) => Ok(first.map(|(_, table)| table)),
             _ => Err(Error::invalid(format!("source `{name}` is given twice"))),
         }
     }
+}
+
+fn same_name(one: &str, other: &str) -> bool {
+    one.to_lowercase() == other.to_lowercase()
 }
 
 impl SourceVersion {

@@ -1,8 +1,7 @@
 //! Comparing a view with a recomputation.
 
-use std::sync::Arc;
-
-use futures::{StreamExt, TryStreamExt};
+use datafusion::logical_expr::Volatility;
+use futures::TryStreamExt;
 use prodelta_core::{Error, ErrorKind, Result};
 use prodelta_refs::TableHandle;
 use prodelta_snapshot::Snapshot;
@@ -69,7 +68,10 @@ async fn compare(view: &Snapshot) -> Result<ViewVerification> {
     let log = view.log().of_table(storage.clone());
     let latest = GivenSources::default().latest(&query.tables()?, &log, Some(&metadata)).await?;
     let sources = metadata.snapshots(&latest).await?;
-    let plan = query.plan(&sources).await?;
+    let plan = query.plan(&sources, metadata.time.unwrap_or_default()).await?;
+    if plan.volatility == Volatility::Volatile {
+        return Err(Error::unsupported("the view's query gives other rows each time that it runs"));
+    }
     if plan.schema.to_arrow() != view.schema().to_arrow() {
         return Err(Error::invalid("the view no longer has its query's columns")
             .with_hint("A refresh rebuilds it."));
@@ -91,11 +93,10 @@ async fn compare(view: &Snapshot) -> Result<ViewVerification> {
 
     let (state, context) =
         (ViewState::new(&storage, &plan.layouts, None, None)?, storage.context());
-    let pass = Pass { sources, old_sources: None, state: state.into(), context: context.clone() };
-    let wanted = sink::as_stored(plan.root.start(&Arc::new(pass)), &plan.schema, context);
-    let actual = view.scan().stream().await?;
-    let (schema, actual) = (actual.schema(), actual.map_ok(|rows| ZSet::from_rows(rows, -1)));
-    let mut differences = sink::consolidated(wanted.chain(actual).boxed(), schema, context).await?;
+    let pass = Pass::new(sources, None, state.into(), context);
+    let wanted = sink::as_stored(plan.root.start(&pass), &plan.schema, context);
+    let (changes, schema) = (sink::against(wanted, view).await?, view.schema().to_arrow());
+    let mut differences = sink::consolidated(changes, schema.into(), context).await?;
     while let Some(differences) = differences.try_next().await? {
         found.note(&differences);
     }

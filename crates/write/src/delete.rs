@@ -12,7 +12,7 @@ use crate::files::is_on_partitions;
 use crate::maintenance::AutoCompact;
 use crate::row_level::RowLevelWriter;
 use crate::rows::RowRules;
-use crate::transaction::{Operation, Request, TransactionState, row_operation};
+use crate::transaction::{Operation, Request, TransactionState, dry_run_method, row_operation};
 
 /// A deletion of rows, as one commit. Await it.
 #[derive(Debug, Clone)]
@@ -25,6 +25,10 @@ pub struct Delete {
 /// The work of `Table::delete`.
 pub fn delete(table: &TableHandle, predicate: Expr) -> Delete {
     Delete { request: Request::new(table), predicate }
+}
+
+impl Delete {
+    dry_run_method!();
 }
 
 crate::awaitable!(Delete);

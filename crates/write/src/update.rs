@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::maintenance::AutoCompact;
 use crate::row_level::{Assignments, BoundClause, Clauses, RowLevelWriter, find_where};
 use crate::rows::RowRules;
-use crate::transaction::{Operation, Request, TransactionState, row_operation};
+use crate::transaction::{Operation, Request, TransactionState, dry_run_method, row_operation};
 
 /// An update of rows, as one commit. Await it.
 #[derive(Debug, Clone)]
@@ -39,6 +39,8 @@ impl Update {
         self.filter = self.filter.into_iter().chain([predicate.into()]).reduce(Expr::and);
         self
     }
+
+    dry_run_method!();
 }
 
 crate::awaitable!(Update);

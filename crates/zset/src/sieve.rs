@@ -24,6 +24,8 @@ const MAX_BUCKETS: usize = 4096;
 /// The unit in which a bucket grows and spills.
 const MIN_SEGMENT_BYTES: usize = 8 << 10;
 const MAX_SEGMENT_BYTES: usize = 64 << 10;
+/// Only one thread at a time can use a file.
+const SPILL_FILES: usize = 8;
 /// A record has the row's ID, its hash and its length, and then the row.
 const HEADER_BYTES: usize = 16;
 const LENGTH_BITS: u32 = 40;
@@ -37,7 +39,7 @@ pub struct Sieve {
     border: u64,
     /// The rows of a larger bucket are not matched.
     max_bucket_bytes: usize,
-    file: OnceLock<Result<SpillFile>>,
+    files: [OnceLock<Result<SpillFile>>; SPILL_FILES],
 }
 
 #[derive(Debug)]
@@ -81,7 +83,7 @@ impl Sieve {
             segment_bytes,
             border,
             max_bucket_bytes,
-            file: OnceLock::new(),
+            files: Default::default(),
         })
     }
 
@@ -106,7 +108,7 @@ impl Sieve {
             let mut bucket = self.bucket(number);
             while let Some((place, previous)) = next.map(|row| rows[row].clone()) {
                 if bucket.open.len() + place.len() > bucket.open.capacity() {
-                    self.start_segment(&mut bucket)?;
+                    self.start_segment(number, &mut bucket)?;
                 }
                 bucket.bytes += place.len();
                 bucket.open.extend_from_slice(&encoded[place]);
@@ -116,13 +118,13 @@ impl Sieve {
         Ok(())
     }
 
-    fn start_segment(&self, bucket: &mut Bucket) -> Result<()> {
+    fn start_segment(&self, number: usize, bucket: &mut Bucket) -> Result<()> {
         if bucket.open.is_empty() || bucket.memory.try_grow(bucket.open.capacity()) {
             let full = replace(&mut bucket.open, Vec::with_capacity(self.segment_bytes));
             bucket.held.push(full);
             return Ok(());
         }
-        bucket.spilled.push(self.file()?.append_bytes(&bucket.open)?);
+        bucket.spilled.push(self.file(number)?.append_bytes(&bucket.open)?);
         bucket.open.clear();
         bucket.open.shrink_to(self.segment_bytes);
         Ok(())
@@ -139,7 +141,7 @@ impl Sieve {
         let mut bucket = self.bucket(number);
         let (mut held, spilled) = (take(&mut bucket.held), take(&mut bucket.spilled));
         held.push(take(&mut bucket.open));
-        let read = spilled.into_iter().map(|place| self.file()?.read_bytes(place));
+        let read = spilled.into_iter().map(|place| self.file(number)?.read_bytes(place));
         let mut segments = held.into_iter().map(Ok).chain(read);
         if bucket.bytes > self.max_bucket_bytes {
             segments.try_for_each(|bytes| {
@@ -180,8 +182,9 @@ impl Sieve {
         waiting.into_iter().flat_map(chain).map(|index| records[index as usize].id).collect()
     }
 
-    fn file(&self) -> Result<&SpillFile> {
-        let file = self.file.get_or_init(|| SpillFile::new(Arc::new(Schema::empty())));
+    fn file(&self, bucket: usize) -> Result<&SpillFile> {
+        let file = self.files[bucket % SPILL_FILES]
+            .get_or_init(|| SpillFile::new(Arc::new(Schema::empty())));
         file.as_ref().map_err(Clone::clone)
     }
 

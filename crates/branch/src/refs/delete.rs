@@ -11,9 +11,10 @@ use prodelta_snapshot::Snapshot;
 use prodelta_write::maintenance::free_kept_files;
 use prodelta_write::{empty_folder, list_folder};
 
-/// Deletes a branch with its files, whether or not it has been merged. Await it to run it.
+/// Deletes a branch with its files. Await it to run it.
 ///
-/// It is refused while another branch, a tag or a merge base needs one of those files.
+/// It is refused while it has commits that are not merged, or another branch, a tag or a merge base
+/// needs one of its files.
 #[derive(Debug, Clone)]
 #[must_use = "nothing is deleted until this is awaited"]
 pub struct DeleteBranch {
@@ -28,8 +29,9 @@ pub fn delete_branch(table: &TableHandle, name: String) -> DeleteBranch {
 }
 
 impl DeleteBranch {
-    /// Gives up the merge bases that lie in the branch. A later merge between two others that have
-    /// both merged it then needs to be told its base. No branch or tag ever loses rows.
+    /// Gives up the commits that are not merged, and the merge bases that lie in the branch. A later
+    /// merge between two others that have both merged it then needs to be told its base. No other
+    /// branch or tag ever loses rows.
     pub fn force(mut self) -> Self {
         self.force = true;
         self
@@ -45,6 +47,7 @@ impl DeleteBranch {
         let entry = existing(refs, &self.name, RefKind::Branch).await?;
         let home = refs.log(&self.name)?.storage().clone();
         self.check_unneeded(&home).await?;
+        self.check_merged(&entry).await?;
         refs.set_status(&entry, RefStatus::Deleting).await?;
         let paths = list_folder(&home).await?;
         let intent = FileIntent::post(&refs.log(&self.name)?, paths.clone()).await?;
@@ -65,6 +68,21 @@ impl DeleteBranch {
         };
         deleted.await.and(intent.withdraw().await)?;
         tidy(refs).await
+    }
+
+    async fn check_merged(&self, entry: &RefEntry) -> Result<()> {
+        let commits = match self.force {
+            true => 0,
+            false => self.refs.roots().await?.unmerged_commits(entry),
+        };
+        let what = match commits {
+            0 => return Ok(()),
+            1 => "1 commit that is".to_owned(),
+            _ => format!("{commits} commits that are"),
+        };
+        Err(Error::invalid(format!("branch `{}` has {what} not merged", self.name))
+            .with_hint("Merge it first, or give its changes up with `force`.")
+            .with_option("force"))
     }
 
     /// Fails if anything else needs the branch's files. Returns the IDs of the merge bases that

@@ -116,6 +116,11 @@ impl ChangePlan {
         self.until.version()
     }
 
+    /// The state that they lead to.
+    pub fn last_state(&self) -> &Snapshot {
+        &self.until
+    }
+
     /// The columns of the feed.
     pub fn schema(&self) -> SchemaRef {
         self.feed.schema.clone()

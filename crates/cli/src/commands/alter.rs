@@ -53,6 +53,8 @@ enum Change {
     DropColumn { column: String },
     /// Give a column a wider type; the table needs delta.enableTypeWidening=true
     WidenColumn { column: String, r#type: String },
+    /// Give a column any other type, by writing all rows anew; no value is cut or rounded
+    RetypeColumn { column: String, r#type: String },
     /// Refuse nulls in a column; the existing rows must have none
     SetNotNull { column: String },
     /// Allow nulls in a column
@@ -104,7 +106,7 @@ impl Alter {
             }
             Work::DropFeature { name } => recorded!(self.commit, table.drop_feature(name)).await?,
         };
-        Ok(self.commit.report(&outcome, &[]))
+        Ok(self.commit.report(&outcome, &[], "the table is that way already"))
     }
 }
 
@@ -116,6 +118,9 @@ impl Change {
             Self::DropColumn { column } => alter.drop_column(column),
             Self::WidenColumn { column, r#type } => {
                 alter.widen_column(column, parse_type(&r#type)?)
+            }
+            Self::RetypeColumn { column, r#type } => {
+                alter.retype_column(column, parse_type(&r#type)?)
             }
             Self::SetNotNull { column } => alter.set_not_null(column),
             Self::DropNotNull { column } => alter.drop_not_null(column),

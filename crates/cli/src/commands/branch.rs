@@ -46,7 +46,7 @@ pub(crate) enum Branch {
         #[command(flatten)]
         report: Report,
     },
-    /// Delete a branch and its files, merged or not
+    /// Delete a branch and its files
     Delete {
         /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
         table: String,
@@ -54,7 +54,7 @@ pub(crate) enum Branch {
         /// The branch
         name: String,
 
-        /// Give up the merge bases of other branches that lie in this one
+        /// Give up its commits that are not merged, and the merge bases of other branches that lie in it
         #[arg(long)]
         force: bool,
 

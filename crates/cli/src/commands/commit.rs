@@ -19,6 +19,10 @@ pub(crate) struct CommitTxns {
 impl CommitTxns {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         let transaction = self.commit.on.table(global, &self.table)?.transaction();
-        Ok(self.commit.report(&recorded!(self.commit, transaction).await?, &[]))
+        Ok(self.commit.report(
+            &recorded!(self.commit, transaction).await?,
+            &[],
+            "no --txn is given",
+        ))
     }
 }

@@ -34,6 +34,10 @@ impl Convert {
             convert = convert.property(key, value);
         }
         let outcome = recorded!(self.commit, convert).await?;
-        Ok(self.commit.report(&outcome, &[("numConvertedFiles", "file", "converted")]))
+        Ok(self.commit.report(
+            &outcome,
+            &[("numConvertedFiles", "file", "converted")],
+            "it is a Delta table already",
+        ))
     }
 }

@@ -2,7 +2,7 @@
 
 use prodelta::Result;
 
-use crate::commit::{Commit, recorded};
+use crate::commit::{Commit, DryRun, recorded};
 use crate::exit::Exit;
 use crate::global::Global;
 
@@ -16,14 +16,18 @@ pub(crate) struct Delete {
     filter: String,
 
     #[command(flatten)]
+    trial: DryRun,
+
+    #[command(flatten)]
     commit: Commit,
 }
 
 impl Delete {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
+        let delete = self.commit.on.table(global, &self.table)?.delete(self.filter);
         let outcome =
-            recorded!(self.commit, self.commit.on.table(global, &self.table)?.delete(self.filter))
-                .await?;
-        Ok(self.commit.report(&outcome, &[("numDeletedRows", "row", "deleted")]))
+            recorded!(self.commit, self.trial.apply(delete, prodelta::Delete::dry_run)).await?;
+        let tallies = [("numDeletedRows", "row", "deleted")];
+        self.trial.report(&self.commit, &outcome, &tallies, "no row matches")
     }
 }

@@ -9,7 +9,7 @@ use futures::TryStreamExt;
 use prodelta::{DiffReport, DiffRows, Ref, Result, TextStyle};
 
 use crate::exit::{Exit, was_read};
-use crate::global::Global;
+use crate::global::{Global, OnBranch, or_latest};
 use crate::output::{Cells, Destination, RowOutput};
 use crate::terminal::{self, printable_lines};
 
@@ -18,11 +18,14 @@ pub(crate) struct Diff {
     /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
     table: String,
 
-    /// The old state: a version, a time, a branch, a tag or `empty`
-    from: String,
+    /// The old state: a version, a time, a branch, a tag or `empty` [default: before the last commit]
+    from: Option<String>,
 
-    /// The new state, which may be the earlier one
-    to: String,
+    /// The new state, which may be the earlier one [default: the latest version]
+    to: Option<String>,
+
+    #[command(flatten)]
+    on: OnBranch,
 
     /// Pair rows by these columns [default: prodelta.key, else row IDs, else whole rows]
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
@@ -66,7 +69,7 @@ pub(crate) struct Diff {
 
 impl Diff {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
-        let diff = self.request(global)?;
+        let diff = self.request(global).await?;
         // A page that cannot be written should fail before the work is done.
         let page = self.html.as_deref().map(Destination::file).transpose()?;
         let report = if self.rows.format.is_some() || self.rows.output.is_some() {
@@ -99,9 +102,16 @@ impl Diff {
         Ok(self.exit(report.differs()))
     }
 
-    fn request(&self, global: &Global) -> Result<prodelta::Diff> {
-        let (from, to): (Ref, Ref) = (self.from.parse()?, self.to.parse()?);
-        let mut diff = global.table(&self.table)?.diff(from, to);
+    async fn request(&self, global: &Global) -> Result<prodelta::Diff> {
+        let table = self.on.table(global, &self.table)?;
+        let (from, to) = match &self.from {
+            Some(from) => (from.parse()?, or_latest(self.to.as_deref())?),
+            None => {
+                let last = table.snapshot().await?.version();
+                (last.checked_sub(1).map_or(Ref::empty(), Ref::version), Ref::version(last))
+            }
+        };
+        let mut diff = table.diff(from, to);
         diff = self.key.iter().fold(diff, prodelta::Diff::key);
         diff = self.columns.iter().fold(diff, prodelta::Diff::columns);
         diff = self.filter.iter().cloned().fold(diff, prodelta::Diff::filter);

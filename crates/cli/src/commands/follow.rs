@@ -47,9 +47,9 @@ pub(crate) struct Follow {
 impl Follow {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         let Self { feed, cursor, snapshot, once, exec, interval, output } = self;
-        let held_back = output.output.is_some() || output.format == Some(Format::Parquet);
+        let held_back = output.output.is_some() || output.format.is_some_and(Format::is_read_whole);
         if held_back && !once && exec.is_none() {
-            return Err(Error::invalid("Parquet can only be read once it has ended")
+            return Err(Error::invalid("this output can only be read once it has ended")
                 .with_hint("Give --once or --exec, or choose another format."));
         }
         let subscribe = feed.changes(global)?.subscribe().cursor_file(cursor).interval(interval);

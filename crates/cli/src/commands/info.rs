@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use prodelta::connector::features_in_force;
 use prodelta::{Result, Snapshot, Summary};
 use serde_json::{Value, json};
 use unicode_width::UnicodeWidthStr;
@@ -24,7 +25,13 @@ impl Info {
         let summary = snapshot.summary().await?;
         let txns = snapshot.transactions().await?.into_iter();
         let txns = txns.map(|(app, txn)| (app, txn.version)).collect();
-        self.report.print(&json(&snapshot, &summary, &txns), &text(&snapshot, &summary, &txns))?;
+        #[cfg(feature = "sql")]
+        let query = prodelta::view_query(&snapshot).await?;
+        #[cfg(not(feature = "sql"))]
+        let query = None::<String>;
+        let mut json = json(&snapshot, &summary, &txns);
+        json["view_query"] = query.clone().into();
+        self.report.print(&json, &text(&snapshot, &summary, &txns, query.as_deref()))?;
         Ok(Exit::Done)
     }
 }
@@ -47,25 +54,32 @@ fn json(snapshot: &Snapshot, summary: &Summary, txns: &BTreeMap<String, i64>) ->
         "min_reader_version": reader,
         "min_writer_version": writer,
         "features": snapshot.features(),
+        "features_in_force": features_in_force(snapshot),
         "properties": snapshot.properties(),
         "transactions": txns,
     })
 }
 
-fn text(snapshot: &Snapshot, summary: &Summary, txns: &BTreeMap<String, i64>) -> Vec<String> {
+fn text(
+    snapshot: &Snapshot,
+    summary: &Summary,
+    txns: &BTreeMap<String, i64>,
+    query: Option<&str>,
+) -> Vec<String> {
     let (reader, writer) = snapshot.protocol_versions();
     let deleted = (summary.num_deletion_vectors > 0).then(|| {
         let vectors = count(summary.num_deletion_vectors, "deletion vector");
         format!("{} in {vectors}", count(summary.num_deleted_rows, "row"))
     });
     let facts = [
+        ("View of", Vec::from_iter(query.unwrap_or_default().lines().map(str::trim)).join(" ")),
         ("Version", snapshot.version().to_string()),
         ("Rows", summary.num_rows.map_or("unknown: a file has no statistics".to_owned(), grouped)),
         ("Data", format!("{} in {}", size(summary.size), count(summary.num_files, "file"))),
         ("Deleted", deleted.unwrap_or_default()),
         ("Partitioned by", snapshot.partition_columns().join(", ")),
         ("Protocol", format!("reader {reader}, writer {writer}")),
-        ("Features", snapshot.features().join(", ")),
+        ("Features", features_in_force(snapshot).join(", ")),
         ("Table ID", snapshot.table_id().to_owned()),
     ];
     let facts = facts.into_iter().filter(|(_, value)| !value.is_empty());

@@ -79,7 +79,7 @@ pub(crate) enum Command {
     Tag(tag::Tag),
     /// Bring one branch's changes into another, as one commit
     Merge(merge::Merge),
-    /// Run a query, an INSERT or a DIFF on tables
+    /// Query, change and define tables in SQL
     #[cfg(feature = "sql")]
     Sql(sql::Sql),
     /// Create, refresh, check or draw a table that is a query's result

@@ -27,6 +27,10 @@ impl Restore {
             ("numAddedFiles", "file", "copied"),
             ("numRemovedFiles", "file", "removed"),
         ];
-        Ok(self.commit.report(&recorded!(self.commit, restore).await?, &tallies))
+        Ok(self.commit.report(
+            &recorded!(self.commit, restore).await?,
+            &tallies,
+            "the table is in that state",
+        ))
     }
 }

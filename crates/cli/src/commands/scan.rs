@@ -7,7 +7,8 @@ use prodelta::Result;
 use crate::exit::Exit;
 use crate::global::{Global, State};
 use crate::output::RowOutput;
-use crate::{allocator, arguments};
+use crate::report::count;
+use crate::{allocator, arguments, terminal};
 
 #[derive(clap::Args)]
 pub(crate) struct Scan {
@@ -22,7 +23,7 @@ pub(crate) struct Scan {
     #[arg(long = "where", value_name = "SQL", allow_hyphen_values = true)]
     filter: Option<String>,
 
-    /// Stop after N rows
+    /// Stop after N rows [default: all, but one screen on a terminal]
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
 
@@ -40,8 +41,10 @@ pub(crate) struct Scan {
 
 impl Scan {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
-        let huge_pages = allocator::NoHugePages::new();
-        let mut scan = self.state.snapshot(global).await?.scan();
+        let _without_huge_pages = allocator::NoHugePages::new();
+        let state = self.state.snapshot(global).await?;
+        let (mut scan, is_whole) =
+            (state.scan(), self.filter.is_none() && self.row_id_range.is_empty());
         if let Some(columns) = self.columns {
             scan = scan.columns(columns);
         }
@@ -55,9 +58,35 @@ impl Scan {
             scan = scan.row_ids();
         }
         scan = self.row_id_range.into_iter().fold(scan, prodelta::Scan::row_id_range);
-        self.output
-            .write(huge_pages.until_long(scan.stream().await?, global.runtime()), global)
-            .await?;
+        if self.limit.is_some() || !self.output.is_for_a_glance() {
+            self.output.write(scan.stream().await?, global).await?;
+        } else {
+            let known = if is_whole { state.summary().await?.num_rows } else { None };
+            first_screen(scan, known, &self.output, global).await?;
+        }
         Ok(Exit::Done)
     }
+}
+
+/// Shows the rows that fit the terminal, and how many there are, which the log may have `known`.
+async fn first_screen(
+    scan: prodelta::Scan,
+    known: Option<u64>,
+    output: &RowOutput,
+    global: &Global,
+) -> Result<()> {
+    /// For the header, the footer and the prompts.
+    const OTHER_LINES: usize = 6;
+    let shown = terminal::size().1.saturating_sub(OTHER_LINES).max(5);
+    let rows = scan.clone().limit(shown).stream().await?;
+    let mut writer = output.open(rows.schema(), global)?;
+    writer.write(rows).await?;
+    let total = match known {
+        Some(total) => total,
+        None => scan.columns([""; 0]).stream().await?.count_rows().await?,
+    };
+    if total > shown as u64 {
+        writer.set_footer(format!("{shown} of {}; --format table shows all", count(total, "row")));
+    }
+    writer.finish()
 }

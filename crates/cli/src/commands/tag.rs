@@ -6,7 +6,7 @@ use prodelta::{Result, TagInfo};
 use serde_json::{Value, json};
 
 use crate::exit::Exit;
-use crate::global::{Global, or_latest};
+use crate::global::{Global, OnBranch, or_latest};
 use crate::report::{Listed, Report, time};
 
 #[derive(clap::Subcommand)]
@@ -22,6 +22,9 @@ pub(crate) enum Tag {
         /// The state, which may be of a branch [default: the latest version]
         #[arg(long, value_name = "REF")]
         at: Option<String>,
+
+        #[command(flatten)]
+        on: OnBranch,
 
         /// Link and copy no file, although another engine's vacuum can then destroy the tag
         #[arg(long)]
@@ -54,8 +57,8 @@ pub(crate) enum Tag {
 impl Tag {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         match self {
-            Self::Create { table, name, at, shallow, report } => {
-                let (table, state) = (global.table(&table)?, or_latest(at.as_deref())?);
+            Self::Create { table, name, at, on, shallow, report } => {
+                let (table, state) = (on.table(global, &table)?, or_latest(at.as_deref())?);
                 let tag = match shallow {
                     true => table.create_shallow_tag(name, state).await?,
                     false => table.create_tag(name, state).await?,

@@ -3,7 +3,7 @@
 use prodelta::Result;
 
 use crate::arguments;
-use crate::commit::{Commit, recorded};
+use crate::commit::{Commit, DryRun, recorded};
 use crate::exit::Exit;
 use crate::global::Global;
 
@@ -21,6 +21,9 @@ pub(crate) struct Update {
     filter: Option<String>,
 
     #[command(flatten)]
+    trial: DryRun,
+
+    #[command(flatten)]
     commit: Commit,
 }
 
@@ -33,7 +36,9 @@ impl Update {
         if let Some(filter) = self.filter {
             update = update.filter(filter);
         }
-        let outcome = recorded!(self.commit, update).await?;
-        Ok(self.commit.report(&outcome, &[("numUpdatedRows", "row", "updated")]))
+        let outcome =
+            recorded!(self.commit, self.trial.apply(update, prodelta::Update::dry_run)).await?;
+        let tallies = [("numUpdatedRows", "row", "updated")];
+        self.trial.report(&self.commit, &outcome, &tallies, "no row matches")
     }
 }

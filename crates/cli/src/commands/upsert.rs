@@ -7,9 +7,9 @@ use prodelta::{Clause, DataType, Field, Merge, Outcome, Result, RowStream, Schem
 use prodelta_input::{Input, Target};
 
 use crate::arguments;
-use crate::commit::{Commit, Tally, recorded};
+use crate::commit::{Commit, DryRun, Tally, recorded};
 use crate::exit::Exit;
-use crate::global::Global;
+use crate::global::{Global, check_is_no_file};
 use crate::new_table::{NewTable, creating};
 use crate::rejects::{self, RejectsOption, SetAside};
 
@@ -21,11 +21,12 @@ const TALLIES: &[Tally] = &[
 ];
 
 #[derive(clap::Args)]
+#[command(mut_arg("dry_run", |dry_run| dry_run.conflicts_with("rejects")))]
 pub(crate) struct Upsert {
     /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE. A missing table is created
     table: String,
 
-    /// Parquet, CSV, TSV, JSON Lines or Arrow files, perhaps in gzip or zstd; `-` is standard input
+    /// Parquet, CSV, TSV, JSON, Arrow or .xlsx files, perhaps in gzip or zstd; a folder or a pattern; `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 
@@ -70,6 +71,9 @@ pub(crate) struct Upsert {
     merge_schema: bool,
 
     #[command(flatten)]
+    trial: DryRun,
+
+    #[command(flatten)]
     rejects: RejectsOption,
 
     #[command(flatten)]
@@ -84,7 +88,9 @@ pub(crate) struct Upsert {
 
 impl Upsert {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
-        let set_aside = self.rejects.open(&self.files)?;
+        check_is_no_file(&self.table)?;
+        let files = self.input.files(&self.files)?;
+        let set_aside = self.rejects.open(&files)?;
         let table = self.commit.on.table_with(global, &self.table, set_aside.table_options())?;
         let known = self.columns_to_fill(&table).await?;
         let mut columns = known.clone();
@@ -100,8 +106,14 @@ impl Upsert {
             rejects: set_aside.for_input(),
         };
         let upsert = async |source| self.upsert(&table, source, &known, &set_aside).await;
-        let result = global.feed(&self.input, &self.files, target, upsert).await;
-        Ok(self.commit.report(&set_aside.conclude(result, &self.commit)?, TALLIES))
+        let result = global.feed(&self.input, &files, target, upsert).await;
+        let outcome = set_aside.conclude(result, &self.commit)?;
+        self.trial.report(
+            &self.commit,
+            &outcome,
+            TALLIES,
+            "no row of the input is new, or matches one that it may change",
+        )
     }
 
     async fn upsert(
@@ -111,7 +123,7 @@ impl Upsert {
         known: &Schema,
         set_aside: &SetAside,
     ) -> Result<Outcome> {
-        let given = Schema::from_arrow(&source.schema())?;
+        let given = Schema::for_rows_of(&source.schema())?;
         for name in &self.key {
             given
                 .require(name)
@@ -119,7 +131,7 @@ impl Upsert {
         }
         let misnamed = self.misnamed_column(known, &given);
 
-        let mut merge = self.merge(table, source);
+        let mut merge = self.trial.apply(self.merge(table, source), Merge::dry_run);
         if let Some(take) = set_aside.for_library() {
             merge = merge.rejects(take);
         }

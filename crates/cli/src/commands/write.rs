@@ -8,7 +8,7 @@ use prodelta_input::{Input, Target};
 use crate::allocator;
 use crate::commit::{Commit, Tally, recorded};
 use crate::exit::Exit;
-use crate::global::Global;
+use crate::global::{Global, check_is_no_file};
 use crate::new_table::{NewTable, creating};
 use crate::rejects::{self, RejectsOption, SetAside};
 
@@ -23,7 +23,7 @@ pub(crate) struct Write {
     /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE. A missing table is created
     table: String,
 
-    /// Parquet, CSV, TSV, JSON Lines or Arrow files, perhaps in gzip or zstd; `-` is standard input
+    /// Parquet, CSV, TSV, JSON, Arrow or .xlsx files, perhaps in gzip or zstd; a folder or a pattern; `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 
@@ -73,14 +73,16 @@ impl Write {
         let _without_huge_pages = allocator::NoHugePages::new();
         allocator::return_memory_early();
         let mode = self.write_mode()?;
-        let set_aside = self.rejects.open(&self.files)?;
+        check_is_no_file(&self.table)?;
+        let files = self.input.files(&self.files)?;
+        let set_aside = self.rejects.open(&files)?;
         let table = self.commit.on.table_with(global, &self.table, set_aside.table_options())?;
         let keeps_columns = !self.overwrite_schema && mode != WriteMode::Create;
         let state = if keeps_columns { table.snapshot_if_exists().await? } else { None };
         let columns = state.map(|state| state.schema().clone()).unwrap_or_default();
         // An empty file by itself overwrites no partition.
         let replaces_rows = mode == WriteMode::Overwrite
-            || (mode == WriteMode::OverwritePartitions && self.files.len() > 1);
+            || (mode == WriteMode::OverwritePartitions && files.len() > 1);
         let target = Target {
             columns,
             merges_schemas: self.merge_schema,
@@ -89,8 +91,12 @@ impl Write {
             rejects: set_aside.for_input(),
         };
         let write = async |rows| self.write(&table, rows, mode, &set_aside).await;
-        let result = global.feed(&self.input, &self.files, target, write).await;
-        Ok(self.commit.report(&set_aside.conclude(result, &self.commit)?, TALLIES))
+        let result = global.feed(&self.input, &files, target, write).await;
+        Ok(self.commit.report(
+            &set_aside.conclude(result, &self.commit)?,
+            TALLIES,
+            "the input has no rows",
+        ))
     }
 
     async fn write(

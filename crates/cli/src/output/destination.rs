@@ -1,10 +1,13 @@
 //! Where output goes.
 
+use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
+use flate2::write::GzEncoder;
 use prodelta::{Error, Result};
+use prodelta_input::Compression;
 use tempfile::TempPath;
 
 use crate::progress;
@@ -13,12 +16,18 @@ use crate::progress;
 const BUFFER_BYTES: usize = 64 << 10;
 
 /// Buffered output. A file is written under another name, and removed unless it is finished.
-#[derive(Debug)]
 pub(crate) struct Destination {
     out: BufWriter<File>,
+    compressor: Option<Compressor>,
     rename: Option<(TempPath, PathBuf)>,
     /// Whether a terminal, or a pager, may show the next bytes where the progress line is.
     ends_progress: bool,
+}
+
+/// Each compresses into a buffer, which is then emptied into the file.
+enum Compressor {
+    Gzip(GzEncoder<Vec<u8>>),
+    Zstd(zstd::Encoder<'static, Vec<u8>>),
 }
 
 impl Destination {
@@ -52,6 +61,19 @@ impl Destination {
         Ok(Self { rename: Some((temporary, target)), ..file.into() })
     }
 
+    /// Compresses all that is written from now on.
+    pub(crate) fn compress(&mut self, compression: Compression) -> Result<()> {
+        self.compressor = Some(match compression {
+            Compression::Gzip => Compressor::Gzip(GzEncoder::new(Vec::new(), Default::default())),
+            Compression::Zstd => {
+                let mut encoder = zstd::Encoder::new(Vec::new(), zstd::DEFAULT_COMPRESSION_LEVEL)?;
+                encoder.include_checksum(true)?;
+                Compressor::Zstd(encoder)
+            }
+        });
+        Ok(())
+    }
+
     /// The name that [`finish`](Self::finish) will give the file, unless it is written in place.
     pub(crate) fn final_path(&self) -> Option<&Path> {
         self.rename.as_ref().map(|(_, target)| target.as_path())
@@ -63,6 +85,11 @@ impl Destination {
 
     /// Delivers the last bytes, and gives a file its name.
     pub(crate) fn finish(&mut self) -> Result<()> {
+        match self.compressor.take() {
+            Some(Compressor::Gzip(encoder)) => self.out.write_all(&encoder.finish()?)?,
+            Some(Compressor::Zstd(encoder)) => self.out.write_all(&encoder.finish()?)?,
+            None => {}
+        }
         self.out.flush()?;
         let Some((temporary, target)) = self.rename.take() else { return Ok(()) };
         let renamed = self.out.get_ref().sync_all().and_then(|()| Ok(temporary.persist(&target)?));
@@ -70,10 +97,17 @@ impl Destination {
     }
 }
 
+impl fmt::Debug for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Destination").field("rename", &self.rename).finish_non_exhaustive()
+    }
+}
+
 impl From<File> for Destination {
     fn from(file: File) -> Self {
         let ends_progress = !file.metadata().is_ok_and(|about| about.is_file());
-        Self { out: BufWriter::with_capacity(BUFFER_BYTES, file), rename: None, ends_progress }
+        let out = BufWriter::with_capacity(BUFFER_BYTES, file);
+        Self { out, compressor: None, rename: None, ends_progress }
     }
 }
 
@@ -82,7 +116,12 @@ impl Write for Destination {
         if std::mem::take(&mut self.ends_progress) {
             progress::end();
         }
-        self.out.write(bytes)
+        let (taken, compressed) = match &mut self.compressor {
+            Some(Compressor::Gzip(encoder)) => (encoder.write(bytes)?, encoder.get_mut()),
+            Some(Compressor::Zstd(encoder)) => (encoder.write(bytes)?, encoder.get_mut()),
+            None => return self.out.write(bytes),
+        };
+        self.out.write_all(compressed.drain(..).as_slice()).map(|()| taken)
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -1,4 +1,4 @@
-//! Rows as CSV or JSON Lines.
+//! Rows as CSV, JSON Lines or a JSON array.
 
 use arrow::array::{RecordBatch, StructArray};
 use arrow::datatypes::Schema;
@@ -10,11 +10,17 @@ use super::cells::Cells;
 pub(super) enum LineFormat {
     Delimited(u8),
     Json,
+    /// Each row starts with a comma, which the writer drops from the first.
+    JsonArray,
 }
 
 impl LineFormat {
     pub(super) fn header(self, schema: &Schema) -> Vec<u8> {
-        let Self::Delimited(delimiter) = self else { return Vec::new() };
+        let delimiter = match self {
+            Self::Delimited(delimiter) => delimiter,
+            Self::Json => return Vec::new(),
+            Self::JsonArray => return b"[".to_vec(),
+        };
         let mut out = Vec::new();
         for field in schema.fields() {
             let start = out.len();
@@ -29,17 +35,19 @@ impl LineFormat {
     pub(super) fn encode(self, batch: &RecordBatch) -> Result<Vec<u8>> {
         match self {
             Self::Delimited(delimiter) => encode_delimited(batch, delimiter),
-            Self::Json => encode_json(batch),
+            Self::Json => encode_json(batch, b"", b"\n"),
+            Self::JsonArray => encode_json(batch, b",\n", b""),
         }
     }
 }
 
-fn encode_json(batch: &RecordBatch) -> Result<Vec<u8>> {
+fn encode_json(batch: &RecordBatch, before: &[u8], after: &[u8]) -> Result<Vec<u8>> {
     let (rows, mut out) = (StructArray::from(batch.clone()), Vec::new());
     let cells = Cells::of_struct(&rows)?;
     for row in 0..batch.num_rows() {
+        out.extend(before);
         cells.write_json(row, &mut out)?;
-        out.push(b'\n');
+        out.extend(after);
     }
     Ok(out)
 }

@@ -6,13 +6,16 @@ mod ipc;
 mod lines;
 mod table;
 mod time;
+mod workbook;
 mod writer;
 
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use arrow::datatypes::SchemaRef;
+use clap::ValueEnum;
 use prodelta::{Error, Result, RowStream};
+use prodelta_input::Compression;
 
 pub(crate) use self::cells::Cells;
 pub(crate) use self::destination::Destination;
@@ -24,9 +27,20 @@ pub(crate) enum Format {
     Table,
     Csv,
     Tsv,
+    #[value(alias = "ndjson")]
     Jsonl,
+    Json,
+    #[value(alias = "arrows")]
     Arrow,
     Parquet,
+    Xlsx,
+}
+
+impl Format {
+    /// Whether a reader can use nothing of it before its end.
+    pub(crate) fn is_read_whole(self) -> bool {
+        matches!(self, Self::Json | Self::Parquet | Self::Xlsx)
+    }
 }
 
 /// The options of a command that gives rows.
@@ -36,7 +50,7 @@ pub(crate) struct RowOutput {
     #[arg(long)]
     pub(crate) format: Option<Format>,
 
-    /// Write the rows to FILE, which appears only once it is whole
+    /// Write the rows to FILE, which appears only once it is whole; .gz or .zst compresses it
     #[arg(long, short, value_name = "FILE")]
     pub(crate) output: Option<PathBuf>,
 }
@@ -49,6 +63,11 @@ impl RowOutput {
         writer.finish()
     }
 
+    /// Whether the rows go to a terminal, and the user has not said how.
+    pub(crate) fn is_for_a_glance(&self) -> bool {
+        self.format.is_none() && self.output.is_none() && io::stdout().is_terminal()
+    }
+
     /// A writer, for rows that come in several streams.
     pub(crate) fn open(&self, schema: SchemaRef, global: &Global) -> Result<RowWriter> {
         let file = self.output.as_deref().filter(|path| *path != Path::new("-"));
@@ -58,19 +77,29 @@ impl RowOutput {
             (None, None) if io::stdout().is_terminal() => Format::Table,
             (None, None) => Format::Csv,
         };
-        let destination = file.map_or_else(Destination::stdout, Destination::file)?;
+        let mut destination = file.map_or_else(Destination::stdout, Destination::file)?;
+        // In `.parquet.gzip`, the extension only names the codec of the pages.
+        if let Some(compression) =
+            file.and_then(Compression::by_extension).filter(|_| format != Format::Parquet)
+        {
+            destination.compress(compression)?;
+        }
         RowWriter::new(format, schema, destination, global.runtime())
     }
 }
 
 fn format_of(path: &Path) -> Result<Format> {
-    match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
-        "csv" => Ok(Format::Csv),
-        "tsv" => Ok(Format::Tsv),
-        "jsonl" | "ndjson" => Ok(Format::Jsonl),
-        "arrow" | "arrows" => Ok(Format::Arrow),
-        "parquet" => Ok(Format::Parquet),
+    let is_packed = Compression::by_extension(path).is_some();
+    let inner = if is_packed { &path.with_extension("") } else { path };
+    match Format::from_str(&inner.extension().unwrap_or_default().to_string_lossy(), true) {
+        Ok(Format::Parquet) if is_packed => {
+            Err(Error::invalid("Parquet is compressed within")
+                .with_hint("End the name in .parquet."))
+        }
+        Ok(format) if format != Format::Table => Ok(format),
         _ => Err(Error::invalid(format!("the name `{}` does not tell a format", path.display()))
-            .with_hint("End it in .csv, .tsv, .jsonl, .arrow or .parquet, or give --format.")),
+            .with_hint(
+                "End it in .csv, .tsv, .jsonl, .json, .arrow, .parquet or .xlsx, or give --format.",
+            )),
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::io::Write;
+use std::mem::replace;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -12,6 +13,7 @@ use prodelta::{Error, Result, Runtime};
 use super::ipc::{self, IpcWriter};
 use super::lines::LineFormat;
 use super::table::TableWriter;
+use super::workbook::WorkbookWriter;
 use super::{Destination, Format};
 use crate::terminal;
 
@@ -20,6 +22,7 @@ pub(crate) struct RowWriter {
     encoder: Encoder,
     out: Destination,
     runtime: Runtime,
+    has_rows: bool,
 }
 
 enum Encoder {
@@ -27,6 +30,7 @@ enum Encoder {
     Lines(LineFormat),
     Arrow(Box<IpcWriter>),
     Parquet(Box<ParquetWriter>),
+    Workbook(Box<WorkbookWriter>),
     Finished,
 }
 
@@ -41,11 +45,11 @@ impl RowWriter {
         let mut seen = HashSet::new();
         let repeated = names.iter().position(|name| !seen.insert(name));
         let encoder = match format {
-            Format::Jsonl | Format::Parquet if let Some(at) = repeated => {
+            Format::Jsonl | Format::Json | Format::Parquet if let Some(at) = repeated => {
                 return Err(Error::invalid(format!("two columns are named `{}`", names[at]))
                     .with_hint("This format needs different names. Rename one with AS."));
             }
-            Format::Arrow | Format::Parquet if out.is_terminal() => {
+            Format::Arrow | Format::Parquet | Format::Xlsx if out.is_terminal() => {
                 return Err(Error::invalid("a terminal cannot show this format")
                     .with_hint("Give -o FILE, or pipe the rows to another program."));
             }
@@ -56,16 +60,18 @@ impl RowWriter {
             Format::Csv => Encoder::Lines(LineFormat::Delimited(b',')),
             Format::Tsv => Encoder::Lines(LineFormat::Delimited(b'\t')),
             Format::Jsonl => Encoder::Lines(LineFormat::Json),
+            Format::Json => Encoder::Lines(LineFormat::JsonArray),
+            Format::Xlsx => Encoder::Workbook(Box::new(WorkbookWriter::new(&schema)?)),
             Format::Arrow => Encoder::Arrow(Box::new(IpcWriter::new(&schema)?)),
             Format::Parquet => Encoder::Parquet(Box::new(ParquetWriter::new(&schema, runtime)?)),
         };
         if let Encoder::Lines(format) = encoder {
             write_text(&format.header(&schema), &mut out)?;
         }
-        Ok(Self { encoder, out, runtime: runtime.clone() })
+        Ok(Self { encoder, out, runtime: runtime.clone(), has_rows: false })
     }
 
-    /// Writes `rows` and hands them to the reader. Only Parquet holds some back until the end.
+    /// Writes `rows` and hands them to the reader. Only Parquet and workbooks hold some back until the end.
     pub(crate) async fn write(
         &mut self,
         rows: impl Stream<Item = Result<RecordBatch>> + Send,
@@ -85,7 +91,9 @@ impl RowWriter {
             &mut Encoder::Lines(format) => {
                 let mut texts = self.runtime.map(rows, move |batch| format.encode(&batch));
                 while let Some(text) = texts.try_next().await? {
-                    write_text(&text, out)?;
+                    let is_first = !text.is_empty() && !replace(&mut self.has_rows, true);
+                    let comma = is_first && matches!(format, LineFormat::JsonArray);
+                    write_text(&text[usize::from(comma)..], out)?;
                 }
             }
             Encoder::Arrow(writer) => {
@@ -94,17 +102,31 @@ impl RowWriter {
                 }
             }
             Encoder::Parquet(writer) => writer.write(rows, out).await?,
+            Encoder::Workbook(writer) => {
+                while let Some(batch) = rows.try_next().await? {
+                    writer.write(&batch)?;
+                }
+            }
             Encoder::Finished => {}
         }
         Ok(out.flush()?)
     }
 
+    /// Makes a table end with `footer`, and not with its number of rows.
+    pub(crate) fn set_footer(&mut self, footer: String) {
+        if let Encoder::Table(table) = &mut self.encoder {
+            table.footer = Some(footer);
+        }
+    }
+
     /// Marks the output as whole.
     pub(crate) fn finish(mut self) -> Result<()> {
-        match std::mem::replace(&mut self.encoder, Encoder::Finished) {
+        match replace(&mut self.encoder, Encoder::Finished) {
             Encoder::Table(table) => table.finish(&mut self.out)?,
             Encoder::Arrow(writer) => writer.finish(&mut self.out)?,
             Encoder::Parquet(writer) => writer.finish(&mut self.out)?,
+            Encoder::Workbook(writer) => writer.finish(&mut self.out)?,
+            Encoder::Lines(LineFormat::JsonArray) => self.out.write_all(b"\n]\n")?,
             Encoder::Lines(_) | Encoder::Finished => {}
         }
         self.out.finish()

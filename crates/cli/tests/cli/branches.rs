@@ -41,7 +41,7 @@ fn branches_and_tags_are_listed_and_deleted() {
         [exit 1]
         $ prodelta tag delete t v1
         Deleted tag `v1`.
-        $ prodelta branch delete t work
+        $ prodelta branch delete t work --force
         Deleted branch `work`.
         $ prodelta tag list t --json
         [
@@ -93,7 +93,7 @@ fn conflicts_are_written_out_edited_and_given_back() {
         $ prodelta merge t main --into work
         Committed version 2: [..]
         $ prodelta merge t main --branch work
-        Nothing to commit. The table stays at version 2.
+        Nothing to commit: all of it has been merged. The table stays at version 2.
         ",
     );
 }

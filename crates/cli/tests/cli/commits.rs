@@ -57,7 +57,7 @@ fn offsets_can_be_committed_alone_and_compared() {
         $ prodelta commit t --txn s3://p0:10 --txn p1:20 --if-txn s3://p0:none
         Committed version 1.
         $ prodelta commit t --txn s3://p0:10 --txn p1:20 --if-txn s3://p0:none
-        Nothing to commit. The table stays at version 1.
+        Nothing to commit: this --txn has been committed before. The table stays at version 1.
         $ prodelta commit t --txn p1:30 --if-txn p1:19
         ! Error: application `p1` is at version 20, and not at version 19 (table t)
         ! Hint: [..]

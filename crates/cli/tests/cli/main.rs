@@ -7,6 +7,7 @@ mod branches;
 mod capture;
 mod changes;
 mod commits;
+mod daily;
 mod diff;
 mod input;
 #[cfg(target_os = "linux")]
@@ -20,4 +21,5 @@ mod rejects;
 #[cfg(feature = "sql")]
 mod sql;
 mod support;
+mod views;
 mod writing;

@@ -82,7 +82,7 @@ fn optimize_then_vacuum_leaves_only_the_new_file() {
         $ prodelta optimize t --zorder id,n
         Committed version 3: 2 files rewritten, 1 file added, 1 deletion vector purged.
         $ prodelta optimize t
-        Nothing to commit. The table stays at version 3.
+        Nothing to commit: no file would gain by a rewrite. The table stays at version 3.
         $ prodelta vacuum t
         Deleted 0 files (0 B).
         $ prodelta vacuum t --retain-hours 0

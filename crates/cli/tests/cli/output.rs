@@ -49,7 +49,7 @@ fn a_file_gets_the_format_of_its_name() {
         assert_eq!(shell.ok(&format!("scan t -o {name}")), "");
         assert!(shell.read(name).starts_with(start), "{name}");
     }
-    shell.fails("scan t -o o.xlsx", "the name `o.xlsx` does not tell a format");
+    shell.fails("scan t -o o.ods", "the name `o.ods` does not tell a format");
     shell.fails("scan t -o no/o.csv", "cannot write `no/o.csv`");
 }
 

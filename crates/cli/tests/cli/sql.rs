@@ -56,7 +56,10 @@ fn a_follower_refreshes_as_commits_arrive() {
     let second = lines.next();
     follower.kill().unwrap();
     follower.wait().unwrap();
-    assert_eq!(first.unwrap(), "Nothing to commit. The table stays at version 0.");
+    assert_eq!(
+        first.unwrap(),
+        "Nothing to commit: no source has changed. The table stays at version 0."
+    );
     assert_eq!(second.unwrap(), "Committed version 1: 1 row deleted.");
 }
 
@@ -75,4 +78,37 @@ fn results_of_types_that_no_table_has_are_printed() {
         [exit 1]
         "#,
     );
+}
+
+#[test]
+fn a_script_reads_paths_and_gives_its_last_result() {
+    let shell = shop();
+    shell.write("names.csv", "customer,city\nann,Oslo\nbo,Rome\n");
+    let script = "\u{feff}CREATE TABLE 'cities' AS FROM 'names.csv';\r
+        DELETE FROM 'orders' WHERE customer IN (SELECT customer FROM 'cities' WHERE city = 'Rome');\r
+        COPY (SELECT id FROM 'orders' ORDER BY id) TO 'ids.json';\r
+        SELECT sum(id) AS s FROM 'ids.json';";
+    shell.write("job.sql", script);
+    assert_eq!(shell.ok("sql --file job.sql"), "s\n4\n");
+    assert_eq!(
+        shell.pipe(b"SELECT max(city) m FROM n", "sql --table n=names.csv").stdout,
+        b"m\nRome\n"
+    );
+    shell.fails(
+        r#"sql "DELETE FROM 'orders' WHERE id = 1; SELECT 1 / 0; DELETE FROM 'orders'""#,
+        "statement 2",
+    );
+    assert_eq!(shell.ok("scan orders --columns id"), "id\n3\n");
+    shell.fails(r#"sql "DELETE FROM 'names.csv'""#, "not a Delta table");
+}
+
+#[test]
+fn a_branch_is_changed_and_a_view_is_known_as_one() {
+    let shell = shop();
+    shell.ok("branch create orders work");
+    assert_eq!(shell.ok(r#"sql "DELETE FROM 'orders'" --branch work"#), "count\n3\n");
+    assert_eq!(shell.json("info orders")["num_rows"], 3);
+    shell.ok(CREATE);
+    assert!(shell.ok("info totals").starts_with("View of "));
+    assert!(shell.json("info orders")["view_query"].is_null());
 }

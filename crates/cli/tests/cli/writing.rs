@@ -102,7 +102,7 @@ fn delete_and_update_count_their_rows() {
     shell.check(
         r#"
         $ prodelta delete t --where "id = 9"
-        Nothing to commit. The table stays at version 0.
+        Nothing to commit: no row matches. The table stays at version 0.
         $ prodelta delete t --where "-n < -25"
         Committed version 1: 1 row deleted.
         $ prodelta update t --set "n = id" --set "id = n" --where "id = 2"

@@ -1,6 +1,7 @@
 //! Operations on Arrow arrays and batches that the `arrow` crate lacks. All work on a batch
 //! without columns too.
 
+mod nanoseconds;
 mod nested;
 mod split;
 
@@ -12,6 +13,7 @@ use arrow::array::{
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 
+pub use self::nanoseconds::truncate_nanoseconds;
 pub use self::nested::map_nested;
 pub use self::split::{spelled_out_bytes, split_batches, split_by_bytes};
 use crate::Result;

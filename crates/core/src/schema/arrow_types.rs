@@ -8,10 +8,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{
-    DataType as ArrowType, Field as ArrowField, Fields, IntervalUnit, Schema as ArrowSchema,
-    TimeUnit,
+    DECIMAL128_MAX_PRECISION, DataType as ArrowType, Field as ArrowField, Fields, IntervalUnit,
+    Schema as ArrowSchema, TimeUnit,
 };
 
+use super::views::with_leaves;
 use super::{DataType, Field, Schema};
 use crate::{Error, Result};
 
@@ -176,6 +177,21 @@ impl Schema {
     /// metadata is left behind, as Parquet field IDs in a Delta schema make DuckDB read nulls.
     pub fn from_arrow(schema: &ArrowSchema) -> Result<Self> {
         Self::from_arrow_fields(schema.fields())
+    }
+
+    /// Like [`Self::from_arrow`], for rows that will be converted. A decimal that Delta lacks becomes
+    /// the nearest that it has, into which each value must then fit.
+    pub fn for_rows_of(schema: &ArrowSchema) -> Result<Self> {
+        Self::from_arrow(&with_leaves(schema, |leaf| match *leaf {
+            ArrowType::Decimal128(digits, scale) | ArrowType::Decimal256(digits, scale) => {
+                const MIN_KEPT_SCALE: i16 = 18;
+                let (max_digits, scale) = (i16::from(DECIMAL128_MAX_PRECISION), i16::from(scale));
+                let whole = i16::from(digits) - scale;
+                let scale = scale.clamp(0, (max_digits - whole).clamp(MIN_KEPT_SCALE, max_digits));
+                ArrowType::Decimal128((whole + scale).min(max_digits) as u8, scale as i8)
+            }
+            _ => leaf.clone(),
+        }))
     }
 
     fn from_arrow_fields(fields: &Fields) -> Result<Self> {

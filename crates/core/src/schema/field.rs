@@ -46,6 +46,11 @@ impl Field {
         self.with_metadata(keys::DEFAULT, sql.into())
     }
 
+    /// The Spark SQL of the [default](Self::with_default), if it has one.
+    pub fn default_sql(&self) -> Option<&str> {
+        self.metadata_text(keys::DEFAULT)
+    }
+
     /// The same `bigint` column, numbered by the table from `start` in steps of `step`.
     #[must_use]
     pub fn always_identity(self, start: i64, step: i64) -> Self {

@@ -28,8 +28,8 @@ fn is_shared(sql: &str) -> bool {
     let before_brackets = sql.split_inclusive('(').filter_map(|part| part.strip_suffix('('));
     let mut called = before_brackets
         .filter_map(|part| part.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next());
-    let has_lambda_or_shift = ["->", "<<", ">>"].iter().any(|operator| sql.contains(operator));
-    !has_lambda_or_shift && !called.any(|name| OWN_MEANING.split(' ').any(|own| own == name))
+    let has_shift = ["<<", ">>"].iter().any(|operator| sql.contains(operator));
+    !has_shift && !called.any(|name| OWN_MEANING.split(' ').any(|own| own == name))
 }
 
 /// The rows on which Spark's answers were recorded, numbered in `id`.

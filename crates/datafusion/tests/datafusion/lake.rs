@@ -47,6 +47,11 @@ impl Lake {
         Table::with_options(format!("memory://lake/{name}"), self.options.clone()).unwrap()
     }
 
+    /// A session that opens the paths `memory://lake/NAME`.
+    pub(crate) fn open_session(&self) -> Session {
+        self.session("v").paths(self.options.clone())
+    }
+
     /// A session with the tables `a` and `b`, and the view `v`.
     pub(crate) fn session(&self, view: &str) -> Session {
         let session = Session::new().table("v", &self.table(view));

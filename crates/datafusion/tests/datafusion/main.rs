@@ -5,11 +5,15 @@
 
 mod chars;
 mod collations;
+mod definitions;
 mod dialect;
 mod expressions;
 mod inserts;
 mod lake;
+mod names;
+mod own_context;
 mod races;
+mod row_changes;
 #[allow(dead_code, reason = "these tests need only a part of it")]
 #[path = "../../../prodelta/tests/prodelta/support/spy.rs"]
 mod spy;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::TryStreamExt;
 use prodelta::{DataType, ErrorKind, Field, Ref, Schema, TableOptions};
 use prodelta_datafusion::datafusion::datasource::MemTable;
 use prodelta_datafusion::datafusion::prelude::SessionContext;
@@ -92,6 +93,43 @@ async fn any_state_can_be_read_and_only_the_latest_written() {
 }
 
 #[tokio::test]
+async fn a_table_is_read_as_of_a_version_or_a_time() {
+    let (lake, session) = lake().await;
+    let table = lake.table("a");
+    table.create_branch("work").await.unwrap();
+    table.branch("work").unwrap().delete("id < 100").await.unwrap();
+    let session = session.table_at("w", &table, Ref::named("work"));
+    let time =
+        table.at(1).await.unwrap().history().await.unwrap().try_next().await.unwrap().unwrap().time;
+    for (from, wanted) in [
+        ("a VERSION AS OF 0", "300"),
+        ("A FOR VERSION AS OF 1 AS old WHERE OLD.id >= 0", "299"),
+        ("a VERSION AS OF 'work'", "200"),
+        ("a VERSION AS OF 'main~2'", "300"),
+        ("w VERSION AS OF 3", "200"),
+        (
+            &format!("a TIMESTAMP AS OF '{}' WHERE s IS DISTINCT FROM 'new'", time.to_rfc3339()),
+            "299",
+        ),
+        ("a VERSION AS OF 0 x LEFT ANTI JOIN a ON x.id = a.id", "1"),
+        ("changes('a', '~1')", "2"),
+    ] {
+        let sql = format!("SELECT count(*) AS version FROM {from}");
+        assert_eq!(answer(&session, &sql).await.unwrap(), [wanted], "{sql}");
+    }
+}
+
+#[tokio::test]
+async fn an_analyzed_plan_counts_the_rows_and_files_of_a_scan() {
+    let (_lake, session) = lake().await;
+    let plan =
+        answer(&session, "EXPLAIN ANALYZE SELECT id FROM a WHERE id = 7 AND n IS NOT NULL").await;
+    let plan = plan.unwrap().concat();
+    let scan = plan.lines().find(|line| line.contains("DeltaScanExec")).unwrap();
+    assert!(scan.contains("output_rows=1,") && scan.contains("files_scanned="), "{plan}");
+}
+
+#[tokio::test]
 async fn an_insert_takes_the_tables_defaults_and_keeps_its_rules() {
     let lake = Lake::new(0, TableOptions::new());
     let (table, session) = (lake.table("a"), lake.session("v"));
@@ -152,13 +190,20 @@ async fn a_statement_that_cannot_run_says_why() {
         ("SELECT * FROM diff('a', 0)", ErrorKind::Invalid, "diff(table, from, to, key)"),
         ("SELECT * FROM b", ErrorKind::NotFound, "no Delta table"),
         ("SELECT n FROM a INTERSECT ALL SELECT k FROM a", ErrorKind::Unsupported, "INTERSECT ALL"),
-        ("CREATE TABLE c AS SELECT 1", ErrorKind::Unsupported, "CreateMemoryTable"),
-        ("DELETE FROM a", ErrorKind::Unsupported, "DELETE"),
-        ("COPY a TO 'never-written.csv'", ErrorKind::Unsupported, "COPY"),
+        ("CREATE TABLE c AS SELECT 1", ErrorKind::NotFound, "no table `c`"),
+        ("DROP TABLE a", ErrorKind::Unsupported, "DropTable"),
+        ("EXPLAIN ANALYZE DELETE FROM a", ErrorKind::Unsupported, "DELETE"),
+        ("COPY a TO 'never-written.csv'", ErrorKind::Unsupported, "no paths"),
+        ("EXPLAIN ANALYZE COPY a TO 'never-written.csv'", ErrorKind::Unsupported, "COPY"),
+        ("SELECT * FROM '/etc'", ErrorKind::NotFound, "no table `/etc`"),
+        ("SELECT * FROM a VERSION AS OF n", ErrorKind::Invalid, "takes a constant"),
+        ("SELECT * FROM a TIMESTAMP AS OF '1'", ErrorKind::Invalid, "not a time"),
+        ("SELECT 1; SELECT nope FROM a", ErrorKind::Invalid, "statement 2"),
+        ("-- nothing", ErrorKind::Invalid, "no statement"),
         ("SELECT id FROM a TABLESAMPLE (1 ROWS)", ErrorKind::Unsupported, "TABLESAMPLE"),
         ("SELECT k FROM a FULL JOIN a b USING (k)", ErrorKind::Unsupported, "USING"),
         ("SELECT * FROM a z NATURAL LEFT JOIN a", ErrorKind::Unsupported, "NATURAL"),
-        ("SELECT ID FROM a", ErrorKind::Invalid, "No field named"),
+        ("SELECT idd FROM a", ErrorKind::Invalid, "No field named"),
         ("DIFF a FROM VERSION 0", ErrorKind::Invalid, "TO"),
     ] {
         let error = answer(&session, sql).await.unwrap_err();

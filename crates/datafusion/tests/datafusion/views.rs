@@ -2,7 +2,7 @@
 //!
 //! `PRODELTA_SEEDS=100 cargo test views` runs more histories. A failure names its seed.
 
-use prodelta::{Result, TableOptions};
+use prodelta::{RefreshMode, Result, TableOptions};
 
 use crate::lake::{Lake, answer};
 
@@ -54,12 +54,46 @@ const ORDERED: &[&str] = &[
     "SELECT id FROM a ORDER BY id OFFSET 20",
     "SELECT k, sum(n) AS t FROM a GROUP BY k ORDER BY t DESC, k LIMIT 3",
 ];
+const WINDOWS: &[&str] = &[
+    "SELECT k, id, s FROM a QUALIFY row_number() OVER (PARTITION BY k ORDER BY day DESC, id) = 1",
+    "SELECT * FROM (SELECT s, n, row_number() OVER (PARTITION BY s ORDER BY n) AS r FROM a) WHERE r <= 3",
+    "SELECT s, n, rank() OVER (PARTITION BY s ORDER BY n DESC) AS r FROM a QUALIFY r < 4",
+    "SELECT id, dense_rank() OVER (ORDER BY day NULLS LAST, -x) AS r FROM a QUALIFY r IN (2, 3) AND r <= 3",
+    "SELECT id FROM a QUALIFY rank() OVER (PARTITION BY k % 2 ORDER BY n) = 1",
+    "SELECT id, sum(n) OVER (PARTITION BY k ORDER BY id) AS t, lag(s, 2, 'none') OVER (PARTITION BY k ORDER BY id) AS l, count(*) OVER (PARTITION BY day) AS c FROM a",
+    "SELECT n, avg(Price) OVER (ORDER BY n RANGE BETWEEN 1 PRECEDING AND 1 FOLLOWING) AS p, max(x) FILTER (WHERE n > 0) OVER () AS m FROM a",
+    "SELECT s, sum(n) AS t, ntile(2) OVER (ORDER BY sum(n), s) AS half FROM a GROUP BY s",
+    "SELECT DISTINCT ON (k) k, s, n FROM a ORDER BY k, day DESC, id",
+    "SELECT DISTINCT ON (s) id FROM a ORDER BY s DESC, id LIMIT 2",
+];
+const STATISTICS: &[&str] = &[
+    "SELECT k, s, grouping(k, s) AS g, count(*) AS c, max(x) AS hi FROM a GROUP BY ROLLUP (k, s)",
+    "SELECT n % 2 AS odd, day, sum(Price) AS p FROM a GROUP BY CUBE (n % 2, day) HAVING grouping(day) = 0 OR count(*) > 3",
+    "SELECT s, n, count(DISTINCT k) AS c FROM a GROUP BY s, GROUPING SETS ((n), (), (n))",
+    "SELECT s, round(stddev(x), 6) AS d, round(variance(n), 6) AS v, round(var_pop(Price), 3) AS p FROM a GROUP BY s",
+    "SELECT k, median(x) AS m, bit_xor(n) FILTER (WHERE x > 2) AS b, percentile_cont(0.25) WITHIN GROUP (ORDER BY x DESC) AS q FROM a GROUP BY k",
+    "SELECT median(x) AS m, round(stddev_pop(n), 6) AS d, first_value(s ORDER BY id) AS f FROM a",
+    "SELECT k, last_value(s ORDER BY n, id) AS l, first_value(n ORDER BY id) IGNORE NULLS AS f FROM a GROUP BY k",
+    "SELECT day, max_by(s, id) AS hi, min_by(x, id * n * 1000 + id) FILTER (WHERE k > 1) AS lo FROM a GROUP BY day",
+    "SELECT s, unnest([n, n + 1, NULL]) AS m FROM a",
+    "SELECT k, explode(ns) AS n FROM (SELECT k, array_agg(n) FILTER (WHERE n > 1) AS ns FROM a GROUP BY k)",
+];
+const CORRELATED: &[&str] = &[
+    "SELECT id, (SELECT s FROM b WHERE b.id = a.id + 24) AS other FROM a",
+    "SELECT id, (SELECT s FROM b WHERE b.k = a.k ORDER BY b.id DESC LIMIT 1) AS latest FROM a",
+    "SELECT id FROM a WHERE n > (SELECT n FROM b WHERE id = 30)",
+    "SELECT id, k IN (SELECT k FROM b WHERE n = 1) AS is_in FROM a",
+    "SELECT id FROM a WHERE n NOT IN (SELECT n FROM b WHERE b.k = a.k)",
+    "SELECT id FROM a WHERE x = 1 OR n NOT IN (SELECT n FROM b WHERE b.k = a.k AND b.x > a.x)",
+];
 
 /// Inserts, updates or deletes some rows of `name`, or leaves it.
 async fn change(lake: &mut Lake, name: &str, size: i64) -> Result<()> {
-    let (table, modulus) = (lake.table(name), lake.random.i64(2..6));
+    // A view is recomputed after a change to most of a large table.
+    let is_large = size > 1000;
+    let (table, modulus) = (lake.table(name), lake.random.i64(if is_large { 9..12 } else { 2..6 }));
     let some = format!("id % {modulus} = {}", lake.random.i64(0..modulus));
-    match lake.random.u8(..12) {
+    match lake.random.u8(if is_large { 2..9 } else { 0..12 }) {
         0..3 => table.append(lake.rows(size / 3, size / 3)).await?,
         3..5 => table.update().set("k", "n + 2").set("x", "x + 1").filter(some).await?,
         5..7 => table.update().set("n", "(n + 3) % 7").set("s", "NULL").filter(some).await?,
@@ -90,7 +124,13 @@ async fn hold(queries: &[&str], mut lake: Lake, size: i64, steps: usize) -> Resu
                 }
                 _ => view.refresh_view().await,
             };
-            assert_eq!(outcome.map_err(|error| error.prefixed(sql))?.warnings, [""; 0], "{sql}");
+            let outcome = outcome.map_err(|error| error.prefixed(sql))?;
+            assert_eq!(outcome.warnings, [""; 0], "{sql}");
+            assert!(
+                step == 0 || RefreshMode::of(&outcome) != RefreshMode::Full,
+                "{sql}: {}",
+                view.explain_view().await?
+            );
             let (kept, wanted) =
                 (answer(&session, "SELECT * FROM v").await?, answer(&session, sql).await?);
             let first = kept.iter().zip(&wanted).find(|(kept, wanted)| kept != wanted);
@@ -142,11 +182,28 @@ async fn collections_and_limits() {
     hold_for_seeds(ORDERED).await;
 }
 
+#[tokio::test]
+async fn windows() {
+    hold_for_seeds(WINDOWS).await;
+}
+
+#[tokio::test]
+async fn grouping_sets_statistics_and_unnest() {
+    hold_for_seeds(STATISTICS).await;
+}
+
+#[tokio::test]
+async fn scalar_and_three_valued_subqueries() {
+    hold_for_seeds(CORRELATED).await;
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn work_of_many_blocks_and_parts_beyond_the_memory_limit() {
     let lake = Lake::new(1, TableOptions::new().memory_limit(4 << 20));
     let joined = "SELECT a.id, b.id AS other FROM a FULL JOIN b ON a.k = b.id - 34000";
     let grouped =
         "SELECT k, s, max(x) AS hi, array_agg(id ORDER BY id) AS ids FROM a GROUP BY k, s";
-    hold(&[joined, grouped, ORDERED[4]], lake, 34_000, 1).await.unwrap();
+    let hot =
+        "SELECT a.id, b.id AS other FROM a LEFT JOIN b ON a.k % 2 = b.id % 34000 AND a.n <> b.n";
+    hold(&[joined, grouped, hot, ORDERED[4]], lake, 34_000, 1).await.unwrap();
 }

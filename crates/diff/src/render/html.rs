@@ -121,15 +121,19 @@ impl DiffReport {
 
     fn sample_html(&self) -> String {
         let align = |column: &SampleColumn| if column.is_number { "number" } else { "text" };
-        let columns = &self.sample.columns;
-        let names = columns.iter().map(|column| {
+        // In a wide table, the changes would else lie beyond the edge of the window.
+        let (columns, lines) = (&self.sample.columns, &self.sample.lines);
+        let is_changed = |at: usize| lines.iter().any(|line| line.cells[at].other.is_some());
+        let mut order = Vec::from_iter(0..columns.len());
+        order.sort_by_cached_key(|&at| (!columns[at].is_key, !is_changed(at)));
+        let names = order.iter().map(|&at| &columns[at]).map(|column| {
             let dropped = if column.is_dropped { " dropped" } else { "" };
             format!("<th class=\"{}{dropped}\">{}</th>", align(column), escaped(&column.name))
         });
         let head = row("", &format!("<th></th>{}", names.collect::<String>()));
         let rows = self.sample.lines.iter().map(|line| {
-            let cells =
-                line.cells.iter().zip(columns).map(|(Cell { text, is_null, other }, column)| {
+            let cells = order.iter().map(|&at| (&line.cells[at], &columns[at])).map(
+                |(Cell { text, is_null, other }, column)| {
                     let text = escaped(text);
                     let faint = if *is_null { " faint" } else { "" };
                     let content = match (other, line.image.is_old()) {
@@ -138,7 +142,8 @@ impl DiffReport {
                         (Some(_), false) => format!("<ins>{text}</ins>"),
                     };
                     format!("<td class=\"{}{faint}\">{content}</td>", align(column))
-                });
+                },
+            );
             let class = match line.image {
                 Image::Before => "modified before",
                 image => image.kind().name(),

@@ -24,7 +24,7 @@ use crate::bound::Op;
 use crate::functions::Call;
 use crate::syntax::{self, Ast, Comparison, Form, MAX_DEPTH, Operator};
 use crate::types::check_nesting;
-use crate::{BoundExpr, Scope, eval, functions};
+use crate::{BoundExpr, Scope, eval, functions, row_expr};
 
 /// The most nodes that a bound expression may have. `BETWEEN` and the like use an operand twice, so
 /// a short text can mean a huge tree.
@@ -156,7 +156,13 @@ impl Binder<'_> {
                 compare(Comparison::GtEq, value.clone(), low.clone())?,
                 compare(Comparison::LtEq, value.clone(), high.clone())?,
             ])),
-            (Form::In, _) => compare::is_in(args),
+            (Form::InArray, _) if self.scope.is_stored() => {
+                Err(Error::unsupported("Spark could not read `IN array(...)`")
+                    .with_hint("Leave out the word `array`."))
+            }
+            (Form::InArray, [_]) => Ok(BoundExpr::literal(false)),
+            (Form::In | Form::InArray, _) => compare::is_in(args),
+            (Form::Computed(expr), _) => Ok(row_expr::bind(expr.clone(), args)),
             (Form::Like { ignore_case, escape }, [text, pattern]) => {
                 like(text.clone(), pattern.clone(), *ignore_case, *escape)
             }
@@ -166,7 +172,7 @@ impl Binder<'_> {
                 let join = if *needs_all { BoundExpr::all } else { BoundExpr::any };
                 tests.collect::<Result<_>>().map(join)
             }
-            (Form::Alias(_), [value]) => Ok(value.clone()),
+            (Form::Alias(_) | Form::Described, [value]) => Ok(value.clone()),
             (Form::Lambda(_), _) => Err(Error::invalid("a lambda must come after the values")),
             (Form::Negate, [value]) => negate(value.clone()),
             (Form::Arithmetic(operator), [left, right]) => {

@@ -37,8 +37,9 @@ impl Parser {
             "variant" => DataType::Variant,
             "geometry" | "geography" => self.spatial_type(name)?,
             "char" | "character" | "varchar" | "interval" => {
+                let hint = if name == "interval" { "Use a number." } else { "Use `string`." };
                 return Err(Error::unsupported(format!("the type `{name}` is not supported"))
-                    .with_hint("Use `string` for text, and a number for a length of time."));
+                    .with_hint(hint));
             }
             _ => {
                 return Err(Error::invalid(format!("there is no type `{name}`")).with_hint(

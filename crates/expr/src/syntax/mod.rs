@@ -11,14 +11,16 @@ mod operands;
 mod operators;
 mod tokens;
 
+use std::sync::Arc;
+
 use arrow::array::{ArrayRef, AsArray};
 use prodelta_core::schema::{DataType, Schema};
 use prodelta_core::{Error, Result};
 
 pub use self::literals::unescape;
 use self::tokens::Parser;
-use crate::Padding;
 use crate::cast::CastMode;
+use crate::{Padding, RowExpr};
 
 /// How deep a tree may be. Everything that walks one recurses, and relies on this.
 pub(crate) const MAX_DEPTH: usize = 200;
@@ -35,6 +37,10 @@ pub(crate) struct Ast {
 pub(crate) enum Form {
     /// Text that is still to be parsed.
     Sql(String),
+    /// Its operands are its inputs.
+    Computed(Arc<dyn RowExpr>),
+    /// Its operand prints as other text than its own SQL.
+    Described,
     /// Stands for a tree that outgrew [`MAX_DEPTH`].
     TooDeep,
     Name(String),
@@ -57,6 +63,8 @@ pub(crate) enum Form {
     /// `IS TRUE` or `IS FALSE`.
     Is(bool),
     In,
+    /// `IN array(...)`, which Spark lacks.
+    InArray,
     Between,
     Like {
         ignore_case: bool,
@@ -171,6 +179,12 @@ impl Ast {
             },
             _ => None,
         }
+    }
+
+    /// Whether the text that it prints as means the same.
+    pub(crate) fn is_sql(&self) -> bool {
+        !matches!(self.form, Form::Computed(_) | Form::Described)
+            && self.args.iter().all(Self::is_sql)
     }
 
     fn within_limit(self) -> Self {

@@ -164,7 +164,14 @@ impl Parser {
 
     fn membership(&mut self, negated: bool) -> Result<(Form, Vec<Ast>)> {
         if self.eat("in") {
-            Ok((Form::In, self.list()?))
+            match (self.eat("array"), self.sees(0, "(") && self.sees(1, ")")) {
+                (true, true) => {
+                    self.advance();
+                    self.require(")").map(|()| (Form::InArray, Vec::new()))
+                }
+                (true, false) => Ok((Form::InArray, self.list()?)),
+                (false, _) => Ok((Form::In, self.list()?)),
+            }
         } else if self.eat("between") {
             let low = self.value()?;
             self.require("and")?;

@@ -7,7 +7,7 @@ use super::number::DecimalMark;
 use super::time::DateOrder;
 use crate::words::key_value;
 
-#[derive(Debug, Clone, clap::Args)]
+#[derive(Debug, Clone, Default, clap::Args)]
 pub(crate) struct TextOptions {
     /// The type of a new CSV or JSON column, such as 'price=decimal(10,2)'; may be repeated
     #[arg(long = "type", value_name = "COLUMN=TYPE", value_parser = column_type)]
@@ -29,9 +29,9 @@ pub(crate) struct TextOptions {
     #[arg(long, value_name = "ORDER")]
     pub(super) date_order: Option<DateOrder>,
 
-    /// The number of lines above a CSV's header [default: detected]
+    /// The number of lines above the header of a CSV or a sheet [default: detected in a CSV]
     #[arg(long, value_name = "N")]
-    pub(super) skip_lines: Option<u64>,
+    pub(crate) skip_lines: Option<u64>,
 
     /// The CSV has no header, and its columns are in the table's order
     #[arg(long)]

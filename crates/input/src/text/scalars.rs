@@ -140,9 +140,12 @@ impl ScalarColumn<'_> {
                 "Write a time such as 2026-03-14T09:30:00, to the microsecond and without a zone."
             }
             _ if Number::parse(text, self.spelling.mark).is_some() => {
-                "The type cannot hold it exactly, and no value is rounded."
+                "The type cannot hold it exactly, and no value is rounded. \
+                 `prodelta alter TABLE retype-column` gives a column another type."
             }
-            _ => "Repair the value, or see --decimal-mark and --null.",
+            _ => {
+                "Repair the value, or see --decimal-mark, --null and `prodelta alter TABLE retype-column`."
+            }
         };
         cell.is_not(self.path, format_args!("a valid {}", self.data_type)).with_hint(hint)
     }

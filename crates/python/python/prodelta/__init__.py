@@ -31,6 +31,7 @@ from prodelta._native import (
     Transaction,
     column,
     literal,
+    sql,
 )
 from prodelta._records import (
     BranchInfo,
@@ -42,14 +43,18 @@ from prodelta._records import (
     Ingested,
     MergeReport,
     Outcome,
+    Records,
     Rejected,
     RowCounts,
     SchemaChange,
     SchemaConflict,
+    SourceStatus,
     Summary,
     TagInfo,
     Vacuumed,
     Verification,
+    ViewStatus,
+    ViewVerification,
 )
 
 __all__ = [
@@ -74,6 +79,7 @@ __all__ = [
     "MergeReport",
     "NotFoundError",
     "Outcome",
+    "Records",
     "RefusedError",
     "Rejected",
     "RowCounts",
@@ -81,6 +87,7 @@ __all__ = [
     "SchemaChange",
     "SchemaConflict",
     "Snapshot",
+    "SourceStatus",
     "StreamWriter",
     "Subscription",
     "Summary",
@@ -91,7 +98,10 @@ __all__ = [
     "UnsupportedError",
     "Vacuumed",
     "Verification",
+    "ViewStatus",
+    "ViewVerification",
     "__version__",
     "column",
     "literal",
+    "sql",
 ]

@@ -1,11 +1,16 @@
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from os import PathLike
 from typing import Literal, Protocol, TypeAlias, TypedDict, final, type_check_only
 
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.dataset as ds
 from typing_extensions import Unpack
 
+from prodelta._pushdown import Needs
 from prodelta._records import (
     BranchInfo,
     Checkpointed,
@@ -16,6 +21,7 @@ from prodelta._records import (
     Ingested,
     MergeReport,
     Outcome,
+    Records,
     Rejected,
     RowCounts,
     SchemaChange,
@@ -23,6 +29,8 @@ from prodelta._records import (
     TagInfo,
     Vacuumed,
     Verification,
+    ViewStatus,
+    ViewVerification,
 )
 
 __all__ = [
@@ -38,8 +46,10 @@ __all__ = [
     "Subscription",
     "Table",
     "Transaction",
+    "_ordered_metadata",
     "column",
     "literal",
+    "sql",
 ]
 
 VERSION: str
@@ -53,7 +63,9 @@ class _ArrowArray(Protocol):
 class _ArrowSchema(Protocol):
     def __arrow_c_schema__(self) -> object: ...
 
-_Input: TypeAlias = _ArrowStream | _ArrowArray | Json
+_Input: TypeAlias = _ArrowStream | _ArrowArray | Json | pl.LazyFrame
+_Scalar: TypeAlias = bool | int | float | Decimal | str | bytes | date | datetime | None
+_Value: TypeAlias = _Scalar | Sequence[_Value] | Set[_Scalar]
 _Names: TypeAlias = str | Sequence[str]
 _State: TypeAlias = int | str | datetime | date
 _Rejects: TypeAlias = Callable[[Rejected], object]
@@ -72,7 +84,22 @@ class _Commit(TypedDict, total=False):
     retries: int | None
 
 def column(name: str) -> str: ...
-def literal(value: bool | int | float | Decimal | str | bytes | date | datetime | None) -> str: ...
+def literal(value: _Value) -> str: ...
+def sql(query: str, /, **tables: Table | Snapshot | _Input) -> Rows: ...
+def _ordered_metadata(file: bytes) -> list[tuple[str, str]]: ...
+
+@type_check_only
+class _Frames:
+    @property
+    def schema(self) -> Records[Field]: ...
+    def to_arrow(self) -> pa.Table: ...
+    def to_polars(self) -> pl.DataFrame: ...
+    def to_pandas(self) -> pd.DataFrame: ...
+    def lazy(self) -> pl.LazyFrame: ...
+    def to_pyarrow_dataset(self) -> ds.Dataset: ...
+    def head(self, n: int = 5) -> Rows: ...
+    def count(self) -> int: ...
+    def _repr_html_(self) -> str | None: ...
 
 @final
 class Json:
@@ -92,14 +119,18 @@ class _RowOperations:
         cluster_by: _Names | None = None,
         properties: Mapping[str, str] | None = None,
         rejects: _Rejects | None = None,
+        truncate_nanoseconds: bool = False,
         **options: Unpack[_Commit],
     ) -> Outcome: ...
-    def delete(self, filter: str, **options: Unpack[_Commit]) -> Outcome: ...
+    def delete(
+        self, filter: str, *, dry_run: bool = False, **options: Unpack[_Commit]
+    ) -> Outcome: ...
     def update(
         self,
-        values: Mapping[str, str],
+        values: Mapping[str, _Value],
         *,
         filter: str | None = None,
+        dry_run: bool = False,
         **options: Unpack[_Commit],
     ) -> Outcome: ...
     def upsert(
@@ -116,6 +147,8 @@ class _RowOperations:
         cluster_by: _Names | None = None,
         properties: Mapping[str, str] | None = None,
         rejects: _Rejects | None = None,
+        truncate_nanoseconds: bool = False,
+        dry_run: bool = False,
         **options: Unpack[_Commit],
     ) -> Outcome: ...
     def merge(
@@ -130,11 +163,13 @@ class _RowOperations:
         merge_schema: bool = False,
         exclude: _Names | None = None,
         rejects: _Rejects | None = None,
+        truncate_nanoseconds: bool = False,
+        dry_run: bool = False,
         **options: Unpack[_Commit],
     ) -> Outcome: ...
 
 @final
-class Table(_RowOperations):
+class Table(_RowOperations, _Frames):
     def __new__(
         cls,
         location: str | PathLike[str],
@@ -148,6 +183,8 @@ class Table(_RowOperations):
     ) -> Table: ...
     @property
     def location(self) -> str: ...
+    @property
+    def version(self) -> int: ...
     def exists(self) -> bool: ...
     def snapshot(self, at: _State | None = None) -> Snapshot: ...
     def scan(
@@ -159,7 +196,7 @@ class Table(_RowOperations):
         limit: int | None = None,
         row_ids: bool = False,
     ) -> Rows: ...
-    def history(self, limit: int | None = None) -> list[HistoryEntry]: ...
+    def history(self, limit: int | None = None) -> Records[HistoryEntry]: ...
     def create(
         self,
         schema: str | _ArrowSchema,
@@ -193,6 +230,7 @@ class Table(_RowOperations):
         rename_columns: Mapping[str, str] | None = None,
         add_columns: Mapping[str, str] | None = None,
         widen_columns: Mapping[str, str] | None = None,
+        retype_columns: Mapping[str, str] | None = None,
         set_not_null: _Names | None = None,
         drop_not_null: _Names | None = None,
         set_defaults: Mapping[str, str] | None = None,
@@ -272,12 +310,12 @@ class Table(_RowOperations):
     def create_branch(
         self, name: str, *, at: _State | None = None, deep: bool = False, shallow: bool = False
     ) -> BranchInfo: ...
-    def branches(self) -> list[BranchInfo]: ...
+    def branches(self) -> Records[BranchInfo]: ...
     def delete_branch(self, name: str, *, force: bool = False) -> None: ...
     def create_tag(
         self, name: str, *, at: _State | None = None, shallow: bool = False
     ) -> TagInfo: ...
-    def tags(self) -> list[TagInfo]: ...
+    def tags(self) -> Records[TagInfo]: ...
     def delete_tag(self, name: str) -> None: ...
     def merge_branch(
         self,
@@ -290,6 +328,28 @@ class Table(_RowOperations):
         dry_run: bool = False,
         **options: Unpack[_Commit],
     ) -> MergeReport: ...
+    def create_view(
+        self,
+        query: str,
+        sources: dict[str, Table],
+        *,
+        properties: Mapping[str, str] | None = None,
+        replace: bool = False,
+        alone: bool = False,
+        **options: Unpack[_Commit],
+    ) -> Outcome: ...
+    def refresh_view(
+        self,
+        *,
+        full: bool = False,
+        alone: bool = False,
+        others: Sequence[Table] | None = None,
+        sources: dict[str, Table] | None = None,
+        **options: Unpack[_Commit],
+    ) -> Outcome: ...
+    def view_status(self) -> list[ViewStatus]: ...
+    def verify_view(self) -> ViewVerification: ...
+    def explain_view(self) -> str: ...
     def __getnewargs_ex__(self) -> tuple[tuple[str], dict[str, object]]: ...
     def _pin(self, state: _State | None, for_feed: bool) -> str: ...
     def _run_work_item(self, item: bytes) -> Rows: ...
@@ -313,13 +373,11 @@ class StreamWriter:
     def __exit__(self, kind: object, _error: object, _traceback: object, /) -> None: ...
 
 @final
-class Snapshot:
+class Snapshot(_Frames):
     @property
     def version(self) -> int: ...
     @property
     def table_id(self) -> str: ...
-    @property
-    def schema(self) -> list[Field]: ...
     @property
     def partition_columns(self) -> list[str]: ...
     @property
@@ -331,7 +389,7 @@ class Snapshot:
     def app_version(self, app_id: str) -> int | None: ...
     def begin(self, **options: Unpack[_Commit]) -> Transaction: ...
     def summary(self) -> Summary: ...
-    def files(self, filter: str | None = None) -> list[FileEntry]: ...
+    def files(self, filter: str | None = None) -> Records[FileEntry]: ...
     def scan(
         self,
         *,
@@ -343,13 +401,16 @@ class Snapshot:
     def __arrow_c_schema__(self) -> object: ...
 
 @final
-class Rows:
+class Rows(_Frames):
     @property
     def column_names(self) -> list[str]: ...
     def with_views(self) -> Rows: ...
     def __iter__(self) -> Batches: ...
     def __arrow_c_schema__(self) -> object: ...
     def __arrow_c_stream__(self, requested_schema: object | None = None) -> object: ...
+    def _for_polars(self) -> Rows: ...
+    def _filter_types(self) -> dict[str, str]: ...
+    def _narrowed(self, needs: Needs) -> Rows: ...
     def _work_items(self, size: int) -> list[bytes]: ...
     def _shuffle(self, size: int, buckets: int) -> tuple[list[bytes], list[bytes], bytes]: ...
 
@@ -369,11 +430,11 @@ class Batch:
 @final
 class Clause:
     @staticmethod
-    def update(values: Mapping[str, str], *, when: str | None = None) -> Clause: ...
+    def update(values: Mapping[str, _Value], *, when: str | None = None) -> Clause: ...
     @staticmethod
     def update_all(*, when: str | None = None) -> Clause: ...
     @staticmethod
-    def insert(values: Mapping[str, str], *, when: str | None = None) -> Clause: ...
+    def insert(values: Mapping[str, _Value], *, when: str | None = None) -> Clause: ...
     @staticmethod
     def insert_all(*, when: str | None = None) -> Clause: ...
     @staticmethod

@@ -2,14 +2,67 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from datetime import datetime
+from typing import TYPE_CHECKING, Literal, TypeVar, get_args, get_origin, get_type_hints
+
+from prodelta._errors import Error
+from prodelta._frames import pandas_of
+from prodelta._native import Batch, Rows
 
 if TYPE_CHECKING:
-    from datetime import datetime
+    import pandas as pd
+    import polars as pl
+    import pyarrow as pa
 
-    from prodelta._errors import Error
-    from prodelta._native import Batch, Rows
+T = TypeVar("T")
+
+
+class Records(list[T]):
+    """A list of records of one kind, which is also a table. That takes pyarrow."""
+
+    def __init__(self, records: Iterable[T], kind: type[T]) -> None:
+        super().__init__(records)
+        self._kind = kind
+
+    def to_arrow(self) -> pa.Table:
+        """A column for each field. A dict is a map of text, with JSON for other values."""
+        import pyarrow as pa
+
+        types = {
+            bool: pa.bool_(),
+            int: pa.int64(),
+            str: pa.string(),
+            datetime: pa.timestamp("us", "UTC"),
+            dict: pa.map_(pa.string(), pa.string()),
+        }
+        columns = {}
+        for name, hint in get_type_hints(self._kind).items():
+            values = [getattr(record, name) for record in self]
+            if get_origin(hint) is dict:
+                values = [[(key, _text(value)) for key, value in it.items()] for it in values]
+            kinds = (hint, get_origin(hint), *get_args(hint))
+            columns[name] = pa.array(values, next(types[it] for it in kinds if it in types))
+        return pa.table(columns)
+
+    def to_polars(self) -> pl.DataFrame:
+        """The columns of `to_arrow`."""
+        import polars as pl
+
+        return pl.DataFrame(self.to_arrow())
+
+    def to_pandas(self) -> pd.DataFrame:
+        """The columns of `to_arrow`."""
+        return pandas_of(self.to_arrow())
+
+    def __arrow_c_stream__(self, requested_schema: object | None = None) -> object:
+        return self.to_arrow().__arrow_c_stream__(requested_schema)
+
+
+def _text(value: object) -> str | None:
+    return value if value is None or isinstance(value, str) else json.dumps(value)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -206,3 +259,44 @@ class MergeReport:
     """The changes to the target, as in a feed. None if no row was compared."""
     conflict_rows: Rows | None
     """Three rows for each conflict, whose `_side` is `base`, `source` and `target`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceStatus:
+    """How far a view has read one of its sources."""
+
+    name: str
+    location: str
+    version: int
+    """The version that the view reflects."""
+    latest_version: int
+    fresh: bool
+    """Whether the view reflects the latest state, and the source is no view that lags."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ViewStatus:
+    """Whether a view is up to date."""
+
+    view: str
+    version: int
+    fresh: bool
+    was_changed: bool
+    """Whether its rows were changed from elsewhere, so that a refresh rebuilds it."""
+    volatile: bool
+    """Whether its query depends on the time or on chance, so that every refresh runs it."""
+    sources: list[SourceStatus]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ViewVerification:
+    """How a view differs from a recomputation of its query."""
+
+    sound: bool
+    missing_rows: int
+    extra_rows: int
+    examples: list[str]
+    damage: Error | None
+    """What is wrong with the rows that its operators keep."""
+    newer_sources: list[str]
+    """The sources that have changed since, which is no fault."""

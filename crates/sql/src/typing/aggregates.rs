@@ -48,6 +48,7 @@ impl Typing {
     }
 
     fn widened(&self, mut call: Expr, scope: &DFSchema) -> Result<Transformed<Expr>> {
+        let checks_itself = self.is_view && matches!(call, Expr::AggregateFunction(_));
         let (name, args) = match &mut call {
             Expr::AggregateFunction(call) => (call.func.name(), &mut call.params.args),
             Expr::WindowFunction(call) => (call.fun.name(), &mut call.params.args),
@@ -55,7 +56,7 @@ impl Typing {
         };
         let [value] = args.as_mut_slice() else { return Ok(Transformed::no(call)) };
         let wider = match (name, value.get_type(scope)?) {
-            ("sum", _) if self.is_view => return Ok(Transformed::no(call)),
+            ("sum", _) if checks_itself => return Ok(Transformed::no(call)),
             ("sum", DataType::Int64) => DataType::Decimal128(19, 0),
             // A sum has ten more digits than its values, as far as its type has room.
             ("sum", DataType::Decimal128(digits @ 29.., scale)) => {

@@ -11,6 +11,7 @@ mod binding;
 mod insert;
 mod operators;
 mod relations;
+mod scalar_subquery;
 mod template;
 
 use std::collections::HashMap;

@@ -85,7 +85,7 @@ impl Typing {
                     scopes.find_map(|scope| scope.qualified_field_from_column(&column).ok());
                 Expr::OuterReferenceColumn(found.map_or(field, |(_, field)| field.clone()), column)
             }
-            Expr::ScalarSubquery(inner) => Expr::ScalarSubquery(self.subquery_in(inner, scope)?),
+            Expr::ScalarSubquery(inner) => self.scalar_subquery(inner, scope)?,
             Expr::Exists(Exists { subquery, negated }) => {
                 Expr::Exists(Exists { subquery: self.subquery_in(subquery, scope)?, negated })
             }

@@ -22,11 +22,38 @@ impl FloatSum {
             self.special[kind] = self.special[kind].saturating_add(weight);
             return;
         }
-        let bits = value.abs().to_bits();
-        let (biased, fraction) = (bits >> MANTISSA_BITS, bits & ((1 << MANTISSA_BITS) - 1));
-        let mantissa = i128::from(fraction | u64::from(biased > 0) << MANTISSA_BITS);
-        let signed = if value < 0.0 { -mantissa } else { mantissa } * i128::from(weight);
-        self.add_scaled(signed.into(), MIN_EXPONENT + biased.saturating_sub(1).cast_signed());
+        let (mantissa, exponent) = decomposed(value);
+        self.add_scaled((mantissa * i128::from(weight)).into(), exponent);
+    }
+
+    /// A value that is not finite is left out: the plain sum of the same values has it.
+    pub(super) fn add_square(&mut self, value: f64, weight: i64) {
+        if value.is_finite() {
+            let (mantissa, exponent) = decomposed(value);
+            self.add_scaled(BigInt::from(mantissa * mantissa) * weight, 2 * exponent);
+        }
+    }
+
+    /// The variance of `count` values that have this sum: `(count * squares - sum²) / (count * freedom)`.
+    pub(super) fn variance(&self, squares: &Self, count: i64, freedom: i64) -> f64 {
+        /// More than the divisor and a float have together.
+        const SPARE_BITS: i64 = 256;
+        if self.special != [0; 3] {
+            return f64::NAN;
+        }
+        let mut spread = Self::default();
+        spread.add_scaled(&squares.mantissa * count, squares.exponent);
+        spread.add_scaled(-(&self.mantissa * &self.mantissa), 2 * self.exponent);
+        spread.mantissa =
+            (spread.mantissa << SPARE_BITS) / (i128::from(count) * i128::from(freedom));
+        spread.exponent -= SPARE_BITS;
+        spread.rounded()
+    }
+
+    pub(super) fn from_bytes(bytes: &[u8]) -> Self {
+        let mut sum = Self::default();
+        sum.add_stored(bytes, 1);
+        sum
     }
 
     /// Adds `weight` times a sum that was serialized by [`Self::to_bytes`].
@@ -71,13 +98,22 @@ impl FloatSum {
         // A set last bit stands for whatever was dropped, so that a near tie rounds the right way.
         let is_inexact = magnitude.trailing_zeros().is_some_and(|zeros| zeros < dropped);
         let leading = (magnitude >> dropped).iter_u64_digits().next().unwrap_or(0);
-        let exponent = self.exponent + dropped.cast_signed();
+        let exponent = (self.exponent + dropped.cast_signed()).clamp(-2044, 2046);
         // Scale in two steps, as `2^exponent` itself may be out of the range of `f64`.
         let steps = [exponent / 2, exponent - exponent / 2];
         let powers = steps.map(|step| f64::from_bits(((1023 + step) as u64) << MANTISSA_BITS));
         let value = (leading | u64::from(is_inexact)) as f64 * powers[0] * powers[1];
         if self.mantissa.sign() == Sign::Minus { -value } else { value }
     }
+}
+
+/// A finite `value` as `mantissa * 2^exponent`.
+fn decomposed(value: f64) -> (i128, i64) {
+    let bits = value.abs().to_bits();
+    let (biased, fraction) = (bits >> MANTISSA_BITS, bits & ((1 << MANTISSA_BITS) - 1));
+    let mantissa = i128::from(fraction | u64::from(biased > 0) << MANTISSA_BITS);
+    let exponent = MIN_EXPONENT + biased.saturating_sub(1).cast_signed();
+    (if value < 0.0 { -mantissa } else { mantissa }, exponent)
 }
 
 #[cfg(test)]
@@ -99,6 +135,23 @@ mod tests {
                 assert_eq!(sum(&[(gone, 2), (kept, 1), (gone, -2)]), kept);
             }
         }
+    }
+
+    #[test]
+    fn a_variance_loses_nothing_to_a_large_mean() {
+        let variance = |values: &[f64]| {
+            let (mut sum, mut squares) = (FloatSum::default(), FloatSum::default());
+            for &value in values {
+                sum.add(value, 1);
+                squares.add_square(value, 1);
+            }
+            sum.variance(&squares, values.len() as i64, values.len() as i64 - 1)
+        };
+        assert_eq!(variance(&[1e15 + 1.0, 1e15 + 2.0, 1e15 + 3.0]), 1.0);
+        assert_eq!(variance(&[f64::MAX, f64::MAX]), 0.0);
+        assert_eq!(variance(&[f64::MAX, f64::MIN]), f64::INFINITY);
+        assert_eq!(variance(&[5e-324, 0.0]), 0.0);
+        assert!(variance(&[f64::INFINITY, 1.0]).is_nan());
     }
 
     #[test]

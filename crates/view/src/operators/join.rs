@@ -1,27 +1,25 @@
 //! Joins of every kind. The rows of both sides are kept in the view's state, by join key.
 //!
-//! Each side's rows are split into removed, unchanged and added ones. The change of the joined
-//! pairs is then `added ⋈ new + removed ⋈ old + unchanged ⋈ changes`, with the left side first in
-//! each term. No term pairs a row that is only old with one that is only new, so the join's filter
-//! never sees a pair that a recomputation would not.
+//! This module brings the changed and the stored rows of each range of keys together, and
+//! `join_output` pairs them. The rows of a key that do not fit in memory pass through files.
 
 use std::iter::zip;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, BooleanBufferBuilder, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::SchemaRef;
-use futures::{StreamExt, TryStreamExt};
-use prodelta_core::arrays::assemble;
-use prodelta_core::tasks::{compute, pump};
-use prodelta_core::{Error, Result};
-use prodelta_zset::ZSet;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use prodelta_core::Result;
+use prodelta_core::tasks::{TryStream, compute, pump};
+use prodelta_zset::{ZSet, group_rows};
 
-use super::matching::Partners;
+use super::join_output::SideRows;
 use super::sides::{Side, Sides};
-use super::{Filter, added_rows, removed_rows};
+use super::{Filter, overlapped};
 use crate::graph::{Changes, Operator, Pass};
-use crate::state::{ArrangementLayout, Sorted, align, net, sort};
+use crate::state::{
+    ArrangementLayout, Blocks, Pile, PileWriter, Sorted, align_or_spill, net_if_useful, sort,
+};
 
 pub(crate) struct Join {
     pub(crate) sides: Sides<JoinInput>,
@@ -51,32 +49,31 @@ pub(crate) enum RowsAlone {
     Marked,
 }
 
-/// One side's rows within a range of keys. Rows whose key cannot affect the output are not read.
-struct SideRows {
-    old: ZSet,
-    changes: ZSet,
-    removed: ZSet,
-    unchanged: ZSet,
-    added: ZSet,
-    new: ZSet,
-}
-
-impl SideRows {
-    fn new(schema: &SchemaRef, changes: &[ZSet], stored: &[ZSet]) -> Result<Self> {
-        let (changes, old) = (ZSet::concat(schema, changes)?, net(schema, stored)?);
-        let (removed, added) = (removed_rows(&changes)?, added_rows(&changes)?);
-        let unchanged = added_rows(&net(schema, &[old.clone(), removed.clone()])?)?;
-        let new = ZSet::concat(schema, &[unchanged.clone(), added.clone()])?;
-        Ok(Self { old, changes, removed, unchanged, added, new })
-    }
+/// Some changes of one side, ready to be stored and joined.
+struct Arrival {
+    /// The rows whose key can match.
+    keyed: Sorted,
+    blocks: Blocks,
+    /// The output for the other rows.
+    keyless: Option<ZSet>,
 }
 
 impl Operator for Join {
     fn start(self: Arc<Self>, inputs: Vec<Changes>, pass: &Arc<Pass>) -> Changes {
         let sorted = zip(inputs, self.layouts())
             .map(|(changes, layout)| sort(changes, &layout.schema, &layout.key, &pass.context));
-        let (parts, pass) = (align(sorted.collect()), pass.clone());
-        parts.and_then(move |part| self.clone().step(part, pass.clone())).try_flatten().boxed()
+        let (parts, shared) = (align_or_spill(sorted.collect(), &pass.context), pass.clone());
+        // Threads prepare the steps, which then run in turn, as they append to the state.
+        let steps = pass.context.runtime.map(parts, move |part| {
+            let (join, pass) = (self.clone(), shared.clone());
+            let Some(held) = Pile::all_held(&part) else {
+                return Ok(join.hot_step(part, pass).boxed());
+            };
+            let arrivals =
+                Sides::try_from_fn(|side| join.arrival(side, held[side as usize], &pass))?;
+            Ok(join.step(arrivals, pass).boxed())
+        });
+        overlapped(steps.and_then(|step| step).boxed(), pass)
     }
 
     fn layouts(&self) -> Vec<&ArrangementLayout> {
@@ -85,152 +82,98 @@ impl Operator for Join {
 }
 
 impl Join {
-    async fn step(self: Arc<Self>, part: Vec<Vec<ZSet>>, pass: Arc<Pass>) -> Result<Changes> {
-        let join = self.clone();
-        let (changes, keyless) = compute(move || join.set_null_keys_apart(&part)).await?;
-        let mut streams = Vec::from(Side::BOTH.map(|side| changes[side].clone().into_stream()));
+    fn arrival(&self, side: Side, pieces: &[ZSet], pass: &Pass) -> Result<Arrival> {
+        let layout = &self.sides[side].layout;
+        let changes = net_if_useful(&layout.schema, pieces)?;
+        let can_match = layout.key.can_match(changes.rows());
+        let null_keyed = changes.filter(&!&can_match)?;
+        let keyless = self.alone(side, &null_keyed, &BooleanBuffer::new_unset(null_keyed.len()))?;
+        let keyed = Sorted::new(changes.filter(&can_match)?, &layout.key)?;
+        Ok(Arrival { blocks: pass.state.of(layout).encode(&keyed)?, keyed, keyless })
+    }
+
+    async fn step(
+        self: Arc<Self>,
+        Sides { left, right }: Sides<Arrival>,
+        pass: Arc<Pass>,
+    ) -> Result<Changes> {
+        pass.state.of(&self.sides.left.layout).append_blocks(left.blocks).await?;
+        pass.state.of(&self.sides.right.layout).append_blocks(right.blocks).await?;
+        let keyless = stream::iter([left.keyless, right.keyless].into_iter().flatten().map(Ok));
+        let sets = Sides { left: left.keyed.set.clone(), right: right.keyed.set.clone() };
+        let joined = if pass.old_sources.is_none() {
+            let sides = Sides::try_from_fn(|side| SideRows::of_changes(&sets[side]))?;
+            pass.context.runtime.pump(self.output(&sides), 2)
+        } else {
+            let changes = vec![left.keyed.into_stream(), right.keyed.into_stream()];
+            self.with_stored(changes, &sets, pass).await?
+        };
+        Ok(keyless.chain(joined).boxed())
+    }
+
+    /// Like [`Self::step`], for the spilled changes of one slot.
+    async fn hot_step(self: Arc<Self>, part: Vec<Pile>, pass: Arc<Pass>) -> Result<Changes> {
+        let (mut changes, mut keys, mut keyless) = (Vec::new(), Vec::new(), PileWriter::default());
+        for (side, pile) in zip(Side::BOTH, part) {
+            let (layout, mut keyed) = (self.sides[side].layout.clone(), PileWriter::default());
+            let (join, shared, mut samples) = (self.clone(), pass.clone(), Vec::new());
+            let arrivals = pile.batches().map(move |set| join.arrival(side, &[set?], &shared));
+            let mut arrivals = pump(arrivals, 1);
+            while let Some(arrival) = arrivals.try_next().await? {
+                pass.state.of(&layout).append_blocks(arrival.blocks).await?;
+                if let Some(output) = arrival.keyless {
+                    keyless.push(output).await?;
+                }
+                keyed.push(arrival.keyed.set.clone()).await?;
+                samples.push(arrival.keyed.set);
+                let layout = layout.clone();
+                samples = vec![compute(move || one_of_each_key(&samples, &layout)).await?];
+            }
+            keys.push(ZSet::concat(&layout.schema, &samples)?);
+            let batches = keyed.finish().batches().map(move |set| Sorted::new(set?, &layout.key));
+            changes.push(pump(batches, 1));
+        }
+        let keys = Sides { left: keys.remove(0), right: keys.remove(0) };
+        let joined = self.with_stored(changes, &keys, pass).await?;
+        Ok(pump(keyless.finish().batches(), 1).chain(joined).boxed())
+    }
+
+    /// Joins the left and right `changes` with the stored rows. `keys` are rows with all their keys.
+    async fn with_stored(
+        self: Arc<Self>,
+        mut changes: Vec<TryStream<Sorted>>,
+        keys: &Sides<ZSet>,
+        pass: Arc<Pass>,
+    ) -> Result<Changes> {
         for side in Side::BOTH {
             let other = side.other();
             // Read this side's stored rows for the keys that changed on the other side. If the
             // other side outputs rows alone, also read them for the keys that changed here: these
             // changes may give a row its first partner, or take its last.
             let own = Some(side).filter(|_| self.sides[other].alone != RowsAlone::Never);
-            let keys = own.into_iter().chain([other]).map(|side| {
-                let changes = &changes[side].set;
-                (self.sides[side].layout.key.of(changes.rows()), changes.len())
-            });
-            let state = pass.state.of(&self.sides[side].layout);
-            streams.push(state.select(keys.collect()).await?);
-            state.append(changes[side].set.clone()).await?;
+            let wanted = own.into_iter().chain([other]);
+            let wanted = wanted
+                .map(|side| (self.sides[side].layout.key.of(keys[side].rows()), keys[side].len()));
+            changes.push(pass.state.of(&self.sides[side].layout).select(wanted.collect()).await?);
         }
         // One changed row may have any number of stored partners, so cut the range of keys again to
         // bound memory.
-        let joined = align(streams).and_then(move |part| {
-            let join = self.clone();
-            compute(move || Ok(pump(join.joined(&part)?, 2)))
+        let joined = align_or_spill(changes, &pass.context).and_then(move |part| {
+            let (join, context) = (self.clone(), pass.context.clone());
+            async move {
+                let rows = |side: Side| {
+                    let piles = [part[side as usize].clone(), part[side as usize + 2].clone()];
+                    SideRows::new(piles, &join.sides[side].layout.schema, &context)
+                };
+                let (left, right) = futures::try_join!(rows(Side::Left), rows(Side::Right))?;
+                Ok(context.runtime.pump(join.output(&Sides { left, right }), 2))
+            }
         });
-        Ok(futures::stream::iter(keyless).map(Ok).chain(joined.try_flatten()).boxed())
+        Ok(joined.try_flatten().boxed())
     }
+}
 
-    /// Splits off the rows whose null key can match nothing. Returns each side's other changes, and
-    /// the output for the rows split off.
-    fn set_null_keys_apart(&self, part: &[Vec<ZSet>]) -> Result<(Sides<Sorted>, Vec<ZSet>)> {
-        let mut output = Vec::new();
-        let mut keyed = |side: Side, pieces: &[ZSet]| {
-            let layout = &self.sides[side].layout;
-            let changes = net(&layout.schema, pieces)?;
-            let can_match = layout.key.can_match(changes.rows());
-
-            let null_keyed = changes.filter(&!&can_match)?;
-            output.extend(self.alone(
-                side,
-                &null_keyed,
-                &BooleanBuffer::new_unset(null_keyed.len()),
-            )?);
-            Sorted::new(changes.filter(&can_match)?, &layout.key)
-        };
-        let changes =
-            Sides { left: keyed(Side::Left, &part[0])?, right: keyed(Side::Right, &part[1])? };
-        Ok((changes, output))
-    }
-
-    /// The change of the output. `part` has the left and right changes, and then the left and right
-    /// stored rows.
-    fn joined(
-        self: Arc<Self>,
-        part: &[Vec<ZSet>],
-    ) -> Result<impl Iterator<Item = Result<ZSet>> + Send + use<>> {
-        let left = SideRows::new(&self.sides.left.layout.schema, &part[0], &part[2])?;
-        let right = SideRows::new(&self.sides.right.layout.schema, &part[1], &part[3])?;
-        let mut alone = self.changes_alone(Side::Left, &left, &right)?;
-        alone.extend(self.changes_alone(Side::Right, &right, &left)?);
-        let terms =
-            [(left.added, right.new), (left.removed, right.old), (left.unchanged, right.changes)];
-        let mut pairs = Vec::new();
-        for (left, right) in terms.into_iter().filter(|_| self.has_pairs) {
-            let join = self.clone();
-            pairs.push(self.partners(Side::Left, &left, &right)?.pairs().map(
-                move |(lefts, rights)| {
-                    let pairs = join.paired(&left.take(lefts)?, &right.take(rights)?)?;
-                    join.filter
-                        .iter()
-                        .try_fold(pairs, |pairs, on| pairs.filter(&on.passes(pairs.rows())?))
-                },
-            ));
-        }
-        Ok(alone.into_iter().map(Ok).chain(pairs.into_iter().flatten()))
-    }
-
-    fn changes_alone(&self, side: Side, ours: &SideRows, theirs: &SideRows) -> Result<Vec<ZSet>> {
-        if self.sides[side].alone == RowsAlone::Never {
-            return Ok(Vec::new());
-        }
-        let was = self.matched(side, &ours.unchanged, &theirs.old)?;
-        let is = self.matched(side, &ours.unchanged, &theirs.new)?;
-        let flipped = &was ^ &is;
-        let is: BooleanBuffer = flipped.set_indices().map(|row| is.value(row)).collect();
-        let flipped = ours.unchanged.filter(&flipped)?;
-        let terms = [
-            self.alone(side, &ours.added, &self.matched(side, &ours.added, &theirs.new)?)?,
-            self.alone(side, &ours.removed, &self.matched(side, &ours.removed, &theirs.old)?)?,
-            self.alone(side, &flipped, &is)?,
-            self.alone(side, &flipped.negate(), &!&is)?,
-        ];
-        Ok(terms.into_iter().flatten().collect())
-    }
-
-    /// What `rows` of `side` add to the output without a partner's columns.
-    fn alone(&self, side: Side, rows: &ZSet, matched: &BooleanBuffer) -> Result<Option<ZSet>> {
-        let JoinInput { width, alone, .. } = self.sides[side];
-        let rows = match alone {
-            RowsAlone::Never => return Ok(None),
-            RowsAlone::Matched => rows.filter(matched)?,
-            RowsAlone::Unmatched => rows.filter(&!matched)?,
-            RowsAlone::Marked => rows.clone(),
-        };
-        let fields = self.schema.fields().iter();
-        let mut columns: Vec<ArrayRef> =
-            fields.map(|f| new_null_array(f.data_type(), rows.len())).collect();
-        let start = if side == Side::Right && self.has_pairs { self.sides.left.width } else { 0 };
-        columns[start..][..width].clone_from_slice(&rows.rows().columns()[..width]);
-        if alone == RowsAlone::Marked {
-            columns[width] = Arc::new(BooleanArray::from(matched.clone()));
-        }
-        rows.with_columns(&self.schema, columns).map(Some)
-    }
-
-    /// Which of `ours`, of `side`, have a partner among `theirs`.
-    fn matched(&self, side: Side, ours: &ZSet, theirs: &ZSet) -> Result<BooleanBuffer> {
-        let partners = self.partners(side, ours, theirs)?;
-        let Some(filter) = &self.filter else {
-            return Ok(BooleanBuffer::collect_bool(ours.len(), |row| !partners.of(row).is_empty()));
-        };
-        let mut matched = BooleanBufferBuilder::new(ours.len());
-        matched.append_n(ours.len(), false);
-        for (our_rows, their_rows) in partners.pairs() {
-            let (ours, theirs) = (ours.take(our_rows.clone())?, theirs.take(their_rows)?);
-            let pairs = match side {
-                Side::Left => self.paired(&ours, &theirs)?,
-                Side::Right => self.paired(&theirs, &ours)?,
-            };
-            let passes = filter.passes(pairs.rows())?;
-            passes.set_indices().for_each(|pair| matched.set_bit(our_rows[pair] as usize, true));
-        }
-        Ok(matched.finish())
-    }
-
-    fn partners(&self, side: Side, ours: &ZSet, theirs: &ZSet) -> Result<Partners> {
-        let key = |side: Side| &self.sides[side].layout.key;
-        Partners::new((ours, key(side)), (theirs, key(side.other())))
-    }
-
-    /// Pairs two sets of equal length row by row, and multiplies their weights.
-    fn paired(&self, left: &ZSet, right: &ZSet) -> Result<ZSet> {
-        let columns = [(left, &self.sides.left), (right, &self.sides.right)].into_iter();
-        let columns = columns.flat_map(|(set, side)| &set.rows().columns()[..side.width]);
-        let weights = zip(left.weights(), right.weights()).map(|(a, b)| a.checked_mul(*b));
-        let weights = weights.collect::<Option<_>>();
-        let weights = weights.ok_or_else(|| Error::invalid("a join has too many rows to count"))?;
-        ZSet::new(assemble(&self.pair_schema, columns.cloned().collect(), left.len())?, weights)
-    }
+fn one_of_each_key(sets: &[ZSet], layout: &ArrangementLayout) -> Result<ZSet> {
+    let all = ZSet::concat(&layout.schema, sets)?;
+    all.take(group_rows(&layout.key.of(all.rows()), all.len())?.first_rows)
 }

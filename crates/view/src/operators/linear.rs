@@ -12,15 +12,15 @@ use arrow::datatypes::{DataType, SchemaRef, UInt32Type};
 use datafusion::physical_expr::split_conjunction;
 use datafusion::physical_plan::PhysicalExpr;
 use futures::{StreamExt, TryStreamExt, future, stream};
-use prodelta_core::tasks::{compute, deferred, pump};
+use prodelta_core::tasks::{deferred, pump};
 use prodelta_core::{Error, Result};
 use prodelta_sql::{from_datafusion, normalised};
-use prodelta_zset::{Spill, ZSet};
+use prodelta_zset::ZSet;
 use tokio::sync::OnceCell;
 
 use super::only;
 use crate::graph::{Changes, Operator, Pass};
-use crate::state::{stable_hashes, unweighted, weighted, weighted_schema};
+use crate::state::{Pile, PileWriter, stable_hashes};
 
 pub(crate) struct Filter(pub(crate) Arc<dyn PhysicalExpr>);
 
@@ -38,10 +38,8 @@ pub(crate) struct Union;
 pub(crate) struct Constant(pub(crate) RecordBatch);
 
 /// Runs its input once and spills the result, so that several nodes can read it.
-pub(crate) struct Shared {
-    schema: SchemaRef,
-    stored: OnceCell<Spill>,
-}
+#[derive(Default)]
+pub(crate) struct Shared(OnceCell<Pile>);
 
 impl Filter {
     /// Which of `rows` pass the filter.
@@ -122,26 +120,16 @@ impl Operator for Constant {
     }
 }
 
-impl Shared {
-    pub(crate) fn new(schema: &SchemaRef) -> Self {
-        Self { schema: schema.clone(), stored: OnceCell::new() }
-    }
-
-    async fn store(&self, mut changes: Changes) -> Result<Spill> {
-        let mut file = Spill::new(weighted_schema(&self.schema))?;
-        while let Some(set) = changes.try_next().await? {
-            file = compute(move || file.push(&weighted(&set)?).map(|()| file)).await?;
-        }
-        Ok(file)
-    }
-}
-
 impl Operator for Shared {
     fn start(self: Arc<Self>, inputs: Vec<Changes>, _: &Arc<Pass>) -> Changes {
-        deferred(async move {
-            let batches = self.stored.get_or_try_init(|| self.store(only(inputs))).await?.reader();
-            Ok(pump(batches.map(move |rows| unweighted(&rows?, &self.schema)), 1))
-        })
+        let store = async || {
+            let (mut changes, mut pile) = (only(inputs), PileWriter::default());
+            while let Some(set) = changes.try_next().await? {
+                pile.push(set).await?;
+            }
+            Ok::<_, Error>(pile.finish())
+        };
+        deferred(async move { Ok(pump(self.0.get_or_try_init(store).await?.batches(), 1)) })
     }
 }
 
@@ -157,7 +145,12 @@ pub(super) fn each(
 
 fn evaluate(expr: &Arc<dyn PhysicalExpr>, rows: &RecordBatch, to: &DataType) -> Result<ArrayRef> {
     let values = expr.evaluate(rows).and_then(|values| values.into_array(rows.num_rows()));
-    normalised(&converted(&values.map_err(from_datafusion)?, to)?)
+    as_column(&values.map_err(from_datafusion)?, to)
+}
+
+/// What DataFusion has computed, as a column of a node.
+pub(super) fn as_column(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    normalised(&converted(values, to)?)
 }
 
 /// Casts `values`, and fails if one does not fit.

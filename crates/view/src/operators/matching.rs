@@ -2,7 +2,7 @@
 
 use std::iter::{from_fn, zip};
 
-use arrow::array::ArrayRef;
+use arrow::array::{Array, ArrayRef};
 use arrow::compute::concat;
 use prodelta_core::Result;
 use prodelta_zset::{ZSet, group_rows};
@@ -26,6 +26,11 @@ impl Partners {
         (ours, our_key): (&ZSet, &Key),
         (theirs, their_key): (&ZSet, &Key),
     ) -> Result<Self> {
+        if let (Some(ours), Some(theirs)) =
+            (ascending(ours, our_key)?, ascending(theirs, their_key)?)
+        {
+            return Ok(Self::merged(&ours, &theirs));
+        }
         let keys = zip(our_key.of(ours.rows()), their_key.of(theirs.rows()));
         let keys = keys.map(|(ours, theirs)| concat(&[&ours, &theirs]));
         let keys = keys.collect::<Result<Vec<ArrayRef>, _>>()?;
@@ -40,6 +45,23 @@ impl Partners {
             next[key as usize] += 1;
         }
         Ok(Self { ours: groups.group_of, theirs: rows, starts })
+    }
+
+    /// Pairs two ascending lists of keys without hashing them. Group 0 has no rows of theirs.
+    fn merged(ours: &[i64], theirs: &[i64]) -> Self {
+        let (mut starts, mut keys) = (vec![0, 0], vec![i64::MIN]);
+        for group in theirs.chunk_by(i64::eq) {
+            starts.push(starts[keys.len()] + group.len());
+            keys.push(group[0]);
+        }
+        let mut group = 1;
+        let groups = ours.iter().map(|key| {
+            while keys.get(group).is_some_and(|next| next < key) {
+                group += 1;
+            }
+            if keys.get(group) == Some(key) { group as u32 } else { 0 }
+        });
+        Self { ours: groups.collect(), theirs: (0..theirs.len() as u32).collect(), starts }
     }
 
     pub(super) fn of(&self, row: usize) -> &[u32] {
@@ -61,5 +83,15 @@ impl Partners {
             }
             (!ours.is_empty()).then_some((ours, theirs))
         })
+    }
+}
+
+/// The keys of `set`, if they are single numbers in ascending order.
+fn ascending(set: &ZSet, key: &Key) -> Result<Option<Vec<i64>>> {
+    match &key.of(set.rows())[..] {
+        [only] if only.null_count() == 0 && only.data_type().is_signed_integer() => {
+            Ok(Some(key.slots(set.rows())?).filter(|keys| keys.is_sorted()))
+        }
+        _ => Ok(None),
     }
 }

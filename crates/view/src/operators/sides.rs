@@ -20,7 +20,7 @@ impl Side {
 }
 
 /// One value for each side of a join.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Sides<T> {
     pub(crate) left: T,
     pub(crate) right: T,
@@ -34,5 +34,11 @@ impl<T> Index<Side> for Sides<T> {
             Side::Left => &self.left,
             Side::Right => &self.right,
         }
+    }
+}
+
+impl<T> Sides<T> {
+    pub(super) fn try_from_fn<E>(mut of: impl FnMut(Side) -> Result<T, E>) -> Result<Self, E> {
+        Ok(Self { left: of(Side::Left)?, right: of(Side::Right)? })
     }
 }

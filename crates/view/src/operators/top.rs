@@ -1,4 +1,4 @@
-//! The first rows of each group: `LIMIT`, `min` and `max`.
+//! The first rows of each group: `LIMIT`, `min`, `max`, `first_value`, and a filter on a rank.
 //!
 //! The first rows of a group are its *leaders*. The state has all rows, and a second copy of the
 //! leaders. A new row only competes with the leaders, so the other rows are read only when a leader
@@ -11,7 +11,7 @@ use arrow::buffer::BooleanBuffer;
 use futures::{StreamExt, TryStreamExt};
 use prodelta_core::Result;
 use prodelta_core::tasks::compute;
-use prodelta_zset::ZSet;
+use prodelta_zset::{ZSet, group_rows};
 
 use super::matching::Partners;
 use super::{Order, added_rows, by_key, difference, only, removed_rows};
@@ -20,11 +20,34 @@ use crate::state::{ArrangementLayout, Key, Sorted, align, net};
 
 pub(crate) struct Top {
     pub(crate) all: ArrangementLayout,
-    /// The rows of each group whose rank is below `ranks.end`.
+    /// The rows of each group whose rank is below the end of the ranks that are output.
     pub(crate) leaders: ArrangementLayout,
+    pub(crate) ranking: Ranking,
+}
+
+#[derive(Clone)]
+pub(crate) struct Ranking {
     pub(crate) order: Order,
+    pub(crate) ties: Ties,
     /// The ranks that are output, counted from 0.
     pub(crate) ranks: Range<i64>,
+}
+
+/// The ranks of rows that are equal in the order's columns.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ties {
+    /// As in `row_number`.
+    Broken,
+    /// As in `rank`.
+    Shared,
+    /// As in `dense_rank`.
+    SharedWithoutGaps,
+}
+
+impl Ranking {
+    pub(crate) fn new(order: Order, ranks: Range<i64>) -> Self {
+        Self { order, ties: Ties::Broken, ranks }
+    }
 }
 
 impl Operator for Top {
@@ -53,7 +76,7 @@ impl Top {
         }
         let finished = compute(move || {
             let new = ZSet::concat(&self.all.schema, &new)?;
-            let shown = |rows| self.ranked(rows, self.ranks.clone());
+            let shown = |rows| self.ranked(rows, self.ranking.ranks.clone());
             Ok((difference(&old, &new)?, difference(&shown(&old)?, &shown(&new)?)?))
         });
         let (kept, output) = finished.await?;
@@ -80,21 +103,37 @@ impl Top {
     }
 
     fn leaders_of(&self, pieces: &[ZSet]) -> Result<ZSet> {
-        self.ranked(&net(&self.all.schema, pieces)?, 0..self.ranks.end)
+        self.ranked(&net(&self.all.schema, pieces)?, 0..self.ranking.ranks.end)
     }
 
-    /// The rows whose rank in their group lies in `ranks`. A row of weight N takes up N ranks.
+    /// The rows whose rank in their group lies in `ranks`. A row of weight N counts as N rows.
     fn ranked(&self, rows: &ZSet, ranks: Range<i64>) -> Result<ZSet> {
-        let (mut chosen, mut copies) = (Vec::new(), Vec::new());
-        for group in self.order.groups(rows, &self.all.key)? {
+        let (Ranking { order, ties, .. }, mut chosen, mut copies) =
+            (&self.ranking, Vec::new(), Vec::new());
+        let by = Key::new(order.0.iter().map(|(column, _)| *column)).of(rows.rows());
+        let peers = (*ties != Ties::Broken).then(|| group_rows(&by, rows.len())).transpose()?;
+        let tie = |a: &u32, b: &u32| {
+            peers.as_ref().is_some_and(|it| it.group_of[*a as usize] == it.group_of[*b as usize])
+        };
+        for group in order.groups(rows, &self.all.key)? {
             let mut rank = 0_i64;
-            for row in group {
+            for peers in group.chunk_by(tie) {
                 let first = rank;
-                rank = rank.saturating_add(rows.weights()[row as usize]);
-                let count = rank.min(ranks.end) - first.max(ranks.start);
-                if count > 0 {
-                    chosen.push(row);
-                    copies.push(count);
+                for &row in peers {
+                    let weight = rows.weights()[row as usize];
+                    rank = if *ties == Ties::SharedWithoutGaps {
+                        first + 1
+                    } else {
+                        rank.saturating_add(weight)
+                    };
+                    let count = match ties {
+                        Ties::Broken => rank.min(ranks.end) - first.max(ranks.start),
+                        _ => weight * i64::from(ranks.contains(&first)),
+                    };
+                    if count > 0 {
+                        chosen.push(row);
+                        copies.push(count);
+                    }
                 }
             }
         }

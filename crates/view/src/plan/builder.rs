@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::DFSchema;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, ExprSchemable, SortExpr};
+use datafusion::logical_expr::{Expr, ExprSchemable, SortExpr, ident};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::PhysicalExpr;
 use prodelta_core::Result;
@@ -17,11 +16,11 @@ use prodelta_snapshot::Snapshot;
 use prodelta_sql::{from_datafusion, guarded_terms};
 
 use crate::graph::{Node, Operator, schema_of};
-use crate::operators::{Bucket, Order, Project, Top};
+use crate::operators::{Bucket, GroupFunction, Order, Project, Ranking, Regroup, Shared, Top};
 use crate::state::{ArrangementLayout, Key};
 
 pub(super) struct Builder<'a> {
-    session: &'a SessionState,
+    pub(super) session: &'a SessionState,
     pub(super) sources: &'a BTreeMap<String, Snapshot>,
     layouts: Vec<ArrangementLayout>,
 }
@@ -95,8 +94,7 @@ impl<'a> Builder<'a> {
         layout
     }
 
-    /// A node that groups by the first `width` columns, and keeps the rows whose rank in `order`
-    /// lies in `ranks`. `goal` is its label.
+    /// A node that groups by `key`, and keeps the rows that `ranking` chooses. `goal` is its label.
     ///
     /// It works in two levels: each group is spread over hash buckets, and only the leaders (first
     /// rows) of each bucket go on to compete. So no step has a large group in memory at once, and
@@ -104,9 +102,8 @@ impl<'a> Builder<'a> {
     pub(super) fn top(
         &mut self,
         input: Arc<Node>,
-        width: usize,
-        order: Order,
-        ranks: Range<i64>,
+        key: Key,
+        ranking: Ranking,
         goal: &str,
     ) -> Arc<Node> {
         let (columns, schema) =
@@ -119,13 +116,32 @@ impl<'a> Builder<'a> {
             node(
                 label,
                 &input.schema.clone(),
-                Top { all, leaders, order: order.clone(), ranks },
+                Top { all, leaders, ranking: Ranking { ranks, ..ranking.clone() } },
                 [input],
             )
         };
-        let key = Key::new((0..width).chain([columns]));
-        let leaders = level("Leaders of each bucket".to_owned(), spread, key, 0..ranks.end);
-        level(goal.to_owned(), select(leaders, 0..columns), Key::new(0..width), ranks)
+        let bucket = Key::new(key.columns.iter().copied().chain([columns]));
+        let leaders =
+            level("Leaders of each bucket".to_owned(), spread, bucket, 0..ranking.ranks.end);
+        level(goal.to_owned(), select(leaders, 0..columns), key, ranking.ranks.clone())
+    }
+
+    /// A node that computes `function` for each group of `key`, and gives columns of `types`.
+    pub(super) fn regroup(
+        &mut self,
+        input: Arc<Node>,
+        (holds, key): (&'static str, Key),
+        function: impl GroupFunction + 'static,
+        types: impl IntoIterator<Item = DataType>,
+        label: String,
+    ) -> Arc<Node> {
+        let (rows, schema) = (self.layout(holds, &input.schema, key), schema_of(types));
+        node(
+            label,
+            &schema.clone(),
+            Regroup { rows, function: Box::new(function), schema },
+            [input],
+        )
     }
 }
 
@@ -168,6 +184,20 @@ pub(super) fn extend(input: Arc<Node>, values: Vec<Value>) -> (Arc<Node>, Vec<us
     });
     let positions = positions.collect();
     (project(input, columns), positions)
+}
+
+/// A node that several others may read.
+pub(super) fn shared(input: Arc<Node>) -> Arc<Node> {
+    node("Shared".to_owned(), &input.schema.clone(), Shared::default(), [input])
+}
+
+/// The columns of `node`, for expressions of [`column_at`].
+pub(super) fn scope_of(node: &Node) -> Result<DFSchema> {
+    DFSchema::try_from(node.schema.clone()).map_err(from_datafusion)
+}
+
+pub(super) fn column_at(position: usize) -> Expr {
+    ident(format!("c{position}"))
 }
 
 /// The order of `sorts`, whose values are in the columns `positions`.

@@ -3,16 +3,20 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion::common::{DFSchema, NullEquality};
-use datafusion::logical_expr::{self, JoinType, ident};
+use datafusion::common::{Column, DFSchema, NullEquality, ScalarValue};
+use datafusion::logical_expr::{self, Expr, JoinType, lit};
 use prodelta_core::Result;
 use prodelta_sql::from_datafusion;
 
-use super::builder::{Builder, Value, extend, node, project};
-use super::refusals::cannot_maintain;
+use super::builder::{Builder, Value, column_at, extend, node, project, scope_of, select, shared};
+use super::obstacles::cannot_maintain;
 use crate::graph::{Node, schema_of};
-use crate::operators::{Filter, Join, JoinInput, RowsAlone, Shared, Sides};
+use crate::operators::{Filter, Join, JoinInput, RowsAlone, Sides};
 use crate::state::Key;
+
+/// Names for the columns that `IN` adds, which no table of a query is likely to have.
+const CANDIDATES: &str = "IN candidates";
+const EQUALS: &str = "IN equals";
 
 /// How two nodes are joined.
 pub(super) struct Condition {
@@ -44,11 +48,59 @@ impl Builder<'_> {
         if !join.null_aware {
             return Ok(self.joined(inputs, condition));
         }
-        if join.join_type != JoinType::LeftAnti || join.on.len() != 1 || join.filter.is_some() {
-            return Err(cannot_maintain("this IN or NOT IN, whose subquery may give null")
-                .with_hint("Write it with EXISTS or NOT EXISTS."));
+        match (join.join_type, join.on.len(), join.null_aware_value_keys) {
+            (JoinType::LeftAnti, 1, ..=1) if join.filter.is_none() => {
+                self.not_in(inputs, condition)
+            }
+            (JoinType::LeftAnti | JoinType::LeftMark, 1, 0)
+            | (JoinType::LeftAnti | JoinType::LeftMark, 1.., 1) => {
+                self.three_valued_in(join, inputs, condition)
+            }
+            _ => Err(cannot_maintain("this IN or NOT IN, whose subquery may give null")),
         }
-        self.not_in(inputs, condition)
+    }
+
+    /// `x IN (ys)` is true if a y equals x, else null if x or a y is null and there is a y, and else
+    /// false. The first key is `x = y`, and the rest of the condition chooses the ys.
+    fn three_valued_in(
+        &mut self,
+        join: &logical_expr::Join,
+        [left, right]: [Arc<Node>; 2],
+        equal: Condition,
+    ) -> Result<Arc<Node>> {
+        let (width, right, (x, y)) = (left.width(), shared(right), join.on[0].clone());
+        let mut keys =
+            Sides { left: equal.keys.left[1..].to_vec(), right: equal.keys.right[1..].to_vec() };
+        let marked =
+            self.joined([left, right.clone()], Condition { kind: JoinType::LeftMark, ..equal });
+        let (ys, y_scope, y_is_null) = if join.filter.is_some() {
+            (right, DFSchema::clone(join.right.schema()), y.is_null())
+        } else {
+            // Only whether some y is null counts, which leaves two rows for each key.
+            let count = keys.right.len();
+            keys.right.push(self.value(&y.is_null(), join.right.schema())?);
+            let ys = self.distinct(project(right, keys.right));
+            keys.right = (0..count).map(|at| Value::column(&ys, at)).collect();
+            let scope = DFSchema::try_from_qualified_schema(CANDIDATES, &ys.schema)
+                .map_err(from_datafusion)?;
+            (ys, scope, Expr::Column(Column::new(Some(CANDIDATES), format!("c{count}"))))
+        };
+        let mark = DFSchema::try_from_qualified_schema(EQUALS, &schema_of([DataType::Boolean]));
+        let both = mark.and_then(|mark| join.left.schema().join(&mark)?.join(&y_scope));
+        let unknown = join.filter.iter().cloned().fold(x.is_null().or(y_is_null), Expr::and);
+        let filter = Some(self.condition(&unknown, &both.map_err(from_datafusion)?)?);
+        let on = Condition { kind: JoinType::LeftMark, keys, nulls_match: false, filter };
+        let marked = self.joined([marked, ys], on);
+        let (is_in, scope) = (
+            column_at(width).or(column_at(width + 1).and(lit(ScalarValue::Boolean(None)))),
+            scope_of(&marked)?,
+        );
+        Ok(if join.join_type == JoinType::LeftMark {
+            let columns = (0..width).map(|at| Value::column(&marked, at));
+            project(marked.clone(), columns.chain([self.value(&is_in, &scope)?]).collect())
+        } else {
+            select(self.filter(marked, &is_in.is_false(), &scope)?, 0..width)
+        })
     }
 
     pub(super) fn joined(&mut self, [left, right]: [Arc<Node>; 2], on: Condition) -> Arc<Node> {
@@ -97,18 +149,18 @@ impl Builder<'_> {
         let (x, y) = (equal.keys.left[0].clone(), equal.keys.right[0].clone());
         let right = shared(right);
         let ys = project(right.clone(), vec![y]);
-        let is_null = self.value(&ident("c0").is_null(), &scope_of(&ys)?)?;
+        let is_null = self.value(&column_at(0).is_null(), &scope_of(&ys)?)?;
         let kinds = self.distinct(project(ys, vec![is_null]));
         let width = left.width();
         let (unequal, positions) = extend(self.joined([left, right], equal), vec![x]);
         let both = DFSchema::try_from(schema_of([unequal.types(), kinds.types()].concat()));
-        let [x, y_is_null] = [positions[0], unequal.width()].map(|at| ident(format!("c{at}")));
+        let [x, y_is_null] = [positions[0], unequal.width()].map(column_at);
         let mut unknown =
             self.value(&x.is_null().or(y_is_null), &both.map_err(from_datafusion)?)?;
         unknown.text = "a null on either side of NOT IN".to_owned();
         let (kind, keys) = (JoinType::LeftAnti, Default::default());
         let on = Condition { kind, keys, nulls_match: true, filter: Some(unknown) };
-        Ok(super::builder::select(self.joined([unequal, kinds], on), 0..width))
+        Ok(select(self.joined([unequal, kinds], on), 0..width))
     }
 }
 
@@ -121,14 +173,4 @@ impl Condition {
             Vec::from_iter(keys.chain(self.filter.iter().map(|filter| filter.text.clone())));
         if terms.is_empty() { String::new() } else { format!(" on {}", terms.join(" AND ")) }
     }
-}
-
-/// A node that several others may read.
-pub(super) fn shared(input: Arc<Node>) -> Arc<Node> {
-    let schema = input.schema.clone();
-    node("Shared".to_owned(), &schema, Shared::new(&schema), [input])
-}
-
-fn scope_of(node: &Node) -> Result<DFSchema> {
-    DFSchema::try_from(node.schema.clone()).map_err(from_datafusion)
 }

@@ -4,17 +4,23 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use datafusion::common::DFSchema;
-use datafusion::logical_expr::{FetchType, Limit, LogicalPlan, SkipType, TableScan, Values};
+use datafusion::logical_expr::{
+    self, Expr, FetchType, Limit, LogicalPlan, SkipType, TableScan, Values,
+};
+use datafusion::physical_plan::unnest::ListUnnest;
 use prodelta_core::arrays::assemble;
 use prodelta_core::{Result, Schema};
 use prodelta_expr::Padding;
 use prodelta_sql::from_datafusion;
 
 use super::builder::{Builder, Value, extend, listed, node, order_of, project, select};
-use super::refusals::cannot_maintain;
+use super::obstacles::cannot_maintain;
+use super::source_table::pruning_filter;
 use crate::graph::{Node, schema_of};
-use crate::operators::{Constant, Filter, Order, SourceScan, Union};
+use crate::operators::{Constant, Filter, Order, Ranking, SourceScan, Union, Unnest};
+use crate::state::Key;
 
 impl Builder<'_> {
     pub(super) fn lower(&mut self, plan: &LogicalPlan) -> Result<Arc<Node>> {
@@ -25,11 +31,14 @@ impl Builder<'_> {
                 project(self.lower(&step.input)?, values)
             }
             LogicalPlan::Filter(step) => {
-                let Value { expr, text, .. } =
-                    self.condition(&step.predicate, step.input.schema())?;
-                let input = self.lower(&step.input)?;
-                node(format!("Filter {text}"), &input.schema.clone(), Filter(expr), [input])
+                let input = match &*step.input {
+                    LogicalPlan::Window(window) => self.window(window, Some(&step.predicate))?,
+                    other => self.lower(other)?,
+                };
+                self.filter(input, &step.predicate, step.input.schema())?
             }
+            LogicalPlan::Window(window) => self.window(window, None)?,
+            LogicalPlan::Unnest(unnest) => self.unnest(unnest)?,
             LogicalPlan::Union(union) => {
                 let inputs = union.inputs.iter().map(|input| self.lower(input));
                 union_of(inputs.collect::<Result<_>>()?, plan.schema())
@@ -51,11 +60,44 @@ impl Builder<'_> {
         Ok(typed_as(lowered, plan.schema()))
     }
 
+    pub(super) fn filter(
+        &self,
+        input: Arc<Node>,
+        predicate: &Expr,
+        scope: &DFSchema,
+    ) -> Result<Arc<Node>> {
+        let Value { expr, text, .. } = self.condition(predicate, scope)?;
+        Ok(node(format!("Filter {text}"), &input.schema.clone(), Filter(expr), [input]))
+    }
+
+    fn unnest(&mut self, step: &logical_expr::Unnest) -> Result<Arc<Node>> {
+        let lists = step.list_type_columns.iter();
+        let lists =
+            lists.map(|(at, list)| ListUnnest { index_in_input_schema: *at, depth: list.depth });
+        let (lists, structs) = (Vec::from_iter(lists), step.struct_type_columns.clone());
+        let names = lists
+            .iter()
+            .map(|it| format!("#{} to depth {}", it.index_in_input_schema + 1, it.depth));
+        let mut label = format!(
+            "Unnest {}",
+            listed(names.chain(structs.iter().map(|at| format!("#{}", at + 1))))
+        );
+        label += &format!(" (nulls: {:?})", step.options.null_handling);
+        let (schema, options) = (types_of(&step.schema), step.options.clone());
+        Ok(node(
+            label,
+            &schema.clone(),
+            Unnest { lists, structs, options, schema },
+            [self.lower(&step.input)?],
+        ))
+    }
+
     fn source(&self, scan: &TableScan) -> Result<Arc<Node>> {
         let name = scan.table_name.to_string();
-        let snapshot = self.sources.get(&name).filter(|_| scan.filters.is_empty());
-        let snapshot =
-            snapshot.ok_or_else(|| cannot_maintain(format!("the table function `{name}`")))?;
+        let snapshot = self
+            .sources
+            .get(&name)
+            .ok_or_else(|| cannot_maintain(format!("the table function `{name}`")))?;
         let used = scan.projected_schema.fields().iter().map(|field| {
             Ok(snapshot.schema().fields[snapshot.schema().require(field.name())?].clone())
         });
@@ -73,7 +115,8 @@ impl Builder<'_> {
             label += &format!(" padded as {padding}");
         }
         let schema = schema_of(used.fields.iter().map(|field| field.data_type.to_arrow()));
-        Ok(node(label, &schema, SourceScan { name, columns, schema: schema.clone() }, []))
+        let filter = pruning_filter(&scan.filters, &scan.source.schema());
+        Ok(node(label, &schema, SourceScan { name, columns, filter, schema: schema.clone() }, []))
     }
 
     /// The rows of `plan` that have one of `ranks` in its order.
@@ -94,12 +137,17 @@ impl Builder<'_> {
                 let (input, positions) = extend(self.lower(&sort.input)?, values);
                 let ranks = ranks.start..ranks.end.min(sort.fetch.map_or(i64::MAX, count));
                 goal += &format!(" by {}", listed(&sort.expr));
-                let top = self.top(input, 0, order_of(&sort.expr, positions), ranks, &goal);
+                let top = self.top(
+                    input,
+                    Key::new([]),
+                    Ranking::new(order_of(&sort.expr, positions), ranks),
+                    &goal,
+                );
                 select(top, 0..plan.schema().fields().len())
             }
             _ => {
                 let input = self.lower(plan)?;
-                self.top(input, 0, Order::default(), ranks, &goal)
+                self.top(input, Key::new([]), Ranking::new(Order::default(), ranks), &goal)
             }
         })
     }
@@ -133,10 +181,13 @@ fn typed_as(input: Arc<Node>, schema: &DFSchema) -> Arc<Node> {
     project(input, values)
 }
 
-fn union_of(inputs: Vec<Arc<Node>>, schema: &DFSchema) -> Arc<Node> {
-    let types = schema_of(schema.fields().iter().map(|field| field.data_type().clone()));
+pub(super) fn types_of(columns: &DFSchema) -> SchemaRef {
+    schema_of(columns.fields().iter().map(|field| field.data_type().clone()))
+}
+
+pub(super) fn union_of(inputs: Vec<Arc<Node>>, schema: &DFSchema) -> Arc<Node> {
     let inputs = inputs.into_iter().map(|input| typed_as(input, schema));
-    node("Union all".to_owned(), &types, Union, inputs)
+    node("Union all".to_owned(), &types_of(schema), Union, inputs)
 }
 
 fn one_row() -> Result<Arc<Node>> {
@@ -145,6 +196,6 @@ fn one_row() -> Result<Arc<Node>> {
 }
 
 fn no_rows(of: &DFSchema) -> Arc<Node> {
-    let schema = schema_of(of.fields().iter().map(|field| field.data_type().clone()));
+    let schema = types_of(of);
     node("No rows".to_owned(), &schema, Constant(RecordBatch::new_empty(schema.clone())), [])
 }

@@ -1,29 +1,39 @@
-//! From SQL to a graph: DataFusion plans the query, and its plan is lowered to our operators.
+//! From SQL to a graph: DataFusion plans the query, and its plan is lowered to our operators. If that
+//! fails, the graph is one operator that has DataFusion run the whole query.
 
 mod aggregate;
 mod builder;
+mod calls;
+mod grouping_sets;
 mod join;
 mod lower;
-mod refusals;
+mod obstacles;
+mod source_table;
+mod window;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use arrow::datatypes::DataType as ArrowType;
+use chrono::DateTime;
 use datafusion::common::TableReference;
-use datafusion::datasource::empty::EmptyTable;
 use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::{LogicalPlan, Volatility};
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
 use prodelta_core::schema::keys;
 use prodelta_core::tasks::compute;
 use prodelta_core::{DataType, Error, Result, Schema};
-use prodelta_expr::{Padding, schema_with_padding};
-use prodelta_snapshot::Snapshot;
-use prodelta_sql::{Dialect, from_datafusion};
+use prodelta_expr::Padding;
+use prodelta_sql::{Dialect, Relation, from_datafusion};
 
-use self::builder::Builder;
+use self::builder::{Builder, node};
+use self::lower::types_of;
+use self::obstacles::{Survey, survey};
+use self::source_table::SourceTable;
 use crate::graph::Node;
+use crate::operators::Recompute;
+use crate::sources::Snapshots;
 use crate::state::ArrangementLayout;
 
 /// DataFusion's optimizer rules that views run without. They would split up an operator that we
@@ -35,9 +45,10 @@ const RULES_LEFT_OUT: [&str; 3] = [
 ];
 
 /// A query that has been parsed.
+#[derive(Clone)]
 pub(crate) struct Query {
     session: SessionState,
-    statement: Statement,
+    statement: Arc<Statement>,
     sql: String,
     dialect: Dialect,
 }
@@ -48,6 +59,10 @@ pub(crate) struct Plan {
     pub(crate) schema: Schema,
     /// The arrangements that the operators keep, in the order of their `number`.
     pub(crate) layouts: Vec<ArrangementLayout>,
+    /// Set if `root` gives all the view's rows at each refresh, and not their change.
+    pub(crate) why_recomputed: Option<String>,
+    /// Whether the result depends on the time (`Stable`) or on chance (`Volatile`).
+    pub(crate) volatility: Volatility,
 }
 
 impl Query {
@@ -59,7 +74,7 @@ impl Query {
         let session = dialect.set_up(session, &RULES_LEFT_OUT);
         match dialect.parse(&session, sql)? {
             Statement::Statement(query) if matches!(*query, ast::Statement::Query(_)) => {
-                let statement = Statement::Statement(query);
+                let statement = Arc::new(Statement::Statement(query));
                 Ok(Self { session, statement, sql: sql.to_owned(), dialect })
             }
             _ => Err(Error::invalid("a view's SQL must be a query")),
@@ -74,39 +89,104 @@ impl Query {
         Ok(tables.iter().map(ToString::to_string).collect())
     }
 
-    /// Builds the graph. `sources` has a snapshot of each of the [tables](Self::tables).
-    pub(crate) async fn plan(self, sources: &BTreeMap<String, Snapshot>) -> Result<Plan> {
-        let context = SessionContext::new_with_state(self.session);
-        for (name, source) in sources {
-            let columns = Arc::new(EmptyTable::new(schema_with_padding(source.schema()).into()));
-            let name = TableReference::bare(name.as_str());
-            context.register_table(name, columns).map_err(from_datafusion)?;
+    /// Builds the graph, for the time `now_ms`. `sources` has a snapshot of each of the
+    /// [tables](Self::tables).
+    pub(crate) async fn plan(&self, sources: &Snapshots, now_ms: i64) -> Result<Plan> {
+        let is_function = |name: &String| self.session.table_functions().contains_key(name);
+        if let Some(name) =
+            self.tables()?.iter().find(|it| !sources.contains_key(*it) && !is_function(it))
+        {
+            return Err(Error::invalid(format!(
+                "the query reads `{name}`, which is none of its sources"
+            ))
+            .with_hint("Give each table a name with `source`, and use that name in the query.")
+            .with_option("source"));
         }
-        let (session, sources) = (context.state(), sources.clone());
-        let written = prodelta_sql::planned(session.statement_to_plan(self.statement))
+        let context = SessionContext::new_with_state(self.session.clone());
+        for (name, source) in sources {
+            let table = Arc::new(SourceTable::new(name, source));
+            context
+                .deregister_table(TableReference::bare(name.as_str()))
+                .map_err(from_datafusion)?;
+            context
+                .register_table(TableReference::bare(name.as_str()), table)
+                .map_err(from_datafusion)?;
+        }
+        let query = Self { session: context.state(), ..self.clone() };
+        let mut statement = prodelta_sql::with_room(|| Statement::clone(&self.statement));
+        let sources = sources.clone();
+        self.dialect.respell_names(&mut statement, &|relation| match relation {
+            Relation::Table(name) => {
+                let fields = &sources.get(&name.to_string())?.schema().fields;
+                Some(fields.iter().map(|field| field.name.clone()).collect())
+            }
+            Relation::Function(_) => None,
+        });
+        let written = prodelta_sql::planned(query.session.statement_to_plan(statement))
             .await
             .map_err(from_datafusion)?;
         let lower = move || {
-            self.dialect.check_plan(&written, &self.sql)?;
-            // This check comes before the optimizer, which would replace `now()` by a constant.
-            refusals::check(&written)?;
-            let written = self.dialect.typed_view(written)?;
-            let optimised = session.optimize(&written).map_err(from_datafusion)?;
-            let mut builder = Builder::new(&session, &sources);
-            let root = builder.lower(&optimised)?;
-            let mut schema = Schema::from_arrow(optimised.schema().as_arrow())?;
-            for (field, as_written) in schema.fields.iter_mut().zip(written.schema().fields()) {
-                field.name.clone_from(as_written.name());
-                // A filter on the view must see a `char(n)` as the query does.
-                if let Some(padding @ Padding::Char(_)) = Padding::of_marked(as_written)
-                    && field.data_type == DataType::String
-                {
-                    field.metadata.insert(keys::CHAR_VARCHAR.into(), padding.to_string().into());
-                }
-            }
-            schema.check_unique_names().map_err(|error| error.with_hint("Rename one with AS."))?;
-            Ok(Plan { root, schema, layouts: builder.into_layouts() })
+            query.dialect.check_plan(&written, &query.sql)?;
+            let Survey { volatility, obstacle } = survey(&written)?;
+            let plan = obstacle.map_or_else(|| query.incremental(written.clone(), &sources), Err);
+            let plan = plan.or_else(|why| query.recomputed(written, now_ms, &why))?;
+            plan.schema
+                .check_unique_names()
+                .map_err(|error| error.with_hint("Rename one with AS."))?;
+            Ok(Plan { volatility, ..plan })
         };
         compute(|| prodelta_sql::with_room(lower)).await
+    }
+
+    fn incremental(&self, written: LogicalPlan, sources: &Snapshots) -> Result<Plan> {
+        let typed = self.dialect.typed_view(written)?;
+        let optimised =
+            window::without_distinct_on(typed.clone()).and_then(|it| self.session.optimize(&it));
+        let (optimised, mut builder) =
+            (optimised.map_err(from_datafusion)?, Builder::new(&self.session, sources));
+        let (root, schema) = (builder.lower(&optimised)?, self.columns(&typed, &optimised)?);
+        let (layouts, volatility) = (builder.into_layouts(), Volatility::Immutable);
+        Ok(Plan { root, schema, layouts, why_recomputed: None, volatility })
+    }
+
+    fn recomputed(&self, written: LogicalPlan, now_ms: i64, why: &Error) -> Result<Plan> {
+        // One partition adds floats and breaks ties in the same order each time.
+        let config = prodelta_sql::config().with_target_partitions(1);
+        let session =
+            SessionStateBuilder::new().with_config(config).with_default_features().build();
+        let (mut session, plan) =
+            (self.dialect.set_up(session, &[]), self.dialect.typed_query(written)?);
+        session.mark_start_execution();
+        session.execution_props_mut().query_execution_start_time =
+            DateTime::from_timestamp_millis(now_ms);
+        let optimised = session.optimize(&plan).map_err(from_datafusion)?;
+        let (schema, types) = (self.columns(&plan, &optimised)?, types_of(optimised.schema()));
+        let root = node(
+            "Recompute".to_owned(),
+            &types,
+            Recompute { session, plan, schema: types.clone() },
+            [],
+        );
+        let (why_recomputed, volatility) = (Some(why.message().to_owned()), Volatility::Immutable);
+        Ok(Plan { root, schema, layouts: Vec::new(), why_recomputed, volatility })
+    }
+
+    /// The view's columns, with the names of `typed` and the types of `optimised`.
+    fn columns(&self, typed: &LogicalPlan, optimised: &LogicalPlan) -> Result<Schema> {
+        let mut schema = Schema::from_arrow(optimised.schema().as_arrow())?;
+        for (field, as_written) in schema.fields.iter_mut().zip(typed.schema().fields()) {
+            field.name.clone_from(as_written.name());
+            // Delta has DataFusion's unsigned counts, such as a rank, only as decimals.
+            if *as_written.data_type() == ArrowType::UInt64 && self.dialect == Dialect::Spark {
+                field.data_type = DataType::Long;
+            }
+            // A filter on the view must see a `char(n)` as the query does.
+            if let Some(padding @ Padding::Char(_)) = Padding::of_marked(as_written)
+                && field.data_type == DataType::String
+            {
+                field.metadata.insert(keys::CHAR_VARCHAR.into(), padding.to_string().into());
+            }
+        }
+        Ok(schema)
     }
 }

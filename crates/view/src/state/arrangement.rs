@@ -13,8 +13,9 @@ use prodelta_zset::{KeyIndex, ZSet, group_rows};
 use tokio::sync::Mutex;
 
 use super::Key;
+use super::block::{Blocks, encode};
 use super::run::{LookupKeys, Run, RunReader};
-use super::sorted::{Sorted, align, merge, net};
+use super::sorted::{Sorted, align_or_spill, merge, net, net_in_parts};
 use super::writer::{RunWriter, StateFiles};
 use crate::graph::schema_of;
 
@@ -68,8 +69,23 @@ impl Arrangement {
     }
 
     /// Adds `changes` to the new run. Calls must come in ascending order of slots.
-    pub(crate) async fn append(&self, changes: ZSet) -> Result<()> {
-        self.appended.lock().await.push(changes, self.layout.key.clone()).await
+    pub(crate) async fn append(self: &Arc<Self>, changes: ZSet) -> Result<()> {
+        self.append_blocks(self.encoded(changes).await?).await
+    }
+
+    /// The first half of [`Self::append`], which threads may do in any order.
+    pub(crate) fn encode(&self, changes: &Sorted) -> Result<Blocks> {
+        self.files.version.map_or(Ok(Blocks::default()), |_| encode(changes))
+    }
+
+    /// The second half of [`Self::append`].
+    pub(crate) async fn append_blocks(&self, blocks: Blocks) -> Result<()> {
+        self.appended.lock().await.push(blocks).await
+    }
+
+    async fn encoded(self: &Arc<Self>, rows: ZSet) -> Result<Blocks> {
+        let this = self.clone();
+        compute(move || this.encode(&Sorted::new(rows, &this.layout.key)?)).await
     }
 
     /// Reads every block, which checks it.
@@ -78,17 +94,20 @@ impl Arrangement {
     }
 
     /// Completes the new run, merges older ones if they are too many, and returns all runs.
-    pub(super) async fn finish(&self) -> Result<Vec<Run>> {
+    pub(super) async fn finish(self: &Arc<Self>) -> Result<Vec<Run>> {
         let Some(new) = self.appended.lock().await.finish().await? else {
             return Ok(self.runs.clone());
         };
         let (kept, crowded) = self.runs.split_at(first_to_merge(&self.runs));
         let mut merged = RunWriter::new(&self.files);
-        let mut parts = align(self.read(crowded, None));
+        let (ArrangementLayout { schema, key, .. }, context) =
+            (&self.layout, self.files.storage.context());
+        let mut parts = align_or_spill(vec![merge(self.read(crowded, None), schema, key)], context);
         while let Some(part) = parts.try_next().await? {
-            let schema = self.layout.schema.clone();
-            let rows = compute(move || net(&schema, &part.concat())).await?;
-            merged.push(rows, self.layout.key.clone()).await?;
+            let mut pieces = net_in_parts(&part, schema, context);
+            while let Some(mut rows) = pieces.try_next().await? {
+                merged.push(self.encoded(rows.remove(0)).await?).await?;
+            }
         }
         Ok(kept.iter().cloned().chain(merged.finish().await?).chain([new]).collect())
     }

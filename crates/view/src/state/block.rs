@@ -2,14 +2,16 @@
 
 use std::ops::Range;
 
-use arrow::datatypes::SchemaRef;
-use arrow::ipc::CompressionType;
+use arrow::array::UInt32Array;
+use arrow::compute::take_record_batch;
+use arrow::datatypes::{DataType, SchemaRef};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
-use prodelta_core::schema::{retyped, without_views};
+use arrow::ipc::{CompressionType, MetadataVersion};
 use prodelta_core::{Error, Result};
 use prodelta_zset::ZSet;
 
+use super::narrow::{narrowed, widened};
 use super::sorted::Sorted;
 use super::sorter::{unweighted, weighted, weighted_schema};
 
@@ -27,19 +29,40 @@ pub(super) struct Block {
     checksum: u32,
 }
 
-/// Appends the blocks of `rows` to `data`, and their entries to `index`.
-pub(super) fn encode(rows: Sorted, data: &mut Vec<u8>, index: &mut Vec<u8>) -> Result<()> {
-    // Arrow IPC would store a string or binary view array with all the buffers that it points into.
-    let stored = without_views(&weighted_schema(rows.set.rows().schema_ref()));
-    let options =
-        IpcWriteOptions::default().try_with_compression(Some(CompressionType::LZ4_FRAME))?;
-    for Sorted { set, slots } in rows.chunks(BLOCK_ROWS) {
-        // Copy the rows, as a slice of a list array would be stored with the elements of the whole
-        // array.
-        let rows = retyped(&weighted(&set.take((0..set.len() as u32).collect())?)?, &stored)?;
-        let start = data.len();
-        let mut writer = StreamWriter::try_new_with_options(&mut *data, &stored, options.clone())?;
-        writer.write(&rows)?;
+/// Some rows of a run, as they are stored.
+#[derive(Default)]
+pub(crate) struct Blocks {
+    pub(super) data: Vec<u8>,
+    pub(super) index: Vec<u8>,
+    pub(super) rows: usize,
+    /// The first and the last slot.
+    pub(super) slots: (i64, i64),
+}
+
+pub(super) fn encode(Sorted { set, slots }: &Sorted) -> Result<Blocks> {
+    let (Some(&first), Some(&last)) = (slots.first(), slots.last()) else {
+        return Ok(Blocks::default());
+    };
+    let rows = narrowed(&weighted(set, &weighted_schema(set.rows().schema_ref()))?)?;
+    let types = || rows.schema_ref().fields().iter().map(|field| field.data_type());
+    let is_compact = |of: &DataType| {
+        matches!(of, DataType::Dictionary(..)) || of.primitive_width().is_some_and(|it| it <= 4)
+    };
+    let compression = (!types().all(is_compact)).then_some(CompressionType::LZ4_FRAME);
+    let options = IpcWriteOptions::try_new(8, false, MetadataVersion::V5)?;
+    let (options, is_nested) =
+        (options.try_with_compression(compression)?, types().any(DataType::is_nested));
+    let (mut data, mut index) = (Vec::new(), Vec::new());
+    for (offset, slots) in (0..).step_by(BLOCK_ROWS).zip(slots.chunks(BLOCK_ROWS)) {
+        let (mut block, start) = (rows.slice(offset, slots.len()), data.len());
+        if is_nested {
+            // A slice of a list array would be stored with the elements of the whole array.
+            block =
+                take_record_batch(&block, &UInt32Array::from_iter_values(0..slots.len() as u32))?;
+        }
+        let mut writer =
+            StreamWriter::try_new_with_options(&mut data, rows.schema_ref(), options.clone())?;
+        writer.write(&block)?;
         writer.finish()?;
         let length = u32::try_from(data.len() - start).map_err(|error| {
             Error::unsupported("the view's rows are too large to keep").with_source(error)
@@ -49,7 +72,7 @@ pub(super) fn encode(rows: Sorted, data: &mut Vec<u8>, index: &mut Vec<u8>) -> R
             [length, crc32fast::hash(&data[start..])].into_iter().flat_map(u32::to_le_bytes),
         );
     }
-    Ok(())
+    Ok(Blocks { data, index, rows: set.len(), slots: (first, last) })
 }
 
 /// The blocks of a run that begins at `start`.
@@ -71,7 +94,7 @@ impl Block {
         check(bytes, self.checksum)?;
         let rows = StreamReader::try_new(bytes, None)?.next();
         let rows = rows.ok_or_else(|| Error::corrupt("a block has no rows"))??;
-        unweighted(&retyped(&rows, &weighted_schema(schema))?, schema)
+        unweighted(&widened(&rows, &weighted_schema(schema))?, schema)
     }
 }
 

@@ -42,7 +42,13 @@ impl Key {
             // dates, and then share blocks.
             [only] if is_whole_number(only.data_type()) => {
                 let numbers = cast(only, &DataType::Int64)?;
-                numbers.as_primitive::<Int64Type>().iter().map(|n| n.unwrap_or(i64::MIN)).collect()
+                let mut slots = numbers.as_primitive::<Int64Type>().values().to_vec();
+                let nulls = numbers.nulls().map(|nulls| !nulls.inner());
+                nulls
+                    .iter()
+                    .flat_map(BooleanBuffer::set_indices)
+                    .for_each(|row| slots[row] = i64::MIN);
+                slots
             }
             keys => {
                 stable_hashes(keys, rows.num_rows())?.into_iter().map(u64::cast_signed).collect()

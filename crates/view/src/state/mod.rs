@@ -10,6 +10,8 @@
 mod arrangement;
 mod block;
 mod key;
+mod narrow;
+mod pile;
 mod run;
 mod sorted;
 mod sorter;
@@ -23,9 +25,11 @@ use prodelta_core::storage::Storage;
 use prodelta_core::{Error, Result, Version};
 
 pub(crate) use self::arrangement::{Arrangement, ArrangementLayout};
+pub(crate) use self::block::Blocks;
 pub(crate) use self::key::{Key, is_whole_number, stable_hashes};
+pub(crate) use self::pile::{Pile, PileWriter, Sets};
 pub(crate) use self::run::Run;
-pub(crate) use self::sorted::{Sorted, align, net};
+pub(crate) use self::sorted::{Sorted, align, align_or_spill, net, net_if_useful, net_in_parts};
 pub(crate) use self::sorter::{sort, unweighted, weighted, weighted_schema};
 use self::writer::StateFiles;
 use crate::metadata::ViewMetadata;

@@ -4,16 +4,19 @@ use std::collections::VecDeque;
 
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::SchemaRef;
+use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
-use prodelta_core::Result;
-use prodelta_core::tasks::{TryStream, compute};
+use prodelta_core::tasks::{TryStream, compute, pump};
+use prodelta_core::{Context, Result};
 use prodelta_zset::{ZSet, retained_bytes};
 
-use super::Key;
+use super::{Key, Pile, PileWriter, sort};
 
 /// A part ends at the first slot after this many rows or bytes.
 const PART_ROWS: usize = 32_768;
 const PART_BYTES: usize = 8 << 20;
+/// The rows of one slot may take this share of the memory limit.
+const SLOTS_PER_LIMIT: usize = 16;
 
 /// Rows with their slots, ascending.
 #[derive(Debug, Clone)]
@@ -91,12 +94,59 @@ impl Cursor {
         }
         (rows, bytes)
     }
+
+    fn buffered_bytes(&self) -> usize {
+        self.buffered.iter().map(|(rows, row_bytes)| rows.set.len() * row_bytes).sum()
+    }
+
+    /// Moves all rows of `slot`, which is the lowest that is left, to a file.
+    async fn spill(&mut self, slot: i64) -> Result<Pile> {
+        let mut pile = PileWriter::default();
+        loop {
+            let mut pieces = Vec::new();
+            self.give(|&other| other == slot, &mut pieces);
+            for piece in pieces {
+                pile.push(piece).await?;
+            }
+            if self.rest.is_none() || self.reached > slot {
+                return Ok(pile.finish());
+            }
+            self.advance().await?;
+        }
+    }
 }
 
 /// Cuts sorted `streams` at the same slots, into *parts* of bounded size. A part has a list of
 /// batches for each stream, and the rows of one slot are never split between parts.
 pub(crate) fn align(streams: Vec<TryStream<Sorted>>) -> TryStream<Vec<Vec<ZSet>>> {
-    cut(streams, |slot, frontier| slot < frontier)
+    in_memory(cut(streams, |slot, frontier| slot < frontier, usize::MAX))
+}
+
+/// Like [`align`], but a *hot* slot, one with too many rows for memory, is a spilled part of its own.
+pub(crate) fn align_or_spill(
+    streams: Vec<TryStream<Sorted>>,
+    context: &Context,
+) -> TryStream<Vec<Pile>> {
+    cut(streams, |slot, frontier| slot < frontier, context.runtime.memory_limit() / SLOTS_PER_LIMIT)
+}
+
+/// The rows of `piles` in parts of bounded size, each pile consolidated. Equal rows share a part.
+pub(crate) fn net_in_parts(
+    piles: &[Pile],
+    schema: &SchemaRef,
+    context: &Context,
+) -> TryStream<Vec<ZSet>> {
+    let (schema, whole_row) = (schema.clone(), Key::new(0..schema.fields().len()));
+    let sorted = |pile: &Pile| sort(pump(pile.batches(), 1), &schema, &whole_row, context);
+    let parts = match Pile::all_held(piles) {
+        Some(held) => stream::iter([Ok(held.into_iter().map(Vec::from).collect())]).boxed(),
+        None => align(piles.iter().map(sorted).collect()),
+    };
+    context.runtime.map(parts, move |part| part.iter().map(|pieces| net(&schema, pieces)).collect())
+}
+
+fn in_memory(parts: TryStream<Vec<Pile>>) -> TryStream<Vec<Vec<ZSet>>> {
+    parts.map(|part| part?.iter().map(|pile| pile.batches().collect()).collect()).boxed()
 }
 
 /// One sorted stream of the rows of all `streams`. Equal rows that meet are consolidated.
@@ -109,10 +159,12 @@ pub(crate) fn merge(
         return streams.remove(0);
     }
     let (schema, key) = (schema.clone(), key.clone());
-    let merged = cut(streams, |slot, frontier| slot <= frontier).and_then(move |part| {
-        let (schema, key) = (schema.clone(), key.clone());
-        compute(move || Sorted::new(net(&schema, &part.concat())?, &key))
-    });
+    let merged = in_memory(cut(streams, |slot, frontier| slot <= frontier, usize::MAX)).and_then(
+        move |part| {
+            let (schema, key) = (schema.clone(), key.clone());
+            compute(move || Sorted::new(net(&schema, &part.concat())?, &key))
+        },
+    );
     merged.boxed()
 }
 
@@ -121,7 +173,21 @@ pub(crate) fn net(schema: &SchemaRef, pieces: &[ZSet]) -> Result<ZSet> {
     ZSet::concat(schema, pieces)?.consolidate()
 }
 
-fn cut(streams: Vec<TryStream<Sorted>>, is_due: fn(i64, i64) -> bool) -> TryStream<Vec<Vec<ZSet>>> {
+/// The sum of `pieces`, consolidated only if some may cancel or a sample shows that many repeat.
+pub(crate) fn net_if_useful(schema: &SchemaRef, pieces: &[ZSet]) -> Result<ZSet> {
+    const SAMPLE_ROWS: usize = 512;
+    let all = ZSet::concat(schema, pieces)?;
+    let is_useless = all.len() > SAMPLE_ROWS
+        && all.weights().iter().all(|weight| weight.is_positive())
+        && all.slice(0, SAMPLE_ROWS).consolidate()?.len() > SAMPLE_ROWS * 3 / 4;
+    if is_useless { Ok(all) } else { all.consolidate() }
+}
+
+fn cut(
+    streams: Vec<TryStream<Sorted>>,
+    is_due: fn(i64, i64) -> bool,
+    max_slot_bytes: usize,
+) -> TryStream<Vec<Pile>> {
     let start = |rest| Cursor { rest: Some(rest), buffered: VecDeque::new(), reached: i64::MIN };
     let cursors: Vec<Cursor> = streams.into_iter().map(start).collect();
     let parts = stream::try_unfold(cursors, move |mut cursors| async move {
@@ -137,8 +203,20 @@ fn cut(streams: Vec<TryStream<Sorted>>, is_due: fn(i64, i64) -> bool) -> TryStre
                 let given = cursor.give(is_due, pieces);
                 (rows, bytes) = (rows + given.0, bytes + given.1);
             }
+            // Whatever a cursor at the frontier still has is of that one slot.
+            let is_hot = |slot: &i64| {
+                cursors.iter().any(|it| it.reached == *slot && it.buffered_bytes() > max_slot_bytes)
+            };
+            match frontier.filter(is_hot) {
+                Some(_) if rows > 0 => break,
+                Some(slot) => {
+                    let piles = try_join_all(cursors.iter_mut().map(|it| it.spill(slot))).await?;
+                    return Ok(Some((piles, cursors)));
+                }
+                None => {}
+            }
         }
-        Ok((rows > 0).then_some((part, cursors)))
+        Ok((rows > 0).then(|| (part.into_iter().map(Pile::Held).collect(), cursors)))
     });
     parts.boxed()
 }

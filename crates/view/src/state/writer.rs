@@ -4,15 +4,12 @@ use std::mem::take;
 use std::sync::Arc;
 
 use prodelta_core::storage::{Location, Storage, Upload};
-use prodelta_core::tasks::compute;
 use prodelta_core::{Error, Result, Version};
-use prodelta_zset::ZSet;
 use tokio::sync::Mutex;
 
-use super::block::{ENTRY_BYTES, encode};
+use super::FOLDER;
+use super::block::{Blocks, ENTRY_BYTES};
 use super::run::Run;
-use super::sorted::Sorted;
-use super::{FOLDER, Key};
 
 const MAX_SHARED_BYTES: usize = 1 << 20;
 const PART_BYTES: usize = 8 << 20;
@@ -21,7 +18,7 @@ const PART_BYTES: usize = 8 << 20;
 pub(super) struct StateFiles {
     pub(super) storage: Storage,
     /// The view's version that the files are named after. `None` if nothing is to be written.
-    version: Option<Version>,
+    pub(super) version: Option<Version>,
     shared: Mutex<Option<(String, Vec<u8>)>>,
     names: Mutex<Vec<String>>,
 }
@@ -91,24 +88,22 @@ impl RunWriter {
         Self { files: files.clone(), data, index, own_file, data_bytes, rows, last_slot: i64::MIN }
     }
 
-    pub(super) async fn push(&mut self, rows: ZSet, key: Key) -> Result<()> {
-        if rows.is_empty() || self.files.version.is_none() {
+    pub(super) async fn push(&mut self, blocks: Blocks) -> Result<()> {
+        let Blocks { data, index, rows, slots: (first_slot, last_slot) } = blocks;
+        if rows == 0 {
             return Ok(());
+        } else if first_slot < self.last_slot {
+            return Err(Error::internal("an operator's rows came out of order"));
         }
-        self.rows += rows.len() as u64;
-        let (mut data, mut index, earlier) =
-            (take(&mut self.data), take(&mut self.index), self.last_slot);
-        let unsent = data.len();
-        let encoded = compute(move || {
-            let rows = Sorted::new(rows, &key)?;
-            let last_slot = rows.slots[rows.slots.len() - 1];
-            if rows.slots[0] < earlier {
-                return Err(Error::internal("an operator's rows came out of order"));
-            }
-            encode(rows, &mut data, &mut index).map(|()| (data, index, last_slot))
-        });
-        (self.data, self.index, self.last_slot) = encoded.await?;
-        self.data_bytes += (self.data.len() - unsent) as u64;
+        self.last_slot = last_slot;
+        self.rows += rows as u64;
+        self.data_bytes += data.len() as u64;
+        if self.own_file.is_some() && self.data.is_empty() {
+            // Growing step by step would touch twice the memory.
+            self.data.reserve(PART_BYTES + 2 * data.len());
+        }
+        self.data.extend(data);
+        self.index.extend(index);
         if self.own_file.is_none() && self.data.len() > MAX_SHARED_BYTES {
             let name = self.files.new_name().await;
             self.own_file = Some((name.clone(), Upload::new(self.files.file(&name)?, PART_BYTES)));

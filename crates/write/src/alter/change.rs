@@ -1,6 +1,6 @@
 //! One change of an `Alter`: how it is applied, and how `commitInfo` names it, as Spark does.
 
-use prodelta_core::{Error, ErrorKind, Result};
+use prodelta_core::{DataType, Error, ErrorKind, Result};
 use prodelta_log::configuration::{TableConfiguration, property};
 use prodelta_log::protocol::Feature;
 use serde_json::{Map, Value, json};
@@ -14,6 +14,7 @@ use crate::transaction::TransactionState;
 #[derive(Debug, Clone)]
 pub(super) enum Change {
     Column(String, ColumnChange),
+    Retype(String, DataType),
     Set(Vec<(String, String)>),
     Unset(String),
     AddConstraint(String, String),
@@ -37,6 +38,12 @@ impl Change {
                 ColumnEdit { old: &old, builder: &mut builder, clustering, path: &path }
                     .apply(change)?;
                 not_null = matches!(change, ColumnChange::Nullable(false)).then_some(path);
+            }
+            Self::Retype(column, _) => {
+                let message = format!("column `{column}` cannot be retyped beside other changes");
+                return Err(
+                    Error::invalid(message).with_hint("Make those in a commit of their own.")
+                );
             }
             Self::Set(properties) => {
                 properties.iter().try_for_each(|(key, value)| builder.set_property(key, value))?;
@@ -81,6 +88,9 @@ impl Change {
                 ("RENAME COLUMN", json!({"oldColumnPath": old, "newColumnPath": new}))
             }
             Self::Column(name, ColumnChange::Drop) => ("DROP COLUMNS", json!({"columns": [name]})),
+            Self::Retype(name, data_type) => {
+                ("CHANGE COLUMN", json!({"column": {"name": name, "type": data_type.to_json()}}))
+            }
             Self::Column(name, _) => ("CHANGE COLUMN", json!({"column": {"name": name}})),
             Self::Set(properties) => {
                 let pairs = properties.iter().map(|(key, value)| (key.clone(), json!(value)));

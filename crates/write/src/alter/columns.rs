@@ -113,8 +113,9 @@ impl ColumnEdit<'_> {
         if !narrow.widens_to(wider) {
             return Err(refusal("widen", path, &format!("{narrow} to {wider} is no widening")).with_hint(
                 "Integers grow to larger ones, to double (up to int) or to a decimal that holds \
-                 them; float to double; decimals to more digits; date to timestamp_ntz.",
-            ));
+                 them; float to double; decimals to more digits; date to timestamp_ntz. Any other \
+                 change takes a rewrite (`retype_column`).",
+            ).with_option("retype_column"));
         }
         let mut change = json!({"fromType": narrow.to_json(), "toType": wider.to_json()});
         if !steps.is_empty() {

@@ -1,7 +1,8 @@
-//! Changing an existing table's columns, properties and constraints, without rewriting a file.
+//! Changing an existing table's columns, properties and constraints.
 
 mod change;
 mod columns;
+mod retype;
 mod rows;
 
 use prodelta_core::{DataType, Error, Result};
@@ -52,6 +53,12 @@ impl Alter {
     /// Widens a column's type, such as `int` to `bigint`. The table needs type widening.
     pub fn widen_column(self, column: impl Into<String>, data_type: DataType) -> Self {
         self.column(column, ColumnChange::Widen(data_type))
+    }
+
+    /// Gives a column any other type, and writes all rows anew. Text is parsed, and a value that
+    /// would be cut or rounded is an error. Only other retypings can share its commit.
+    pub fn retype_column(self, column: impl Into<String>, data_type: DataType) -> Self {
+        self.then(Change::Retype(column.into(), data_type))
     }
 
     /// Refuses nulls in a column from now on. The existing rows must have none.
@@ -146,6 +153,14 @@ impl Operation for Alter {
     }
 
     async fn stage(self, transaction: &mut TransactionState) -> Result<()> {
+        let retyped = self.changes.iter().map(|change| match change {
+            Change::Retype(column, data_type) => Some((column, data_type)),
+            _ => None,
+        });
+        if let Some(types) = retyped.collect::<Option<Vec<_>>>() {
+            self.describe(transaction);
+            return retype::stage(&types, transaction).await;
+        }
         let base = transaction.base()?.clone();
         let mut clustering = clustering_columns(&base).await?;
         for change in &self.changes {

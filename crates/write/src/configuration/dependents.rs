@@ -43,10 +43,13 @@ pub(crate) fn check_widening(
     check_unused(table, path, "widen")?;
     match table.allows_widening() {
         true => Ok(()),
-        false => Err(refuse("type widening is off").with_hint(format!(
-            "Set the property {}=true first. Older readers then refuse the table.",
-            property::TYPE_WIDENING
-        ))),
+        false => Err(refuse("type widening is off")
+            .with_hint(format!(
+                "Set the property {}=true first, after which older readers refuse the table, or \
+             rewrite the rows (`retype_column`).",
+                property::TYPE_WIDENING
+            ))
+            .with_option("retype_column")),
     }
 }
 

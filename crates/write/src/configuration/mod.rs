@@ -215,6 +215,26 @@ impl ConfigurationBuilder {
     }
 }
 
+/// The names of the table's features, less those that its columns and properties leave unused.
+pub fn features_in_force(config: &Arc<TableConfiguration>) -> Vec<String> {
+    // These are in force by the protocol alone, or can be through files and domains.
+    const ALWAYS: [Feature; 7] = [
+        Feature::BRANCH,
+        Feature::CATALOG_MANAGED,
+        Feature::CHECKPOINT_PROTECTION,
+        Feature::CLUSTERING,
+        Feature::DOMAIN_METADATA,
+        Feature::MATERIALIZED_PARTITIONS,
+        Feature::VACUUM_PROTOCOL_CHECK,
+    ];
+    let used = ConfigurationBuilder::of(config).needed_features();
+    let mut names = config.protocol().feature_names();
+    names.retain(|name| {
+        Feature::named(name).is_none_or(|it| used.contains(&it) || ALWAYS.contains(&it))
+    });
+    names
+}
+
 /// Whether Parquet cannot hold `data_type`. Void values are left out of data files, which here
 /// would leave an empty group, and Parquet has none.
 fn cannot_be_stored(data_type: &DataType) -> bool {

@@ -2,6 +2,7 @@
 
 mod copy;
 mod format;
+mod overflow;
 mod partition;
 mod partition_writer;
 mod rewrite;
@@ -22,12 +23,12 @@ use prodelta_core::tasks::{Task, compute, pump};
 use prodelta_core::{Error, Reservation, Result, progress};
 use prodelta_log::actions::{DataFile, StringPairs};
 use prodelta_log::configuration::TableConfiguration;
-use prodelta_zset::Partitioner;
 
 pub(crate) use self::copy::Reuse;
 use self::format::WriteFormat;
 pub use self::format::{Content, target_file_size};
 pub(crate) use self::format::{DEFAULT_TARGET_SIZE, page_rows, parse_byte_size};
+use self::overflow::Overflow;
 pub(crate) use self::partition::{
     NULL_FOLDER, is_on_partitions, pairs_in, partition_rows, partition_text, partition_values_in,
 };
@@ -71,7 +72,7 @@ pub struct FileWriter {
     pending_memory: Reservation,
     /// Whether a partition is done with once the rows of another come.
     grouped: bool,
-    spilled: Option<Partitioner>,
+    overflow: Option<Overflow>,
     /// With sort columns, the rows that wait for the others of their partition.
     unsorted: Option<SortBuffer>,
     closing: Vec<Task<Vec<DataFile>>>,
@@ -92,7 +93,7 @@ impl FileWriter {
             shared: Arc::new(shared),
             writers: BTreeMap::new(),
             grouped: false,
-            spilled: None,
+            overflow: None,
             unsorted: None,
             closing: Vec::new(),
         })
@@ -143,18 +144,25 @@ impl FileWriter {
         if self.shared.format.partitioning.is_empty() {
             return self.push_to_partition(Vec::new(), rows).await;
         }
-        let open: Vec<StringPairs> = self.writers.keys().cloned().collect();
+        let mut open: Vec<StringPairs> = self.writers.keys().cloned().collect();
         let spellings = self.shared.format.partitioning.zoneless_in(origin)?;
-        // Rows that are spilled would lose their spellings.
+        // Rows that overflow would lose their spellings.
         let writes_all = self.grouped || !spellings.is_empty();
         let room = if writes_all { usize::MAX } else { self.max_open - open.len() };
-        let (shared, spilled) = (self.shared.clone(), self.spilled.take());
+        let (shared, mut overflow) = (self.shared.clone(), self.overflow.take());
         let sorted = compute(move || {
+            if let Some(waiting) = overflow.as_mut().filter(|_| !writes_all) {
+                return Ok((waiting.sift(&shared, &open, &rows)?, overflow));
+            }
             let (parts, rest) = shared.format.partitioning.split(&rows, &open, room)?;
-            Ok((parts, spill(&shared, spilled, rest)?))
+            if rest.num_rows() > 0 {
+                open.extend(parts.iter().map(|(partition, _)| partition.clone()));
+                overflow = Some(Overflow::new(&shared, &open, rest)?);
+            }
+            Ok((parts, overflow))
         });
-        let (parts, spilled) = sorted.await?;
-        self.spilled = spilled;
+        let (parts, overflow) = sorted.await?;
+        self.overflow = overflow;
         for (mut partition, rows) in parts {
             spellings.apply(&mut partition);
             self.push_to_partition(partition, rows).await?;
@@ -165,10 +173,10 @@ impl FileWriter {
     /// The files, once all of them are stored.
     pub async fn finish(mut self) -> Result<Vec<DataFile>> {
         self.write_sorted().await?;
-        if let Some(spilled) = self.spilled.take() {
+        if let Some(overflow) = self.overflow.take() {
             let shared = self.shared.clone();
-            let parts = spilled
-                .finish_cutting_large_keys()
+            let parts = overflow
+                .finish()
                 .flat_map(move |batches| shared.format.partitioning.regroup(batches));
             let mut parts = pump(parts, 2);
             while let Some((partition, rows)) = parts.try_next().await? {
@@ -234,25 +242,6 @@ impl FileWriter {
         }
         self.shared.file_set.sync().await.map(|()| files)
     }
-}
-
-fn spill(
-    shared: &WriterState,
-    spilled: Option<Partitioner>,
-    rows: RecordBatch,
-) -> Result<Option<Partitioner>> {
-    if rows.num_rows() == 0 {
-        return Ok(spilled);
-    }
-    let key = shared.format.partitioning.columns();
-    // Reading and encoding go on meanwhile, and more memory would seldom spare the rows a pass.
-    let runtime = shared.storage.runtime();
-    let start = || {
-        Partitioner::new(rows.schema(), key, runtime.budget().at_most(runtime.memory_limit() / 4))
-    };
-    let mut spilled = spilled.map_or_else(start, Ok)?;
-    spilled.push(rows)?;
-    Ok(Some(spilled))
 }
 
 impl std::fmt::Debug for FileWriter {

@@ -42,6 +42,19 @@ impl Partitioning {
         self.0.iter().map(|(column, ..)| *column).collect()
     }
 
+    /// The partition columns of `rows`.
+    pub(super) fn keys(&self, rows: &RecordBatch) -> Vec<ArrayRef> {
+        self.0.iter().map(|(column, ..)| rows.column(*column).clone()).collect()
+    }
+
+    /// The partition columns, with a row for each of `partitions`.
+    pub(super) fn values_of(&self, partitions: &[StringPairs]) -> Result<Vec<ArrayRef>> {
+        let columns = self.0.iter().enumerate().map(|(at, (_, field, _))| {
+            parse_partition_values(partitions.iter().map(|it| it[at].1.as_deref()), field)
+        });
+        columns.collect()
+    }
+
     /// Those of the partition values `origin` that are timestamps without a zone: each as we would
     /// spell it, and as it is.
     pub(super) fn zoneless_in(&self, origin: &StringPairs) -> Result<Spellings> {
@@ -114,7 +127,7 @@ impl Partitioning {
 
     /// Each partition among `rows`, with the numbers of its rows.
     pub(super) fn groups(&self, rows: &RecordBatch) -> Result<Vec<(StringPairs, Vec<u32>)>> {
-        let keys: Vec<_> = self.0.iter().map(|(column, ..)| rows.column(*column).clone()).collect();
+        let keys = self.keys(rows);
         let found = group_rows(&keys, rows.num_rows())?;
         let first_rows = UInt32Array::from(found.first_rows);
         let mut groups = vec![(StringPairs::new(), Vec::new()); first_rows.len()];
@@ -162,7 +175,7 @@ fn respelled(text: Option<&str>, field: &Field) -> Result<Option<String>> {
 }
 
 /// Some of `rows`, which do not keep the others' text alive.
-fn pick(rows: &RecordBatch, members: Vec<u32>) -> Result<RecordBatch> {
+pub(super) fn pick(rows: &RecordBatch, members: Vec<u32>) -> Result<RecordBatch> {
     if members.len() == rows.num_rows() && members.is_sorted() {
         return Ok(rows.clone());
     }

@@ -32,7 +32,7 @@ pub use self::drop_feature::{DropFeature, drop_feature};
 pub(crate) use self::footers::with_row_counts;
 pub use self::log_compaction::{CompactLog, compact_log};
 pub(crate) use self::optimize::AutoCompact;
-pub use self::optimize::{Optimize, optimize};
+pub use self::optimize::{Optimize, compact_by_tiers, optimize};
 pub use self::restore::{Restore, restore, restore_state};
 pub use self::take_over::have_same_files;
 pub use self::vacuum::{Vacuum, Vacuumed, free_kept_files, vacuum};

@@ -4,6 +4,7 @@ mod bind;
 mod capture;
 mod clause;
 mod join;
+mod new_fields;
 mod new_keys;
 mod run;
 mod source;
@@ -22,7 +23,7 @@ use crate::configuration::{ConfigurationBuilder, merge_schemas};
 use crate::create::{TableLayout, layout_methods};
 use crate::maintenance::AutoCompact;
 use crate::rows::{Decoder, Input, NewFields, Rejects, Screen, rejects_method};
-use crate::transaction::{Operation, Request, TransactionState, row_operation};
+use crate::transaction::{Operation, Request, TransactionState, dry_run_method, row_operation};
 
 /// A merge of a source's rows into a table, as one commit. Add clauses, then await it.
 ///
@@ -80,7 +81,7 @@ impl Merge {
         self
     }
 
-    /// Adds to the table the source's new columns that a clause sets.
+    /// Adds to the table the source's new columns, and any new struct fields, that a clause sets.
     pub fn merge_schema(mut self) -> Self {
         self.merge_schema = true;
         self
@@ -119,6 +120,7 @@ impl Merge {
         self
     }
 
+    dry_run_method!();
     layout_methods!();
     rejects_method!();
 
@@ -167,6 +169,8 @@ impl Merge {
         if self.merge_schema {
             let incoming = transaction.without_untyped(stored, base.schema());
             merge_schemas(&mut builder.schema, &incoming, Some(base.config()));
+            let now_ms = transaction.context().now_ms();
+            new_fields::add(&self.statement, source, base.config(), now_ms, &mut builder.schema)?;
         }
         self.capture.record_history(&self.statement.key, &mut builder)?;
         transaction.reconfigure(builder)

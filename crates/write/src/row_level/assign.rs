@@ -45,7 +45,7 @@ impl Assignments {
         rules: &RowRules,
         scope: &Scope,
     ) -> Result<()> {
-        let path = column_path(column, rules.schema())?;
+        let path = assigned_path(column, rules.schema())?;
         let fields = rules.schema().resolve(&path)?;
         let data_type = fields.last().map_or(&DataType::Void, |field| &field.data_type);
         let bound = value.bind(scope)?.assign_uncut(&data_type.to_arrow());
@@ -147,7 +147,7 @@ impl Value {
 
 /// Parses the target of an assignment: a column's exact name, or else a SQL path, which may start
 /// with the table's alias `t`.
-fn column_path(text: &str, schema: &Schema) -> Result<Vec<String>> {
+pub(crate) fn assigned_path(text: &str, schema: &Schema) -> Result<Vec<String>> {
     if let Some(field) = schema.field(text) {
         return Ok(vec![field.name.clone()]);
     }

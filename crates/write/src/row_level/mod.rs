@@ -26,7 +26,7 @@ use prodelta_log::configuration::TableConfiguration;
 use prodelta_snapshot::read::{FileRead, ReadColumn, RowReader, Rows};
 use roaring::RoaringTreemap;
 
-pub(crate) use self::assign::Assignments;
+pub(crate) use self::assign::{Assignments, assigned_path};
 pub(crate) use self::clauses::{BoundClause, Clauses};
 use self::clauses::{Effects, RowLayout};
 pub(crate) use self::find::{Found, Target, TouchedRows, find, find_where, positions};
@@ -48,6 +48,8 @@ pub(crate) struct RowLevelWriter {
     /// For each path, the file and the positions of the rows that it loses.
     touched: BTreeMap<String, (Arc<Target>, RoaringTreemap)>,
     counts: Counts,
+    /// Whether rows are only counted.
+    is_dry_run: bool,
 }
 
 /// Where the rows of the change data feed go.
@@ -84,6 +86,7 @@ impl RowLevelWriter {
             feed: has_feed.then(|| FeedSink::of(transaction)).transpose()?,
             touched: BTreeMap::new(),
             counts: Counts::default(),
+            is_dry_run: transaction.is_dry_run(),
         })
     }
 
@@ -219,6 +222,9 @@ impl RowLevelWriter {
         self.counts.inserted += effects.inserted;
         self.counts.updated += effects.updated;
         self.counts.deleted += effects.removed.len() - effects.updated;
+        if self.is_dry_run {
+            return Ok(());
+        }
         for rows in effects.data {
             self.data.push_from(&origin, rows).await?;
         }

@@ -73,7 +73,6 @@ impl Patch {
             self.waiting.push(changes);
             if !self.waiting_memory.try_grow(bytes) {
                 self.flush(transaction).await?;
-                self.waiting_memory.shrink(usize::MAX);
             }
         }
         Ok(())
@@ -90,7 +89,8 @@ impl Patch {
         Ok(())
     }
 
-    async fn flush(&mut self, transaction: &mut TransactionState) -> Result<()> {
+    /// Applies the deletes and updates that wait.
+    pub async fn flush(&mut self, transaction: &mut TransactionState) -> Result<()> {
         let (waiting, columns) = (take(&mut self.waiting), self.columns());
 
         if waiting.is_empty() {
@@ -101,6 +101,7 @@ impl Patch {
         while let Some(found) = found.try_next().await? {
             self.apply(&mut part, &found).await?;
         }
+        self.waiting_memory.shrink(usize::MAX);
         match part.unfound.iter().flatten().next() {
             None => Ok(()),
             Some(&row) => Err(Error::invalid(format!(

@@ -45,6 +45,9 @@ impl Counts {
 impl RowLevelWriter {
     /// Rewrites or masks each touched file, and adds all resulting actions to `transaction`.
     pub(crate) async fn finish(mut self, transaction: &mut TransactionState) -> Result<Counts> {
+        if self.is_dry_run {
+            return Ok(self.counts);
+        }
         let (mut masked, mut copied) = (Vec::new(), Vec::new());
         for (target, removed) in take(&mut self.touched).into_values() {
             transaction.remove(target.file.clone(), true)?;

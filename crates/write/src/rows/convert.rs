@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StructArray, new_null_array};
-use arrow::compute::{CastOptions, cast, cast_with_options};
+use arrow::array::{
+    Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, UInt32Array, new_null_array,
+};
+use arrow::compute::{CastOptions, cast, cast_with_options, take};
 use arrow::datatypes::{
-    DataType as ArrowType, Fields, Int64Type, TimeUnit, TimestampMicrosecondType,
+    DataType as ArrowType, Field as ArrowField, Fields, Int64Type, TimeUnit,
+    TimestampMicrosecondType,
 };
 use arrow::util::display::array_value_to_string;
 use prodelta_core::arrays::map_nested;
@@ -44,6 +47,7 @@ fn check_types(from: &DataType, to: &DataType) -> Result<()> {
         (Array { .. }, Array { .. }) | (Map { .. }, Map { .. }) => {
             from.parts().into_iter().zip(to.parts()).try_for_each(|(a, b)| check_types(a, b))
         }
+        (Array { element, .. }, Map { .. }) if is_entry(&element.to_arrow()) => Ok(()),
         _ if old == new || (old.is_numeric() && new.is_numeric()) => Ok(()),
         _ if from.is_interval() || to.is_interval() => Err(mismatch(&old, to)),
         _ if old.is_temporal() && new.is_temporal() => Ok(()),
@@ -68,6 +72,11 @@ pub(super) fn convert_to(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         }
         _ if *from == target => values.clone(),
         _ if values.logical_null_count() == values.len() => new_null_array(&target, values.len()),
+        // Views share the entries, which spelled out may be more than 32-bit offsets can hold.
+        (A::Dictionary(_, plain), DataType::String, _) if plain.is_string() => {
+            let dictionary = values.as_any_dictionary();
+            take(&cast(dictionary.values(), &target)?, dictionary.keys(), None)?
+        }
         (A::Dictionary(_, plain), ..) => convert_to(&cast(values, plain)?, to)?,
         (A::RunEndEncoded(_, plain), ..) => convert_to(&cast(values, plain.data_type())?, to)?,
         (A::Struct(_), DataType::Variant, A::Struct(fields)) => {
@@ -77,12 +86,15 @@ pub(super) fn convert_to(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         (A::List(_), DataType::Array { .. }, _) | (A::Map(..), DataType::Map { .. }, _) => {
             map_nested(values, &target, |at, _, parts| convert_to(&parts[at], to.parts()[at]))?
         }
+        (A::List(item), DataType::Map { .. }, _) if is_entry(item.data_type()) => {
+            convert_to(&map_of_entries(values.as_list())?, to)?
+        }
         (
             A::LargeList(item)
             | A::ListView(item)
             | A::LargeListView(item)
             | A::FixedSizeList(item, _),
-            DataType::Array { .. },
+            DataType::Array { .. } | DataType::Map { .. },
             _,
         ) => convert_to(&cast(values, &A::List(item.clone()))?, to)?,
         (A::Timestamp(..) | A::Date32 | A::Date64, _, A::Timestamp(..) | A::Date32) => {
@@ -109,6 +121,28 @@ fn structure(array: &ArrayRef, schema: &Schema, target: &ArrowType) -> Result<Ar
             None => Ok(new_null_array(wanted.data_type(), array.len())),
         }
     })
+}
+
+/// Whether a list of this is how a library without maps, such as Polars 1, holds one.
+fn is_entry(item: &ArrowType) -> bool {
+    let names = |fields: &Fields| fields.iter().map(|field| field.name()).eq(["key", "value"]);
+    item.is_null() || matches!(item, ArrowType::Struct(fields) if names(fields))
+}
+
+fn map_of_entries(lists: &ListArray) -> Result<ArrayRef> {
+    // `take` leaves out the entries that a slice or a null hides.
+    let lists = take(lists, &UInt32Array::from_iter_values(0..lists.len() as u32), None)?;
+    let (_, offsets, entries, nulls) = lists.as_list::<i32>().clone().into_parts();
+    let pair = entries.as_struct_opt().map(StructArray::columns);
+    let pair = pair.map_or_else(|| vec![entries.clone(); 2], <[_]>::to_vec);
+    if entries.logical_null_count() > 0 || pair[0].logical_null_count() > 0 {
+        return Err(Error::invalid("a map's key cannot be null"));
+    }
+    let key = Arc::new(ArrowField::new("key", pair[0].data_type().clone(), false));
+    let value = Arc::new(ArrowField::new("value", pair[1].data_type().clone(), true));
+    let entries = StructArray::try_new([key, value].into(), pair, None)?;
+    let field = Arc::new(ArrowField::new("entries", entries.data_type().clone(), false));
+    Ok(Arc::new(MapArray::try_new(field, offsets, entries, nulls, false)?))
 }
 
 fn variant(values: &StructArray, fields: &Fields) -> Result<ArrayRef> {
@@ -178,14 +212,25 @@ fn time(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
 
 fn unfit(values: &ArrayRef, row: usize, to: &DataType) -> Error {
     let value = array_value_to_string(values, row).unwrap_or_else(|_| "a value".to_owned());
-    Error::invalid(format!("{value} does not fit type {to} exactly"))
-        .with_hint("Round or cast the input, or widen the column.")
+    let error = Error::invalid(format!("{value} does not fit type {to} exactly"));
+    match (values.data_type(), to) {
+        (
+            ArrowType::Timestamp(TimeUnit::Nanosecond, _),
+            DataType::Timestamp | DataType::TimestampNtz,
+        ) => error
+            .with_hint("Delta stores microseconds. To drop the rest, use `truncate_nanoseconds`.")
+            .with_option("truncate_nanoseconds"),
+        _ => error
+            .with_hint("Round or cast the input, or change the column's type (`retype_column`).")
+            .with_option("retype_column"),
+    }
 }
 
 fn mismatch(from: &ArrowType, to: &DataType) -> Error {
     let from = DataType::from_arrow(from).map_or(from.to_string(), |from| from.to_string());
     Error::invalid(format!("the input has {from} where the table has {to}"))
-        .with_hint("Cast the input, or overwrite the table together with its schema.")
+        .with_hint("Cast the input, or change the column's type (`retype_column`).")
+        .with_option("retype_column")
 }
 
 /// The error for an input column that the table lacks.

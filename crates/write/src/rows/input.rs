@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 use arrow::array::{ArrayRef, LargeBinaryArray, RecordBatch, RecordBatchReader};
 use arrow::datatypes::{DataType as ArrowType, Field, Schema as ArrowSchema, SchemaRef};
 use futures::{StreamExt, TryStreamExt, stream};
-use prodelta_core::arrays::split_by_bytes;
-use prodelta_core::tasks::{TryStream, deferred, pump};
+use prodelta_core::arrays::{split_by_bytes, truncate_nanoseconds};
+use prodelta_core::tasks::{TryStream, compute, deferred, pump};
 use prodelta_core::{Error, Result, Runtime};
 use prodelta_snapshot::RowStream;
 use serde::Serialize;
@@ -65,6 +65,17 @@ impl Input {
         });
         let source = InputSource::Batches(batches.collect());
         Self { schema, source, encoding: Encoding::Json }
+    }
+
+    /// Cuts timestamps to whole microseconds. Without this, one that is finer is an error.
+    #[must_use]
+    pub fn truncate_nanoseconds(self) -> Self {
+        if self.encoding != Encoding::Arrow {
+            return self;
+        }
+        let (schema, rows) = (self.arrow_schema(), self.into_rows());
+        let whole = rows.and_then(|batch| compute(move || truncate_nanoseconds(&batch)));
+        RowStream::new(schema, whole).into()
     }
 
     pub(crate) fn of_batches(batches: Vec<RecordBatch>, encoding: Encoding) -> Self {

@@ -31,8 +31,8 @@ pub use self::operation::{Operation, Outcome, RowOperation};
 pub(crate) use self::reads::KeySet;
 use self::reads::Reads;
 pub(crate) use self::render::ROW_TRACKING_DOMAIN;
-pub(crate) use self::request::row_operation;
 pub use self::request::{CommitOptions, Request};
+pub(crate) use self::request::{dry_run_method, row_operation};
 pub(crate) use self::steps::StepRecord;
 pub(crate) use self::vectors::{Mask, VECTOR_FILE_BYTES};
 use crate::configuration::ConfigurationBuilder;
@@ -139,6 +139,10 @@ impl TransactionState {
     /// False if this commit creates the table.
     pub fn table_exists(&self) -> bool {
         self.base.is_some()
+    }
+
+    pub(crate) fn is_dry_run(&self) -> bool {
+        self.request.options.is_dry_run
     }
 
     /// The state that the commit is staged on.
@@ -302,7 +306,10 @@ impl TransactionState {
     /// What an operation has done so far, as if it had nothing to commit.
     pub(crate) fn unchanged(&self) -> Result<Outcome> {
         Ok(Outcome {
-            version: self.base()?.version(),
+            version: match self.base() {
+                Err(_) if self.is_dry_run() => 0,
+                base => base?.version(),
+            },
             committed: false,
             metrics: self.description.metrics.clone(),
             warnings: self.warnings.clone(),

@@ -97,7 +97,7 @@ impl Request {
     /// just created the table costs no attempt.
     async fn begin(&self, may_create: bool) -> Result<TransactionState> {
         let transaction = TransactionState::begin(self.clone()).await?;
-        if transaction.table_exists() || !may_create {
+        if transaction.table_exists() || !may_create || transaction.is_dry_run() {
             return Ok(transaction);
         }
         match self.table.log().prepare_creation().await {
@@ -115,6 +115,10 @@ impl TransactionState {
     async fn run(mut self, operation: impl Operation, place: QueuePlace) -> Result<Outcome> {
         self.place = Some(place);
         match self.stage(operation).await {
+            Ok(()) if self.is_dry_run() => {
+                self.new_files.delete(self.storage().concurrency()).await;
+                self.unchanged()
+            }
             Ok(()) => self.commit().await,
             Err(error) => Err(self.abandon(error).await),
         }

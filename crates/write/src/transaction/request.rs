@@ -46,6 +46,8 @@ pub struct CommitOptions {
     pub metadata: BTreeMap<String, String>,
     /// How often to run the operation again after a conflict.
     pub retries: Option<u32>,
+    /// Whether the operation only counts the rows that it would change.
+    pub is_dry_run: bool,
 }
 
 impl Request {
@@ -174,3 +176,16 @@ macro_rules! row_operation {
     };
 }
 pub(crate) use row_operation;
+
+/// Gives a builder with a field `request` the method `dry_run`.
+macro_rules! dry_run_method {
+    () => {
+        /// Finds and checks the rows, and commits nothing. The metrics count the rows that would be
+        /// inserted, updated and deleted.
+        pub fn dry_run(mut self) -> Self {
+            self.request.options.is_dry_run = true;
+            self
+        }
+    };
+}
+pub(crate) use dry_run_method;

@@ -65,7 +65,17 @@ impl ComparedColumn {
                 zip(room, &array.views()[first..])
                     .for_each(|(room, view)| *room += *view as u32 as usize);
             }
-            Values::Struct(fields) => fields.iter().for_each(|field| field.add_room(first, room)),
+            Values::Struct(fields) => {
+                let is_fixed = |field: &&Self| {
+                    matches!(
+                        field.values,
+                        Values::Bits32(_) | Values::Bits64(_) | Values::Bits128(_)
+                    )
+                };
+                let fixed = fields.iter().filter(is_fixed).count() * VALUE_BYTES;
+                room.iter_mut().for_each(|room| *room += fixed);
+                fields.iter().filter(|it| !is_fixed(it)).for_each(|it| it.add_room(first, room));
+            }
             Values::List(sequences) | Values::Map(sequences) => {
                 let start = sequences.range(first).start;
                 let mut items = vec![0; sequences.range(first + room.len() - 1).end - start];

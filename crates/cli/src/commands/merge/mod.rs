@@ -85,7 +85,8 @@ impl Merge {
         let report = if self.dry_run { merge.dry_run().await } else { merge.attempt().await }?;
         if !self.dry_run && !report.has_conflicts() {
             let (json, said) = (findings::summary(&report), findings::tallies(&report));
-            return Ok(self.commit.report.outcome_as(&report.outcome, &json, &said));
+            let idle = self.commit.options.why_idle(&report.outcome, "all of it has been merged");
+            return Ok(self.commit.report.outcome_as(&report.outcome, &json, &said, idle));
         }
         report.outcome.warnings.iter().for_each(|warning| terminal::warn(warning));
         save(report.conflict_rows(), self.conflicts.as_deref(), global).await?;

@@ -113,6 +113,7 @@ fn files_of_any_format_share_one_schema() {
         [exit 1]
         $ prodelta write t seconds.arrow nanos.arrow
         ! Error: column `n`: a timestamp is finer than a microsecond (file nanos.arrow[..]
+        ! Hint: To drop the rest, use --truncate-nanoseconds.
         [exit 1]
         $ prodelta write t int.parquet wide.csv long.arrow --merge-schema
         Committed version 0: 3 rows written, 1 file added.
@@ -134,8 +135,8 @@ fn what_is_no_file_is_refused() {
         ! Error: cannot read `missing.csv`: [..]
         [exit 1]
         $ prodelta write u t
-        ! Error: `t` is a folder, not a file
-        ! Hint: Name its files, or pipe a table's rows from `prodelta scan`.
+        ! Error: `t` is a Delta table, whose files are not its rows
+        ! Hint: Pipe its rows from `prodelta scan --format arrow`, or use `prodelta sql`.
         [exit 1]
         $ prodelta write t/_delta_log/00000000000000000000.json t
         ! Error: `t/[..].json` is a file, but a table is a folder

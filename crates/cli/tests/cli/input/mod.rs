@@ -2,12 +2,14 @@
 
 mod binary;
 mod csv;
+mod folders;
 mod json;
 mod large;
 mod rejects;
 mod round_trip;
 mod values;
 mod whole;
+mod workbooks;
 
 use crate::support::Shell;
 

@@ -135,7 +135,7 @@ async fn a_vacuum_goes_on_when_a_branch_is_deleted_under_it() {
         Kind::Get,
         "work/_delta_log/00000000000000000001.json",
         async move {
-            rival.delete_branch("work").await.unwrap();
+            rival.delete_branch("work").force().await.unwrap();
             Ok(())
         },
     );

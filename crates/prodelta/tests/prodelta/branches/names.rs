@@ -108,7 +108,7 @@ async fn a_branch_whose_files_others_need_is_not_deleted() {
     main.delete_branch("child").await.unwrap();
     refused(main.delete_branch("work").force().await, ErrorKind::Invalid, "tag `v1` needs");
     main.delete_tag("v1").await.unwrap();
-    main.delete_branch("work").await.unwrap();
+    main.delete_branch("work").force().await.unwrap();
     let left = folder.files();
     assert!(left.iter().all(|f| f.starts_with("_delta_log") || f.starts_with("part-")), "{left:?}");
     refused(work.append(items(&START)).await, ErrorKind::NotFound, "`work`");

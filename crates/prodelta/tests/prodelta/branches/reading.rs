@@ -63,7 +63,7 @@ async fn a_restore_to_a_branch_brings_its_files_home() {
         set(&work, 1, "n", "11").await;
         main.delete("id = 3").await.unwrap();
         main.restore(at("work")).await.unwrap();
-        main.delete_branch("work").await.unwrap();
+        main.delete_branch("work").force().await.unwrap();
         assert_items(&main, &[(1, "a", 11), (2, "a", 20), (3, "b", 30)]).await;
         assert_sound(&main).await;
     }

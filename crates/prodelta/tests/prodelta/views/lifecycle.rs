@@ -45,19 +45,6 @@ async fn a_refresh_reads_no_column_that_the_query_does_not_use() {
 }
 
 #[tokio::test]
-async fn a_view_is_a_source_like_any_other() {
-    let (folder, view, source) = view_of(TOTALS, &[]).await;
-    let top = beside(&folder, "top");
-    let sql = "SELECT p FROM totals ORDER BY total DESC, p LIMIT 1";
-    let unused = beside(&folder, "missing");
-    top.create_view(sql).source("Totals", &view).source("unused", &unused).await.unwrap();
-    source.append(items(&[(4, "b", 1)])).await.unwrap();
-    view.refresh_view().await.unwrap();
-    top.refresh_view().await.unwrap();
-    assert_eq!(rows_of(&top).await, [r#"p="b""#]);
-}
-
-#[tokio::test]
 async fn state_stays_a_few_files_and_a_cache_keeps_it_loaded() {
     let (folder, _, source) = view_of(TOTALS, &[]).await;
     let view = folder.table_with(TableOptions::new().cache(&Cache::new()));
@@ -207,4 +194,34 @@ async fn a_source_that_came_back_from_a_backup_is_not_taken_for_the_same() {
         view.refresh_view().full().await.unwrap();
         assert_eq!(rows_of(&view).await, [format!("s={}", 3 + 10 * appends)]);
     }
+}
+
+#[tokio::test]
+async fn a_filter_prunes_the_files_of_a_source() {
+    let (folder, view, source) = view_of("SELECT id FROM t WHERE n > 100", &[]).await;
+    source.append(items(&[(4, "a", 40)])).await.unwrap();
+    for refresh in [view.refresh_view(), view.refresh_view().full()] {
+        folder.spy().take_requests();
+        assert!(refresh.await.unwrap().committed);
+        assert!(folder.spy().take_requests().iter().all(|it| !it.path.contains("source/part-")));
+    }
+    source.update().set("n", "101").filter("id = 4").await.unwrap();
+    view.refresh_view().await.unwrap();
+    assert_eq!(rows_of(&view).await, ["id=4"]);
+}
+
+#[tokio::test]
+async fn small_files_are_compacted_unless_the_view_forbids_it() {
+    let (folder, view, source) = view_of("SELECT id FROM t", &[]).await;
+    let plain = beside(&folder, "plain");
+    let create = plain.create_view("SELECT id FROM t").source("t", &source);
+    create.property("delta.autoOptimize.autoCompact", "false").await.unwrap();
+    for id in 4..16 {
+        source.append(items(&[(id, "a", 1)])).await.unwrap();
+        let outcome = view.refresh_view().after(&plain).await.unwrap();
+        assert_eq!(RefreshMode::of(&outcome), RefreshMode::Incremental);
+    }
+    let files = async |of: &Table| of.snapshot().await.unwrap().summary().await.unwrap().num_files;
+    assert_eq!((files(&view).await, files(&plain).await), (4, 13));
+    assert_sound(&view).await;
 }

@@ -3,15 +3,17 @@
 //! The operators are compared with DataFusion in `crates/datafusion/tests`.
 
 mod exactness;
+mod graph;
 mod lifecycle;
 mod migration;
 mod music;
 mod races;
+mod recomputed;
 mod refusals;
 
 use std::sync::Arc;
 
-use prodelta::{ErrorKind, Outcome, Table, TableOptions};
+use prodelta::{ErrorKind, Outcome, RefreshMode, Table, TableOptions};
 
 use crate::support::items::*;
 use crate::support::{Folder, Kind, Place, When, assert_error};

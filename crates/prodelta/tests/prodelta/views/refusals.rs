@@ -3,30 +3,16 @@
 use super::*;
 
 #[tokio::test]
-async fn what_cannot_be_maintained_is_refused_at_creation() {
+async fn a_query_that_cannot_run_is_refused_at_creation() {
     use ErrorKind::{Invalid, Unsupported};
     let folder = Folder::empty(Place::Memory);
     let source = beside(&folder, "source");
     source.append(items(&START)).await.unwrap();
-    let recursive =
-        "WITH RECURSIVE r AS (SELECT id FROM t UNION ALL SELECT id + 1 FROM r) SELECT * FROM r";
     for (sql, kind, cause) in [
-        ("SELECT id, now() AS at FROM t", Unsupported, "`now()`"),
-        (
-            "SELECT id FROM t WHERE id IN (SELECT id FROM t WHERE random() < 0.5)",
-            Unsupported,
-            "`random()`",
-        ),
-        ("SELECT current_date AS day", Unsupported, "`current_date()`"),
-        ("SELECT rank() OVER (ORDER BY n) AS r FROM t", Unsupported, "window function `rank`"),
-        (recursive, Unsupported, "recursive query `r`"),
-        ("SELECT id, (SELECT n FROM t WHERE id = 1) AS x FROM t", Unsupported, "several rows"),
-        ("SELECT median(n) AS m FROM t", Unsupported, "median"),
-        ("SELECT p, count(*) AS c FROM t GROUP BY ROLLUP (p)", Unsupported, "ROLLUP"),
+        ("SELECT id, (SELECT n FROM t) AS x FROM t", Invalid, "more than one row"),
         ("SELECT n FROM t except /* bag */ all SELECT id FROM t", Unsupported, "EXCEPT ALL"),
-        ("SELECT * FROM generate_series(1, 3)", Unsupported, "generate_series"),
         ("SELECT a.id, b.id FROM t a, t b", Invalid, "`id`"),
-        ("SELECT id FROM missing", Invalid, "missing"),
+        ("SELECT id FROM missing", Invalid, "`missing`, which is none of its sources"),
         ("SELECT id FROM", Invalid, "EOF"),
         ("DELETE FROM t", Invalid, "must be a query"),
         ("SELECT 1 / (n - 20) AS x FROM t", Invalid, "zero"),
@@ -37,15 +23,7 @@ async fn what_cannot_be_maintained_is_refused_at_creation() {
     }
     refused(source.refresh_view().await, Invalid, "not a view");
     refused(source.create_view("SELECT 1 AS x").await, ErrorKind::AlreadyExists, "already");
-}
-
-#[tokio::test]
-async fn a_long_query_is_maintained_or_refused() {
-    let union = |parts| vec!["SELECT n FROM t WHERE id = 1"; parts].join(" UNION ALL ");
-    let (folder, view, source) = view_of(&union(40), &[]).await;
-    assert_eq!(rows_of(&view).await.len(), 40);
-    let create = beside(&folder, "long").create_view(union(190)).source("t", &source);
-    refused(create.await, ErrorKind::Unsupported, "steps");
+    refused(source.create_view("SELECT 1 AS x").replace().await, Invalid, "not a view");
 }
 
 #[tokio::test]

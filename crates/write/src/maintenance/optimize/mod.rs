@@ -23,6 +23,7 @@ use prodelta_zset::Sorter;
 
 pub(crate) use self::auto::AutoCompact;
 use self::auto::AutoScope;
+pub use self::auto::compact_by_tiers;
 use self::choice::{Choice, RewriteScope};
 use self::curve::{Order, Sample};
 use crate::files::{Content, DEFAULT_TARGET_SIZE, Reuse, in_order, kept_columns, target_file_size};
@@ -227,7 +228,8 @@ async fn sorted(
     let sample = sample.await?;
     let curve = compute(|| Ok(sample.into_curve())).await?;
     let rows = read(base, kept_columns(base.config()), files);
-    Sorter::sort(&context.runtime, rows, move |batch| curve.positions(batch)).await
+    const RUN_BYTES: usize = 40 << 20;
+    Sorter::sort(&context.runtime, rows, RUN_BYTES, move |batch| curve.positions(batch)).await
 }
 
 /// Fails if the rewrite changed the number of rows. The commit has `dataChange = false`, so the

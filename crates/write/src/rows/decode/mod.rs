@@ -53,7 +53,7 @@ impl Decoder {
         new_fields: NewFields,
         now_ms: i64,
     ) -> Result<Self> {
-        let (given, encoding) = (Schema::from_arrow(&input.arrow_schema())?, input.encoding());
+        let (given, encoding) = (Schema::for_rows_of(&input.arrow_schema())?, input.encoding());
         given.check_unique_names()?;
         let schema = match encoding {
             Encoding::Arrow => given.clone(),

@@ -1,20 +1,18 @@
 //! The external sort: sorted runs go to disk, and are merged.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
+mod merge;
+
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch, UInt64Array};
-use arrow::buffer::ScalarBuffer;
-use arrow::compute::{concat, interleave_record_batch, take};
-use arrow::datatypes::UInt64Type;
+use arrow::array::{RecordBatch, UInt64Array};
+use arrow::compute::{concat, take};
 use futures::{StreamExt, TryStreamExt, stream};
 use prodelta_core::arrays::with_columns_appended;
 use prodelta_core::tasks::{TryStream, pump};
 use prodelta_core::{MemoryBudget, Reservation, Result, Runtime};
 
+use self::merge::{MIN_STRETCH_ROWS, Merge, Picks, Run, positions_of};
 use crate::memory::compact_array;
 use crate::{Spill, compact, retained_bytes};
 
@@ -23,16 +21,11 @@ const FAN_IN: usize = 64;
 /// The last merge holds a batch of each run, and may have runs of two levels.
 const BATCHES_PER_BUDGET: usize = 2 * FAN_IN;
 const MAX_BATCH_ROWS: usize = 4096;
-/// Rows are gathered from all over a run, so one that is far beyond the caches sorts slower.
-const MAX_RUN_BYTES: usize = 40 << 20;
 /// Sorted runs stay in memory while the budget is this many times what is held. Large input goes
 /// to disk either way, and the rest of the budget would spare it little.
 const BUDGET_PER_HELD: usize = 6;
 /// A row's entry in the order while a run is sorted.
 const SORT_BYTES_PER_ROW: usize = 16;
-
-/// Sorted rows, whose last column is their position.
-type Run = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 /// Sorts any number of rows by a position that the caller gives each, within a memory budget.
 pub struct Sorter {
@@ -51,12 +44,6 @@ struct Unsorted {
 struct Runs {
     runs: Vec<(usize, Run)>,
     batch_rows: usize,
-}
-
-/// Rows that are to be copied into one batch, each as a position in `batches` and a row there.
-struct Picks {
-    batches: Vec<RecordBatch>,
-    rows: Vec<(usize, usize)>,
 }
 
 impl Sorter {
@@ -85,15 +72,17 @@ impl Sorter {
     }
 
     /// Like [`Self::finish`] after pushing all of `rows`, on the threads of `runtime`. `place` gives
-    /// a batch's positions.
+    /// a batch's positions. Runs have at most `run_bytes`: large ones are fewer to merge, and small ones
+    /// stay in the caches while their rows are gathered.
     pub async fn sort(
         runtime: &Runtime,
         rows: TryStream<RecordBatch>,
+        run_bytes: usize,
         place: impl Fn(&RecordBatch) -> Result<UInt64Array> + Send + Sync + 'static,
     ) -> Result<TryStream<RecordBatch>> {
         let budget = runtime.budget();
         // A run fills while each thread sorts one, and one more waits for a thread.
-        let max_bytes = (budget.limit_bytes() / (runtime.threads() + 2)).min(MAX_RUN_BYTES);
+        let max_bytes = (budget.limit_bytes() / (runtime.threads() + 2)).min(run_bytes);
         let rows = runtime.map(rows, move |rows| positioned(&rows, place(&rows)?));
         let next = move |(mut rows, unsorted): (TryStream<RecordBatch>, Option<Unsorted>)| async move {
             let Some(mut unsorted) = unsorted else { return Ok(None) };
@@ -136,22 +125,51 @@ impl Unsorted {
     fn sort(self, may_spill: bool) -> Result<(Run, usize)> {
         let Self { budget, batches, memory } = self;
         let stays = !may_spill || budget.reserved_bytes() <= budget.limit_bytes() / BUDGET_PER_HELD;
-        let positions = batches.iter().flat_map(|batch| positions_of(batch).to_vec());
-        let mut order = Vec::from_iter(
-            positions.zip(0_u64..).map(|(at, row)| u128::from(at) << 64 | u128::from(row)),
-        );
-        order.sort_unstable();
-        let order = UInt64Array::from_iter_values(order.into_iter().map(|entry| entry as u64));
-        let row_bytes = memory.bytes() / order.len().max(1);
+        let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
+        let row_bytes = memory.bytes() / rows.max(1);
         let fitting = budget.limit_bytes() / BATCHES_PER_BUDGET / row_bytes.max(1);
         let batch_rows = fitting.clamp(1, MAX_BATCH_ROWS);
-        let run: Run =
-            Box::new(reordered(batches, &order, batch_rows)?.into_iter().map(move |batch| {
-                let _held_until_the_end = &memory;
-                Ok(batch)
-            }));
+        let fits = batches.iter().all(|batch| batch.num_rows() <= fitting);
+        let sorted: Run =
+            match ascending_stretches(&batches, rows / MIN_STRETCH_ROWS).filter(|_| fits) {
+                Some(stretches) => Merge::of(stretches, batch_rows)?.into_run(),
+                None => {
+                    let order = order_of(&batches);
+                    Box::new(reordered(batches, &order, batch_rows)?.into_iter().map(Ok))
+                }
+            };
+        let run: Run = Box::new(sorted.inspect(move |_| {
+            let _held_until_the_end = &memory;
+        }));
         Ok((if stays { run } else { spilled(run)? }, batch_rows))
     }
+}
+
+/// `batches` cut wherever a position is below the one before, unless that gives more than `most`.
+/// Tables are often written in long sorted stretches, which cost less to merge than to sort.
+fn ascending_stretches(batches: &[RecordBatch], most: usize) -> Option<Vec<Run>> {
+    let mut stretches = Vec::<Run>::new();
+    for batch in batches {
+        let mut start = 0;
+        for stretch in positions_of(batch).chunk_by(|position, next| position <= next) {
+            if stretches.len() == most {
+                return None;
+            }
+            stretches.push(Box::new(std::iter::once(Ok(batch.slice(start, stretch.len())))));
+            start += stretch.len();
+        }
+    }
+    Some(stretches)
+}
+
+/// The row numbers, sorted by the rows' positions.
+fn order_of(batches: &[RecordBatch]) -> UInt64Array {
+    let positions = Vec::from_iter(batches.iter().map(positions_of));
+    let entries = positions.iter().flatten().zip(0_u64..);
+    let mut order =
+        Vec::from_iter(entries.map(|(&at, row)| u128::from(at) << 64 | u128::from(row)));
+    order.sort_unstable();
+    UInt64Array::from_iter_values(order.into_iter().map(|entry| entry as u64))
 }
 
 /// The rows of `batches` in `order`. One column is done after another, as all of it then stays in
@@ -191,7 +209,7 @@ impl Runs {
                 break;
             }
             let merge = Merge::of(self.runs.drain(first..).map(|(_, run)| run), self.batch_rows)?;
-            run = spilled(Box::new(merge.map(|picks| picks?.gather())))?;
+            run = spilled(merge.into_run())?;
         }
         Ok(())
     }
@@ -209,92 +227,16 @@ fn spilled(mut run: Run) -> Result<Run> {
     Ok(Box::new(spill.into_reader()))
 }
 
-impl Picks {
-    fn gather(self) -> Result<RecordBatch> {
-        match &self.batches[..] {
-            [only] if only.num_rows() == self.rows.len() => Ok(only.clone()),
-            batches => compact(&interleave_record_batch(&Vec::from_iter(batches), &self.rows)?),
-        }
-    }
-
-    fn without_positions(self) -> Result<RecordBatch> {
-        let mut batch = self.gather()?;
-        batch.remove_column(batch.num_columns() - 1);
-        Ok(batch)
-    }
-}
-
 impl fmt::Debug for Sorter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Sorter").field("runs", &self.runs.runs.len()).finish_non_exhaustive()
     }
 }
 
-fn positions_of(batch: &RecordBatch) -> ScalarBuffer<u64> {
-    batch.column(batch.num_columns() - 1).as_primitive::<UInt64Type>().values().clone()
-}
-
-struct Merge {
-    runs: Vec<Run>,
-    /// Each run's current batch, with its positions alongside.
-    batches: Vec<RecordBatch>,
-    positions: Vec<ScalarBuffer<u64>>,
-    /// Each run's next row, as (position, run, row).
-    next: BinaryHeap<Reverse<(u64, usize, usize)>>,
-    batch_rows: usize,
-}
-
-impl Merge {
-    fn of(runs: impl Iterator<Item = Run>, batch_rows: usize) -> Result<Self> {
-        let (batches, positions, next) = Default::default();
-        let mut merge = Self { runs: Vec::new(), batches, positions, next, batch_rows };
-        for mut run in runs {
-            let Some(batch) = run.next().transpose()? else { continue };
-            let positions = positions_of(&batch);
-            merge.next.push(Reverse((positions[0], merge.runs.len(), 0)));
-            merge.positions.push(positions);
-            merge.batches.push(batch);
-            merge.runs.push(run);
-        }
-        Ok(merge)
-    }
-
-    /// Ends early where a run's batch does, since that is then replaced.
-    fn next_picks(&mut self) -> Result<Option<Picks>> {
-        let (mut picks, mut drained) = (Vec::new(), None);
-        while picks.len() < self.batch_rows && drained.is_none() {
-            let Some(mut lowest) = self.next.peek_mut() else { break };
-            let Reverse((_, run, row)) = *lowest;
-            picks.push((run, row));
-            match self.positions[run].get(row + 1) {
-                Some(position) => *lowest = Reverse((*position, run, row + 1)),
-                None => drained = Some(PeekMut::pop(lowest).0.1),
-            }
-        }
-        let merged =
-            (!picks.is_empty()).then(|| Picks { batches: self.batches.clone(), rows: picks });
-        if let Some(run) = drained
-            && let Some(batch) = self.runs[run].next().transpose()?
-        {
-            self.positions[run] = positions_of(&batch);
-            self.batches[run] = batch;
-            self.next.push(Reverse((self.positions[run][0], run, 0)));
-        }
-        Ok(merged)
-    }
-}
-
-impl Iterator for Merge {
-    type Item = Result<Picks>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.next_picks().transpose()
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use arrow::array::StringViewArray;
+    use arrow::array::{AsArray, StringViewArray};
+    use arrow::datatypes::UInt64Type;
 
     use super::*;
 
@@ -319,6 +261,22 @@ mod tests {
         }
     }
 
+    #[test]
+    fn stretches_that_overlap_and_tie_keep_the_order_stable() {
+        let starts = [3000, 0, 1000, 900, 3000, 9000];
+        let position = |row: u64| starts[(row / 3000) as usize] + row % 3000 / 3;
+        let mut expected: Vec<u64> = (0..18_000).collect();
+        expected.sort_by_key(|row| position(*row));
+        let mut sorter = Sorter::new(MemoryBudget::new(usize::MAX));
+        for rows in (0..9).map(|batch| batch * 2000..batch * 2000 + 2000) {
+            let numbers = Arc::new(UInt64Array::from_iter_values(rows.clone()));
+            let batch = RecordBatch::try_from_iter([("n", numbers as _)]).unwrap();
+            sorter.push(&batch, rows.map(position).collect()).unwrap();
+        }
+        let sorted = sorter.finish().unwrap().flat_map(|it| positions_of(&it.unwrap()).to_vec());
+        assert_eq!(Vec::from_iter(sorted), expected);
+    }
+
     #[tokio::test]
     async fn runs_that_threads_sort_keep_the_order_stable() {
         let place = |rows: &RecordBatch| {
@@ -333,7 +291,8 @@ mod tests {
             };
             let runtime = Runtime::new().with_threads(3).with_memory_limit(memory_limit);
             let sorted =
-                Sorter::sort(&runtime, stream::iter(0..150).map(batch).boxed(), place).await;
+                Sorter::sort(&runtime, stream::iter(0..150).map(batch).boxed(), usize::MAX, place)
+                    .await;
             let sorted: Vec<_> = sorted.unwrap().try_collect().await.unwrap();
             let numbers = sorted
                 .iter()

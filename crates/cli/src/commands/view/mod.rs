@@ -1,18 +1,22 @@
 //! `prodelta view`
 
-use std::time::Duration;
+mod refresh;
+mod status;
 
-use prodelta::{Cache, CachePart, ErrorKind, Result, TableOptions};
+use prodelta::Result;
 use serde_json::json;
 
+use self::refresh::Refresh;
+use self::status::Status;
 use crate::commit::{CommitOptions, Tally, recorded};
 use crate::exit::Exit;
 use crate::global::Global;
 use crate::report::{Report, count};
-use crate::{arguments, terminal};
+use crate::{allocator, arguments};
 
 const TALLIES: &[Tally] = &[
     ("numOutputRows", "row", "written"),
+    ("numRecomputedRows", "row", "recomputed"),
     ("numTargetRowsInserted", "row", "inserted"),
     ("numTargetRowsDeleted", "row", "deleted"),
 ];
@@ -21,8 +25,10 @@ const TALLIES: &[Tally] = &[
 pub(crate) enum View {
     /// Create a table with the rows of a query
     Create(Create),
-    /// Apply what has changed in the sources, as one commit
+    /// Bring views up to date, and first the views that they read
     Refresh(Refresh),
+    /// Show which views lag behind their sources
+    Status(Status),
     /// Compare the view with a recomputation, and check its state
     Verify(Inspect),
     /// Draw the view's operators, and what each keeps
@@ -46,33 +52,13 @@ pub(crate) struct Create {
     #[arg(long, value_name = "KEY=VALUE", value_parser = arguments::key_value)]
     property: Vec<(String, String)>,
 
-    #[command(flatten)]
-    options: CommitOptions,
+    /// Give an existing view this query; it keeps the sources that are not given
+    #[arg(long)]
+    replace: bool,
 
-    #[command(flatten)]
-    report: Report,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Refresh {
-    /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
-    view: String,
-
-    /// Rebuild from the sources' latest states, which needs none of their history
-    #[arg(long, conflicts_with = "follow")]
-    full: bool,
-
-    /// Keep refreshing, with the view's state loaded
-    #[arg(long, conflicts_with_all = ["txn", "if_version", "if_txn"])]
-    follow: bool,
-
-    /// With --follow, look for new commits this often
-    #[arg(long, value_name = "SECONDS", default_value = "1", value_parser = arguments::seconds, requires = "follow")]
-    interval: Duration,
-
-    /// Find the source NAME at TABLE from now on; may be repeated
-    #[arg(long, value_name = "NAME=TABLE", value_parser = arguments::key_value)]
-    source: Vec<(String, String)>,
+    /// Read other views as they are, without refreshing them first
+    #[arg(long)]
+    alone: bool,
 
     #[command(flatten)]
     options: CommitOptions,
@@ -92,9 +78,11 @@ pub(crate) struct Inspect {
 
 impl View {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
+        let _without_huge_pages = allocator::NoHugePages::new();
         match self {
             Self::Create(command) => command.run(global).await,
             Self::Refresh(command) => command.run(global).await,
+            Self::Status(command) => command.run(global).await,
             Self::Verify(command) => command.verify(global).await,
             Self::Explain(command) => command.explain(global).await,
         }
@@ -110,38 +98,13 @@ impl Create {
         for (key, value) in self.property {
             create = create.property(key, value);
         }
-        Ok(self.report.outcome(&recorded!(self, create).await?, TALLIES))
-    }
-}
-
-impl Refresh {
-    async fn run(self, global: &Global) -> Result<Exit> {
-        let cache = Cache::new().limit(CachePart::Batches, global.memory_limit / 2);
-        let options =
-            if self.follow { TableOptions::new().cache(&cache) } else { TableOptions::new() };
-        let mut refresh = global.table_with(&self.view, options.clone())?.refresh_view();
-        for (name, location) in self.source {
-            refresh = refresh.source(name, &global.table_with(&location, options.clone())?);
-        }
-        let refresh = recorded!(self, refresh);
-        let first = if self.full { refresh.clone().full() } else { refresh.clone() };
-        let exit = self.report.outcome(&first.await?, TALLIES);
-        if !self.follow {
-            return Ok(exit);
-        }
-        loop {
-            tokio::time::sleep(self.interval).await;
-            match refresh.clone().await {
-                Ok(outcome) if outcome.committed => drop(self.report.outcome(&outcome, TALLIES)),
-                Ok(_) => {}
-                Err(error)
-                    if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Conflict) =>
-                {
-                    terminal::warn(&format!("a refresh failed, and will be tried again: {error}"));
-                }
-                Err(error) => return Err(error),
-            }
-        }
+        let create = if self.replace { create.replace() } else { create };
+        let create = if self.alone { create.alone() } else { create };
+        Ok(self.report.outcome(
+            &recorded!(self, create).await?,
+            TALLIES,
+            "this --txn has been committed before",
+        ))
     }
 }
 

@@ -1,20 +1,26 @@
 //! DataFusion's predicates as prodelta's, where the two mean exactly the same.
 
-use datafusion::arrow::datatypes::Schema;
+use arrow::datatypes::Schema;
+use chrono::{DateTime, NaiveDate};
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{BinaryExpr, Expr as Theirs, Operator};
-use prodelta::chrono::{DateTime, NaiveDate};
-use prodelta::{Expr, Literal, col, lit};
-use prodelta_sql::Padding;
+use prodelta_expr::{Expr, Literal, Padding, col, lit};
 
 /// Deeper predicates are left to DataFusion.
 const MAX_DEPTH: usize = 32;
 
+type Column<'a> = &'a dyn Fn(&str) -> Expr;
+
 /// `predicate` is over the columns of `table`.
-pub(crate) fn translate(predicate: &Theirs, table: &Schema) -> Option<Expr> {
+pub fn translate(predicate: &Theirs, table: &Schema) -> Option<Expr> {
+    translate_with(predicate, table, &|name| col(name))
+}
+
+/// Like [`translate`], with `column` to spell the column of a name.
+pub fn translate_with(predicate: &Theirs, table: &Schema, column: Column<'_>) -> Option<Expr> {
     let differs = predicate.exists(|part| Ok(would_be_padded(part, table))).ok()?;
-    condition(predicate, MAX_DEPTH).filter(|_| !differs)
+    condition(predicate, column, MAX_DEPTH).filter(|_| !differs)
 }
 
 /// Whether `test` compares a `char(n)` with text of another length, which only a filter would pad.
@@ -32,8 +38,9 @@ fn would_be_padded(test: &Theirs, table: &Schema) -> bool {
     texts.any(|text| text.chars().count() != width)
 }
 
-fn condition(predicate: &Theirs, depth: usize) -> Option<Expr> {
-    let inner = |predicate| condition(predicate, depth.checked_sub(1)?);
+fn condition(predicate: &Theirs, column: Column<'_>, depth: usize) -> Option<Expr> {
+    let inner = |predicate| condition(predicate, column, depth.checked_sub(1)?);
+    let operand = |value: &Theirs| value.try_as_col().map(|it| column(&it.name));
     Some(match predicate {
         Theirs::Column(_) => operand(predicate)?,
         Theirs::Not(negated) => !inner(negated)?,
@@ -72,12 +79,8 @@ fn compare(left: Expr, operator: Operator, right: Expr) -> Option<Expr> {
     })
 }
 
-fn operand(value: &Theirs) -> Option<Expr> {
-    value.try_as_col().map(|column| col(&column.name))
-}
-
 /// NaN is left out: DataFusion puts one whose sign is set below all numbers. A scan gives none.
-fn constant(value: &Theirs) -> Option<Expr> {
+pub fn constant(value: &Theirs) -> Option<Expr> {
     Some(match *value.as_literal()? {
         ScalarValue::Boolean(value) => lit(value?),
         ScalarValue::Int8(value) => lit(value?),

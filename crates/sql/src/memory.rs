@@ -7,21 +7,21 @@ use datafusion::error::Result;
 use datafusion::execution::memory_pool::{
     FairSpillPool, MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
 };
-use prodelta::Runtime;
-use prodelta::connector::Reservation;
+use prodelta_core::{Reservation, Runtime};
 
 /// Shares the runtime's limit among DataFusion's operators, and tells the runtime what they hold.
 ///
 /// The operators come first, as some of them fail where they cannot spill. Scans and writes then
 /// make do with what is left, by working on fewer row groups at once.
 #[derive(Debug)]
-pub(crate) struct SharedPool {
+pub struct SharedPool {
     operators: FairSpillPool,
     held: Mutex<Reservation>,
 }
 
 impl SharedPool {
-    pub(crate) fn new(runtime: &Runtime) -> Self {
+    /// A pool as large as the limit of `runtime`.
+    pub fn new(runtime: &Runtime) -> Self {
         let held = Mutex::new(runtime.budget().reserve(0));
         Self { operators: FairSpillPool::new(runtime.memory_limit()), held }
     }
