@@ -15,6 +15,7 @@ mod terminal;
 mod trace;
 
 use std::process::ExitCode;
+use std::{panic, thread};
 
 use clap::Parser;
 use prodelta::Result;
@@ -38,9 +39,19 @@ struct Cli {
 
 fn main() -> ExitCode {
     match Cli::try_parse() {
-        Ok(cli) => exit::conclude(|| run(cli)),
+        Ok(cli) => exit::conclude(|| on_large_stack(|| run(cli))),
         Err(error) => exit::usage(&error),
     }
+}
+
+/// Planning SQL needs more stack than the main thread has. It would else map a new one, and fault
+/// its pages in, each time that it is polled.
+fn on_large_stack(work: impl FnOnce() -> Result<Exit> + Send) -> Result<Exit> {
+    const STACK_BYTES: usize = 32 << 20;
+    thread::scope(|scope| {
+        let running = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work)?;
+        running.join().unwrap_or_else(|panic| panic::resume_unwind(panic))
+    })
 }
 
 fn run(Cli { command, global }: Cli) -> Result<Exit> {
