@@ -8,7 +8,8 @@ mod pin;
 mod refs;
 
 pub use crate::merge::{
-    Conflict, MergeBranch, MergeReport, Resolution, SchemaConflict, Strategy, merge_branch,
+    Conflict, MergeBranch, MergeReport, Resolution, SchemaConflict, Strategy, cherry_pick,
+    merge_branch, revert,
 };
 pub use crate::refs::{
     BranchInfo, CreateBranch, DeleteBranch, TagInfo, branches, create_branch, create_tag,

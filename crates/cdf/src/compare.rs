@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use arrow::datatypes::SchemaRef;
-use futures::{StreamExt, TryStreamExt, future};
+use futures::{StreamExt, TryStreamExt, future, stream};
 use prodelta_core::tasks::{TryStream, until_error};
 use prodelta_core::{Error, Result};
 use prodelta_expr::{BoundExpr, Expr};
@@ -14,7 +14,7 @@ use prodelta_zset::Paired;
 use crate::columns::{Pairing, Target};
 use crate::options::{Algorithm, Identity, Request, names};
 use crate::plan::{NetRequest, Prepared};
-use crate::run::paired;
+use crate::run::{RepeatedKeys, paired, repeated_keys};
 
 /// With less to read, testing the keys first would save nothing.
 const MIN_SKIPPING_BYTES: u64 = 8 << 20;
@@ -42,6 +42,9 @@ pub struct Comparison {
     /// The changes. All rows of one identity are in the same chunk, and no chunk is empty. Nothing
     /// is read until the stream is polled.
     pub chunks: TryStream<Paired>,
+    /// For [unrelated](Compare::unrelated) states, the keys that repeat outside the files that
+    /// both share. Nothing is read until the stream is polled.
+    pub repeated_keys: TryStream<RepeatedKeys>,
 }
 
 impl Compare {
@@ -62,6 +65,13 @@ impl Compare {
     /// Ignores the table property `prodelta.key`, which need then be neither read nor unique.
     pub fn keyless(mut self) -> Self {
         self.0.request.keyless = true;
+        self
+    }
+
+    /// Declares that the states may be of different tables. Columns then match by name and meet in
+    /// a common type. The rows of a key that repeats are not paired, and may be in several chunks.
+    pub fn unrelated(mut self) -> Self {
+        self.0.request.unrelated = true;
         self
     }
 
@@ -118,7 +128,9 @@ impl Compare {
 
     /// Plans the comparison, and checks that its files exist.
     pub async fn start(self) -> Result<Comparison> {
-        let table = self.0.new.iter().chain(&self.0.old).next().map(|end| end.storage().clone());
+        // Of two unrelated tables, either may be at fault.
+        let named = self.0.new.iter().chain(&self.0.old).find(|_| !self.0.request.unrelated);
+        let table = named.map(|end| end.storage().clone());
         let add_context = move |error: Error| match &table {
             Some(table) => error.with_table(table),
             None => error,
@@ -136,6 +148,10 @@ impl Compare {
         let dropped_end = returned.len() - usize::from(target.request.row_ids);
         let (schema, key) =
             (shape.schema.project(&returned)?, (0..returned.len()).filter(is_key).collect());
+        let repeated_keys = match shape.unrelated && shape.pairing == Pairing::Key {
+            true => repeated_keys(&prepared, step.clone()),
+            false => stream::empty().boxed(),
+        };
         let chunks = paired(&prepared, step).try_filter(|chunk| {
             let Paired { deleted, inserted, before, .. } = chunk;
             future::ready([deleted, inserted, before].iter().any(|rows| rows.num_rows() > 0))
@@ -155,6 +171,7 @@ impl Compare {
             key,
             dropped: dropped_end - target.dropped.len()..dropped_end,
             chunks: until_error(chunks),
+            repeated_keys,
         })
     }
 }

@@ -37,6 +37,11 @@ impl Cursor {
         Self(Stored { table_id: table_id.to_owned(), table_version, commit })
     }
 
+    /// The cursor of a consumer that has all of `state`.
+    pub async fn of(state: &Snapshot) -> Result<Self> {
+        Self::at(state, state.version()).await
+    }
+
     /// The cursor at `version` of the log that leads to `latest`.
     pub(crate) async fn at(latest: &Snapshot, version: Version) -> Result<Self> {
         let commit = commit_digest(latest.log(), version).await.map_err(latest.with_context())?;
@@ -54,7 +59,7 @@ impl Cursor {
     }
 
     /// Fails unless the cursor points into the history of `latest`.
-    pub(crate) async fn check(&self, latest: &Snapshot) -> Result<()> {
+    pub async fn check(&self, latest: &Snapshot) -> Result<()> {
         let (ours, theirs) = (&self.0.table_id, latest.table_id());
         let message = if ours != theirs {
             format!("the cursor belongs to the table with ID {ours}, and this one has {theirs}")

@@ -8,10 +8,12 @@
 //! - `run` reads those rows, cancels the ones that were only copied, and pairs the rest.
 //! - `change_plan` and `compare` put `plan` and `run` together behind public types.
 //! - `work` splits a `ChangePlan` over machines.
+//! - `blame` runs the steps of a history backwards.
 //! - `changes` builds a request for a feed, and `subscription` repeats it as commits arrive.
 //!
 //! This crate is a part of `prodelta`, which is the one to depend on.
 
+mod blame;
 mod change_plan;
 mod changes;
 mod columns;
@@ -26,6 +28,7 @@ mod subscription;
 mod testing;
 mod work;
 
+pub use blame::{Blame, blame};
 pub use change_plan::{ChangePlan, CommitChanges, FileChange, PlanReport, RetypedColumn};
 pub use changes::{Changes, changes};
 pub use columns::Counterparts;
@@ -33,6 +36,7 @@ pub use compare::{Compare, Comparison};
 pub use counts::RowCounts;
 pub use cursor::Cursor;
 pub use options::{Algorithm, Identity, Images};
-pub use plan::aligned_with;
+pub use plan::{aligned_by_name, aligned_with};
+pub use run::RepeatedKeys;
 pub use subscription::{Delivery, Subscribe, Subscription};
 pub use work::{Shuffle, ShuffleReceiver, WorkItem, run_receiver, run_work_item};

@@ -52,6 +52,10 @@ pub(crate) struct Request {
     /// Ignores the table property `prodelta.key`.
     #[serde(skip)]
     pub(crate) keyless: bool,
+    /// Whether the states may be of unrelated tables. Columns then match by name and meet in a
+    /// common type, and a key may repeat.
+    #[serde(skip)]
+    pub(crate) unrelated: bool,
     pub(crate) row_ids: bool,
     pub(crate) columns: Option<Vec<String>>,
     #[serde(with = "prodelta_snapshot::filter_as_sql")]

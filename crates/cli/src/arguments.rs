@@ -81,6 +81,16 @@ pub(crate) fn range(text: &str) -> Result<Range<i64>, &'static str> {
     range.filter(|range| range.start <= range.end).ok_or("write it as FROM..TO, such as 100..200")
 }
 
+/// `X`, or `COLUMN=X`.
+pub(crate) fn tolerance(text: &str) -> Result<(Option<String>, f64), &'static str> {
+    let (name, amount) = text.rsplit_once('=').map_or((None, text), |(name, it)| (Some(name), it));
+    let amount = amount.trim().parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0);
+    Ok((
+        name.map(column).transpose()?,
+        amount.ok_or("write a number of 0 or more, as in 0.01 or price=0.01")?,
+    ))
+}
+
 /// A time to wait.
 pub(crate) fn seconds(text: &str) -> Result<Duration, &'static str> {
     let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());

@@ -50,6 +50,13 @@ impl Global {
         self.table_with(location, TableOptions::new())
     }
 
+    /// Like [`Self::table`], with more settings of the store, which beat the global ones.
+    pub(crate) fn table_on(&self, location: &str, settings: &[(String, String)]) -> Result<Table> {
+        let storage_option = [&self.storage_option[..], settings].concat();
+        Self { storage_option, runtime: self.runtime().clone().into(), ..self.clone() }
+            .table(location)
+    }
+
     pub(crate) fn table_with(&self, location: &str, options: TableOptions) -> Result<Table> {
         check_is_no_file(location)?;
         let mut options = options.runtime(self.runtime());
@@ -87,7 +94,12 @@ impl Global {
             // The line would wipe what is being typed.
             progress::end();
         }
-        |remark| match remark {
+        |remark| self.tell(remark)
+    }
+
+    /// Tells the user how an input file was read.
+    pub(crate) fn tell(&self, remark: Remark) {
+        match remark {
             Remark::Note(note) => self.note(&note),
             Remark::Warning(warning) => terminal::warn(&warning),
         }
@@ -140,8 +152,13 @@ pub(crate) struct State {
 }
 
 impl State {
+    pub(crate) fn table_and_state(&self, global: &Global) -> Result<(Table, Ref)> {
+        Ok((self.on.table(global, &self.table)?, or_latest(self.at.as_deref())?))
+    }
+
     pub(crate) async fn snapshot(&self, global: &Global) -> Result<Snapshot> {
-        self.on.table(global, &self.table)?.at(or_latest(self.at.as_deref())?).await
+        let (table, state) = self.table_and_state(global)?;
+        table.at(state).await
     }
 }
 

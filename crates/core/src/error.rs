@@ -188,6 +188,13 @@ impl Error {
         self
     }
 
+    /// The same failure, without the name of a table that the caller does not know.
+    #[doc(hidden)]
+    pub fn without_table(mut self) -> Self {
+        (self.0.table, self.0.version) = (None, None);
+        self
+    }
+
     /// Names the version.
     pub fn with_version(mut self, version: Version) -> Self {
         self.0.version.get_or_insert(version);

@@ -4,6 +4,7 @@
 
 pub mod arrays;
 pub mod cache;
+mod cells;
 mod context;
 mod error;
 pub mod pandas;
@@ -17,6 +18,7 @@ pub mod versioned;
 pub mod words;
 
 pub use cache::{Cache, CachePart, CacheUsage};
+pub use cells::Cells;
 pub use context::Context;
 pub use error::{Error, ErrorKind, Result};
 pub use runtime::{Admission, MemoryBudget, Reservation, Runtime};

@@ -12,6 +12,7 @@ use prodelta_snapshot::Snapshot;
 use prodelta_snapshot::read::filter_schema;
 use prodelta_zset::{Paired, retained_bytes};
 
+use crate::choices::Choices;
 use crate::comparison::{Comparison, Planned};
 use crate::layout::DiffLayout;
 use crate::report::{DiffReport, Extent, Titles};
@@ -33,6 +34,7 @@ impl Comparison {
                 identity: cached.identity.clone(),
                 layout: cached.layout.clone(),
                 chunks,
+                repeated_keys: stream::empty().boxed(),
             });
         }
         let planned = self.plan_uncached().await?;
@@ -56,10 +58,11 @@ impl Comparison {
         Ok(report)
     }
 
-    /// The cache slot for `what`. `None` without a cache, or if the filter depends on the current
-    /// time.
+    /// The cache slot for `what`. `None` without a cache, for unrelated tables, or if the filter
+    /// depends on the current time.
     fn slot(&self, what: impl Debug) -> Option<Slot> {
-        let cache = self.columns_of.storage().context().cache.as_ref()?;
+        let cache = self.columns_of.storage().context().cache.as_ref();
+        let cache = cache.filter(|_| !self.choices.unrelated)?;
         let filter = self.choices.filter.as_ref();
         if let Some(filter) = filter {
             let without_clock = Scope::new(&filter_schema(self.columns_of.config()));
@@ -68,7 +71,9 @@ impl Comparison {
         let ends = [&self.old, &self.new].map(|end| end.as_ref().map(Snapshot::cache_key));
         let choices =
             (&self.choices.key, &self.chosen, &self.dropped, filter.map(ToString::to_string));
-        let key = (what, ends, self.columns_of.version(), choices);
+        let Choices { ignored, absolute, relative, .. } = &self.choices;
+        let leniency = (ignored, absolute, relative);
+        let key = (what, ends, self.columns_of.version(), choices, leniency);
         Some(cache.slot(CachePart::Diffs, self.columns_of.table_id(), key))
     }
 }

@@ -4,24 +4,17 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use futures::{TryStreamExt, future};
-use prodelta_cdf::{Compare, Identity, aligned_with};
+use prodelta_cdf::{Compare, Identity, RepeatedKeys, aligned_by_name, aligned_with};
 use prodelta_core::Result;
 use prodelta_core::tasks::TryStream;
-use prodelta_expr::Expr;
 use prodelta_snapshot::Snapshot;
 use prodelta_snapshot::read::bind_filter;
 use prodelta_zset::Paired;
+use tempfile::TempDir;
 
+use crate::choices::Choices;
 use crate::layout::DiffLayout;
 use crate::schema_change::{SchemaChange, renaming, schema_changes};
-
-/// What the caller chose.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Choices {
-    pub(crate) key: Option<Vec<String>>,
-    pub(crate) columns: Option<Vec<String>>,
-    pub(crate) filter: Option<Expr>,
-}
 
 /// Two states, and the caller's choices resolved against their schemas. `None` is the empty state.
 #[derive(Debug, Clone)]
@@ -37,6 +30,8 @@ pub(crate) struct Comparison {
     pub(crate) dropped: Vec<String>,
     /// The columns that the filter reads.
     pub(crate) filtered: Vec<String>,
+    /// The temporary folders that the states lie in, which must outlive the reading.
+    pub(crate) folders: Vec<Arc<TempDir>>,
 }
 
 /// A comparison that is planned, and not yet read.
@@ -44,6 +39,7 @@ pub(crate) struct Planned {
     pub(crate) identity: Identity,
     pub(crate) layout: Arc<DiffLayout>,
     pub(crate) chunks: TryStream<Paired>,
+    pub(crate) repeated_keys: TryStream<RepeatedKeys>,
 }
 
 impl Comparison {
@@ -54,9 +50,11 @@ impl Comparison {
         choices: &Choices,
     ) -> Result<Self> {
         let old = match (old, &new) {
+            (Some(old), Some(new)) if choices.unrelated => Some(aligned_by_name(old, new)?),
             (Some(old), Some(new)) => Some(aligned_with(old, new).await?),
             (old, _) => old,
         };
+        let choices = choices.resolved(old.as_ref(), &columns_of)?;
         let (schema, config) = (columns_of.schema(), columns_of.config());
         let mut dropped = Vec::new();
         if let Some(old) = &old {
@@ -64,7 +62,7 @@ impl Comparison {
             for field in &old.schema().fields {
                 let is_named = |name: &String| old.schema().field(name) == Some(field);
                 let is_chosen = choices.columns.as_ref().is_none_or(|all| all.iter().any(is_named));
-                if is_chosen && name_now(&field.name).is_none() {
+                if is_chosen && !choices.ignores(&field.name) && name_now(&field.name).is_none() {
                     dropped.push(field.name.clone());
                 }
             }
@@ -77,14 +75,18 @@ impl Comparison {
             let live = names.iter().filter(|name| !is_only_dropped(name));
             live.map(|name| Ok(schema.fields[schema.require(name)?].name.clone())).collect()
         });
-        let chosen = Option::<Result<_>>::transpose(chosen)?;
+        let mut chosen = Option::<Result<Vec<String>>>::transpose(chosen)?;
+        if !choices.ignored.is_empty() {
+            let all = || schema.fields.iter().map(|field| field.name.clone()).collect();
+            chosen.get_or_insert_with(all).retain(|name| !choices.ignores(name));
+        }
         let mut filtered = Vec::new();
         if let Some(filter) = &choices.filter {
             let now_ms = columns_of.storage().context().now_ms();
             let used = bind_filter(config, filter, now_ms)?.columns().into_iter();
             filtered.extend(used.filter_map(|at| Some(schema.fields.get(at)?.name.clone())));
         }
-        Ok(Self { old, new, columns_of, choices: choices.clone(), chosen, dropped, filtered })
+        Ok(Self { old, new, columns_of, choices, chosen, dropped, filtered, folders: Vec::new() })
     }
 
     /// Finds the files to read, and checks that they exist.
@@ -95,6 +97,9 @@ impl Comparison {
             }
             (old, new) => Compare::new(old.clone(), new.clone()),
         };
+        if self.choices.unrelated {
+            compare = compare.unrelated();
+        }
         if let Some(key) = &self.choices.key {
             compare = compare.key(key);
         }
@@ -110,7 +115,12 @@ impl Comparison {
         }
         let started = compare.start().await?;
         let layout = Arc::new(DiffLayout::new(&started, self)?);
-        Ok(Planned { identity: started.identity, layout, chunks: started.chunks })
+        let prodelta_cdf::Comparison { identity, mut chunks, repeated_keys, .. } = started;
+        if layout.is_lenient {
+            let (runtime, layout) = (self.columns_of.storage().runtime(), layout.clone());
+            chunks = runtime.map(chunks, move |pairs| layout.without_equal_rows(pairs));
+        }
+        Ok(Planned { identity, layout, chunks, repeated_keys })
     }
 
     /// The changes to the columns of `layout`. The empty state has no schema to differ from.

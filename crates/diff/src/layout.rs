@@ -4,16 +4,18 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, ListArray, RecordBatch, StringViewArray, StructArray, UInt32Array, new_null_array,
+    ArrayRef, BooleanArray, ListArray, RecordBatch, StringViewArray, StructArray, UInt32Array,
+    new_null_array,
 };
 use arrow::buffer::{BooleanBuffer, OffsetBuffer};
-use arrow::compute::take;
+use arrow::compute::{filter_record_batch, take};
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use prodelta_core::{Error, Result};
 use prodelta_expr::{BoundExpr, Padding, Scope};
-use prodelta_zset::{Paired, equal_rows};
+use prodelta_zset::Paired;
 
 use crate::comparison::Comparison;
+use crate::tolerance::Tolerance;
 
 const CHANGE: &str = "_change";
 const CHANGED_COLUMNS: &str = "_changed_columns";
@@ -33,6 +35,10 @@ pub(crate) struct DiffLayout {
     /// The dropped columns, which `before` has after those of `after`.
     pub(crate) dropped: Vec<usize>,
     pub(crate) filter: Option<BoundExpr>,
+    /// One for each compared column.
+    tolerances: Vec<Tolerance>,
+    /// Whether two rows that were paired as different may yet count as equal.
+    pub(crate) is_lenient: bool,
 }
 
 impl DiffLayout {
@@ -67,9 +73,29 @@ impl DiffLayout {
         let mut shown: Vec<_> = live.clone().filter(is_shown).collect();
         // Key columns that were not chosen come first, even one that was read for the filter.
         shown.sort_by_key(|at| comparison.chosen.iter().any(|chosen| chosen.contains(name(at))));
+        let choices = &comparison.choices;
+        if let Some(at) = pairs.key.iter().find(|at| choices.ignores(name(at))) {
+            let message = format!("column `{}` is in the key, so it cannot be ignored", name(at));
+            return Err(Error::invalid(message).with_column(name(at)));
+        }
+        // An ignored column is still read if the filter needs it.
+        let others = live.filter(|at| !pairs.key.contains(at));
+        let (ignored, compared): (Vec<_>, Vec<_>) =
+            others.partition(|at| choices.ignores(name(at)));
+        let tolerances = Vec::from_iter(compared.iter().map(|at| choices.tolerance_of(name(at))));
+        let is_lenient = !ignored.is_empty() || tolerances.iter().any(|it| *it != Tolerance::NONE);
+        if is_lenient && pairs.key.is_empty() {
+            let what =
+                if ignored.is_empty() { "a tolerance" } else { "a filter on an ignored column" };
+            return Err(Error::invalid(format!("{what} needs a key, by which to pair the rows"))
+                .with_hint("Name its columns (`key`).")
+                .with_option("key"));
+        }
         Ok(Self {
             key: pairs.key.clone(),
-            compared: live.filter(|at| !pairs.key.contains(at)).collect(),
+            compared,
+            tolerances,
+            is_lenient,
             shown,
             dropped: (pairs.dropped.clone())
                 .filter(|at| comparison.dropped.contains(name(at)))
@@ -91,14 +117,21 @@ impl DiffLayout {
     /// For each compared column, the modified rows in which it differs.
     pub(crate) fn differences(&self, pairs: &Paired) -> Result<Vec<BooleanBuffer>> {
         let Paired { before, after, .. } = pairs;
-        let differs = |&at: &usize| {
-            Ok(!&equal_rows(
-                &before.columns()[at..=at],
-                &after.columns()[at..=at],
-                after.num_rows(),
-            )?)
+        let differs = |(&at, tolerance): (&usize, &Tolerance)| {
+            Ok(!&tolerance.equal(before.column(at), after.column(at))?)
         };
-        self.compared.iter().map(differs).collect()
+        self.compared.iter().zip(&self.tolerances).map(differs).collect()
+    }
+
+    /// `pairs` without the modified rows in which no compared column differs enough.
+    pub(crate) fn without_equal_rows(&self, pairs: Paired) -> Result<Paired> {
+        let none = BooleanBuffer::new_unset(pairs.after.num_rows());
+        let differs = self.differences(&pairs)?.iter().fold(none, |any, column| &any | column);
+        let kept = BooleanArray::from(differs);
+        let (before, after) = (&pairs.before, &pairs.after);
+        let (before, after) =
+            (filter_record_batch(before, &kept)?, filter_record_batch(after, &kept)?);
+        Ok(Paired { before, after, ..pairs })
     }
 
     /// The columns of a diff's rows. Fails if a key column has the name of one that the diff adds.

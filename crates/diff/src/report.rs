@@ -8,6 +8,7 @@ use prodelta_snapshot::{Snapshot, format_time};
 use serde_json::{Value, json};
 
 use crate::render::Sample;
+use crate::repeats::{RepeatedKey, RepeatedKeys};
 use crate::schema_change::SchemaChange;
 
 /// How much a report shows.
@@ -21,8 +22,8 @@ pub(crate) struct Extent {
 #[derive(Debug)]
 pub(crate) struct Titles {
     pub(crate) table: String,
-    pub(crate) from: String,
-    pub(crate) to: String,
+    pub(crate) from: DiffState,
+    pub(crate) to: DiffState,
 }
 
 /// The sums of a [`Diff`](crate::Diff), with a sample of its rows for
@@ -46,6 +47,8 @@ pub struct DiffReport {
     pub schema_changes: Vec<SchemaChange>,
     /// The way from one state to the other. `None` if they are in different logs.
     pub timeline: Option<Vec<TimelineStep>>,
+    /// Only a comparison of two tables has any. In a diff, a key that repeats is an error.
+    pub repeated_keys: RepeatedKeys,
     pub(crate) table: String,
     pub(crate) filter: Option<String>,
     /// The columns in which a modified row could differ.
@@ -59,7 +62,7 @@ pub struct DiffReport {
 pub struct DiffState {
     /// The reference by which the caller named it.
     pub name: String,
-    /// `None` for the empty state.
+    /// `None` for the empty state, and for rows that are no table.
     pub version: Option<Version>,
 }
 
@@ -114,7 +117,7 @@ impl DiffReport {
             _ => json!([]),
         };
         let state = |state: &DiffState| json!({"name": state.name, "version": state.version});
-        let report = json!({
+        let mut report = json!({
             "from": state(&self.from),
             "to": state(&self.to),
             "key": key,
@@ -128,6 +131,13 @@ impl DiffReport {
             "schema_changes": self.schema_changes.iter().map(SchemaChange::json).collect::<Value>(),
             "timeline": self.timeline.as_ref().map(|all| all.iter().map(step).collect::<Value>()),
         });
+        if let RepeatedKeys { old, new, examples } = &self.repeated_keys
+            && !examples.is_empty()
+        {
+            let example = |RepeatedKey { key, old_rows, new_rows }: &RepeatedKey| json!({"key": key, "from": old_rows, "to": new_rows});
+            let examples = Value::from_iter(examples.iter().map(example));
+            report["repeated_keys"] = json!({"from": old, "to": new, "examples": examples});
+        }
         format!("{report:#}")
     }
 }

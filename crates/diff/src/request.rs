@@ -5,27 +5,41 @@ use prodelta_expr::Expr;
 use prodelta_refs::{Ref, TableHandle};
 use prodelta_snapshot::{RowStream, Snapshot};
 
-use crate::comparison::{Choices, Comparison};
-use crate::report::{DiffReport, Extent, Titles};
+use crate::choices::Choices;
+use crate::comparison::Comparison;
+use crate::report::{DiffReport, DiffState, Extent, Titles};
 use crate::rows::DiffRows;
+use crate::side::DiffSide;
 
-/// The differences between two states of a table.
+/// The differences between two states of a table, or between two tables.
 ///
 /// Read them as [rows](Self::stream), as a [report](Self::report), or as [both](Self::start).
 #[derive(Debug, Clone)]
 #[must_use = "nothing is read until `stream`, `report` or `start` is called"]
 pub struct Diff {
-    table: TableHandle,
-    from: Ref,
-    to: Ref,
+    ends: Ends,
     choices: Choices,
     extent: Extent,
 }
 
+#[derive(Debug, Clone)]
+enum Ends {
+    States { table: TableHandle, from: Ref, to: Ref },
+    Sides { left: DiffSide, right: DiffSide },
+}
+
+const DEFAULT_EXTENT: Extent = Extent { sample_rows: 9, timeline_steps: 12 };
+
 /// Implements `Table::diff`.
 pub fn diff(table: TableHandle, from: Ref, to: Ref) -> Diff {
-    let extent = Extent { sample_rows: 9, timeline_steps: 12 };
-    Diff { table, from, to, choices: Choices::default(), extent }
+    let ends = Ends::States { table, from, to };
+    Diff { ends, choices: Choices::default(), extent: DEFAULT_EXTENT }
+}
+
+/// Implements `prodelta::compare`.
+pub fn compare(left: DiffSide, right: DiffSide) -> Diff {
+    let choices = Choices { unrelated: true, ..Choices::default() };
+    Diff { ends: Ends::Sides { left, right }, choices, extent: DEFAULT_EXTENT }
 }
 
 impl Diff {
@@ -42,6 +56,39 @@ impl Diff {
     /// filter's.
     pub fn columns(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.choices.columns = Some(columns.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Neither compares nor shows these columns. Several calls add up.
+    pub fn ignore(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.choices.ignored.extend(columns.into_iter().map(Into::into));
+        self
+    }
+
+    /// Counts two numbers as equal if they differ by at most `amount`. It needs a key.
+    ///
+    /// It holds in every column but the key's, and within structs and lists. Null, NaN and infinity
+    /// equal only themselves.
+    pub fn tolerance(mut self, amount: f64) -> Self {
+        self.choices.absolute.default = amount;
+        self
+    }
+
+    /// Adds `share` times the larger of two numbers' magnitudes to their [tolerance](Self::tolerance).
+    pub fn relative_tolerance(mut self, share: f64) -> Self {
+        self.choices.relative.default = share;
+        self
+    }
+
+    /// Gives one column a [tolerance](Self::tolerance) in place of the others'.
+    pub fn column_tolerance(mut self, column: impl Into<String>, amount: f64) -> Self {
+        self.choices.absolute.by_column.push((column.into(), amount));
+        self
+    }
+
+    /// Gives one column a [relative tolerance](Self::relative_tolerance) in place of the others'.
+    pub fn column_relative_tolerance(mut self, column: impl Into<String>, share: f64) -> Self {
+        self.choices.relative.by_column.push((column.into(), share));
         self
     }
 
@@ -77,38 +124,60 @@ impl Diff {
     }
 
     /// Counts the changes, and keeps only a sample of them.
-    #[tracing::instrument(name = "diff", skip_all, fields(table = %self.table.storage()))]
+    #[tracing::instrument(name = "diff", skip_all, fields(table = %self.ends.name()))]
     pub async fn report(self) -> Result<DiffReport> {
-        self.comparison().await?.report(self.extent, self.titles()).await
+        let (comparison, titles) = self.comparison().await?;
+        comparison.report(self.extent, titles).await
     }
 
     /// The rows of [`stream`](Self::stream) and then the report, from one pass over the data.
     pub async fn start(self) -> Result<DiffRows> {
-        DiffRows::new(self.comparison().await?, self.extent, self.titles()).await
+        let (comparison, titles) = self.comparison().await?;
+        DiffRows::new(comparison, self.extent, titles).await
     }
 
-    fn titles(&self) -> Titles {
-        let table = self.table.storage().to_string();
-        Titles { table, from: self.from.to_string(), to: self.to.to_string() }
-    }
-
-    async fn comparison(&self) -> Result<Comparison> {
-        let compared = async {
-            let (old, new) = futures::try_join!(self.state(&self.from), self.state(&self.to))?;
-            match old.iter().chain(&new).last().cloned() {
-                Some(columns_of) => Comparison::new(old, new, columns_of, &self.choices).await,
-                None => {
-                    Comparison::new(None, None, self.table.latest().await?, &self.choices).await
-                }
+    async fn comparison(&self) -> Result<(Comparison, Titles)> {
+        let (comparison, from, to) = match &self.ends {
+            Ends::States { table, from, to } => {
+                let compared = self.of_states(table, from, to).await;
+                let comparison = compared.map_err(|error| error.with_table(table.storage()))?;
+                let from = DiffState::of(comparison.old.as_ref(), from.to_string());
+                let to = DiffState::of(comparison.new.as_ref(), to.to_string());
+                (comparison, from, to)
+            }
+            Ends::Sides { left, right } => {
+                let (old, new) = (Some(left.state.clone()), right.state.clone());
+                let mut comparison =
+                    Comparison::new(old, Some(new.clone()), new, &self.choices).await?;
+                comparison.folders.extend(left.folder.iter().chain(&right.folder).cloned());
+                (comparison, left.title.clone(), right.title.clone())
             }
         };
-        compared.await.map_err(|error| error.with_table(self.table.storage()))
+        Ok((comparison, Titles { table: self.ends.name(), from, to }))
     }
 
-    async fn state(&self, reference: &Ref) -> Result<Option<Snapshot>> {
-        match *reference == Ref::empty() {
-            true => Ok(None),
-            false => self.table.at(reference).await.map(Some),
+    async fn of_states(&self, table: &TableHandle, from: &Ref, to: &Ref) -> Result<Comparison> {
+        let (old, new) = futures::try_join!(state(table, from), state(table, to))?;
+        match old.iter().chain(&new).last().cloned() {
+            Some(columns_of) => Comparison::new(old, new, columns_of, &self.choices).await,
+            None => Comparison::new(None, None, table.latest().await?, &self.choices).await,
         }
+    }
+}
+
+impl Ends {
+    /// What a report's title starts with.
+    fn name(&self) -> String {
+        match self {
+            Self::States { table, .. } => table.storage().to_string(),
+            Self::Sides { .. } => "Comparison".to_owned(),
+        }
+    }
+}
+
+async fn state(table: &TableHandle, reference: &Ref) -> Result<Option<Snapshot>> {
+    match *reference == Ref::empty() {
+        true => Ok(None),
+        false => table.at(reference).await.map(Some),
     }
 }

@@ -16,7 +16,8 @@ use prodelta_zset::Paired;
 use crate::comparison::{Comparison, Planned};
 use crate::layout::DiffLayout;
 use crate::render::Sample;
-use crate::report::{DiffReport, DiffState, Extent, Titles};
+use crate::repeats::RepeatedKeys;
+use crate::report::{DiffReport, Extent, Titles};
 use crate::tally::Tally;
 use crate::{sample, timeline};
 
@@ -36,7 +37,10 @@ impl DiffRows {
     ) -> Result<Self> {
         let planned = comparison.plan().await?;
         let schema = planned.layout.row_schema();
-        let schema = schema.map_err(|error| error.with_table(comparison.columns_of.storage()))?;
+        let schema = match comparison.choices.unrelated {
+            true => schema?,
+            false => schema.map_err(|error| error.with_table(comparison.columns_of.storage()))?,
+        };
         let pass = Pass::new(comparison, planned, extent, Some(schema.clone()));
         Ok(Self { schema, pass, titles, waiting: Default::default() })
     }
@@ -96,6 +100,7 @@ pub(crate) struct Pass {
     identity: Identity,
     pub(crate) layout: Arc<DiffLayout>,
     results: TryStream<ChunkResult>,
+    repeated_keys: TryStream<prodelta_cdf::RepeatedKeys>,
     pub(crate) tally: Tally,
     sample: Option<Paired>,
     has_failed: bool,
@@ -105,7 +110,7 @@ impl Pass {
     /// Rows are laid out only if they have a `schema`.
     fn new(
         comparison: Comparison,
-        Planned { identity, layout, chunks }: Planned,
+        Planned { identity, layout, chunks, repeated_keys }: Planned,
         extent: Extent,
         schema: Option<SchemaRef>,
     ) -> Self {
@@ -127,6 +132,7 @@ impl Pass {
             identity,
             layout,
             results,
+            repeated_keys,
             tally,
             sample: None,
             has_failed: false,
@@ -162,7 +168,7 @@ impl Pass {
     }
 
     pub(crate) async fn report(self, titles: Titles) -> Result<DiffReport> {
-        let Self { comparison, extent, identity, layout, tally, sample, .. } =
+        let Self { comparison, extent, identity, layout, tally, sample, repeated_keys, .. } =
             self.finished().await?;
         let columns = tally.columns(&layout);
         let whole = (tally.counts, &columns[..]);
@@ -171,14 +177,15 @@ impl Pass {
         let sample = sample.map(|sample| sample::shared_out(&sample, extent.sample_rows));
         Ok(DiffReport {
             table: titles.table,
-            from: DiffState::of(comparison.old.as_ref(), titles.from),
-            to: DiffState::of(comparison.new.as_ref(), titles.to),
+            from: titles.from,
+            to: titles.to,
             identity,
             counts: tally.counts,
             unchanged: comparison.count_new_rows().await?.saturating_sub(tally.new_rows),
             columns,
             schema_changes: comparison.schema_changes(&layout),
             timeline,
+            repeated_keys: RepeatedKeys::of(repeated_keys).await?,
             filter: comparison.choices.filter.as_ref().map(ToString::to_string),
             compared: layout.compared.iter().map(|&at| layout.name(at).to_owned()).collect(),
             sample: sample.map(|rows| Sample::new(&layout, &rows)).transpose()?.unwrap_or_default(),

@@ -6,7 +6,8 @@ use prodelta_core::{ErrorKind, Result, Version};
 use prodelta_log::commits::read_commit;
 use prodelta_snapshot::{HistoryEntry, Snapshot, Timeline};
 
-use crate::comparison::{Choices, Comparison};
+use crate::choices::Choices;
+use crate::comparison::Comparison;
 use crate::report::{ColumnChanges, Extent, TimelineStep};
 use crate::rows::Pass;
 use crate::schema_change::renaming;
@@ -18,7 +19,8 @@ pub(crate) async fn steps(
     whole: (RowCounts, &[ColumnChanges]),
     most: usize,
 ) -> Result<Option<Vec<TimelineStep>>> {
-    if diff.old.as_ref().zip(diff.new.as_ref()).is_some_and(|(a, b)| a.table_id() != b.table_id()) {
+    let ends = diff.old.as_ref().zip(diff.new.as_ref());
+    if diff.choices.unrelated || ends.is_some_and(|(old, new)| old.table_id() != new.table_id()) {
         return Ok(None);
     }
     let backwards = next_commit(&diff.old) > next_commit(&diff.new);
@@ -107,7 +109,10 @@ async fn count(
     let filter_fits = diff.filtered.iter().all(|name| name_then(name).as_ref() == Some(name));
     let (Some(key), true) = (key, filter_fits) else { return Ok(None) };
     let columns = diff.chosen.as_ref().map(|chosen| chosen.iter().filter_map(name_then).collect());
-    let choices = Choices { key, columns, filter: diff.choices.filter.clone() };
+    let ignored = diff.choices.ignored.iter().filter_map(name_then).collect();
+    let [absolute, relative] =
+        [&diff.choices.absolute, &diff.choices.relative].map(|it| it.renamed(name_then));
+    let choices = Choices { key, columns, ignored, absolute, relative, ..diff.choices.clone() };
 
     let mut step = Comparison::new(old.clone(), new.clone(), then.clone(), &choices).await?;
     step.dropped.clear();

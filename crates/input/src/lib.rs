@@ -8,6 +8,7 @@ mod ipc;
 mod listing;
 mod parquet;
 mod rejects;
+mod side;
 mod spool;
 mod text;
 mod union;

@@ -82,4 +82,30 @@ impl Table {
     pub fn merge_branch(&self, source: impl Into<Ref>) -> MergeBranch {
         prodelta_branch::merge_branch(&self.handle, source.into())
     }
+
+    /// Undoes the commit that made the state `commit`, and keeps the later ones.
+    ///
+    /// It is a merge whose base is that state, and whose source is the one before.
+    ///
+    /// ```
+    /// # mod doc { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/doc/orders.rs")); }
+    /// # use doc::orders;
+    /// # doc::run(async |table, _| {
+    /// let mistake = table.delete("id = 2").await?.version;
+    /// table.append(orders(&[(4, "open", 42)])).await?;
+    ///
+    /// let report = table.revert(mistake).key(["id"]).await?;
+    /// assert_eq!(report.counts.map(|rows| rows.added), Some(1));
+    /// # Ok(()) });
+    /// ```
+    pub fn revert(&self, commit: impl Into<Ref>) -> MergeBranch {
+        prodelta_branch::revert(&self.handle, commit.into())
+    }
+
+    /// Applies the commit that made the state `commit`, usually of another branch, and no other.
+    ///
+    /// It is a merge whose source is that state, and whose base is the one before.
+    pub fn cherry_pick(&self, commit: impl Into<Ref>) -> MergeBranch {
+        prodelta_branch::cherry_pick(&self.handle, commit.into())
+    }
 }

@@ -1,8 +1,8 @@
 //! What changed in a [`Table`].
 
 pub use prodelta_cdf::{
-    Algorithm, ChangePlan, Changes, CommitChanges, Cursor, Delivery, FileChange, Identity, Images,
-    PlanReport, RetypedColumn, RowCounts, Subscribe, Subscription,
+    Algorithm, Blame, ChangePlan, Changes, CommitChanges, Cursor, Delivery, FileChange, Identity,
+    Images, PlanReport, RetypedColumn, RowCounts, Subscribe, Subscription,
 };
 pub use prodelta_zset::ZSet;
 
@@ -41,5 +41,22 @@ impl Table {
     /// ```
     pub fn changes(&self) -> Changes {
         prodelta_cdf::changes(self.handle.clone())
+    }
+
+    /// Starts a request for the commit that last changed each live row.
+    ///
+    /// ```
+    /// # mod doc { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/doc/orders.rs")); }
+    /// # doc::run(async |table, _| {
+    /// use prodelta::arrow::array::AsArray;
+    ///
+    /// table.update().set("amount", "amount + 1").filter("id = 2").user("billing").await?;
+    ///
+    /// let rows = table.blame().filter("id = 2").stream().await?.into_batches().await?;
+    /// assert_eq!(rows[0]["_commit_user"].as_string_view().value(0), "billing");
+    /// # Ok(()) });
+    /// ```
+    pub fn blame(&self) -> Blame {
+        prodelta_cdf::blame(self.handle.clone())
     }
 }

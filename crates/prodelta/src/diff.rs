@@ -1,7 +1,8 @@
-//! Comparing two states of a [`Table`].
+//! Comparing two states of a [`Table`], or two tables.
 
 pub use prodelta_diff::{
-    ColumnChanges, Diff, DiffReport, DiffRows, DiffState, SchemaChange, TextStyle, TimelineStep,
+    ColumnChanges, Diff, DiffReport, DiffRows, DiffSide, DiffState, RepeatedKey, RepeatedKeys,
+    SchemaChange, TextStyle, TimelineStep,
 };
 
 use crate::{Ref, Table};
@@ -23,6 +24,27 @@ use crate::{Ref, Table};
 /// ```
 pub mod terminal {
     pub use prodelta_diff::terminal::{Align, Grid, printable, printable_lines};
+}
+
+/// Starts a comparison of two tables, or of a table and other rows, with `left` as the old side.
+///
+/// Columns match by name, and numbers and times meet in a [common type](crate::DataType::common_type).
+/// Nothing is written to either table, and files that both share are not read.
+///
+/// ```
+/// # mod doc { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/doc/orders.rs")); }
+/// # doc::run(async |table, folder| {
+/// let dev = prodelta::Table::new(format!("{folder}/dev"))?;
+/// dev.append(table.snapshot().await?.scan().stream().await?).await?;
+/// dev.update().set("amount", "amount + id").await?;
+///
+/// let compared = prodelta::compare(table.snapshot().await?, dev.snapshot().await?).key(["id"]);
+/// let report = compared.tolerance(2.0).report().await?;
+/// assert_eq!((report.counts.modified, report.unchanged), (1, 2));
+/// # Ok(()) });
+/// ```
+pub fn compare(left: impl Into<DiffSide>, right: impl Into<DiffSide>) -> Diff {
+    prodelta_diff::compare(left.into(), right.into())
 }
 
 impl Table {

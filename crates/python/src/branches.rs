@@ -104,21 +104,81 @@ impl Table {
         dry_run: bool,
         options: Option<&Bound<'py, PyDict>>,
     ) -> Record<'py> {
-        let merge = (self.connected()?.merge_branch(source.0))
-            .strategy(choose("strategy", strategy, &STRATEGIES)?)
-            .with_names(key, MergeBranch::key)
-            .with(resolutions.as_ref().map(input::rows).transpose()?, MergeBranch::resolutions)
-            .with(base.map(|state| state.0), MergeBranch::base);
-        let merge = recorded!(merge, options);
-        if dry_run {
-            return report(py, wait(py, merge.dry_run())?);
-        }
-        let found = wait(py, merge.attempt())?;
-        let Err(conflict) = found.check() else { return report(py, found) };
-        let raised = exception(py, "MergeConflictError", &conflict)?;
-        raised.setattr("report", report(py, found)?)?;
-        Err(PyErr::from_value(raised))
+        let merge = self.connected()?.merge_branch(source.0);
+        let merge = merge.with(base.map(|state| state.0), MergeBranch::base);
+        run(py, merge, key, strategy, resolutions, dry_run, options)
     }
+
+    /// Undoes the commit that made the state `commit`, and keeps the later ones.
+    ///
+    /// The arguments, conflicts and report are those of `merge_branch`. With `whole_rows`, rows are
+    /// known by all their values, whatever key the table has.
+    #[pyo3(signature = (
+        commit, *, key=None, whole_rows=false, strategy="property", resolutions=None,
+        dry_run=false, **options
+    ))]
+    fn revert<'py>(
+        &self,
+        py: Python<'py>,
+        commit: State,
+        key: Option<Names>,
+        whole_rows: bool,
+        strategy: &str,
+        resolutions: Option<Bound<'py, PyAny>>,
+        dry_run: bool,
+        options: Option<&Bound<'py, PyDict>>,
+    ) -> Record<'py> {
+        let merge =
+            self.connected()?.revert(commit.0).with_flag(whole_rows, MergeBranch::whole_rows);
+        run(py, merge, key, strategy, resolutions, dry_run, options)
+    }
+
+    /// Applies the commit that made the state `commit`, such as "fix@4", and no other.
+    ///
+    /// The arguments, conflicts and report are those of `merge_branch`. With `whole_rows`, rows are
+    /// known by all their values, whatever key the table has.
+    #[pyo3(signature = (
+        commit, *, key=None, whole_rows=false, strategy="property", resolutions=None,
+        dry_run=false, **options
+    ))]
+    fn cherry_pick<'py>(
+        &self,
+        py: Python<'py>,
+        commit: State,
+        key: Option<Names>,
+        whole_rows: bool,
+        strategy: &str,
+        resolutions: Option<Bound<'py, PyAny>>,
+        dry_run: bool,
+        options: Option<&Bound<'py, PyDict>>,
+    ) -> Record<'py> {
+        let merge =
+            self.connected()?.cherry_pick(commit.0).with_flag(whole_rows, MergeBranch::whole_rows);
+        run(py, merge, key, strategy, resolutions, dry_run, options)
+    }
+}
+
+fn run<'py>(
+    py: Python<'py>,
+    merge: MergeBranch,
+    key: Option<Names>,
+    strategy: &str,
+    resolutions: Option<Bound<'py, PyAny>>,
+    dry_run: bool,
+    options: Option<&Bound<'py, PyDict>>,
+) -> Record<'py> {
+    let merge = (merge.strategy(choose("strategy", strategy, &STRATEGIES)?))
+        .with_names(key, MergeBranch::key)
+        .with(resolutions.as_ref().map(input::rows).transpose()?, MergeBranch::resolutions);
+    let merge = recorded!(merge, options);
+    if dry_run {
+        return report(py, wait(py, merge.dry_run())?);
+    }
+    let found = wait(py, merge.attempt())?;
+    let Err(conflict) = found.check() else { return report(py, found) };
+    let raised = exception(py, "MergeConflictError", &conflict)?;
+    raised.setattr("report", report(py, found)?)?;
+    Err(PyErr::from_value(raised))
 }
 
 fn branch(py: Python<'_>, branch: BranchInfo) -> Record<'_> {

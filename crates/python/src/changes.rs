@@ -1,9 +1,10 @@
-//! Change feeds, at once or as commits arrive.
+//! Change feeds, at once or as commits arrive, and what is built on them.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use prodelta::{Changes, Cursor, Delivery, Images, Ref, Subscribe};
+use prodelta::{Blame, Changes, Cursor, Delivery, Images, Ref, Subscribe};
+use prodelta_sync::DatabaseSync;
 use pyo3::prelude::*;
 
 use crate::arguments::{Given, Names, State, choose};
@@ -116,6 +117,47 @@ impl Table {
             .with(cursor_file, Subscribe::cursor_file)
             .with_flag(snapshot, Subscribe::snapshot);
         Ok(Subscription(wait(py, subscribe.start())?.into()))
+    }
+
+    /// Each row of the state `at`, with the `_commit_*` columns of its last change.
+    ///
+    /// With a `key`, only changes to `columns` count, and `per_column` dates each value on its own.
+    /// Where the history is gone they are null, and `_unchanged_since` has a version.
+    #[pyo3(signature = (*, at=None, key=None, columns=None, filter=None, per_column=false))]
+    fn blame(
+        &self,
+        py: Python<'_>,
+        at: Option<State>,
+        key: Option<Names>,
+        columns: Option<Names>,
+        filter: Option<String>,
+        per_column: bool,
+    ) -> PyResult<Rows> {
+        let blame = (self.connected()?.blame().at(self.pinned(py, State::or_latest(at), false)?))
+            .with_names(key, Blame::key)
+            .with_names(columns, Blame::columns)
+            .with(filter, Blame::filter)
+            .with_flag(per_column, Blame::per_column);
+        wait(py, Rows::of(move || blame.clone().stream()))
+    }
+
+    /// Makes the table `into` of a database equal to this one, and creates it if need be.
+    ///
+    /// `database` is a postgres:// or sqlite:// URL. Each call applies the net change since the
+    /// last, in one transaction.
+    #[pyo3(signature = (database, into, *, key=None))]
+    fn sync<'py>(
+        &self,
+        py: Python<'py>,
+        database: &str,
+        into: String,
+        key: Option<Names>,
+    ) -> Record<'py> {
+        let sync = DatabaseSync::new(&self.connected()?, database, into).map_err(to_python)?;
+        let synced = wait(py, sync.with_names(key, DatabaseSync::key).catch_up())?;
+        record!(py, Synced from synced {
+            version, mode: synced.mode.to_string(), inserted, updated, deleted, reload_reason
+        })
     }
 }
 

@@ -1,4 +1,6 @@
-//! Comparing two states.
+//! Comparing two states, or two tables.
+
+use std::collections::HashMap;
 
 use prodelta::{DiffReport, SchemaChange, TextStyle};
 use pyo3::prelude::*;
@@ -11,6 +13,7 @@ use crate::export::Capsule;
 use crate::records::{Record, each, record, row_counts};
 use crate::rows::Rows;
 use crate::runtime::wait;
+use crate::sides::sides;
 use crate::table::Table;
 
 const TEXT_WIDTH: usize = 100;
@@ -19,10 +22,13 @@ const TEXT_WIDTH: usize = 100;
 impl Table {
     /// Compares two states, of which either may be the earlier. `new` defaults to the latest.
     ///
-    /// `key` pairs old and new rows. The report shows `sample` rows, and a timeline of at most
+    /// `key` pairs old and new rows. Numbers count as equal within `tolerance` plus
+    /// `relative_tolerance` times the larger. Each is a number, or a dict by column in which None
+    /// stands for the others. The report shows `sample` rows, and a timeline of at most
     /// `timeline_steps` steps.
     #[pyo3(signature = (
-        old, new=None, *, key=None, columns=None, filter=None, sample=None, timeline_steps=None
+        old, new=None, *, key=None, columns=None, ignore=None, filter=None, tolerance=None,
+        relative_tolerance=None, sample=None, timeline_steps=None
     ))]
     fn diff(
         &self,
@@ -31,19 +37,96 @@ impl Table {
         new: Option<State>,
         key: Option<Names>,
         columns: Option<Names>,
+        ignore: Option<Names>,
         filter: Option<String>,
+        tolerance: Option<Tolerances>,
+        relative_tolerance: Option<Tolerances>,
         sample: Option<usize>,
         timeline_steps: Option<usize>,
     ) -> PyResult<Diff> {
         // The rows and the report are read at different times, and must agree.
         let old = self.pinned(py, old.0, false)?;
         let new = self.pinned(py, State::or_latest(new), false)?;
-        let request = (self.connected()?.diff(old, new))
-            .with_names(key, prodelta::Diff::key)
-            .with_names(columns, prodelta::Diff::columns)
-            .with(filter, prodelta::Diff::filter)
-            .with(sample, prodelta::Diff::sample)
-            .with(timeline_steps, prodelta::Diff::timeline_steps);
+        let request =
+            self.connected()?.diff(old, new).with(timeline_steps, prodelta::Diff::timeline_steps);
+        Choices { key, columns, ignore, filter, tolerance, relative_tolerance, sample }
+            .start(py, request)
+    }
+}
+
+/// Compares two tables, with `left` as the old side. The other arguments are those of `Table.diff`.
+///
+/// Each side is a `Table`, a `Snapshot`, a frame, or the path of a table or of files. Columns match
+/// by name, and a key that repeats is reported.
+#[pyfunction]
+#[pyo3(signature = (
+    left, right, *, key=None, columns=None, ignore=None, filter=None, tolerance=None,
+    relative_tolerance=None, sample=None
+))]
+pub(crate) fn compare(
+    py: Python<'_>,
+    left: Bound<'_, PyAny>,
+    right: Bound<'_, PyAny>,
+    key: Option<Names>,
+    columns: Option<Names>,
+    ignore: Option<Names>,
+    filter: Option<String>,
+    tolerance: Option<Tolerances>,
+    relative_tolerance: Option<Tolerances>,
+    sample: Option<usize>,
+) -> PyResult<Diff> {
+    let (left, right) = sides(&left, &right)?;
+    Choices { key, columns, ignore, filter, tolerance, relative_tolerance, sample }
+        .start(py, prodelta::compare(left, right))
+}
+
+/// The arguments that `diff` and `compare` share.
+struct Choices {
+    key: Option<Names>,
+    columns: Option<Names>,
+    ignore: Option<Names>,
+    filter: Option<String>,
+    tolerance: Option<Tolerances>,
+    relative_tolerance: Option<Tolerances>,
+    sample: Option<usize>,
+}
+
+#[derive(FromPyObject)]
+pub(crate) enum Tolerances {
+    All(f64),
+    ByColumn(HashMap<Option<String>, f64>),
+}
+
+impl Tolerances {
+    fn each(given: Option<Self>) -> HashMap<Option<String>, f64> {
+        match given {
+            None => HashMap::new(),
+            Some(Self::All(amount)) => [(None, amount)].into(),
+            Some(Self::ByColumn(amounts)) => amounts,
+        }
+    }
+}
+
+impl Choices {
+    fn start(self, py: Python<'_>, request: prodelta::Diff) -> PyResult<Diff> {
+        let mut request = request
+            .with_names(self.key, prodelta::Diff::key)
+            .with_names(self.columns, prodelta::Diff::columns)
+            .with_names(self.ignore, prodelta::Diff::ignore)
+            .with(self.filter, prodelta::Diff::filter)
+            .with(self.sample, prodelta::Diff::sample);
+        for (column, amount) in Tolerances::each(self.tolerance) {
+            request = match column {
+                Some(column) => request.column_tolerance(column, amount),
+                None => request.tolerance(amount),
+            };
+        }
+        for (column, share) in Tolerances::each(self.relative_tolerance) {
+            request = match column {
+                Some(column) => request.column_relative_tolerance(column, share),
+                None => request.relative_tolerance(share),
+            };
+        }
         let for_rows = request.clone();
         let rows = Py::new(py, wait(py, Rows::of(move || for_rows.clone().stream()))?)?;
         Ok(Diff { request, rows, report: OnceCell::new() })
@@ -98,6 +181,18 @@ impl Diff {
     #[getter]
     fn schema_changes<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
         each(py, &self.report(py)?.schema_changes, schema_change)
+    }
+
+    /// The keys that stand in several rows of a side. Only `compare` finds any.
+    #[getter]
+    fn repeated_keys<'py>(&self, py: Python<'py>) -> Record<'py> {
+        let repeated = &self.report(py)?.repeated_keys;
+        let examples = each(
+            py,
+            &repeated.examples,
+            |py, example| record!(py, RepeatedKey from example { key, old_rows, new_rows }),
+        )?;
+        record!(py, RepeatedKeys from repeated { old, new, examples: examples })
     }
 
     /// The report for a terminal.

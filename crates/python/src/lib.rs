@@ -26,6 +26,7 @@ mod records;
 mod rejects;
 mod rows;
 mod runtime;
+mod sides;
 mod snapshot;
 mod sql;
 mod table;
@@ -42,7 +43,7 @@ mod _native {
     use crate::{
         changes::Subscription,
         clause::Clause,
-        diff::Diff,
+        diff::{Diff, compare},
         ingest::StreamWriter,
         input::Json,
         literal::{column, literal},

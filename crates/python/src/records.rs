@@ -1,8 +1,10 @@
 //! Results as the dataclasses of `prodelta._records`.
 
 use prodelta::{HistoryEntry, Outcome, RowCounts};
+use prodelta_input::Remark;
 use pyo3::prelude::*;
 
+use crate::foreign_reader::unless_shutting_down;
 use crate::runtime::wait;
 
 pub(crate) type Record<'py> = PyResult<Bound<'py, PyAny>>;
@@ -55,6 +57,15 @@ pub(crate) fn log_warnings(py: Python<'_>, warnings: &[String]) -> PyResult<()> 
         logger.call_method1("warning", ("%r", warning))?;
     }
     Ok(())
+}
+
+/// Logs a warning about an input file, from any thread.
+pub(crate) fn log_remark(remark: Remark) {
+    if let Remark::Warning(warning) = remark {
+        // A logger that fails must not cost the rows.
+        let log = || Python::attach(|py| log_warnings(py, &[warning]).ok());
+        drop(unless_shutting_down(log));
+    }
 }
 
 pub(crate) fn outcome<'py>(py: Python<'py>, outcome: &Outcome) -> Record<'py> {

@@ -3,13 +3,12 @@
 use async_trait::async_trait;
 use prodelta::{Error, Ref, Result, RowStream, Runtime, TableOptions};
 use prodelta_datafusion::{Paths, Session};
-use prodelta_input::{Input, Remark, Target, names_files};
+use prodelta_input::{Input, Target, names_files};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::foreign_reader::unless_shutting_down;
 use crate::input::Reopened;
-use crate::records::log_warnings;
+use crate::records::{log_remark, log_warnings};
 use crate::rows::Rows;
 use crate::runtime::wait;
 use crate::snapshot::Snapshot;
@@ -63,15 +62,8 @@ impl Paths for AnyPath {
     }
 
     async fn read(&self, path: &str) -> Result<RowStream> {
-        let tell = |remark| {
-            if let Remark::Warning(warning) = remark {
-                // A logger that fails must not cost the rows.
-                let log = || Python::attach(|py| log_warnings(py, &[warning]).ok());
-                drop(unless_shutting_down(log));
-            }
-        };
         let input = Input::default();
-        input.read(&input.files(&[path.into()])?, Target::default(), &self.0, tell).await
+        input.read(&input.files(&[path.into()])?, Target::default(), &self.0, log_remark).await
     }
 
     async fn write(&self, _: &str, _: Option<&str>, _: RowStream) -> Result<()> {

@@ -129,6 +129,23 @@ impl TableHandle {
     }
 }
 
+impl CommitId {
+    /// The commit at which the branch with this `log` was created. `None` for `main`.
+    pub async fn fork_of(log: &DeltaLog) -> Result<Option<Self>> {
+        Ok(branch_entry(log).await?.map(|entry| entry.from))
+    }
+
+    /// The state at this commit, from the main table or branch of `relative` that has it.
+    pub async fn load(&self, relative: &DeltaLog) -> Result<Snapshot> {
+        let log = RefStore::of(relative).log(&self.log)?;
+        let state = Snapshot::load(&log, Some(self.version)).await?;
+        match state.table_id() == self.table_id {
+            true => Ok(state),
+            false => Err(Error::not_found(format!("branch `{}` was deleted", self.log))),
+        }
+    }
+}
+
 async fn branch_entry(table: &DeltaLog) -> Result<Option<RefEntry>> {
     let name = RefStore::name_of(table.storage());
     // The table is `main`, or lies under a `_branches/` folder with a name that no branch can have.

@@ -11,6 +11,8 @@ pub(super) struct MergeBase {
     /// The rows at that commit. The files may be a deep branch's copies.
     pub(super) state: Snapshot,
     pub(super) lineage: Lineage,
+    /// When the commit was made, if the merge takes only one.
+    pub(super) picked_ms: Option<i64>,
 }
 
 impl MergeBase {
@@ -33,7 +35,8 @@ impl MergeBase {
         pins.sort_by_key(|pin| (!pin.kept, !is_theirs(pin)));
         for pin in pins.iter().filter(|pin| pin.lineage.covers(common)) {
             if let Some(state) = refs.still_pinned(pin).await? {
-                return Ok(Self { commit: pin.state.clone(), state, lineage: pin.lineage.clone() });
+                let (commit, lineage) = (pin.state.clone(), pin.lineage.clone());
+                return Ok(Self { commit, state, lineage, picked_ms: None });
             }
         }
         // Only the bases of the latest states are pinned. An older base may still be readable from
@@ -51,8 +54,9 @@ impl MergeBase {
         Err(no_base(&pins))
     }
 
-    async fn of(state: Snapshot) -> Result<Self> {
-        Ok(Self { commit: CommitId::of(&state), lineage: Lineage::of(&state).await?, state })
+    pub(super) async fn of(state: Snapshot) -> Result<Self> {
+        let (commit, lineage) = (CommitId::of(&state), Lineage::of(&state).await?);
+        Ok(Self { commit, state, lineage, picked_ms: None })
     }
 }
 

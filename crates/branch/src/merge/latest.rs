@@ -6,7 +6,7 @@ use std::mem::take;
 use futures::TryStreamExt;
 use prodelta_core::{Error, ErrorKind, Result};
 use prodelta_log::commits::read_commit;
-use prodelta_refs::{CommitId, MAIN, RefStore};
+use prodelta_refs::CommitId;
 use prodelta_snapshot::{Snapshot, Timeline};
 use prodelta_zset::{KeyIndex, Paired};
 
@@ -30,8 +30,15 @@ pub(super) async fn settle_by_time(
         .taken(result.conflicts.iter().map(|conflict| conflict.key_row))?
         .project(&shape.key)?;
     let search = Search { base, shape, keys: KeyIndex::new(keys.columns().to_vec())?, count };
-    let theirs = search.last_changed(states.source).await.map_err(explain)?;
-    let ours = search.last_changed(states.target).await.map_err(explain)?;
+    let mut ours = search.last_changed(states.target).await.map_err(explain)?;
+    let theirs = match base.picked_ms {
+        None => search.last_changed(states.source).await.map_err(explain)?,
+        Some(time_ms) => {
+            // The target may differ from a picked commit's base without having changed the row.
+            ours.iter_mut().for_each(|time| *time = time.or(Some(i64::MIN)));
+            vec![Some(time_ms); count]
+        }
+    };
     for (conflict, (theirs, ours)) in
         take(&mut result.conflicts).into_iter().zip(theirs.into_iter().zip(ours))
     {
@@ -56,16 +63,14 @@ impl Search<'_> {
     /// For each key, the time of the newest commit since the base that changed its row.
     async fn last_changed(&self, side: &Snapshot) -> Result<Vec<Option<i64>>> {
         let (mut times, mut state) = (vec![None; self.count], side.clone());
-        let (mut fork, mut timeline) = (fork_of(&state).await?, Timeline::load(&state, 0).await?);
+        let (mut fork, mut timeline) =
+            (CommitId::fork_of(state.log()).await?, Timeline::load(&state, 0).await?);
         while times.contains(&None) && !self.base.lineage.contains(&CommitId::of(&state)) {
             let (log, version) = (state.log().clone(), state.version());
             if let Some(parent) = fork.take_if(|fork| fork.version == version) {
-                state =
-                    Snapshot::load(&RefStore::of(&log).log(&parent.log)?, Some(version)).await?;
-                if state.table_id() != parent.table_id {
-                    return Err(Error::not_found(format!("branch `{}` was deleted", parent.log)));
-                }
-                (fork, timeline) = (fork_of(&state).await?, Timeline::load(&state, 0).await?);
+                state = parent.load(&log).await?;
+                (fork, timeline) =
+                    (CommitId::fork_of(state.log()).await?, Timeline::load(&state, 0).await?);
                 continue;
             }
             let Some(before) = version.checked_sub(1) else { break };
@@ -84,14 +89,6 @@ impl Search<'_> {
             state = before;
         }
         Ok(times)
-    }
-}
-
-/// The commit at which the branch of `state` was created. `None` for `main`.
-async fn fork_of(state: &Snapshot) -> Result<Option<CommitId>> {
-    match RefStore::name_of(state.storage()).as_str() {
-        MAIN => Ok(None),
-        name => Ok(RefStore::of(state.log()).entry(name).await?.map(|entry| entry.from)),
     }
 }
 

@@ -1,12 +1,15 @@
-//! Merging one branch into another, by three-way comparison from their merge base.
+//! Merging by three-way comparison: a branch from its merge base, or one commit from the state
+//! before or after it.
 
 mod added;
 mod base;
 mod config;
 mod conflict;
 mod decide;
+mod disjoint;
 mod dropped;
 mod latest;
+mod pick;
 mod report;
 mod resolve;
 mod rows;
@@ -18,15 +21,16 @@ use std::fmt;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use prodelta_core::{ErrorKind, Result};
+use prodelta_core::{Error, ErrorKind, Result};
 use prodelta_refs::{Ref, RefStore, TableHandle};
 use prodelta_write::{Input, Request};
 
 pub use self::conflict::{Conflict, Resolution};
+use self::pick::{Direction, Pick};
 use self::report::Findings;
 pub use self::report::{MergeReport, SchemaConflict};
 use self::resolve::Resolutions;
-use self::stage::Attempt;
+use self::stage::{Attempt, MergeSource};
 
 /// What becomes of a row that both sides changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -49,7 +53,7 @@ pub enum Strategy {
 
 type Resolver = Arc<dyn Fn(&Conflict) -> Result<Resolution> + Send + Sync>;
 
-/// A merge of another branch's changes, as one commit.
+/// A merge of another branch's changes, a revert or a cherry-pick, as one commit.
 ///
 /// Awaiting it fails with [`ErrorKind::MergeConflict`] if conflicts are left. To see them, call
 /// [`attempt`](Self::attempt) or [`dry_run`](Self::dry_run) instead.
@@ -58,6 +62,8 @@ type Resolver = Arc<dyn Fn(&Conflict) -> Result<Resolution> + Send + Sync>;
 pub struct MergeBranch {
     request: Request,
     source: Ref,
+    /// `None` merges all that the source has.
+    pick: Option<Direction>,
     resolutions: Vec<Input>,
     options: Options,
 }
@@ -65,6 +71,7 @@ pub struct MergeBranch {
 #[derive(Clone, Default)]
 struct Options {
     key: Vec<String>,
+    ignores_key: bool,
     base: Option<Ref>,
     strategy: Strategy,
     resolver: Option<Resolver>,
@@ -77,16 +84,34 @@ pub fn merge_branch(table: &TableHandle, source: Ref) -> MergeBranch {
     MergeBranch {
         request: Request::new(table),
         source,
+        pick: None,
         resolutions: Vec::new(),
         options: Options::default(),
     }
 }
 
+/// Implements `Table::revert`.
+pub fn revert(table: &TableHandle, commit: Ref) -> MergeBranch {
+    MergeBranch { pick: Some(Direction::Undo), ..merge_branch(table, commit) }
+}
+
+/// Implements `Table::cherry_pick`.
+pub fn cherry_pick(table: &TableHandle, commit: Ref) -> MergeBranch {
+    MergeBranch { pick: Some(Direction::Apply), ..merge_branch(table, commit) }
+}
+
 impl MergeBranch {
     /// The columns that identify a row. The default is the table property `prodelta.key`. No key
-    /// is needed unless both sides changed rows.
+    /// is needed unless both sides changed rows or, for a single commit, the same rows.
     pub fn key(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.options.key = columns.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Knows rows by all their values, whatever key the table has. It is the way to revert a commit
+    /// that repeated keys.
+    pub fn whole_rows(mut self) -> Self {
+        self.options.ignores_key = true;
         self
     }
 
@@ -116,7 +141,8 @@ impl MergeBranch {
         self
     }
 
-    /// Compares from this state, and not from the newest one that both sides contain.
+    /// Compares from this state, and not from the newest one that both sides contain. It is an error
+    /// for a single commit.
     pub fn base(mut self, state: impl Into<Ref>) -> Self {
         self.options.base = Some(state.into());
         self
@@ -135,9 +161,17 @@ impl MergeBranch {
         fields(table = %self.request.table.storage())
     )]
     pub async fn attempt(self) -> Result<MergeReport> {
-        let Self { request, source, resolutions, mut options } = self;
+        let Self { request, source, pick, resolutions, mut options } = self;
         let refs = RefStore::of(request.table.log());
-        let source = request.table.at(&source).await?;
+        let source = match pick {
+            None => MergeSource::Branch(request.table.at(&source).await?),
+            Some(_) if options.base.is_some() => {
+                return Err(Error::invalid("a revert or a cherry-pick takes no other base"));
+            }
+            Some(direction) => {
+                MergeSource::Commit(Pick::new(&request.table, &source, direction).await?)
+            }
+        };
         if !resolutions.is_empty() {
             options.resolutions = Some(Arc::new(Resolutions::store(resolutions).await?));
         }
@@ -154,6 +188,7 @@ impl MergeBranch {
             let error = match request.clone().run(attempt).await {
                 Ok(mut outcome) => {
                     if outcome.committed
+                        && pick.is_none()
                         && let Err(error) = refs.tidy().await
                     {
                         outcome
@@ -169,7 +204,7 @@ impl MergeBranch {
                 crate::pin::roll_back(&refs, &pin, &error).await;
             }
             if error.kind() != ErrorKind::Conflict || attempts > request.retries() {
-                return Err(error);
+                return Err(if pick.is_some() { pick::explain(error) } else { error });
             }
         }
     }

@@ -7,11 +7,11 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use prodelta_cdf::{Algorithm, Compare};
+use prodelta_core::Result;
 use prodelta_core::schema::keys;
 use prodelta_core::tasks::{TryStream, compute, pump};
-use prodelta_core::{Error, Result};
 use prodelta_expr::BoundExpr;
-use prodelta_log::configuration::{TableConfiguration, property};
+use prodelta_log::configuration::TableConfiguration;
 use prodelta_refs::{MAIN, RefStore};
 use prodelta_snapshot::Snapshot;
 use prodelta_write::{RowRules, key_filter};
@@ -20,16 +20,18 @@ use prodelta_zset::{Paired, Partitioner, retained_bytes};
 use super::base::MergeBase;
 use super::config::{is_same, read_as_merged};
 use super::decide::{MergeResult, Role};
+use super::disjoint::{needs_key, require_disjoint};
 use super::latest::settle_by_time;
 use super::report::RowFindings;
 use super::three_way::ThreeWay;
 use super::{Options, Strategy};
 
-/// The positions of the key's columns: those `given`, or else those of the table's property.
-pub(super) fn key_columns(merged: &TableConfiguration, given: &[String]) -> Result<Vec<usize>> {
-    let names: Vec<&str> = match given {
+/// The positions of the key's columns: those of `options`, or else those of the table's property.
+pub(super) fn key_columns(merged: &TableConfiguration, options: &Options) -> Result<Vec<usize>> {
+    let names: Vec<&str> = match options.key.as_slice() {
+        _ if options.ignores_key => Vec::new(),
         [] => merged.key_names().collect(),
-        _ => given.iter().map(String::as_str).collect(),
+        given => given.iter().map(String::as_str).collect(),
     };
     names.into_iter().map(|name| merged.schema().require(name)).collect()
 }
@@ -160,14 +162,10 @@ impl<'a> RowMerge<'a> {
             .await?
         {
             None => self.take_all(theirs, found).await,
-            Some(_) if shape.key.is_empty() => {
-                Err(Error::invalid("both sides changed rows, so the merge needs a key")
-                    .with_hint(format!(
-                        "Name its columns (`key`), or set the property {}.",
-                        property::KEY
-                    ))
-                    .with_option("key"))
-            }
+            Some(ours) if shape.key.is_empty() => match self.base.picked_ms {
+                Some(_) if !has_resolutions => self.take_if_disjoint(theirs, ours, found).await,
+                _ => Err(needs_key("both sides changed rows")),
+            },
             Some(ours) => self.three_way_merge(theirs, ours, found).await,
         }
     }
@@ -205,6 +203,23 @@ impl<'a> RowMerge<'a> {
     ) -> Result<RowFindings> {
         while let Some(changes) = theirs.try_next().await? {
             found = compute(move || found.change(changes).map(|()| found)).await?;
+        }
+        Ok(found)
+    }
+
+    /// Takes every change of the source, and fails if the target changed one of those rows.
+    async fn take_if_disjoint(
+        &self,
+        theirs: TryStream<Paired>,
+        ours: TryStream<Paired>,
+        found: RowFindings,
+    ) -> Result<RowFindings> {
+        let (shape, ThreeWay { base, target, .. }) = (&self.shape, self.states);
+        let found = self.take_all(theirs, found).await?;
+        let ours = labelled(ours, Role::TargetBase, Role::Target);
+        require_disjoint(&found, ours, shape, target.storage().runtime().budget()).await?;
+        if shape.checks_target {
+            self.check(shape.compare(base, target).await?).await?;
         }
         Ok(found)
     }
@@ -276,7 +291,7 @@ async fn with_key_filter(
     Ok((stream::iter(held).boxed(), Some(key_filter(&shape.config, &shape.key, keys.columns())?)))
 }
 
-fn labelled(changes: TryStream<Paired>, old: Role, new: Role) -> TryStream<RecordBatch> {
+pub(super) fn labelled(changes: TryStream<Paired>, old: Role, new: Role) -> TryStream<RecordBatch> {
     let batches = changes.map_ok(move |Paired { deleted, inserted, before, after }| {
         let parts = [(old, deleted), (old, before), (new, after), (new, inserted)].into_iter();
         let parts = parts.filter(|(_, rows)| rows.num_rows() > 0);

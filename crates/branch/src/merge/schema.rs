@@ -155,11 +155,11 @@ impl SchemaMerge<'_> {
         let all = fields.all().into_iter().flatten().flat_map(|field| field.metadata.keys());
         for key in all.collect::<BTreeSet<_>>() {
             let values = fields.map(|field| field.and_then(|field| field.metadata.get(key)));
-            let both_moved = values.source != values.base && values.target != values.base;
             match values.merged() {
-                _ if both_moved && key == keys::IDENTITY_HIGH_WATER_MARK => {
-                    self.conflicts
-                        .of_column(column, "has given out the same identity values on both sides");
+                _ if key == keys::IDENTITY_HIGH_WATER_MARK => {
+                    let step = merged.get(keys::IDENTITY_STEP).and_then(Value::as_i64);
+                    let mark = self.identity_mark(column, values, step.unwrap_or(1));
+                    merged.extend(mark.map(|mark| (key.clone(), mark.clone())));
                 }
                 Some(Some(value)) => drop(merged.insert(key.clone(), value.clone())),
                 Some(None) => drop(merged.shift_remove(key)),
@@ -175,6 +175,21 @@ impl SchemaMerge<'_> {
             }
         }
         merged
+    }
+
+    /// The further of the sides' high-water marks. A mark never goes back, as a revert would have it.
+    fn identity_mark<'a>(
+        &mut self,
+        column: &str,
+        marks: ThreeWay<Option<&'a Value>>,
+        step: i64,
+    ) -> Option<&'a Value> {
+        let reach = marks.map(|mark| Some(i128::from((*mark)?.as_i64()?) * i128::from(step)));
+        if reach.source > reach.base && reach.target > reach.base {
+            self.conflicts
+                .of_column(column, "has given out the same identity values on both sides");
+        }
+        if reach.source > reach.target { marks.source } else { marks.target }
     }
 }
 

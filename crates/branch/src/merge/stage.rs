@@ -16,6 +16,7 @@ use super::added::require_new_keys;
 use super::base::MergeBase;
 use super::config::{self, describe, is_same};
 use super::dropped::lost_edits;
+use super::pick::Pick;
 use super::report::Findings;
 use super::rows::{RowMerge, key_columns};
 use super::three_way::ThreeWay;
@@ -23,8 +24,15 @@ use crate::keep;
 
 const CLUSTERING_DOMAIN: &str = "delta.clustering";
 
+/// What a merge takes its changes from.
+pub(super) enum MergeSource {
+    /// All that this state has and the target lacks.
+    Branch(Snapshot),
+    Commit(Pick),
+}
+
 pub(super) struct Attempt<'a> {
-    pub(super) source: &'a Snapshot,
+    pub(super) source: &'a MergeSource,
     pub(super) options: &'a Options,
     pub(super) findings: &'a mut Findings,
     /// The ID of the source's pin, once one may exist.
@@ -44,14 +52,30 @@ enum MergeMethod {
 type States<'a> = ThreeWay<&'a Snapshot>;
 
 impl Operation for Attempt<'_> {
-    async fn stage(mut self, transaction: &mut TransactionState) -> Result<()> {
-        let (source, target) = (self.source, &transaction.base()?.clone());
-        source.config().protocol().check_writable().map_err(source.with_context())?;
-        let (theirs, ours) = futures::try_join!(Lineage::of(source), Lineage::of(target))?;
-        transaction.name("MERGE BRANCH");
+    async fn stage(self, transaction: &mut TransactionState) -> Result<()> {
         if self.options.dry_run {
             transaction.skip_app_versions();
         }
+        // A concurrent commit could add a key or change a row that the comparison relied on, so the
+        // merge starts over rather than rebase.
+        transaction.forbid_rebase();
+        match self.source {
+            MergeSource::Branch(source) => self.stage_branch(transaction, source).await,
+            MergeSource::Commit(pick) => self.stage_commit(transaction, pick).await,
+        }
+    }
+}
+
+impl Attempt<'_> {
+    async fn stage_branch(
+        mut self,
+        transaction: &mut TransactionState,
+        source: &Snapshot,
+    ) -> Result<()> {
+        let target = &transaction.base()?.clone();
+        source.config().protocol().check_writable().map_err(source.with_context())?;
+        let (theirs, ours) = futures::try_join!(Lineage::of(source), Lineage::of(target))?;
+        transaction.name("MERGE BRANCH");
         if source.table_id() == target.table_id() || ours.contains(&CommitId::of(source)) {
             return Ok(());
         }
@@ -59,33 +83,73 @@ impl Operation for Attempt<'_> {
             Some(reference) => MergeBase::named(target, reference).await?,
             None => MergeBase::find(source, target, &theirs.common(&ours)).await?,
         };
-        self.findings.base = Some(base.commit.clone());
         let states = ThreeWay { base: &base.state, source, target };
-        let method = self.plan(&base, states).await.map_err(explain_lost_files)?;
-        if let MergeMethod::Rows(merged, key) = &method {
-            lost_edits(states, merged, key)
-                .await?
-                .into_iter()
-                .for_each(|lost| transaction.warn(lost));
-        }
-        if self.options.dry_run || self.findings.has_conflicts() {
-            transaction.skip_app_versions();
-            return Ok(());
-        }
+        let Some(method) = self.decide(transaction, &base, states).await? else { return Ok(()) };
         let is_kept = keep::is_wanted_for_base(source, target).await?;
         let pin = self.pin.insert(transaction.context().new_id().to_string());
         crate::pin::pin(source, pin, target.table_id(), is_kept).await?;
 
-        // A concurrent commit could add a key or change a row that the comparison relied on, so the
-        // merge starts over rather than rebase.
-        transaction.forbid_rebase();
         transaction.parameter("source", CommitId::of(source).to_string());
         transaction.parameter("base", base.commit.to_string());
         theirs.transactions_for(&ours).into_iter().for_each(|txn| transaction.set_transaction(txn));
         carry_transactions(transaction, states).await?;
+        self.apply(transaction, method, states).await
+    }
+
+    /// Unlike a branch, one commit leaves no lineage: the target does not come to contain it.
+    async fn stage_commit(mut self, transaction: &mut TransactionState, pick: &Pick) -> Result<()> {
+        let target = &transaction.base()?.clone();
+        transaction.name(pick.operation());
+        transaction.parameter("commit", pick.commit().to_string());
+        self.findings.schema_conflicts = pick.lost_columns(target);
+        if self.findings.has_conflicts() {
+            transaction.skip_app_versions();
+        }
+        if pick.is_idle || self.findings.has_conflicts() {
+            return Ok(());
+        }
+        let (source, warnings) = pick.source(target)?;
+        source.config().protocol().check_writable().map_err(source.with_context())?;
+        warnings.into_iter().for_each(|warning| transaction.warn(warning));
+        let base = MergeBase::of(pick.base().clone()).await?;
+        let base = MergeBase { picked_ms: Some(pick.time_ms), ..base };
+        let states = ThreeWay { base: &base.state, source: &source, target };
+        match self.decide(transaction, &base, states).await? {
+            Some(method) => self.apply(transaction, method, states).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Compares the states. `None` if nothing is to be committed, in a dry run or for conflicts.
+    async fn decide(
+        &mut self,
+        transaction: &mut TransactionState,
+        base: &MergeBase,
+        states: States<'_>,
+    ) -> Result<Option<MergeMethod>> {
+        self.findings.base = Some(base.commit.clone());
+        let method = self.plan(base, states).await.map_err(explain_lost_files)?;
+        if let MergeMethod::Rows(merged, key) = &method {
+            for lost in lost_edits(states, merged, key).await? {
+                transaction.warn(lost);
+            }
+        }
+        if self.options.dry_run || self.findings.has_conflicts() {
+            transaction.skip_app_versions();
+            return Ok(None);
+        }
+        Ok(Some(method))
+    }
+
+    async fn apply(
+        &self,
+        transaction: &mut TransactionState,
+        method: MergeMethod,
+        states: States<'_>,
+    ) -> Result<()> {
         match method {
             MergeMethod::Nothing => Ok(()),
-            MergeMethod::FastForward => restore_state(transaction, source).await,
+            MergeMethod::FastForward => restore_state(transaction, states.source).await,
             MergeMethod::Rows(merged, key) => {
                 transaction.update_metadata(*merged);
                 carry_clustering(transaction, states).await?;
@@ -93,9 +157,7 @@ impl Operation for Attempt<'_> {
             }
         }
     }
-}
 
-impl Attempt<'_> {
     async fn plan(&mut self, base: &MergeBase, states: States<'_>) -> Result<MergeMethod> {
         let (options, sides) = (self.options, states.map(|state| &**state.config()));
         let merged = match config::merge(sides, states.target.storage().context()) {
@@ -111,7 +173,7 @@ impl Attempt<'_> {
                 return Ok(MergeMethod::Nothing);
             }
         };
-        let key = key_columns(&merged, &options.key)?;
+        let key = key_columns(&merged, options)?;
         // A fast-forward swaps whole files. That writes no change data and preserves no row IDs,
         // and in an append-only table a compaction would count as a delete.
         let needs_rows = merged.has_change_data_feed()
@@ -135,7 +197,7 @@ impl Attempt<'_> {
         let (source, target) = (states.source.config(), states.target.config());
         self.findings.schema_changes = describe(target, source);
         self.findings.is_fast_forward = true;
-        let key = key_columns(source, &self.options.key)?;
+        let key = key_columns(source, self.options)?;
         let is_wanted = self.options.dry_run || target.is_append_only();
         // The rows are compared only to count them. A fast-forward needs neither a unique key nor
         // comparable columns, so fall back to whole rows, and then to no counts.

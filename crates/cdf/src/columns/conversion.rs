@@ -1,10 +1,11 @@
 //! Converting a column's values from its type in one version to its type in another.
 
 use arrow::array::{Array, ArrayRef, new_null_array};
+use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::DataType as ArrowType;
 use prodelta_core::arrays::map_nested;
 use prodelta_core::schema::ColumnMapping;
-use prodelta_core::{DataType, Result};
+use prodelta_core::{DataType, Error, ErrorKind, Result};
 use prodelta_parquet::convert_primitive;
 
 use super::Counterparts;
@@ -17,19 +18,22 @@ pub(super) enum Conversion {
     /// The old type is `void`, so every value is null.
     Nulls,
     Widen(DataType),
+    /// To a [common type](DataType::common_type) that is no widening.
+    Cast,
     /// For each child of a struct, list or map: the old child's position and its conversion, or
     /// `None` if the child is new.
     Nested(Vec<Option<(usize, Conversion)>>),
 }
 
 impl Conversion {
-    /// `None` if the types are incompatible.
+    /// `None` if the types are incompatible. Only with `casts` may a value be rounded.
     pub(super) fn new(
         (from, from_mapping): (&DataType, ColumnMapping),
         (to, to_mapping): (&DataType, ColumnMapping),
+        casts: bool,
     ) -> Option<Self> {
         use DataType::{Array, Map, Struct, Void};
-        let inner = |from, to| Self::new((from, from_mapping), (to, to_mapping));
+        let inner = |from, to| Self::new((from, from_mapping), (to, to_mapping), casts);
         let conversion = match (from, to) {
             (Struct(old), Struct(new)) => {
                 let counterparts = Counterparts::new(old, from_mapping);
@@ -49,6 +53,7 @@ impl Conversion {
             _ if from == to => Self::Keep,
             (Void, _) => Self::Nulls,
             _ if from.widens_to(to) => Self::Widen(to.clone()),
+            _ if casts && from.common_type(to).as_ref() == Some(to) => Self::Cast,
             _ => return None,
         };
         let idle = conversion.keeps_each_part() && from.to_arrow() == to.to_arrow();
@@ -73,11 +78,31 @@ impl Conversion {
             Self::Keep => Ok(array.clone()),
             Self::Nulls => Ok(new_null_array(to, array.len())),
             Self::Widen(wider) => convert_primitive(array, wider),
+            Self::Cast => cast(array, to),
             Self::Nested(sources) => map_nested(array, to, |at, field, parts| match &sources[at] {
                 Some((from, conversion)) => conversion.apply(&parts[*from], field.data_type()),
                 None => Ok(new_null_array(field.data_type(), array.len())),
             }),
         }
+    }
+}
+
+fn cast(array: &ArrayRef, to: &ArrowType) -> Result<ArrayRef> {
+    /// A double holds every number of so many digits exactly, so one division rounds correctly.
+    const EXACT_DIGITS: u8 = 15;
+    let exact = |array: &ArrayRef, to: &ArrowType| {
+        cast_with_options(array, to, &CastOptions { safe: false, ..Default::default() })
+            .map_err(|error| Error::wrap(ErrorKind::Invalid, error))
+    };
+    match (array.data_type(), to) {
+        (ArrowType::Decimal128(digits, _), ArrowType::Float64) if *digits > EXACT_DIGITS => {
+            exact(&exact(array, &ArrowType::Utf8)?, to)
+        }
+        (ArrowType::Date32 | ArrowType::Timestamp(..), _) => {
+            let unzoned = convert_primitive(array, &DataType::TimestampNtz)?;
+            convert_primitive(&unzoned, &DataType::Timestamp)
+        }
+        _ => exact(array, to),
     }
 }
 
@@ -109,6 +134,7 @@ mod tests {
         Conversion::new(
             (&data_type(from), ColumnMapping::None),
             (&data_type(to), ColumnMapping::None),
+            false,
         )
     }
 

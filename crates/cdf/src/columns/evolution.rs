@@ -50,16 +50,26 @@ pub(crate) fn dropped_columns(old: &TableConfiguration, new: &TableConfiguration
         .collect()
 }
 
+/// The type that a column should have, given its own and that in another version. `None` keeps it.
+pub(crate) type Widening = fn(&DataType, &DataType) -> Option<DataType>;
+
+/// The [`Widening`] that the protocol allows, which keeps every value.
+pub(crate) fn lossless(ours: &DataType, theirs: &DataType) -> Option<DataType> {
+    ours.widens_to(theirs).then(|| theirs.clone())
+}
+
 /// `until`, with each column widened to the widest type that any of `others` gives it.
 ///
 /// A restore can narrow a column, and the rows that it removed may not fit the narrow type.
 pub(crate) fn widest<'a>(
     until: &Arc<TableConfiguration>,
     others: impl IntoIterator<Item = &'a Arc<TableConfiguration>>,
+    widening: Widening,
 ) -> Result<Arc<TableConfiguration>> {
     let mut schema = until.schema().clone();
     for other in others {
-        widen_fields(&mut schema, other.schema(), (until.mapping(), other.mapping()));
+        let widener = Widener { ours: until.mapping(), theirs: other.mapping(), widening };
+        widener.fields(&mut schema, other.schema());
     }
     if schema == *until.schema() {
         return Ok(until.clone());
@@ -68,30 +78,40 @@ pub(crate) fn widest<'a>(
     until.updated(None, Some(&metadata)).map(Arc::new)
 }
 
-type Mappings = (ColumnMapping, ColumnMapping);
-
-fn widen_fields(schema: &mut Schema, other: &Schema, mappings: Mappings) {
-    let others = Counterparts::new(other, mappings.1);
-    for field in &mut schema.fields {
-        if let Some(other) = others.field(field, mappings.0) {
-            widen(&mut field.data_type, &other.data_type, mappings);
-        }
-    }
+struct Widener {
+    ours: ColumnMapping,
+    theirs: ColumnMapping,
+    widening: Widening,
 }
 
-fn widen(ours: &mut DataType, theirs: &DataType, mappings: Mappings) {
-    use DataType::{Array, Map, Struct, Void};
-    match (ours, theirs) {
-        (Struct(ours), Struct(theirs)) => widen_fields(ours, theirs, mappings),
-        (Array { element: ours, .. }, Array { element: theirs, .. }) => {
-            widen(ours, theirs, mappings);
+impl Widener {
+    fn fields(&self, schema: &mut Schema, other: &Schema) {
+        let others = Counterparts::new(other, self.theirs);
+        for field in &mut schema.fields {
+            if let Some(other) = others.field(field, self.ours) {
+                self.widen(&mut field.data_type, &other.data_type);
+            }
         }
-        (Map { key, value, .. }, Map { key: their_key, value: their_value, .. }) => {
-            widen(key, their_key, mappings);
-            widen(value, their_value, mappings);
+    }
+
+    fn widen(&self, ours: &mut DataType, theirs: &DataType) {
+        use DataType::{Array, Map, Struct, Void};
+        match (ours, theirs) {
+            (Struct(ours), Struct(theirs)) => self.fields(ours, theirs),
+            (Array { element: ours, .. }, Array { element: theirs, .. }) => {
+                self.widen(ours, theirs)
+            }
+            (Map { key, value, .. }, Map { key: their_key, value: their_value, .. }) => {
+                self.widen(key, their_key);
+                self.widen(value, their_value);
+            }
+            (ours @ Void, _) => ours.clone_from(theirs),
+            (ours, _) => {
+                if let Some(wider) = (self.widening)(ours, theirs) {
+                    *ours = wider;
+                }
+            }
         }
-        (ours, _) if *ours == Void || ours.widens_to(theirs) => *ours = theirs.clone(),
-        _ => {}
     }
 }
 
@@ -169,7 +189,7 @@ mod tests {
             ("n:struct<a:int,b:int>", "n:struct<b:long>", "n:struct<a:int,b:long>"),
         ];
         for (until, other, expected) in cases {
-            let widened = widest(&config(until), [&config(other)]).unwrap();
+            let widened = widest(&config(until), [&config(other)], lossless).unwrap();
             assert_eq!(widened.schema(), config(expected).schema(), "{until} with {other}");
         }
     }

@@ -15,7 +15,7 @@ use prodelta_log::segment::LOG_FOLDER;
 
 pub(crate) use self::alignment::{Derivation, Matching, SchemaHistory, is_aligned};
 pub use self::evolution::Counterparts;
-pub(crate) use self::evolution::{dropped_columns, hides_and_shows, widest};
+pub(crate) use self::evolution::{dropped_columns, hides_and_shows, lossless, widest};
 pub(crate) use self::row_source::RowSource;
 pub(crate) use self::shape::{Pairing, Shape, Target};
 
@@ -42,5 +42,5 @@ impl Origin {
 /// Whether both have the same log folder. Table IDs cannot tell, as Spark's `REPLACE TABLE` changes
 /// the ID.
 pub(crate) fn share_a_log(a: &Storage, b: &Storage) -> bool {
-    a.file(LOG_FOLDER).ok() == b.file(LOG_FOLDER).ok()
+    a.has_same_server(b) && a.file(LOG_FOLDER).ok() == b.file(LOG_FOLDER).ok()
 }

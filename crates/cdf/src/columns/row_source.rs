@@ -40,9 +40,9 @@ impl RowSource {
                 continue;
             };
             let old = &table.fields[at];
-            let conversion =
-                Conversion::new((&old.data_type, mapping), (&field.data_type, *its_mapping));
-            let conversion = conversion.ok_or_else(|| incompatible(old, field))?;
+            let (from, to) = ((&old.data_type, mapping), (&field.data_type, *its_mapping));
+            let conversion = Conversion::new(from, to, shape.unrelated);
+            let conversion = conversion.ok_or_else(|| incompatible(old, field, shape))?;
             unchanged.push(conversion.keeps().then_some(at));
             sources.push(Some((columns.len(), conversion)));
             columns.push(ReadColumn::Table(at));
@@ -131,8 +131,16 @@ impl RowSource {
     }
 }
 
-fn incompatible(old: &Field, new: &Field) -> Error {
+fn incompatible(old: &Field, new: &Field, shape: &Shape) -> Error {
     let (name, from, to) = (&new.name, &old.data_type, &new.data_type);
+    if shape.unrelated {
+        return Error::invalid(format!(
+            "column `{name}` is {from} on the left and {to} on the right"
+        ))
+        .with_column(name)
+        .with_hint("Leave it out (`ignore`), or give it one type on both sides.")
+        .with_option("ignore");
+    }
     Error::invalid(format!("column `{name}` changed from {from} to {to}, which cannot be compared"))
         .with_column(name)
         .with_hint("Leave it out of the columns, or keep to versions on one side of that change.")

@@ -56,6 +56,8 @@ pub(crate) struct Shape {
     pub(crate) identity: Vec<usize>,
     pub(crate) returned: Vec<usize>,
     pub(crate) filter: Option<BoundExpr>,
+    /// See [`Request::unrelated`].
+    pub(crate) unrelated: bool,
 }
 
 impl Target {
@@ -122,11 +124,22 @@ impl Target {
         let row_id_field = row_id.map(|_| Field::new(ROW_ID, DataType::Long));
         let schema = Schema::new(fields.iter().map(|(field, _)| field.clone()).chain(row_id_field));
         let schema = Arc::new(schema.to_arrow());
-        Ok(Shape { pairing, schema, fields, row_id, compared, identity, returned, filter })
+        let unrelated = request.unrelated;
+        Ok(Shape {
+            pairing,
+            schema,
+            fields,
+            row_id,
+            compared,
+            identity,
+            returned,
+            filter,
+            unrelated,
+        })
     }
 
     /// The columns to return: those of the key that were not asked for, then those that were.
-    fn chosen_columns(&self) -> Result<Vec<usize>> {
+    pub(crate) fn chosen_columns(&self) -> Result<Vec<usize>> {
         let Some(names) = &self.request.columns else {
             return Ok((0..self.config.schema().fields.len()).collect());
         };

@@ -6,7 +6,7 @@ use prodelta_snapshot::skipping::FileFilter;
 
 use super::commits::Commit;
 use super::file_set_diff::{FileSetDiff, Side};
-use super::step::{Basis, PlannedFile, Step};
+use super::step::{Basis, FileDelta, PlannedFile, Step};
 use crate::columns::{Origin, Pairing, RowSource, Shape};
 
 const ROW_IDS_PRESERVED: &str = "delta.rowTracking.preserved";
@@ -64,6 +64,20 @@ pub(super) fn fold(
 impl Commit {
     pub(super) fn has_change_data(&self) -> bool {
         self.actions.files.iter().any(|list| list.rows_of(FileKind::Cdc).count_set_bits() > 0)
+    }
+
+    /// The difference of the files before and after the commit, even if it only compacts.
+    pub(super) fn file_deltas(&self, origins: &[Origin]) -> Result<Vec<FileDelta>> {
+        let mut diff = FileSetDiff::new(origins, false);
+        for planned in &self.removed {
+            diff.insert(Side::Old, planned.clone())?;
+        }
+        // Without a remove, an add that changes no data only restates a live file.
+        let adds = self.actions.files_of(FileKind::Add);
+        for add in adds.filter(|add| add.data_change || !self.removed.is_empty()) {
+            diff.insert(Side::New, PlannedFile::new(self.origins.new, add))?;
+        }
+        Ok(diff.finish())
     }
 
     /// The commit's added or change data files, less those that the filter prunes.

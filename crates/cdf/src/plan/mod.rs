@@ -1,5 +1,6 @@
 //! Deciding from the log alone which rows of which files to read.
 
+mod backwards;
 mod commits;
 mod file_set_diff;
 mod fold;
@@ -15,10 +16,11 @@ mod step;
 use prodelta_core::{Error, Version};
 use prodelta_log::configuration::property;
 
+pub(crate) use self::backwards::{Dating, History, PastCommits};
 pub(crate) use self::net::NetRequest;
 pub(crate) use self::per_commit::{PlannedCommits, plan_commits};
 pub(crate) use self::prepared::Prepared;
-pub use self::replacements::aligned_with;
+pub use self::replacements::{aligned_by_name, aligned_with};
 pub(crate) use self::sides::Sides;
 pub(crate) use self::step::{Basis, FileDelta, PlannedFile, Slice, Stamp, Step, packed};
 use crate::columns::{Origin, Shape, hides_and_shows};

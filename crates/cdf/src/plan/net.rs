@@ -3,18 +3,18 @@
 use std::slice;
 
 use prodelta_core::storage::Location;
-use prodelta_core::{Error, Result};
+use prodelta_core::{DataType, Error, Result};
 use prodelta_snapshot::Snapshot;
 
 use super::commits::{Commit, complete_removes, oldest_that_works, read_commits};
 use super::fold::{ChangeData, fold};
 use super::presence::{Presence, vacuumed};
-use super::replacements::{aligned_with, schema_history};
+use super::replacements::{aligned_by_name, aligned_with, schema_history};
 use super::states::{State, States};
 use super::step::{Basis, Step};
 use super::{Prepared, reads_alike, revived_column, without_row_ids};
 use crate::columns::{
-    Origin, RowSource, Shape, Target, dropped_columns, is_aligned, share_a_log, widest,
+    Origin, RowSource, Shape, Target, dropped_columns, is_aligned, lossless, share_a_log, widest,
 };
 use crate::options::{Algorithm, Images, Request};
 
@@ -50,7 +50,15 @@ impl NetRequest {
 
     pub(crate) async fn plan(mut self) -> Result<(Prepared, Step)> {
         if let (Some(old), Some(new)) = (&self.old, &self.new) {
-            self.old = Some(aligned_with(old.clone(), new).await?);
+            let old_storage = old.storage().clone();
+            self.old = Some(match self.request.unrelated {
+                true => aligned_by_name(old.clone(), new)?,
+                false => aligned_with(old.clone(), new).await?,
+            });
+            if self.request.unrelated {
+                let may_share_files = old_storage.has_same_server(new.storage());
+                self.algorithm = if may_share_files { Algorithm::Files } else { Algorithm::Full };
+            }
         }
         let mut origins = Vec::new();
         let [old, new] = [&self.old, &self.new].map(|snapshot| {
@@ -84,7 +92,8 @@ impl NetRequest {
                     .with_hint("Give a key."),
             });
         }
-        let config = widest(last.config(), [first.config()])?;
+        let widening = if request.unrelated { DataType::common_type } else { lossless };
+        let config = widest(last.config(), [first.config()], widening)?;
         let now_ms = last.storage().context().now_ms();
         let shows_identity = self.shows_identity || request.images == Images::Keys;
         let keyless = Target::new(request.clone(), config.clone(), now_ms)?.key.is_empty();
@@ -124,7 +133,9 @@ impl Planner {
         let is_rewritten = self.origins.iter().any(|origin| is_aligned(&origin.config));
         let mut between = None;
         let candidates = match self.algorithm {
-            Algorithm::Files | Algorithm::Log if must_read_all => return Err(revived_column()),
+            Algorithm::Files | Algorithm::Log if must_read_all && !self.shape.unrelated => {
+                return Err(revived_column());
+            }
             Algorithm::Full => vec![self.by_states(Basis::Full).await?],
             Algorithm::Auto | Algorithm::Files if must_read_all || is_rewritten => {
                 vec![self.by_states(Basis::Full).await?]

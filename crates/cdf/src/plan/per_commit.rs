@@ -14,7 +14,7 @@ use super::replacements::schema_history;
 use super::states::{State, States};
 use super::step::{Basis, Stamp, Step};
 use super::{Prepared, reads_alike, revived_column, without_row_ids};
-use crate::columns::{Origin, Pairing, RowSource, Target, widest};
+use crate::columns::{Origin, Pairing, RowSource, Shape, Target, lossless, widest};
 use crate::options::{Algorithm, Images, Request};
 
 /// Commit times are adjusted to ascend, so each depends on earlier ones. Spark looks back this many
@@ -42,7 +42,7 @@ pub(crate) async fn plan_commits(
     let aligned = schema_history(&commits, &origins).aligned_with_last()?;
     origins.iter_mut().zip(aligned).for_each(|(origin, aligned)| origin.config = aligned);
 
-    let config = widest(until.config(), origins.iter().map(|origin| &origin.config))?;
+    let config = widest(until.config(), origins.iter().map(|origin| &origin.config), lossless)?;
     let now_ms = until.storage().context().now_ms();
     if request.images == Images::Keys && origins.iter().all(|o| o.config.tracks_rows()) {
         request.row_ids |= Target::new(request.clone(), config.clone(), now_ms)?.key.is_empty();
@@ -97,12 +97,7 @@ async fn candidates_of(
         _ if pairing == Pairing::Listed => vec![folded(ChangeData::Use)?],
         Algorithm::Files | Algorithm::Log if must_read_all => return Err(revived_column()),
         _ if must_read_all || algorithm == Algorithm::Full => {
-            let (old, new) = futures::try_join!(
-                load_state(commit.version.checked_sub(1), commit.origins.old, origins),
-                load_state(Some(commit.version), commit.origins.new, origins)
-            )?;
-            let states = States { origins, shape: &shape, old: old.as_ref(), new: new.as_ref() };
-            vec![Step::new(pairing, Basis::Full, states.all_files().await?)]
+            vec![whole_states(commit, origins, &shape).await?]
         }
         Algorithm::Log => vec![folded(ChangeData::Use)?],
         Algorithm::Auto if commit.has_change_data() => {
@@ -117,6 +112,20 @@ async fn candidates_of(
         }
     }
     Ok(candidates)
+}
+
+/// The step that reads every file from before and after `commit`.
+pub(super) async fn whole_states(
+    commit: &Commit,
+    origins: &[Origin],
+    shape: &Shape,
+) -> Result<Step> {
+    let (old, new) = futures::try_join!(
+        load_state(commit.version.checked_sub(1), commit.origins.old, origins),
+        load_state(Some(commit.version), commit.origins.new, origins)
+    )?;
+    let states = States { origins, shape, old: old.as_ref(), new: new.as_ref() };
+    Ok(Step::new(shape.pairing, Basis::Full, states.all_files().await?))
 }
 
 /// The state at `version`, which has the origin `origin`. `None` is the empty state.

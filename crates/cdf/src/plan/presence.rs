@@ -55,7 +55,12 @@ impl<'a> Presence<'a> {
     /// A file that `step` needs and that is gone.
     pub(super) async fn missing(&mut self, step: &Step) -> Result<Option<Location>> {
         self.look_up(&[step]).await?;
-        Ok(self.needed(step)?.into_iter().find(|file| self.exists.get(file) == Some(&false)))
+        Ok(self.needed(step)?.into_iter().find(|file| self.lacks(file)))
+    }
+
+    /// Whether `file`, which has been [looked up](Self::look_up), is gone.
+    pub(super) fn lacks(&self, file: &Location) -> bool {
+        self.exists.get(file) == Some(&false)
     }
 
     /// The first of `candidates` whose files all exist, or else a file that the first one lacks.

@@ -33,8 +33,8 @@ impl Operation {
     fn of(commit: &Commit) -> Self {
         let removes_files = commit.actions.files_of(FileKind::Remove).next().is_some();
         match commit.actions.commit_info.as_ref().and_then(CommitInfo::operation) {
-            Some("RESTORE") => Self::Restore { removes_files },
-            Some("MERGE BRANCH") => Self::MergeBranch,
+            Some("RESTORE" | "REVERT") => Self::Restore { removes_files },
+            Some("MERGE BRANCH" | "CHERRY-PICK") => Self::MergeBranch,
             _ => Self::Other { removes_files },
         }
     }
@@ -111,6 +111,14 @@ pub async fn aligned_with(old: Snapshot, new: &Snapshot) -> Result<Snapshot> {
         Some(config) => old.read_as(config),
         None => old,
     })
+}
+
+/// `old`, aligned so that its columns match those of `new` by their logical names alone.
+pub fn aligned_by_name(old: Snapshot, new: &Snapshot) -> Result<Snapshot> {
+    let versions = vec![old.config().clone(), new.config().clone()];
+    let derivations = vec![Derivation { parent: 0, matching: Matching::LogicalName }];
+    let aligned = SchemaHistory { versions, derivations }.aligned_with_last()?.swap_remove(0);
+    Ok(old.read_as(aligned))
 }
 
 /// The history of the columns from `earlier` to `later`.

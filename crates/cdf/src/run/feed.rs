@@ -19,7 +19,7 @@ use crate::options::Images;
 use crate::plan::{Prepared, Stamp, Step};
 
 /// The columns that a feed adds: the first always, two more per commit, and all for an audit.
-const FEED_COLUMNS: [(&str, DataType); 6] = [
+pub(crate) const FEED_COLUMNS: [(&str, DataType); 6] = [
     (CHANGE_TYPE, DataType::String),
     ("_commit_version", DataType::Long),
     ("_commit_timestamp", DataType::Timestamp),

@@ -74,7 +74,7 @@ impl Inputs {
     }
 }
 
-fn by_origin(slices: Vec<Slice>) -> BTreeMap<usize, Vec<FileRead>> {
+pub(super) fn by_origin(slices: Vec<Slice>) -> BTreeMap<usize, Vec<FileRead>> {
     let mut reads = BTreeMap::<_, Vec<_>>::new();
     for Slice { planned, rows } in slices {
         reads.entry(planned.origin).or_default().push(FileRead { file: planned.file, rows });

@@ -6,6 +6,7 @@ mod inputs;
 mod labelled;
 mod moved;
 mod net;
+mod repeats;
 pub(crate) mod shuffle;
 mod survey;
 
@@ -14,9 +15,11 @@ use prodelta_core::tasks::{TryStream, deferred};
 use prodelta_core::{Result, Runtime};
 use prodelta_zset::Paired;
 
-pub(crate) use self::feed::Feed;
+pub(crate) use self::feed::{FEED_COLUMNS, Feed};
 use self::inputs::Inputs;
 use self::labelled::Labelled;
+pub use self::repeats::RepeatedKeys;
+pub(crate) use self::repeats::repeated_keys;
 use crate::columns::Pairing;
 use crate::plan::{Basis, Prepared, Step};
 
@@ -65,7 +68,7 @@ pub(crate) fn paired(prepared: &Prepared, step: Step) -> TryStream<Paired> {
             inputs = moved::without_moved_rows(inputs, &prepared.runtime).await?;
         }
         let rows = match basis {
-            Basis::Full => inputs.all_at_once()?,
+            Basis::Full if !shape.unrelated => inputs.all_at_once()?,
             _ => copies::without_copies(inputs, &prepared).await?,
         };
         net::consolidated(rows, bytes, shape, &prepared).await

@@ -12,6 +12,7 @@ use prodelta_core::{Result, Runtime};
 use prodelta_zset::{Consolidator, Paired, Part, ZSet, group_rows, pair_by_key};
 
 use super::labelled::Read;
+use super::repeats::has_repeated_key;
 use crate::columns::{Pairing, Shape};
 use crate::plan::Prepared;
 
@@ -63,17 +64,23 @@ pub(super) fn paired(
         if shape.has_payload_columns() {
             net = ignoring_payload(&net, &shape)?;
         }
-        let shape = shape.clone();
-        Ok(match shape.pairing {
-            Pairing::Key | Pairing::RowId => {
-                let pairs = filtered(pair_by_key(&net, &shape.identity)?, &shape);
-                stream::iter([pairs]).boxed()
+        let unpaired = |rows: ZSet, shape: Arc<Shape>| {
+            let sets = rows.expand(COPIES_PER_BATCH);
+            pump(sets.map(move |set| filtered(by_sign(&set?)?, &shape)), 1)
+        };
+        if !matches!(shape.pairing, Pairing::Key | Pairing::RowId) {
+            return Ok(unpaired(net, shape.clone()));
+        }
+        let mut repeated = None;
+        if shape.unrelated {
+            let is_repeated = has_repeated_key(&net, &shape.identity)?;
+            if is_repeated.count_set_bits() > 0 {
+                repeated = Some(unpaired(net.filter(&is_repeated)?, shape.clone()));
+                net = net.filter(&!&is_repeated)?;
             }
-            _ => pump(
-                net.expand(COPIES_PER_BATCH).map(move |set| filtered(by_sign(&set?)?, &shape)),
-                1,
-            ),
-        })
+        }
+        let pairs = filtered(pair_by_key(&net, &shape.identity)?, &shape);
+        Ok(stream::iter([pairs]).chain(stream::iter(repeated).flatten()).boxed())
     };
     let runtime = prepared.runtime.clone();
     let started = pump(sum.into_parts(), 1).map_ok(move |part| {

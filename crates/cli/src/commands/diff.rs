@@ -1,4 +1,4 @@
-//! `prodelta diff`
+//! `prodelta diff`, and the options that `compare` shares with it
 
 use std::env;
 use std::io::{self, IsTerminal, Write};
@@ -6,11 +6,13 @@ use std::path::PathBuf;
 
 use arrow::array::StructArray;
 use futures::TryStreamExt;
+use prodelta::connector::Cells;
 use prodelta::{DiffReport, DiffRows, Ref, Result, TextStyle};
 
+use crate::arguments;
 use crate::exit::{Exit, was_read};
 use crate::global::{Global, OnBranch, or_latest};
-use crate::output::{Cells, Destination, RowOutput};
+use crate::output::{Destination, RowOutput};
 use crate::terminal::{self, printable_lines};
 
 #[derive(clap::Args)]
@@ -27,6 +29,17 @@ pub(crate) struct Diff {
     #[command(flatten)]
     on: OnBranch,
 
+    /// Divide the timeline into at most N steps, each a diff of its own [default: 12]
+    #[arg(long, value_name = "N")]
+    steps: Option<usize>,
+
+    #[command(flatten)]
+    options: DiffOptions,
+}
+
+/// What to compare, and how to show the differences.
+#[derive(clap::Args)]
+pub(super) struct DiffOptions {
     /// Pair rows by these columns [default: prodelta.key, else row IDs, else whole rows]
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     key: Option<Vec<String>>,
@@ -34,6 +47,18 @@ pub(crate) struct Diff {
     /// Compare only these columns, the key and the filter's
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     columns: Option<Vec<String>>,
+
+    /// Neither compare nor show these columns
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = arguments::column)]
+    ignore: Vec<String>,
+
+    /// Count numbers as equal that differ by at most X, in one column or in all; may be repeated
+    #[arg(long, value_name = "[COLUMN=]X", value_parser = arguments::tolerance)]
+    tolerance: Vec<(Option<String>, f64)>,
+
+    /// Likewise, by at most X times the larger number. The two tolerances add up
+    #[arg(long, value_name = "[COLUMN=]X", value_parser = arguments::tolerance)]
+    relative_tolerance: Vec<(Option<String>, f64)>,
 
     /// Keep the rows for which this Spark SQL predicate is true, before or after
     #[arg(long = "where", value_name = "SQL", allow_hyphen_values = true)]
@@ -46,10 +71,6 @@ pub(crate) struct Diff {
     /// Show at most N changes in the report [default: 9]
     #[arg(long, value_name = "N")]
     sample: Option<usize>,
-
-    /// Divide the timeline into at most N steps, each a diff of its own [default: 12]
-    #[arg(long, value_name = "N")]
-    steps: Option<usize>,
 
     /// Print one JSON value
     #[arg(long, conflicts_with_all = ["format", "output"])]
@@ -69,7 +90,23 @@ pub(crate) struct Diff {
 
 impl Diff {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
-        let diff = self.request(global).await?;
+        let table = self.on.table(global, &self.table)?;
+        let (from, to) = match &self.from {
+            Some(from) => (from.parse()?, or_latest(self.to.as_deref())?),
+            None => {
+                let last = table.snapshot().await?.version();
+                (last.checked_sub(1).map_or(Ref::empty(), Ref::version), Ref::version(last))
+            }
+        };
+        let diff =
+            self.steps.into_iter().fold(table.diff(from, to), prodelta::Diff::timeline_steps);
+        self.options.show(diff, global).await
+    }
+}
+
+impl DiffOptions {
+    pub(super) async fn show(&self, diff: prodelta::Diff, global: &Global) -> Result<Exit> {
+        let diff = self.applied_to(diff);
         // A page that cannot be written should fail before the work is done.
         let page = self.html.as_deref().map(Destination::file).transpose()?;
         let report = if self.rows.format.is_some() || self.rows.output.is_some() {
@@ -102,22 +139,24 @@ impl Diff {
         Ok(self.exit(report.differs()))
     }
 
-    async fn request(&self, global: &Global) -> Result<prodelta::Diff> {
-        let table = self.on.table(global, &self.table)?;
-        let (from, to) = match &self.from {
-            Some(from) => (from.parse()?, or_latest(self.to.as_deref())?),
-            None => {
-                let last = table.snapshot().await?.version();
-                (last.checked_sub(1).map_or(Ref::empty(), Ref::version), Ref::version(last))
-            }
-        };
-        let mut diff = table.diff(from, to);
+    fn applied_to(&self, mut diff: prodelta::Diff) -> prodelta::Diff {
         diff = self.key.iter().fold(diff, prodelta::Diff::key);
         diff = self.columns.iter().fold(diff, prodelta::Diff::columns);
         diff = self.filter.iter().cloned().fold(diff, prodelta::Diff::filter);
-        diff = self.steps.into_iter().fold(diff, prodelta::Diff::timeline_steps);
+        for (column, amount) in &self.tolerance {
+            diff = match column {
+                Some(column) => diff.column_tolerance(column, *amount),
+                None => diff.tolerance(*amount),
+            };
+        }
+        for (column, share) in &self.relative_tolerance {
+            diff = match column {
+                Some(column) => diff.column_relative_tolerance(column, *share),
+                None => diff.relative_tolerance(*share),
+            };
+        }
         let sample = if self.stat { Some(0) } else { self.sample };
-        Ok(sample.into_iter().fold(diff, prodelta::Diff::sample))
+        sample.into_iter().fold(diff.ignore(&self.ignore), prodelta::Diff::sample)
     }
 
     async fn write_rows(&self, rows: &mut DiffRows, global: &Global) -> Result<()> {

@@ -1,10 +1,12 @@
 //! The commands. Each has a type for its arguments, with a `run` method.
 
 mod alter;
+mod blame;
 mod branch;
 mod changes;
 mod checkpoint;
 mod commit;
+mod compare;
 mod completions;
 mod convert;
 mod delete;
@@ -19,6 +21,8 @@ mod restore;
 mod scan;
 #[cfg(feature = "sql")]
 mod sql;
+#[cfg(feature = "sync")]
+mod sync;
 mod tag;
 mod update;
 mod upsert;
@@ -71,6 +75,13 @@ pub(crate) enum Command {
     Follow(follow::Follow),
     /// Compare two states: which rows and columns differ, and how
     Diff(diff::Diff),
+    /// Compare two tables, or a table and a file
+    Compare(compare::Compare),
+    /// Print each row with the commit that last changed it
+    Blame(blame::Blame),
+    /// Keep a table in PostgreSQL or SQLite equal to a table or a view
+    #[cfg(feature = "sync")]
+    Sync(sync::Sync),
     /// Create, list or delete branches
     #[command(subcommand)]
     Branch(branch::Branch),
@@ -79,6 +90,10 @@ pub(crate) enum Command {
     Tag(tag::Tag),
     /// Bring one branch's changes into another, as one commit
     Merge(merge::Merge),
+    /// Undo one commit, and keep the later ones
+    Revert(merge::Revert),
+    /// Apply one commit of another branch
+    CherryPick(merge::CherryPick),
     /// Query, change and define tables in SQL
     #[cfg(feature = "sql")]
     Sql(sql::Sql),
@@ -122,9 +137,15 @@ impl Command {
             Self::Changes(command) => command.run(global).await,
             Self::Follow(command) => command.run(global).await,
             Self::Diff(command) => command.run(global).await,
+            Self::Compare(command) => command.run(global).await,
+            Self::Blame(command) => command.run(global).await,
+            #[cfg(feature = "sync")]
+            Self::Sync(command) => command.run(global).await,
             Self::Branch(command) => command.run(global).await,
             Self::Tag(command) => command.run(global).await,
             Self::Merge(command) => command.run(global).await,
+            Self::Revert(command) => command.run(global).await,
+            Self::CherryPick(command) => command.run(global).await,
             #[cfg(feature = "sql")]
             Self::Sql(command) => command.run(global).await,
             #[cfg(feature = "sql")]

@@ -3,8 +3,7 @@
 use arrow::array::{RecordBatch, StructArray};
 use arrow::datatypes::Schema;
 use prodelta::Result;
-
-use super::cells::Cells;
+use prodelta::connector::Cells;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum LineFormat {

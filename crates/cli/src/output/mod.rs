@@ -1,11 +1,9 @@
 //! Rows on standard output or in a file.
 
-mod cells;
 mod destination;
 mod ipc;
 mod lines;
 mod table;
-mod time;
 mod workbook;
 mod writer;
 
@@ -17,7 +15,6 @@ use clap::ValueEnum;
 use prodelta::{Error, Result, RowStream};
 use prodelta_input::Compression;
 
-pub(crate) use self::cells::Cells;
 pub(crate) use self::destination::Destination;
 pub(crate) use self::writer::RowWriter;
 use crate::global::Global;

@@ -5,9 +5,9 @@ use std::io::Write;
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use prodelta::Result;
+use prodelta::connector::Cells;
 use prodelta::terminal::{Align, Grid};
 
-use super::cells::Cells;
 use crate::report::count;
 
 pub(super) struct TableWriter {

@@ -8,10 +8,10 @@ use std::io::Write;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Date32Type, Schema, TimeUnit, TimestampMicrosecondType};
+use prodelta::connector::Cells;
 use prodelta::{Error, ErrorKind, Result};
 use rust_xlsxwriter::{Format, Workbook, Worksheet, XlsxError};
 
-use super::cells::Cells;
 use crate::report::grouped;
 
 const MAX_ROWS: u32 = 1 << 20;

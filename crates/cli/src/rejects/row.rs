@@ -6,8 +6,7 @@ use arrow::array::{RecordBatch, StructArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, FieldRef};
 use prodelta::Result;
-
-use crate::output::Cells;
+use prodelta::connector::Cells;
 
 /// The one row of `batch`, as `scan` would print it.
 pub(super) fn to_json(batch: &RecordBatch) -> Result<String> {

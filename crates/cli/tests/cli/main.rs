@@ -21,5 +21,8 @@ mod rejects;
 #[cfg(feature = "sql")]
 mod sql;
 mod support;
+#[cfg(feature = "sync")]
+mod sync;
+mod versions;
 mod views;
 mod writing;

@@ -20,6 +20,32 @@ impl DataType {
             _ => false,
         }
     }
+
+    /// The type in which values of both are compared, if they are two numbers or two times.
+    ///
+    /// As in SQL, a number meets a float as a `double`. A time without a zone is taken as UTC.
+    pub fn common_type(&self, other: &Self) -> Option<Self> {
+        use DataType::*;
+        let digits = |of: &Self| match *of {
+            Byte | Short | Integer => Some((10, 0)),
+            Long => Some((20, 0)),
+            Decimal { precision, scale } => Some((precision.saturating_sub(scale), scale)),
+            _ => None,
+        };
+        let is_number = |of| matches!(of, &Float | &Double) || digits(of).is_some();
+        match (self, other) {
+            _ if self == other || other.widens_to(self) => Some(self.clone()),
+            _ if self.widens_to(other) => Some(other.clone()),
+            (Date | TimestampNtz, Timestamp) | (Timestamp, Date | TimestampNtz) => Some(Timestamp),
+            _ => match digits(self).zip(digits(other)) {
+                Some((ours, theirs)) => {
+                    let (whole, scale) = (ours.0.max(theirs.0), ours.1.max(theirs.1));
+                    Some(Decimal { precision: (whole + scale).min(38), scale })
+                }
+                None => (is_number(self) && is_number(other)).then_some(Double),
+            },
+        }
+    }
 }
 
 impl Field {

@@ -7,9 +7,9 @@ use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
 use url::Url;
 
-use super::CredentialSource;
 #[cfg(feature = "cloud")]
 use super::cloud::connect as cloud_store;
+use super::{CredentialSource, StorageConfig};
 use crate::{Context, Error, ErrorKind, Result};
 
 /// What the keys that choose an identity have in their names, in any of their spellings.
@@ -79,6 +79,23 @@ impl BucketId {
             _ => (host, None),
         };
         Self { service: service.into(), name: name.into(), account: account.map(Into::into) }
+    }
+}
+
+/// The settings that decide, beside a URL, which server has a file.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Server {
+    /// The address of the caller's own store.
+    store: Option<usize>,
+    options: Vec<(String, String)>,
+}
+
+impl Server {
+    pub(super) fn of(config: &StorageConfig) -> Self {
+        const PARTS_OF_KEYS: [&str; 5] = ["endpoint", "url", "account", "profile", "emulator"];
+        let mut options = config.options.pairs.clone();
+        options.retain(|(key, _)| PARTS_OF_KEYS.iter().any(|part| key.contains(part)));
+        Self { store: config.store.as_ref().map(|store| Arc::as_ptr(store).addr()), options }
     }
 }
 

@@ -26,7 +26,7 @@ use percent_encoding::{percent_decode_str, percent_encode_byte};
 use url::{Position, Url};
 
 pub use self::connect::StoreOptions;
-use self::connect::{Bucket, BucketId, has_scheme};
+use self::connect::{Bucket, BucketId, Server, has_scheme};
 pub use self::copy::link_all;
 pub use self::credentials::{CredentialSource, Credentials, Renewed};
 pub use self::home::no_such_name;
@@ -73,6 +73,7 @@ struct Inner {
     home: Home,
     allowed: Vec<Prefix>,
     context: Context,
+    server: Server,
 }
 
 impl Storage {
@@ -88,6 +89,7 @@ impl Storage {
     }
 
     fn new(name: &str, home: Home, mut config: StorageConfig) -> Result<Self> {
+        let server = Server::of(&config);
         config.store = None;
         let allowed = config.allowed_paths.iter().map(|prefix| {
             // Options for one cloud mean nothing to another.
@@ -95,7 +97,7 @@ impl Storage {
             Prefix::open(prefix, &config).or_else(|_| Prefix::open(prefix, &plain()))
         });
         let (name, allowed) = (name.to_owned(), allowed.collect::<Result<_>>()?);
-        Ok(Self(Arc::new(Inner { name, home, allowed, context: config.context })))
+        Ok(Self(Arc::new(Inner { name, home, allowed, context: config.context, server })))
     }
 
     /// Makes a [name](Self::named) lead to the folder at `location`, for all who have it.
@@ -175,6 +177,12 @@ impl Storage {
             |table: &Self| table.file("any").ok()?.local_path()?.parent()?.canonicalize().ok();
         self.folder() == other.folder()
             || real(self).is_some_and(|folder| Some(folder) == real(other))
+    }
+
+    /// Whether a URL surely leads both to the same file. Two endpoints may each have a bucket of
+    /// one name.
+    pub fn has_same_server(&self, other: &Self) -> bool {
+        self.0.server == other.0.server
     }
 
     /// A name that leads nowhere stands for itself.

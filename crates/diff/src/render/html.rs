@@ -34,7 +34,9 @@ impl DiffReport {
             escaped(&self.subtitle())
         );
         let (rows, sample) = (self.rows_html(), self.sample_html());
-        let panels = [self.heat_html(), self.schema_html(), self.timeline_html()].concat();
+        let panels =
+            [self.repeats_html(), self.heat_html(), self.schema_html(), self.timeline_html()]
+                .concat();
         format!(
             "<div class=\"prodelta-diff\">\n<style>\n{STYLE}</style>\n{header}{rows}\
              <div class=\"panels\">\n{panels}</div>\n{sample}</div>\n"
@@ -58,6 +60,14 @@ impl DiffReport {
             cards.concat(),
             bars.concat()
         )
+    }
+
+    fn repeats_html(&self) -> String {
+        let (lines, note) = self.repeats();
+        let rows = lines.iter().map(|[key, left, right]| {
+            row("", &[cell("name", key), cell("number", left), cell("number", right)].concat())
+        });
+        section("repeats", "Repeated keys", "", rows, Some(note))
     }
 
     fn schema_html(&self) -> String {

@@ -11,7 +11,9 @@ use prodelta_cdf::{Identity, RowCounts};
 pub(crate) use self::sample::Sample;
 pub use self::text::TextStyle;
 use self::words::{counted, grouped};
-use crate::{ColumnChanges, DiffReport, DiffState, SchemaChange, TimelineStep};
+use crate::{
+    ColumnChanges, DiffReport, DiffState, RepeatedKey, RepeatedKeys, SchemaChange, TimelineStep,
+};
 
 /// What happened to a row or a column, which decides its colour.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -128,6 +130,18 @@ impl DiffReport {
     fn quiet_columns(&self, shown: usize) -> Option<String> {
         let others = (self.compared.len() - shown) as u64;
         (others > 0).then(|| format!("No change in {}.", counted(others, "other column")))
+    }
+
+    /// A line for each example of a repeated key, and a note on them all.
+    fn repeats(&self) -> (Vec<[String; 3]>, String) {
+        let RepeatedKeys { old, new, examples } = &self.repeated_keys;
+        let lines = examples.iter().map(|RepeatedKey { key, old_rows, new_rows }| {
+            let (left, right) = (counted(*old_rows, "row"), counted(*new_rows, "row"));
+            [key.clone(), format!("{left} left"), format!("{right} right")]
+        });
+        let (old, new) = (counted(*old, "key"), grouped(*new));
+        let note = format!("{old} on the left and {new} on the right. Their rows may be unpaired.");
+        (lines.collect(), note)
     }
 
     fn sample_heading(&self) -> String {

@@ -23,9 +23,11 @@ from prodelta._records import (
     Outcome,
     Records,
     Rejected,
+    RepeatedKeys,
     RowCounts,
     SchemaChange,
     Summary,
+    Synced,
     TagInfo,
     Vacuumed,
     Verification,
@@ -48,6 +50,7 @@ __all__ = [
     "Transaction",
     "_ordered_metadata",
     "column",
+    "compare",
     "literal",
     "sql",
 ]
@@ -68,6 +71,8 @@ _Scalar: TypeAlias = bool | int | float | Decimal | str | bytes | date | datetim
 _Value: TypeAlias = _Scalar | Sequence[_Value] | Set[_Scalar]
 _Names: TypeAlias = str | Sequence[str]
 _State: TypeAlias = int | str | datetime | date
+_Side: TypeAlias = Table | Snapshot | _Input | str | PathLike[str]
+_Tolerance: TypeAlias = float | dict[str, float] | dict[str | None, float]
 _Rejects: TypeAlias = Callable[[Rejected], object]
 _Images: TypeAlias = Literal["both", "after", "before", "keys"]
 _Mode: TypeAlias = Literal["append", "overwrite", "overwrite_partitions", "create"]
@@ -84,6 +89,18 @@ class _Commit(TypedDict, total=False):
     retries: int | None
 
 def column(name: str) -> str: ...
+def compare(
+    left: _Side,
+    right: _Side,
+    *,
+    key: _Names | None = None,
+    columns: _Names | None = None,
+    ignore: _Names | None = None,
+    filter: str | None = None,
+    tolerance: _Tolerance | None = None,
+    relative_tolerance: _Tolerance | None = None,
+    sample: int | None = None,
+) -> Diff: ...
 def literal(value: _Value) -> str: ...
 def sql(query: str, /, **tables: Table | Snapshot | _Input) -> Rows: ...
 def _ordered_metadata(file: bytes) -> list[tuple[str, str]]: ...
@@ -302,10 +319,23 @@ class Table(_RowOperations, _Frames):
         *,
         key: _Names | None = None,
         columns: _Names | None = None,
+        ignore: _Names | None = None,
         filter: str | None = None,
+        tolerance: _Tolerance | None = None,
+        relative_tolerance: _Tolerance | None = None,
         sample: int | None = None,
         timeline_steps: int | None = None,
     ) -> Diff: ...
+    def blame(
+        self,
+        *,
+        at: _State | None = None,
+        key: _Names | None = None,
+        columns: _Names | None = None,
+        filter: str | None = None,
+        per_column: bool = False,
+    ) -> Rows: ...
+    def sync(self, database: str, into: str, *, key: _Names | None = None) -> Synced: ...
     def branch(self, name: str) -> Table: ...
     def create_branch(
         self, name: str, *, at: _State | None = None, deep: bool = False, shallow: bool = False
@@ -325,6 +355,28 @@ class Table(_RowOperations, _Frames):
         strategy: _Strategy = "property",
         resolutions: _Input | None = None,
         base: _State | None = None,
+        dry_run: bool = False,
+        **options: Unpack[_Commit],
+    ) -> MergeReport: ...
+    def revert(
+        self,
+        commit: _State,
+        *,
+        key: _Names | None = None,
+        whole_rows: bool = False,
+        strategy: _Strategy = "property",
+        resolutions: _Input | None = None,
+        dry_run: bool = False,
+        **options: Unpack[_Commit],
+    ) -> MergeReport: ...
+    def cherry_pick(
+        self,
+        commit: _State,
+        *,
+        key: _Names | None = None,
+        whole_rows: bool = False,
+        strategy: _Strategy = "property",
+        resolutions: _Input | None = None,
         dry_run: bool = False,
         **options: Unpack[_Commit],
     ) -> MergeReport: ...
@@ -461,6 +513,8 @@ class Diff:
     def changed_columns(self) -> dict[str, int]: ...
     @property
     def schema_changes(self) -> list[SchemaChange]: ...
+    @property
+    def repeated_keys(self) -> RepeatedKeys: ...
     def to_text(self, *, width: int = 100, color: bool = False) -> str: ...
     def to_html(self) -> str: ...
     def to_json(self) -> str: ...

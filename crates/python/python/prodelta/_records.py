@@ -262,6 +262,38 @@ class MergeReport:
 
 
 @dataclass(frozen=True, kw_only=True)
+class RepeatedKey:
+    """A key that repeats, in words, and how many rows of each side have it."""
+
+    key: str
+    old_rows: int
+    new_rows: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class RepeatedKeys:
+    """How many keys repeat on each side of a comparison, and up to five of the most frequent."""
+
+    old: int
+    new: int
+    examples: list[RepeatedKey]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Synced:
+    """What `Table.sync` did to bring a copy to `version`."""
+
+    version: int
+    mode: str
+    """`full`, `incremental` or `unchanged`."""
+    inserted: int
+    updated: int
+    deleted: int
+    reload_reason: str | None
+    """Why a copy that existed was loaded again."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class SourceStatus:
     """How far a view has read one of its sources."""
 

@@ -29,7 +29,8 @@ impl Commit<'_> {
     /// Whether the commit takes its files and metadata from an earlier version or another table.
     /// These then need not follow from the version before.
     pub(super) fn copies_a_state(&self) -> bool {
-        matches!(self.operation(), "RESTORE" | "CLONE" | "CREATE BRANCH" | "MERGE BRANCH")
+        ["RESTORE", "CLONE", "CREATE BRANCH", "MERGE BRANCH", "REVERT", "CHERRY-PICK"]
+            .contains(&self.operation())
     }
 
     /// Whether `file` was written for this commit, as far as the log tells.

@@ -4,12 +4,13 @@ use std::io::Write;
 
 use arrow::array::{RecordBatch, StructArray};
 use futures::TryStreamExt;
+use prodelta::connector::Cells;
 use prodelta::{Conflict, MergeReport, Result, RowStream};
 use serde_json::{Value, json};
 
 use crate::commit::outcome_json;
 use crate::global::Global;
-use crate::output::{Cells, Destination, Format, RowOutput};
+use crate::output::{Destination, Format, RowOutput};
 use crate::report::{count, grouped};
 use crate::terminal::{printable, printable_lines};
 

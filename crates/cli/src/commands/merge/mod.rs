@@ -1,4 +1,4 @@
-//! `prodelta merge`
+//! `prodelta merge`, `revert` and `cherry-pick`
 
 mod findings;
 
@@ -25,6 +25,51 @@ pub(crate) struct Merge {
     /// The state to merge: a branch, BRANCH@7, a tag or `main`
     source: String,
 
+    /// Compare from this state [default: the newest one that both sides contain]
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+
+    #[command(flatten)]
+    options: MergeOptions,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Revert {
+    /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
+    table: String,
+
+    /// The commit to undo: a version, ~1 for the last but one, or any other REF
+    version: String,
+
+    #[command(flatten)]
+    options: PickOptions,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct CherryPick {
+    /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
+    table: String,
+
+    /// The commit to apply: BRANCH@7, or a branch for its last commit
+    #[arg(value_name = "REF")]
+    source: String,
+
+    #[command(flatten)]
+    options: PickOptions,
+}
+
+#[derive(clap::Args)]
+struct PickOptions {
+    /// Know rows by all their values, whatever key the table has
+    #[arg(long, conflicts_with = "key")]
+    whole_rows: bool,
+
+    #[command(flatten)]
+    merge: MergeOptions,
+}
+
+#[derive(clap::Args)]
+struct MergeOptions {
     /// The branch that gets the changes [default: main]
     #[arg(long, value_name = "BRANCH", conflicts_with = "branch")]
     into: Option<String>,
@@ -53,10 +98,6 @@ pub(crate) struct Merge {
     #[arg(long, value_name = "FILE", requires = "dry_run")]
     changes: Option<PathBuf>,
 
-    /// Compare from this state [default: the newest one that both sides contain]
-    #[arg(long, value_name = "REF")]
-    base: Option<String>,
-
     #[command(flatten)]
     commit: Commit,
 
@@ -80,12 +121,78 @@ enum Strategy {
 
 impl Merge {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
+        let (table, source) =
+            (self.options.target(global, &self.table)?, self.source.parse::<Ref>()?);
+        let base = self.base.as_deref().map(str::parse::<Ref>).transpose()?;
+        let merge = base.into_iter().fold(table.merge_branch(source.clone()), MergeBranch::base);
+        let wording = Wording { done: "merged", idle: "all of it has been merged" };
+        self.options.run(merge, (&table, source), wording, global).await
+    }
+}
+
+impl Revert {
+    pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
+        let wording = Wording { done: "reverted", idle: "there is no change left to undo" };
+        self.options.run(&self.table, &self.version, Table::revert, wording, global).await
+    }
+}
+
+impl CherryPick {
+    pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
+        let wording = Wording { done: "picked", idle: "the commit would change nothing here" };
+        self.options.run(&self.table, &self.source, Table::cherry_pick, wording, global).await
+    }
+}
+
+/// How a command speaks of itself.
+#[derive(Clone, Copy)]
+struct Wording {
+    done: &'static str,
+    /// Why it may have nothing to commit.
+    idle: &'static str,
+}
+
+impl PickOptions {
+    async fn run(
+        &self,
+        table: &str,
+        commit: &str,
+        start: fn(&Table, Ref) -> MergeBranch,
+        wording: Wording,
+        global: &Global,
+    ) -> Result<Exit> {
+        let (table, commit) = (self.merge.target(global, table)?, commit.parse::<Ref>()?);
+        let merge = start(&table, commit.clone());
+        let merge = if self.whole_rows { merge.whole_rows() } else { merge };
+        self.merge.run(merge, (&table, commit), wording, global).await
+    }
+}
+
+impl MergeOptions {
+    fn target(&self, global: &Global, location: &str) -> Result<Table> {
+        let table = self.commit.on.table(global, location)?;
+        self.into.iter().try_fold(table, |table, name| table.branch(name))
+    }
+
+    /// Runs `merge`, which takes changes from `source` into `table`.
+    async fn run(
+        &self,
+        mut merge: MergeBranch,
+        (table, source): (&Table, Ref),
+        wording: Wording,
+        global: &Global,
+    ) -> Result<Exit> {
         self.check_files()?;
-        let merge = self.request(global).await?;
+        if let Some(file) = &self.resolutions {
+            let target = resolution_columns(table, source).await?;
+            merge = merge
+                .resolutions(global.read(&self.input, std::slice::from_ref(file), target).await?);
+        }
+        let merge = recorded!(self.commit, merge.key(&self.key).strategy(self.strategy.into()));
         let report = if self.dry_run { merge.dry_run().await } else { merge.attempt().await }?;
         if !self.dry_run && !report.has_conflicts() {
             let (json, said) = (findings::summary(&report), findings::tallies(&report));
-            let idle = self.commit.options.why_idle(&report.outcome, "all of it has been merged");
+            let idle = self.commit.options.why_idle(&report.outcome, wording.idle);
             return Ok(self.commit.report.outcome_as(&report.outcome, &json, &said, idle));
         }
         report.outcome.warnings.iter().for_each(|warning| terminal::warn(warning));
@@ -98,7 +205,7 @@ impl Merge {
         if !report.has_conflicts() {
             return Ok(Exit::Done);
         }
-        self.explain(&report);
+        self.explain(&report, wording);
         Ok(Exit::Conflict)
     }
 
@@ -114,24 +221,7 @@ impl Merge {
         }
     }
 
-    async fn request(&self, global: &Global) -> Result<MergeBranch> {
-        let table = self.commit.on.table(global, &self.table)?;
-        let table = self.into.iter().try_fold(table, |table, name| table.branch(name))?;
-        let source: Ref = self.source.parse()?;
-        let mut merge =
-            table.merge_branch(source.clone()).key(&self.key).strategy(self.strategy.into());
-        if let Some(base) = &self.base {
-            merge = merge.base(base.parse::<Ref>()?);
-        }
-        if let Some(file) = &self.resolutions {
-            let target = resolution_columns(&table, source).await?;
-            merge = merge
-                .resolutions(global.read(&self.input, std::slice::from_ref(file), target).await?);
-        }
-        Ok(recorded!(self.commit, merge))
-    }
-
-    fn explain(&self, report: &MergeReport) {
+    fn explain(&self, report: &MergeReport, Wording { done, .. }: Wording) {
         let (what, hint) = match (report.num_conflicts, &self.conflicts) {
             (0, _) => (
                 "the two sides' columns or properties conflict".to_owned(),
@@ -150,7 +240,7 @@ impl Merge {
                 (format!("{} in conflict", count(rows, "row")), hint)
             }
         };
-        terminal::say(&format!("Error: nothing was merged: {what}"));
+        terminal::say(&format!("Error: nothing was {done}: {what}"));
         terminal::say(&format!("Hint: {hint}"));
     }
 }

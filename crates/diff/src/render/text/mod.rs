@@ -40,6 +40,7 @@ impl DiffReport {
         page.line(&[Span::new(format!("{}: {}", self.table, self.title()), Ink::Bold)]);
         page.line(&[Span::new(self.subtitle(), Ink::Faint)]);
         self.write_rows(&mut page);
+        self.write_repeats(&mut page);
         self.write_schema(&mut page);
         self.write_timeline(&mut page);
         self.write_heat(&mut page);
@@ -61,6 +62,20 @@ impl DiffReport {
             let (kind, rows) = self.bars()[at];
             vec![bar(rows, all, room, Ink::Of(kind))]
         });
+    }
+
+    fn write_repeats(&self, page: &mut Page) {
+        let (lines, note) = self.repeats();
+        if lines.is_empty() {
+            return;
+        }
+        page.heading("Repeated keys");
+        let table = lines.into_iter().map(|[key, left, right]| {
+            let key = Span::plain(key).at_most(page.width() / 2);
+            vec![key, Span::plain(left).right(), Span::plain(right).right()]
+        });
+        page.chart(&table.collect::<Vec<_>>(), 0, |_, _| Vec::new());
+        page.note(&note);
     }
 
     fn write_schema(&self, page: &mut Page) {

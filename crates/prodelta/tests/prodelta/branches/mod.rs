@@ -7,6 +7,7 @@ mod merging;
 mod model;
 mod names;
 mod other_engines;
+mod picks;
 mod reading;
 mod released;
 

@@ -12,8 +12,8 @@ use super::*;
 const STEPS: usize = 30;
 const KEYS: i64 = 8;
 
-type Row = (&'static str, i64);
-type State = BTreeMap<i64, Row>;
+pub(super) type Row = (&'static str, i64);
+pub(super) type State = BTreeMap<i64, Row>;
 
 #[derive(Clone)]
 struct Commit {
@@ -30,7 +30,7 @@ struct RefStore {
     heads: BTreeMap<String, usize>,
 }
 
-fn batch_of(state: &State) -> arrow::array::RecordBatch {
+pub(super) fn batch_of(state: &State) -> arrow::array::RecordBatch {
     items(&Vec::from_iter(state.iter().map(|(id, (p, n))| (*id, *p, *n))))
 }
 
@@ -42,7 +42,7 @@ fn one_sided<T: PartialEq>(base: T, source: T, target: T) -> Option<T> {
 }
 
 /// The merged row, or `None` for a conflict.
-fn merged_row([base, source, target]: [Option<Row>; 3]) -> Option<Option<Row>> {
+pub(super) fn merged_row([base, source, target]: [Option<Row>; 3]) -> Option<Option<Row>> {
     one_sided(base, source, target).or_else(|| {
         let (base, source, target) = (base?, source?, target?);
         Some(Some((one_sided(base.0, source.0, target.0)?, one_sided(base.1, source.1, target.1)?)))

@@ -1,6 +1,7 @@
 //! Change feeds, plans and subscriptions.
 
 mod bad_input;
+mod blame;
 mod common;
 mod comparisons;
 mod costs;
@@ -10,6 +11,5 @@ mod options;
 mod replaced;
 mod rewrites;
 mod sparks_rows;
-mod sqlite_copy;
 mod subscriptions;
 mod work;

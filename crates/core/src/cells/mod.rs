@@ -1,5 +1,7 @@
 //! The values of a column as plain text or as JSON.
 
+mod time;
+
 use std::fmt;
 
 use arrow::array::{
@@ -13,11 +15,12 @@ use arrow::datatypes::{
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use parquet::variant::Variant;
 use parquet_variant_json::VariantToJson;
-use prodelta::{Error, ErrorKind, Result};
 
-use super::time::{write_date, write_timestamp};
+use self::time::{write_date, write_timestamp};
+use crate::{Error, ErrorKind, Result};
 
-pub(crate) struct Cells<'a> {
+/// Spells the values of one column, as the command line's CSV and JSON have them.
+pub struct Cells<'a> {
     values: Values<'a>,
     nulls: Option<NullBuffer>,
 }
@@ -57,12 +60,13 @@ enum Values<'a> {
     Other(ArrayFormatter<'a>),
 }
 
-pub(super) fn is_variant(data_type: &DataType) -> bool {
-    *data_type == prodelta::DataType::Variant.to_arrow()
+fn is_variant(data_type: &DataType) -> bool {
+    *data_type == crate::DataType::Variant.to_arrow()
 }
 
 impl<'a> Cells<'a> {
-    pub(crate) fn new(array: &'a dyn Array) -> Result<Self> {
+    /// The values of `array`.
+    pub fn new(array: &'a dyn Array) -> Result<Self> {
         let boxed = |array| Self::new(array).map(Box::new);
         let formatter = || ArrayFormatter::try_new(array, &FormatOptions::new());
         let values = match array.data_type() {
@@ -102,11 +106,13 @@ impl<'a> Cells<'a> {
         Ok(Self { values, nulls: array.logical_nulls() })
     }
 
-    pub(crate) fn of_batch(batch: &'a RecordBatch) -> Result<Vec<Self>> {
+    /// The values of each column of `batch`.
+    pub fn of_batch(batch: &'a RecordBatch) -> Result<Vec<Self>> {
         batch.columns().iter().map(|column| Self::new(column)).collect()
     }
 
-    pub(crate) fn of_struct(array: &'a StructArray) -> Result<Self> {
+    /// The values of `array` as objects, even if it has the fields of a variant.
+    pub fn of_struct(array: &'a StructArray) -> Result<Self> {
         let fields = array.fields().iter().zip(array.columns()).map(|(field, column)| {
             let mut key = Vec::new();
             write_string(field.name(), &mut key)?;
@@ -117,12 +123,14 @@ impl<'a> Cells<'a> {
         Ok(Self { values, nulls: array.nulls().cloned() })
     }
 
-    pub(crate) fn is_null(&self, row: usize) -> bool {
+    /// Whether the value is null.
+    #[inline]
+    pub fn is_null(&self, row: usize) -> bool {
         self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
     }
 
     /// Whether a value's text may be empty or hold any character.
-    pub(super) fn is_free_text(&self) -> bool {
+    pub fn is_free_text(&self) -> bool {
         use Values::{Date, Decimal, Int32, Int64, Literal, Timestamp};
         !matches!(
             self.values,
@@ -131,7 +139,7 @@ impl<'a> Cells<'a> {
     }
 
     /// The value for people to read.
-    pub(crate) fn display(&self, row: usize) -> Result<String> {
+    pub fn display(&self, row: usize) -> Result<String> {
         if self.is_null(row) {
             return Ok("NULL".to_owned());
         }
@@ -141,7 +149,7 @@ impl<'a> Cells<'a> {
     }
 
     /// Writes a value that is not null. A nested one is JSON.
-    pub(super) fn write_text(&self, row: usize, out: &mut Vec<u8>) -> Result<()> {
+    pub fn write_text(&self, row: usize, out: &mut Vec<u8>) -> Result<()> {
         match &self.values {
             Values::Int32(values) => out.extend(itoa::Buffer::new().format(values[row]).as_bytes()),
             Values::Int64(values) => out.extend(itoa::Buffer::new().format(values[row]).as_bytes()),
@@ -192,7 +200,8 @@ impl<'a> Cells<'a> {
         Ok(())
     }
 
-    pub(crate) fn write_json(&self, row: usize, out: &mut Vec<u8>) -> Result<()> {
+    /// Writes a value as JSON.
+    pub fn write_json(&self, row: usize, out: &mut Vec<u8>) -> Result<()> {
         if self.is_null(row) {
             out.extend(b"null");
             return Ok(());
@@ -211,6 +220,12 @@ impl<'a> Cells<'a> {
             }
             _ => self.write_text(row, out),
         }
+    }
+}
+
+impl fmt::Debug for Cells<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cells").finish_non_exhaustive()
     }
 }
 
