@@ -6,6 +6,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
 use std::sync::Mutex;
 
+use prodelta::connector::redacted;
 use prodelta::{Error, ErrorKind, Result};
 
 use crate::terminal;
@@ -51,7 +52,8 @@ pub(crate) fn usage(error: &clap::Error) -> ExitCode {
         let _ = error.print();
         return Exit::Done.into();
     }
-    let text = error.render().to_string();
+    // It quotes an argument that is out of place, which may be a URL with a password.
+    let text = redacted(&error.render().to_string());
     let text = text.strip_prefix("error:").map(|rest| format!("Error:{rest}")).unwrap_or(text);
     text.lines().for_each(terminal::say);
     Exit::Usage.into()

@@ -127,7 +127,10 @@ impl Comparison {
     pub(crate) fn schema_changes(&self, layout: &DiffLayout) -> Vec<SchemaChange> {
         let (Some(old), Some(new)) = (&self.old, &self.new) else { return Vec::new() };
         let compared = layout.compared_names();
-        schema_changes(old, new, |name| compared.contains(name), &self.dropped)
+        let mut changes = schema_changes(old, new, |name| compared.contains(name), &self.dropped);
+        // The types of a file or a frame are often only inferred, so its values alone count.
+        changes.retain(|it| self.folders.is_empty() || !matches!(it, SchemaChange::Retyped { .. }));
+        changes
     }
 
     /// The rows of the new state that pass the filter. Without one, statistics mostly say.

@@ -13,6 +13,7 @@
 //! | Read and write Parquet files outside a table | [`ParquetReader`], [`ParquetWriter`] |
 //! | Filter or set rows by an engine's own expressions | [`RowExpr`](crate::RowExpr), [`convert`], [`KeyIndex`] |
 //! | Spell values as text or JSON | [`Cells`] |
+//! | Keep the secrets of URLs out of a message | [`redacted`] |
 //! | Show progress | [`PROGRESS_TARGET`] |
 
 pub use prodelta_core::arrays::{split_batches, truncate_nanoseconds};
@@ -20,6 +21,7 @@ pub use prodelta_core::pandas::RangeIndex;
 pub use prodelta_core::panics::in_decoder;
 pub use prodelta_core::progress::TARGET as PROGRESS_TARGET;
 pub use prodelta_core::schema::{NameIndex, find_name, retyped, without_views};
+pub use prodelta_core::storage::redacted;
 pub use prodelta_core::tasks::{Task, TryStream, ahead, compute, deferred, pump};
 pub use prodelta_core::{Cells, MemoryBudget, Reservation};
 pub use prodelta_expr::epoch_days;

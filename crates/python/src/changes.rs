@@ -144,16 +144,18 @@ impl Table {
     /// Makes the table `into` of a database equal to this one, and creates it if need be.
     ///
     /// `database` is a postgres:// or sqlite:// URL. Each call applies the net change since the
-    /// last, in one transaction.
-    #[pyo3(signature = (database, into, *, key=None))]
+    /// last, in one transaction. `reload` loads all rows again.
+    #[pyo3(signature = (database, into, *, key=None, reload=false))]
     fn sync<'py>(
         &self,
         py: Python<'py>,
         database: &str,
         into: String,
         key: Option<Names>,
+        reload: bool,
     ) -> Record<'py> {
         let sync = DatabaseSync::new(&self.connected()?, database, into).map_err(to_python)?;
+        let sync = sync.with_flag(reload, DatabaseSync::reload);
         let synced = wait(py, sync.with_names(key, DatabaseSync::key).catch_up())?;
         record!(py, Synced from synced {
             version, mode: synced.mode.to_string(), inserted, updated, deleted, reload_reason

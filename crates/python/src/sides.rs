@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use prodelta::{DiffSide, Runtime, Schema};
+use prodelta::{DiffSide, Runtime};
 use prodelta_input::{Input, names_files};
 use pyo3::prelude::*;
 
@@ -21,11 +21,24 @@ pub(crate) fn sides(
     let (old, new) = (state(left)?, state(right)?);
     let known = old.iter().chain(&new).next();
     let runtime = known.map_or_else(Runtime::new, |it| prodelta::Table::of(it).runtime().clone());
-    let like = new.as_ref().map_or_else(Schema::default, |state| state.schema().clone());
-    let old = old.map_or_else(|| rows(left, "left", like, &runtime), |state| Ok(state.into()))?;
-    let like = old.schema().clone();
-    let new = new.map_or_else(|| rows(right, "right", like, &runtime), |state| Ok(state.into()))?;
-    Ok((old, new))
+    let mut sides =
+        [(left, "left", old.map(DiffSide::from)), (right, "right", new.map(DiffSide::from))];
+    for (value, name, side) in &mut sides {
+        if side.is_none() && path(value)?.is_none() {
+            *side = Some(frame(value, name, &runtime)?);
+        }
+    }
+    let (py, input, paths) =
+        (left.py(), Input::default(), [path(left)?, path(right)?].map(Option::unwrap_or_default));
+    let like = match sides.iter().find_map(|(.., side)| side.as_ref()) {
+        Some(side) => side.schema().clone(),
+        None => wait(py, input.columns_of_both([&paths[0], &paths[1]], &runtime))?,
+    };
+    let or_files = |side: Option<DiffSide>, path: &str| {
+        side.map_or_else(|| wait(py, input.side(path, like.clone(), &runtime, log_remark)), Ok)
+    };
+    let [(.., old), (.., new)] = sides;
+    Ok((or_files(old, &paths[0])?, or_files(new, &paths[1])?))
 }
 
 /// The state of a table that `value` stands for, if it does.
@@ -41,19 +54,11 @@ fn state(value: &Bound<'_, PyAny>) -> PyResult<Option<prodelta::Snapshot>> {
     wait(value.py(), table.snapshot()).map(Some)
 }
 
-fn rows(
-    value: &Bound<'_, PyAny>,
-    name: &str,
-    like: Schema,
-    runtime: &Runtime,
-) -> PyResult<DiffSide> {
+fn frame(value: &Bound<'_, PyAny>, name: &str, runtime: &Runtime) -> PyResult<DiffSide> {
     if value.is_instance_of::<Json>() {
         return Err(wrong_type("rows that have columns", value));
     }
-    match path(value)? {
-        Some(path) => wait(value.py(), Input::default().side(&path, like, runtime, log_remark)),
-        None => wait(value.py(), DiffSide::of_rows(name, input::rows(value)?.into_rows(), runtime)),
-    }
+    wait(value.py(), DiffSide::of_rows(name, input::rows(value)?.into_rows(), runtime))
 }
 
 fn path(value: &Bound<'_, PyAny>) -> PyResult<Option<String>> {

@@ -37,6 +37,14 @@ pub(crate) async fn apply(
 ) -> Result<bool> {
     let counts = stage(feed, record, database).await?;
     let count = |action: Action| counts[action as usize].load(Ordering::Relaxed);
+    let may_update = count(Action::Delete) > 0 && count(Action::Insert) > 0;
+    if may_update && record.key().next().is_none() && database.cascades().await? {
+        return Err(Error::invalid(
+            "without a key, an update is a delete, which a foreign key would pass on to another table",
+        )
+        .with_hint("Drop the foreign key, sync with a key (`key`), and add it again.")
+        .with_option("key"));
+    }
     let statements = Statements { record, database };
     for action in
         [Action::Delete, Action::DeleteByNull, Action::Update, Action::UpdateByNull, Action::Insert]

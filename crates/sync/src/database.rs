@@ -56,6 +56,7 @@ pub(crate) enum Occupant {
 /// The tables of a round, as a statement spells them.
 #[derive(Debug)]
 pub(crate) struct Names {
+    pub(crate) schema: String,
     pub(crate) copy: String,
     pub(crate) records: String,
     /// A temporary table.
@@ -70,6 +71,9 @@ pub(crate) trait Database: Dialect + Send + Sync {
     fn names(&self) -> &Names;
 
     async fn occupant(&self) -> Result<Occupant>;
+
+    /// Whether a foreign key would pass the deletion of a row of the copy on to another table.
+    async fn cascades(&self) -> Result<bool>;
 
     /// Runs a statement with the parameters `$1` and so on, and counts the rows that it changed.
     async fn execute(&self, sql: &str, parameters: &[&str]) -> Result<u64>;
@@ -88,8 +92,8 @@ pub(crate) trait Dialect {
     /// The column type for values of `data_type`, if there is one.
     fn column_type(&self, data_type: &DataType) -> Option<String>;
 
-    /// Whether `ALTER TABLE` can change a column's type, and add a constraint.
-    fn alters_freely(&self) -> bool;
+    /// Whether `ALTER TABLE` can change a column's type.
+    fn retypes_columns(&self) -> bool;
 
     /// The statement that removes all rows of the quoted `table`.
     fn truncate(&self, table: &str) -> String;
@@ -114,10 +118,10 @@ pub(crate) fn check_any_name(name: &str) -> Result<()> {
     }
 }
 
-/// Explains the database's refusal of a second row with one key.
+/// Explains the refusal of a row by a unique index.
 pub(crate) fn repeated_key(error: Error) -> Error {
-    error
-        .prefixed("the key is not unique")
-        .with_hint("Delete one of the rows in the Delta table, or add columns to the key (`key`).")
-        .with_option("key")
+    error.prefixed("the key, or a unique index of your own, has a value twice").with_hint(
+        "A key must not repeat in the Delta table. An index of your own is checked row by row, so \
+         it can also refuse values that only move between rows.",
+    )
 }

@@ -31,6 +31,7 @@ mod schema;
 mod sqlite;
 
 use std::fmt;
+use std::time::{Duration, Instant};
 
 use prodelta::{Cursor, Result, Table, Version};
 
@@ -43,9 +44,14 @@ pub struct DatabaseSync {
     address: Address,
     into: String,
     key: Option<Vec<String>>,
-    /// Where the last round left the copy.
-    reached: Option<Cursor>,
+    /// Whether the next round loads all rows, whatever the copy has.
+    reloads: bool,
+    /// Where the last round left the copy, and when.
+    reached: Option<(Cursor, Instant)>,
 }
+
+/// While the table stands still, the copy is looked at this often, as it may have been dropped.
+const IDLE_CHECK: Duration = Duration::from_secs(5);
 
 /// What one round did.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -82,7 +88,7 @@ impl DatabaseSync {
     /// Neither is contacted. For PostgreSQL, the name may be `SCHEMA.TABLE`.
     pub fn new(table: &Table, url: &str, into: impl Into<String>) -> Result<Self> {
         let (table, address) = (table.clone(), Address::parse(url)?);
-        Ok(Self { table, address, into: into.into(), key: None, reached: None })
+        Ok(Self { table, address, into: into.into(), key: None, reloads: false, reached: None })
     }
 
     /// The columns that identify a row, which get a unique index.
@@ -95,20 +101,28 @@ impl DatabaseSync {
         self
     }
 
+    /// Makes the next round load all rows again, which mends a copy that was changed by hand.
+    #[must_use]
+    pub fn reload(self) -> Self {
+        Self { reloads: true, reached: None, ..self }
+    }
+
     /// Makes the copy equal to the table's latest state, and creates it if there is none.
     ///
-    /// While the table stays where the last call left it, the database is not contacted. After an
-    /// error, or if the future is dropped, the copy is at its old version or at the new one.
+    /// While the table stays where the last call left it, the database is contacted only every few
+    /// seconds. After an error, or if the future is dropped, the copy is at its old version or at
+    /// the new one.
     #[tracing::instrument(name = "sync", skip_all, fields(table = %self.table.location()))]
     pub async fn catch_up(&mut self) -> Result<Synced> {
         let state = self.table.snapshot().await?;
-        if let Some(reached) = &self.reached
+        if let Some((reached, when)) = &self.reached
+            && when.elapsed() < IDLE_CHECK
             && *reached == Cursor::of(&state).await?
         {
             return Ok(Synced::new(state.version(), SyncMode::Unchanged));
         }
         let (synced, reached) = round::run(self).await?;
-        self.reached = Some(reached);
+        (self.reloads, self.reached) = (false, Some((reached, Instant::now())));
         Ok(synced)
     }
 }

@@ -17,6 +17,8 @@ pub(crate) struct Record {
     cursor: Value,
     pub(crate) column_mapping: Option<String>,
     pub(crate) columns: Vec<CopiedColumn>,
+    /// The name that the index of the key has, or would have.
+    pub(crate) key_index: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -37,13 +39,13 @@ impl CopiedColumn {
 }
 
 impl Record {
-    /// The record of a copy that equals `state`, with the columns at the positions `key` as its key.
-    pub(crate) fn of(state: &Snapshot, cursor: &Cursor, key: &[usize]) -> Result<Self> {
-        let columns = state.schema().fields.iter().enumerate().map(|(at, field)| CopiedColumn {
+    /// The record of a new copy that equals `state`, and has no key.
+    pub(crate) fn of(state: &Snapshot, cursor: &Cursor) -> Result<Self> {
+        let columns = state.schema().fields.iter().map(|field| CopiedColumn {
             name: field.name.clone(),
             physical_name: field.physical_name(state.config().mapping()).to_owned(),
             data_type: field.data_type.to_json(),
-            is_key: key.contains(&at),
+            is_key: false,
         });
         Ok(Self {
             version: FORMAT_VERSION,
@@ -51,6 +53,7 @@ impl Record {
             cursor: serde_json::from_str(&cursor.to_string()).map_err(damaged)?,
             column_mapping: state.properties().get("delta.columnMapping.mode").cloned(),
             columns: columns.collect(),
+            key_index: format!("_prodelta_key_{}", state.storage().context().new_id().simple()),
         })
     }
 

@@ -2,9 +2,9 @@
 
 use prodelta::{ChangePlan, Cursor, Error, ErrorKind, Images, Result, Snapshot};
 
-use crate::database::{Database, Occupant, RECORDS, quoted};
+use crate::database::{Database, Occupant, quoted};
 use crate::record::Record;
-use crate::schema::{Evolution, create};
+use crate::schema::{Evolution, create, create_index, empty};
 use crate::{DatabaseSync, SyncMode, Synced, changes};
 
 pub(crate) async fn run(sync: &DatabaseSync) -> Result<(Synced, Cursor)> {
@@ -13,17 +13,23 @@ pub(crate) async fn run(sync: &DatabaseSync) -> Result<(Synced, Cursor)> {
     let state = sync.table.snapshot().await?;
     let cursor = Cursor::of(&state).await?;
     let stored = stored_record(database, &state, &sync.into).await?;
-    let key = key_columns(sync, &state, &cursor, stored.as_ref())?;
-    let record = Record::of(&state, &cursor, &key)?;
+    let mut record = Record::of(&state, &cursor)?;
+    for at in key_columns(sync, &state, &record, stored.as_ref())? {
+        record.columns[at].is_key = true;
+    }
+    stored.iter().for_each(|stored| record.key_index.clone_from(&stored.key_index));
     record.columns.iter().try_for_each(|column| database.check_name(&column.name))?;
 
     let round = Round { sync, database, state: &state, record: &record };
     let synced = match &stored {
-        Some(stored) if *stored == record => {
+        Some(stored) if *stored == record && !sync.reloads => {
             return Ok((Synced::new(state.version(), SyncMode::Unchanged), cursor));
         }
         Some(stored) => round.follow(stored).await?,
-        None => round.create().await?,
+        None => {
+            create(&record, database).await?;
+            round.load().await?
+        }
     };
     record.store(database).await?;
     database.execute("COMMIT", &[]).await?;
@@ -40,8 +46,8 @@ async fn stored_record(
         Error::new(ErrorKind::AlreadyExists, message)
             .with_hint("It is left as it is. Choose another name, or drop it first.")
     };
-    if database.names().entry == RECORDS {
-        return Err(Error::invalid(format!("`{RECORDS}` is the name of the table of records")));
+    if database.names().entry.starts_with("_prodelta") {
+        return Err(Error::invalid("names that start with `_prodelta` are a sync's own"));
     }
     let record = match database.occupant().await? {
         Occupant::Nothing => return Ok(None),
@@ -60,14 +66,13 @@ async fn stored_record(
 fn key_columns(
     sync: &DatabaseSync,
     state: &Snapshot,
-    cursor: &Cursor,
+    keyless: &Record,
     stored: Option<&Record>,
 ) -> Result<Vec<usize>> {
     let names = match &sync.key {
         Some(names) => Vec::from_iter(names.iter().map(String::as_str)),
         None => {
-            let keyless = Record::of(state, cursor, &[])?;
-            let kept = stored.and_then(|stored| Evolution::new(stored, &keyless).old_key());
+            let kept = stored.and_then(|stored| Evolution::new(stored, keyless).old_key());
             match kept.filter(|key| !key.is_empty()) {
                 Some(key) => return Ok(key),
                 None => state.config().key_names().collect(),
@@ -86,32 +91,20 @@ struct Round<'a> {
 }
 
 impl Round<'_> {
-    async fn create(&self) -> Result<Synced> {
-        let last_step = create(self.record, self.database).await?;
-        let synced = self.load().await?;
-        if let Some(statement) = last_step {
-            self.database.execute(&statement, &[]).await?;
-        }
-        Ok(synced)
-    }
-
     async fn load(&self) -> Result<Synced> {
         let columns = Vec::from_iter(self.record.columns.iter().map(|it| quoted(&it.name)));
         let rows = self.state.scan().stream().await?;
         let inserted = self.database.load(&self.database.names().copy, &columns, rows).await?;
+        create_index(self.record, self.database).await?;
         Ok(Synced { inserted, ..Synced::new(self.state.version(), SyncMode::Full) })
     }
 
     /// Brings the copy on from `stored`, by as small a change as will do.
     async fn follow(&self, stored: &Record) -> Result<Synced> {
         let (database, evolution) = (self.database, Evolution::new(stored, self.record));
-        let copy = &database.names().copy;
-        if let reload_reason @ Some(_) = evolution.reason_to_rebuild(database)? {
-            database.execute(&format!("DROP TABLE {copy}"), &[]).await?;
-            return Ok(Synced { reload_reason, ..self.create().await? });
-        }
         let plan = match evolution.reason_to_reload(database)? {
             Some(reason) => Err(reason),
+            None if self.sync.reloads => Err("that was asked for".to_owned()),
             None => self.plan(&stored.cursor()?).await?,
         };
         let reason = match plan {
@@ -121,11 +114,11 @@ impl Round<'_> {
                 if changes::apply(plan.stream(), self.record, database, &mut synced).await? {
                     return Ok(synced);
                 }
-                database.execute(&database.truncate(copy), &[]).await?;
+                empty(self.record, database).await?;
                 "the copy did not have the rows that it should".to_owned()
             }
             Err(reason) => {
-                database.execute(&database.truncate(copy), &[]).await?;
+                empty(self.record, database).await?;
                 evolution.alter(database, true).await?;
                 reason
             }

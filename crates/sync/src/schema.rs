@@ -42,24 +42,19 @@ impl<'a> Evolution<'a> {
         self.old.key().map(|old| self.sources.iter().position(|it| *it == Some(old))).collect()
     }
 
-    /// Why the table must be dropped and made anew, if it must.
-    pub(crate) fn reason_to_rebuild(&self, database: &dyn Database) -> Result<Option<String>> {
-        let keeps_key = self.pairs().all(|(old, new)| old.is_key == new.is_key)
-            && self.pairs().filter(|(old, _)| old.is_key).count() == self.old.key().count()
-            && self.old.key().count() == self.new.key().count();
-        if !keeps_key {
-            return Ok(Some("the key changed".to_owned()));
-        }
-        for (old, new) in self.pairs().filter(|_| !database.alters_freely()) {
-            if column_type(old, database)? != column_type(new, database)? {
-                return Ok(Some(retyped(new)));
-            }
-        }
-        Ok(None)
+    fn keeps_key(&self) -> bool {
+        let new_key = (0..self.new.columns.len()).filter(|&at| self.new.columns[at].is_key);
+        self.old_key().is_some_and(|mut old_key| {
+            old_key.sort_unstable();
+            old_key.into_iter().eq(new_key)
+        })
     }
 
     /// Why the stored values would be wrong after [`Self::alter`], if they would.
     pub(crate) fn reason_to_reload(&self, database: &dyn Database) -> Result<Option<String>> {
+        if !self.keeps_key() {
+            return Ok(Some("the key changed".to_owned()));
+        }
         // A feed may match such columns by name, and would then not give their values again.
         let is_added = self.sources.contains(&None) && self.dropped().next().is_some();
         let is_moved = |(old, new): (&CopiedColumn, &CopiedColumn)| {
@@ -73,9 +68,11 @@ impl<'a> Evolution<'a> {
         }
         for (old, new) in self.pairs() {
             let (from, to) = (old.data_type()?, new.data_type()?);
-            let is_converted = database.alters_freely() || is_spelled_alike(&from, &to);
+            let is_converted = database.retypes_columns()
+                || (column_type(old, database)? == column_type(new, database)?
+                    && is_spelled_alike(&from, &to));
             if from != to && !(from.widens_to(&to) && is_converted) {
-                return Ok(Some(retyped(new)));
+                return Ok(Some(format!("the type of column `{}` changed", new.name)));
             }
         }
         Ok(None)
@@ -103,9 +100,16 @@ impl<'a> Evolution<'a> {
             .extend((renamed.len()..count).map(|number| format!("DROP COLUMN {}", aside(number))));
         for (old, new) in self.pairs() {
             let (name, wanted) = (quoted(&new.name), column_type(new, database)?);
-            if column_type(old, database)? != wanted {
+            if column_type(old, database)? == wanted {
+                continue;
+            }
+            if database.retypes_columns() {
                 let value = if is_empty { "NULL" } else { &name };
                 clauses.push(format!("ALTER COLUMN {name} TYPE {wanted} USING {value}::{wanted}"));
+            } else {
+                clauses.push(format!("RENAME COLUMN {name} TO {}", aside(0)));
+                clauses.push(format!("ADD COLUMN {name} {wanted}"));
+                clauses.push(format!("DROP COLUMN {}", aside(0)));
             }
         }
         for clause in clauses {
@@ -115,10 +119,6 @@ impl<'a> Evolution<'a> {
         }
         Ok(())
     }
-}
-
-fn retyped(column: &CopiedColumn) -> String {
-    format!("the type of column `{}` changed", column.name)
 }
 
 /// Whether SQLite holds a value of the type `from` just as it does the same value of the wider `to`.
@@ -142,17 +142,27 @@ fn definition(column: &CopiedColumn, database: &dyn Database) -> Result<String> 
     Ok(format!("{} {}", quoted(&column.name), column_type(column, database)?))
 }
 
-/// Creates the copy. It gives the statement that must follow the load, if there is one.
-///
-/// The key is unique and not primary, as a Delta table's key may hold nulls.
-pub(crate) async fn create(record: &Record, database: &dyn Database) -> Result<Option<String>> {
-    let (copy, columns) = (&database.names().copy, record.columns.iter());
-    let mut parts = columns.map(|it| definition(it, database)).collect::<Result<Vec<_>>>()?;
-    parts.push(format!("CONSTRAINT {MARK} CHECK (1 = 1)"));
-    let key = Vec::from_iter(record.key().map(|column| quoted(&column.name)));
-    let mut unique = (!key.is_empty()).then(|| format!("UNIQUE ({})", key.join(", ")));
-    // An index is built faster after the load than during it.
-    parts.extend(unique.take_if(|_| !database.alters_freely()));
-    database.execute(&format!("CREATE TABLE {copy} ({})", parts.join(", ")), &[]).await?;
-    Ok(unique.map(|unique| format!("ALTER TABLE {copy} ADD {unique}")))
+/// Creates the copy, without the index of its key.
+pub(crate) async fn create(record: &Record, database: &dyn Database) -> Result<()> {
+    let columns = record.columns.iter().map(|column| definition(column, database));
+    let (copy, columns) = (&database.names().copy, columns.collect::<Result<Vec<_>>>()?.join(", "));
+    let create = format!("CREATE TABLE {copy} ({columns}, CONSTRAINT {MARK} CHECK (1 = 1))");
+    database.execute(&create, &[]).await.map(drop)
+}
+
+/// Indexes the key, if there is one. It is no primary key, as a Delta table's may hold nulls.
+pub(crate) async fn create_index(record: &Record, database: &dyn Database) -> Result<()> {
+    let key = Vec::from_iter(record.key().map(|column| quoted(&column.name))).join(", ");
+    if !key.is_empty() {
+        let (index, copy) = (quoted(&record.key_index), &database.names().copy);
+        database.execute(&format!("CREATE UNIQUE INDEX {index} ON {copy} ({key})"), &[]).await?;
+    }
+    Ok(())
+}
+
+/// Removes the copy's rows, and the index of its key, which is built faster after a load.
+pub(crate) async fn empty(record: &Record, database: &dyn Database) -> Result<()> {
+    let (names, index) = (database.names(), quoted(&record.key_index));
+    database.execute(&database.truncate(&names.copy), &[]).await?;
+    database.execute(&format!("DROP INDEX IF EXISTS {}.{index}", names.schema), &[]).await.map(drop)
 }

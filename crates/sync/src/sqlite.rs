@@ -33,7 +33,8 @@ impl Sqlite {
     pub(crate) async fn begin(path: &Path, into: &str) -> Result<Self> {
         check_any_name(into)?;
         let names = Names {
-            copy: format!("main.{}", quoted(into)),
+            schema: "main".to_owned(),
+            copy: quoted(into),
             records: format!("main.{RECORDS}"),
             staged: "temp._prodelta_changes",
             // SQLite ignores the case of ASCII letters in names.
@@ -77,6 +78,11 @@ impl Database for Sqlite {
             Some(definition) if definition.contains(MARK) => Occupant::Copy,
             Some(_) => Occupant::Other,
         })
+    }
+
+    /// This connection has foreign keys off.
+    async fn cascades(&self) -> Result<bool> {
+        Ok(false)
     }
 
     async fn execute(&self, sql: &str, parameters: &[&str]) -> Result<u64> {
@@ -129,7 +135,7 @@ impl Dialect for Sqlite {
         Some(name.to_owned())
     }
 
-    fn alters_freely(&self) -> bool {
+    fn retypes_columns(&self) -> bool {
         false
     }
 

@@ -6,19 +6,11 @@ use arrow::datatypes::UInt64Type;
 use futures::{StreamExt, TryStreamExt};
 use prodelta_core::tasks::{TryStream, compute};
 use prodelta_core::{Error, MemoryBudget, Result};
-use prodelta_log::configuration::property;
 use prodelta_zset::{Partitioner, describe_row, group_rows};
 
 use super::decide::Role;
 use super::report::RowFindings;
 use super::rows::{MergeShape, labelled};
-
-/// The error for a merge that cannot do without a key, for the reason `why`.
-pub(super) fn needs_key(why: &str) -> Error {
-    Error::invalid(format!("{why}, so the merge needs a key"))
-        .with_hint(format!("Name its columns (`key`), or set the property {}.", property::KEY))
-        .with_option("key")
-}
 
 /// Fails if `ours`, which have the target's roles, remove or add a row that `theirs` do too.
 pub(super) async fn require_disjoint(
@@ -54,7 +46,9 @@ fn check(mut rows: RecordBatch) -> Result<()> {
         Some(group) => {
             let shown = Vec::from_iter(0..rows.num_columns().min(5));
             let row = describe_row(&rows, &shown, groups.first_rows[group] as usize);
-            Err(needs_key(&format!("both sides changed the row with {row}")))
+            Err(Error::invalid(format!("another commit changed the row with {row} too, so this needs a key"))
+                .with_hint("If this commit's change was undone or applied before, nothing is left to do. Else name the key (`key`).")
+                .with_option("key"))
         }
     }
 }

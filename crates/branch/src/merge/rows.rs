@@ -7,11 +7,11 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use prodelta_cdf::{Algorithm, Compare};
-use prodelta_core::Result;
 use prodelta_core::schema::keys;
 use prodelta_core::tasks::{TryStream, compute, pump};
+use prodelta_core::{Error, Result};
 use prodelta_expr::BoundExpr;
-use prodelta_log::configuration::TableConfiguration;
+use prodelta_log::configuration::{TableConfiguration, property};
 use prodelta_refs::{MAIN, RefStore};
 use prodelta_snapshot::Snapshot;
 use prodelta_write::{RowRules, key_filter};
@@ -20,7 +20,7 @@ use prodelta_zset::{Paired, Partitioner, retained_bytes};
 use super::base::MergeBase;
 use super::config::{is_same, read_as_merged};
 use super::decide::{MergeResult, Role};
-use super::disjoint::{needs_key, require_disjoint};
+use super::disjoint::require_disjoint;
 use super::latest::settle_by_time;
 use super::report::RowFindings;
 use super::three_way::ThreeWay;
@@ -164,7 +164,12 @@ impl<'a> RowMerge<'a> {
             None => self.take_all(theirs, found).await,
             Some(ours) if shape.key.is_empty() => match self.base.picked_ms {
                 Some(_) if !has_resolutions => self.take_if_disjoint(theirs, ours, found).await,
-                _ => Err(needs_key("both sides changed rows")),
+                _ => Err(Error::invalid("both sides changed rows, so the merge needs a key")
+                    .with_hint(format!(
+                        "Name its columns (`key`), or set the property {}.",
+                        property::KEY
+                    ))
+                    .with_option("key")),
             },
             Some(ours) => self.three_way_merge(theirs, ours, found).await,
         }

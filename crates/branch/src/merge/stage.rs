@@ -219,7 +219,7 @@ impl Attempt<'_> {
         let counts = self.findings.rows.as_ref().map(|rows| rows.counts);
         match target.is_append_only() && counts.is_none_or(|rows| rows.modified + rows.deleted > 0)
         {
-            true => Err(Error::invalid("the target is append-only, and the source changed rows")),
+            true => Err(Error::invalid("the target is append-only, and rows would change or go")),
             false => Ok(()),
         }
     }

@@ -6,14 +6,15 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::buffer::BooleanBuffer;
+use arrow::compute::filter_record_batch;
 use futures::{StreamExt, TryStreamExt, stream};
 use prodelta_core::Result;
 use prodelta_core::tasks::{TryStream, deferred, interleave, pump};
-use prodelta_zset::{Consolidator, ZSet, group_rows};
+use prodelta_zset::{Consolidator, ZSet, group_rows, hash_rows};
 
 use super::inputs::{Inputs, by_origin};
-use crate::columns::RowSource;
-use crate::plan::{Prepared, Step};
+use crate::columns::{RowSource, Shape};
+use crate::plan::{Prepared, Slice, Step};
 
 /// An old row weighs 1 and a new one this much, so that one sum counts both sides.
 const NEW_WEIGHT: i64 = 1 << 32;
@@ -49,34 +50,72 @@ pub(crate) fn repeated_keys(prepared: &Prepared, step: Step) -> TryStream<Repeat
     let prepared = prepared.clone();
     deferred(async move {
         let (Prepared { runtime, budget, .. }, shape) = (&prepared, prepared.shape(step.pairing)?);
-        let inputs = Inputs::of(step, &prepared, &shape).await?;
-        let filtered = shape.filter.iter().flat_map(|filter| filter.columns());
-        let read = BTreeSet::from_iter(shape.identity.iter().copied().chain(filtered));
-        let read = Vec::from_iter(read);
-        let position = |column: usize| read.partition_point(|other| *other < column);
-        let filter = shape.filter.as_ref().map(|filter| filter.reindex(position));
-        let key = Vec::from_iter(shape.identity.iter().copied().map(position));
-
-        let mut sides = Vec::new();
-        for (slices, weight) in [(inputs.removed, 1), (inputs.added, NEW_WEIGHT)] {
-            for (origin, reads) in by_origin(slices) {
-                let source = RowSource::new(&prepared.origins[origin], &shape)?.narrowed(&read);
-                sides.push(Ok(source.read_all(reads).map_ok(move |rows| (rows, weight)).boxed()));
-            }
+        let Inputs { removed, added, .. } = Inputs::of(step, &prepared, &shape).await?;
+        let keys = |slices: &[Slice]| keys_of(slices.to_vec(), &prepared, &shape);
+        let (old, new) =
+            (may_repeat(keys(&removed)?, &prepared), may_repeat(keys(&added)?, &prepared));
+        if futures::try_join!(old, new)? == (false, false) {
+            return Ok(stream::empty().boxed());
         }
-        let keys = runtime.map(interleave(stream::iter(sides), 2), move |(rows, weight)| {
-            let keys = ZSet::new(rows.project(&key)?, vec![weight; rows.num_rows()])?;
-            match &filter {
-                Some(filter) => keys.filter(&filter.matches(&rows)?),
-                None => Ok(keys),
-            }
+        let weighted = [(keys(&removed)?, 1), (keys(&added)?, NEW_WEIGHT)].map(|(keys, weight)| {
+            let weigh =
+                move |keys: RecordBatch| ZSet::new(keys.clone(), vec![weight; keys.num_rows()]);
+            Ok(keys.map(move |keys| weigh(keys?)).boxed())
         });
         let (schema, threads) =
             (Arc::new(shape.schema.project(&shape.identity)?), runtime.threads());
+        let keys = interleave(stream::iter(weighted), 2);
         let shards = Consolidator::sharded(threads, (&schema, &[]), budget, runtime, keys).await?;
         let found = shards.into_iter().map(|sum| Ok(pump(sum.finish().map(|it| among(&it?)), 1)));
         Ok(interleave(stream::iter(Vec::from_iter(found)), threads))
     })
+}
+
+/// The keys of the rows of `slices` that pass the filter.
+fn keys_of(
+    slices: Vec<Slice>,
+    prepared: &Prepared,
+    shape: &Shape,
+) -> Result<TryStream<RecordBatch>> {
+    let filtered = shape.filter.iter().flat_map(|filter| filter.columns());
+    let read = Vec::from_iter(BTreeSet::from_iter(shape.identity.iter().copied().chain(filtered)));
+    let position = |column: usize| read.partition_point(|other| *other < column);
+    let filter = shape.filter.as_ref().map(|filter| filter.reindex(position));
+    let key = Vec::from_iter(shape.identity.iter().copied().map(position));
+
+    let mut origins = Vec::new();
+    for (origin, reads) in by_origin(slices) {
+        origins.push(
+            RowSource::new(&prepared.origins[origin], shape)?.narrowed(&read).read_all(reads),
+        );
+    }
+    Ok(prepared.runtime.map(stream::iter(origins).flatten(), move |rows| {
+        let keys = rows.project(&key)?;
+        match &filter {
+            Some(filter) => Ok(filter_record_batch(&keys, &filter.matches(&rows)?.into())?),
+            None => Ok(keys),
+        }
+    }))
+}
+
+/// False if the hashes of `keys` all differ, which is far cheaper to show than to count the keys.
+/// True also if they do not fit in memory.
+async fn may_repeat(keys: TryStream<RecordBatch>, prepared: &Prepared) -> Result<bool> {
+    let (runtime, mut memory) = (&prepared.runtime, prepared.budget.reserve(0));
+    let mut hashes = runtime.map(keys, |keys| hash_rows(keys.columns(), keys.num_rows()));
+    let mut all = Vec::new();
+    while let Some(more) = hashes.try_next().await? {
+        // A vector that grows holds its items twice.
+        if !memory.try_grow(2 * size_of_val(&more[..])) {
+            return Ok(true);
+        }
+        all.extend(more);
+    }
+    let has_twins = move || {
+        all.sort_unstable();
+        Ok(all.windows(2).any(|pair| pair[0] == pair[1]))
+    };
+    runtime.compute(has_twins).await
 }
 
 fn among(keys: &ZSet) -> Result<RepeatedKeys> {

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use prodelta::{DiffSide, Error, Result, Schema};
-use prodelta_input::{Input, Remark, names_files};
+use prodelta::{DiffSide, Error, Result};
+use prodelta_input::{Input, names_files};
 
 use super::diff::DiffOptions;
 use crate::arguments;
@@ -42,26 +42,20 @@ impl Compare {
             state(&self.left, &self.left_storage_option, global),
             state(&self.right, &self.right_storage_option, global)
         )?;
-        let left = match tables.0 {
-            Some(left) => left,
-            None => self.file(&self.left, tables.1.as_ref(), global).await?,
+        let (runtime, tell) = (global.runtime(), |remark| global.tell(remark));
+        let like = match tables.0.iter().chain(&tables.1).next() {
+            Some(table) => table.schema().clone(),
+            None => self.input.columns_of_both([&self.left, &self.right], runtime).await?,
         };
-        let right = match tables.1 {
-            Some(right) => right,
-            None => self.file(&self.right, Some(&left), global).await?,
+        let side = async |path: &str, table: Option<DiffSide>| match table {
+            Some(table) => Ok(table),
+            None => {
+                self.options.check_spares(&self.input.files(&[path.into()])?)?;
+                self.input.side(path, like.clone(), runtime, tell).await
+            }
         };
+        let (left, right) = (side(&self.left, tables.0).await?, side(&self.right, tables.1).await?);
         self.options.show(prodelta::compare(left, right), global).await
-    }
-
-    async fn file(
-        &self,
-        path: &str,
-        other: Option<&DiffSide>,
-        global: &Global,
-    ) -> Result<DiffSide> {
-        let like = other.map_or_else(Schema::default, |other| other.schema().clone());
-        let tell = |remark: Remark| global.tell(remark);
-        self.input.side(path, like, global.runtime(), tell).await
     }
 }
 

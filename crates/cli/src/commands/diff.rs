@@ -2,17 +2,17 @@
 
 use std::env;
 use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use arrow::array::StructArray;
 use futures::TryStreamExt;
 use prodelta::connector::Cells;
-use prodelta::{DiffReport, DiffRows, Ref, Result, TextStyle};
+use prodelta::{DiffReport, DiffRows, Error, Ref, Result, Table, TextStyle};
 
 use crate::arguments;
 use crate::exit::{Exit, was_read};
 use crate::global::{Global, OnBranch, or_latest};
-use crate::output::{Destination, RowOutput};
+use crate::output::{Destination, RowOutput, check_is_no_input};
 use crate::terminal::{self, printable_lines};
 
 #[derive(clap::Args)]
@@ -92,6 +92,12 @@ impl Diff {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
         let table = self.on.table(global, &self.table)?;
         let (from, to) = match &self.from {
+            Some(from) if Path::new(from).exists() && !is_state(from, &table).await => {
+                return Err(Error::invalid(format!(
+                    "`{from}` is a path, and no state of the table"
+                ))
+                .with_hint("For two tables, or a table and a file, use `prodelta compare`."));
+            }
             Some(from) => (from.parse()?, or_latest(self.to.as_deref())?),
             None => {
                 let last = table.snapshot().await?.version();
@@ -102,6 +108,10 @@ impl Diff {
             self.steps.into_iter().fold(table.diff(from, to), prodelta::Diff::timeline_steps);
         self.options.show(diff, global).await
     }
+}
+
+async fn is_state(text: &str, table: &Table) -> bool {
+    async { table.pin(text.parse::<Ref>()?).await }.await.is_ok()
 }
 
 impl DiffOptions {
@@ -137,6 +147,11 @@ impl DiffOptions {
             page.finish()?;
         }
         Ok(self.exit(report.differs()))
+    }
+
+    /// Fails if an output would take the place of one of the `inputs`.
+    pub(super) fn check_spares(&self, inputs: &[PathBuf]) -> Result<()> {
+        check_is_no_input(self.rows.output.iter().chain(&self.html), inputs)
     }
 
     fn applied_to(&self, mut diff: prodelta::Diff) -> prodelta::Diff {

@@ -27,6 +27,10 @@ pub(crate) struct Sync {
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = arguments::column)]
     key: Option<Vec<String>>,
 
+    /// First load all rows again, as after the copy was changed by hand
+    #[arg(long)]
+    reload: bool,
+
     /// Stop when the copy is up to date
     #[arg(long)]
     once: bool,
@@ -50,6 +54,7 @@ impl Sync {
         }
         let sync =
             DatabaseSync::new(&self.on.table(global, &self.table)?, &self.database, &self.into)?;
+        let sync = if self.reload { sync.reload() } else { sync };
         let mut sync = self.key.iter().fold(sync, DatabaseSync::key);
         let exit = self.show(&sync.catch_up().await?);
         if self.once {
@@ -60,7 +65,10 @@ impl Sync {
             match sync.catch_up().await {
                 Ok(synced) if synced.mode == SyncMode::Unchanged => {}
                 Ok(synced) => _ = self.show(&synced),
-                Err(error) if error.kind() == ErrorKind::Unavailable => {
+                // A table that is being made anew is missing for a while.
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::NotFound) =>
+                {
                     terminal::warn(&format!("a sync failed, and will be tried again: {error}"));
                 }
                 Err(error) => return Err(error),

@@ -6,12 +6,12 @@ use prodelta::connector::find_name;
 use prodelta::{Clause, DataType, Field, Merge, Outcome, Result, RowStream, Schema, Table};
 use prodelta_input::{Input, Target};
 
-use crate::arguments;
 use crate::commit::{Commit, DryRun, Tally, recorded};
 use crate::exit::Exit;
 use crate::global::{Global, check_is_no_file};
 use crate::new_table::{NewTable, creating};
 use crate::rejects::{self, RejectsOption, SetAside};
+use crate::{allocator, arguments};
 
 const TALLIES: &[Tally] = &[
     ("numTargetRowsUpdated", "row", "updated"),
@@ -88,6 +88,7 @@ pub(crate) struct Upsert {
 
 impl Upsert {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
+        allocator::return_memory_early();
         check_is_no_file(&self.table)?;
         let files = self.input.files(&self.files)?;
         let set_aside = self.rejects.open(&files)?;

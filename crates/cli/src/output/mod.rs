@@ -85,6 +85,21 @@ impl RowOutput {
     }
 }
 
+/// Fails if one of the `outputs` would overwrite one of the `inputs`.
+pub(crate) fn check_is_no_input<'a>(
+    mut outputs: impl Iterator<Item = &'a PathBuf>,
+    inputs: &[PathBuf],
+) -> Result<()> {
+    let inputs = Vec::from_iter(inputs.iter().flat_map(|path| path.canonicalize()));
+    match outputs.find(|path| path.canonicalize().is_ok_and(|path| inputs.contains(&path))) {
+        Some(path) => Err(Error::invalid(format!(
+            "`{}` is an input, and would be overwritten",
+            path.display()
+        ))),
+        None => Ok(()),
+    }
+}
+
 fn format_of(path: &Path) -> Result<Format> {
     let is_packed = Compression::by_extension(path).is_some();
     let inner = if is_packed { &path.with_extension("") } else { path };

@@ -16,11 +16,15 @@ fn no_message_has_the_password() {
     let url =
         format!("postgres://me:hunter2@{}/db?connect_timeout=1", listener.local_addr().unwrap());
     std::thread::spawn(move || listener.incoming().for_each(drop));
-    for operands in
-        [format!("t {url}"), format!("{url} t"), format!("t my{url}"), format!("t {url}&x=1")]
-    {
+    for operands in [
+        format!("t {url}"),
+        format!("{url} t"),
+        format!("t my{url}"),
+        format!("t {url}&x=1"),
+        format!("t copy {url}"),
+    ] {
         let output = shell.run(&format!("sync {operands} --into copy --once"));
-        assert_eq!(output.status.code(), Some(1));
+        assert!(!output.status.success());
         assert!(!text(&output.stderr).contains("hunter2"), "{}", text(&output.stderr));
     }
 }

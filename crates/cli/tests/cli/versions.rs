@@ -27,6 +27,22 @@ fn a_file_is_read_in_the_tables_types_unless_a_number_does_not_fit() {
 
     shell.write("b.csv", "id,zip,n\n1,007,many\n");
     shell.fails("compare t b.csv", "many");
+    shell.ok("compare t b.csv --ignore n");
+    shell.fails("diff t b.csv", "prodelta compare");
+    shell.write("whole.jsonl", r#"{"id":1,"l":[{"p":1}]}"#);
+    shell.write("half.jsonl", r#"{"id":1,"l":[{"p":1.5}]}"#);
+    shell.ok("write nested whole.jsonl");
+    assert_eq!(shell.json("compare nested half.jsonl --key id")["columns"]["l"], 1);
+    shell.fails("compare t a.csv -o a.csv", "would be overwritten");
+    shell.ok("compare t a.csv --tolerance 0.25 --exit-code");
+    shell.write("c.csv", "id,zip,n\n1,7,2\n2,1,3\n");
+    for files in ["a.csv c.csv", "c.csv a.csv"] {
+        assert_eq!(
+            shell.json(&format!("compare {files} --key id"))["columns"]["zip"],
+            1,
+            "{files}"
+        );
+    }
     shell.fails("compare t a.csv --tolerance zip=1", "has no numbers");
 }
 

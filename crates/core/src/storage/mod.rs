@@ -35,7 +35,7 @@ use self::https::native_url;
 use self::location::absent_as_none;
 pub use self::location::{Fetched, FileInfo, Location};
 pub use self::new_file::{NewFile, NewFileSet};
-pub(crate) use self::redact::redacted;
+pub use self::redact::redacted;
 pub(crate) use self::refusal::{is_denied_by_system, refusal_hint};
 pub use self::spelling::{Spellings, folded};
 pub use self::upload::Upload;

@@ -3,7 +3,7 @@
 /// `text` without the user and the query of any URL, and without the details of an XML error.
 ///
 /// A request's URL can hold a password or a shared access signature, and S3 quotes the session token.
-pub(crate) fn redacted(text: &str) -> String {
+pub fn redacted(text: &str) -> String {
     const LAST_KEPT: &str = "</Message>";
     let text = text.find(LAST_KEPT).map_or(text, |at| &text[..at + LAST_KEPT.len()]);
     text.split_inclusive(char::is_whitespace).map(without_secrets).collect()

@@ -1,6 +1,7 @@
 //! The options that settle how text is read.
 
 use encoding_rs::Encoding;
+use prodelta::connector::find_name;
 use prodelta::{DataType, Field, Result, Schema};
 
 use super::number::DecimalMark;
@@ -47,6 +48,10 @@ pub(crate) struct TextOptions {
 }
 
 impl TextOptions {
+    pub(crate) fn gives_type_of(&self, column: &str) -> bool {
+        find_name(self.types.iter().map(|(name, _)| name.as_str()), column).is_some()
+    }
+
     /// The `known` columns, and those that `--type` names.
     pub(super) fn with_given_types(&self, known: &Schema) -> Result<Schema> {
         let mut columns = known.clone();

@@ -54,6 +54,7 @@ impl Postgres {
             records: format!("{schema}.{RECORDS}"),
             staged: "pg_temp._prodelta_changes",
             entry: table.to_owned(),
+            schema,
         };
         let database = Self { client, names, runtime: runtime.clone() };
         let Names { copy, records, .. } = &database.names;
@@ -81,6 +82,12 @@ impl Database for Postgres {
             Some("true") => Occupant::Copy,
             Some(_) => Occupant::Other,
         })
+    }
+
+    async fn cascades(&self) -> Result<bool> {
+        let query = "SELECT conname::text FROM pg_constraint \
+                     WHERE confrelid = to_regclass($1) AND confdeltype IN ('c', 'n', 'd')";
+        Ok(self.query(query, &[&self.names.copy]).await?.is_some())
     }
 
     async fn execute(&self, sql: &str, parameters: &[&str]) -> Result<u64> {
@@ -131,7 +138,7 @@ impl Dialect for Postgres {
         Some(name.to_owned())
     }
 
-    fn alters_freely(&self) -> bool {
+    fn retypes_columns(&self) -> bool {
         true
     }
 
@@ -175,6 +182,9 @@ fn failure(error: tokio_postgres::Error) -> Error {
         let said = format!("PostgreSQL: {error}{cause}");
         return match tls::is_refusal(&error) {
             true => Error::new(ErrorKind::Refused, said).with_hint(tls::HINT),
+            false if cause.ends_with("password missing") => {
+                Error::new(ErrorKind::Refused, said).with_hint("Set PGPASSWORD.")
+            }
             false => Error::new(ErrorKind::Unavailable, said),
         };
     };

@@ -35,6 +35,7 @@ against_both!(
     names_and_values_stay_text,
     a_table_that_is_not_this_copy_is_left_alone,
     a_repeated_key_leaves_the_copy_as_it_was,
+    an_update_takes_no_row_from_the_users_own_tables,
     every_type_has_its_mapping,
     rivals_take_turns,
 );

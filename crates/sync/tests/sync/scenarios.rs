@@ -56,7 +56,7 @@ pub(crate) async fn columns_are_followed_without_a_load(site: Site) {
     create.property("delta.enableTypeWidening", "true").await.unwrap();
     site.append(&[r#"{"id": 1, "a": 2, "b": "x", "c": "y"}"#]).await;
     site.synced("copy", ID).await;
-    site.run("CREATE INDEX mine ON copy (a)").await;
+    site.run("CREATE INDEX mine ON copy (b)").await;
     for alter in [
         table.alter().add_column("d", DataType::Long),
         table.alter().widen_column("a", DataType::Long).widen_column("id", DataType::Long),
@@ -70,14 +70,14 @@ pub(crate) async fn columns_are_followed_without_a_load(site: Site) {
     }
     site.append(&[r#"{"key": 5000000000, "a": 5000000000}"#]).await;
     assert_eq!(site.synced("copy", &[]).await.inserted, 1);
-    // The user's index is still there.
-    site.run("DROP INDEX mine").await;
 
     table.alter().retype_column("a", DataType::String).await.unwrap();
     assert_eq!(site.synced("copy", &[]).await.mode, SyncMode::Full);
     table.restore(1).await.unwrap();
     site.synced("copy", ID).await;
     assert_eq!(site.synced("copy", &["a"]).await.reload_reason.unwrap(), "the key changed");
+    // The user's index is still there.
+    site.run("DROP INDEX mine").await;
 }
 
 pub(crate) async fn a_lost_history_or_a_changed_copy_is_loaded_again(site: Site) {
@@ -98,6 +98,9 @@ pub(crate) async fn a_lost_history_or_a_changed_copy_is_loaded_again(site: Site)
     std::fs::remove_dir_all(table.location()).unwrap();
     Table::new(table.location()).unwrap().append(Input::from_json(&rows[1..])).await.unwrap();
     assert!(reason().await.contains("ID"));
+
+    site.run("DELETE FROM copy").await;
+    assert_eq!(site.sync("copy").reload().catch_up().await.unwrap().inserted, 1);
 
     site.run("DROP TABLE copy").await;
     assert_eq!(site.synced("copy", ID).await.mode, SyncMode::Full);
@@ -147,11 +150,28 @@ pub(crate) async fn a_repeated_key_leaves_the_copy_as_it_was(site: Site) {
     site.append(&[r#"{"id": 2, "n": 2, "new": 0}"#, r#"{"id": 1, "n": 3}"#]).await;
     for into in ["copy", "fresh"] {
         let error = site.sync(into).key(["id"]).catch_up().await.unwrap_err();
-        assert!(error.message().contains("the key is not unique"), "{error}");
+        assert!(error.message().contains("has a value twice"), "{error}");
     }
     assert_eq!(site.run("SELECT * FROM copy").await, ["1|1"]);
     site.table.delete("n = 1").await.unwrap();
     site.synced("copy", ID).await;
+}
+
+pub(crate) async fn an_update_takes_no_row_from_the_users_own_tables(site: Site) {
+    site.append(&[r#"{"id": 1, "n": 1}"#]).await;
+    for (copy, key) in [("keyed", ID), ("keyless", &[])] {
+        site.synced(copy, key).await;
+        site.run(&format!("CREATE UNIQUE INDEX {copy}_id ON {copy} (id)")).await;
+        site.run(&format!(
+            "CREATE TABLE kids_{copy} (id bigint REFERENCES {copy} (id) ON DELETE CASCADE)"
+        ))
+        .await;
+        site.run(&format!("INSERT INTO kids_{copy} VALUES (1)")).await;
+        site.table.update().set("n", "n + 1").await.unwrap();
+        let is_refused = site.sync(copy).catch_up().await.is_err();
+        assert_eq!(is_refused, site.is_postgres() && key.is_empty());
+        assert_eq!(site.run(&format!("SELECT id FROM kids_{copy}")).await, ["1"]);
+    }
 }
 
 pub(crate) async fn every_type_has_its_mapping(site: Site) {

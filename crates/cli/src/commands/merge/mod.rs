@@ -2,18 +2,15 @@
 
 mod findings;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use prodelta::{
-    DataType, Error, Field, MergeBranch, MergeReport, Ref, Result, RowStream, Schema, Table,
-};
+use prodelta::{DataType, Field, MergeBranch, MergeReport, Ref, Result, RowStream, Schema, Table};
 use prodelta_input::{Input, Target};
 
 use crate::commit::{Commit, recorded};
 use crate::exit::{Exit, was_read};
 use crate::global::Global;
-use crate::output::RowOutput;
+use crate::output::{RowOutput, check_is_no_input};
 use crate::report::count;
 use crate::{arguments, terminal};
 
@@ -182,7 +179,7 @@ impl MergeOptions {
         wording: Wording,
         global: &Global,
     ) -> Result<Exit> {
-        self.check_files()?;
+        check_is_no_input(self.conflicts.iter().chain(&self.changes), self.resolutions.as_slice())?;
         if let Some(file) = &self.resolutions {
             let target = resolution_columns(table, source).await?;
             merge = merge
@@ -209,23 +206,11 @@ impl MergeOptions {
         Ok(Exit::Conflict)
     }
 
-    fn check_files(&self) -> Result<()> {
-        let edited = self.resolutions.as_ref().and_then(|path| fs::canonicalize(path).ok());
-        let mut written = self.conflicts.iter().chain(&self.changes);
-        match written.find(|path| edited.is_some() && fs::canonicalize(path).ok() == edited) {
-            None => Ok(()),
-            Some(path) => Err(Error::invalid(format!(
-                "`{}` has the resolutions, and would be overwritten",
-                path.display()
-            ))),
-        }
-    }
-
     fn explain(&self, report: &MergeReport, Wording { done, .. }: Wording) {
         let (what, hint) = match (report.num_conflicts, &self.conflicts) {
             (0, _) => (
                 "the two sides' columns or properties conflict".to_owned(),
-                "No strategy settles these. Undo or redo the change on one side, and merge again."
+                "No strategy settles these. Undo or redo the change on one side, and try again."
                     .to_owned(),
             ),
             (rows, file) => {

@@ -49,9 +49,9 @@ pub(crate) struct Refresh {
 
 impl Refresh {
     pub(super) async fn run(self, global: &Global) -> Result<Exit> {
-        let cache = Cache::new().limit(CachePart::Batches, global.memory_limit / 2);
+        let cache = || Cache::new().limit(CachePart::Batches, global.memory_limit / 2);
         let options =
-            if self.follow { TableOptions::new().cache(&cache) } else { TableOptions::new() };
+            if self.follow { TableOptions::new().cache(&cache()) } else { TableOptions::new() };
         let table = |location: &String| global.table_with(location, options.clone());
         let (last, others) =
             self.views.split_last().ok_or_else(|| Error::invalid("name a view"))?;
