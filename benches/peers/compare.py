@@ -42,7 +42,7 @@ def by_reladiff(_: str) -> int:
     """It reads no Delta table, so both sides are in a DuckDB database before the clock starts."""
     key = tuple(KEY.split(","))
     others = tuple(name for name in pl.scan_delta(LEFT).collect_schema() if name not in key)
-    database = reladiff.connect(f"duckdb://:@/{DATABASE}")
+    database = reladiff.connect({"driver": "duckdb", "filepath": DATABASE})
     old, new = (
         reladiff.TableSegment(database, (name,), key, extra_columns=others)
         for name in ("old", "new")
