@@ -1,5 +1,6 @@
 //! Creating or refreshing one view: its attempts, and the upkeep after them.
 
+use futures::future::{OptionFuture, join};
 use prodelta_core::Result;
 use prodelta_refs::TableHandle;
 use prodelta_snapshot::Snapshot;
@@ -74,12 +75,14 @@ impl Job {
         let (view, Some(metadata)) = (&self.request.table, &progress.metadata) else {
             return outcome;
         };
-        if let Err(error) = clean_up(view.storage(), metadata).await {
+        let has_new_file =
+            outcome.metrics.get("numTargetRowsInserted").is_some_and(|&rows| rows > 0);
+        let compaction = OptionFuture::from(has_new_file.then(|| compact_by_tiers(view)));
+        let (cleaned, compacted) = join(clean_up(view.storage(), metadata), compaction).await;
+        if let Err(error) = cleaned {
             outcome.warnings.push(format!("old state files were not deleted: {error}"));
         }
-        if outcome.metrics.get("numTargetRowsInserted").is_some_and(|&rows| rows > 0)
-            && let Err(error) = compact_by_tiers(view).await
-        {
+        if let Some(Err(error)) = compacted {
             outcome.warnings.push(format!("small files were not compacted: {error}"));
         }
         outcome
