@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::logical_expr::Volatility;
 use futures::TryStreamExt;
-use futures::future::{join, try_join_all};
+use futures::future::try_join_all;
 use prodelta_cdf::Compare;
 use prodelta_core::{Error, ErrorKind, Result, Version};
 use prodelta_expr::schema_with_padding;
@@ -206,13 +206,10 @@ impl Attempt<'_> {
     ) -> Result<bool> {
         let start = (old.state.as_slice(), old.snapshots(sources).await?);
         let (pass, changes) = self.start(transaction, plan, sources, Some(start))?;
-        match sink::sum_for(transaction, changes).await {
+        match sink::apply(transaction, changes).await {
+            // The sink has staged nothing, as it first reads all changes.
             Err(_) if pass.change_size.is_too_large() => pass.state.discard().await,
-            sum => {
-                // The graph has ended, so its state is stored while the view's rows are written.
-                let (rows, state) = join(sink::apply(transaction, sum?), pass.state.finish()).await;
-                return rows.and(state).map(|_| true);
-            }
+            applied => return applied.map(|_| true),
         }
         // A graph runs once.
         let plan = query.plan(sources, transaction.context().now_ms()).await?;

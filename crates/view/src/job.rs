@@ -1,6 +1,5 @@
 //! Creating or refreshing one view: its attempts, and the upkeep after them.
 
-use futures::future::{OptionFuture, join};
 use prodelta_core::Result;
 use prodelta_refs::TableHandle;
 use prodelta_snapshot::Snapshot;
@@ -75,14 +74,12 @@ impl Job {
         let (view, Some(metadata)) = (&self.request.table, &progress.metadata) else {
             return outcome;
         };
-        let has_new_file =
-            outcome.metrics.get("numTargetRowsInserted").is_some_and(|&rows| rows > 0);
-        let compaction = OptionFuture::from(has_new_file.then(|| compact_by_tiers(view)));
-        let (cleaned, compacted) = join(clean_up(view.storage(), metadata), compaction).await;
-        if let Err(error) = cleaned {
+        if let Err(error) = clean_up(view.storage(), metadata).await {
             outcome.warnings.push(format!("old state files were not deleted: {error}"));
         }
-        if let Some(Err(error)) = compacted {
+        if outcome.metrics.get("numTargetRowsInserted").is_some_and(|&rows| rows > 0)
+            && let Err(error) = compact_by_tiers(view).await
+        {
             outcome.warnings.push(format!("small files were not compacted: {error}"));
         }
         outcome

@@ -113,31 +113,22 @@ pub(crate) async fn apply_difference(
         );
     });
     let changes = against(rows.boxed(), transaction.base()?).await?;
-    let sum = sum_for(transaction, changes).await?;
-    let is_changed = apply(transaction, sum).await?;
+    let is_changed = apply(transaction, changes).await?;
     transaction.metric(RECOMPUTED_ROWS, count.load(Ordering::Relaxed).unsigned_abs());
     Ok(is_changed)
 }
 
-/// The [`consolidated`] `changes` to the view that `transaction` writes.
-pub(crate) async fn sum_for(
-    transaction: &mut TransactionState,
-    changes: Changes,
-) -> Result<Changes> {
-    let schema = transaction.config()?.schema().to_arrow();
-    consolidated(changes, schema.into(), transaction.context()).await
-}
-
-/// Deletes and inserts the rows of a consolidated `sum`. Returns whether it has any.
-pub(crate) async fn apply(transaction: &mut TransactionState, sum: Changes) -> Result<bool> {
+/// Deletes and inserts only the rows that change. Returns whether any does.
+pub(crate) async fn apply(transaction: &mut TransactionState, changes: Changes) -> Result<bool> {
     let config = transaction.config()?.clone();
     let (schema, rules) =
         (config.schema().to_arrow(), RowRules::new(&config, transaction.context())?);
     let none = RecordBatch::new_empty(schema.into());
+    let changes = consolidated(changes, none.schema(), transaction.context()).await?;
     let unchanged =
         Paired { deleted: none.clone(), inserted: none.clone(), before: none.clone(), after: none };
     let runtime = transaction.context().runtime.clone();
-    let mut changes = runtime.map(sum, move |set| {
+    let mut changes = runtime.map(changes, move |set| {
         let inserted = added_rows(&set)?;
         rules.check(inserted.rows())?;
         Ok((compact(removed_rows(&set)?.rows())?, inserted))
