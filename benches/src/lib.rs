@@ -2,6 +2,7 @@
 
 mod data;
 mod distant;
+pub mod lakes;
 pub mod round_trips;
 
 use std::time::{Duration, Instant};

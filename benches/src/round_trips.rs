@@ -31,9 +31,7 @@ pub struct Cost {
 
 /// Runs the jobs on a table with a checkpoint and 50 newer commits.
 pub fn measure() -> Result<Vec<Cost>> {
-    prodelta_core::tasks::simulate_on_this_thread();
-    let mut runtime = tokio::runtime::Builder::new_current_thread();
-    runtime.enable_time().start_paused(true).build()?.block_on(async {
+    on_paused_clock(async {
         let store = DistantStore::default();
         let held = build(&store).await?;
         let append = cost(&store, "Append to a held table".into(), 4, held.append(orders(0..1)?));
@@ -46,6 +44,13 @@ pub fn measure() -> Result<Vec<Cost>> {
         costs.extend(reads(&store, "without").await?);
         Ok(costs)
     })
+}
+
+/// Runs `work` on this thread, with a clock that moves only while every task waits.
+pub(crate) fn on_paused_clock<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    prodelta_core::tasks::simulate_on_this_thread();
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime.enable_time().start_paused(true).build()?.block_on(work)
 }
 
 fn open(store: &DistantStore) -> Result<Table> {
@@ -76,7 +81,7 @@ async fn reads(store: &DistantStore, companions: &str) -> Result<[Cost; 2]> {
     ])
 }
 
-async fn cost<T>(
+pub(crate) async fn cost<T>(
     store: &DistantStore,
     job: String,
     limit: u128,

@@ -6,12 +6,16 @@
 mod harness;
 mod history;
 mod log;
+mod pages;
+mod stored;
 mod text;
 mod values;
 
 pub use self::harness::let_caught_panics_pass;
 pub use self::history::history;
 pub use self::log::{checkpoint, commit, crc, schema};
+pub use self::pages::pages;
+pub use self::stored::stored;
 pub use self::text::{csv, expression};
 pub use self::values::{deletion_vector, partition_value, statistics};
 
@@ -35,5 +39,5 @@ mod tests {
         )*};
     }
 
-    replay!(checkpoint commit crc csv deletion_vector expression history partition_value schema statistics);
+    replay!(checkpoint commit crc csv deletion_vector expression history pages partition_value schema statistics stored);
 }

@@ -127,7 +127,8 @@ fn failure(cause: &'static str) -> Error {
 #[async_trait]
 impl ObjectStore for Client {
     async fn put_opts(&self, path: &Path, data: PutPayload, opts: PutOptions) -> Result<PutResult> {
-        let access = commit_at(path.as_ref()).map_or(Access::Write, |_| Access::Commit);
+        let is_commit = commit_at(path.as_ref()).is_some() || path.as_ref().contains("/_lake/log/");
+        let access = if is_commit { Access::Commit } else { Access::Write };
         let (to, bytes, if_absent) =
             (path.clone(), Bytes::from(data), opts.mode == PutMode::Create);
         self.send(access, path, move |bucket| bucket.put(&to, bytes.clone(), if_absent)).await?;

@@ -8,6 +8,7 @@ mod bucket;
 mod catalog;
 mod client;
 mod interruptions;
+mod lake;
 mod model;
 mod oracle;
 mod process;
@@ -45,6 +46,9 @@ pub enum Store {
     Catalog,
     /// A catalog that ratifies a version twice. This too shows that a run can fail.
     CatalogWithoutOrder,
+    /// A sound store that keeps a lake commit's intent only together with its decision, as if none
+    /// were recorded beforehand. It shows that a lake needs the intent.
+    WithoutIntents,
 }
 
 /// What happened in one run.
@@ -72,6 +76,11 @@ pub fn run(seed: u64, store: Store, keeps_trace: bool) -> Run {
         try_join_all(actors.iter_mut().map(|actor| actor.finish())).await?;
         auditor.audit_all().await
     })
+}
+
+/// Like [`run`], for a lake of several tables.
+pub fn run_lake(seed: u64, store: Store, keeps_trace: bool) -> Run {
+    simulate(seed, store, keeps_trace, lake::story)
 }
 
 fn simulate(

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
-use prodelta_simulation::{Store, Tally, run};
+use prodelta_simulation::{Store, Tally, run, run_lake};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -21,16 +21,20 @@ struct Arguments {
     /// Let a catalog manage the table
     #[arg(long)]
     catalog: bool,
+    /// Publish to a lake of several tables
+    #[arg(long, conflicts_with = "catalog")]
+    lake: bool,
     /// Print every request and every outcome
     #[arg(long)]
     trace: bool,
 }
 
 fn main() -> io::Result<ExitCode> {
-    let Arguments { seed: first, count, catalog, trace } = Arguments::parse();
+    let Arguments { seed: first, count, catalog, lake, trace } = Arguments::parse();
     let (mut out, mut total, mut failures) = (io::stdout(), Tally::new(), 0);
     for seed in (first..=u64::MAX).take(count as usize) {
-        let run = run(seed, if catalog { Store::Catalog } else { Store::Sound }, trace);
+        let story = if lake { run_lake } else { run };
+        let run = story(seed, if catalog { Store::Catalog } else { Store::Sound }, trace);
         run.trace.iter().try_for_each(|line| writeln!(out, "{line}"))?;
         run.tally.into_iter().for_each(|(what, times)| *total.entry(what).or_default() += times);
         if let Some(violation) = run.violation {

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use prodelta::object_store::path::Path;
-use prodelta::{Cache, ErrorKind, Result, Table, TableOptions};
+use prodelta::{Cache, ErrorKind, Lake, Result, Table, TableOptions};
 use tokio::time::sleep;
 
+use crate::bucket::LAKE_FOLDER;
 use crate::catalog::TABLE_NAME;
 use crate::client::{Client, Fates};
 use crate::weather::Fate;
@@ -31,6 +32,7 @@ struct Life {
 pub(crate) struct Tables {
     pub(crate) main: Table,
     pub(crate) view: Table,
+    pub(crate) lake: Lake,
 }
 
 impl Process {
@@ -145,6 +147,7 @@ impl Life {
         }
         let open = |location| Table::with_options(location, options.clone());
         let main = open(if world.setting.is_managed { TABLE_NAME } else { "memory://lake/t" })?;
-        Ok(Self { client, tables: Tables { main, view: open("memory://lake/view")? } })
+        let lake = Lake::with_options(format!("memory://lake/{LAKE_FOLDER}"), options.clone())?;
+        Ok(Self { client, tables: Tables { main, view: open("memory://lake/view")?, lake } })
     }
 }

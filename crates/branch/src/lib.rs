@@ -8,10 +8,10 @@ mod pin;
 mod refs;
 
 pub use crate::merge::{
-    Conflict, MergeBranch, MergeReport, Resolution, SchemaConflict, Strategy, cherry_pick,
-    merge_branch, revert,
+    Conflict, MergeBranch, MergeReport, MergeSettings, Resolution, SchemaConflict, Strategy,
+    cherry_pick, merge_branch, prepare_merge, prepare_undo, revert,
 };
 pub use crate::refs::{
-    BranchInfo, CreateBranch, DeleteBranch, TagInfo, branches, create_branch, create_tag,
+    BranchInfo, CreateBranch, DeleteBranch, LakePart, TagInfo, branches, create_branch, create_tag,
     delete_branch, delete_tag, tags,
 };

@@ -247,7 +247,7 @@ fn out_of_order(since: &impl std::fmt::Display, until: &impl std::fmt::Display) 
 /// fork.
 async fn starts_at_fork(branch: &Snapshot) -> Error {
     let (refs, name) = (RefStore::of(branch.log()), RefStore::name_of(branch.storage()));
-    let fork = refs.entry(&name).await.ok().flatten().map(|entry| entry.from.version);
+    let fork = refs.entry(&name).await.ok().flatten().and_then(|entry| Some(entry.from?.version));
     let fork = fork.map_or("its fork".to_owned(), |version| format!("{name}@{version}"));
     Error::invalid(format!("the commits of branch `{name}` do not go back to the empty state"))
         .with_hint(format!("Start at {fork} (`since`), or ask for the net change (`net`)."))

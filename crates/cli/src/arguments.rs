@@ -37,6 +37,13 @@ pub(crate) fn column(text: &str) -> Result<String, &'static str> {
     Some(text.trim().to_owned()).filter(|name| !name.is_empty()).ok_or("name a column")
 }
 
+/// `TABLE=A,B`.
+pub(crate) fn table_key(text: &str) -> Result<(String, Vec<String>), &'static str> {
+    let (table, columns) =
+        text.split_once('=').ok_or("write it as TABLE=A,B, such as orders=id")?;
+    Ok((table.to_owned(), columns.split(',').map(column).collect::<Result<_, _>>()?))
+}
+
 /// `APP:N`. The name may have colons of its own.
 pub(crate) fn app_version(text: &str) -> Result<(String, i64), &'static str> {
     let pair = text.rsplit_once(':').filter(|(app, _)| !app.is_empty());

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use prodelta::{Error, Ref, Result, RowStream, Runtime, Snapshot, Table, TableOptions};
+use prodelta::{Error, Lake, Ref, Result, RowStream, Runtime, Snapshot, Table, TableOptions};
 use prodelta_input::{Input, Remark, Target};
 
 use crate::{arguments, progress, terminal};
@@ -59,12 +59,27 @@ impl Global {
 
     pub(crate) fn table_with(&self, location: &str, options: TableOptions) -> Result<Table> {
         check_is_no_file(location)?;
+        Table::with_options(location, self.added_to(options))
+    }
+
+    /// The lake at `location`, which need not exist.
+    pub(crate) fn lake(&self, location: &str) -> Result<Lake> {
+        self.lake_with(location, TableOptions::new())
+    }
+
+    pub(crate) fn lake_with(&self, location: &str, options: TableOptions) -> Result<Lake> {
+        if Path::new(location).is_file() {
+            return Err(Error::invalid(format!("`{location}` is a file, but a lake is a folder")));
+        }
+        Lake::with_options(location, self.added_to(options))
+    }
+
+    fn added_to(&self, options: TableOptions) -> TableOptions {
         let mut options = options.runtime(self.runtime());
         for (key, value) in &self.storage_option {
             options = options.storage_option(key, value);
         }
-        let options = self.allow_path.iter().fold(options, TableOptions::allow_path);
-        Table::with_options(location, options)
+        self.allow_path.iter().fold(options, TableOptions::allow_path)
     }
 
     /// The rows of `files`, which may be folders and patterns. The user is told how they were read.
@@ -116,12 +131,20 @@ impl Global {
 /// The log that a command works on.
 #[derive(clap::Args)]
 pub(crate) struct OnBranch {
-    /// Work on this branch of the table [default: main]
+    /// Work on this branch [default: main]
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
 }
 
 impl OnBranch {
+    pub(crate) fn name(&self) -> Option<&str> {
+        self.branch.as_deref()
+    }
+
+    pub(crate) fn lake(&self, global: &Global, location: &str) -> Result<Lake> {
+        self.branch.iter().try_fold(global.lake(location)?, |lake, name| lake.branch(name))
+    }
+
     pub(crate) fn table(&self, global: &Global, location: &str) -> Result<Table> {
         self.table_with(global, location, TableOptions::new())
     }

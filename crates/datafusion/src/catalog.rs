@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures::FutureExt;
-use prodelta::{Error, Ref, Result, Table};
+use prodelta::{Error, Lake, Ref, Result, Snapshot, Table};
 
 use crate::Paths;
 use crate::feed::Open;
@@ -33,6 +33,12 @@ pub(crate) struct Catalog {
     /// The tables that statements have named with `LOCATION`. Clones of the session share them.
     located: Arc<Mutex<Vec<(String, Entry)>>>,
     pub(crate) paths: Option<Arc<dyn Paths>>,
+    /// The lake whose tables each statement adds to the entries, and the state to take.
+    pub(crate) lake: Option<(Lake, Ref)>,
+    /// The branch that this state is the latest of, once a statement has read it.
+    pub(crate) lake_branch: Option<Lake>,
+    /// The states that stand for the latest of the lake's tables.
+    pub(crate) heads: Vec<Snapshot>,
 }
 
 impl Catalog {
@@ -66,7 +72,10 @@ impl Catalog {
     pub(crate) fn unknown(&self, name: &Name) -> Error {
         let known = Vec::from_iter(self.all().into_values().map(|(name, _)| format!("`{name}`")));
         let hints = [
-            (!known.is_empty()).then(|| format!("It has {}.", known.join(", "))),
+            match self.lake {
+                Some(_) => Some("SHOW TABLES lists those of the lake.".to_owned()),
+                None => (!known.is_empty()).then(|| format!("It has {}.", known.join(", "))),
+            },
             self.paths.as_ref().map(|_| "A path goes in 'single quotes'.".to_owned()),
         ];
         let error = Error::not_found(format!("the session has no table `{name}`"));

@@ -56,13 +56,13 @@ struct Function {
 #[derive(Debug)]
 enum Opener {
     BetweenPlannings(Functions),
-    Blocking(Catalog),
+    Blocking(Box<Catalog>),
 }
 
 /// Registers the functions in a context that plans each statement only once.
 pub(crate) fn register_blocking(context: &SessionContext, catalog: &Catalog) {
     for (name, parameters) in SIGNATURES {
-        let opener = Opener::Blocking(catalog.clone());
+        let opener = Opener::Blocking(catalog.clone().into());
         context.register_udtf(name, Arc::new(Function { name, parameters, opener }));
     }
 }

@@ -4,9 +4,17 @@ use prodelta::{Ref, Result, Snapshot, Table};
 
 /// The first state that was seen of each table or branch. Any later use of it gets the same.
 #[derive(Debug, Default)]
-pub(crate) struct Heads(Vec<Snapshot>);
+pub(crate) struct Heads {
+    /// Those of a lake's tables, which may lie before their latest.
+    of_lake: Vec<Snapshot>,
+    seen: Vec<Snapshot>,
+}
 
 impl Heads {
+    pub(crate) fn new(of_lake: &[Snapshot]) -> Self {
+        Self { of_lake: of_lake.to_vec(), seen: Vec::new() }
+    }
+
     /// The state that `reference` names and, if that is the latest of a table or branch, which.
     pub(crate) async fn state(
         &mut self,
@@ -56,9 +64,13 @@ impl Heads {
     }
 
     async fn head(&mut self, branch: &Table) -> Result<Snapshot> {
+        let is_it = |state: &&Snapshot| state.storage().is_same_folder(branch.log().storage());
+        if let Some(state) = self.of_lake.iter().find(is_it) {
+            return Ok(state.clone());
+        }
         let latest = branch.snapshot().await?;
-        let known = self.0.iter().find(|known| known.is_same_table(&latest)).cloned();
-        self.0.extend(known.is_none().then(|| latest.clone()));
+        let known = self.seen.iter().find(|known| known.is_same_table(&latest)).cloned();
+        self.seen.extend(known.is_none().then(|| latest.clone()));
         Ok(known.unwrap_or(latest))
     }
 }

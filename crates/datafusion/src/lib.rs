@@ -22,6 +22,7 @@ mod feed;
 mod functions;
 mod heads;
 mod insert;
+mod lake;
 mod lowering;
 mod paths;
 mod planner;
@@ -35,6 +36,7 @@ use prodelta_sql::external;
 pub use prodelta_sql::statements;
 
 pub use crate::answer::Answer;
+pub use crate::lake::SqlCheck;
 pub use crate::paths::Paths;
 pub use crate::provider::DeltaProvider;
 pub use crate::session::Session;

@@ -50,7 +50,7 @@ impl<'a> Planner<'a> {
         state.register_catalog_list(Arc::new(catalogs));
         state.mark_start_execution();
         let functions = Functions::register(&mut state);
-        let (heads, inserted, providers) = Default::default();
+        let (heads, (inserted, providers)) = (Heads::new(&catalog.heads), Default::default());
         Self { catalog, state, heads, inserted, schemas, providers, functions }
     }
 

@@ -10,13 +10,14 @@ use datafusion::execution::memory_pool::{FairSpillPool, MemoryPool};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::prelude::SessionContext;
 use futures::FutureExt;
-use prodelta::{Error, Ref, Result, RowStream, Runtime, Table};
+use prodelta::{Error, Lake, Ref, Result, RowStream, Runtime, Table};
 use prodelta_sql::{Dialect, SharedPool, from_datafusion};
 
 use crate::catalog::{Catalog, Entry};
 use crate::feed::Feed;
+use crate::heads::Heads;
 use crate::statements::{Inserts, run};
-use crate::{Answer, DeltaProvider, Paths, answer, functions};
+use crate::{Answer, DeltaProvider, Paths, SqlCheck, answer, functions};
 
 /// Tables by name, and SQL that reads, changes and defines them.
 ///
@@ -25,8 +26,8 @@ use crate::{Answer, DeltaProvider, Paths, answer, functions};
 #[derive(Clone)]
 #[must_use]
 pub struct Session {
-    state: SessionState,
-    catalog: Catalog,
+    pub(crate) state: SessionState,
+    pub(crate) catalog: Catalog,
 }
 
 impl Session {
@@ -77,6 +78,24 @@ impl Session {
     ) -> Self {
         self.catalog.entries.push((name.into(), Entry::Table(table.clone(), state.into())));
         self
+    }
+
+    /// Calls each table of `lake` by its name, unless the session has another of that name. A
+    /// statement sees all or nothing of each lake commit, and can create and drop tables there.
+    pub fn lake(self, lake: &Lake) -> Self {
+        self.lake_at(lake, Ref::latest())
+    }
+
+    /// Like [`lake`](Self::lake), at a branch, a tag, a lake commit or a time.
+    pub fn lake_at(mut self, lake: &Lake, state: impl Into<Ref>) -> Self {
+        self.catalog.lake = Some((lake.clone(), state.into()));
+        self
+    }
+
+    /// A [check](prodelta::MergeLake::check) for the merge of a lake: `query` must give no row. It
+    /// names the tables as they would be afterwards, and any of this session's.
+    pub fn check(&self, query: impl Into<String>) -> SqlCheck {
+        SqlCheck { session: self.clone(), sql: query.into() }
     }
 
     /// Calls the rows that `open` gives by `name`. A statement opens them each time that it reads
@@ -134,12 +153,18 @@ impl Session {
 
     /// Gives `context` the session's tables, and the functions `table_at`, `changes`, `net_changes`
     /// and `diff` on them. A table at its latest state [follows](DeltaProvider::follow) its commits.
+    /// The tables of a lake stay at the state that it has now.
     ///
     /// DataFusion plans a table function without waiting, so these block their thread while they
     /// read the log. That needs Tokio's multi-threaded runtime.
     pub async fn register(&self, context: &SessionContext) -> Result<()> {
-        for (name, entry) in self.catalog.all().into_values() {
+        let catalog = self.catalog.with_lake_tables(|_| true).await?;
+        let mut heads = Heads::new(&catalog.heads);
+        for (name, entry) in catalog.all().into_values() {
             let provider = match entry {
+                Entry::Table(table, state) if !self.catalog.has(&name) => {
+                    Arc::new(DeltaProvider::among(&mut heads, &table, &state).await?)
+                }
                 Entry::Rows(open) => Feed::of_rows(name.clone(), open).await?,
                 Entry::Table(table, state) => {
                     Arc::new(match table.head_of(state.clone()).await? {
@@ -152,7 +177,7 @@ impl Session {
                 .register_table(TableReference::bare(name), provider)
                 .map_err(from_datafusion)?;
         }
-        functions::register_blocking(context, &self.catalog);
+        functions::register_blocking(context, &catalog);
         Ok(())
     }
 }

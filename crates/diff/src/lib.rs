@@ -22,10 +22,10 @@ pub mod terminal;
 mod timeline;
 mod tolerance;
 
-pub use render::TextStyle;
+pub use render::{TextStyle, tables_to_html};
 pub use repeats::{RepeatedKey, RepeatedKeys};
 pub use report::{ColumnChanges, DiffReport, DiffState, TimelineStep};
-pub use request::{Diff, compare, diff};
+pub use request::{Diff, compare, diff, diff_in_lake};
 pub use rows::DiffRows;
 pub use schema_change::SchemaChange;
 pub use side::DiffSide;

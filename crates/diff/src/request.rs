@@ -1,6 +1,6 @@
 //! The builder of a diff.
 
-use prodelta_core::Result;
+use prodelta_core::{Error, Result};
 use prodelta_expr::Expr;
 use prodelta_refs::{Ref, TableHandle};
 use prodelta_snapshot::{RowStream, Snapshot};
@@ -24,8 +24,21 @@ pub struct Diff {
 
 #[derive(Debug, Clone)]
 enum Ends {
-    States { table: TableHandle, from: Ref, to: Ref },
-    Sides { left: DiffSide, right: DiffSide },
+    States {
+        table: TableHandle,
+        from: Ref,
+        to: Ref,
+    },
+    Sides {
+        left: DiffSide,
+        right: DiffSide,
+    },
+    /// One table in two states of a lake, of which one may lack it.
+    InLake {
+        name: String,
+        old: Box<(Option<Snapshot>, DiffState)>,
+        new: Box<(Option<Snapshot>, DiffState)>,
+    },
 }
 
 const DEFAULT_EXTENT: Extent = Extent { sample_rows: 9, timeline_steps: 12 };
@@ -33,6 +46,20 @@ const DEFAULT_EXTENT: Extent = Extent { sample_rows: 9, timeline_steps: 12 };
 /// Implements `Table::diff`.
 pub fn diff(table: TableHandle, from: Ref, to: Ref) -> Diff {
     let ends = Ends::States { table, from, to };
+    Diff { ends, choices: Choices::default(), extent: DEFAULT_EXTENT }
+}
+
+/// The diff of the table `name` between two states of a lake, each with what its caller named it.
+pub fn diff_in_lake(
+    name: &str,
+    old: (Option<Snapshot>, &Ref),
+    new: (Option<Snapshot>, &Ref),
+) -> Diff {
+    let [old, new] = [old, new].map(|(state, title)| {
+        let title = DiffState::of(state.as_ref(), title.to_string());
+        Box::new((state, title))
+    });
+    let ends = Ends::InLake { name: name.to_owned(), old, new };
     Diff { ends, choices: Choices::default(), extent: DEFAULT_EXTENT }
 }
 
@@ -152,6 +179,13 @@ impl Diff {
                 comparison.folders.extend(left.folder.iter().chain(&right.folder).cloned());
                 (comparison, left.title.clone(), right.title.clone())
             }
+            Ends::InLake { name, old, new } => {
+                let neither = || Error::not_found(format!("neither state has a table `{name}`"));
+                let columns_of = new.0.clone().or(old.0.clone()).ok_or_else(neither)?;
+                let comparison =
+                    Comparison::new(old.0.clone(), new.0.clone(), columns_of, &self.choices);
+                (comparison.await?, old.1.clone(), new.1.clone())
+            }
         };
         Ok((comparison, Titles { table: self.ends.name(), from, to }))
     }
@@ -171,6 +205,7 @@ impl Ends {
         match self {
             Self::States { table, .. } => table.storage().to_string(),
             Self::Sides { .. } => "Comparison".to_owned(),
+            Self::InLake { name, .. } => name.clone(),
         }
     }
 }

@@ -22,6 +22,7 @@ pub mod property {
     pub const DELETED_FILE_RETENTION: &str = "delta.deletedFileRetentionDuration";
     pub const DELETED_KEY_RETENTION: &str = "prodelta.deletedKeyRetention";
     pub const DELETION_VECTORS: &str = "delta.enableDeletionVectors";
+    pub const DROPPED: &str = "prodelta.dropped";
     pub const EXPIRED_LOG_CLEANUP: &str = "delta.enableExpiredLogCleanup";
     pub const FEATURE_PREFIX: &str = "delta.feature.";
     pub const IN_COMMIT_TIMESTAMPS: &str = "delta.enableInCommitTimestamps";
@@ -49,6 +50,7 @@ pub mod property {
     pub const TARGET_FILE_SIZE: &str = "delta.targetFileSize";
     pub const TRANSACTION_RETENTION: &str = "delta.setTransactionRetentionDuration";
     pub const TYPE_WIDENING: &str = "delta.enableTypeWidening";
+    pub const UNDOING: &str = "prodelta.undoing";
     pub const VALIDITY: &str = "prodelta.validity";
     pub const VARIANT_SHREDDING: &str = "delta.enableVariantShredding";
 }

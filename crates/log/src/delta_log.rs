@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use prodelta_core::storage::{FileInfo, Storage, no_such_name};
 use prodelta_core::tasks::compute;
 use prodelta_core::{Error, Result, Version};
@@ -18,6 +19,10 @@ use crate::{Catalog, CommitOutcome, FileLogStore, LogStore, Maintenance, Prepare
 #[derive(Clone)]
 pub struct BeforeCommit(pub Arc<dyn Fn() -> Result<()> + Send + Sync>);
 
+/// Finishes the unfinished commit of the lake that a table is in. Lakes stand above the writer, which
+/// can reach them only through this.
+pub type LakeRecovery = fn(DeltaLog) -> BoxFuture<'static, Result<()>>;
+
 /// A table's folder, with the [`LogStore`] that has its commits. Cheap to clone.
 #[derive(Debug, Clone)]
 pub struct DeltaLog {
@@ -25,13 +30,21 @@ pub struct DeltaLog {
     store: Arc<dyn LogStore>,
     catalog: Option<Arc<dyn Catalog>>,
     before_commit: Option<BeforeCommit>,
+    lake_recovery: Option<LakeRecovery>,
     pub(crate) queue: Arc<CommitQueue>,
 }
 
 impl DeltaLog {
     /// The log that `store` keeps for the table at `storage`. No request is made.
     pub fn new(storage: Storage, store: Arc<dyn LogStore>) -> Self {
-        Self { storage, store, catalog: None, before_commit: None, queue: Arc::default() }
+        Self {
+            storage,
+            store,
+            catalog: None,
+            before_commit: None,
+            lake_recovery: None,
+            queue: Arc::default(),
+        }
     }
 
     /// The same log, with what its table was opened with.
@@ -39,6 +52,18 @@ impl DeltaLog {
     #[must_use]
     pub fn with(self, catalog: Arc<dyn Catalog>, before_commit: Option<BeforeCommit>) -> Self {
         Self { catalog: Some(catalog), before_commit, ..self }
+    }
+
+    /// The same log, whose commits call `lake_recovery` if they follow an unfinished lake commit.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_lake_recovery(self, lake_recovery: Option<LakeRecovery>) -> Self {
+        Self { lake_recovery, ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn lake_recovery(&self) -> Option<LakeRecovery> {
+        self.lake_recovery
     }
 
     /// The log of the table at `storage`, in the same store.

@@ -18,6 +18,6 @@ mod store;
 mod vector_reader;
 
 pub use self::vector_reader::VectorReader;
-pub use delta_log::{BeforeCommit, DeltaLog};
+pub use delta_log::{BeforeCommit, DeltaLog, LakeRecovery};
 pub use file_store::FileLogStore;
 pub use store::{Catalog, CommitOutcome, LogStore, Maintenance, PreparedCommit};

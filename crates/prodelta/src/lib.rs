@@ -18,7 +18,7 @@
 //! # Ok(()) });
 //! ```
 //!
-//! Tools that work on the log itself start at [`log`], and front ends at [`connector`].
+//! A [`Lake`] spans many tables. Tools that work on the log itself start at [`log`], and front ends at [`connector`].
 //!
 //! | Feature | Gives |
 //! |-|-|
@@ -29,6 +29,7 @@ mod branches;
 mod changes;
 pub mod connector;
 mod diff;
+mod lake;
 pub mod log;
 mod maintenance;
 mod options;
@@ -61,6 +62,7 @@ pub use uuid;
 pub use self::branches::*;
 pub use self::changes::*;
 pub use self::diff::*;
+pub use self::lake::*;
 pub use self::maintenance::*;
 pub use self::options::TableOptions;
 pub use self::table::Table;

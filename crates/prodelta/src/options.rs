@@ -134,6 +134,7 @@ impl TableOptions {
                 DeltaLog::new(Storage::open(location, self.config)?, store)
             }
         };
-        Ok(log.with(Arc::new(catalog), self.before_commit))
+        let log = log.with(Arc::new(catalog), self.before_commit);
+        Ok(log.with_lake_recovery(Some(prodelta_lake::recover_around)))
     }
 }

@@ -54,7 +54,7 @@ impl Table {
 
     /// Whether the location holds a table.
     pub async fn exists(&self) -> Result<bool> {
-        Ok(self.handle.latest_if_exists().await?.is_some())
+        Ok(self.snapshot_if_exists().await?.is_some())
     }
 
     /// The latest state.
@@ -62,9 +62,12 @@ impl Table {
         self.handle.latest().await
     }
 
-    /// The latest state, or `None` if the location holds no table.
+    /// The latest state, or `None` if the location holds no table, or one that its lake has dropped.
     pub async fn snapshot_if_exists(&self) -> Result<Option<Snapshot>> {
-        self.handle.latest_if_exists().await
+        match self.handle.latest_if_exists().await? {
+            Some(latest) if prodelta_write::is_dropped(&latest).await? => Ok(None),
+            latest => Ok(latest),
+        }
     }
 
     /// The state at a version or a time.

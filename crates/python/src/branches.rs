@@ -17,7 +17,7 @@ use crate::rows::Rows;
 use crate::runtime::wait;
 use crate::table::Table;
 
-const STRATEGIES: [(&str, Strategy); 5] = [
+pub(crate) const STRATEGIES: [(&str, Strategy); 5] = [
     ("property", Strategy::Property),
     ("source", Strategy::Source),
     ("target", Strategy::Target),
@@ -191,7 +191,7 @@ fn tag(py: Python<'_>, tag: TagInfo) -> Record<'_> {
     record!(py, TagInfo from tag { name, branch, version, shallow, created })
 }
 
-fn report(py: Python<'_>, report: MergeReport) -> Record<'_> {
+pub(crate) fn report(py: Python<'_>, report: MergeReport) -> Record<'_> {
     let report = Arc::new(report);
     record!(py, MergeReport from report {
         outcome: outcome(py, &report.outcome)?,

@@ -229,7 +229,7 @@ impl Diff {
     }
 }
 
-fn schema_change<'py>(py: Python<'py>, change: &SchemaChange) -> Record<'py> {
+pub(crate) fn schema_change<'py>(py: Python<'py>, change: &SchemaChange) -> Record<'py> {
     let text = |value: &dyn ToString| Some(value.to_string());
     let (kind, column, before, after) = match change {
         SchemaChange::Added { column, data_type, .. } => ("added", column, None, text(data_type)),

@@ -4,6 +4,7 @@
 
 #![expect(clippy::too_many_arguments, reason = "they are Python's keyword arguments")]
 
+mod address;
 mod allocator;
 mod arguments;
 mod branches;
@@ -18,6 +19,7 @@ mod foreign_reader;
 mod frames;
 mod ingest;
 mod input;
+mod lake;
 mod literal;
 mod maintenance;
 mod polars;
@@ -46,6 +48,7 @@ mod _native {
         diff::{Diff, compare},
         ingest::StreamWriter,
         input::Json,
+        lake::{Lake, LakeDiff, LakeTransaction, TransactionTable},
         literal::{column, literal},
         pushdown::_ordered_metadata,
         rows::{Batch, Batches, Rows},

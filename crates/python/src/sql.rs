@@ -25,7 +25,16 @@ pub(crate) fn sql(
     query: &str,
     tables: Option<&Bound<'_, PyDict>>,
 ) -> PyResult<Rows> {
-    let (mut session, mut runtime) = (Session::new(), None);
+    run(py, Session::new(), None, query, tables)
+}
+
+pub(crate) fn run(
+    py: Python<'_>,
+    mut session: Session,
+    mut runtime: Option<Runtime>,
+    query: &str,
+    tables: Option<&Bound<'_, PyDict>>,
+) -> PyResult<Rows> {
     for (name, value) in tables.into_iter().flatten() {
         let name: String = name.extract()?;
         session = if let Ok(table) = value.cast::<Table>() {
@@ -40,7 +49,7 @@ pub(crate) fn sql(
             session.source(name, move || rows.clone().open())
         };
     }
-    let runtime = runtime.unwrap_or_else(Runtime::new);
+    let runtime = runtime.unwrap_or_default();
     let answer = wait(py, session.runtime(&runtime).paths(AnyPath(runtime)).execute(query))?;
     answer.outcome().map_or(Ok(()), |outcome| log_warnings(py, &outcome.warnings))?;
     Ok(Rows::new(answer.schema(), move || {

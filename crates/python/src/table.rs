@@ -1,16 +1,14 @@
 //! Opening and reading a table.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
-use prodelta::TableOptions;
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyDict};
+use pyo3::types::PyDict;
 
-use crate::arguments::{Given, Names, Pairs, State};
-use crate::credentials::with_credentials;
-use crate::errors::{invalid, to_python, wrong_type};
+use crate::address::Address;
+use crate::arguments::{Names, Pairs, State};
+use crate::errors::to_python;
 use crate::records::{Record, history_entry, records};
 use crate::rows::Rows;
 use crate::runtime::wait;
@@ -31,37 +29,16 @@ pub(crate) struct Table {
     process: u32,
 }
 
-/// All that it takes to reach the table from another process.
-#[derive(Clone)]
-struct Address {
-    location: String,
-    branch: Option<String>,
-    storage_options: Option<Pairs>,
-    credentials: Option<Arc<Py<PyAny>>>,
-    allow_paths: Option<Names>,
-    threads: Option<usize>,
-    memory_limit: Option<usize>,
-}
-
-impl Address {
-    fn connect(&self) -> PyResult<prodelta::Table> {
-        let options = TableOptions::new()
-            .with_pairs(self.storage_options.clone(), TableOptions::storage_option)
-            .with(self.credentials.clone(), with_credentials)
-            .with_each(self.allow_paths.clone(), TableOptions::allow_path)
-            .with(self.threads, TableOptions::threads)
-            .with(self.memory_limit, TableOptions::memory_limit);
-        let main = prodelta::Table::with_options(&self.location, options).map_err(to_python)?;
-        self.branch.as_ref().map_or(Ok(main.clone()), |name| main.branch(name).map_err(to_python))
-    }
-}
-
 impl Table {
+    pub(crate) fn of(address: Address, table: prodelta::Table) -> Self {
+        Self { address, table, process: std::process::id() }
+    }
+
     /// The child of a fork must not share its parent's connections.
     pub(crate) fn connected(&self) -> PyResult<prodelta::Table> {
         match self.process == std::process::id() {
             true => Ok(self.table.clone()),
-            false => self.address.connect(),
+            false => connect(&self.address),
         }
     }
 }
@@ -82,12 +59,7 @@ impl Table {
         threads: Option<usize>,
         memory_limit: Option<usize>,
     ) -> PyResult<Self> {
-        let location = absolute(location)?;
-        if let Some(other) = credentials.as_ref().filter(|given| !given.is_callable()) {
-            return Err(wrong_type("a function as `credentials`", other));
-        }
-        let credentials = credentials.map(|function| Arc::new(function.unbind()));
-        let address = Address {
+        let address = Address::new(
             location,
             branch,
             storage_options,
@@ -95,8 +67,8 @@ impl Table {
             allow_paths,
             threads,
             memory_limit,
-        };
-        Ok(Self { table: address.connect()?, address, process: std::process::id() })
+        )?;
+        connect(&address).map(|table| Self::of(address, table))
     }
 
     /// The absolute path or the URL. A branch has that of its table.
@@ -108,8 +80,7 @@ impl Table {
     /// A branch, or `main`, as a table on which every read and write works.
     fn branch(&self, name: String) -> PyResult<Self> {
         let table = self.connected()?.branch(&name).map_err(to_python)?;
-        let address = Address { branch: Some(name), ..self.address.clone() };
-        Ok(Self { address, table, process: std::process::id() })
+        Ok(Self::of(self.address.on(name), table))
     }
 
     /// Whether the location holds a table.
@@ -147,24 +118,7 @@ impl Table {
     }
 
     fn __getnewargs_ex__<'py>(&self, py: Python<'py>) -> PyResult<((String,), Bound<'py, PyDict>)> {
-        let Address {
-            location,
-            branch,
-            storage_options,
-            credentials,
-            allow_paths,
-            threads,
-            memory_limit,
-        } = self.address.clone();
-        let named = PyDict::new(py);
-        named.set_item("branch", branch)?;
-        named
-            .set_item("storage_options", storage_options.unwrap_or_default().0.into_py_dict(py)?)?;
-        named.set_item("credentials", credentials.as_deref())?;
-        named.set_item("allow_paths", allow_paths.unwrap_or_default().0)?;
-        named.set_item("threads", threads)?;
-        named.set_item("memory_limit", memory_limit)?;
-        Ok(((location,), named))
+        self.address.as_arguments(py)
     }
 
     fn __repr__(&self) -> String {
@@ -172,16 +126,8 @@ impl Table {
     }
 }
 
-/// A relative path would name another table in a process with another working directory.
-fn absolute(location: PathBuf) -> PyResult<String> {
-    let text = |path: PathBuf| {
-        path.into_os_string()
-            .into_string()
-            .map_err(|path| invalid(format!("{path:?} is not UTF-8")))
-    };
-    let location = text(location)?;
-    match location.is_empty() || location.contains(":/") {
-        true => Ok(location),
-        false => text(std::path::absolute(location)?),
-    }
+fn connect(address: &Address) -> PyResult<prodelta::Table> {
+    let main = prodelta::Table::with_options(&address.location, address.options());
+    main.and_then(|main| address.branch.iter().try_fold(main, |table, name| table.branch(name)))
+        .map_err(to_python)
 }

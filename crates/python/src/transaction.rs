@@ -52,10 +52,7 @@ impl Transaction {
     }
 
     pub(crate) fn connected(&self) -> PyResult<prodelta::Table> {
-        match self.process == std::process::id() {
-            true => Ok(self.table.clone()),
-            false => Err(invalid("a transaction belongs to the process that began it")),
-        }
+        check_process(self.process).map(|()| self.table.clone())
     }
 
     pub(crate) fn submit<'py>(&self, py: Python<'py>, operation: impl RowOperation) -> Record<'py> {
@@ -82,14 +79,8 @@ impl Transaction {
     ) -> PyResult<Rows> {
         self.connected()?;
         let filter = filter.map_or(lit(true), Into::into);
-        let mut rows = wait(py, async {
-            let scan = self.open.lock().await.as_mut().ok_or_else(ended)?.scan(filter).await?;
-            let scan = scan.with_names(columns, Scan::columns);
-            Rows::of(move || scan.clone().stream()).await
-        })?;
-        // Another process could not find a state that is not committed.
-        rows.plan = None;
-        Ok(rows)
+        let scan = async { self.open.lock().await.as_mut().ok_or_else(ended)?.scan(filter).await };
+        uncommitted_rows(py, wait(py, scan)?, columns)
     }
 
     /// Commits all its operations. The keyword arguments add to those that it began with.
@@ -128,6 +119,25 @@ impl Transaction {
     }
 }
 
-fn ended() -> Error {
+pub(crate) fn uncommitted_rows(
+    py: Python<'_>,
+    scan: Scan,
+    columns: Option<Names>,
+) -> PyResult<Rows> {
+    let scan = scan.with_names(columns, Scan::columns);
+    let mut rows = wait(py, Rows::of(move || scan.clone().stream()))?;
+    // Another process could not find a state that is not committed.
+    rows.plan = None;
+    Ok(rows)
+}
+
+pub(crate) fn check_process(began_in: u32) -> PyResult<()> {
+    match began_in == std::process::id() {
+        true => Ok(()),
+        false => Err(invalid("a transaction belongs to the process that began it")),
+    }
+}
+
+pub(crate) fn ended() -> Error {
     Error::invalid("the transaction has ended")
 }

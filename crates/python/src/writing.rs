@@ -8,6 +8,7 @@ use pyo3::types::PyDict;
 use crate::arguments::{Given, Names, Pairs, choose};
 use crate::clause::Clause;
 use crate::commit::recorded;
+use crate::lake::TransactionTable;
 use crate::literal::Values;
 use crate::records::{Record, commit};
 use crate::table::Table;
@@ -218,3 +219,4 @@ macro_rules! row_operations {
 
 row_operations!(Table);
 row_operations!(Transaction);
+row_operations!(TransactionTable);

@@ -24,8 +24,9 @@ pub struct RefEntry {
     pub id: String,
     /// Whether it is ready for use.
     pub status: RefStatus,
-    /// The state that a tag names, or that a branch started from.
-    pub from: CommitId,
+    /// The state that a tag names, or that a branch started from. `None` for a table that was
+    /// created on a lake's branch.
+    pub from: Option<CommitId>,
     /// Whether the branch has its own copies of the data files.
     pub deep: bool,
     /// Whether the entry's pin is [kept](crate::Pin::kept). If a branch's is, so are its merge
@@ -34,6 +35,9 @@ pub struct RefEntry {
     pub kept: bool,
     /// In milliseconds since the Unix epoch. For a ready branch, the time of its first commit.
     pub created_time: i64,
+    /// The ID of the lake's branch or tag that this is a part of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lake: Option<String>,
 }
 
 /// What a [`RefEntry`] names.
@@ -98,7 +102,16 @@ impl RefStore {
 
     /// The branch or tag called `name`, which must be ready.
     pub async fn ready_entry(&self, name: &str) -> Result<RefEntry> {
-        let Some(entry) = self.entry(name).await? else { return Err(self.unknown(name).await) };
+        self.require_ready(name, self.entry(name).await?).await
+    }
+
+    /// `entry`, which was read for `name`, if it is there and ready.
+    pub(crate) async fn require_ready(
+        &self,
+        name: &str,
+        entry: Option<RefEntry>,
+    ) -> Result<RefEntry> {
+        let Some(entry) = entry else { return Err(self.unknown(name).await) };
         let doing = match entry.status {
             RefStatus::Ready => return Ok(entry),
             RefStatus::Creating => "created",

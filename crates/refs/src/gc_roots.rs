@@ -8,6 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use prodelta_core::{ErrorKind, Result};
 use prodelta_snapshot::Snapshot;
 
+use crate::lake::Marker;
 use crate::pin::PIN_FOLDER;
 use crate::{Lineage, MAIN, Pin, RefEntry, RefKind, RefStatus, RefStore};
 
@@ -98,6 +99,12 @@ impl RefStore {
     /// Releases the pins that nothing needs, and deletes what killed operations left long ago.
     pub async fn tidy(&self) -> Result<()> {
         let roots = self.roots().await?;
+        for head in &roots.heads {
+            // If the lake commit is undone, the merge base before it is needed again.
+            if Marker::is_unsettled(&head.state).await? {
+                return Ok(());
+            }
+        }
         let needed: HashSet<&str> = roots.needed().into_iter().map(|pin| &*pin.id).collect();
         for (pin, _) in roots.pins.iter().filter(|(pin, _)| !needed.contains(&*pin.id)) {
             self.release(&pin.id).await?;
@@ -126,7 +133,8 @@ impl GcRoots {
         let Some(own) = self.heads.iter().find(|head| head.name == branch.name) else { return 0 };
         let others = self.heads.iter().filter(|head| head.name != branch.name);
         let contained = others.filter_map(|head| head.lineage.version_of(own.state.table_id()));
-        own.state.version().saturating_sub(contained.fold(branch.from.version, u64::max))
+        let merged = contained.chain(branch.from.as_ref().map(|fork| fork.version)).max();
+        (own.state.version() + 1).saturating_sub(merged.map_or(0, |version| version + 1))
     }
 
     /// The pins of tags, of unfinished operations, and of every state that could be the base of a

@@ -7,7 +7,7 @@ use prodelta_core::{Error, Result};
 use prodelta_log::DeltaLog;
 use prodelta_snapshot::{Snapshot, TooLate};
 
-use crate::{MAIN, Ref, RefKind, RefStore};
+use crate::{MAIN, Ref, RefKind, RefStore, lake_branch_around};
 
 /// A table's log, and the last snapshot that was read from it. Clones share that snapshot.
 #[derive(Debug, Clone)]
@@ -68,9 +68,9 @@ impl TableHandle {
                 None => Snapshot::load_if_exists(&self.log, None).await,
             }
         };
-        let (is_usable, latest) = futures::join!(self.check_branch(), latest);
-        let latest = is_usable.and(latest)?;
-        if let (Some(name), None) = (&self.branch, &latest) {
+        let (must_exist, latest) = futures::join!(self.check_entry(), latest);
+        let (must_exist, latest) = (must_exist?, latest?);
+        if let (Some(name), None, true) = (&self.branch, &latest, must_exist) {
             return Err(Error::not_found(format!("the log of branch `{name}` is gone"))
                 .with_table(&self.log)
                 .with_hint("Restore it from a backup, or delete the branch."));
@@ -92,9 +92,21 @@ impl TableHandle {
 
     /// Fails if this was opened by a name that no branch has.
     pub async fn check_branch(&self) -> Result<()> {
-        let Some(name) = &self.branch else { return Ok(()) };
-        match RefStore::of(&self.log).ready_entry(name).await?.kind {
-            RefKind::Branch => Ok(()),
+        self.check_entry().await.map(drop)
+    }
+
+    /// [`Self::check_branch`], which also says whether the branch must have a log. On a lake's
+    /// branch, a table can be created.
+    async fn check_entry(&self) -> Result<bool> {
+        let Some(name) = &self.branch else { return Ok(false) };
+        let refs = RefStore::of(&self.log);
+        let entry = refs.entry(name).await?;
+        if entry.is_none() && lake_branch_around(&self.log).await?.is_some() {
+            return Ok(false);
+        }
+        let entry = refs.require_ready(name, entry).await?;
+        match entry.kind {
+            RefKind::Branch => Ok(entry.from.is_some()),
             RefKind::Tag => Err(Error::invalid(format!("`{name}` is a tag, not a branch"))
                 .with_hint("A tag never changes. Read it as a state, or create a branch from it.")),
         }

@@ -14,7 +14,7 @@ use crate::CommitId;
 pub const LINEAGE_PREFIX: &str = "prodelta.merged.";
 /// The end of the year 9999, so that `delta.setTransactionRetentionDuration` never expires the
 /// action.
-const NEVER_EXPIRES_MS: i64 = 253_402_300_799_000;
+pub(crate) const NEVER_EXPIRES_MS: i64 = 253_402_300_799_000;
 
 /// The ancestry of a state, as a version vector: for each table ID, the newest version that the
 /// state *contains*, by a fork, by a merge or in its own log.
@@ -45,6 +45,11 @@ impl Lineage {
     /// Whether this contains all that `other` does.
     pub fn covers(&self, other: &Self) -> bool {
         other.beyond(self).next().is_none()
+    }
+
+    /// Whether it has no state at all, as when two tables share no history.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// The ancestry that both lineages share.

@@ -57,7 +57,7 @@ impl Located {
         if self.point == Resolved::Empty || self.log_name() == name {
             return Ok(Some(self.point));
         }
-        let Some(RefEntry { from, .. }) = branch_entry(table).await? else { return Ok(None) };
+        let Some(from) = CommitId::fork_of(table).await? else { return Ok(None) };
         let is_fork = self.log_name() == from.log && CommitId::of(&self.state().await?) == from;
         Ok(is_fork.then_some(Resolved::Version(from.version)))
     }
@@ -91,7 +91,8 @@ impl TableHandle {
         };
         if let Some(tag) = entry.as_ref().filter(|entry| entry.kind == RefKind::Tag) {
             if reference.point() != Point::Latest {
-                return Err(Error::invalid(format!("{tag} names one state, {}", tag.from))
+                let state = tag.from.as_ref().map(|from| format!(", {from}")).unwrap_or_default();
+                return Err(Error::invalid(format!("{tag} names one state{state}"))
                     .with_hint("Only a branch has versions and times."));
             }
             let pin = refs.pin(&tag.id).await?;
@@ -130,9 +131,10 @@ impl TableHandle {
 }
 
 impl CommitId {
-    /// The commit at which the branch with this `log` was created. `None` for `main`.
+    /// The commit at which the branch with this `log` was created. `None` for `main`, and for a
+    /// table that was created on a lake's branch.
     pub async fn fork_of(log: &DeltaLog) -> Result<Option<Self>> {
-        Ok(branch_entry(log).await?.map(|entry| entry.from))
+        Ok(branch_entry(log).await?.and_then(|entry| entry.from))
     }
 
     /// The state at this commit, from the main table or branch of `relative` that has it.
@@ -146,7 +148,7 @@ impl CommitId {
     }
 }
 
-async fn branch_entry(table: &DeltaLog) -> Result<Option<RefEntry>> {
+pub(crate) async fn branch_entry(table: &DeltaLog) -> Result<Option<RefEntry>> {
     let name = RefStore::name_of(table.storage());
     // The table is `main`, or lies under a `_branches/` folder with a name that no branch can have.
     if crate::check_name(&name).is_err() {
@@ -163,17 +165,19 @@ async fn in_branch(
     mut too_late: TooLate,
 ) -> Result<Located> {
     let mut newest = Version::MAX;
-    while let Some(branch) = entry.take().filter(|branch| is_before(point, branch)) {
-        let parent = table.on(&branch.from.log)?;
+    while let Some(branch) = entry.take()
+        && let Some(fork) = branch.from.as_ref().filter(|fork| is_before(point, fork, &branch))
+    {
+        let parent = table.on(&fork.log)?;
         entry = branch_entry(parent.log()).await?;
-        let is_same = |parent: &RefEntry| parent.id == branch.from.table_id;
-        if branch.from.log != MAIN && !entry.as_ref().is_some_and(is_same) {
+        let is_same = |parent: &RefEntry| parent.id == fork.table_id || parent.from.is_none();
+        if fork.log != MAIN && !entry.as_ref().is_some_and(is_same) {
             let message = format!("that is before {branch} began, and its parent is deleted");
-            let hint = format!("Its first version is {}.", branch.from.version);
+            let hint = format!("Its first version is {}.", fork.version);
             return Err(Error::not_found(message).with_hint(hint));
         }
         (table, too_late) = (parent, TooLate::TakeLatest);
-        newest = newest.min(branch.from.version);
+        newest = newest.min(fork.version);
     }
     let point = match point {
         Point::Latest => Resolved::Latest,
@@ -190,10 +194,10 @@ async fn in_branch(
     Ok(Located { table, point, pin: None })
 }
 
-fn is_before(point: Point, branch: &RefEntry) -> bool {
+fn is_before(point: Point, fork: &CommitId, branch: &RefEntry) -> bool {
     match point {
         Point::Latest | Point::Empty | Point::Back(_) => false,
-        Point::Version(version) => version < branch.from.version,
+        Point::Version(version) => version < fork.version,
         Point::Time(time) => time.timestamp_millis() < branch.created_time,
     }
 }

@@ -60,7 +60,8 @@ impl Operation for Attempt<'_> {
         let versions =
             try_join_all(Vec::from_iter(sources.values().map(SourceVersion::of))).await?;
         let versions = sources.keys().cloned().zip(versions).collect();
-        let old = recorded.filter(|_| !job.is_full && job.new.is_none());
+        let mut old = recorded.filter(|_| !job.is_full && job.new.is_none());
+        let is_inherited = old.take_if(|old| old.inherited).is_some();
         old.iter().try_for_each(|old| old.check_table_ids(&sources))?;
         let is_at = |old: &ViewMetadata| old.is_at(&versions);
         let mut old = match old {
@@ -108,6 +109,9 @@ impl Operation for Attempt<'_> {
             configure_table(transaction, &plan, job.new.as_ref())?;
         }
         let is_incremental = match &old {
+            None if is_inherited && same_columns => {
+                self.recompute(transaction, &plan, &sources).await.map(|()| false)?
+            }
             None => {
                 let (_, rows) = self.start(transaction, &plan, &sources, None)?;
                 sink::replace(transaction, rows).await.map(|()| false)?
@@ -127,8 +131,16 @@ impl Operation for Attempt<'_> {
             None => Vec::new(),
         };
         let version = self.version();
-        let metadata =
-            ViewMetadata { sql, dialect, version, sources: versions, time, fingerprint, state };
+        let metadata = ViewMetadata {
+            sql,
+            dialect,
+            version,
+            sources: versions,
+            time,
+            fingerprint,
+            state,
+            inherited: false,
+        };
         transaction
             .set_domain(self.progress.metadata.insert(metadata).to_domain(transaction.log())?);
         Ok(())
@@ -150,7 +162,7 @@ impl Attempt<'_> {
             let recorded = ViewMetadata::of(transaction.base()?).await?;
             return Ok((recorded.sql.clone(), recorded.dialect, Some(recorded)));
         };
-        let recorded = match &self.progress.base {
+        let recorded = match transaction.existing() {
             None => transaction.require_own_folder().await.map(|()| None)?,
             Some(view) if *may_replace => Some(ViewMetadata::of(view).await?),
             Some(_) => {
@@ -213,12 +225,20 @@ impl Attempt<'_> {
         }
         // A graph runs once.
         let plan = query.plan(sources, transaction.context().now_ms()).await?;
-        let (_, rows) = self.start(transaction, &plan, sources, None)?;
+        self.recompute(transaction, &plan, sources).await.map(|()| false)
+    }
+
+    /// Builds the state anew, and gives the view the rows that come out.
+    async fn recompute(
+        &mut self,
+        transaction: &mut TransactionState,
+        plan: &Plan,
+        sources: &Snapshots,
+    ) -> Result<()> {
+        let (_, rows) = self.start(transaction, plan, sources, None)?;
         match transaction.base()?.summary().await?.num_rows {
-            Some(..=MAX_COMPARED_ROWS) => {
-                sink::apply_difference(transaction, rows).await.map(|_| false)
-            }
-            _ => sink::replace(transaction, rows).await.map(|()| false),
+            Some(..=MAX_COMPARED_ROWS) => sink::apply_difference(transaction, rows).await.map(drop),
+            _ => sink::replace(transaction, rows).await,
         }
     }
 }
@@ -230,7 +250,7 @@ fn configure_table(
     new: Option<&Definition>,
 ) -> Result<()> {
     let mut builder;
-    if let Ok(view) = transaction.base() {
+    if let Some(view) = transaction.existing() {
         builder = ConfigurationBuilder::of(view.config());
         builder.schema = replace_schema(&builder.schema, plan.schema.clone());
         for (field, planned) in builder.schema.fields.iter_mut().zip(&plan.schema.fields) {

@@ -10,7 +10,7 @@ use prodelta_log::actions::DomainMetadata;
 use prodelta_log::checksum::Digest;
 use prodelta_log::commits::commit_digest;
 use prodelta_log::protocol::Feature;
-use prodelta_refs::{MAIN, RefStore};
+use prodelta_refs::{MAIN, RefStore, VIEW_DOMAIN, is_on_lake_branch};
 use prodelta_snapshot::Snapshot;
 use prodelta_sql::Dialect;
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,6 @@ use serde::{Deserialize, Serialize};
 use crate::location;
 use crate::state::Run;
 
-const DOMAIN: &str = "prodelta.view";
 const FORMAT: Format =
     Format { name: "the view's metadata", field: "formatVersion", versions: 1..=2 };
 
@@ -40,6 +39,10 @@ pub(crate) struct ViewMetadata {
     /// The runs of each arrangement, oldest first. The stored format calls this field `memory`.
     #[serde(rename = "memory")]
     pub(crate) state: Vec<Vec<Run>>,
+    /// Whether a fork or a merge has brought the view from another log. The source versions are then
+    /// that log's, and there is no state.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) inherited: bool,
 }
 
 /// The version of a source table that the view reflects.
@@ -67,7 +70,7 @@ fn home_of(view: &DeltaLog) -> String {
 
 /// The work of `prodelta::view_query`.
 pub async fn query_of(state: &Snapshot) -> Result<Option<String>> {
-    match state.domains().await?.contains_key(DOMAIN) {
+    match state.domains().await?.contains_key(VIEW_DOMAIN) {
         true => Ok(Some(ViewMetadata::of(state).await?.sql)),
         false => Ok(None),
     }
@@ -75,7 +78,7 @@ pub async fn query_of(state: &Snapshot) -> Result<Option<String>> {
 
 impl ViewMetadata {
     pub(crate) async fn of(view: &Snapshot) -> Result<Self> {
-        let Some(domain) = view.domains().await?.remove(DOMAIN) else {
+        let Some(domain) = view.domains().await?.remove(VIEW_DOMAIN) else {
             return Err(Error::invalid("the table is not a view"));
         };
         let mut metadata: Self = FORMAT.from_json(domain.configuration.as_bytes())?;
@@ -85,12 +88,13 @@ impl ViewMetadata {
         Ok(metadata)
     }
 
-    /// The metadata of a source that is a view. A branch of a view counts as a plain table, as a
-    /// refresh would undo what was written to it.
+    /// The metadata of a source that is a view. A branch of a single view counts as a plain table,
+    /// as a refresh would undo what was written to it.
     pub(crate) async fn of_source(source: &Snapshot) -> Result<Option<Self>> {
         let is_view = source.config().protocol().has(Feature::DOMAIN_METADATA)
-            && RefStore::name_of(source.storage()) == MAIN
-            && source.domains().await?.contains_key(DOMAIN);
+            && source.domains().await?.contains_key(VIEW_DOMAIN)
+            && (RefStore::name_of(source.storage()) == MAIN
+                || is_on_lake_branch(source.log()).await?);
         if is_view { Self::of(source).await.map(Some) } else { Ok(None) }
     }
 
@@ -110,7 +114,7 @@ impl ViewMetadata {
             source.location = location::relative(&source.location, &home_of(view));
         }
         let configuration = FORMAT.to_json(&stored)?;
-        Ok(DomainMetadata { domain: DOMAIN.to_owned(), configuration, removed: false })
+        Ok(DomainMetadata { domain: VIEW_DOMAIN.to_owned(), configuration, removed: false })
     }
 }
 

@@ -6,7 +6,8 @@ use futures::future::try_join_all;
 use prodelta_core::{Error, ErrorKind, Result};
 use prodelta_log::DeltaLog;
 use prodelta_log::commits::was_replaced;
-use prodelta_refs::TableHandle;
+use prodelta_refs::lake::LakeStore;
+use prodelta_refs::{MAIN, RefStore, TableHandle, lake_branch_around};
 use prodelta_snapshot::Snapshot;
 
 use crate::metadata::{SourceVersion, ViewMetadata};
@@ -33,14 +34,15 @@ impl GivenSources {
     }
 
     /// The latest snapshot of each table in `names`. A table that the caller did not supply is
-    /// opened at the location in `metadata`.
+    /// opened at the location in `metadata`. A view on a lake's branch reads the lake's other tables
+    /// on that branch.
     pub(crate) async fn latest(
         &self,
         names: &[String],
         view: &DeltaLog,
         metadata: Option<&ViewMetadata>,
     ) -> Result<Snapshots> {
-        let mut tables = Vec::new();
+        let (mut tables, branch) = (Vec::new(), lake_branch_around(view).await?);
         for name in names {
             let mut recorded = metadata.iter().flat_map(|metadata| &metadata.sources);
             let recorded = recorded.find(|(known, _)| same_name(known, name));
@@ -48,6 +50,10 @@ impl GivenSources {
                 (Some(table), _) => table.clone(),
                 (None, Some((_, source))) => TableHandle::new(source.log(view, name)?),
                 (None, None) => continue,
+            };
+            let table = match &branch {
+                Some(branch) if is_main_beside(&table, view) => table.on(&branch.name)?,
+                _ => table,
             };
             tables.push((name.clone(), table));
         }
@@ -83,6 +89,13 @@ impl GivenSources {
             _ => Err(Error::invalid(format!("source `{name}` is given twice"))),
         }
     }
+}
+
+/// Whether `table` is the `main` of a table in the same folder as `view`.
+fn is_main_beside(table: &TableHandle, view: &DeltaLog) -> bool {
+    let folders = LakeStore::around(table.storage()).zip(LakeStore::around(view.storage()));
+    RefStore::name_of(table.storage()) == MAIN
+        && folders.is_some_and(|((one, _), (other, _))| one.root().is_same_folder(other.root()))
 }
 
 fn same_name(one: &str, other: &str) -> bool {

@@ -67,7 +67,8 @@ async fn compare(view: &Snapshot) -> Result<ViewVerification> {
     let query = Query::parse(&metadata.sql, metadata.dialect)?;
     let log = view.log().of_table(storage.clone());
     let latest = GivenSources::default().latest(&query.tables()?, &log, Some(&metadata)).await?;
-    let sources = metadata.snapshots(&latest).await?;
+    let sources =
+        if metadata.inherited { latest.clone() } else { metadata.snapshots(&latest).await? };
     let plan = query.plan(&sources, metadata.time.unwrap_or_default()).await?;
     if plan.volatility == Volatility::Volatile {
         return Err(Error::unsupported("the view's query gives other rows each time that it runs"));

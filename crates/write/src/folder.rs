@@ -57,6 +57,15 @@ pub async fn list_folder(storage: &Storage) -> Result<Vec<String>> {
     list(storage, |_| true).map_ok(|(path, _)| path).try_collect().await
 }
 
+/// The names of the folders directly in that of `storage`, in no order. Links are left out.
+pub async fn list_subfolders(storage: &Storage) -> Result<Vec<String>> {
+    let (_, folders) = match storage.local_folder()? {
+        Some(root) => compute(move || read_folder(&root, "")).await?,
+        None => list_top(storage).await?,
+    };
+    Ok(folders)
+}
+
 /// Deletes `paths`, which are all the table's files, then its folder and that folder's parent if
 /// they are empty.
 pub async fn empty_folder(storage: &Storage, paths: Vec<String>) -> Result<()> {

@@ -13,6 +13,7 @@ pub mod configuration;
 mod create;
 mod delete;
 mod deleted_keys;
+mod drop_table;
 mod explicit;
 pub mod files;
 mod folder;
@@ -31,8 +32,9 @@ pub use crate::alter::{Alter, alter};
 pub use crate::create::{Create, create};
 pub use crate::delete::{Delete, delete};
 pub use crate::deleted_keys::{DELETED_KEYS_PREFIX, combine_deleted_keys};
+pub use crate::drop_table::{DropTable, drop_table, is_dropped};
 pub use crate::explicit::{Transaction, begin, transaction};
-pub use crate::folder::{empty_folder, list_folder};
+pub use crate::folder::{empty_folder, list_folder, list_subfolders};
 pub use crate::hooks::write_standalone_checkpoint;
 pub use crate::ingest::{Ingest, Ingested, StreamWriter, ingest};
 pub use crate::merge::{Clause, Merge, merge, merge_on_key};
@@ -40,7 +42,7 @@ pub use crate::row_level::{Patch, find_any_key, key_filter};
 pub use crate::rows::{Input, Rejected, RowRules, convert};
 pub use crate::staged::{StagedFiles, stage, stage_parquet};
 pub use crate::transaction::{
-    CommitOptions, Operation, Outcome, Request, RowOperation, TransactionState,
+    CommitOptions, Landed, Operation, Outcome, Prepared, Request, RowOperation, TransactionState,
 };
 pub use crate::update::{Update, update};
 pub use crate::write::{Write, WriteMode, write};

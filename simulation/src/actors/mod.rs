@@ -11,7 +11,7 @@ mod writer;
 use async_trait::async_trait;
 
 pub(crate) use self::auditor::Auditor;
-pub(crate) use self::writer::{Writer, create_table};
+pub(crate) use self::writer::{Writer, create_table, yields_to_vacuum};
 use crate::Verdict;
 use crate::process::Process;
 use crate::world::World;

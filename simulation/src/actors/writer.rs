@@ -44,7 +44,7 @@ pub(crate) async fn create_table(world: &World) -> Verdict {
 
 /// A vacuum's notice can name files that a restore has since brought back. Until it is withdrawn,
 /// prodelta refuses to pin them again.
-pub(super) fn yields_to_vacuum(error: &prodelta::Error) -> bool {
+pub(crate) fn yields_to_vacuum(error: &prodelta::Error) -> bool {
     error.kind() == ErrorKind::NotFound && error.message().ends_with("is being deleted")
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use prodelta_simulation::{Interruption, Store, Tally, interrupt_every_request, run};
+use prodelta_simulation::{Interruption, Store, Tally, interrupt_every_request, run, run_lake};
 
 /// Each of these must happen in any 150 seeds, or the seeds prove less than they seem to.
 const EVENTS: [&str; 18] = [
@@ -91,4 +91,37 @@ fn a_full_disk_and_a_cancelled_future_leave_the_table_as_it_was() {
             assert!(run.tally["edits interrupted"] >= fewest, "{:?}", run.tally);
         }
     }
+}
+
+#[test]
+fn no_reader_of_a_lake_sees_a_part_of_a_commit() {
+    let mut total = Tally::new();
+    for seed in 0..120 {
+        let run = run_lake(seed, Store::Sound, false);
+        assert_eq!(
+            run.violation, None,
+            "see `cargo run -p prodelta-simulation -- --lake --seed {seed} --trace`"
+        );
+        run.tally.into_iter().for_each(|(what, times)| *total.entry(what).or_default() += times);
+    }
+    let events = [
+        "files vacuumed",
+        "lake commits",
+        "lake commits abandoned",
+        "lake commits undone",
+        "processes killed",
+        "reads beside an unfinished lake commit",
+        "replies lost",
+        "tags read",
+    ];
+    for event in events {
+        assert!(total.get(event) > Some(&0), "no {event} in {total:#?}");
+    }
+}
+
+#[test]
+fn a_lake_without_its_intents_is_found_out() {
+    let mut found =
+        (0..200).filter_map(|seed| run_lake(seed, Store::WithoutIntents, false).violation);
+    assert!(found.any(|violation| violation.to_string().contains("a part of a lake commit")));
 }

@@ -13,20 +13,20 @@ use prodelta_snapshot::Snapshot;
 /// they are made only if another engine is likely to vacuum the table.
 pub(crate) async fn is_wanted(state: &Snapshot) -> Result<bool> {
     Ok(state.storage().is_local()
-        || branch_of(state).await?.is_some_and(|branch| branch.kept || branch.deep)
+        || branch_of(state.log()).await?.is_some_and(|branch| branch.kept || branch.deep)
         || has_other_writers(&RefStore::of(state.log()).log(MAIN)?).await?)
 }
 
 /// A merge base gets kept files if either side of the merge has them.
-pub(crate) async fn is_wanted_for_base(source: &Snapshot, target: &Snapshot) -> Result<bool> {
+pub(crate) async fn is_wanted_for_base(source: &DeltaLog, target: &DeltaLog) -> Result<bool> {
     let (source, target) = futures::try_join!(branch_of(source), branch_of(target))?;
     Ok(source.into_iter().chain(target).any(|branch| branch.kept))
 }
 
-async fn branch_of(state: &Snapshot) -> Result<Option<RefEntry>> {
-    match RefStore::name_of(state.storage()).as_str() {
+async fn branch_of(log: &DeltaLog) -> Result<Option<RefEntry>> {
+    match RefStore::name_of(log.storage()).as_str() {
         MAIN => Ok(None),
-        name => RefStore::of(state.log()).entry(name).await,
+        name => RefStore::of(log).entry(name).await,
     }
 }
 

@@ -10,12 +10,14 @@ mod disjoint;
 mod dropped;
 mod latest;
 mod pick;
+mod prepare;
 mod report;
 mod resolve;
 mod rows;
 mod schema;
 mod stage;
 mod three_way;
+mod whole;
 
 use std::fmt;
 use std::sync::Arc;
@@ -27,10 +29,12 @@ use prodelta_write::{Input, Request};
 
 pub use self::conflict::{Conflict, Resolution};
 use self::pick::{Direction, Pick};
+pub use self::prepare::{MergeSettings, prepare_merge, prepare_undo};
 use self::report::Findings;
 pub use self::report::{MergeReport, SchemaConflict};
 use self::resolve::Resolutions;
 use self::stage::{Attempt, MergeSource};
+pub(crate) use self::whole::inherited_view;
 
 /// What becomes of a row that both sides changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -72,6 +76,9 @@ pub struct MergeBranch {
 struct Options {
     key: Vec<String>,
     ignores_key: bool,
+    /// Whether it is a part of a lake's merge, which needs no key as long as the sides changed
+    /// different rows.
+    is_of_lake: bool,
     base: Option<Ref>,
     strategy: Strategy,
     resolver: Option<Resolver>,

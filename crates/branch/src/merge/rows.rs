@@ -158,17 +158,21 @@ impl<'a> RowMerge<'a> {
             true => (theirs, None),
             false => with_key_filter(theirs, shape).await?,
         };
+        let hint = || format!("Name its columns (`key`), or set the property {}.", property::KEY);
         match unless_empty(shape.compare_among(base, target, sought).await?, has_resolutions)
             .await?
         {
             None => self.take_all(theirs, found).await,
             Some(ours) if shape.key.is_empty() => match self.base.picked_ms {
                 Some(_) if !has_resolutions => self.take_if_disjoint(theirs, ours, found).await,
+                None if self.options.is_of_lake => {
+                    let joined = self.take_if_disjoint(theirs, ours, found).await;
+                    joined.map_err(|it| {
+                        if it.options() == ["key"] { it.with_new_hint(hint()) } else { it }
+                    })
+                }
                 _ => Err(Error::invalid("both sides changed rows, so the merge needs a key")
-                    .with_hint(format!(
-                        "Name its columns (`key`), or set the property {}.",
-                        property::KEY
-                    ))
+                    .with_hint(hint())
                     .with_option("key")),
             },
             Some(ours) => self.three_way_merge(theirs, ours, found).await,
@@ -183,7 +187,7 @@ impl<'a> RowMerge<'a> {
         if self.shape.key.is_empty()
             && name != MAIN
             && let Ok(Some(entry)) = RefStore::of(source).entry(&name).await
-            && entry.from == *commit
+            && entry.from.as_ref() == Some(commit)
             && !entry.deep
             && let Ok(first) = Snapshot::load(source, Some(commit.version)).await
         {

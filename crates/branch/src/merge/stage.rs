@@ -1,12 +1,14 @@
 //! One attempt at a merge, on the target's latest state.
 
 use futures::TryStreamExt;
+use futures::future::OptionFuture;
 use prodelta_cdf::Compare;
 use prodelta_core::{Error, ErrorKind, Result};
 use prodelta_log::configuration::TableConfiguration;
+use prodelta_refs::lake::MARKER_PREFIX;
 use prodelta_refs::{CommitId, LINEAGE_PREFIX, Lineage};
 use prodelta_snapshot::Snapshot;
-use prodelta_write::maintenance::{have_same_files, restore_state};
+use prodelta_write::maintenance::{copy_table, have_same_files, restore_state};
 use prodelta_write::{
     DELETED_KEYS_PREFIX, Operation, Patch, TransactionState, combine_deleted_keys,
 };
@@ -17,9 +19,10 @@ use super::base::MergeBase;
 use super::config::{self, describe, is_same};
 use super::dropped::lost_edits;
 use super::pick::Pick;
-use super::report::Findings;
+use super::report::{Findings, SchemaConflict};
 use super::rows::{RowMerge, key_columns};
 use super::three_way::ThreeWay;
+use super::whole::{self, WholeMerge};
 use crate::keep;
 
 const CLUSTERING_DOMAIN: &str = "delta.clustering";
@@ -45,6 +48,9 @@ enum MergeMethod {
     Nothing,
     /// The target has not changed, and becomes the source. No row is compared.
     FastForward,
+    /// A fast-forward that also takes a view's definition, and may create the table.
+    TakeWhole,
+    Drop,
     /// Row by row, with these key columns.
     Rows(Box<TableConfiguration>, Vec<usize>),
 }
@@ -72,28 +78,110 @@ impl Attempt<'_> {
         transaction: &mut TransactionState,
         source: &Snapshot,
     ) -> Result<()> {
-        let target = &transaction.base()?.clone();
+        let target = transaction.base().ok().cloned();
         source.config().protocol().check_writable().map_err(source.with_context())?;
-        let (theirs, ours) = futures::try_join!(Lineage::of(source), Lineage::of(target))?;
+        let ours = OptionFuture::from(target.as_ref().map(Lineage::of));
+        let (theirs, ours) = futures::join!(Lineage::of(source), ours);
+        let (theirs, ours) = (theirs?, ours.transpose()?.unwrap_or_default());
         transaction.name("MERGE BRANCH");
-        if source.table_id() == target.table_id() || ours.contains(&CommitId::of(source)) {
+        if ours.contains(&CommitId::of(source))
+            || target.iter().any(|it| it.table_id() == source.table_id())
+        {
             return Ok(());
         }
-        let base = match &self.options.base {
-            Some(reference) => MergeBase::named(target, reference).await?,
-            None => MergeBase::find(source, target, &theirs.common(&ours)).await?,
+        // Most tables of a lake's branch are untouched, and must not each cost a commit.
+        if self.options.is_of_lake
+            && let Some(fork) = CommitId::fork_of(source.log()).await?
+            && fork.version == source.version()
+            && ours.contains(&fork)
+        {
+            return Ok(());
+        }
+        let common = theirs.common(&ours);
+        let base = match (&target, &self.options.base) {
+            (Some(target), Some(reference)) => Some(MergeBase::named(target, reference).await?),
+            (Some(target), None) if !common.is_empty() => {
+                Some(MergeBase::find(source, target, &common).await?)
+            }
+            _ => None,
         };
-        let states = ThreeWay { base: &base.state, source, target };
-        let Some(method) = self.decide(transaction, &base, states).await? else { return Ok(()) };
-        let is_kept = keep::is_wanted_for_base(source, target).await?;
+        let states = base.as_ref().zip(target.as_ref());
+        let states =
+            states.map(|(base, target)| (base, ThreeWay { base: &base.state, source, target }));
+        let method = match states {
+            Some((base, states)) => self.decide(transaction, base, states).await?,
+            None => self.decide_unrelated(transaction, source).await?,
+        };
+        let Some(method) = method else { return Ok(()) };
+        let is_kept = keep::is_wanted_for_base(source.log(), transaction.log()).await?;
+        // The pin names the target's ID, which a new table gets only with its configuration.
+        let is_new = target.is_none();
+        if is_new {
+            copy_table(transaction, source).await?;
+        }
+        let holder = transaction.config()?.metadata().id.clone();
         let pin = self.pin.insert(transaction.context().new_id().to_string());
-        crate::pin::pin(source, pin, target.table_id(), is_kept).await?;
+        crate::pin::pin(source, pin, &holder, is_kept).await?;
 
         transaction.parameter("source", CommitId::of(source).to_string());
-        transaction.parameter("base", base.commit.to_string());
+        base.iter().for_each(|base| transaction.parameter("base", base.commit.to_string()));
         theirs.transactions_for(&ours).into_iter().for_each(|txn| transaction.set_transaction(txn));
-        carry_transactions(transaction, states).await?;
-        self.apply(transaction, method, states).await
+        carry_transactions(transaction, source).await?;
+        match states {
+            Some((_, states)) => self.apply(transaction, method, states).await,
+            None if is_new => whole::carry_view(transaction, source).await,
+            None => take_whole(transaction, source).await,
+        }
+    }
+
+    /// Like [`Self::decide`], for a table that was created on a branch of a lake.
+    async fn decide_unrelated(
+        &mut self,
+        transaction: &mut TransactionState,
+        source: &Snapshot,
+    ) -> Result<Option<MergeMethod>> {
+        let whole = whole::decide_unrelated(source, transaction.base().ok()).await?;
+        let method = self.method_for(whole, transaction);
+        Ok(self.unless_only_tried(method, transaction).filter(|_| whole != WholeMerge::Keep))
+    }
+
+    fn method_for(&mut self, whole: WholeMerge, transaction: &mut TransactionState) -> MergeMethod {
+        self.findings.is_fast_forward = matches!(whole, WholeMerge::TakeSource | WholeMerge::Drop);
+        match whole {
+            WholeMerge::Keep => {}
+            WholeMerge::KeepStale => {
+                transaction.warn("both sides changed the view, so it keeps the target's rows until it is refreshed".to_owned());
+            }
+            WholeMerge::TakeSource => {
+                self.findings
+                    .schema_changes
+                    .extend((!transaction.table_exists()).then(|| "table created".to_owned()));
+                return MergeMethod::TakeWhole;
+            }
+            WholeMerge::Drop => {
+                self.findings.schema_changes.push("table dropped".to_owned());
+                return MergeMethod::Drop;
+            }
+            WholeMerge::Conflict(reason) => {
+                self.findings
+                    .schema_conflicts
+                    .push(SchemaConflict { column: None, reason: reason.to_owned() });
+            }
+        }
+        MergeMethod::Nothing
+    }
+
+    /// `method`, unless nothing is to be committed, in a dry run or for conflicts.
+    fn unless_only_tried(
+        &self,
+        method: MergeMethod,
+        transaction: &mut TransactionState,
+    ) -> Option<MergeMethod> {
+        if self.options.dry_run || self.findings.has_conflicts() {
+            transaction.skip_app_versions();
+            return None;
+        }
+        Some(method)
     }
 
     /// Unlike a branch, one commit leaves no lineage: the target does not come to contain it.
@@ -128,17 +216,20 @@ impl Attempt<'_> {
         states: States<'_>,
     ) -> Result<Option<MergeMethod>> {
         self.findings.base = Some(base.commit.clone());
-        let method = self.plan(base, states).await.map_err(explain_lost_files)?;
+        let whole = match self.source {
+            MergeSource::Branch(_) => whole::decide(states).await.map_err(explain_lost_files)?,
+            MergeSource::Commit(_) => None,
+        };
+        let method = match whole {
+            Some(whole) => self.method_for(whole, transaction),
+            None => self.plan(base, states).await.map_err(explain_lost_files)?,
+        };
         if let MergeMethod::Rows(merged, key) = &method {
             for lost in lost_edits(states, merged, key).await? {
                 transaction.warn(lost);
             }
         }
-        if self.options.dry_run || self.findings.has_conflicts() {
-            transaction.skip_app_versions();
-            return Ok(None);
-        }
-        Ok(Some(method))
+        Ok(self.unless_only_tried(method, transaction))
     }
 
     async fn apply(
@@ -150,6 +241,8 @@ impl Attempt<'_> {
         match method {
             MergeMethod::Nothing => Ok(()),
             MergeMethod::FastForward => restore_state(transaction, states.source).await,
+            MergeMethod::TakeWhole => take_whole(transaction, states.source).await,
+            MergeMethod::Drop => transaction.drop_table().await,
             MergeMethod::Rows(merged, key) => {
                 transaction.update_metadata(*merged);
                 carry_clustering(transaction, states).await?;
@@ -236,6 +329,11 @@ impl Attempt<'_> {
     }
 }
 
+async fn take_whole(transaction: &mut TransactionState, source: &Snapshot) -> Result<()> {
+    restore_state(transaction, source).await?;
+    whole::carry_view(transaction, source).await
+}
+
 fn explain_lost_files(error: Error) -> Error {
     match error.kind() == ErrorKind::NotFound && error.file().is_some() {
         true => error.with_new_hint(
@@ -245,7 +343,7 @@ fn explain_lost_files(error: Error) -> Error {
 }
 
 /// Whether `side` has the configuration and the rows of `base`.
-async fn is_unchanged(base: &Snapshot, side: &Snapshot) -> Result<bool> {
+pub(super) async fn is_unchanged(base: &Snapshot, side: &Snapshot) -> Result<bool> {
     if !is_same(base.config(), side.config()) {
         return Ok(false);
     }
@@ -255,14 +353,18 @@ async fn is_unchanged(base: &Snapshot, side: &Snapshot) -> Result<bool> {
 
 /// Carries the source's application transactions over, so that a job which wrote to the source does
 /// not write the same batch to the target again.
-async fn carry_transactions(transaction: &mut TransactionState, states: States<'_>) -> Result<()> {
-    let (theirs, ours) =
-        futures::try_join!(states.source.transactions(), states.target.transactions())?;
+async fn carry_transactions(transaction: &mut TransactionState, source: &Snapshot) -> Result<()> {
+    let ours = OptionFuture::from(transaction.base().ok().map(Snapshot::transactions));
+    let (theirs, ours) = futures::join!(source.transactions(), ours);
+    let (theirs, ours) = (theirs?, ours.transpose()?.unwrap_or_default());
     for (app_id, txn) in theirs {
         let known = ours.get(&app_id).map(|known| known.version);
         if let Some(known) = known.filter(|_| app_id.starts_with(DELETED_KEYS_PREFIX)) {
             combine_deleted_keys(transaction, app_id, [known, txn.version]).await?;
-        } else if known < Some(txn.version) && !app_id.starts_with(LINEAGE_PREFIX) {
+        } else if known < Some(txn.version)
+            && !app_id.starts_with(LINEAGE_PREFIX)
+            && !app_id.starts_with(MARKER_PREFIX)
+        {
             transaction.set_transaction(txn);
         }
     }

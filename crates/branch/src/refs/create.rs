@@ -4,6 +4,7 @@ use futures::future::BoxFuture;
 use prodelta_core::storage::Storage;
 use prodelta_core::{Error, ErrorKind, Result};
 use prodelta_log::{DeltaLog, Maintenance};
+use prodelta_refs::lake::LakeStore;
 use prodelta_refs::{
     CommitId, Ref, RefEntry, RefKind, RefStatus, RefStore, TableHandle, check_name,
 };
@@ -16,9 +17,9 @@ use crate::{keep, pin};
 
 /// Whether a new branch or tag copies its files (`deep`), or does not even keep them (`shallow`).
 #[derive(Debug, Clone, Copy, Default)]
-struct Depth {
-    deep: bool,
-    shallow: bool,
+pub(super) struct Depth {
+    pub(super) deep: bool,
+    pub(super) shallow: bool,
 }
 
 /// Creates a branch. Await it to run it.
@@ -61,28 +62,29 @@ impl CreateBranch {
         fields(table = %self.table.storage(), name = self.name)
     )]
     async fn run(self) -> Result<BranchInfo> {
-        let refs = RefStore::of(self.table.log());
-        let (state, entry) =
-            claim(&self.table, self.name, RefKind::Branch, &self.from, self.depth).await?;
-        let log = refs.log(&entry.name)?;
-        let home = log.storage();
-        if let Err(error) = require_empty(home).await {
-            return Err(give_up(&refs, &entry, error).await);
-        }
-        match start(&state, &log, entry.clone()).await {
-            Ok(entry) => {
-                make_ready(&refs, &entry).await?;
-                Ok(BranchInfo::new(&entry, Some(state.version())))
-            }
-            Err(error) => {
-                let emptied = async { empty_folder(home, list_folder(home).await?).await };
-                // If files are left, the name stays claimed, so that deleting the branch clears
-                // them.
-                Err(match emptied.await {
-                    Ok(()) => give_up(&refs, &entry, error).await,
-                    Err(_) => error,
-                })
-            }
+        let state = state_to_name(&self.table, &self.name, &self.from).await?;
+        let entry = claim(&state, self.name, RefKind::Branch, self.depth, None).await?;
+        Ok(BranchInfo::new(&make_branch(&state, entry).await?, Some(state.version())))
+    }
+}
+
+/// Makes the branch that `entry` has claimed, or gives the name up again.
+pub(super) async fn make_branch(state: &Snapshot, entry: RefEntry) -> Result<RefEntry> {
+    let refs = RefStore::of(state.log());
+    let log = refs.log(&entry.name)?;
+    let home = log.storage();
+    if let Err(error) = require_empty(home).await {
+        return Err(give_up(&refs, &entry, error).await);
+    }
+    match start(state, &log, entry.clone()).await {
+        Ok(entry) => make_ready(&refs, &entry).await.map(|()| entry),
+        Err(error) => {
+            let emptied = async { empty_folder(home, list_folder(home).await?).await };
+            // If files are left, the name stays claimed, so that deleting the branch clears them.
+            Err(match emptied.await {
+                Ok(()) => give_up(&refs, &entry, error).await,
+                Err(_) => error,
+            })
         }
     }
 }
@@ -105,43 +107,58 @@ pub async fn create_tag(
     state: Ref,
     shallow: bool,
 ) -> Result<TagInfo> {
-    let refs = RefStore::of(table.log());
-    let add_context = |error: Error| error.with_table(table.storage());
-    let depth = Depth { deep: false, shallow };
-    let (state, entry) =
-        claim(table, name, RefKind::Tag, &state, depth).await.map_err(add_context)?;
-    if let Err(error) = pin::pin(&state, &entry.id, &entry.id, entry.kept).await {
-        return Err(add_context(give_up(&refs, &entry, error).await));
-    }
-    make_ready(&refs, &entry).await.map_err(add_context)?;
-    Ok(TagInfo::new(&entry))
+    let created = async {
+        let state = state_to_name(table, &name, &state).await?;
+        let entry = claim(&state, name, RefKind::Tag, Depth { deep: false, shallow }, None).await?;
+        make_tag(&state, &entry).await.map(|()| TagInfo::new(&entry))
+    };
+    created.await.map_err(|error| error.with_table(table.storage()))
 }
 
-/// Checks the request, and claims `name` with an entry whose status is `Creating`.
-async fn claim(
-    table: &TableHandle,
-    name: String,
-    kind: RefKind,
-    state: &Ref,
-    Depth { deep, shallow }: Depth,
-) -> Result<(Snapshot, RefEntry)> {
-    check_name(&name)?;
+/// Makes the tag that `entry` has claimed, or gives the name up again.
+pub(super) async fn make_tag(state: &Snapshot, entry: &RefEntry) -> Result<()> {
+    let refs = RefStore::of(state.log());
+    if let Err(error) = pin::pin(state, &entry.id, &entry.id, entry.kept).await {
+        return Err(give_up(&refs, entry, error).await);
+    }
+    make_ready(&refs, entry).await
+}
+
+async fn state_to_name(table: &TableHandle, name: &str, state: &Ref) -> Result<Snapshot> {
+    check_name(name)?;
     table.log().located().await?;
     table.log().require(Maintenance::Refs)?;
+    // The lake would take it for a part of its own, and miss its changes in a merge.
+    if let Some((lake, _)) = LakeStore::around(table.storage())
+        && lake.ready_branch(name).await?.is_some()
+    {
+        let message = format!("the table's lake has a branch `{name}`");
+        return Err(Error::new(ErrorKind::AlreadyExists, message).with_hint("Choose another name."));
+    }
+    table.at(state).await
+}
+
+/// Claims `name` with an entry whose status is `Creating`. `lake` is the ID of the lake's branch or
+/// tag that it is a part of.
+pub(super) async fn claim(
+    state: &Snapshot,
+    name: String,
+    kind: RefKind,
+    Depth { deep, shallow }: Depth,
+    lake: Option<String>,
+) -> Result<RefEntry> {
     if deep && shallow {
         return Err(Error::invalid("a branch cannot be both deep and shallow"));
     }
-    let (state, context) = (table.at(state).await?, table.storage().context());
     state.config().protocol().check_writable()?;
     // A deep branch is meant for other engines. Their vacuum of it would delete its merge base,
     // unless that is kept.
-    let kept = deep || (!shallow && keep::is_wanted(&state).await?);
+    let kept = deep || (!shallow && keep::is_wanted(state).await?);
+    let context = state.storage().context();
     let (id, created_time) = (context.new_id().to_string(), context.now_ms());
-    let from = CommitId::of(&state);
-    let entry =
-        RefEntry { name, kind, id, status: RefStatus::Creating, from, deep, kept, created_time };
-    RefStore::of(table.log()).claim(&entry).await?;
-    Ok((state, entry))
+    let (from, status) = (Some(CommitId::of(state)), RefStatus::Creating);
+    let entry = RefEntry { name, kind, id, status, from, deep, kept, created_time, lake };
+    RefStore::of(state.log()).claim(&entry).await.map(|()| entry)
 }
 
 async fn require_empty(home: &Storage) -> Result<()> {

@@ -4,6 +4,7 @@ use futures::future::BoxFuture;
 use futures::{TryStreamExt, future};
 use prodelta_core::storage::{Spellings, Storage};
 use prodelta_core::{Error, Result};
+use prodelta_refs::lake::LakeStore;
 use prodelta_refs::{
     FileIntent, MAIN, RefEntry, RefKind, RefStatus, RefStore, TableHandle, locations,
 };
@@ -43,12 +44,21 @@ impl DeleteBranch {
         fields(table = %self.refs.main(), name = self.name)
     )]
     async fn run(&self) -> Result<()> {
+        let entry = existing(&self.refs, &self.name, RefKind::Branch).await?;
+        self.check(&entry).await?;
+        self.delete(&entry).await
+    }
+
+    /// Fails if the branch of `entry` may not be deleted.
+    pub(super) async fn check(&self, entry: &RefEntry) -> Result<()> {
+        self.check_unneeded(self.refs.log(&self.name)?.storage()).await?;
+        self.check_merged(entry).await
+    }
+
+    pub(super) async fn delete(&self, entry: &RefEntry) -> Result<()> {
         let refs = &self.refs;
-        let entry = existing(refs, &self.name, RefKind::Branch).await?;
         let home = refs.log(&self.name)?.storage().clone();
-        self.check_unneeded(&home).await?;
-        self.check_merged(&entry).await?;
-        refs.set_status(&entry, RefStatus::Deleting).await?;
+        refs.set_status(entry, RefStatus::Deleting).await?;
         let paths = list_folder(&home).await?;
         let intent = FileIntent::post(&refs.log(&self.name)?, paths.clone()).await?;
         let deleted = async {
@@ -57,14 +67,14 @@ impl DeleteBranch {
             let lost_bases = match self.check_unneeded(&home).await {
                 Ok(lost_bases) => lost_bases,
                 Err(error) => {
-                    return refs.set_status(&entry, entry.status).await.and(Err(error));
+                    return refs.set_status(entry, entry.status).await.and(Err(error));
                 }
             };
             for id in lost_bases {
                 refs.release(&id).await?;
             }
             empty_folder(&home, paths).await?;
-            refs.forget(&entry).await
+            refs.forget(entry).await
         };
         deleted.await.and(intent.withdraw().await)?;
         tidy(refs).await
@@ -148,7 +158,7 @@ pub async fn delete_tag(table: &TableHandle, name: &str) -> Result<()> {
 }
 
 /// Releases the pins, and frees the kept files, that only a deleted branch or tag needed.
-async fn tidy(refs: &RefStore) -> Result<()> {
+pub(super) async fn tidy(refs: &RefStore) -> Result<()> {
     refs.tidy().await?;
     let _or_left_to_vacuum = free_kept_files(refs).await;
     Ok(())
@@ -161,10 +171,22 @@ async fn existing(refs: &RefStore, name: &str, kind: RefKind) -> Result<RefEntry
         return Err(Error::invalid("`main` is the table itself, and cannot be deleted"));
     }
     match refs.entry(name).await? {
+        Some(entry) if entry.kind == kind && is_in_lake(refs, &entry).await? => {
+            Err(Error::invalid(format!("{entry} is a part of the lake's {kind} of that name"))
+                .with_hint(format!("Delete the lake's {kind}, or drop the table on it.")))
+        }
         Some(entry) if entry.kind == kind => Ok(entry),
         Some(other) => Err(Error::invalid(format!("`{name}` is a {}, not a {kind}", other.kind))),
         None => Err(refs.unknown(name).await),
     }
+}
+
+/// Whether `entry` is a part of a branch or tag that the lake around the table still has.
+async fn is_in_lake(refs: &RefStore, entry: &RefEntry) -> Result<bool> {
+    let (Some(id), Some((lake, _))) = (&entry.lake, LakeStore::around(refs.main())) else {
+        return Ok(false);
+    };
+    Ok(lake.lake_ref(&entry.name).await?.is_some_and(|found| found.id == *id))
 }
 
 async fn has_files_in(state: &Snapshot, folder: &Storage) -> Result<bool> {

@@ -14,6 +14,7 @@ use prodelta_write::write_standalone_checkpoint;
 use serde_json::json;
 
 use super::relocate;
+use crate::merge::inherited_view;
 use crate::pin::table_actions;
 
 /// Writes the log of a new branch, and gives its commit's time.
@@ -25,7 +26,8 @@ pub(super) async fn fork(state: &Snapshot, log: &DeltaLog, entry: &RefEntry) -> 
     transactions.extend(lineage.into_iter().map(|txn| (txn.app_id.clone(), txn)));
     // The `prodelta.*` domains describe files that a branch does not share.
     let domains = domains.values().filter(|entry| !entry.domain.starts_with("prodelta."));
-    let actions = table_actions(&config, transactions.values(), domains)?;
+    let view = if entry.lake.is_some() { inherited_view(state, version).await? } else { None };
+    let actions = table_actions(&config, transactions.values(), domains.chain(&view))?;
 
     let files = if entry.deep { relocate::copied(state, home) } else { relocate::shared(state) };
     let path = checkpoint_path(version);
@@ -78,7 +80,7 @@ fn commit_info(
     let mut info = json!({
         "timestamp": now_ms,
         "operation": "CREATE BRANCH",
-        "operationParameters": {"from": entry.from.to_string(), "deep": entry.deep.to_string()},
+        "operationParameters": {"from": entry.from.as_ref().map(ToString::to_string), "deep": entry.deep.to_string()},
         "engineInfo": ENGINE,
     });
     if let Some(user) = user {

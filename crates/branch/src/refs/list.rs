@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use prodelta_core::{Result, Version};
-use prodelta_refs::{CommitId, Ref, RefEntry, RefKind, RefStatus, RefStore, TableHandle};
+use prodelta_refs::{Ref, RefEntry, RefKind, RefStatus, RefStore, TableHandle};
 
 /// A branch.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -12,7 +12,7 @@ pub struct BranchInfo {
     pub name: String,
     /// Its latest version. `None` while it is being created or deleted, or if its log is gone.
     pub version: Option<Version>,
-    /// The state that it started from.
+    /// The state that it started from, which is empty for a table created on a lake's branch.
     pub from: Ref,
     /// Whether it has its own copy of that state's files.
     pub deep: bool,
@@ -40,16 +40,17 @@ pub struct TagInfo {
 
 impl BranchInfo {
     pub(super) fn new(entry: &RefEntry, version: Option<Version>) -> Self {
-        let CommitId { log, version: fork, .. } = &entry.from;
-        let (name, from) = (entry.name.clone(), Ref::version(*fork).on(log));
-        let (deep, shallow) = (entry.deep, !entry.deep && !entry.kept);
+        let from = entry.from.as_ref().map(|fork| Ref::version(fork.version).on(&fork.log));
+        let (deep, shallow) = (entry.deep, from.is_some() && !entry.deep && !entry.kept);
+        let (name, from) = (entry.name.clone(), from.unwrap_or(Ref::empty()));
         Self { name, version, from, deep, shallow, created: created(entry) }
     }
 }
 
 impl TagInfo {
     pub(super) fn new(entry: &RefEntry) -> Self {
-        let CommitId { log: branch, version, .. } = entry.from.clone();
+        let (branch, version) =
+            entry.from.clone().map(|it| (it.log, it.version)).unwrap_or_default();
         let (name, shallow) = (entry.name.clone(), !entry.kept);
         Self { name, branch, version, shallow, created: created(entry) }
     }

@@ -15,6 +15,7 @@ mod files;
 mod follow;
 mod history;
 mod info;
+mod lake;
 mod merge;
 mod optimize;
 mod restore;
@@ -94,6 +95,9 @@ pub(crate) enum Command {
     Revert(merge::Revert),
     /// Apply one commit of another branch
     CherryPick(merge::CherryPick),
+    /// Branch, compare and publish a folder of tables as one
+    #[command(subcommand)]
+    Lake(lake::Lake),
     /// Query, change and define tables in SQL
     #[cfg(feature = "sql")]
     Sql(sql::Sql),
@@ -146,6 +150,7 @@ impl Command {
             Self::Merge(command) => command.run(global).await,
             Self::Revert(command) => command.run(global).await,
             Self::CherryPick(command) => command.run(global).await,
+            Self::Lake(command) => command.run(global).await,
             #[cfg(feature = "sql")]
             Self::Sql(command) => command.run(global).await,
             #[cfg(feature = "sql")]

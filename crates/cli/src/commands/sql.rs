@@ -11,7 +11,7 @@ use prodelta_input::{Input, Target, names_files};
 
 use crate::commit::Author;
 use crate::exit::{Exit, was_read};
-use crate::global::Global;
+use crate::global::{Global, or_latest};
 use crate::output::{Format, RowOutput};
 use crate::{arguments, terminal};
 
@@ -29,11 +29,15 @@ pub(crate) struct Sql {
     #[arg(long, value_name = "NAME=TABLE", value_parser = arguments::key_value)]
     table: Vec<(String, String)>,
 
-    /// Read the table NAME at a version, a time, a branch or a tag [default: the latest version]
-    #[arg(long, value_name = "NAME=REF", value_parser = arguments::key_value)]
-    at: Vec<(String, String)>,
+    /// Call each table of the lake LAKE by its name, all in one state
+    #[arg(long, value_name = "LAKE")]
+    lake: Option<String>,
 
-    /// Work on this branch of every table that has no --at [default: main]
+    /// Read the table NAME, or else the lake, at a version, a time, a branch or a tag [default: the latest]
+    #[arg(long, value_name = "[NAME=]REF")]
+    at: Vec<String>,
+
+    /// Work on this branch of the lake, and of every table that has no --at [default: main]
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
 
@@ -113,8 +117,9 @@ impl Sql {
     }
 
     fn session(&self, global: &Global) -> Result<Session> {
-        for (name, _) in self.table.iter().chain(&self.at) {
-            match (values_of(&self.table, name).count(), values_of(&self.at, name).count()) {
+        let at = Vec::from_iter(self.at.iter().filter_map(|text| arguments::key_value(text).ok()));
+        for (name, _) in self.table.iter().chain(&at) {
+            match (values_of(&self.table, name).count(), values_of(&at, name).count()) {
                 (0, _) => {
                     return Err(Error::invalid(format!(
                         "--at names `{name}`, and no --table does"
@@ -124,7 +129,7 @@ impl Sql {
                 _ => return Err(Error::invalid(format!("`{name}` is given twice"))),
             }
         }
-        let mut session = Session::new().runtime(global.runtime());
+        let mut session = self.with_lake(Session::new().runtime(global.runtime()), global)?;
         let paths = AnyPath {
             // The runtime exists by now, and so the copy shares it.
             global: global.clone(),
@@ -134,7 +139,7 @@ impl Sql {
         };
         for (name, location) in &self.table {
             let (paths, location) = (paths.clone(), location.clone());
-            session = match values_of(&self.at, name).next() {
+            session = match values_of(&at, name).next() {
                 Some(state) => {
                     let table = global.table_with(&location, paths.options)?;
                     session.table_at(name, &table, state.parse::<Ref>()?)
@@ -147,6 +152,25 @@ impl Sql {
             };
         }
         Ok(session.paths(paths))
+    }
+
+    fn with_lake(&self, session: Session, global: &Global) -> Result<Session> {
+        let states =
+            Vec::from_iter(self.at.iter().filter(|text| arguments::key_value(text).is_err()));
+        let location = match (&self.lake, &states[..]) {
+            (None, []) => return Ok(session),
+            (Some(location), [] | [_]) => location,
+            (Some(_), _) => return Err(Error::invalid("the lake's state is given twice")),
+            (None, [state, ..]) => {
+                return Err(Error::invalid(format!(
+                    "--at {state} names no table, and there is no --lake"
+                ))
+                .with_hint("Write it as NAME=REF."));
+            }
+        };
+        let lake = global.lake_with(location, self.author.table_options())?;
+        let lake = self.branch.iter().try_fold(lake, |lake, name| lake.branch(name))?;
+        Ok(session.lake_at(&lake, or_latest(states.first().map(|state| state.as_str()))?))
     }
 }
 

@@ -10,6 +10,8 @@ mod commits;
 mod daily;
 mod diff;
 mod input;
+#[cfg(feature = "sql")]
+mod lakes;
 #[cfg(target_os = "linux")]
 mod limits;
 mod maintenance;

@@ -78,9 +78,12 @@ impl<'a> Definition<'a> {
                 state.name().map_or(Ok(table.clone()), |branch| table.branch(branch))
             }
             Ok(_) => Err(Error::invalid(format!("`{name}` stands for a past state"))),
-            Err(error) if error.kind() == ErrorKind::NotFound => Err(error.with_new_hint(
-                "Say where it goes: add LOCATION 'path', or give a quoted path as its name.",
-            )),
+            Err(error) if error.kind() == ErrorKind::NotFound => match catalog.writable_lake()? {
+                Some(lake) => lake.table(name.as_str()),
+                None => Err(error.with_new_hint(
+                    "Say where it goes: add LOCATION 'path', or give a quoted path as its name.",
+                )),
+            },
             Err(error) => Err(error),
         }
     }

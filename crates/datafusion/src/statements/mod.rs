@@ -6,6 +6,7 @@ mod create;
 mod cursor;
 mod describe;
 mod diff;
+mod drop;
 mod merge;
 mod rows;
 mod views;
@@ -18,6 +19,7 @@ use self::cursor::Cursor;
 use self::rows::Change;
 use crate::Answer;
 use crate::catalog::Catalog;
+use crate::lake::mentions;
 use crate::planner::Planner;
 
 /// Of writers that all conflict, at least one lands in each round. So this many can race.
@@ -49,11 +51,15 @@ pub(crate) async fn run(
     sql: &str,
     inserts: Inserts,
 ) -> Result<Answer> {
-    let (mut cursor, mut planner) = (Cursor::new(sql)?, Planner::new(state, catalog));
+    let mut cursor = Cursor::new(sql)?;
     if let Some(change) = Change::parse(cursor.clone())? {
-        return change_rows(&change, state, catalog).await;
+        return change_rows(sql, &change, state, catalog).await;
     }
-    let (cursor, planner) = (&mut cursor, &mut planner);
+    let catalog = match cursor.sees("SHOW TABLES") {
+        true => catalog.with_lake_tables(|_| true).await?,
+        false => for_statement(catalog, sql).await?,
+    };
+    let (cursor, planner) = (&mut cursor, &mut Planner::new(state, &catalog));
     if let Some((phrase, instead)) = ELSEWHERE.iter().find(|(phrase, _)| cursor.sees(phrase)) {
         Err(Error::unsupported(format!("there is no statement {phrase}"))
             .with_hint(format!("Use {instead}.")))
@@ -69,6 +75,8 @@ pub(crate) async fn run(
         views::create(cursor, planner, true).await
     } else if cursor.eat("REFRESH MATERIALIZED VIEW") {
         views::refresh(cursor, planner).await
+    } else if cursor.eat("DROP TABLE") || cursor.eat("DROP MATERIALIZED VIEW") {
+        drop::run(cursor, planner).await
     } else if cursor.eat("ALTER TABLE") {
         alter::run(cursor, planner).await
     } else if cursor.eat("COPY") {
@@ -80,6 +88,11 @@ pub(crate) async fn run(
     } else {
         query_or_insert(sql, planner, inserts).await
     }
+}
+
+async fn for_statement(catalog: &Catalog, sql: &str) -> Result<Catalog> {
+    let sql = catalog.lake.as_ref().map(|_| sql.to_owned()).unwrap_or_default();
+    catalog.with_lake_tables(move |table| mentions(&sql, table)).await
 }
 
 async fn query_or_insert(sql: &str, planner: &mut Planner<'_>, inserts: Inserts) -> Result<Answer> {
@@ -95,13 +108,19 @@ async fn query_or_insert(sql: &str, planner: &mut Planner<'_>, inserts: Inserts)
 
 /// Runs `change`, and after a conflict plans and runs it again on the latest states.
 async fn change_rows(
+    sql: &str,
     change: &Change<'_>,
     state: &SessionState,
     catalog: &Catalog,
 ) -> Result<Answer> {
     let (mut reruns, mut conflict) = (0, None);
     loop {
-        let mut planner = Planner::new(state, catalog);
+        // The conflict may be with a part of an abandoned lake commit, which the statement cannot see.
+        if let Some((lake, _)) = catalog.lake.as_ref().filter(|_| reruns > 0) {
+            lake.recover().await?;
+        }
+        let catalog = for_statement(catalog, sql).await?;
+        let mut planner = Planner::new(state, &catalog);
         let target = planner.provider(&change.target.name, None).await?;
         let table_id = target.state().table_id().to_owned();
         // A table that has replaced the first is not the one that the statement meant.

@@ -12,21 +12,18 @@ const STYLE: &str = include_str!("report.css");
 impl DiffReport {
     /// The report as a page that needs no other file.
     pub fn to_html(&self) -> String {
-        format!(
-            "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
-             <meta http-equiv=\"Content-Security-Policy\" \
-             content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
-             <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-             <meta name=\"color-scheme\" content=\"light dark\">\n\
-             <title>{}: {}</title>\n</head>\n<body>\n{}</body>\n</html>\n",
-            escaped(&self.table),
-            escaped(&self.title()),
-            self.to_html_fragment()
-        )
+        page(&format!("{}: {}", self.table, self.title()), &self.to_html_fragment())
     }
 
     /// The report as one element with its own styles, for a notebook or a page of the caller's.
     pub fn to_html_fragment(&self) -> String {
+        format!(
+            "<div class=\"prodelta-diff\">\n<style>\n{STYLE}</style>\n{}</div>\n",
+            self.content_html()
+        )
+    }
+
+    fn content_html(&self) -> String {
         let header = format!(
             "<header><p>{}</p><h1>{}</h1><p>{}</p></header>\n",
             escaped(&self.table),
@@ -37,10 +34,7 @@ impl DiffReport {
         let panels =
             [self.repeats_html(), self.heat_html(), self.schema_html(), self.timeline_html()]
                 .concat();
-        format!(
-            "<div class=\"prodelta-diff\">\n<style>\n{STYLE}</style>\n{header}{rows}\
-             <div class=\"panels\">\n{panels}</div>\n{sample}</div>\n"
-        )
+        format!("{header}{rows}<div class=\"panels\">\n{panels}</div>\n{sample}")
     }
 
     fn rows_html(&self) -> String {
@@ -165,6 +159,56 @@ impl DiffReport {
         });
         section("sample", &self.sample_heading(), &head, rows, None)
     }
+}
+
+/// One page with a list of `tables`, and then the report of each. Each comes with a word for what
+/// became of it.
+pub fn tables_to_html(title: &str, tables: &[(&str, &DiffReport)]) -> String {
+    let rows = tables.iter().enumerate().map(|(at, (change, report))| {
+        let mut cells = format!(
+            "<td class=\"name\"><a href=\"#table{at}\">{}</a></td>",
+            escaped(&report.table)
+        );
+        cells += &cell("", change);
+        for (kind, rows) in parts(report.counts) {
+            let text = (rows > 0).then(|| format!("{}{}", kind.sign(), grouped(rows)));
+            cells += &cell(&format!("number ink {}", kind.name()), &text.unwrap_or_default());
+        }
+        let columns = Some(report.schema_changes.len() as u64).filter(|count| *count > 0);
+        row(
+            "",
+            &(cells
+                + &cell(
+                    "faint wide",
+                    &columns.map(|it| counted(it, "schema change")).unwrap_or_default(),
+                )),
+        )
+    });
+    let list = section("tables", &counted(tables.len() as u64, "table"), "", rows, None);
+    let list = if tables.is_empty() { "<h2>No differences</h2>".to_owned() } else { list };
+    let mut body = format!(
+        "<div class=\"prodelta-diff\">\n<style>\n{STYLE}</style>\n<header><h1>{}</h1></header>\n{list}</div>\n",
+        escaped(title)
+    );
+    for (at, (_, report)) in tables.iter().enumerate() {
+        body += &format!(
+            "<div class=\"prodelta-diff\" id=\"table{at}\">\n{}</div>\n",
+            report.content_html()
+        );
+    }
+    page(title, &body)
+}
+
+fn page(title: &str, body: &str) -> String {
+    format!(
+        "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
+         <meta http-equiv=\"Content-Security-Policy\" \
+         content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
+         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
+         <meta name=\"color-scheme\" content=\"light dark\">\n\
+         <title>{}</title>\n</head>\n<body>\n{body}</body>\n</html>\n",
+        escaped(title)
+    )
 }
 
 /// A titled table, or the empty string if there are no rows.

@@ -8,6 +8,7 @@ mod words;
 
 use prodelta_cdf::{Identity, RowCounts};
 
+pub use self::html::tables_to_html;
 pub(crate) use self::sample::Sample;
 pub use self::text::TextStyle;
 use self::words::{counted, grouped};

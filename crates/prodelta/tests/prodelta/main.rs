@@ -7,6 +7,7 @@ mod branches;
 mod changes;
 mod diff;
 mod jobs;
+mod lakes;
 mod log;
 mod log_store;
 mod maintenance;

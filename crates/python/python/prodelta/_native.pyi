@@ -19,6 +19,10 @@ from prodelta._records import (
     FileEntry,
     HistoryEntry,
     Ingested,
+    LakeCommit,
+    LakeMergeReport,
+    LakeOutcome,
+    LakeRefInfo,
     MergeReport,
     Outcome,
     Records,
@@ -28,6 +32,7 @@ from prodelta._records import (
     SchemaChange,
     Summary,
     Synced,
+    TableDiff,
     TagInfo,
     Vacuumed,
     Verification,
@@ -42,12 +47,16 @@ __all__ = [
     "Clause",
     "Diff",
     "Json",
+    "Lake",
+    "LakeDiff",
+    "LakeTransaction",
     "Rows",
     "Snapshot",
     "StreamWriter",
     "Subscription",
     "Table",
     "Transaction",
+    "TransactionTable",
     "_ordered_metadata",
     "column",
     "compare",
@@ -416,6 +425,82 @@ class Transaction(_RowOperations):
     def rollback(self) -> None: ...
     def __enter__(self) -> Transaction: ...
     def __exit__(self, kind: object, _error: object, _traceback: object, /) -> None: ...
+
+@final
+class Lake:
+    def __new__(
+        cls,
+        location: str | PathLike[str],
+        *,
+        branch: str | None = None,
+        storage_options: Mapping[str, str] | None = None,
+        credentials: Callable[[], Mapping[str, object]] | None = None,
+        allow_paths: _Names | None = None,
+        threads: int | None = None,
+        memory_limit: int | None = None,
+    ) -> Lake: ...
+    @property
+    def location(self) -> str: ...
+    def exists(self) -> bool: ...
+    def create(self) -> LakeOutcome: ...
+    def branch(self, name: str) -> Lake: ...
+    def table(self, name: str) -> Table: ...
+    def drop_table(self, name: str, **options: Unpack[_Commit]) -> Outcome: ...
+    def snapshot(self, at: _State | None = None) -> dict[str, Snapshot]: ...
+    def sql(
+        self, query: str, /, *, at: _State | None = None, **tables: Table | Snapshot | _Input
+    ) -> Rows: ...
+    def history(self, limit: int | None = None) -> Records[LakeCommit]: ...
+    def create_branch(
+        self, name: str, *, at: _State | None = None, shallow: bool = False
+    ) -> LakeRefInfo: ...
+    def branches(self) -> Records[LakeRefInfo]: ...
+    def delete_branch(self, name: str, *, force: bool = False) -> None: ...
+    def create_tag(
+        self, name: str, *, at: _State | None = None, shallow: bool = False
+    ) -> LakeRefInfo: ...
+    def tags(self) -> Records[LakeRefInfo]: ...
+    def delete_tag(self, name: str) -> None: ...
+    def diff(
+        self,
+        old: _State,
+        new: _State | None = None,
+        *,
+        keys: dict[str, _Names] | None = None,
+        sample: int | None = None,
+    ) -> LakeDiff: ...
+    def merge_branch(
+        self,
+        source: _State,
+        *,
+        checks: _Names | None = None,
+        keys: dict[str, _Names] | None = None,
+        strategy: _Strategy = "property",
+        dry_run: bool = False,
+        **options: Unpack[_Commit],
+    ) -> LakeMergeReport: ...
+    def transaction(self, **options: Unpack[_Commit]) -> LakeTransaction: ...
+    def recover(self, *, force: bool = False) -> LakeCommit | None: ...
+    def __getnewargs_ex__(self) -> tuple[tuple[str], dict[str, object]]: ...
+
+@final
+class LakeDiff:
+    @property
+    def tables(self) -> list[TableDiff]: ...
+    def to_html(self) -> str: ...
+    def to_json(self) -> str: ...
+
+@final
+class LakeTransaction:
+    def table(self, name: str) -> TransactionTable: ...
+    def commit(self, **options: Unpack[_Commit]) -> LakeOutcome: ...
+    def rollback(self) -> None: ...
+    def __enter__(self) -> LakeTransaction: ...
+    def __exit__(self, kind: object, _error: object, _traceback: object, /) -> None: ...
+
+@final
+class TransactionTable(_RowOperations):
+    def scan(self, *, columns: _Names | None = None, filter: str | None = None) -> Rows: ...
 
 @final
 class StreamWriter:

@@ -262,6 +262,73 @@ class MergeReport:
 
 
 @dataclass(frozen=True, kw_only=True)
+class LakeOutcome:
+    """What an operation did to a lake."""
+
+    commit: int
+    """The lake's newest commit afterwards."""
+    committed: bool
+    tables: dict[str, int]
+    """The new version of each table that it changed."""
+    warnings: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LakeCommit:
+    """One commit in a lake's history."""
+
+    commit: int
+    time: datetime
+    operation: str
+    branch: str
+    source: str | None
+    """The state that it merged."""
+    status: str
+    """`committed`, `unfinished` or `undone`."""
+    reason: str | None
+    """Why it was aborted."""
+    tables: dict[str, int | None]
+    """Its tables, each with the version that it made if it stands."""
+    user: str | None
+    message: str | None
+    metadata: dict[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LakeRefInfo:
+    """A branch or a tag of a lake."""
+
+    name: str
+    origin: str
+    """The state that it was made from."""
+    commit: int
+    """The lake's newest commit in that state."""
+    ready: bool
+    """False while it is being created or deleted, or if that was interrupted."""
+    created: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class LakeMergeReport:
+    """What the merge of a lake did or, in a dry run, would do."""
+
+    outcome: LakeOutcome
+    tables: dict[str, MergeReport]
+    """The report of each table that has something to merge."""
+    failed_checks: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableDiff:
+    """How one table differs between two states of a lake."""
+
+    table: str
+    change: Literal["added", "modified", "dropped"]
+    counts: RowCounts
+    schema_changes: list[SchemaChange]
+
+
+@dataclass(frozen=True, kw_only=True)
 class RepeatedKey:
     """A key that repeats, in words, and how many rows of each side have it."""
 

@@ -30,7 +30,7 @@ const FEED_COLUMNS: [&str; 3] = ["_change_type", "_commit_version", "_commit_tim
 /// A configuration being edited. Give it to [`reconfigure`](crate::TransactionState::reconfigure).
 #[derive(Debug, Clone, Default)]
 pub struct ConfigurationBuilder {
-    old: Option<Arc<TableConfiguration>>,
+    pub(crate) old: Option<Arc<TableConfiguration>>,
     /// Under column mapping, a field without a column ID counts as new and is given one.
     pub schema: Schema,
     /// By name, in the order of partitioning.

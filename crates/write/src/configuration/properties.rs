@@ -30,7 +30,7 @@ enum ValueKind {
     Internal,
 }
 
-const KNOWN: [(&str, ValueKind); 42] = [
+const KNOWN: [(&str, ValueKind); 44] = [
     (property::APPEND_ONLY, ValueKind::Flag),
     (property::AUTO_COMPACT, ValueKind::Flag),
     (property::BLOOM_FILTER_COLUMNS, ValueKind::Text),
@@ -43,6 +43,7 @@ const KNOWN: [(&str, ValueKind); 42] = [
     (property::DELETED_FILE_RETENTION, ValueKind::Duration),
     (property::DELETED_KEY_RETENTION, ValueKind::Duration),
     (property::DELETION_VECTORS, ValueKind::Flag),
+    (property::DROPPED, ValueKind::Internal),
     (property::EXPIRED_LOG_CLEANUP, ValueKind::Flag),
     (property::IN_COMMIT_TIMESTAMPS, ValueKind::Flag),
     (property::IN_COMMIT_TIMESTAMPS_TIME, ValueKind::Internal),
@@ -69,6 +70,7 @@ const KNOWN: [(&str, ValueKind); 42] = [
     (property::TARGET_FILE_SIZE, ValueKind::Size),
     (property::TRANSACTION_RETENTION, ValueKind::Duration),
     (property::TYPE_WIDENING, ValueKind::Flag),
+    (property::UNDOING, ValueKind::Internal),
     (property::VALIDITY, ValueKind::Text),
     (property::VARIANT_SHREDDING, ValueKind::Flag),
     (MIN_READER_VERSION, ValueKind::Integer(1, 3)),

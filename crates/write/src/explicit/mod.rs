@@ -13,7 +13,8 @@ use prodelta_snapshot::{Scan, Snapshot};
 use crate::files::NewFiles;
 use crate::staged::{FileEdit, StagedFiles};
 use crate::transaction::{
-    CommitOptions, Operation, Outcome, Request, RowOperation, StepRecord, TransactionState,
+    CommitOptions, Operation, Outcome, Prepared, Request, RowOperation, StepRecord,
+    TransactionState,
 };
 
 /// Several operations that see each other, and staged files, as one commit. Await it to commit.
@@ -86,6 +87,23 @@ impl Transaction {
     /// Commits nothing, and deletes the files that the operations wrote.
     pub async fn rollback(self) {
         delete_all(self.new_files(), &self.request.table).await;
+    }
+
+    /// Stages the commit with `options`, as a part of a lake commit.
+    #[doc(hidden)]
+    pub async fn prepare(mut self, options: CommitOptions) -> Result<Prepared> {
+        self.request.options = options;
+        let (request, new_files) = (self.request.clone(), self.new_files());
+        match request.clone().prepare(self).await {
+            Ok(mut prepared) => {
+                prepared.step_files = new_files;
+                Ok(prepared)
+            }
+            Err(error) => {
+                delete_all(new_files, &request.table).await;
+                Err(error)
+            }
+        }
     }
 
     async fn gathered(&mut self) -> Result<&mut TransactionState> {

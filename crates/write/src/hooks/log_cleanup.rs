@@ -12,6 +12,7 @@ use prodelta_log::checkpoint::{Checkpoint, Detail};
 use prodelta_log::configuration::property;
 use prodelta_log::protocol::Feature;
 use prodelta_log::segment::{CheckpointFiles, LOG_FOLDER, LogFile, LogSegment, SIDECAR_FOLDER};
+use prodelta_refs::lake::Marker;
 use prodelta_snapshot::Snapshot;
 
 use super::{Committed, PostCommitHook};
@@ -66,7 +67,8 @@ pub(crate) async fn clean_log(snapshot: &Snapshot) -> Result<u64> {
     }
     let expired = names.into_iter().filter(|(name, _)| is_expired(name, kept.version));
     let mut expired: Vec<_> = expired.map(|(name, _)| format!("{LOG_FOLDER}/{name}")).collect();
-    if expired.is_empty() {
+    // Readers of a lake need the version before its unfinished commit, however old that is.
+    if expired.is_empty() || Marker::is_unsettled(snapshot).await? {
         return Ok(0);
     }
     check_readable(storage, kept).await?;

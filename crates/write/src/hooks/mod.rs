@@ -3,6 +3,7 @@
 
 mod checkpoint;
 mod checksum;
+mod lake;
 mod log_cleanup;
 mod manifests;
 mod publish;
@@ -24,8 +25,8 @@ pub(crate) use self::log_cleanup::clean_log;
 const PROMPT: [&dyn PostCommitHook; 3] =
     [&publish::Publish, &checksum::WriteChecksum, &manifests::RenewManifests];
 /// What keeps the table quick. It may run beside later commits.
-const UPKEEP: [&dyn PostCommitHook; 2] =
-    [&checkpoint::CheckpointOnInterval, &log_cleanup::CleanLogDaily];
+const UPKEEP: [&dyn PostCommitHook; 3] =
+    [&lake::FinishLakeCommit, &checkpoint::CheckpointOnInterval, &log_cleanup::CleanLogDaily];
 
 /// A commit that has landed.
 #[derive(Debug)]

@@ -34,5 +34,5 @@ pub use self::log_compaction::{CompactLog, compact_log};
 pub(crate) use self::optimize::AutoCompact;
 pub use self::optimize::{Optimize, compact_by_tiers, optimize};
 pub use self::restore::{Restore, restore, restore_state};
-pub use self::take_over::have_same_files;
+pub use self::take_over::{copy_table, have_same_files};
 pub use self::vacuum::{Vacuum, Vacuumed, free_kept_files, vacuum};

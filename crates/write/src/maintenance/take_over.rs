@@ -9,15 +9,17 @@ use std::mem::replace;
 use futures::{StreamExt, TryStreamExt, stream};
 use prodelta_core::Result;
 use prodelta_core::storage::{Location, Storage, encode_path};
-use prodelta_log::actions::DataFile;
+use prodelta_log::actions::{DataFile, Metadata};
 use prodelta_log::checkpoint::Detail;
+use prodelta_log::configuration::{TableConfiguration, property};
 use prodelta_log::deletion_vector::DeletionVectorFile;
+use prodelta_log::protocol::Feature;
 use prodelta_refs::original_of;
 use prodelta_snapshot::Snapshot;
 use prodelta_snapshot::read::{FileRead, ReadColumn, RowReader};
 
 use crate::files::Content;
-use crate::transaction::{TransactionState, VECTOR_FILE_BYTES};
+use crate::transaction::{ROW_TRACKING_DOMAIN, TransactionState, VECTOR_FILE_BYTES};
 
 /// Identifies a file's deletion vector, even across logs that spell its path differently.
 #[derive(PartialEq)]
@@ -51,6 +53,31 @@ pub async fn have_same_files(a: &Snapshot, b: &Snapshot) -> Result<bool> {
         placed.try_collect().await
     };
     Ok(masks(a).await? == masks(b).await?)
+}
+
+/// Creates the table as a copy of `state`, which is of one of its branches.
+pub async fn copy_table(transaction: &mut TransactionState, state: &Snapshot) -> Result<()> {
+    transaction.require_free_folder().await?;
+    let (config, context) = (state.config(), transaction.context());
+    let (id, created_time) = (context.new_id().to_string(), Some(context.now_ms()));
+    let mut metadata = Metadata { id, created_time, ..config.metadata().clone() };
+    // These speak of the versions of the other log.
+    for key in [
+        property::IN_COMMIT_TIMESTAMPS_VERSION,
+        property::IN_COMMIT_TIMESTAMPS_TIME,
+        property::PROTECTED_BEFORE,
+    ] {
+        metadata.configuration.remove(key);
+    }
+    let mut protocol = config.protocol().without(Feature::BRANCH);
+    protocol.add_all(&transaction.place_features);
+    transaction.update_metadata(TableConfiguration::new(protocol, metadata)?);
+    for (name, domain) in state.domains().await? {
+        if name != ROW_TRACKING_DOMAIN && !name.starts_with("prodelta.") {
+            transaction.set_domain(domain);
+        }
+    }
+    take_files(transaction, state).await
 }
 
 /// Makes the files of `state` the table's live files. The transaction's configuration must have the

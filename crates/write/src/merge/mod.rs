@@ -153,7 +153,7 @@ impl Merge {
         self.statement.check_source(source)?;
         let mut stored = self.statement.stored(source);
         stored.fields.extend(self.capture.validity_fields(source)?);
-        let Ok(base) = transaction.base().cloned() else {
+        let Some(base) = transaction.existing().cloned() else {
             transaction.require_own_folder().await?;
             let stored = transaction.without_untyped(stored, &Schema::default());
             let mut builder = ConfigurationBuilder::new(stored);
@@ -210,7 +210,7 @@ impl Operation for Merge {
         self.statement.describe(transaction);
         self.capture.describe(transaction);
         transaction.register_hook(&AutoCompact);
-        let known = transaction.config().map(|it| it.schema().clone()).unwrap_or_default();
+        let known = transaction.existing().map(|it| it.schema().clone()).unwrap_or_default();
         let known = self.capture.with_sequence_type(known);
         let now_ms = transaction.context().now_ms();
         let mut decoder = Decoder::new(&mut self.source, &known, NewFields::Any, now_ms).await?;

@@ -8,6 +8,7 @@ use prodelta_log::actions::Actions;
 use prodelta_log::checksum::Digest;
 use prodelta_log::queue::Landed;
 use prodelta_log::{CommitOutcome, PreparedCommit};
+use prodelta_refs::announce_commit;
 use prodelta_snapshot::Snapshot;
 
 use super::{Outcome, TransactionState};
@@ -25,7 +26,13 @@ impl TransactionState {
             return self.unchanged();
         }
         let id = self.context().new_id().to_string();
-        if let Err(error) = self.wait_for_turn().await {
+        let announced = announce_commit(self.log(), self.base.as_ref()).await;
+        if let Err(error) = async {
+            announced?;
+            self.wait_for_turn().await
+        }
+        .await
+        {
             return Err(self.abandon(error).await);
         }
         let mut lost_races = 0;

@@ -4,6 +4,7 @@ mod commit;
 mod conflicts;
 mod operation;
 mod own_folder;
+mod prepared;
 mod reads;
 mod render;
 mod request;
@@ -21,6 +22,7 @@ use prodelta_core::{Context, Error, Result};
 use prodelta_log::DeltaLog;
 use prodelta_log::actions::{AppTransaction, DataFile, DomainMetadata};
 use prodelta_log::configuration::{TableConfiguration, property};
+use prodelta_log::protocol::Feature;
 use prodelta_log::queue::QueuePlace;
 use prodelta_refs::FileIntent;
 use prodelta_snapshot::Snapshot;
@@ -28,6 +30,7 @@ use serde_json::{Map, Value};
 
 pub(crate) use self::operation::HasRequest;
 pub use self::operation::{Operation, Outcome, RowOperation};
+pub use self::prepared::{Landed, Prepared};
 pub(crate) use self::reads::KeySet;
 use self::reads::Reads;
 pub(crate) use self::render::ROW_TRACKING_DOMAIN;
@@ -48,6 +51,10 @@ pub struct TransactionState {
     request: Request,
     /// `None` if there is no table yet.
     base: Option<Snapshot>,
+    /// Whether `base` is of a dropped table, which an operation may create anew.
+    is_dropped: bool,
+    /// The features that a new table needs where it is created.
+    pub(crate) place_features: Vec<Feature>,
     /// Set if this commit changes the protocol or the metadata.
     new_config: Option<Arc<TableConfiguration>>,
     /// The properties that the log store asks of a new table.
@@ -88,17 +95,21 @@ struct Description {
 impl TransactionState {
     pub(crate) async fn begin(request: Request) -> Result<Self> {
         let base = request.table.latest_if_exists().await?;
+        let mut is_dropped = false;
         if let Some(base) = &base {
+            is_dropped = crate::is_dropped(base).await?;
             base.config().protocol().check_writable().map_err(base.with_context())?;
             base.check_continuable().await.map_err(base.with_context())?;
         }
-        Ok(Self::on(request, base))
+        Ok(Self { is_dropped, ..Self::on(request, base) })
     }
 
     fn on(request: Request, base: Option<Snapshot>) -> Self {
         Self {
             request,
             base,
+            is_dropped: false,
+            place_features: Vec::new(),
             new_config: None,
             required: Vec::new(),
             reads: Reads::default(),
@@ -138,7 +149,12 @@ impl TransactionState {
 
     /// False if this commit creates the table.
     pub fn table_exists(&self) -> bool {
-        self.base.is_some()
+        self.existing().is_some()
+    }
+
+    /// The state that the commit is staged on, unless there is no table or it was dropped.
+    pub fn existing(&self) -> Option<&Snapshot> {
+        self.base.as_ref().filter(|_| !self.is_dropped)
     }
 
     pub(crate) fn is_dry_run(&self) -> bool {
@@ -160,6 +176,10 @@ impl TransactionState {
 
     /// Checks `builder`, and makes it the table's configuration with the protocol that it needs.
     pub fn reconfigure(&mut self, mut builder: ConfigurationBuilder) -> Result<()> {
+        if self.is_dropped && builder.old.is_none() {
+            builder = self.continue_dropped(builder)?;
+        }
+        builder.features.extend(&self.place_features);
         self.required.iter().try_for_each(|(key, value)| builder.require_property(key, value))?;
         let (config, warning) = builder.finish(self.context())?;
         self.warnings.extend(warning);
@@ -186,7 +206,7 @@ impl TransactionState {
 
     /// Takes back any change to the configuration of an existing table.
     pub(crate) fn keep_config(&mut self) {
-        self.new_config.take_if(|_| self.base.is_some());
+        self.new_config.take_if(|_| self.base.is_some() && !self.is_dropped);
     }
 
     /// Names the operation as Spark does, such as `DELETE`.

@@ -6,12 +6,14 @@
 use futures::{StreamExt, TryStreamExt, future};
 use prodelta_core::storage::Storage;
 use prodelta_core::{Error, ErrorKind, Result};
+use prodelta_log::protocol::Feature;
 use prodelta_log::segment::{LOG_FOLDER, LogFile};
-use prodelta_refs::KEPT_FOLDER;
+use prodelta_refs::{KEPT_FOLDER, MAIN, RefStore, lake_branch_around};
+use prodelta_snapshot::Snapshot;
 use uuid::fmt::Hyphenated;
 
 use super::TransactionState;
-use crate::folder;
+use crate::{folder, is_dropped};
 
 /// What operating systems put into folders of their own accord.
 const SYSTEM_NAMES: [&str; 3] = ["Thumbs.db", "desktop.ini", "lost+found"];
@@ -20,11 +22,31 @@ const FOLDER_MARK: &str = "_$folder$";
 
 impl TransactionState {
     /// Fails if the vacuum of a table created here would delete others' files, or the reverse.
+    ///
+    /// On a lake's branch, it also fails if the table would hide one that `main` has got since.
     pub async fn require_own_folder(&mut self) -> Result<()> {
+        self.require_free_folder().await?;
+        if self.place_features.is_empty() || self.base.is_some() {
+            return Ok(());
+        }
+        match Snapshot::load_if_exists(&RefStore::of(self.log()).log(MAIN)?, None).await? {
+            Some(main) if !is_dropped(&main).await? => Err(Error::not_found(
+                "the table was created after this branch of the lake, which does not have it",
+            )
+            .with_hint("Merge the lake's `main` into the branch first.")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Like [`Self::require_own_folder`], for a table that starts as a copy of its other branch.
+    pub(crate) async fn require_free_folder(&mut self) -> Result<()> {
         let storage = self.storage().clone();
         // A catalog gives each table a folder of its own.
         if storage.is_named() {
             return Ok(());
+        }
+        if lake_branch_around(self.log()).await?.is_some() {
+            self.place_features = vec![Feature::BRANCH];
         }
         let (outer, foreign) =
             futures::join!(self.require_no_outer_table(), foreign_file(&storage));

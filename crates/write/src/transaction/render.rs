@@ -15,35 +15,43 @@ use super::TransactionState;
 
 pub(crate) const ROW_TRACKING_DOMAIN: &str = "delta.rowTracking";
 const HIGH_WATER_MARK: &str = "rowIdHighWaterMark";
-const ROW_IDS_PRESERVED: &str = "delta.rowTracking.preserved";
+pub(super) const ROW_IDS_PRESERVED: &str = "delta.rowTracking.preserved";
 
 impl TransactionState {
     pub(super) async fn render(&self, id: &str) -> Result<Bytes> {
-        let timestamp = self.in_commit_timestamp().await?;
         let mut out = Vec::new();
-        // In-commit timestamps require this action to be the first.
-        Action::CommitInfo(&self.commit_info(id, timestamp)?).write_line(&mut out)?;
-        if let Some(config) = &self.new_config {
-            let old = self.base.as_ref().map(Snapshot::config);
-            if old.is_none_or(|old| old.protocol() != config.protocol()) {
-                Action::Protocol(config.protocol()).write_line(&mut out)?;
-            }
-            let metadata = self.dated(config.metadata(), timestamp)?;
-            if old.is_none_or(|old| *old.metadata() != metadata) {
-                Action::MetaData(&metadata).write_line(&mut out)?;
-            }
-        }
-        self.transactions.values().try_for_each(|txn| Action::Txn(txn).write_line(&mut out))?;
-        for domain in
-            self.domains.values().filter(|it| it.domain != ROW_TRACKING_DOMAIN || it.removed)
-        {
-            Action::DomainMetadata(domain).write_line(&mut out)?;
-        }
-        (self.removed.iter().chain(&self.tombstones))
-            .try_for_each(|file| Action::Remove(file).write_line(&mut out))?;
+        self.render_all_but_additions(id, self.in_commit_timestamp().await?, &mut out)?;
         self.render_additions(&mut out).await?;
         self.change_files.iter().try_for_each(|file| Action::Cdc(file).write_line(&mut out))?;
         Ok(out.into())
+    }
+
+    pub(super) fn render_all_but_additions(
+        &self,
+        id: &str,
+        timestamp: Option<i64>,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        // In-commit timestamps require this action to be the first.
+        Action::CommitInfo(&self.commit_info(id, timestamp)?).write_line(out)?;
+        if let Some(config) = &self.new_config {
+            let old = self.base.as_ref().map(Snapshot::config);
+            if old.is_none_or(|old| old.protocol() != config.protocol()) {
+                Action::Protocol(config.protocol()).write_line(out)?;
+            }
+            let metadata = self.dated(config.metadata(), timestamp)?;
+            if old.is_none_or(|old| *old.metadata() != metadata) {
+                Action::MetaData(&metadata).write_line(out)?;
+            }
+        }
+        self.transactions.values().try_for_each(|txn| Action::Txn(txn).write_line(out))?;
+        for domain in
+            self.domains.values().filter(|it| it.domain != ROW_TRACKING_DOMAIN || it.removed)
+        {
+            Action::DomainMetadata(domain).write_line(out)?;
+        }
+        (self.removed.iter().chain(&self.tombstones))
+            .try_for_each(|file| Action::Remove(file).write_line(out))
     }
 
     /// Writes the `add` actions, with fresh row IDs for the files that need them.

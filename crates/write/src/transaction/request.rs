@@ -72,7 +72,8 @@ impl Request {
 }
 
 impl CommitOptions {
-    pub(crate) fn check(&self) -> Result<()> {
+    /// Refuses metadata that a commit cannot have.
+    pub fn check(&self) -> Result<()> {
         match self.metadata.keys().find(|key| key.is_empty() || CommitInfo::is_standard_key(key)) {
             Some(key) => {
                 Err(Error::invalid(format!("`{key}` cannot be a key of a commit's metadata"))

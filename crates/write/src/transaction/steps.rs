@@ -41,7 +41,7 @@ impl TransactionState {
         if let Some(base) = base {
             transaction.base = Some(transaction.own_state(base).await?);
         }
-        transaction.base()?;
+        transaction.existing().ok_or_else(|| transaction.log().no_table())?;
         Ok(transaction)
     }
 

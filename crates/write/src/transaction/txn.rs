@@ -9,11 +9,19 @@ use prodelta_log::actions::AppTransaction;
 use prodelta_snapshot::Snapshot;
 
 use super::TransactionState;
+use crate::DELETED_KEYS_PREFIX;
 
 impl TransactionState {
     /// Records an application transaction of our own with the commit.
     pub fn set_transaction(&mut self, transaction: AppTransaction) {
         self.transactions.insert(transaction.app_id.clone(), transaction);
+    }
+
+    /// Sets an application back to before its first version, as no action can remove it.
+    pub fn forget_transaction(&mut self, app_id: String) {
+        let version = if app_id.starts_with(DELETED_KEYS_PREFIX) { 0 } else { -1 };
+        let last_updated = Some(self.context().now_ms());
+        self.set_transaction(AppTransaction { app_id, version, last_updated });
     }
 
     /// Keeps the caller's versions out of the log, for an operation that was only tried.

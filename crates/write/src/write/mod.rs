@@ -120,7 +120,7 @@ impl Write {
 
     /// The table's columns, unless the input's replace them.
     fn known_schema(&self, transaction: &TransactionState) -> Option<Schema> {
-        transaction.base().ok().filter(|_| !self.overwrite_schema).map(|it| it.schema().clone())
+        transaction.existing().filter(|_| !self.overwrite_schema).map(|it| it.schema().clone())
     }
 
     /// A decoder for each input, and all their columns together.

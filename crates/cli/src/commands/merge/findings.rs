@@ -37,9 +37,14 @@ pub(super) fn summary(report: &MergeReport) -> Value {
 }
 
 /// What changes, as parts of a sentence.
-pub(super) fn tallies(report: &MergeReport) -> Vec<String> {
+pub(crate) fn tallies(report: &MergeReport) -> Vec<String> {
     let Some(rows) = report.counts else {
-        return [vec!["fast-forward".to_owned()], report.schema_changes.clone()].concat();
+        let is_whole = report
+            .schema_changes
+            .iter()
+            .any(|it| ["table created", "table dropped"].contains(&it.as_str()));
+        let how = (!is_whole).then(|| "fast-forward".to_owned());
+        return how.into_iter().chain(report.schema_changes.clone()).collect();
     };
     let counts = [
         (rows.added, "row", "added"),
@@ -53,17 +58,23 @@ pub(super) fn tallies(report: &MergeReport) -> Vec<String> {
 }
 
 pub(super) async fn print_json(report: &MergeReport) -> Result<()> {
+    let mut out = Destination::stdout()?;
+    write!(out, "{{")?;
+    write_members(report, &mut out).await?;
+    out.finish()
+}
+
+/// Writes the JSON report into an object that is open, and closes that.
+pub(crate) async fn write_members(report: &MergeReport, out: &mut Destination) -> Result<()> {
     // The list of conflicts is last, and is left open.
-    let summary = format!("{:#}", summary(report));
-    let (mut out, mut separator) = (Destination::stdout()?, "");
-    write!(out, "{}", printable_lines(summary.trim_end_matches([']', '\n', '}'])))?;
+    let (summary, mut separator) = (format!("{:#}", summary(report)), "");
+    write!(out, "{}", printable_lines(summary[1..].trim_end_matches([']', '\n', '}'])))?;
     let mut conflicts = report.conflicts();
     while let Some(conflict) = conflicts.try_next().await? {
         write!(out, "{separator}\n    {}", printable(&conflict_json(&conflict)?))?;
         separator = ",";
     }
-    writeln!(out, "\n  ]\n}}")?;
-    out.finish()
+    Ok(writeln!(out, "\n  ]\n}}")?)
 }
 
 fn conflict_json(conflict: &Conflict) -> Result<String> {
@@ -85,17 +96,26 @@ fn conflict_json(conflict: &Conflict) -> Result<String> {
 
 /// A dry run shows a sample of the changes and every conflict. A failed merge shows the first few.
 pub(super) async fn print_text(report: &MergeReport, dry_run: bool, global: &Global) -> Result<()> {
-    for conflict in &report.schema_conflicts {
-        say(&format!("Conflict: {}.", conflict.reason))?;
-    }
     if dry_run && report.schema_conflicts.is_empty() {
         say(&match (&report.base, tallies(report).join(", ")) {
-            (None, _) => "Nothing to merge.".to_owned(),
+            (None, _) if report.schema_changes.is_empty() => "Nothing to merge.".to_owned(),
+            (None, said) => format!("The sides share no state: {said}."),
             (Some(base), said) if said.is_empty() => format!("Since {base}: no change to take."),
             (Some(base), said) => format!("Since {base}: {said}."),
         })?;
         let changed = report.counts.map_or(0, |rows| rows.added + 2 * rows.modified + rows.deleted);
         show(report.changes(), changed, SAMPLE_ROWS, "--changes FILE", global).await?;
+    }
+    print_conflicts(report, dry_run, global).await
+}
+
+pub(crate) async fn print_conflicts(
+    report: &MergeReport,
+    dry_run: bool,
+    global: &Global,
+) -> Result<()> {
+    for conflict in &report.schema_conflicts {
+        say(&format!("Conflict: {}.", conflict.reason))?;
     }
     if report.num_conflicts > 0 {
         say(&format!("{}:", count(report.num_conflicts, "conflict")))?;
@@ -121,6 +141,6 @@ async fn show(
     }
 }
 
-fn say(line: &str) -> Result<()> {
+pub(crate) fn say(line: &str) -> Result<()> {
     Ok(crate::progress::make_way(|| writeln!(std::io::stdout(), "{}", printable(line)))?)
 }

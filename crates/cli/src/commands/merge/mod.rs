@@ -1,6 +1,6 @@
 //! `prodelta merge`, `revert` and `cherry-pick`
 
-mod findings;
+pub(super) mod findings;
 
 use std::path::{Path, PathBuf};
 
@@ -103,7 +103,7 @@ struct MergeOptions {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Strategy {
+pub(super) enum Strategy {
     /// Combine edits to different columns, and stop at the conflicts that are left
     Property,
     /// Combine, and take a conflicting row whole from the source

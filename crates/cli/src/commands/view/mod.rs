@@ -10,7 +10,7 @@ use self::refresh::Refresh;
 use self::status::Status;
 use crate::commit::{CommitOptions, Tally, recorded};
 use crate::exit::Exit;
-use crate::global::Global;
+use crate::global::{Global, OnBranch};
 use crate::report::{Report, count};
 use crate::{allocator, arguments};
 
@@ -61,6 +61,9 @@ pub(crate) struct Create {
     alone: bool,
 
     #[command(flatten)]
+    on: OnBranch,
+
+    #[command(flatten)]
     options: CommitOptions,
 
     #[command(flatten)]
@@ -71,6 +74,9 @@ pub(crate) struct Create {
 pub(crate) struct Inspect {
     /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE
     view: String,
+
+    #[command(flatten)]
+    on: OnBranch,
 
     #[command(flatten)]
     report: Report,
@@ -91,7 +97,7 @@ impl View {
 
 impl Create {
     async fn run(self, global: &Global) -> Result<Exit> {
-        let mut create = global.table(&self.view)?.create_view(self.sql);
+        let mut create = self.on.table(global, &self.view)?.create_view(self.sql);
         for (name, location) in self.source {
             create = create.source(name, &global.table(&location)?);
         }
@@ -110,7 +116,7 @@ impl Create {
 
 impl Inspect {
     async fn verify(self, global: &Global) -> Result<Exit> {
-        let found = global.table(&self.view)?.verify_view().await?;
+        let found = self.on.table(global, &self.view)?.verify_view().await?;
         let mut lines = vec![match (found.missing_rows, found.extra_rows) {
             (0, 0) => "The view has its query's rows.".to_owned(),
             (missing, extra) => {
@@ -142,7 +148,7 @@ impl Inspect {
     }
 
     async fn explain(self, global: &Global) -> Result<Exit> {
-        let text = global.table(&self.view)?.explain_view().await?;
+        let text = self.on.table(global, &self.view)?.explain_view().await?;
         self.report
             .print(&json!({"text": text}), &Vec::from_iter(text.lines().map(str::to_owned)))?;
         Ok(Exit::Done)

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::TALLIES;
 use crate::commit::{CommitOptions, outcome_json, recorded, said, sentence};
 use crate::exit::Exit;
-use crate::global::Global;
+use crate::global::{Global, OnBranch};
 use crate::report::Report;
 use crate::{arguments, terminal};
 
@@ -41,6 +41,9 @@ pub(crate) struct Refresh {
     source: Vec<(String, String)>,
 
     #[command(flatten)]
+    on: OnBranch,
+
+    #[command(flatten)]
     options: CommitOptions,
 
     #[command(flatten)]
@@ -53,11 +56,12 @@ impl Refresh {
         let options =
             if self.follow { TableOptions::new().cache(&cache()) } else { TableOptions::new() };
         let table = |location: &String| global.table_with(location, options.clone());
+        let view = |location: &String| self.on.table_with(global, location, options.clone());
         let (last, others) =
             self.views.split_last().ok_or_else(|| Error::invalid("name a view"))?;
-        let mut refresh = table(last)?.refresh_view();
+        let mut refresh = view(last)?.refresh_view();
         for other in others {
-            refresh = refresh.after(&table(other)?);
+            refresh = refresh.after(&view(other)?);
         }
         for (name, location) in &self.source {
             refresh = refresh.source(name, &table(location)?);

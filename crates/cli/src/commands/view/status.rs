@@ -4,7 +4,7 @@ use prodelta::{Result, SourceStatus, ViewStatus};
 use serde_json::{Value, json};
 
 use crate::exit::Exit;
-use crate::global::Global;
+use crate::global::{Global, OnBranch};
 use crate::report::{Report, count};
 
 #[derive(clap::Args)]
@@ -14,6 +14,9 @@ pub(crate) struct Status {
     views: Vec<String>,
 
     #[command(flatten)]
+    on: OnBranch,
+
+    #[command(flatten)]
     report: Report,
 }
 
@@ -21,7 +24,7 @@ impl Status {
     pub(super) async fn run(self, global: &Global) -> Result<Exit> {
         let mut all = Vec::<ViewStatus>::new();
         for view in &self.views {
-            for status in global.table(view)?.view_status().await? {
+            for status in self.on.table(global, view)?.view_status().await? {
                 if all.iter().all(|seen| seen.view != status.view) {
                     all.push(status);
                 }

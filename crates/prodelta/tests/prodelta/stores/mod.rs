@@ -88,6 +88,7 @@ macro_rules! on_store {
                 a_log_of_more_than_one_page_is_read
                 a_large_file_is_uploaded_in_parts
                 branches_are_created_merged_and_deleted
+                rivals_publish_to_a_lake
                 #[cfg(feature = "sql")] a_view_is_refreshed
             );
         }

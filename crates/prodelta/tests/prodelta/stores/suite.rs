@@ -183,3 +183,27 @@ pub(super) async fn a_view_is_refreshed(lake: &Lake) -> Result<()> {
     assert!(view.verify_view().await?.is_sound());
     Ok(())
 }
+
+pub(super) async fn rivals_publish_to_a_lake(folder: &Lake) -> Result<()> {
+    let lake = prodelta::Lake::with_options(&folder.url, folder.options.clone())?;
+    start(&lake.table("old")?).await?;
+    lake.create().await?;
+    let publishers = (4..7).map(async |id| {
+        let name = format!("load{id}");
+        lake.create_branch(&name).await?;
+        for table in ["old".to_owned(), format!("new {id}")] {
+            lake.branch(&name)?.table(table)?.append(items(&[(id, "a", 0)])).await?;
+        }
+        lake.merge_branch(Ref::named(&name)).await
+    });
+    futures::future::try_join_all(publishers).await?;
+    for id in 4..7 {
+        lake.delete_branch(format!("load{id}")).await?;
+    }
+    assert_eq!(int64s(&scan(&lake.table("old")?).await?, "id"), [1, 2, 3, 4, 5, 6]);
+    assert_eq!(
+        (lake.snapshot().await?.tables().count(), lake.at(1).await?.tables().count()),
+        (4, 2)
+    );
+    vacuum_and_verify(&lake.table("old")?).await.map(drop)
+}

@@ -83,7 +83,7 @@ crate::awaitable!(Convert);
 
 impl Operation for Convert {
     async fn stage(self, transaction: &mut TransactionState) -> Result<()> {
-        if transaction.table_exists() {
+        if transaction.base().is_ok() {
             transaction.warn("the directory is a Delta table already".to_owned());
             return Ok(());
         }

@@ -2,6 +2,7 @@
 
 use futures::future::OptionFuture;
 use prodelta_core::{Result, Version};
+use prodelta_refs::lake::LakeStore;
 use prodelta_refs::{FileIntent, RefStore, TableHandle};
 use prodelta_snapshot::Snapshot;
 
@@ -50,6 +51,14 @@ impl Sweep {
         let storage = state.storage();
         self.reads_history = true;
         self.exclude_needed(state, &mut files).await?;
+        // An unfinished lake commit needs the files that it has staged, and those of the version that
+        // readers of the lake still see. Not even an intent may name them, as that would stop an undo.
+        if let Some((lake, name)) = LakeStore::around(storage)
+            && !files.is_empty()
+            && lake.is_committing(&name).await?
+        {
+            files.clear();
+        }
         files.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
         let paths = |files: &[Entry]| files.iter().map(|(path, _)| path.clone()).collect();
         let intent = match self.dry_run || files.is_empty() {

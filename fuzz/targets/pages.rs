@@ -1,0 +1,7 @@
+//! See `prodelta_fuzz::pages`.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(
+    init: prodelta_fuzz::let_caught_panics_pass(),
+    |bytes: &[u8]| prodelta_fuzz::pages(bytes)
+);
