@@ -11,7 +11,8 @@ use tokio::time::sleep;
 use crate::bucket::LAKE_FOLDER;
 use crate::catalog::TABLE_NAME;
 use crate::client::{Client, Fates};
-use crate::weather::Fate;
+use crate::oracle::commit_at;
+use crate::weather::{Access, Fate};
 use crate::world::{Shared, World};
 use crate::{Verdict, Violation};
 
@@ -38,13 +39,18 @@ pub(crate) struct Tables {
 impl Process {
     /// A process whose requests meet the world's weather.
     pub(crate) fn new(name: &str, world: &World) -> Verdict<Self> {
-        let (outside, outage) = (world.clone(), Shared::new(0));
-        let fate = move |access, _: &Path, rng: &mut Rng| match outside.is_calm() {
-            true => Fate::Served,
-            false => {
-                let time = outside.clock.elapsed();
-                outside.setting.weather.fate(access, time, &mut outage.lock(), rng)
-            }
+        Self::with_fates(name, world, weather_of(world))
+    }
+
+    /// Like [`Self::new`], and whatever the weather it is killed at one commit to a table in eight.
+    pub(crate) fn frail(name: &str, world: &World) -> Verdict<Self> {
+        let weather = weather_of(world);
+        let fate = move |access, path: &Path, rng: &mut Rng| match access == Access::Commit
+            && commit_at(path.as_ref()).is_some()
+            && rng.u8(..8) == 0
+        {
+            true => Fate::Killed { lands: rng.bool() },
+            false => weather(access, path, rng),
         };
         Self::with_fates(name, world, Arc::new(fate))
     }
@@ -129,6 +135,17 @@ impl Process {
     pub(crate) fn with_context(&self, Violation(what): Violation) -> Violation {
         Violation(format!("{} met {what}", self.name))
     }
+}
+
+fn weather_of(world: &World) -> Fates {
+    let (outside, outage) = (world.clone(), Shared::new(0));
+    Arc::new(move |access, _: &Path, rng: &mut Rng| match outside.is_calm() {
+        true => Fate::Served,
+        false => {
+            let time = outside.clock.elapsed();
+            outside.setting.weather.fate(access, time, &mut outage.lock(), rng)
+        }
+    })
 }
 
 impl Life {

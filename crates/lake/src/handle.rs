@@ -172,5 +172,10 @@ impl LakeHandle {
 
 fn version_of(state: &Snapshot) -> VersionRange {
     let version = state.version();
-    VersionRange { table_id: state.table_id().to_owned(), first: version, last: version }
+    VersionRange {
+        table_id: state.table_id().to_owned(),
+        first: version,
+        last: version,
+        kept: false,
+    }
 }

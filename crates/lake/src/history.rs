@@ -48,7 +48,7 @@ pub enum LakeCommitStatus {
     Committed,
     /// It is under way, or was abandoned. Readers of the lake see nothing of it.
     Unfinished,
-    /// It met a conflict, and no table keeps it.
+    /// It met a conflict, and no table keeps it unless the reason says so.
     Undone,
 }
 
@@ -83,7 +83,9 @@ impl LakeCommit {
                 (LakeCommitStatus::Committed, None)
             }
             Some(Decision::Aborted { reason }) if record.is_finished() => {
-                (LakeCommitStatus::Undone, Some(reason))
+                let kept = record.undone.iter().flatten().filter(|(_, range)| range.kept);
+                let kept = kept.map(|(name, _)| format!("; `{name}` was forced to keep its part"));
+                (LakeCommitStatus::Undone, Some(reason + &String::from_iter(kept)))
             }
             Some(Decision::Aborted { reason }) => (LakeCommitStatus::Unfinished, Some(reason)),
             None => (LakeCommitStatus::Unfinished, None),

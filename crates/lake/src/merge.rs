@@ -92,7 +92,7 @@ struct Staged {
 
 impl MergeLake {
     /// The columns that identify a row of `table`. The default is its property `prodelta.key`. No key
-    /// is needed unless both sides changed the same rows.
+    /// is needed if one side has only appended rows.
     pub fn key(
         mut self,
         table: impl Into<String>,
@@ -126,7 +126,13 @@ impl MergeLake {
         let outcome = self.rounds(&mut staged).await;
         let Staged { parts, reports: mut tables, failed_checks } = staged;
         discard(&self.request.lake, parts).await;
-        let outcome = outcome?;
+        let mut outcome = outcome?;
+        // A table's report has the warnings of its merge already.
+        let said = tables.iter().flat_map(|(name, it)| {
+            it.outcome.warnings.iter().map(move |text| format!("{name}: {text}"))
+        });
+        let said = Vec::from_iter(said);
+        outcome.warnings.retain(|warning| !said.contains(warning));
         tables.retain(|_, it| {
             it.base.is_some() || it.has_conflicts() || !it.schema_changes.is_empty()
         });

@@ -9,6 +9,7 @@ use prodelta_log::commits::was_replaced;
 use prodelta_refs::lake::LakeStore;
 use prodelta_refs::{MAIN, RefStore, TableHandle, lake_branch_around};
 use prodelta_snapshot::Snapshot;
+use prodelta_write::is_dropped;
 
 use crate::metadata::{SourceVersion, ViewMetadata};
 
@@ -69,7 +70,11 @@ impl GivenSources {
                     false => error,
                 }
             })?;
-            Ok::<_, Error>((name, snapshot))
+            if is_dropped(&snapshot).await? {
+                return Err(Error::not_found(format!("source `{name}` was dropped from its lake"))
+                    .with_hint("Create it again, or replace or drop the view."));
+            }
+            Ok((name, snapshot))
         });
         let snapshots: Vec<(String, Snapshot)> = try_join_all(snapshots).await?;
         // Two names for one table must see one version of it.

@@ -22,6 +22,8 @@ pub struct ViewStatus {
     pub version: Version,
     /// Whether its rows were changed from elsewhere, so that a refresh rebuilds it.
     pub was_changed: bool,
+    /// Whether a lake's fork or merge brought its rows, so that only a refresh tells if they lag.
+    pub is_inherited: bool,
     /// Whether its query depends on the time or on chance, so that every refresh runs it.
     pub is_volatile: bool,
     /// Its sources, by name.
@@ -47,7 +49,7 @@ pub struct SourceStatus {
 impl ViewStatus {
     /// Whether it reflects the latest state of every table that it reads, directly or not.
     pub fn is_fresh(&self) -> bool {
-        !self.was_changed && self.sources.iter().all(|source| source.is_fresh)
+        !self.was_changed && !self.is_inherited && self.sources.iter().all(|source| source.is_fresh)
     }
 }
 
@@ -100,6 +102,7 @@ impl Walk {
                 view: view.log().address(),
                 version: view.version(),
                 was_changed: !is_as_recorded(view, &metadata).await?,
+                is_inherited: metadata.inherited,
                 is_volatile: metadata.time.is_some(),
                 sources,
             };

@@ -63,12 +63,14 @@ impl Outsider {
 impl Actor for Outsider {
     async fn work(&mut self) -> Verdict {
         for _ in 0..self.process.rng.u8(..7) {
-            if self.process.rng.bool() {
+            if self.process.rng.u8(..4) > 0 {
                 wait_for_intent(&mut self.process).await;
             }
             self.last_id -= 1;
-            let (name, id, knows_lakes) =
-                (TABLES[self.process.rng.usize(..3)], self.last_id, self.knows_lakes);
+            let contested = self.ledger.lock().contested.take();
+            let contested = TABLES.into_iter().find(|name| contested.as_deref() == Some(name));
+            let name = contested.unwrap_or(TABLES[self.process.rng.usize(..TABLES.len())]);
+            let (id, knows_lakes) = (self.last_id, self.knows_lakes);
             let kind = self.process.rng.u8(..5);
             let appended = self.process.attempt(async |tables| {
                 let mut table = tables.lake.table(name)?;

@@ -23,6 +23,8 @@ pub(super) struct Ledger {
     denied: BTreeSet<i64>,
     /// The outside writer's acknowledged rows.
     outside: Vec<(&'static str, i64)>,
+    /// The table whose hot row the latest publisher updates.
+    pub(super) contested: Option<String>,
 }
 
 impl Ledger {

@@ -55,7 +55,7 @@ impl Actor for Publisher {
 impl Publisher {
     pub(super) fn new(name: &str, world: &World, ledger: &Shared<Ledger>) -> Verdict<Self> {
         let loader = Process::sheltered(&format!("loader of {name}"), world)?;
-        Ok(Self { process: Process::new(name, world)?, loader, ledger: ledger.clone() })
+        Ok(Self { process: Process::frail(name, world)?, loader, ledger: ledger.clone() })
     }
 
     fn draw(&mut self) -> Load {
@@ -75,6 +75,7 @@ impl Publisher {
     /// Tries `load` until the answer is certain, or gives up on it.
     async fn publish(&mut self, load: &Load) -> Verdict {
         let mut may_have_landed = false;
+        self.ledger.lock().contested.clone_from(&load.hot);
         loop {
             match self.process.run(async |tables| load.commit(&tables.lake).await).await? {
                 Some(Ok(())) => {
@@ -93,6 +94,7 @@ impl Publisher {
                 }
                 Some(Err(error)) => return Err(self.process.with_context(error.into())),
             }
+            self.process.dawdle().await;
             if self.process.rng.bool() {
                 break;
             }

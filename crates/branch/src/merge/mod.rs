@@ -2,6 +2,7 @@
 //! before or after it.
 
 mod added;
+mod appends;
 mod base;
 mod config;
 mod conflict;
@@ -76,8 +77,7 @@ pub struct MergeBranch {
 struct Options {
     key: Vec<String>,
     ignores_key: bool,
-    /// Whether it is a part of a lake's merge, which needs no key as long as the sides changed
-    /// different rows.
+    /// Whether it is a part of a lake's merge, which needs no key if one side only appended.
     is_of_lake: bool,
     base: Option<Ref>,
     strategy: Strategy,

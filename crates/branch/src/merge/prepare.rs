@@ -53,12 +53,17 @@ pub async fn prepare_merge(
 
 /// Stages the undoing of commit `version`. Unlike a revert, it also takes back what the commit
 /// recorded, so that the same merge or job can run again. A row that was changed since stays.
-pub async fn prepare_undo(request: Request, version: Version) -> Result<Prepared> {
-    request.prepare(Undo { version }).await
+pub async fn prepare_undo(
+    request: Request,
+    version: Version,
+    key: Vec<String>,
+) -> Result<Prepared> {
+    request.prepare(Undo { version, key }).await
 }
 
 struct Undo {
     version: Version,
+    key: Vec<String>,
 }
 
 impl Operation for Undo {
@@ -79,7 +84,7 @@ impl Operation for Undo {
             {
                 restore_state(transaction, before).await?;
             }
-            Some(_) => revert(transaction, self.version).await?,
+            Some(_) => Box::pin(revert(transaction, self.version, self.key)).await?,
         }
         transaction.name("UNDO");
         transaction.parameter("version", self.version);
@@ -102,11 +107,15 @@ async fn undo_creation(transaction: &mut TransactionState, creation: &Actions) -
     if others == 0 { transaction.mark_dropped().await } else { Ok(()) }
 }
 
-async fn revert(transaction: &mut TransactionState, version: Version) -> Result<()> {
+async fn revert(
+    transaction: &mut TransactionState,
+    version: Version,
+    key: Vec<String>,
+) -> Result<()> {
     let table = TableHandle::of(transaction.base()?);
     let source =
         MergeSource::Commit(Pick::new(&table, &Ref::version(version), Direction::Undo).await?);
-    let options = Options { strategy: Strategy::Target, ..Options::default() };
+    let options = Options { key, strategy: Strategy::Target, ..Options::default() };
     let (mut findings, mut pin) = (Findings::default(), None);
     Attempt { source: &source, options: &options, findings: &mut findings, pin: &mut pin }
         .stage(transaction)

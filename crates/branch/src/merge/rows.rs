@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt, future, stream};
 use prodelta_cdf::{Algorithm, Compare};
 use prodelta_core::schema::keys;
 use prodelta_core::tasks::{TryStream, compute, pump};
-use prodelta_core::{Error, Result};
+use prodelta_core::{Error, ErrorKind, Result};
 use prodelta_expr::BoundExpr;
 use prodelta_log::configuration::{TableConfiguration, property};
 use prodelta_refs::{MAIN, RefStore};
@@ -17,6 +17,7 @@ use prodelta_snapshot::Snapshot;
 use prodelta_write::{RowRules, key_filter};
 use prodelta_zset::{Paired, Partitioner, retained_bytes};
 
+use super::appends::has_only_appended;
 use super::base::MergeBase;
 use super::config::{is_same, read_as_merged};
 use super::decide::{MergeResult, Role};
@@ -158,21 +159,29 @@ impl<'a> RowMerge<'a> {
             true => (theirs, None),
             false => with_key_filter(theirs, shape).await?,
         };
-        let hint = || format!("Name its columns (`key`), or set the property {}.", property::KEY);
         match unless_empty(shape.compare_among(base, target, sought).await?, has_resolutions)
             .await?
         {
             None => self.take_all(theirs, found).await,
             Some(ours) if shape.key.is_empty() => match self.base.picked_ms {
                 Some(_) if !has_resolutions => self.take_if_disjoint(theirs, ours, found).await,
-                None if self.options.is_of_lake => {
-                    let joined = self.take_if_disjoint(theirs, ours, found).await;
-                    joined.map_err(|it| {
-                        if it.options() == ["key"] { it.with_new_hint(hint()) } else { it }
-                    })
-                }
+                None if self.options.is_of_lake => match self.has_an_appending_side().await? {
+                    true => self.take_all_beside(theirs, found).await,
+                    false => Err(Error::new(
+                        ErrorKind::MergeConflict,
+                        "both sides changed rows, so the merge needs a key",
+                    )
+                    .with_hint(format!(
+                        "Name the table's key (`key`), or set its property {}.",
+                        property::KEY
+                    ))
+                    .with_option("key")),
+                },
                 _ => Err(Error::invalid("both sides changed rows, so the merge needs a key")
-                    .with_hint(hint())
+                    .with_hint(format!(
+                        "Name its columns (`key`), or set the property {}.",
+                        property::KEY
+                    ))
                     .with_option("key")),
             },
             Some(ours) => self.three_way_merge(theirs, ours, found).await,
@@ -216,6 +225,23 @@ impl<'a> RowMerge<'a> {
         Ok(found)
     }
 
+    async fn has_an_appending_side(&self) -> Result<bool> {
+        Ok(has_only_appended(self.base, self.states.source).await?
+            || has_only_appended(self.base, self.states.target).await?)
+    }
+
+    /// Takes every change of the source, beside those of the target.
+    async fn take_all_beside(
+        &self,
+        theirs: TryStream<Paired>,
+        found: RowFindings,
+    ) -> Result<RowFindings> {
+        if self.shape.checks_target {
+            self.check(self.shape.compare(self.states.base, self.states.target).await?).await?;
+        }
+        self.take_all(theirs, found).await
+    }
+
     /// Takes every change of the source, and fails if the target changed one of those rows.
     async fn take_if_disjoint(
         &self,
@@ -223,13 +249,10 @@ impl<'a> RowMerge<'a> {
         ours: TryStream<Paired>,
         found: RowFindings,
     ) -> Result<RowFindings> {
-        let (shape, ThreeWay { base, target, .. }) = (&self.shape, self.states);
-        let found = self.take_all(theirs, found).await?;
+        let (shape, target) = (&self.shape, self.states.target);
+        let found = self.take_all_beside(theirs, found).await?;
         let ours = labelled(ours, Role::TargetBase, Role::Target);
         require_disjoint(&found, ours, shape, target.storage().runtime().budget()).await?;
-        if shape.checks_target {
-            self.check(shape.compare(base, target).await?).await?;
-        }
         Ok(found)
     }
 

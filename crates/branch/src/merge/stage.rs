@@ -109,7 +109,7 @@ impl Attempt<'_> {
         let states =
             states.map(|(base, target)| (base, ThreeWay { base: &base.state, source, target }));
         let method = match states {
-            Some((base, states)) => self.decide(transaction, base, states).await?,
+            Some((base, states)) => Box::pin(self.decide(transaction, base, states)).await?,
             None => self.decide_unrelated(transaction, source).await?,
         };
         let Some(method) = method else { return Ok(()) };
@@ -117,20 +117,20 @@ impl Attempt<'_> {
         // The pin names the target's ID, which a new table gets only with its configuration.
         let is_new = target.is_none();
         if is_new {
-            copy_table(transaction, source).await?;
+            Box::pin(copy_table(transaction, source)).await?;
         }
         let holder = transaction.config()?.metadata().id.clone();
         let pin = self.pin.insert(transaction.context().new_id().to_string());
-        crate::pin::pin(source, pin, &holder, is_kept).await?;
+        Box::pin(crate::pin::pin(source, pin, &holder, is_kept)).await?;
 
         transaction.parameter("source", CommitId::of(source).to_string());
         base.iter().for_each(|base| transaction.parameter("base", base.commit.to_string()));
         theirs.transactions_for(&ours).into_iter().for_each(|txn| transaction.set_transaction(txn));
         carry_transactions(transaction, source).await?;
         match states {
-            Some((_, states)) => self.apply(transaction, method, states).await,
+            Some((_, states)) => Box::pin(self.apply(transaction, method, states)).await,
             None if is_new => whole::carry_view(transaction, source).await,
-            None => take_whole(transaction, source).await,
+            None => Box::pin(take_whole(transaction, source)).await,
         }
     }
 

@@ -191,7 +191,7 @@ async fn a_statement_that_cannot_run_says_why() {
         ("SELECT * FROM b", ErrorKind::NotFound, "no Delta table"),
         ("SELECT n FROM a INTERSECT ALL SELECT k FROM a", ErrorKind::Unsupported, "INTERSECT ALL"),
         ("CREATE TABLE c AS SELECT 1", ErrorKind::NotFound, "no table `c`"),
-        ("DROP TABLE a", ErrorKind::Unsupported, "DropTable"),
+        ("DROP TABLE a", ErrorKind::Unsupported, "only a table of a lake"),
         ("EXPLAIN ANALYZE DELETE FROM a", ErrorKind::Unsupported, "DELETE"),
         ("COPY a TO 'never-written.csv'", ErrorKind::Unsupported, "no paths"),
         ("EXPLAIN ANALYZE COPY a TO 'never-written.csv'", ErrorKind::Unsupported, "COPY"),

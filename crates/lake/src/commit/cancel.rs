@@ -4,15 +4,18 @@
 //! cancelling marker. Without that, a slow writer or a late request could still land the part.
 
 use prodelta_branch::prepare_undo;
-use prodelta_core::{DataType, Error, ErrorKind, Field, Result, Schema, Version};
+use prodelta_core::{DataType, Error, ErrorKind, Field, Result, Schema};
+use prodelta_log::commits::read_commit;
 use prodelta_log::configuration::{TableConfiguration, property};
-use prodelta_refs::lake::{Marker, VersionRange};
+use prodelta_refs::lake::{Marker, Redo, VersionRange};
 use prodelta_snapshot::Snapshot;
 use prodelta_write::configuration::ConfigurationBuilder;
 use prodelta_write::{Operation, Prepared, TransactionState};
 
 use super::land::{MAX_LOST_RACES, Participant, is_passing};
 use crate::state::markers::{before, marking_version};
+
+const FENCE: &str = "FENCE";
 
 impl Participant<'_> {
     /// Makes sure that the table has no effect of the lake commit, and never will. Returns the
@@ -90,7 +93,11 @@ impl Participant<'_> {
     async fn undo(&self, latest: &Snapshot) -> Result<Option<Prepared>> {
         let version = marking_version(latest, &self.intent.lake).await?;
         if !latest.config().is_append_only() {
-            return prepare_undo(self.request(), version).await.map(Some);
+            let key = match &self.change.redo {
+                Redo::Merge { key, .. } => key.clone(),
+                Redo::Actions { .. } => Vec::new(),
+            };
+            return prepare_undo(self.request(), version, key).await.map(Some);
         }
         // The protocol lets no commit remove rows while the table is append-only.
         let was_so = before(latest, version).await?.is_some_and(|it| it.config().is_append_only());
@@ -104,19 +111,24 @@ impl Participant<'_> {
 
     /// The versions from the landing to the undoing, of a table that has cancelled the commit.
     async fn undone_versions(&self, latest: &Snapshot) -> Result<Option<VersionRange>> {
-        let last: Version = marking_version(latest, &self.intent.lake).await?;
+        let last = marking_version(latest, &self.intent.lake).await?;
         let Some(earlier) = before(latest, last).await? else { return Ok(None) };
         if self.marker(Some(&earlier)).await? != Marker::landed(self.number) {
             return Ok(None);
         }
         let first = marking_version(&earlier, &self.intent.lake).await?;
-        Ok(Some(VersionRange { table_id: latest.table_id().to_owned(), first, last }))
+        let info = read_commit(latest.log(), last, None).await?.commit_info.unwrap_or_default();
+        let kept = info.operation() == Some(FENCE);
+        Ok(Some(VersionRange { table_id: latest.table_id().to_owned(), first, last, kept }))
     }
 }
 
 fn cannot_undo(error: Error, name: &str) -> Error {
-    let hint = "Later commits depend on its changes. Revert those, and recover the lake. Or recover \
-                it with `force`, and the table keeps the changes.";
+    let remedy = match error.kind() {
+        ErrorKind::NotFound => "Bring back what another engine's clean-up took",
+        _ => "Revert the later commits that changed its rows",
+    };
+    let hint = format!("{remedy}. Or recover the lake with `force`, and the table keeps its part.");
     let error = error.prefixed(format!("its part in `{name}` cannot be undone"));
     error.with_kind(ErrorKind::Invalid).with_new_hint(hint)
 }
@@ -126,7 +138,7 @@ struct Fence;
 
 impl Operation for Fence {
     async fn stage(self, transaction: &mut TransactionState) -> Result<()> {
-        transaction.name("FENCE");
+        transaction.name(FENCE);
         if transaction.base().is_ok() {
             return Ok(());
         }

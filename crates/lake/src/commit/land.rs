@@ -219,5 +219,5 @@ impl<'a> Participant<'a> {
 }
 
 fn only(table_id: String, version: Version) -> VersionRange {
-    VersionRange { table_id, first: version, last: version }
+    VersionRange { table_id, first: version, last: version, kept: false }
 }

@@ -180,6 +180,6 @@ impl LakeRequest {
 impl LakeHandle {
     /// Whether a lake commit has begun after `last`.
     pub(crate) async fn has_moved(&self, last: &LakeRecord) -> Result<bool> {
-        Ok(!self.store.times_from(last.number + 1).await?.is_empty())
+        Ok(self.store.last_number(last.number + 1).await?.is_some())
     }
 }

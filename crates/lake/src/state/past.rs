@@ -1,13 +1,14 @@
 //! The state of a lake at an earlier lake commit or time.
 //!
 //! The lake's log has only the versions that its commits made, so each table's version is found by
-//! time. Clocks differ, so it is then held between the lake commits before and after.
+//! time. Writers' clocks differ, so it is then held between the lake commits before and after.
 
 use futures::TryStreamExt;
-use prodelta_core::{Error, ErrorKind, Result, Version};
-use prodelta_refs::lake::{LakeRecord, LakeRef, VersionRange};
+use prodelta_core::{Error, Result, Version};
+use prodelta_log::commits::read_commit;
+use prodelta_refs::lake::{LakeRecord, LakeRef};
 use prodelta_refs::{CommitId, Ref};
-use prodelta_snapshot::{Snapshot, Timeline, TooLate, format_time};
+use prodelta_snapshot::{Snapshot, Timeline, format_time};
 
 use crate::LakeHandle;
 use crate::history::records;
@@ -31,36 +32,37 @@ impl Past {
         state: &Ref,
     ) -> Result<Self> {
         let (oldest, newest) = (branch.map_or(0, |branch| branch.commit), last.last_finished());
-        let (times, mut records): (_, Vec<_>) = futures::try_join!(
-            lake.store.times_from(oldest),
-            records(lake, oldest..=newest).try_collect()
-        )?;
+        let mut records: Vec<_> = records(lake, oldest..=newest).try_collect().await?;
+        let times =
+            Vec::from_iter(records.iter().rev().map(|record| (record.number, record.intent.time)));
         records
             .retain(|record| record.intent.branch_id.as_ref() == branch.map(|branch| &branch.id));
+        let began = branch
+            .map(|it| it.created_time)
+            .or(times.first().map(|(_, time)| *time))
+            .unwrap_or_default();
         let time = state.as_time().map(|time| time.timestamp_millis());
-        let commit = match (state.as_version(), state.as_back()) {
-            (Some(number), _) => Some(number).filter(|number| (oldest..=newest).contains(number)),
-            (_, Some(back)) => {
+        let number = match state.as_back() {
+            Some(back) => {
                 let own = records.iter().filter(|it| it.is_committed()).map(|it| it.number);
                 own.chain(branch.map(|_| oldest)).nth(usize::try_from(back).unwrap_or(usize::MAX))
             }
-            _ => {
-                let earlier =
-                    times.range(..=newest).take_while(|(_, stored)| Some(**stored) <= time);
-                let has_begun = branch.is_none_or(|branch| Some(branch.created_time) <= time);
-                earlier.last().map(|(number, _)| *number).filter(|_| has_begun)
-            }
+            None => state.as_version(),
         };
-        let Some((commit, stored_ms)) = commit.and_then(|it| Some((it, *times.get(&it)?))) else {
-            let began =
-                branch.map(|it| it.created_time).or(times.get(&0).copied()).unwrap_or_default();
-            return Err(Error::not_found(format!("`{state}` names no state of the lake"))
-                .with_hint(format!(
-                    "Its commits {oldest} to {newest} can be read, and the times from {} on.",
-                    format_time(began)
-                )));
+        let found = match time {
+            Some(time) => times.iter().take_while(|(_, then)| began.max(*then) <= time).last(),
+            None => times.iter().find(|(commit, _)| Some(*commit) == number),
         };
-        Ok(Self { commit, time_ms: time.unwrap_or(stored_ms), is_exact: time.is_none(), records })
+        let Some(&(commit, commit_ms)) = found else {
+            let hint = format!(
+                "Its commits {oldest} to {newest} can be read, and the times from {} on.",
+                format_time(began)
+            );
+            return Err(
+                Error::not_found(format!("`{state}` names no state of the lake")).with_hint(hint)
+            );
+        };
+        Ok(Self { commit, time_ms: time.unwrap_or(commit_ms), is_exact: time.is_none(), records })
     }
 
     pub(super) fn commit(&self) -> u64 {
@@ -74,14 +76,16 @@ impl Past {
                 record.versions()?.get(name).filter(|it| it.table_id == latest.table_id())?;
             Some((record.number, range))
         });
-        let (later, earlier): (Vec<(u64, &VersionRange)>, Vec<_>) =
+        let (later, earlier): (Vec<_>, Vec<_>) =
             made.partition(|(number, _)| *number > self.commit);
         let lowest = earlier.first().map(|(_, range)| range.last);
         let is_recorded = earlier.first().is_some_and(|(number, _)| *number == self.commit);
         let is_adoption = self.commit == 0 && self.records.last().is_some_and(|it| it.number == 0);
         let mut version = match self.is_exact && (is_recorded || is_adoption) {
             true => lowest,
-            false => self.version_by_time(&latest).await?.max(lowest),
+            false => {
+                self.version_by_time(&latest).await.map_err(latest.with_context())?.max(lowest)
+            }
         };
         if let Some((_, next)) = later.last() {
             version = version.min(next.first.checked_sub(1));
@@ -94,19 +98,38 @@ impl Past {
         }
     }
 
+    /// Goes by the times that writers logged. Unlike a file's time, which Delta's time travel uses,
+    /// they survive a copy of the folder.
     async fn version_by_time(&self, latest: &Snapshot) -> Result<Option<Version>> {
         let timeline = Timeline::load(latest, 0).await?;
-        match timeline.version_at(self.time_ms, TooLate::TakeLatest).await {
-            // The time lies before all commits that the log has. If the first is among them, the
-            // table did not exist, or its branch was as it began.
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                let fork = CommitId::fork_of(latest.log()).await?.map(|fork| fork.version);
-                match timeline.segment().unbroken_since(latest.version()) <= fork.unwrap_or(0) {
-                    true => Ok(fork),
-                    false => Err(error.with_table(latest.storage())),
-                }
+        let oldest = timeline.segment().unbroken_since(latest.version());
+        // The first version that is too late lies within these bounds. Most tables have none, so the
+        // search starts at the last.
+        let (mut low, mut high, mut next) = (oldest, latest.version() + 1, latest.version());
+        while low < high {
+            let info = read_commit(latest.log(), next, None).await?.commit_info;
+            let logged = info
+                .as_ref()
+                .and_then(|it| it.in_commit_timestamp().or(it.0["timestamp"].as_i64()));
+            match logged.map_or_else(|| timeline.time_of(next, info.as_ref()), Ok)? <= self.time_ms
+            {
+                true => low = next + 1,
+                false => high = next,
             }
-            found => found.map(Some),
+            next = low.midpoint(high);
+        }
+        if low > oldest {
+            return Ok(Some(low - 1));
+        }
+        // The table did not exist yet, or its branch was as it began, unless commits were cleaned up.
+        let fork = CommitId::fork_of(latest.log()).await?.map(|fork| fork.version);
+        match oldest <= fork.unwrap_or(0) {
+            true => Ok(fork),
+            false => Err(Error::not_found(format!(
+                "the table's log no longer goes back to {}",
+                format_time(self.time_ms)
+            ))
+            .with_hint("Only a tag keeps a state of the lake.")),
         }
     }
 }

@@ -1,7 +1,5 @@
 //! Reading and writing the lake's log. Every file of it is written once, with put-if-absent.
 
-use std::collections::BTreeMap;
-
 use bytes::Bytes;
 use prodelta_core::storage::Location;
 use prodelta_core::{Error, ErrorKind, Result};
@@ -40,29 +38,27 @@ impl LakeStore {
             Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
             hint => hint.ok().flatten().map_or(0, |hint| hint.number),
         };
-        let mut times = self.times_from(hinted).await?;
-        if times.is_empty() && hinted > 0 {
-            times = self.times_from(0).await?;
+        let mut last = self.last_number(hinted).await?;
+        if last.is_none() && hinted > 0 {
+            last = self.last_number(0).await?;
         }
-        match times.into_keys().next_back() {
+        match last {
             Some(number) => self.record(number).await.map(Some),
             None => Ok(None),
         }
     }
 
-    /// When the last file of each lake commit from `first` on was stored, by the store's clock.
-    pub async fn times_from(&self, first: u64) -> Result<BTreeMap<u64, i64>> {
+    /// The number of the newest lake commit, if that is `first` or a later one.
+    pub async fn last_number(&self, first: u64) -> Result<Option<u64>> {
         let after = if first == 0 { String::new() } else { format!("{first:020}") };
-        let mut times = BTreeMap::new();
-        for (name, file) in self.root.list_folder(&format!("{LAKE_FOLDER}/log"), &after).await? {
-            if let Some((digits, INTENT | DECISION | UNDONE)) = name.split_once('.')
-                && let (20, Ok(number)) = (digits.len(), digits.parse::<u32>())
-            {
-                let time = times.entry(number.into()).or_insert(i64::MIN);
-                *time = file.modified_ms.max(*time);
+        let listed = self.root.list_folder(&format!("{LAKE_FOLDER}/log"), &after).await?;
+        let numbers = listed.iter().filter_map(|(name, _)| match name.split_once('.')? {
+            (digits, INTENT | DECISION | UNDONE) if digits.len() == 20 => {
+                digits.parse::<u32>().ok()
             }
-        }
-        Ok(times)
+            _ => None,
+        });
+        Ok(numbers.max().map(u64::from))
     }
 
     /// The lake commit `number`, which must exist.

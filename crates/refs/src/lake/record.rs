@@ -103,6 +103,9 @@ pub struct VersionRange {
     pub first: Version,
     /// The version that undid it, or else `first`.
     pub last: Version,
+    /// Whether the table keeps its part of an aborted commit, as that could not be undone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub kept: bool,
 }
 
 /// All that the log has of one lake commit.

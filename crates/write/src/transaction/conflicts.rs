@@ -64,7 +64,8 @@ impl TransactionState {
             let filter = bind_filter(self.base()?.config(), &predicate, self.context().now_ms())?;
             self.read_files(Some(&filter)).await?;
         }
-        operation.stage(self).await?;
+        // An operation's future is large, and unboxed would add to every caller's frame.
+        Box::pin(operation.stage(self)).await?;
         let id = |state: &Snapshot| (state.version(), state.table_id().to_owned());
         match latest.filter(|latest| self.base.as_ref().map(id) != Some(id(latest))) {
             Some(latest) => self.rebase(latest).await,

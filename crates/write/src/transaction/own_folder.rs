@@ -8,6 +8,7 @@ use prodelta_core::storage::Storage;
 use prodelta_core::{Error, ErrorKind, Result};
 use prodelta_log::protocol::Feature;
 use prodelta_log::segment::{LOG_FOLDER, LogFile};
+use prodelta_refs::lake::LakeStore;
 use prodelta_refs::{KEPT_FOLDER, MAIN, RefStore, lake_branch_around};
 use prodelta_snapshot::Snapshot;
 use uuid::fmt::Hyphenated;
@@ -29,12 +30,28 @@ impl TransactionState {
         if self.place_features.is_empty() || self.base.is_some() {
             return Ok(());
         }
+        self.require_distinct_name().await?;
         match Snapshot::load_if_exists(&RefStore::of(self.log()).log(MAIN)?, None).await? {
             Some(main) if !is_dropped(&main).await? => Err(Error::not_found(
                 "the table was created after this branch of the lake, which does not have it",
             )
             .with_hint("Merge the lake's `main` into the branch first.")),
             _ => Ok(()),
+        }
+    }
+
+    /// SQL could not tell two tables of a lake apart whose names differ only in case.
+    async fn require_distinct_name(&self) -> Result<()> {
+        let Some((lake, name)) = LakeStore::around(self.storage()) else { return Ok(()) };
+        let folders = folder::list_subfolders(lake.root()).await?;
+        match folders
+            .iter()
+            .find(|other| **other != name && other.to_lowercase() == name.to_lowercase())
+        {
+            Some(other) => Err(Error::invalid(format!(
+                "the lake has `{other}`, and `{name}` differs from it only in case"
+            ))),
+            None => Ok(()),
         }
     }
 

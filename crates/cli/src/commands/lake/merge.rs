@@ -123,11 +123,16 @@ impl Merge {
             let tables = count(conflicting.len() as u64, "table");
             terminal::say(&format!("Error: nothing was merged: conflicts in {tables}"));
             let target = self.into.as_deref().or(self.commit.on.name()).unwrap_or("main");
+            let key_of = |table: &str| {
+                let given = self.key.iter().rfind(|(name, _)| name == table);
+                given.map(|(_, key)| format!(" --key {}", key.join(","))).unwrap_or_default()
+            };
             terminal::say(&match conflicting.iter().find(|(_, it)| it.num_conflicts > 0) {
                 Some((name, _)) => format!(
-                    "Hint: Choose a --strategy. Or settle each table on the branch, with `prodelta merge {}/{name} {target} --into {} --conflicts FILE`.",
+                    "Hint: Choose a --strategy. Or settle each table on the branch, with `prodelta merge {}/{name} {target} --into {}{} --conflicts FILE`.",
                     self.lake.trim_end_matches('/'),
-                    self.source
+                    self.source,
+                    key_of(name)
                 ),
                 None => format!(
                     "Hint: No strategy settles these. Undo or redo the change to `{first}` on one side, and try again."

@@ -41,13 +41,16 @@ impl Status {
 fn lines(status: &ViewStatus, all: &[ViewStatus]) -> Vec<String> {
     let verdict = match status.is_fresh() {
         _ if status.was_changed => "was changed from elsewhere",
+        _ if status.is_inherited => {
+            "has the rows of another branch, and has not been refreshed here"
+        }
         true if status.is_volatile => {
             "has its sources' latest rows, but also depends on the time or on chance"
         }
         true => "is fresh",
         false => "lags",
     };
-    let lagging = status.sources.iter().filter(|source| !source.is_fresh);
+    let lagging = status.sources.iter().filter(|source| !source.is_fresh && !status.is_inherited);
     let reasons =
         lagging.map(|SourceStatus { name, location, version, latest_version, .. }| {
             let reason = match latest_version.checked_sub(*version) {

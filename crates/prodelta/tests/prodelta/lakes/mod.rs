@@ -120,7 +120,7 @@ async fn a_conflict_in_one_table_keeps_all_from_landing() -> Result<()> {
 }
 
 #[tokio::test]
-async fn tables_without_a_key_merge_while_the_sides_change_different_rows() -> Result<()> {
+async fn tables_without_a_key_merge_while_one_side_only_appends() -> Result<()> {
     let (lake, _) = lake_with(&[]).await;
     let (_, second) = (load(&lake, "first", 1).await?, load(&lake, "second", 2).await?);
     lake.merge_branch(Ref::named("first")).await?;
@@ -129,7 +129,7 @@ async fn tables_without_a_key_merge_while_the_sides_change_different_rows() -> R
 
     set_n(&second, "orders", 0, 1).await?;
     lake.table("orders")?.update().set("p", "'b'").filter("id = 0").await?;
-    refused(lake.merge_branch(Ref::named("second")).await, ErrorKind::Invalid, "needs a key");
+    refused(lake.merge_branch(Ref::named("second")).await, ErrorKind::MergeConflict, "needs a key");
     lake.merge_branch(Ref::named("second")).key("orders", ["id"]).await?;
     assert_items(&lake.table("orders")?, &[(0, "b", 1), (1, "a", 0), (2, "a", 0)]).await;
     refused(
@@ -137,6 +137,21 @@ async fn tables_without_a_key_merge_while_the_sides_change_different_rows() -> R
         ErrorKind::Invalid,
         "no such table",
     );
+    Ok(())
+}
+
+#[tokio::test]
+async fn two_upserts_of_one_new_key_need_that_key() -> Result<()> {
+    let (lake, _) = lake_with(&[]).await;
+    lake.create_branch("parent").await?;
+    for (side, n) in [(lake.branch("parent")?, 1), (lake.clone(), 2)] {
+        side.table("orders")?.upsert(items(&[(5, "a", n)]), ["id"]).await?;
+    }
+    lake.create_branch("child").from(Ref::named("parent")).await?;
+    lake.branch("child")?.table("orders")?.append(items(&[(6, "a", 0)])).await?;
+    for name in ["parent", "child"] {
+        refused(lake.merge_branch(Ref::named(name)).await, ErrorKind::MergeConflict, "needs a key");
+    }
     Ok(())
 }
 

@@ -162,8 +162,31 @@ async fn a_part_that_cannot_be_undone_stops_writers_until_it_is_given_up() -> Re
         &["lake commit 1 must be finished", "`lines` cannot be undone", "force"],
     );
     assert_eq!(at(&lake, "main").await, "lines 0; orders 0");
-    assert_eq!(lake.recover().force().await?.unwrap().status, Undone);
+    assert!(
+        lake.recover()
+            .force()
+            .await?
+            .unwrap()
+            .reason
+            .unwrap()
+            .ends_with("`lines` was forced to keep its part")
+    );
     assert_eq!(at(&lake, "main").await, "lines 0 1; orders 0");
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_undo_knows_rows_by_the_key_of_its_merge_and_spares_those_changed_since() -> Result<()> {
+    let (lake, spy) = lake_with(&[]).await;
+    let branch = load(&lake, "load", 1).await?;
+    branch.table("lines")?.append(items(&[(2, "a", 0)])).await?;
+    set_n(&branch, "orders", 0, 1).await?;
+    abandon(&spy, lake.merge_branch(Ref::named("load")).key("lines", ["id"])).await;
+    for name in TABLES {
+        foreign(&lake, name).await.update().set("n", "2").filter("id < 2").await?;
+    }
+    assert_eq!(lake.recover().await?.unwrap().status, Undone);
+    assert_items(&lake.table("lines")?, &[(0, "a", 2), (1, "a", 2)]).await;
     Ok(())
 }
 

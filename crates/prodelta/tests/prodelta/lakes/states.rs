@@ -3,18 +3,18 @@
 use std::time::Duration;
 
 use prodelta::TableDiffKind::{Added, Dropped, Modified};
-use prodelta::object_store::ObjectStoreExt;
+use prodelta::object_store::{ObjectStore, ObjectStoreExt};
 
 use super::*;
 
-/// Lets the store's clock move on, so that the order of files shows in their times.
+/// Lets the clock move on, so that the order of commits shows in their times.
 async fn tick() {
     tokio::time::sleep(Duration::from_millis(5)).await;
 }
 
 #[tokio::test]
 async fn a_past_state_has_the_tables_of_its_time_and_whole_commits() -> Result<()> {
-    let (lake, _) = keyed_lake().await;
+    let (lake, spy) = keyed_lake().await;
     tick().await;
     lake.table("early")?.append(items(&[(5, "a", 0)])).await?;
     load(&lake, "first", 1).await?;
@@ -32,14 +32,15 @@ async fn a_past_state_has_the_tables_of_its_time_and_whole_commits() -> Result<(
         assert_eq!(at(&lake, first).await, "early 5; lines 0 1; orders 0 1");
     }
     assert_eq!(at(&lake, "2").await, at(&lake, "main").await);
-    // A table has its part by then, but the lake's commit may not be decided.
-    let landed =
-        lake.table("lines")?.snapshot().await?.history().await?.try_next().await?.unwrap().time;
-    let state = described(lake.at(landed).await?).await;
-    assert!(
-        [at(&lake, "2").await, "early 5 6; lines 0 1; orders 0 1".to_owned()].contains(&state),
-        "{state}"
-    );
+    let began = lake.history().await?.try_next().await?.unwrap().time;
+    assert_eq!(described(lake.at(began).await?).await, at(&lake, "2").await);
+    let just_before = began - prodelta::chrono::Duration::milliseconds(1);
+    assert_eq!(described(lake.at(just_before).await?).await, "early 5 6; lines 0 1; orders 0 1");
+    // A copy of the folder gives every file a new time.
+    for file in spy.list(None).try_collect::<Vec<_>>().await? {
+        spy.copy(&file.location, &file.location).await?;
+    }
+    assert_eq!(at(&lake, "1").await, "early 5; lines 0 1; orders 0 1");
     assert_eq!(at(&lake, "second@1").await, "early 5 6; lines 0 1; orders 0 1");
     for none in ["3", "main~3", "2001-01-01", "second@0"] {
         refused(

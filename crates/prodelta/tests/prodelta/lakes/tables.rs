@@ -44,6 +44,7 @@ async fn a_dropped_table_can_be_created_anew_with_other_columns() -> Result<()> 
         work.drop_table(name)?.await?;
     }
     refused(work.drop_table("lines")?.await, ErrorKind::NotFound, "no such table");
+    refused(work.table("Orders")?.append(ids([7])).await, ErrorKind::Invalid, "only in case");
     work.table("orders")?.append(ids([7])).await?;
     lake.merge_branch(Ref::named("work")).await?;
     assert_eq!(at(&lake, "main").await, "orders 7");
@@ -132,5 +133,7 @@ async fn a_views_query_is_replaced_and_dropped_by_a_merge() -> Result<()> {
     assert_eq!(at(&lake, "main").await, "lines 0; orders 0 10");
     view.create_view("SELECT id, n FROM orders").source("orders", &orders).await?;
     assert_eq!(at(&lake, "main").await, "lines 0; orders 0 10; view 0 10");
+    lake.drop_table("orders")?.await?;
+    refused(view.refresh_view().await, ErrorKind::NotFound, "source `orders` was dropped");
     Ok(())
 }
