@@ -2,6 +2,7 @@
 //! before or after it.
 
 mod added;
+mod ancestry;
 mod appends;
 mod base;
 mod config;

@@ -1,17 +1,12 @@
 //! One attempt at a merge, on the target's latest state.
 
 use futures::TryStreamExt;
-use futures::future::OptionFuture;
 use prodelta_cdf::Compare;
 use prodelta_core::{Error, ErrorKind, Result};
 use prodelta_log::configuration::TableConfiguration;
-use prodelta_refs::lake::MARKER_PREFIX;
-use prodelta_refs::{CommitId, LINEAGE_PREFIX, Lineage};
 use prodelta_snapshot::Snapshot;
-use prodelta_write::maintenance::{copy_table, have_same_files, restore_state};
-use prodelta_write::{
-    DELETED_KEYS_PREFIX, Operation, Patch, TransactionState, combine_deleted_keys,
-};
+use prodelta_write::maintenance::{have_same_files, restore_state};
+use prodelta_write::{Operation, Patch, TransactionState};
 
 use super::Options;
 use super::added::require_new_keys;
@@ -23,7 +18,6 @@ use super::report::{Findings, SchemaConflict};
 use super::rows::{RowMerge, key_columns};
 use super::three_way::ThreeWay;
 use super::whole::{self, WholeMerge};
-use crate::keep;
 
 const CLUSTERING_DOMAIN: &str = "delta.clustering";
 
@@ -43,7 +37,7 @@ pub(super) struct Attempt<'a> {
 }
 
 /// How the target gets the source's changes.
-enum MergeMethod {
+pub(super) enum MergeMethod {
     /// No row or column changes.
     Nothing,
     /// The target has not changed, and becomes the source. No row is compared.
@@ -73,79 +67,11 @@ impl Operation for Attempt<'_> {
 }
 
 impl Attempt<'_> {
-    async fn stage_branch(
-        mut self,
-        transaction: &mut TransactionState,
-        source: &Snapshot,
-    ) -> Result<()> {
-        let target = transaction.base().ok().cloned();
-        source.config().protocol().check_writable().map_err(source.with_context())?;
-        let ours = OptionFuture::from(target.as_ref().map(Lineage::of));
-        let (theirs, ours) = futures::join!(Lineage::of(source), ours);
-        let (theirs, ours) = (theirs?, ours.transpose()?.unwrap_or_default());
-        transaction.name("MERGE BRANCH");
-        if ours.contains(&CommitId::of(source))
-            || target.iter().any(|it| it.table_id() == source.table_id())
-        {
-            return Ok(());
-        }
-        // Most tables of a lake's branch are untouched, and must not each cost a commit.
-        if self.options.is_of_lake
-            && let Some(fork) = CommitId::fork_of(source.log()).await?
-            && fork.version == source.version()
-            && ours.contains(&fork)
-        {
-            return Ok(());
-        }
-        let common = theirs.common(&ours);
-        let base = match (&target, &self.options.base) {
-            (Some(target), Some(reference)) => Some(MergeBase::named(target, reference).await?),
-            (Some(target), None) if !common.is_empty() => {
-                Some(MergeBase::find(source, target, &common).await?)
-            }
-            _ => None,
-        };
-        let states = base.as_ref().zip(target.as_ref());
-        let states =
-            states.map(|(base, target)| (base, ThreeWay { base: &base.state, source, target }));
-        let method = match states {
-            Some((base, states)) => Box::pin(self.decide(transaction, base, states)).await?,
-            None => self.decide_unrelated(transaction, source).await?,
-        };
-        let Some(method) = method else { return Ok(()) };
-        let is_kept = keep::is_wanted_for_base(source.log(), transaction.log()).await?;
-        // The pin names the target's ID, which a new table gets only with its configuration.
-        let is_new = target.is_none();
-        if is_new {
-            Box::pin(copy_table(transaction, source)).await?;
-        }
-        let holder = transaction.config()?.metadata().id.clone();
-        let pin = self.pin.insert(transaction.context().new_id().to_string());
-        Box::pin(crate::pin::pin(source, pin, &holder, is_kept)).await?;
-
-        transaction.parameter("source", CommitId::of(source).to_string());
-        base.iter().for_each(|base| transaction.parameter("base", base.commit.to_string()));
-        theirs.transactions_for(&ours).into_iter().for_each(|txn| transaction.set_transaction(txn));
-        carry_transactions(transaction, source).await?;
-        match states {
-            Some((_, states)) => Box::pin(self.apply(transaction, method, states)).await,
-            None if is_new => whole::carry_view(transaction, source).await,
-            None => Box::pin(take_whole(transaction, source)).await,
-        }
-    }
-
-    /// Like [`Self::decide`], for a table that was created on a branch of a lake.
-    async fn decide_unrelated(
+    pub(super) fn method_for(
         &mut self,
+        whole: WholeMerge,
         transaction: &mut TransactionState,
-        source: &Snapshot,
-    ) -> Result<Option<MergeMethod>> {
-        let whole = whole::decide_unrelated(source, transaction.base().ok()).await?;
-        let method = self.method_for(whole, transaction);
-        Ok(self.unless_only_tried(method, transaction).filter(|_| whole != WholeMerge::Keep))
-    }
-
-    fn method_for(&mut self, whole: WholeMerge, transaction: &mut TransactionState) -> MergeMethod {
+    ) -> MergeMethod {
         self.findings.is_fast_forward = matches!(whole, WholeMerge::TakeSource | WholeMerge::Drop);
         match whole {
             WholeMerge::Keep => {}
@@ -172,7 +98,7 @@ impl Attempt<'_> {
     }
 
     /// `method`, unless nothing is to be committed, in a dry run or for conflicts.
-    fn unless_only_tried(
+    pub(super) fn unless_only_tried(
         &self,
         method: MergeMethod,
         transaction: &mut TransactionState,
@@ -209,7 +135,7 @@ impl Attempt<'_> {
     }
 
     /// Compares the states. `None` if nothing is to be committed, in a dry run or for conflicts.
-    async fn decide(
+    pub(super) async fn decide(
         &mut self,
         transaction: &mut TransactionState,
         base: &MergeBase,
@@ -232,7 +158,7 @@ impl Attempt<'_> {
         Ok(self.unless_only_tried(method, transaction))
     }
 
-    async fn apply(
+    pub(super) async fn apply(
         &self,
         transaction: &mut TransactionState,
         method: MergeMethod,
@@ -241,7 +167,7 @@ impl Attempt<'_> {
         match method {
             MergeMethod::Nothing => Ok(()),
             MergeMethod::FastForward => restore_state(transaction, states.source).await,
-            MergeMethod::TakeWhole => take_whole(transaction, states.source).await,
+            MergeMethod::TakeWhole => whole::take(transaction, states.source).await,
             MergeMethod::Drop => transaction.drop_table().await,
             MergeMethod::Rows(merged, key) => {
                 transaction.update_metadata(*merged);
@@ -329,11 +255,6 @@ impl Attempt<'_> {
     }
 }
 
-async fn take_whole(transaction: &mut TransactionState, source: &Snapshot) -> Result<()> {
-    restore_state(transaction, source).await?;
-    whole::carry_view(transaction, source).await
-}
-
 fn explain_lost_files(error: Error) -> Error {
     match error.kind() == ErrorKind::NotFound && error.file().is_some() {
         true => error.with_new_hint(
@@ -349,26 +270,6 @@ pub(super) async fn is_unchanged(base: &Snapshot, side: &Snapshot) -> Result<boo
     }
     let compare = Compare::new(Some(base.clone()), Some(side.clone())).of_pinned_states();
     Ok(compare.start().await?.chunks.try_next().await?.is_none())
-}
-
-/// Carries the source's application transactions over, so that a job which wrote to the source does
-/// not write the same batch to the target again.
-async fn carry_transactions(transaction: &mut TransactionState, source: &Snapshot) -> Result<()> {
-    let ours = OptionFuture::from(transaction.base().ok().map(Snapshot::transactions));
-    let (theirs, ours) = futures::join!(source.transactions(), ours);
-    let (theirs, ours) = (theirs?, ours.transpose()?.unwrap_or_default());
-    for (app_id, txn) in theirs {
-        let known = ours.get(&app_id).map(|known| known.version);
-        if let Some(known) = known.filter(|_| app_id.starts_with(DELETED_KEYS_PREFIX)) {
-            combine_deleted_keys(transaction, app_id, [known, txn.version]).await?;
-        } else if known < Some(txn.version)
-            && !app_id.starts_with(LINEAGE_PREFIX)
-            && !app_id.starts_with(MARKER_PREFIX)
-        {
-            transaction.set_transaction(txn);
-        }
-    }
-    Ok(())
 }
 
 /// Clustering only guides compaction, so where both sides changed it the target's stays.

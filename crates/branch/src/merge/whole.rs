@@ -6,6 +6,7 @@ use prodelta_log::actions::DomainMetadata;
 use prodelta_log::protocol::Feature;
 use prodelta_refs::{BRANCH_FOLDER, RefStore, VIEW_DOMAIN, is_on_lake_branch};
 use prodelta_snapshot::Snapshot;
+use prodelta_write::maintenance::restore_state;
 use prodelta_write::{TransactionState, is_dropped};
 use serde_json::Value;
 
@@ -86,6 +87,12 @@ async fn query_of(state: &Snapshot) -> Result<Option<Value>> {
     Ok(domain.map(|it| {
         serde_json::from_str::<Value>(&it.configuration).unwrap_or_default()["sql"].take()
     }))
+}
+
+/// Gives the target the rows, the configuration and any query of `source`.
+pub(super) async fn take(transaction: &mut TransactionState, source: &Snapshot) -> Result<()> {
+    restore_state(transaction, source).await?;
+    carry_view(transaction, source).await
 }
 
 /// Gives the target the view's definition of `source`, or none if `source` has none.

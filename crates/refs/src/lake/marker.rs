@@ -3,7 +3,7 @@
 //! A marker only ever grows, and two commits that both set it conflict. So a table lands a lake
 //! commit at most once, however many writers try, and never after it has cancelled that commit.
 
-use prodelta_core::Result;
+use prodelta_core::{ErrorKind, Result};
 use prodelta_log::actions::AppTransaction;
 use prodelta_snapshot::Snapshot;
 
@@ -56,14 +56,17 @@ impl Marker {
     }
 
     /// Whether `state` has a part of a lake commit that is unfinished, or was undone later. Readers
-    /// of the lake then need an earlier version of the table.
+    /// of the lake then need an earlier version of the table. False if the lake may not be read.
     pub async fn is_unsettled(state: &Snapshot) -> Result<bool> {
         let Some((store, _)) = LakeStore::around(state.storage()) else { return Ok(false) };
         for (app_id, txn) in state.transactions().await? {
             let Some(lake) = app_id.strip_prefix(MARKER_PREFIX) else { continue };
             let marker = Self::decode(txn.version);
             // A table that was copied out of its lake still has the marker.
-            let record = store.record_if_exists(marker.number).await?;
+            let record = match store.record_if_exists(marker.number).await {
+                Err(error) if error.kind() == ErrorKind::Refused => None,
+                record => record?,
+            };
             let Some(record) = record.filter(|record| record.intent.lake == lake) else { continue };
             if !record.is_finished() || record.is_committed() == marker.is_cancelled {
                 return Ok(true);
