@@ -98,7 +98,7 @@ impl Actor for Outsider {
     }
 }
 
-/// Vacuums the tables and cleans their logs, and makes tags that must outlive that.
+/// Vacuums the tables, and makes tags that must outlive that.
 pub(super) struct Keeper {
     process: Process,
     ledger: Shared<Ledger>,
@@ -125,11 +125,8 @@ impl Actor for Keeper {
             if self.process.rng.bool() {
                 continue;
             }
-            let cleaned = self.process.attempt(async |tables| {
-                let table = tables.lake.table(name)?;
-                table.checkpoint().await?;
-                table.vacuum().await
-            });
+            let cleaned =
+                self.process.attempt(async |tables| tables.lake.table(name)?.vacuum().await);
             let files = cleaned.await?.map_or(0, |done| done.files.len() as u64);
             self.process.world.diary.count("files vacuumed", files);
         }

@@ -38,6 +38,12 @@ pub(crate) async fn story(world: &World) -> Verdict {
     let mut first_of_last_day = 0;
     for day in 0..world.setting.days {
         world.clock.wait_for_day(day).await;
+        // The logs are cleaned while nobody reads. After an idle day that deletes the very commits which a
+        // state has just been read from, and such a reader fails, as it does on a single table.
+        for name in TABLES.into_iter().filter(|_| rng.bool()) {
+            let cleaned = auditor.tables().lake.table(name)?.checkpoint().await?;
+            world.diary.count("log files cleaned up", cleaned.log_files_deleted);
+        }
         first_of_last_day = auditor.tables().lake.snapshot().only(|_| false).await?.commit() + 2;
         try_join_all(actors.iter_mut().map(|actor| actor.work())).await?;
         read(&mut auditor, &ledger).await?;
