@@ -38,7 +38,7 @@ def test_a_merge_raises_for_a_failed_check_and_for_conflicts(lake):
 
     check = "SELECT id FROM orders WHERE amount < 0"
     assert len(lake.merge_branch("load", checks=check, dry_run=True).failed_checks) == 1
-    with pytest.raises(prodelta.InvalidError, match='gives the row ."id":1'):
+    with pytest.raises(prodelta.InvalidError, match=r'gives the row \{"id":1'):
         lake.merge_branch("load", checks=[check])
     lake.table("orders").update({"amount": "7"})
     with pytest.raises(prodelta.MergeConflictError) as raised:
