@@ -7,7 +7,6 @@ use prodelta_core::{Error, ErrorKind, Result};
 use prodelta_log::DeltaLog;
 use prodelta_refs::lake::{Intent, LakeRecord, LakeRef, LakeStore, VersionRange, check_table_name};
 use prodelta_refs::{MAIN, RefKind, RefStatus, TableHandle, check_name};
-use prodelta_snapshot::Snapshot;
 use prodelta_write::list_subfolders;
 
 use crate::LakeOutcome;
@@ -154,7 +153,10 @@ impl LakeHandle {
         let mut warnings = Vec::new();
         for (name, state) in names.iter().zip(lake.each(latest).await) {
             match state? {
-                Some(state) => drop(intent.adopted.insert(name.clone(), version_of(&state))),
+                Some(state) => {
+                    let range = VersionRange::single(state.table_id(), state.version());
+                    intent.adopted.insert(name.clone(), range);
+                }
                 None => warnings.push(format!(
                     "the folder `{name}` is no table. Only the tables directly in the lake belong to it"
                 )),
@@ -167,15 +169,5 @@ impl LakeHandle {
             ));
         }
         Ok(LakeOutcome { warnings, ..LakeOutcome::committed(0, &intent.adopted) })
-    }
-}
-
-fn version_of(state: &Snapshot) -> VersionRange {
-    let version = state.version();
-    VersionRange {
-        table_id: state.table_id().to_owned(),
-        first: version,
-        last: version,
-        kept: false,
     }
 }

@@ -1,5 +1,7 @@
 //! A report as HTML, without scripts or anything remote.
 
+use prodelta_cdf::RowCounts;
+
 use super::sample::{Cell, Image, SampleColumn};
 use super::words::{counted, grouped, percent};
 use super::{parts, shade};
@@ -113,10 +115,7 @@ impl DiffReport {
             let Some(counts) = step.counts else {
                 return row("", &(cells + "<td colspan=\"4\" class=\"faint\">not comparable</td>"));
             };
-            for (kind, rows) in parts(counts) {
-                let text = (rows > 0).then(|| format!("{}{}", kind.sign(), grouped(rows)));
-                cells += &cell(&format!("number ink {}", kind.name()), &text.unwrap_or_default());
-            }
+            cells += &count_cells(counts);
             let bars = parts(counts).map(|(kind, rows)| bar(kind.name(), rows, most));
             row("", &(cells + &bar_cell(&bars.concat())))
         });
@@ -170,10 +169,7 @@ pub fn tables_to_html(title: &str, tables: &[(&str, &DiffReport)]) -> String {
             escaped(&report.table)
         );
         cells += &cell("", change);
-        for (kind, rows) in parts(report.counts) {
-            let text = (rows > 0).then(|| format!("{}{}", kind.sign(), grouped(rows)));
-            cells += &cell(&format!("number ink {}", kind.name()), &text.unwrap_or_default());
-        }
+        cells += &count_cells(report.counts);
         let columns = Some(report.schema_changes.len() as u64).filter(|count| *count > 0);
         row(
             "",
@@ -237,6 +233,15 @@ fn row(class: &str, cells: &str) -> String {
 
 fn cell(class: &str, text: &str) -> String {
     format!("<td class=\"{class}\">{}</td>", escaped(text))
+}
+
+/// A cell for each kind of change, which is empty if no row changed so.
+fn count_cells(counts: RowCounts) -> String {
+    let cells = parts(counts).map(|(kind, rows)| {
+        let text = (rows > 0).then(|| format!("{}{}", kind.sign(), grouped(rows)));
+        cell(&format!("number ink {}", kind.name()), &text.unwrap_or_default())
+    });
+    cells.concat()
 }
 
 fn bar_cell(bars: &str) -> String {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use prodelta_branch::{MergeSettings, prepare_merge};
-use prodelta_core::{Error, ErrorKind, Result, Version};
+use prodelta_core::{Error, ErrorKind, Result};
 use prodelta_refs::TableHandle;
 use prodelta_refs::lake::{Decision, Intent, Marker, Redo, TableChange, VersionRange, Versions};
 use prodelta_snapshot::Snapshot;
@@ -139,7 +139,10 @@ impl<'a> Participant<'a> {
             };
             let table_id = prepared.table_id()?.to_owned();
             match prepared.land(self.number, marker.clone()).await {
-                Ok(landed) => return Ok((only(table_id, landed.outcome.version), Some(landed))),
+                Ok(landed) => {
+                    let range = VersionRange::single(table_id, landed.outcome.version);
+                    return Ok((range, Some(landed)));
+                }
                 Err(error)
                     if error.kind() == ErrorKind::Conflict && lost_races < MAX_LOST_RACES =>
                 {
@@ -175,7 +178,7 @@ impl<'a> Participant<'a> {
         match (self.marker(latest.as_ref()).await? == Marker::landed(self.number), &latest) {
             (true, Some(latest)) => {
                 let version = marking_version(latest, &self.intent.lake).await?;
-                Ok(Some(only(latest.table_id().to_owned(), version)))
+                Ok(Some(VersionRange::single(latest.table_id(), version)))
             }
             _ => self.require_open(latest.as_ref()).await.map(|()| None),
         }
@@ -216,8 +219,4 @@ impl<'a> Participant<'a> {
             }
         }
     }
-}
-
-fn only(table_id: String, version: Version) -> VersionRange {
-    VersionRange { table_id, first: version, last: version, kept: false }
 }

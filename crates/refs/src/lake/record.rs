@@ -108,6 +108,13 @@ pub struct VersionRange {
     pub kept: bool,
 }
 
+impl VersionRange {
+    /// The range of one version, which nothing has undone.
+    pub fn single(table_id: impl Into<String>, version: Version) -> Self {
+        Self { table_id: table_id.into(), first: version, last: version, kept: false }
+    }
+}
+
 /// All that the log has of one lake commit.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct LakeRecord {
