@@ -1,11 +1,13 @@
 //! Compressing and decompressing the body of a page.
 
 use std::cell::RefCell;
-use std::io::{self, Write};
+use std::io::Write;
 
 use flate2::write::GzEncoder;
 use parquet::basic::Compression;
 use prodelta_core::{Error, ErrorKind, Result};
+
+use crate::snappy;
 
 /// Snappy's greatest expansion: three bytes give at most 64. A page that claims more is damaged.
 const MAX_SNAPPY_GROWTH: usize = 22;
@@ -102,7 +104,9 @@ impl Decompressor {
         let length = match self {
             Self::None => (&mut *out).write(packed),
             Self::Snappy => {
-                snap::raw::Decoder::new().decompress(packed, out).map_err(io::Error::from)
+                let damaged =
+                    || Error::corrupt("a page is no Snappy stream of the size in its header");
+                return snappy::decompress(packed, out).ok_or_else(damaged);
             }
             Self::Zstd => ZSTD.with_borrow_mut(|zstd| zstd.decompress_to_buffer(packed, out)),
         };

@@ -11,6 +11,7 @@ mod codec;
 mod header;
 mod read;
 mod seal;
+mod snappy;
 mod stored_types;
 mod thrift;
 mod write;

@@ -7,6 +7,8 @@ use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
 use roaring::RoaringTreemap;
 
+const WORD_BITS: usize = u64::BITS as usize;
+
 /// Positions in a file that are either the only ones wanted, or the only ones not wanted.
 #[derive(Debug, Clone)]
 pub(super) struct ListedRows {
@@ -23,7 +25,8 @@ impl ListedRows {
 
     /// A bit for each position in `span`.
     pub(super) fn mask(&self, span: &Range<u64>) -> BooleanBuffer {
-        let mut mask = BooleanBufferBuilder::new((span.end - span.start) as usize);
+        let length = (span.end - span.start) as usize;
+        let mut words = vec![0_u64; length.div_ceil(WORD_BITS)];
         for (high, positions) in self.positions.bitmaps() {
             let base = u64::from(high) << u32::BITS;
             let Ok(first) = u32::try_from(span.start.saturating_sub(base)) else { continue };
@@ -32,12 +35,31 @@ impl ListedRows {
                 && let [start, last] = [run.start(), run.end()].map(|low| base + u64::from(*low))
                 && start < span.end
             {
-                mask.append_n((start - span.start) as usize - mask.len(), !self.wanted);
-                mask.append_n((last.min(span.end - 1) - start + 1) as usize, self.wanted);
+                set_bits(
+                    &mut words,
+                    (start - span.start) as usize,
+                    (last.min(span.end - 1) - span.start) as usize,
+                );
             }
         }
-        mask.append_n((span.end - span.start) as usize - mask.len(), !self.wanted);
-        mask.finish()
+        let flip = if self.wanted { 0 } else { u64::MAX };
+        words.iter_mut().for_each(|word| *word = (*word ^ flip).to_le());
+        BooleanBuffer::new(words.into(), 0, length)
+    }
+}
+
+/// Sets the bits from `first` to `last`. Scattered rows make many short runs, for which a builder is slow.
+fn set_bits(words: &mut [u64], first: usize, last: usize) {
+    let (head, tail) =
+        (u64::MAX << (first % WORD_BITS), u64::MAX >> (WORD_BITS - 1 - last % WORD_BITS));
+    match &mut words[first / WORD_BITS..=last / WORD_BITS] {
+        [] => {}
+        [only] => *only |= head & tail,
+        [start, between @ .., end] => {
+            *start |= head;
+            between.fill(u64::MAX);
+            *end |= tail;
+        }
     }
 }
 

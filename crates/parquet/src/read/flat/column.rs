@@ -18,8 +18,11 @@ const MAX_MEAN_GAP: usize = 128;
 pub(super) trait Values: Send {
     type Item: Copy + Default + Send;
 
-    /// Decodes the `count` entries of the dictionary page. It is called at most once.
-    fn dictionary(&mut self, plain: Bytes, count: u32) -> Result<Vec<Self::Item>>;
+    /// Takes the `count` entries of the dictionary page. It is called at most once.
+    fn set_dictionary(&mut self, plain: Bytes, count: u32) -> Result<()>;
+
+    /// Appends the dictionary entries of `keys`.
+    fn look_up(&self, keys: &[u32], out: &mut Vec<Self::Item>) -> Result<()>;
 
     /// Appends the values whose numbers are `wanted`, and advances `plain` past the last of them.
     /// The first value in `plain` has the number `next`.
@@ -54,9 +57,9 @@ pub(super) struct ColumnDecoder<V: Values> {
 /// number of the page's first row.
 struct PageValues<V: Values> {
     decoder: V,
-    /// Read when a page first needs it. A writer falls back to plain pages when its dictionary
-    /// grows too large, and reading only those needs none.
-    dictionary: Option<Vec<V::Item>>,
+    /// The dictionary is read when a page first needs it. A writer falls back to plain pages when
+    /// its dictionary grows too large, and reading only those needs none.
+    has_dictionary: bool,
     encoded: Encoded,
     next: u32,
     keys: Vec<u32>,
@@ -65,7 +68,8 @@ struct PageValues<V: Values> {
 impl<V: Values> ColumnDecoder<V> {
     pub(super) fn new(pages: Pages, decoder: V) -> Self {
         let encoded = Encoded::Plain(Bytes::new());
-        let values = PageValues { decoder, dictionary: None, encoded, next: 0, keys: Vec::new() };
+        let values =
+            PageValues { decoder, has_dictionary: false, encoded, next: 0, keys: Vec::new() };
         Self { pages, page_end: 0, nulls: None, values }
     }
 
@@ -74,9 +78,10 @@ impl<V: Values> ColumnDecoder<V> {
         // The last page's buffer can then take the next.
         (self.values.encoded, self.nulls) = (Encoded::Plain(Bytes::new()), None);
         let DataPage { rows, levels, values, .. } = self.pages.page_of(row)?;
-        if matches!(values, Encoded::Keys(_)) && self.values.dictionary.is_none() {
+        if matches!(values, Encoded::Keys(_)) && !self.values.has_dictionary {
             let (plain, count) = self.pages.dictionary()?.ok_or_else(no_dictionary)?;
-            self.values.dictionary = Some(self.values.decoder.dictionary(plain, count)?);
+            self.values.decoder.set_dictionary(plain, count)?;
+            self.values.has_dictionary = true;
         }
         if let Some(levels) = levels {
             self.nulls = PageNulls::read(levels, self.pages.max_level(), rows.start, rows.len())?;
@@ -133,7 +138,12 @@ impl<V: Values> PageValues<V> {
                     runs.skip((first - self.next) as usize)?;
                     self.keys.resize(span(step), 0);
                     runs.read(&mut self.keys)?;
-                    look_up(self.dictionary.as_deref().unwrap_or_default(), &self.keys, step, out)?;
+                    if !is_run(step) {
+                        for (to, number) in step.iter().enumerate() {
+                            self.keys[to] = self.keys[(number - first) as usize];
+                        }
+                    }
+                    self.decoder.look_up(&self.keys[..step.len()], out)?;
                     step
                 }
             };
@@ -144,23 +154,18 @@ impl<V: Values> PageValues<V> {
     }
 }
 
-/// Appends the dictionary entries of the `wanted` values. `keys[0]` is the key of `wanted[0]`.
-fn look_up<T: Copy + Default>(
-    dictionary: &[T],
+/// Appends what `convert` makes of the entry of each of `keys`.
+pub(super) fn look_up<Entry: Copy, Item>(
+    dictionary: &[Entry],
     keys: &[u32],
-    wanted: &[u32],
-    out: &mut Vec<T>,
+    convert: impl Fn(Entry) -> Item,
+    out: &mut Vec<Item>,
 ) -> Result<()> {
-    let mut sound = true;
-    let mut entry = |key: u32| {
-        dictionary.get(key as usize).copied().unwrap_or_else(|| {
-            sound = false;
-            T::default()
-        })
-    };
-    match is_run(wanted) {
-        true => out.extend(keys.iter().map(|&key| entry(key))),
-        false => out.extend(wanted.iter().map(|at| entry(keys[(at - wanted[0]) as usize]))),
+    let last = dictionary.len().checked_sub(1).ok_or_else(outside_dictionary)?;
+    // Testing all keys first takes vector instructions, and leaves no branch in the loop below.
+    if keys.iter().fold(false, |outside, &key| outside | (key > last as u32)) {
+        return Err(outside_dictionary());
     }
-    if sound { Ok(()) } else { Err(outside_dictionary()) }
+    out.extend(keys.iter().map(|&key| convert(dictionary[last.min(key as usize)])));
+    Ok(())
 }

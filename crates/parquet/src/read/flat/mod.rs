@@ -1,9 +1,8 @@
 //! A decoder for the commonest columns: numbers and text outside lists and maps, in the plain and
 //! dictionary encodings. The `parquet` crate decodes all other columns.
 //!
-//! It is faster than that crate because it converts a dictionary only once, produces only the
-//! wanted rows, reuses its buffers, and lets text arrays refer only to the part of a page that they
-//! use.
+//! It is faster than that crate because it produces only the wanted rows, in their final type,
+//! reuses its buffers, and lets text arrays refer only to the part of a page that they use.
 
 mod column;
 mod nulls;

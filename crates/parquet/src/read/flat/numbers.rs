@@ -9,13 +9,15 @@ use arrow::datatypes::DataType;
 use bytes::{Buf, Bytes};
 use prodelta_core::Result;
 
-use super::column::Values;
+use super::column::{Values, look_up};
 use super::{cut_short, is_run};
 
 /// Decodes plain values of `WIDTH` bytes each into an array of `T`.
 pub(super) struct Numbers<T, F, const WIDTH: usize> {
     data_type: DataType,
     convert: F,
+    /// The entries as they are stored. A converted copy would cost more than converting each value.
+    dictionary: Bytes,
     array: PhantomData<fn() -> T>,
 }
 
@@ -23,7 +25,7 @@ impl<T: ArrowPrimitiveType, F: Fn([u8; WIDTH]) -> T::Native, const WIDTH: usize>
     Numbers<T, F, WIDTH>
 {
     pub(super) fn new(data_type: &DataType, convert: F) -> Self {
-        Self { data_type: data_type.clone(), convert, array: PhantomData }
+        Self { data_type: data_type.clone(), convert, dictionary: Bytes::new(), array: PhantomData }
     }
 }
 
@@ -34,9 +36,14 @@ where
 {
     type Item = T::Native;
 
-    fn dictionary(&mut self, plain: Bytes, count: u32) -> Result<Vec<T::Native>> {
-        let entries = plain.as_chunks().0.get(..count as usize).ok_or_else(cut_short)?;
-        Ok(entries.iter().map(|bytes| (self.convert)(*bytes)).collect())
+    fn set_dictionary(&mut self, plain: Bytes, count: u32) -> Result<()> {
+        let entries = plain.as_chunks::<WIDTH>().0.get(..count as usize).ok_or_else(cut_short)?;
+        self.dictionary = plain.slice_ref(entries.as_flattened());
+        Ok(())
+    }
+
+    fn look_up(&self, keys: &[u32], out: &mut Vec<T::Native>) -> Result<()> {
+        look_up(self.dictionary.as_chunks().0, keys, &self.convert, out)
     }
 
     fn read(

@@ -10,7 +10,7 @@ use arrow::datatypes::ByteViewType;
 use bytes::Bytes;
 use prodelta_core::{Error, Result};
 
-use super::column::Values;
+use super::column::{Values, look_up};
 use super::{cut_short, not_utf8, span};
 
 /// The size of the length prefix of a plain value.
@@ -24,6 +24,8 @@ const DICTIONARY_BUFFER: usize = 0;
 
 pub(super) struct Text<T> {
     dictionary: Buffer,
+    /// The views of the dictionary's entries.
+    entries: Vec<u128>,
     /// The plain data that the views made since the last `finish` point into.
     buffers: Vec<Buffer>,
     array: PhantomData<fn() -> T>,
@@ -31,7 +33,12 @@ pub(super) struct Text<T> {
 
 impl<T: ByteViewType> Text<T> {
     pub(super) fn new() -> Self {
-        Self { dictionary: Buffer::default(), buffers: Vec::new(), array: PhantomData }
+        Self {
+            dictionary: Buffer::default(),
+            entries: Vec::new(),
+            buffers: Vec::new(),
+            array: PhantomData,
+        }
     }
 
     /// Appends views of the `wanted` values of `plain`, which is to be data buffer number `buffer`.
@@ -65,16 +72,19 @@ impl<T: ByteViewType> Text<T> {
 impl<T: ByteViewType> Values for Text<T> {
     type Item = u128;
 
-    fn dictionary(&mut self, plain: Bytes, count: u32) -> Result<Vec<u128>> {
+    fn set_dictionary(&mut self, plain: Bytes, count: u32) -> Result<()> {
         // Refuse a second dictionary, because earlier views point into the first. Also refuse a
         // count that the page cannot hold, before allocating for it.
         if !self.dictionary.is_empty() || count as usize > plain.len() / LENGTH_BYTES {
             return Err(Error::corrupt("a column has an impossible dictionary"));
         }
-        let mut entries = Vec::new();
-        Self::views(&plain, 0..count, DICTIONARY_BUFFER, &mut entries)?;
+        Self::views(&plain, 0..count, DICTIONARY_BUFFER, &mut self.entries)?;
         self.dictionary = plain.into();
-        Ok(entries)
+        Ok(())
+    }
+
+    fn look_up(&self, keys: &[u32], out: &mut Vec<u128>) -> Result<()> {
+        look_up(&self.entries, keys, |view| view, out)
     }
 
     fn read(
