@@ -7,9 +7,10 @@
 use std::any::Any;
 use std::cell::Cell;
 use std::marker::PhantomData;
+use std::ops::ControlFlow;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -17,7 +18,7 @@ use futures::stream::{self, BoxStream};
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt, future};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::{self, error::TrySendError};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{Notify, Semaphore, oneshot};
 use tokio::task::JoinHandle;
 use tracing::{Instrument, Span};
 
@@ -156,11 +157,11 @@ pub(crate) fn compute_with<T: Send + 'static>(
     Task(Running::permitted(permits, Box::new(|| Box::new(work()))), PhantomData)
 }
 
-/// Starts `work` on a blocking thread that holds one of the `permits`. What it computes or pumps is
-/// done right there, until it first has to wait. From then on it is an ordinary task.
+/// Polls `work` on a blocking thread that holds one of the `permits`. What it computes or pumps is
+/// done right there. While it waits, it holds neither a thread nor a permit.
 pub(crate) fn eagerly<T: Send + 'static>(
     permits: &Arc<Semaphore>,
-    mut work: BoxFuture<'static, Result<T>>,
+    work: BoxFuture<'static, Result<T>>,
 ) -> Task<T> {
     struct Restore(bool);
     impl Drop for Restore {
@@ -168,16 +169,36 @@ pub(crate) fn eagerly<T: Send + 'static>(
             IS_EAGER.set(self.0);
         }
     }
-    let started = compute_with(Some(permits), move || {
-        let _also_after_a_panic = Restore(IS_EAGER.replace(true));
-        Ok((&mut work).now_or_never().ok_or(work))
-    });
+    let (permits, wakeup) = (permits.clone(), Arc::new(Wakeup(Notify::new())));
+    let waker = Waker::from(wakeup.clone());
+    let poll = move |mut work: BoxFuture<'static, Result<T>>| {
+        let waker = waker.clone();
+        compute_with(Some(&permits), move || {
+            let _also_after_a_panic = Restore(IS_EAGER.replace(true));
+            Ok(match work.poll_unpin(&mut Context::from_waker(&waker)) {
+                Poll::Ready(done) => ControlFlow::Break(done),
+                Poll::Pending => ControlFlow::Continue(work),
+            })
+        })
+    };
     spawn(async move {
-        match started.await? {
-            Ok(done) => done,
-            Err(rest) => rest.await,
+        let mut work = work;
+        loop {
+            match poll(work).await? {
+                ControlFlow::Break(done) => return done,
+                ControlFlow::Continue(rest) => work = rest,
+            }
+            wakeup.0.notified().await;
         }
     })
+}
+
+struct Wakeup(Notify);
+
+impl Wake for Wakeup {
+    fn wake(self: Arc<Self>) {
+        self.0.notify_one();
+    }
 }
 
 /// Starts `work`, which then goes on whether or not it is polled.
@@ -241,16 +262,25 @@ pub(crate) fn pump_with<T: Send + 'static>(
 }
 
 /// Starts to poll `items`, at most `capacity` items ahead of the consumer.
-pub fn ahead<T: Send + 'static>(mut items: TryStream<T>, capacity: usize) -> TryStream<T> {
+pub fn ahead<T: Send + 'static>(items: TryStream<T>, capacity: usize) -> TryStream<T> {
+    ahead_with(spawn, items, capacity)
+}
+
+/// Like [`ahead`], in the task that `start` makes.
+pub(crate) fn ahead_with<T: Send + 'static>(
+    start: impl FnOnce(BoxFuture<'static, Result<()>>) -> Task<()>,
+    mut items: TryStream<T>,
+    capacity: usize,
+) -> TryStream<T> {
     let (sender, receiver) = mpsc::channel(capacity.max(1));
-    let producer = spawn(async move {
+    let producer = start(Box::pin(async move {
         while let Some(item) = items.try_next().await? {
             if sender.send(item).await.is_err() {
                 break;
             }
         }
         Ok(())
-    });
+    }));
     received(receiver, producer)
 }
 
@@ -332,7 +362,9 @@ mod tests {
             let (first, pumped) = (here()?, pump(std::iter::repeat_with(here).take(9), 1));
             assert_eq!(compute(here).await?, first);
             assert_eq!(pumped.try_collect::<Vec<_>>().await?, [first; 9]);
-            spawn(async { compute(|| Ok(7)).await }).await
+            let seven = spawn(async { compute(|| Ok(7)).await }).await;
+            assert!(IS_EAGER.get(), "it is eager after a wait too");
+            seven
         };
         let permits = Arc::new(Semaphore::new(1));
         assert_eq!(run(async { eagerly(&permits, work.boxed()).await }).unwrap(), 7);

@@ -57,20 +57,15 @@ pub(super) async fn survey<T: Default + Send + 'static>(
     let (visit, for_jobs) = (Arc::new(visit), runtime.clone());
     let jobs =
         Admission::of_each(runtime, row_groups.try_flatten()).map_ok(move |(memory, job)| {
-            let (visit, runtime) = (visit.clone(), for_jobs.clone());
-            spawn(async move {
-                let (slice, batches, _memory) = match job {
+            let visit = visit.clone();
+            for_jobs.eagerly(async move {
+                let (slice, mut batches, _memory) = match job {
                     Job::File(rows, listed) => return Ok(Job::File(rows, listed)),
                     Job::RowGroup(slice, batches) => (slice, batches, memory),
                 };
-                let (mut ready, mut found) = (batches.try_ready_chunks(4), T::default());
-                while let Some(batches) = ready.try_next().await.map_err(|failed| failed.1)? {
-                    let visit = visit.clone();
-                    let visited = move || {
-                        batches.into_iter().try_for_each(|rows| visit(slice, rows, &mut found))?;
-                        Ok(found)
-                    };
-                    found = runtime.compute(visited).await?;
+                let mut found = T::default();
+                while let Some(rows) = batches.try_next().await? {
+                    visit(slice, rows, &mut found)?;
                 }
                 Ok(Job::RowGroup(slice, found))
             })

@@ -116,14 +116,24 @@ impl Runtime {
         tasks::compute_with(Some(&self.0.cpu_permits), work)
     }
 
-    /// Starts `work`, and does all that it computes on one of this runtime's threads. It is for many
-    /// steps that each cost less than a change of threads. It must return no stream.
+    /// Starts `work`, and does all that it computes on one of this runtime's threads. Its steps then
+    /// cost no change of threads, and find their rows in the cache. It must return no stream.
     #[doc(hidden)]
     pub fn eagerly<T: Send + 'static>(
         &self,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Task<T> {
         tasks::eagerly(&self.0.cpu_permits, Box::pin(work))
+    }
+
+    /// Starts to poll `items` [eagerly](Self::eagerly), at most `capacity` items ahead of the consumer.
+    #[doc(hidden)]
+    pub fn eagerly_ahead<T: Send + 'static>(
+        &self,
+        items: TryStream<T>,
+        capacity: usize,
+    ) -> TryStream<T> {
+        tasks::ahead_with(|work| self.eagerly(work), items, capacity)
     }
 
     /// Maps `items` on this runtime's threads, keeping their order. `map` must only compute.

@@ -6,7 +6,7 @@ use arrow::array::{AsArray, RecordBatch, UInt32Array};
 use arrow::datatypes::Int64Type;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use prodelta_core::storage::Storage;
-use prodelta_core::tasks::{TryStream, spawn};
+use prodelta_core::tasks::TryStream;
 use prodelta_core::{Admission, Error, Result};
 use prodelta_expr::BoundExpr;
 use prodelta_log::actions::DataFile;
@@ -128,12 +128,11 @@ pub(crate) fn find(
     let runtime = reader.runtime().clone();
     let admitted = Admission::of_each(&runtime, row_groups.try_flatten());
     let searches = admitted.map_ok(move |(admission, (mut batches, finished))| {
-        let (search, runtime) = (search.clone(), runtime.clone());
-        spawn(async move {
+        let search = search.clone();
+        runtime.eagerly(async move {
             let (mut touched, _memory) = (TouchedRows::default(), admission);
             while let Some(batch) = batches.try_next().await? {
-                let search = search.clone();
-                touched.append(runtime.compute(move || search(&batch)).await?);
+                touched.append(search(&batch)?);
             }
             Ok((touched, finished))
         })

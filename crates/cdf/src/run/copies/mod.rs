@@ -25,8 +25,6 @@ mod sample;
 mod sieve;
 mod window;
 
-use std::sync::Arc;
-
 use futures::{StreamExt, stream};
 use prodelta_core::Result;
 use prodelta_core::tasks::{TryStream, ahead, compute, deferred, interleave};
@@ -41,6 +39,8 @@ use crate::plan::{Prepared, Sides, Slice};
 const MIN_BYTES: u64 = 256 << 10;
 /// About the memory that the decoders and batches of one merge pass take.
 const PASS_BYTES: usize = 48 << 20;
+/// The batches of left-over rows that a pass makes before its thread has to stop.
+const ROUNDS_AHEAD: usize = 8;
 
 /// The rows of `inputs`, less most of those that are on both sides.
 pub(super) async fn without_copies(
@@ -72,10 +72,20 @@ pub(super) async fn without_copies(
     inputs.removed.extend(alignment.unmatched);
 
     let (origins, shape) = (inputs.origins.clone(), inputs.shape.clone());
+    let runtime = prepared.runtime.clone();
+    let width = runtime.threads().min(prepared.budget.limit_bytes() / PASS_BYTES);
+    // A pass is quickest on one thread. With fewer passes than threads, each decodes on others.
+    let fills_threads = alignment.row_groups.len().min(width) >= runtime.threads();
     let passes = stream::iter(alignment.row_groups).map(move |group| {
-        let (origins, shape) = (Arc::clone(&origins), Arc::clone(&shape));
-        Ok(deferred(async move { Ok(ahead(merge_pass::run(group, &origins, shape)?, 1)) }))
+        let pass = merge_pass::run(group, &origins, shape.clone())?;
+        let runtime = runtime.clone();
+        Ok(deferred(async move {
+            Ok(if fills_threads {
+                runtime.eagerly_ahead(pass, ROUNDS_AHEAD)
+            } else {
+                ahead(pass, 1)
+            })
+        }))
     });
-    let width = prepared.runtime.threads().min(prepared.budget.limit_bytes() / PASS_BYTES);
     Ok(interleave(passes, width).chain(inputs.all_at_once()?).boxed())
 }
