@@ -61,7 +61,7 @@ impl TableHandle {
 
     /// Like [`Self::latest`], but `None` if there is no table yet.
     pub async fn latest_if_exists(&self) -> Result<Option<Snapshot>> {
-        let cached = self.lock().clone();
+        let cached = self.held();
         let latest = async {
             match cached {
                 Some(cached) => cached.refreshed().await,
@@ -88,6 +88,11 @@ impl TableHandle {
     /// refreshed before use.
     pub fn hold(&self, snapshot: Snapshot) {
         *self.lock() = Some(snapshot);
+    }
+
+    /// The cached snapshot, which may be outdated.
+    pub fn held(&self) -> Option<Snapshot> {
+        self.lock().clone()
     }
 
     /// Fails if this was opened by a name that no branch has.

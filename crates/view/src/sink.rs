@@ -139,7 +139,7 @@ pub(crate) async fn apply(transaction: &mut TransactionState, changes: Changes) 
     let mut is_changed = false;
     while let Some((deleted, inserted)) = changes.try_next().await? {
         is_changed |= deleted.num_rows() + inserted.len() > 0;
-        inserts.push(inserted).await?;
+        inserts.hold_or_push(inserted).await?;
         patch.push(transaction, Paired { deleted, ..unchanged.clone() }).await?;
     }
     patch.flush(transaction).await?;

@@ -19,7 +19,7 @@ pub use zset::ZSet;
 pub use {
     compare::{Groups, KeyIndex, Matches, equal_at, equal_rows, group_rows, hash_rows},
     describe::describe_row,
-    memory::{Spill, SpillReader, compact, retained_bytes},
+    memory::{Spill, SpillReader, compact, narrowed, retained_bytes, widened},
     pairing::{Paired, pair_by_key},
     partition::{Consolidator, Part, Partitioner, Partitions, Parts},
     sieve::Sieve,

@@ -6,10 +6,9 @@
 
 use std::hash::BuildHasher;
 use std::mem::{replace, take};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::Schema;
 use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
@@ -183,8 +182,7 @@ impl Sieve {
     }
 
     fn file(&self, bucket: usize) -> Result<&SpillFile> {
-        let file = self.files[bucket % SPILL_FILES]
-            .get_or_init(|| SpillFile::new(Arc::new(Schema::empty())));
+        let file = self.files[bucket % SPILL_FILES].get_or_init(|| SpillFile::new(None));
         file.as_ref().map_err(Clone::clone)
     }
 

@@ -8,12 +8,13 @@ use arrow::datatypes::{DataType, SchemaRef};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
 use arrow::ipc::{CompressionType, MetadataVersion};
+use prodelta_core::schema::{retyped, without_views};
 use prodelta_core::{Error, Result};
-use prodelta_zset::ZSet;
+use prodelta_zset::{ZSet, narrowed, widened};
 
-use super::narrow::{narrowed, widened};
 use super::sorted::Sorted;
 use super::sorter::{unweighted, weighted, weighted_schema};
+use crate::graph::schema_of;
 
 /// Looking up one key decodes about this many rows.
 const BLOCK_ROWS: usize = 1024;
@@ -44,6 +45,9 @@ pub(super) fn encode(Sorted { set, slots }: &Sorted) -> Result<Blocks> {
         return Ok(Blocks::default());
     };
     let rows = narrowed(&weighted(set, &weighted_schema(set.rows().schema_ref()))?)?;
+    // Arrow IPC would store a string or binary view array with all the buffers that it points into.
+    let schema = schema_of(rows.columns().iter().map(|values| values.data_type().clone()));
+    let rows = retyped(&rows, &without_views(&schema))?;
     let types = || rows.schema_ref().fields().iter().map(|field| field.data_type());
     let is_compact = |of: &DataType| {
         matches!(of, DataType::Dictionary(..)) || of.primitive_width().is_some_and(|it| it <= 4)

@@ -10,7 +10,6 @@
 mod arrangement;
 mod block;
 mod key;
-mod narrow;
 mod pile;
 mod run;
 mod sorted;

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use prodelta_core::Result;
 use prodelta_core::tasks::compute;
-use prodelta_zset::{Spill, ZSet};
+use prodelta_zset::{Spill, ZSet, retained_bytes};
 
 use super::sorter::{unweighted, weighted, weighted_schema};
+
+const MAX_HELD_BYTES: usize = 1 << 20;
 
 pub(crate) type Sets = Box<dyn Iterator<Item = Result<ZSet>> + Send>;
 
@@ -17,9 +19,13 @@ pub(crate) enum Pile {
     Spilled(Arc<Spill>, SchemaRef),
 }
 
-/// Makes a spilled [`Pile`].
+/// Makes a [`Pile`].
 #[derive(Default)]
-pub(crate) struct PileWriter(Option<(Spill, SchemaRef)>);
+pub(crate) struct PileWriter {
+    /// A small first set, until another comes.
+    held: Option<ZSet>,
+    spilled: Option<(Spill, SchemaRef)>,
+}
 
 impl Pile {
     pub(crate) fn of(set: ZSet) -> Self {
@@ -46,11 +52,23 @@ impl Pile {
 }
 
 impl PileWriter {
+    /// Like [`Self::push`], but a pile of one small set needs no file.
+    pub(crate) async fn hold_or_push(&mut self, set: ZSet) -> Result<()> {
+        if let Some(first) = self.held.take() {
+            self.push(first).await?;
+        }
+        if self.spilled.is_none() && retained_bytes(set.rows()) <= MAX_HELD_BYTES {
+            self.held = Some(set);
+            return Ok(());
+        }
+        self.push(set).await
+    }
+
     pub(crate) async fn push(&mut self, set: ZSet) -> Result<()> {
         if set.is_empty() {
             return Ok(());
         }
-        let started = self.0.take();
+        let started = self.spilled.take();
         let pushed = compute(move || {
             let stored = weighted_schema(set.rows().schema_ref());
             let (mut file, schema) = match started {
@@ -59,11 +77,14 @@ impl PileWriter {
             };
             file.push(&weighted(&set, &stored)?).map(|()| (file, schema))
         });
-        self.0 = Some(pushed.await?);
+        self.spilled = Some(pushed.await?);
         Ok(())
     }
 
     pub(crate) fn finish(self) -> Pile {
-        self.0.map_or(Pile::Held(Vec::new()), |(file, schema)| Pile::Spilled(file.into(), schema))
+        match self.spilled {
+            Some((file, schema)) => Pile::Spilled(file.into(), schema),
+            None => self.held.map_or(Pile::Held(Vec::new()), Pile::of),
+        }
     }
 }

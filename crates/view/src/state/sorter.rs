@@ -35,9 +35,8 @@ pub(crate) fn sort(
             Ok(Vec::from_iter(slots.into_iter().map(|slot| (slot ^ i64::MIN).cast_unsigned()))
                 .into())
         };
-        let batches = Sorter::sort(&runtime, rows, RUN_BYTES, place).await?;
-        let sets = runtime.map(batches, move |rows| Sorted::new(unweighted(&rows, &schema)?, &key));
-        Ok(ahead(sets, 1))
+        let finish = move |rows| Sorted::new(unweighted(&rows, &schema)?, &key);
+        Ok(ahead(Sorter::sort(&runtime, rows, RUN_BYTES, place, finish).await?, 1))
     };
     // Sort in a separate task, so that polling a deep graph does not overflow the stack.
     deferred(async move { spawn(sorted).await })

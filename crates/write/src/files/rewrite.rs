@@ -24,11 +24,16 @@ pub(crate) fn in_order<T: Send + 'static>(
     let row_groups = files.map_ok(|groups| stream::iter(groups).map(Ok)).try_flatten();
     let row_groups =
         row_groups.ready_chunks(MAX_JOINED).flat_map(|ready| stream::iter(joined(ready)));
-    concatenate(Admission::of_streams(reader.runtime(), row_groups), reader.width(), BATCHES_AHEAD)
+    let admitted = Admission::of_streams(reader.runtime(), row_groups);
+    let parcels = concatenate(admitted, reader.width(), BATCHES_AHEAD);
+    parcels.map_ok(|items| stream::iter(items).map(Ok)).try_flatten().boxed()
 }
 
-/// Makes one read of each run of row groups that are decoded already, which spares each a task.
-fn joined<T: Send + 'static>(reads: Vec<Result<RowGroupRead<T>>>) -> Vec<Result<RowGroupRead<T>>> {
+/// Makes one read of each run of row groups that are decoded already, whose items then pass from
+/// thread to thread together.
+fn joined<T: Send + 'static>(
+    reads: Vec<Result<RowGroupRead<T>>>,
+) -> Vec<Result<RowGroupRead<Vec<T>>>> {
     let mut runs = Vec::<Result<(usize, Vec<_>)>>::new();
     for read in reads {
         match (runs.last_mut(), read) {
@@ -36,6 +41,10 @@ fn joined<T: Send + 'static>(reads: Vec<Result<RowGroupRead<T>>>) -> Vec<Result<
             (_, read) => runs.push(read.map(|(bytes, items)| (bytes, vec![items]))),
         }
     }
-    let chained = |(bytes, run)| (bytes, stream::iter(run).flatten().boxed());
+    let chained = |(bytes, run): (usize, Vec<TryStream<T>>)| {
+        let together = run.len();
+        let parcels = stream::iter(run).flatten().ready_chunks(together);
+        (bytes, parcels.map(Result::from_iter).boxed())
+    };
     runs.into_iter().map(|run| run.map(chained)).collect()
 }

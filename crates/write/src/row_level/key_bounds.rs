@@ -1,7 +1,11 @@
 //! Predicates built from a set of key values, to prune the files and rows that cannot match them.
 
-use arrow::array::{Array, ArrayRef, UInt32Array, UInt64Array, make_comparator};
-use arrow::compute::{SortOptions, filter, is_not_null, take};
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, StringViewArray, UInt32Array, UInt64Array, make_comparator,
+};
+use arrow::compute::{SortOptions, filter, is_not_null, max_string_view, min_string_view, take};
 use prodelta_core::Result;
 use prodelta_expr::BoundExpr;
 use prodelta_zset::group_rows;
@@ -39,14 +43,19 @@ pub(crate) fn within_range(
     if !can_bound(values, nulls_match) {
         return Ok(None);
     }
-    // One pass for each end. Arrow's `sort_limit` would sort all text.
-    let end = |descending| -> Result<ArrayRef> {
-        let order =
-            make_comparator(values, values, SortOptions { descending, nulls_first: false })?;
-        let first = (0..values.len()).min_by(|a, b| order(*a, *b)).unwrap_or(0);
-        Ok(take(values, &UInt64Array::from(vec![first as u64]), None)?)
+    let [low, high] = match values.as_string_view_opt() {
+        Some(texts) => [min_string_view(texts), max_string_view(texts)]
+            .map(|end| Arc::new(StringViewArray::from(vec![end])) as ArrayRef),
+        None => [first_in_order(values, false)?, first_in_order(values, true)?],
     };
-    Ok(Some(key.clone().between(end(false)?, end(true)?)))
+    Ok(Some(key.clone().between(low, high)))
+}
+
+/// It takes one pass, where Arrow's `sort_limit` would sort all binary values.
+fn first_in_order(values: &ArrayRef, descending: bool) -> Result<ArrayRef> {
+    let order = make_comparator(values, values, SortOptions { descending, nulls_first: false })?;
+    let first = (0..values.len()).min_by(|a, b| order(*a, *b)).unwrap_or(0);
+    Ok(take(values, &UInt64Array::from(vec![first as u64]), None)?)
 }
 
 /// `IN` predicates for at most two of `keys`: the first, and the other one with the most distinct

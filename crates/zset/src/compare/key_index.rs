@@ -3,30 +3,35 @@
 use std::iter::repeat_n;
 
 use arrow::array::ArrayRef;
+use arrow::buffer::BooleanBuffer;
 use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
 use prodelta_core::{Error, Result};
 
 use super::column::{ComparedColumn, check_comparable};
 use super::equality::Pairs;
 use super::group::Groups;
+use super::hash_filter::HashFilter;
 
 /// Finds rows by key. Keys may repeat, and unlike in SQL a null matches a null.
 #[derive(Debug)]
 pub struct KeyIndex {
     keys: Vec<ArrayRef>,
     column: ComparedColumn,
+    filter: HashFilter,
     /// One entry per distinct key.
     table: HashTable<Key>,
     /// Row numbers, with those of one key together and ascending.
     rows_by_key: Vec<u32>,
+    /// Where each key's rows start in `rows_by_key`, and last where they end. Empty if no key repeats.
+    starts: Vec<u32>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone, Copy)]
 struct Key {
-    hash: u64,
-    /// This key's part of `rows_by_key`.
-    start: u32,
-    len: u32,
+    /// The bits of its hash that the table itself uses least.
+    tag: u32,
+    number: u32,
 }
 
 /// Pairs of rows with equal keys, sorted by probe row and then by build row.
@@ -44,19 +49,27 @@ impl KeyIndex {
         let rows = row_count(&keys)?;
         let column = ComparedColumn::of_rows(&keys, rows)?;
         let hashes = column.hashes(rows);
-        let Groups { group_of, first_rows } = Groups::new(&column, &hashes);
-
-        let mut rows_by_key: Vec<u32> = (0..rows as u32).collect();
-        rows_by_key.sort_by_key(|&row| group_of[row as usize]);
-        // Most probes miss, and a miss is cheapest in a table that is at most half full.
-        let mut table = HashTable::with_capacity(2 * first_rows.len());
-        let mut start = 0;
-        for rows in rows_by_key.chunk_by(|&a, &b| group_of[a as usize] == group_of[b as usize]) {
-            let (hash, len) = (hashes[rows[0] as usize], rows.len() as u32);
-            table.insert_unique(hash, Key { hash, start, len }, |key| key.hash);
-            start += len;
+        let filter = HashFilter::of(&hashes);
+        let (mut rows_by_key, mut starts) = (Vec::from_iter(0..rows as u32), Vec::new());
+        if let Some(table) = table_if_distinct(&hashes) {
+            return Ok(Self { keys, column, filter, table, rows_by_key, starts });
         }
-        Ok(Self { keys, column, table, rows_by_key })
+        let Groups { group_of, first_rows } = Groups::new(&column, &hashes);
+        // A counting sort: each count becomes its key's end, and then moves back to the start.
+        starts.resize(first_rows.len() + 1, 0);
+        group_of.iter().for_each(|&key| starts[key as usize] += 1);
+        (1..starts.len()).for_each(|key| starts[key] += starts[key - 1]);
+        for (row, &key) in group_of.iter().enumerate().rev() {
+            starts[key as usize] -= 1;
+            rows_by_key[starts[key as usize] as usize] = row as u32;
+        }
+        let mut table = HashTable::with_capacity(first_rows.len());
+        let hash_of = |key: &Key| hashes[first_rows[key.number as usize] as usize];
+        for (number, &row) in (0..).zip(&first_rows) {
+            let hash = hashes[row as usize];
+            table.insert_unique(hash, Key { tag: tag_of(hash), number }, hash_of);
+        }
+        Ok(Self { keys, column, filter, table, rows_by_key, starts })
     }
 
     /// Every pair of a row of `keys` and an indexed row that equals it.
@@ -76,18 +89,52 @@ impl KeyIndex {
         let rows = row_count(keys)?;
         let column = ComparedColumn::of_rows(keys, rows)?;
 
-        let (mut probe_rows, mut candidates) = (Vec::new(), Vec::new());
-        for (row, hash) in column.hashes(rows).into_iter().enumerate() {
-            for key in self.table.iter_hash(hash).filter(|key| key.hash == hash) {
+        let (mut probe_rows, mut numbers) = (Vec::new(), Vec::new());
+        let hashes = column.hashes(rows);
+        for row in
+            BooleanBuffer::collect_bool(rows, |row| self.filter.may_have(hashes[row])).set_indices()
+        {
+            let hash = hashes[row];
+            for key in self.table.iter_hash(hash).filter(|key| key.tag == tag_of(hash)) {
                 probe_rows.push(row as u32);
-                candidates.push(&self.rows_by_key[key.start as usize..][..key.len as usize]);
+                numbers.push(key.number);
             }
         }
-        let first_rows: Vec<u32> = candidates.iter().map(|rows| rows[0]).collect();
+        let first_rows = match self.starts.is_empty() {
+            true => numbers.clone(),
+            false => numbers.iter().map(|&number| self.rows_of(number)[0]).collect(),
+        };
         let confirmed = column.equal(&self.column, Pairs::At(&probe_rows, &first_rows));
-
-        Ok(confirmed.set_indices().map(|pair| (probe_rows[pair], candidates[pair])).collect())
+        let pairs = confirmed.set_indices();
+        Ok(pairs.map(|pair| (probe_rows[pair], self.rows_of(numbers[pair]))).collect())
     }
+
+    fn rows_of(&self, key: u32) -> &[u32] {
+        let key = key as usize;
+        match self.starts.get(key..key + 2) {
+            Some(span) => &self.rows_by_key[span[0] as usize..span[1] as usize],
+            None => &self.rows_by_key[key..=key],
+        }
+    }
+}
+
+/// The table in which each row is a key, unless two `hashes` are equal. Most keys are unique, and
+/// need no grouping.
+fn table_if_distinct(hashes: &[u64]) -> Option<HashTable<Key>> {
+    let (mut table, hash_of) =
+        (HashTable::with_capacity(hashes.len()), |key: &Key| hashes[key.number as usize]);
+    for (number, &hash) in (0..).zip(hashes) {
+        let tag = tag_of(hash);
+        match table.entry(hash, |key| key.tag == tag && hash_of(key) == hash, hash_of) {
+            Entry::Vacant(slot) => slot.insert(Key { tag, number }),
+            Entry::Occupied(_) => return None,
+        };
+    }
+    Some(table)
+}
+
+fn tag_of(hash: u64) -> u32 {
+    (hash >> 24) as u32
 }
 
 fn row_count(keys: &[ArrayRef]) -> Result<usize> {

@@ -9,6 +9,7 @@ mod encode;
 mod equality;
 mod group;
 mod hash;
+mod hash_filter;
 mod key_index;
 mod variant;
 

@@ -31,7 +31,12 @@ pub struct Spill {
 impl Spill {
     /// Creates an empty file for batches of `schema`.
     pub fn new(schema: SchemaRef) -> Result<Self> {
-        Ok(Self { file: Arc::new(SpillFile::new(schema)?), batches: Vec::new() })
+        Ok(Self { file: Arc::new(SpillFile::new(Some(schema))?), batches: Vec::new() })
+    }
+
+    /// Creates an empty file for batches that each have their own schema.
+    pub(crate) fn of_any_schema() -> Result<Self> {
+        Ok(Self { file: Arc::new(SpillFile::new(None)?), batches: Vec::new() })
     }
 
     /// Appends `batch`. After a failure the earlier batches can still be read.
@@ -70,7 +75,8 @@ impl Iterator for SpillReader {
 /// order, and any number of partitions can share one file descriptor.
 #[derive(Debug)]
 pub(crate) struct SpillFile {
-    schema: SchemaRef,
+    /// `None` if each batch has its own.
+    schema: Option<SchemaRef>,
     directory: PathBuf,
     file: Mutex<File>,
 }
@@ -91,11 +97,11 @@ pub(crate) struct SpilledBytes {
 }
 
 impl SpillFile {
-    pub(crate) fn new(schema: SchemaRef) -> Result<Self> {
+    pub(crate) fn new(schema: Option<SchemaRef>) -> Result<Self> {
         Self::new_in(schema, env::temp_dir())
     }
 
-    fn new_in(schema: SchemaRef, directory: PathBuf) -> Result<Self> {
+    fn new_in(schema: Option<SchemaRef>, directory: PathBuf) -> Result<Self> {
         tracing::debug!(directory = %directory.display(), "spilling to disk");
         let file =
             tempfile::tempfile_in(&directory).map_err(|e| failure("create", &directory, e))?;
@@ -103,7 +109,7 @@ impl SpillFile {
     }
 
     pub(crate) fn append(&self, batch: &RecordBatch) -> Result<SpilledBatch> {
-        let batch = compact(&conform(batch, &self.schema)?)?;
+        let batch = compact(&self.conform(batch)?)?;
         write_at_end(&mut self.lock(), &batch).map_err(|error| match error {
             ArrowError::IoError(_, cause) => failure("write", &self.directory, cause),
             other => other.into(),
@@ -137,9 +143,13 @@ impl SpillFile {
         let place = SpilledBytes { offset: stored.offset, length: stored.bytes };
         let mut bytes = Buffer::from_vec(self.read_bytes(place)?);
         match StreamDecoder::new().decode(&mut bytes)? {
-            Some(batch) => conform(&batch, &self.schema),
+            Some(batch) => self.conform(&batch),
             None => Err(failure("read", &self.directory, io::ErrorKind::UnexpectedEof.into())),
         }
+    }
+
+    fn conform(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        self.schema.as_ref().map_or_else(|| Ok(batch.clone()), |schema| conform(batch, schema))
     }
 
     fn lock(&self) -> MutexGuard<'_, File> {
@@ -175,13 +185,12 @@ mod tests {
     fn failures_name_the_directory() {
         let schema = Arc::new(Schema::empty());
         let directory = tempfile::tempdir().unwrap();
-        let missing = SpillFile::new_in(schema.clone(), directory.path().join("missing"));
+        let missing = SpillFile::new_in(None, directory.path().join("missing"));
 
         let path = directory.path().join("read-only");
         File::create(&path).unwrap();
         let file = Mutex::new(File::open(path).unwrap());
-        let unwritable =
-            SpillFile { schema: schema.clone(), directory: directory.path().into(), file };
+        let unwritable = SpillFile { schema: None, directory: directory.path().into(), file };
         let refused = unwritable.append(&RecordBatch::new_empty(schema));
 
         for error in [missing.unwrap_err(), refused.unwrap_err()] {

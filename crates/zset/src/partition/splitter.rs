@@ -164,7 +164,7 @@ impl Splitter {
 
     fn spill(&mut self, bucket: usize, hashes: Hashes, rows: &RecordBatch) -> Result<()> {
         if self.buckets.is_empty() {
-            let file = Arc::new(SpillFile::new(self.settings.schema.clone())?);
+            let file = Arc::new(SpillFile::new(Some(self.settings.schema.clone()))?);
             let digit = self.held.digit.next();
             let empty = Bucket { file, batches: Vec::new(), hashes: Hashes::None, digit };
             self.buckets = vec![empty; self.held.digit.buckets()];

@@ -1,6 +1,7 @@
 //! The external sort: sorted runs go to disk, and are merged.
 
 mod merge;
+mod store;
 
 use std::fmt;
 use std::sync::Arc;
@@ -13,8 +14,9 @@ use prodelta_core::tasks::{TryStream, pump};
 use prodelta_core::{MemoryBudget, Reservation, Result, Runtime};
 
 use self::merge::{MIN_STRETCH_ROWS, Merge, Picks, Run, positions_of};
+use self::store::{held, spilled};
 use crate::memory::compact_array;
-use crate::{Spill, compact, retained_bytes};
+use crate::{compact, retained_bytes};
 
 /// This many runs of one level are merged into one run of the next.
 const FAN_IN: usize = 64;
@@ -73,13 +75,15 @@ impl Sorter {
 
     /// Like [`Self::finish`] after pushing all of `rows`, on the threads of `runtime`. `place` gives
     /// a batch's positions. Runs have at most `run_bytes`: large ones are fewer to merge, and small ones
-    /// stay in the caches while their rows are gathered.
-    pub async fn sort(
+    /// stay in the caches while their rows are gathered. `finish` gets each sorted batch, on the thread
+    /// that gathered it.
+    pub async fn sort<T: Send + 'static>(
         runtime: &Runtime,
         rows: TryStream<RecordBatch>,
         run_bytes: usize,
         place: impl Fn(&RecordBatch) -> Result<UInt64Array> + Send + Sync + 'static,
-    ) -> Result<TryStream<RecordBatch>> {
+        finish: impl Fn(RecordBatch) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<TryStream<T>> {
         let budget = runtime.budget();
         // A run fills while each thread sorts one, and one more waits for a thread.
         let max_bytes = (budget.limit_bytes() / (runtime.threads() + 2)).min(run_bytes);
@@ -99,7 +103,11 @@ impl Sorter {
             runs = runtime.compute(move || runs.push(run).map(|()| runs)).await?;
         }
         let picks = runtime.compute(|| runs.merged()).await?;
-        Ok(runtime.map(pump(picks, runtime.threads()), Picks::without_positions).boxed())
+        Ok(runtime
+            .map(pump(picks, runtime.threads()), move |picks: Picks| {
+                finish(picks.without_positions()?)
+            })
+            .boxed())
     }
 }
 
@@ -138,10 +146,7 @@ impl Unsorted {
                     Box::new(reordered(batches, &order, batch_rows)?.into_iter().map(Ok))
                 }
             };
-        let run: Run = Box::new(sorted.inspect(move |_| {
-            let _held_until_the_end = &memory;
-        }));
-        Ok((if stays { run } else { spilled(run)? }, batch_rows))
+        Ok((if stays { held(sorted, memory)? } else { spilled(sorted)? }, batch_rows))
     }
 }
 
@@ -219,14 +224,6 @@ impl Runs {
     }
 }
 
-fn spilled(mut run: Run) -> Result<Run> {
-    let Some(first) = run.next().transpose()? else { return Ok(run) };
-    let mut spill = Spill::new(first.schema())?;
-    spill.push(&first)?;
-    run.try_for_each(|batch| spill.push(&batch?))?;
-    Ok(Box::new(spill.into_reader()))
-}
-
 impl fmt::Debug for Sorter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Sorter").field("runs", &self.runs.runs.len()).finish_non_exhaustive()
@@ -290,9 +287,14 @@ mod tests {
                 Ok(RecordBatch::try_from_iter([("n", numbers as _)])?)
             };
             let runtime = Runtime::new().with_threads(3).with_memory_limit(memory_limit);
-            let sorted =
-                Sorter::sort(&runtime, stream::iter(0..150).map(batch).boxed(), usize::MAX, place)
-                    .await;
+            let sorted = Sorter::sort(
+                &runtime,
+                stream::iter(0..150).map(batch).boxed(),
+                usize::MAX,
+                place,
+                Ok,
+            )
+            .await;
             let sorted: Vec<_> = sorted.unwrap().try_collect().await.unwrap();
             let numbers = sorted
                 .iter()

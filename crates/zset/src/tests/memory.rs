@@ -66,7 +66,7 @@ fn a_buffer_that_is_listed_many_times_is_spilled_once() {
     let batch = batch_of([long_strings(1000)]);
     let slices: Vec<RecordBatch> = (0..100).map(|i| batch.slice(10 * i, 10)).collect();
     let joined = concat_batches(batch.schema_ref(), &slices).unwrap();
-    let stored = SpillFile::new(batch.schema()).unwrap().append(&joined).unwrap();
+    let stored = SpillFile::new(None).unwrap().append(&joined).unwrap();
     assert!(stored.bytes < 130_000, "{stored:?}");
 }
 

@@ -79,8 +79,9 @@ impl AutoScope {
 }
 
 /// Compacts the small files of a table that gets one with each commit, unless its property forbids it.
+/// Call it after a commit through `table`, whose state shows whether that is due.
 pub async fn compact_by_tiers(table: &TableHandle) -> Result<()> {
-    let state = table.latest().await?;
+    let Some(state) = table.held() else { return Ok(()) };
     match state.config().flag(property::AUTO_COMPACT) {
         Some(false) => Ok(()),
         _ => AutoScope::Tiers.compact(table, &state, MIN_TIER_FILES).await,

@@ -229,7 +229,7 @@ async fn sorted(
     let curve = compute(|| Ok(sample.into_curve())).await?;
     let rows = read(base, kept_columns(base.config()), files);
     const RUN_BYTES: usize = 40 << 20;
-    Sorter::sort(&context.runtime, rows, RUN_BYTES, move |batch| curve.positions(batch)).await
+    Sorter::sort(&context.runtime, rows, RUN_BYTES, move |batch| curve.positions(batch), Ok).await
 }
 
 /// Fails if the rewrite changed the number of rows. The commit has `dataChange = false`, so the

@@ -1,5 +1,6 @@
 //! Storing columns in the narrowest types that hold their values, which is faster than compressing.
 
+use std::ops::{BitOr, BitXor, Shr};
 use std::sync::Arc;
 
 use arrow::array::{
@@ -7,19 +8,17 @@ use arrow::array::{
     Int32Array, Int64Array, PrimitiveArray, RecordBatch, StringViewArray, UInt8Array, UInt32Array,
 };
 use arrow::compute::{cast, take};
-use arrow::datatypes::{DataType, Decimal128Type, Int32Type, Int64Type, SchemaRef};
-use hashbrown::HashMap;
+use arrow::datatypes::{DataType, Decimal128Type, Int32Type, Int64Type, SchemaRef, UInt8Type};
 use prodelta_core::Result;
-use prodelta_core::arrays::assemble;
-use prodelta_core::schema::{retyped, without_views};
+use prodelta_core::arrays::{assemble, unnamed_batch};
 
-use crate::graph::schema_of;
-
-/// Every block has its own copy of a dictionary.
+/// Every slice of a batch that is stored has its own copy of a dictionary.
 const MAX_DICTIONARY_BYTES: usize = 2048;
 const MAX_DICTIONARY_VALUES: usize = 128;
 
-pub(super) fn narrowed(rows: &RecordBatch) -> Result<RecordBatch> {
+/// `rows` with integers and decimals as the smallest integers, and repeated text as a dictionary.
+/// The columns lose their names.
+pub fn narrowed(rows: &RecordBatch) -> Result<RecordBatch> {
     let columns = rows.columns().iter().map(|values| {
         let narrow = match values.data_type() {
             DataType::Int32 => narrow_numbers(values.as_primitive::<Int32Type>()),
@@ -28,16 +27,13 @@ pub(super) fn narrowed(rows: &RecordBatch) -> Result<RecordBatch> {
             DataType::Utf8View => dictionary(values.as_string_view())?,
             _ => None,
         };
-        Ok(narrow.unwrap_or_else(|| values.clone()))
+        Ok(Some(narrow.unwrap_or_else(|| values.clone())))
     });
-    let columns = columns.collect::<Result<Vec<_>>>()?;
-    let schema = schema_of(columns.iter().map(|values| values.data_type().clone()));
-    // Arrow IPC would store a string or binary view array with all the buffers that it points into.
-    retyped(&assemble(&schema, columns, rows.num_rows())?, &without_views(&schema))
+    unnamed_batch(columns.collect::<Result<Vec<_>>>()?, rows.num_rows())
 }
 
-/// Stored `rows` in the types of `schema`.
-pub(super) fn widened(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+/// [`narrowed`] `rows` in the types of `schema`.
+pub fn widened(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     let columns = rows.columns().iter().zip(schema.fields()).map(|(values, field)| {
         Ok(match field.data_type() {
             decimal @ DataType::Decimal128(..) if values.data_type().is_integer() => {
@@ -47,6 +43,11 @@ pub(super) fn widened(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBa
                     unscaled.unary::<_, Decimal128Type>(i128::from).with_data_type(decimal.clone()),
                 )
             }
+            text @ DataType::Utf8View
+                if let Some(keyed) = values.as_dictionary_opt::<UInt8Type>() =>
+            {
+                take(&cast(keyed.values(), text)?, keyed.keys(), None)?
+            }
             other => cast(values, other)?,
         })
     });
@@ -55,12 +56,15 @@ pub(super) fn widened(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBa
 
 fn narrow_numbers<T>(numbers: &PrimitiveArray<T>) -> Option<ArrayRef>
 where
-    T: ArrowPrimitiveType<Native: Into<i128>>,
+    T: ArrowPrimitiveType,
+    T::Native: Into<i128> + BitOr<Output = T::Native> + BitXor<Output = T::Native>,
+    T::Native: Shr<usize, Output = T::Native>,
 {
     // A negative number needs as many bits as its complement.
-    let magnitudes =
-        numbers.values().iter().map(|&number| number.into()).map(|n: i128| n ^ (n >> 127));
-    Some(match magnitudes.fold(0, |all, magnitude| all | magnitude).leading_zeros() {
+    let sign_bit = 8 * size_of::<T::Native>() - 1;
+    let magnitudes = numbers.values().iter().map(|&number| number ^ (number >> sign_bit));
+    let all: i128 = magnitudes.fold(T::Native::default(), BitOr::bitor).into();
+    Some(match all.leading_zeros() {
         121.. => Arc::new(numbers.unary(|n| n.into() as i8) as Int8Array),
         113.. => Arc::new(numbers.unary(|n| n.into() as i16) as Int16Array),
         97.. => Arc::new(numbers.unary(|n| n.into() as i32) as Int32Array),
@@ -71,24 +75,36 @@ where
 
 /// `texts` as a dictionary, if few short ones repeat.
 fn dictionary(texts: &StringViewArray) -> Result<Option<ArrayRef>> {
+    const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
     let most = MAX_DICTIONARY_VALUES.min(texts.len() / 4);
-    let (mut known, mut first_rows) = (HashMap::new(), Vec::new());
-    let mut keys = Vec::with_capacity(texts.len());
+    // Open addressing, never more than a quarter full.
+    let (mut known, mut first_rows) = ([None::<(u128, u8)>; 4 * MAX_DICTIONARY_VALUES], Vec::new());
+    let mut keys = vec![0; texts.len()];
+    let nulls = texts.nulls();
     // Equal views are equal texts. A text that has several views merely gets several entries.
-    for (row, &view) in texts.views().iter().enumerate() {
-        let view = texts.is_valid(row).then_some(view);
-        keys.push(*known.entry(view).or_insert_with(|| {
-            first_rows.push(row as u32);
-            (first_rows.len() - 1) as u8
-        }));
-        if first_rows.len() > most {
-            return Ok(None);
-        }
+    for ((row, &view), key) in texts.views().iter().enumerate().zip(&mut keys) {
+        let view = if nulls.is_some_and(|nulls| nulls.is_null(row)) { u128::MAX } else { view };
+        let mut slot =
+            ((view as u64 ^ (view >> 64) as u64).wrapping_mul(GOLDEN_RATIO) >> 55) as usize;
+        *key = loop {
+            match &mut known[slot % (4 * MAX_DICTIONARY_VALUES)] {
+                Some((seen, key)) if *seen == view => break *key,
+                Some(_) => slot += 1,
+                None if first_rows.len() == most => return Ok(None),
+                free => {
+                    first_rows.push(row as u32);
+                    break free.insert((view, first_rows.len() as u8 - 1)).1;
+                }
+            }
+        };
     }
-    let values = cast(&take(texts, &UInt32Array::from(first_rows), None)?, &DataType::Utf8)?;
-    if values.as_string::<i32>().value_data().len() > MAX_DICTIONARY_BYTES {
+    let first_rows = UInt32Array::from(first_rows);
+    let values = take(texts, &first_rows, None)?;
+    if values.as_string_view().lengths().map(|it| it as usize).sum::<usize>() > MAX_DICTIONARY_BYTES
+    {
         return Ok(None);
     }
+    let values = cast(&values, &DataType::Utf8)?;
     Ok(Some(Arc::new(DictionaryArray::try_new(
         UInt8Array::new(keys.into(), texts.nulls().cloned()),
         values,
@@ -111,11 +127,10 @@ mod tests {
                     Arc::new(Int64Array::from(vec![edge as i64; 8])),
                     Arc::new(StringViewArray::from(texts)),
                 ];
-                let schema = schema_of(columns.iter().map(|it| it.data_type().clone()));
-                let rows = assemble(&schema, columns, 8).unwrap();
+                let rows = unnamed_batch(columns.into_iter().map(Some), 8).unwrap();
                 let stored = narrowed(&rows).unwrap();
                 assert!(matches!(stored.column(2).data_type(), DataType::Dictionary(..)));
-                assert_eq!(widened(&stored, &schema).unwrap(), rows);
+                assert_eq!(widened(&stored, rows.schema_ref()).unwrap(), rows);
             }
         }
     }
