@@ -34,7 +34,7 @@ pub fn measure() -> Result<Vec<Cost>> {
     on_paused_clock(async {
         let store = DistantStore::default();
         let held = build(&store).await?;
-        let append = cost(&store, "Append to a held table".into(), 4, held.append(orders(0..1)?));
+        let append = cost(&store, "Append to a held table".into(), 3, held.append(orders(0..1)?));
         let mut costs = vec![append.await?];
         costs.extend(reads(&store, "with").await?);
         let files: Vec<_> = store.list(None).try_collect().await?;

@@ -17,6 +17,9 @@ use crate::segment::{CommitSource, LogSegment, commit_path, compaction_path};
 /// Small commits are parsed together, up to this much, to spare a hand-over to a thread for each.
 const GROUP_BYTES: u64 = 1 << 20;
 const GROUP_FILES: usize = 32;
+/// The commits that are downloaded ahead of the parser.
+const MAX_FETCHED_BYTES: u64 = 12 << 20;
+const MIN_GROUPS_IN_FLIGHT: u64 = 4;
 /// The statistics in a longer span of commits are kept compressed.
 const MAX_PLAIN_BYTES: u64 = 8 << 20;
 
@@ -145,8 +148,10 @@ pub async fn read_span(
     known: Option<Arc<Checksum>>,
 ) -> Result<Vec<Arc<Actions>>> {
     let (storage, runtime) = (log.storage().clone(), log.storage().runtime());
-    let groups_in_flight = storage.concurrency().div_ceil(GROUP_FILES).max(runtime.threads());
     let sources = sources(segment, versions);
+    // A group waits for its slowest file, so it takes spare groups to keep all requests busy.
+    let group_bytes = sources.iter().map(|source| source.size).fold(GROUP_BYTES, u64::max);
+    let groups_in_flight = (MAX_FETCHED_BYTES / group_bytes).max(MIN_GROUPS_IN_FLIGHT) as usize;
     let is_long = sources.iter().map(|source| source.size).sum::<u64>() > MAX_PLAIN_BYTES;
     let located = |span: CommitSpan| {
         let source = segment.source(span.first).filter(|_| span.first == span.last);

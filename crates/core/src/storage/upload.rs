@@ -8,7 +8,7 @@ use object_store::{ObjectStoreExt, PutPayloadMut, WriteMultipart};
 use crate::storage::Location;
 use crate::{ErrorKind, Result};
 
-const PARTS_IN_FLIGHT: usize = 2;
+const PARTS_IN_FLIGHT: usize = 3;
 /// Smaller pieces are joined, as each is sent with a call of its own.
 const MIN_PIECE_BYTES: usize = 8 << 10;
 

@@ -42,6 +42,16 @@ impl Snapshot {
         segment: Arc<LogSegment>,
         version: Version,
     ) -> Result<Self> {
+        Self::from_segment_knowing(log, segment, version, None).await
+    }
+
+    /// Like [`Self::from_segment`]. If `known` is the `.crc` file of `version`, none is read.
+    async fn from_segment_knowing(
+        log: &DeltaLog,
+        segment: Arc<LogSegment>,
+        version: Version,
+        known: Option<Arc<Checksum>>,
+    ) -> Result<Self> {
         if segment.latest().is_none_or(|latest| version > latest) {
             return Err(unreachable_version(log, version).await?);
         }
@@ -50,7 +60,10 @@ impl Snapshot {
             None if segment.unbroken_since(version) == 0 => 0,
             None => return Err(unreachable_version(log, version).await?),
         };
-        let checksum = newest_checksum(log, &segment, oldest..=version).await?;
+        let checksum = match known.filter(|known| known.version == version) {
+            None => newest_checksum(log, &segment, oldest..=version).await?,
+            known => known,
+        };
         let base_version = checksum.as_ref().map_or(version, |checksum| checksum.version);
         let base =
             Arc::new(SegmentReader::new(log, segment.clone(), base_version, checksum.clone()));
@@ -138,7 +151,9 @@ impl Snapshot {
         let Some(latest) = segment.latest().filter(unbroken) else { return Ok(None) };
         // Starting from a newer checkpoint lets go of the commits held so far.
         if segment.checkpoints.last().map(|newest| newest.version) > self.checkpoint_version() {
-            return Self::from_segment(log, Arc::new(segment), latest).await.map(Some);
+            return Self::from_segment_knowing(log, Arc::new(segment), latest, self.checksum())
+                .await
+                .map(Some);
         }
         let unseen = self.0.checksum.as_ref().map_or(held + 1, |known| known.version + 1);
         let checksum = newest_checksum(log, &segment, unseen..=latest).await?;

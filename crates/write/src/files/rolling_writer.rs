@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use prodelta_core::Result;
 use prodelta_core::storage::{NewFile, encode_path};
-use prodelta_core::tasks::compute;
+use prodelta_core::tasks::{Task, compute, spawn};
 use prodelta_log::actions::{DataFile, StringPairs};
 use prodelta_parquet::{Chunk, FileEncoder};
 
@@ -17,6 +17,8 @@ pub(super) struct RollingWriter {
     shared: Arc<WriterState>,
     partition: StringPairs,
     finished: Vec<DataFile>,
+    /// The last full file, whose end is stored while the next begins.
+    closing: Option<Task<DataFile>>,
     open: Option<OpenFile>,
 }
 
@@ -28,7 +30,7 @@ struct OpenFile {
 
 impl RollingWriter {
     pub(super) fn new(shared: &Arc<WriterState>, partition: StringPairs) -> Self {
-        Self { shared: shared.clone(), partition, finished: Vec::new(), open: None }
+        Self { shared: shared.clone(), partition, finished: Vec::new(), closing: None, open: None }
     }
 
     pub(super) async fn append(mut self, row_group: Vec<Chunk>) -> Result<Self> {
@@ -37,16 +39,26 @@ impl RollingWriter {
         let (bytes, mut file) = appended.await?;
         file.stored = file.stored.push(bytes).await?;
         if file.parquet.size() >= self.shared.format.target_size {
-            return self.complete(file).await;
+            self.wait_for_closing().await?;
+            let closing = spawn(file.complete(self.shared.clone(), self.partition.clone()));
+            return Ok(Self { closing: Some(closing), ..self });
         }
         Ok(Self { open: Some(file), ..self })
     }
 
     pub(super) async fn finish(mut self) -> Result<Vec<DataFile>> {
-        match self.open.take() {
-            Some(file) => Ok(self.complete(file).await?.finished),
-            None => Ok(self.finished),
+        self.wait_for_closing().await?;
+        if let Some(file) = self.open {
+            self.finished.push(file.complete(self.shared, self.partition).await?);
         }
+        Ok(self.finished)
+    }
+
+    async fn wait_for_closing(&mut self) -> Result<()> {
+        if let Some(closing) = self.closing.take() {
+            self.finished.push(closing.await?);
+        }
+        Ok(())
     }
 
     fn start(&self) -> Result<OpenFile> {
@@ -64,20 +76,25 @@ impl RollingWriter {
         let parquet = format.parquet.start_file()?;
         Ok(OpenFile { path, parquet, stored: file_set.start(location) })
     }
+}
 
-    async fn complete(mut self, mut file: OpenFile) -> Result<Self> {
-        let WriterState { storage, format, .. } = &*self.shared;
-        let (footer, rest) = file.parquet.finish()?;
-        file.stored.finish(rest).await?;
+impl OpenFile {
+    async fn complete(
+        mut self,
+        shared: Arc<WriterState>,
+        partition: StringPairs,
+    ) -> Result<DataFile> {
+        let WriterState { storage, format, .. } = &*shared;
+        let (footer, rest) = self.parquet.finish()?;
+        self.stored.finish(rest).await?;
         let is_data = format.content != Content::Changes;
-        self.finished.push(DataFile {
-            path: encode_path(&file.path),
-            partition_values: self.partition.clone(),
-            size: file.parquet.size(),
+        Ok(DataFile {
+            path: encode_path(&self.path),
+            partition_values: partition,
+            size: self.parquet.size(),
             time_ms: storage.context().now_ms(),
             stats: is_data.then(|| format.statistics.of_footer(&footer)),
             ..DataFile::default()
-        });
-        Ok(self)
+        })
     }
 }

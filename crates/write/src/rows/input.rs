@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use arrow::array::{ArrayRef, LargeBinaryArray, RecordBatch, RecordBatchReader};
 use arrow::datatypes::{DataType as ArrowType, Field, Schema as ArrowSchema, SchemaRef};
 use futures::{StreamExt, TryStreamExt, stream};
-use prodelta_core::arrays::{split_by_bytes, truncate_nanoseconds};
+use prodelta_core::arrays::{spelled_out_bytes, split_by_bytes, truncate_nanoseconds};
 use prodelta_core::tasks::{TryStream, compute, deferred, pump};
 use prodelta_core::{Error, Result, Runtime};
 use prodelta_snapshot::RowStream;
@@ -15,6 +15,9 @@ use super::decode::structs;
 use super::{Encoding, Spool};
 
 const DOCUMENTS_PER_BATCH: usize = 8192;
+/// The limits of a small input, which takes less time to encode than a request does.
+const SMALL_BYTES: usize = 4 << 20;
+const SMALL_BATCHES: usize = 64;
 
 /// Rows to write. It is made from a `RecordBatch`, a `Vec` of them, a [`RowStream`], structs or
 /// JSON.
@@ -132,6 +135,31 @@ impl Input {
         Self { schema: self.arrow_schema(), source, encoding: self.encoding }
     }
 
+    /// Whether the rows are few. If so, they are all in memory afterwards. Dropping the future loses none.
+    pub(crate) async fn hold_if_small(&mut self) -> bool {
+        let is_small = |batches: &[RecordBatch]| {
+            batches.len() <= SMALL_BATCHES
+                && batches.iter().map(spelled_out_bytes).sum::<usize>() <= SMALL_BYTES
+        };
+        if let InputSource::Stream(rows) = &mut self.source {
+            let mut ahead = ReadAhead { rows, batches: Vec::new(), error: None };
+            loop {
+                match ahead.rows.next().await {
+                    Some(Ok(batch)) => ahead.batches.push(batch),
+                    Some(Err(error)) => ahead.error = Some(error),
+                    None => break,
+                }
+                if ahead.error.is_some() || !is_small(&ahead.batches) {
+                    return false;
+                }
+            }
+            let batches = std::mem::take(&mut ahead.batches);
+            drop(ahead);
+            self.source = InputSource::Batches(batches);
+        }
+        matches!(&self.source, InputSource::Batches(batches) if is_small(batches))
+    }
+
     /// False for the duplicate of a stream that was too long to record, or not read to its end.
     pub(crate) fn is_complete(&self) -> bool {
         !matches!(&self.source, InputSource::Recording(recording) if recording.get().is_none())
@@ -161,6 +189,23 @@ impl Input {
                 "a batch has the columns {found:?}, but the input's schema has {declared:?}"
             ))),
         })
+    }
+}
+
+/// What has been taken from `rows`, and is put back when this is dropped.
+struct ReadAhead<'a> {
+    rows: &'a mut RowStream,
+    batches: Vec<RecordBatch>,
+    error: Option<Error>,
+}
+
+impl Drop for ReadAhead<'_> {
+    fn drop(&mut self) {
+        let schema = self.rows.schema();
+        let rest = std::mem::replace(self.rows, RowStream::new(schema.clone(), stream::empty()));
+        let taken =
+            std::mem::take(&mut self.batches).into_iter().map(Ok).chain(self.error.take().map(Err));
+        *self.rows = RowStream::new(schema, stream::iter(taken).chain(rest));
     }
 }
 

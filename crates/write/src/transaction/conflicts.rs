@@ -130,9 +130,8 @@ impl TransactionState {
     /// when two jobs create the same table.
     fn appends_under(&self, latest: &TableConfiguration) -> bool {
         let Some(ours) = &self.new_config else { return false };
-        let fields = ours.schema().all_fields();
         // Equal high-water marks would mean that both gave out the same values.
-        let numbers_rows = fields.iter().any(|f| f.metadata.contains_key(keys::IDENTITY_START));
+        let numbers_rows = has_identities(ours);
         // The files for a catalog's new table may lie in a folder that the winner did not get.
         self.required.is_empty()
             && self.is_blind_append()
@@ -203,6 +202,10 @@ impl TransactionState {
         let is_changed = self.reads.are_changed_by(winner, self.request.table.storage()).await?;
         Ok(is_changed.then(|| "changed or added rows that this operation looked for".to_owned()))
     }
+}
+
+pub(super) fn has_identities(config: &TableConfiguration) -> bool {
+    config.schema().all_fields().iter().any(|it| it.metadata.contains_key(keys::IDENTITY_START))
 }
 
 /// `metadata` without what is drawn at random for each new table.

@@ -2,6 +2,7 @@
 
 mod commit;
 mod conflicts;
+mod head_start;
 mod operation;
 mod own_folder;
 mod prepared;

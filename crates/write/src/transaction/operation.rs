@@ -41,6 +41,13 @@ pub trait Operation: Send + Sized {
     fn is_complete(&self) -> bool {
         true
     }
+
+    /// A copy, if this only adds a few rows and staging it twice has no effect but on files. The
+    /// future may be dropped at any time, and the operation then still has all of its input.
+    #[doc(hidden)]
+    fn copy_of_small_append(&mut self) -> impl Future<Output = Option<Self>> + Send {
+        async { None }
+    }
 }
 
 /// A write, delete, update or merge, which a [`Transaction`](crate::Transaction) can run.
@@ -69,18 +76,20 @@ impl Request {
                 // With the turn held throughout, no clone of the table can beat this attempt.
                 place.wait_for_turn().await;
             }
-            let transaction = self.begin(operation.may_create()).await?;
+            let begun = self.begin(operation.may_create());
+            let (transaction, is_staged) = self.with_head_start(&mut operation, begun).await?;
             let table_id = transaction.base().ok().map(|base| base.table_id().to_owned());
             if let Some((Some(lost_on), conflict)) = lost
                 && table_id != Some(lost_on)
             {
-                return Err(conflict);
+                return Err(transaction.abandon(conflict).await);
             }
             if transaction.is_replay().await? {
                 return transaction.unchanged();
             }
             let duplicate = (retries < self.retries()).then(|| operation.duplicate()).flatten();
-            match (transaction.run(operation, place).await, duplicate) {
+            let unstaged = Some(operation).filter(|_| !is_staged);
+            match (transaction.run(unstaged, place).await, duplicate) {
                 (Err(error), Some(duplicate))
                     if error.kind() == ErrorKind::Conflict && duplicate.is_complete() =>
                 {
@@ -112,9 +121,14 @@ impl Request {
 }
 
 impl TransactionState {
-    async fn run(mut self, operation: impl Operation, place: QueuePlace) -> Result<Outcome> {
+    /// Stages the operation, unless that has been done, and commits.
+    async fn run(mut self, unstaged: Option<impl Operation>, place: QueuePlace) -> Result<Outcome> {
         self.place = Some(place);
-        match self.stage(operation).await {
+        let staged = match unstaged {
+            Some(operation) => self.stage(operation).await,
+            None => Ok(()),
+        };
+        match staged {
             Ok(()) if self.is_dry_run() => {
                 self.new_files.delete(self.storage().concurrency()).await;
                 self.unchanged()

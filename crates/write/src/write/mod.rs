@@ -240,6 +240,15 @@ impl Operation for Write {
         self.inputs.iter().all(Input::is_complete)
     }
 
+    async fn copy_of_small_append(&mut self) -> Option<Self> {
+        let is_plain = self.mode == WriteMode::Append && self.rejects.is_none();
+        let is_small = match &mut self.inputs[..] {
+            [input] if is_plain => input.hold_if_small().await,
+            _ => false,
+        };
+        is_small.then(|| self.duplicate()).flatten()
+    }
+
     async fn stage(mut self, transaction: &mut TransactionState) -> Result<()> {
         self.check_options()?;
         let (decoders, incoming) = self.decoders(transaction).await?;

@@ -8,6 +8,7 @@ mod copies;
 mod expressions;
 mod files;
 mod foreign_metadata;
+mod head_start;
 mod manifests;
 mod merge;
 mod model;
