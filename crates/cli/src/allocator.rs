@@ -1,44 +1,6 @@
 //! Trading the allocator's speed for a lower peak of memory.
-//!
-//! Transparent huge pages, for which it asks, speed up sorts and joins. But it keeps a region for each
-//! thread and size of block, and touching one then costs 2 MiB. A job that streams gains nothing for
-//! that, as it uses the same memory again and again.
 
-use futures::{StreamExt, stream};
-use prodelta::{RowStream, Runtime};
-
-/// The process does without huge pages until this is dropped.
-pub(crate) struct NoHugePages {
-    were_allowed: bool,
-}
-
-impl NoHugePages {
-    pub(crate) fn new() -> Self {
-        Self { were_allowed: allow(false) }
-    }
-
-    /// Allows them again once `runtime` holds so much memory that they add little to it.
-    pub(crate) fn until_large(self, mut rows: RowStream, runtime: &Runtime) -> RowStream {
-        const LARGE_BYTES: usize = 192 << 20;
-        let (schema, runtime, mut deferred) = (rows.schema(), runtime.clone(), Some(self));
-        let watched = stream::poll_fn(move |context| {
-            deferred.take_if(|_| runtime.reserved_bytes() > LARGE_BYTES);
-            rows.poll_next_unpin(context)
-        });
-        RowStream::new(schema, watched)
-    }
-}
-
-impl Drop for NoHugePages {
-    fn drop(&mut self) {
-        if self.were_allowed {
-            allow(true);
-        }
-    }
-}
-
-/// Hands freed memory back after a tenth of a second, and not a whole one. Without huge pages too, a
-/// write of 6 million rows peaks a third lower.
+/// Hands freed memory back after a tenth of a second, and not a whole one. A write then peaks lower.
 pub(crate) fn return_memory_early() {
     purge_within(100);
 }
@@ -47,8 +9,8 @@ pub(crate) fn return_memory_early() {
 /// more than is in use, which the process's 128 MiB beyond the limit have no room for.
 pub(crate) fn fit(memory_limit: usize) {
     const ROOMY_BYTES: usize = 1 << 30;
+    refuse_huge_pages();
     if memory_limit < ROOMY_BYTES {
-        allow(false);
         purge_within(0);
     }
 }
@@ -63,26 +25,15 @@ fn purge_within(delay_ms: std::ffi::c_long) {
     unsafe { mi_option_set(PURGE_DELAY_MS, mi_option_get(PURGE_DELAY_MS).min(delay_ms)) }
 }
 
-/// Returns whether they were allowed before.
+/// Some systems give huge pages unasked. Each thread and size of block would then hold 2 MiB.
 #[cfg(target_os = "linux")]
 #[expect(unsafe_code, reason = "the standard library has no way to set this")]
-fn allow(allowed: bool) -> bool {
+fn refuse_huge_pages() {
+    const DISABLED: libc::c_ulong = 1;
     const UNUSED: libc::c_ulong = 0;
-    // SAFETY: these options take no pointers. If they fail, pages stay as they were.
-    unsafe {
-        let disabled = libc::prctl(libc::PR_GET_THP_DISABLE, UNUSED, UNUSED, UNUSED, UNUSED);
-        libc::prctl(
-            libc::PR_SET_THP_DISABLE,
-            libc::c_ulong::from(!allowed),
-            UNUSED,
-            UNUSED,
-            UNUSED,
-        );
-        disabled == 0
-    }
+    // SAFETY: this option takes no pointers. If it fails, pages stay as they were.
+    unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, DISABLED, UNUSED, UNUSED, UNUSED) };
 }
 
 #[cfg(not(target_os = "linux"))]
-fn allow(_: bool) -> bool {
-    false
-}
+fn refuse_huge_pages() {}

@@ -1,31 +1,28 @@
 //! An allocator for rows that the caller keeps.
 //!
 //! The system's hands each large buffer back at once, and a scan then waits for new pages. mimalloc
-//! keeps them, but by default asks for huge pages, with which a frame takes a third more memory.
+//! keeps them.
 
 use std::alloc::{GlobalAlloc, Layout};
-use std::sync::Once;
 
 use mimalloc::MiMalloc;
 
 #[global_allocator]
-static ALLOCATOR: SmallPages = SmallPages;
+static ALLOCATOR: Populating = Populating;
 
-struct SmallPages;
+struct Populating;
 
 #[expect(unsafe_code, reason = "an allocator has no safe interface")]
 // SAFETY: every call is passed on to mimalloc as it is.
-unsafe impl GlobalAlloc for SmallPages {
+unsafe impl GlobalAlloc for Populating {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        set_up();
         // SAFETY: the caller keeps the same contract.
         populated(unsafe { MiMalloc.alloc(layout) }, layout.size())
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        set_up();
         // SAFETY: the caller keeps the same contract.
-        unsafe { MiMalloc.alloc_zeroed(layout) }
+        populated(unsafe { MiMalloc.alloc_zeroed(layout) }, layout.size())
     }
 
     unsafe fn realloc(&self, start: *mut u8, layout: Layout, size: usize) -> *mut u8 {
@@ -37,16 +34,6 @@ unsafe impl GlobalAlloc for SmallPages {
         // SAFETY: the caller keeps the same contract.
         unsafe { MiMalloc.dealloc(start, layout) }
     }
-}
-
-/// Turns huge pages off before mimalloc maps its first region. The rest of the process keeps them.
-#[expect(unsafe_code, reason = "the allocator's settings have no safe interface")]
-fn set_up() {
-    /// `mi_option_allow_thp`, which the bindings do not name.
-    const ALLOW_HUGE_PAGES: libmimalloc_sys::mi_option_t = 43;
-    static DONE: Once = Once::new();
-    // SAFETY: it stores one aligned integer, and no thread allocates until it has.
-    DONE.call_once(|| unsafe { libmimalloc_sys::mi_option_set(ALLOW_HUGE_PAGES, 0) });
 }
 
 /// Maps the pages of a column's buffer in one call, which takes 30% less than a fault for each.

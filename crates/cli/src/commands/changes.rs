@@ -5,7 +5,6 @@ use std::ops::Range;
 use prodelta::{ChangePlan, FileChange, Identity, PlanReport, Ref, Result};
 use serde_json::{Value, json};
 
-use crate::allocator;
 use crate::exit::Exit;
 use crate::global::{Global, OnBranch};
 use crate::output::RowOutput;
@@ -127,16 +126,12 @@ impl Feed {
 
 impl Changes {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
-        // A comparison runs many decoders at once, and huge pages would add a third to its memory.
-        let huge_pages = allocator::NoHugePages::new();
         let plan = self.feed.changes(global)?.plan().await?;
         if self.plan {
             let report = plan.report().await?;
             self.report.print(&json(&plan, &report), &text(&plan, &report))?;
         } else {
-            self.output
-                .write(huge_pages.until_large(plan.stream(), global.runtime()), global)
-                .await?;
+            self.output.write(plan.stream(), global).await?;
         }
         Ok(Exit::Done)
     }

@@ -2,7 +2,6 @@
 
 use prodelta::Result;
 
-use crate::allocator;
 use crate::commit::{Commit, DryRun, recorded};
 use crate::exit::Exit;
 use crate::global::Global;
@@ -25,7 +24,6 @@ pub(crate) struct Delete {
 
 impl Delete {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
-        allocator::return_memory_early();
         let delete = self.commit.on.table(global, &self.table)?.delete(self.filter);
         let outcome =
             recorded!(self.commit, self.trial.apply(delete, prodelta::Delete::dry_run)).await?;

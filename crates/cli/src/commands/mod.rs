@@ -116,7 +116,10 @@ impl Command {
     /// which costs a stream of many rows more than waiting does.
     pub(crate) fn spare_threads(&self) -> usize {
         match self {
-            Self::Scan(_) | Self::Changes(_) | Self::Write(_) => 0,
+            Self::Scan(_) | Self::Changes(_) | Self::Write(_) | Self::Optimize(_) => 0,
+            Self::Upsert(_) | Self::Update(_) | Self::Delete(_) => 0,
+            #[cfg(feature = "sql")]
+            Self::View(_) => 0,
             _ => 2,
         }
     }

@@ -2,10 +2,10 @@
 
 use prodelta::Result;
 
+use crate::arguments;
 use crate::commit::{Commit, Tally, recorded};
 use crate::exit::Exit;
 use crate::global::Global;
-use crate::{allocator, arguments};
 
 const TALLIES: [Tally; 3] = [
     ("numRemovedFiles", "file", "rewritten"),
@@ -44,7 +44,6 @@ pub(crate) struct Optimize {
 
 impl Optimize {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
-        let _without_huge_pages = self.zorder.is_empty().then(allocator::NoHugePages::new);
         let columns = self.zorder.iter().map(|column| column.trim());
         let mut optimize = self.commit.on.table(global, &self.table)?.optimize().zorder(columns);
         if let Some(filter) = self.filter {

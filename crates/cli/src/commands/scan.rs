@@ -8,7 +8,7 @@ use crate::exit::Exit;
 use crate::global::{Global, State};
 use crate::output::RowOutput;
 use crate::report::count;
-use crate::{allocator, arguments, terminal};
+use crate::{arguments, terminal};
 
 #[derive(clap::Args)]
 pub(crate) struct Scan {
@@ -41,7 +41,6 @@ pub(crate) struct Scan {
 
 impl Scan {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
-        let _without_huge_pages = allocator::NoHugePages::new();
         let state = self.state.snapshot(global).await?;
         let (mut scan, is_whole) =
             (state.scan(), self.filter.is_none() && self.row_id_range.is_empty());

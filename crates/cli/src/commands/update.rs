@@ -2,10 +2,10 @@
 
 use prodelta::Result;
 
+use crate::arguments;
 use crate::commit::{Commit, DryRun, recorded};
 use crate::exit::Exit;
 use crate::global::Global;
-use crate::{allocator, arguments};
 
 #[derive(clap::Args)]
 pub(crate) struct Update {
@@ -29,7 +29,6 @@ pub(crate) struct Update {
 
 impl Update {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
-        allocator::return_memory_early();
         let mut update = self.commit.on.table(global, &self.table)?.update();
         for (column, value) in self.set {
             update = update.set(column, value);

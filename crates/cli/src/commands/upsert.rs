@@ -2,16 +2,17 @@
 
 use std::path::PathBuf;
 
-use prodelta::connector::find_name;
+use futures::StreamExt;
+use prodelta::connector::{ahead, find_name};
 use prodelta::{Clause, DataType, Field, Merge, Outcome, Result, RowStream, Schema, Table};
 use prodelta_input::{Input, Target};
 
+use crate::arguments;
 use crate::commit::{Commit, DryRun, Tally, recorded};
 use crate::exit::Exit;
 use crate::global::{Global, check_is_no_file};
 use crate::new_table::{NewTable, creating};
 use crate::rejects::{self, RejectsOption, SetAside};
-use crate::{allocator, arguments};
 
 const TALLIES: &[Tally] = &[
     ("numTargetRowsUpdated", "row", "updated"),
@@ -88,7 +89,6 @@ pub(crate) struct Upsert {
 
 impl Upsert {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
-        allocator::return_memory_early();
         check_is_no_file(&self.table)?;
         let files = self.input.files(&self.files)?;
         let set_aside = self.rejects.open(&files)?;
@@ -132,6 +132,9 @@ impl Upsert {
         }
         let misnamed = self.misnamed_column(known, &given);
 
+        // The input is decoded while the log is listed.
+        const BATCHES_AHEAD: usize = 8;
+        let source = RowStream::new(source.schema(), ahead(source.boxed(), BATCHES_AHEAD));
         let mut merge = self.trial.apply(self.merge(table, source), Merge::dry_run);
         if let Some(take) = set_aside.for_library() {
             merge = merge.rejects(take);

@@ -70,7 +70,6 @@ enum Mode {
 
 impl Write {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
-        let _without_huge_pages = allocator::NoHugePages::new();
         allocator::return_memory_early();
         let mode = self.write_mode()?;
         check_is_no_file(&self.table)?;

@@ -8,11 +8,11 @@ use serde_json::json;
 
 use self::refresh::Refresh;
 use self::status::Status;
+use crate::arguments;
 use crate::commit::{CommitOptions, Tally, recorded};
 use crate::exit::Exit;
 use crate::global::{Global, OnBranch};
 use crate::report::{Report, count};
-use crate::{allocator, arguments};
 
 const TALLIES: &[Tally] = &[
     ("numOutputRows", "row", "written"),
@@ -84,7 +84,6 @@ pub(crate) struct Inspect {
 
 impl View {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
-        let _without_huge_pages = allocator::NoHugePages::new();
         match self {
             Self::Create(command) => command.run(global).await,
             Self::Refresh(command) => command.run(global).await,
