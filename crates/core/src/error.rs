@@ -282,6 +282,8 @@ impl From<ArrowError> for Error {
         match error {
             ArrowError::ExternalError(source) => Self::from_external(source, ErrorKind::Invalid),
             ArrowError::IoError(_, source) => source.into(),
+            // Arrow would call it an "argument error", which blames the caller.
+            ArrowError::ParquetError(message) => Self::invalid(message),
             other => Self::wrap(ErrorKind::Invalid, other),
         }
     }

@@ -2,7 +2,7 @@
 
 use arrow::array::{BooleanBufferBuilder, NullBufferBuilder};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
-use prodelta_core::Result;
+use prodelta_core::{Error, Result};
 
 use super::is_run;
 use super::runs::RleDecoder;
@@ -87,6 +87,9 @@ fn read_by_level(
     for start in (0..count).step_by(STRIDE) {
         let unpacked = &mut unpacked[..STRIDE.min(count - start)];
         levels.read(unpacked)?;
+        if unpacked.iter().max() > Some(&max_level.into()) {
+            return Err(Error::corrupt("a definition level is above its column's greatest"));
+        }
         for (depth, bits) in (0..).zip(&mut defined) {
             bits.append_buffer(&BooleanBuffer::collect_bool(unpacked.len(), |at| {
                 unpacked[at] > depth
@@ -116,5 +119,17 @@ impl BatchNulls {
 
     pub(super) fn finish(mut self) -> Vec<Option<NullBuffer>> {
         self.0.iter_mut().map(NullBufferBuilder::finish).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_level_that_fits_its_bits_must_also_fit_its_column() {
+        let read = |level: u8| PageNulls::read(RleDecoder::new(vec![6, level].into(), 2)?, 2, 0, 3);
+        assert!(read(2).unwrap().is_none() && read(1).unwrap().is_some());
+        assert!(read(3).is_err_and(|error| error.message().contains("definition level")));
     }
 }

@@ -99,7 +99,10 @@ impl RleDecoder {
                 if self.next_run > self.bytes.len() {
                     return Err(cut_short());
                 }
-                let value = value_at(&self.bytes, start * 8, self.width);
+                let value = value_at(&self.bytes, start * 8, self.width.next_multiple_of(8));
+                if u64::from(value) >> self.width != 0 {
+                    return Err(Error::corrupt("a run repeats a value that is too large for it"));
+                }
                 (self.run, self.left) = (Run::Repeated(value), count);
             }
         }
@@ -177,6 +180,14 @@ mod tests {
             values.iter().flat_map(|v| (0..width).map(move |b| v >> b & 1)).collect();
         bytes.extend(bits.chunks(8).map(|bits| bits.iter().rfold(0, |n, b| n << 1 | *b as u8)));
         bytes.into()
+    }
+
+    #[test]
+    fn a_repeated_value_is_not_cut_to_its_width() {
+        for (bytes, width) in [(&[6, 0xfe][..], 1), (&[6, 3], 1), (&[6, 0, 2], 9)] {
+            let error = RleDecoder::new(bytes.into(), width).unwrap().skip(1).unwrap_err();
+            assert!(error.message().contains("too large"), "{bytes:?}");
+        }
     }
 
     #[test]
