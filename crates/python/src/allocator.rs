@@ -4,16 +4,20 @@
 //! keeps them.
 
 use std::alloc::{GlobalAlloc, Layout};
+use std::ops::RangeInclusive;
 
 use mimalloc::MiMalloc;
 
 #[global_allocator]
 static ALLOCATOR: Populating = Populating;
 
+/// The sizes of the buffers of columns and pages.
+const POPULATED_SIZES: RangeInclusive<usize> = 32 << 10..=2 << 20;
+
 struct Populating;
 
 #[expect(unsafe_code, reason = "an allocator has no safe interface")]
-// SAFETY: every call is passed on to mimalloc as it is.
+// SAFETY: all memory comes from mimalloc and goes back to it, with the caller's layout.
 unsafe impl GlobalAlloc for Populating {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps the same contract.
@@ -21,8 +25,19 @@ unsafe impl GlobalAlloc for Populating {
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller keeps the same contract.
-        populated(unsafe { MiMalloc.alloc_zeroed(layout) }, layout.size())
+        if !POPULATED_SIZES.contains(&layout.size()) {
+            // SAFETY: the caller keeps the same contract.
+            return unsafe { MiMalloc.alloc_zeroed(layout) };
+        }
+        // mimalloc would zero the pages before they are mapped, with a fault for each.
+        // SAFETY: the caller keeps the same contract, and only the new allocation is written.
+        unsafe {
+            let start = self.alloc(layout);
+            if !start.is_null() {
+                start.write_bytes(0, layout.size());
+            }
+            start
+        }
     }
 
     unsafe fn realloc(&self, start: *mut u8, layout: Layout, size: usize) -> *mut u8 {
@@ -41,7 +56,7 @@ unsafe impl GlobalAlloc for Populating {
 #[expect(unsafe_code, reason = "the standard library has no way to ask for this")]
 fn populated(start: *mut u8, size: usize) -> *mut u8 {
     const PAGE: usize = 4096;
-    if (32 << 10..=2 << 20).contains(&size) && !start.is_null() {
+    if POPULATED_SIZES.contains(&size) && !start.is_null() {
         let first_page = start.map_addr(|address| address.next_multiple_of(PAGE));
         // SAFETY: the range lies within the allocation, and no byte changes. It may fail.
         unsafe { libc::madvise(first_page.cast(), size - PAGE, libc::MADV_POPULATE_WRITE) };
