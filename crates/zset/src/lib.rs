@@ -5,6 +5,7 @@
 
 mod batch;
 mod compare;
+mod counting_sort;
 mod describe;
 mod memory;
 mod pairing;
@@ -18,6 +19,7 @@ mod zset;
 pub use zset::ZSet;
 pub use {
     compare::{Groups, KeyIndex, Matches, equal_at, equal_rows, group_rows, hash_rows},
+    counting_sort::{Bucketed, counting_sort},
     describe::describe_row,
     memory::{Spill, SpillReader, compact, narrowed, retained_bytes, widened},
     pairing::{Paired, pair_by_key},

@@ -5,7 +5,7 @@ use std::iter::{from_fn, zip};
 use arrow::array::{Array, ArrayRef};
 use arrow::compute::concat;
 use prodelta_core::Result;
-use prodelta_zset::{ZSet, group_rows};
+use prodelta_zset::{Bucketed, ZSet, counting_sort, group_rows};
 
 use crate::state::Key;
 
@@ -18,7 +18,7 @@ pub(super) struct Partners {
     /// Their row numbers, ordered by group.
     theirs: Vec<u32>,
     /// Where each group starts in `theirs`.
-    starts: Vec<usize>,
+    starts: Vec<u32>,
 }
 
 impl Partners {
@@ -36,14 +36,7 @@ impl Partners {
         let keys = keys.collect::<Result<Vec<ArrayRef>, _>>()?;
         let mut groups = group_rows(&keys, ours.len() + theirs.len())?;
         let their_keys = groups.group_of.split_off(ours.len());
-        let mut starts = vec![0; groups.first_rows.len() + 1];
-        their_keys.iter().for_each(|&key| starts[key as usize + 1] += 1);
-        (1..starts.len()).for_each(|key| starts[key] += starts[key - 1]);
-        let (mut next, mut rows) = (starts.clone(), vec![0; their_keys.len()]);
-        for (row, key) in (0..).zip(their_keys) {
-            rows[next[key as usize]] = row;
-            next[key as usize] += 1;
-        }
+        let Bucketed { rows, starts } = counting_sort(&their_keys, groups.first_rows.len());
         Ok(Self { ours: groups.group_of, theirs: rows, starts })
     }
 
@@ -51,7 +44,7 @@ impl Partners {
     fn merged(ours: &[i64], theirs: &[i64]) -> Self {
         let (mut starts, mut keys) = (vec![0, 0], vec![i64::MIN]);
         for group in theirs.chunk_by(i64::eq) {
-            starts.push(starts[keys.len()] + group.len());
+            starts.push(starts[keys.len()] + group.len() as u32);
             keys.push(group[0]);
         }
         let mut group = 1;
@@ -66,7 +59,7 @@ impl Partners {
 
     pub(super) fn of(&self, row: usize) -> &[u32] {
         let key = self.ours[row] as usize;
-        &self.theirs[self.starts[key]..self.starts[key + 1]]
+        &self.theirs[self.starts[key] as usize..self.starts[key + 1] as usize]
     }
 
     /// The row numbers of every matching pair, as (ours, theirs), in batches of bounded size.

@@ -12,6 +12,7 @@ use super::column::{ComparedColumn, check_comparable};
 use super::equality::Pairs;
 use super::group::Groups;
 use super::hash_filter::HashFilter;
+use crate::{Bucketed, counting_sort};
 
 /// Finds rows by key. Keys may repeat, and unlike in SQL a null matches a null.
 #[derive(Debug)]
@@ -50,19 +51,12 @@ impl KeyIndex {
         let column = ComparedColumn::of_rows(&keys, rows)?;
         let hashes = column.hashes(rows);
         let filter = HashFilter::of(&hashes);
-        let (mut rows_by_key, mut starts) = (Vec::from_iter(0..rows as u32), Vec::new());
         if let Some(table) = table_if_distinct(&hashes) {
+            let (rows_by_key, starts) = (Vec::from_iter(0..rows as u32), Vec::new());
             return Ok(Self { keys, column, filter, table, rows_by_key, starts });
         }
         let Groups { group_of, first_rows } = Groups::new(&column, &hashes);
-        // A counting sort: each count becomes its key's end, and then moves back to the start.
-        starts.resize(first_rows.len() + 1, 0);
-        group_of.iter().for_each(|&key| starts[key as usize] += 1);
-        (1..starts.len()).for_each(|key| starts[key] += starts[key - 1]);
-        for (row, &key) in group_of.iter().enumerate().rev() {
-            starts[key as usize] -= 1;
-            rows_by_key[starts[key as usize] as usize] = row as u32;
-        }
+        let Bucketed { rows: rows_by_key, starts } = counting_sort(&group_of, first_rows.len());
         let mut table = HashTable::with_capacity(first_rows.len());
         let hash_of = |key: &Key| hashes[first_rows[key.number as usize] as usize];
         for (number, &row) in (0..).zip(&first_rows) {

@@ -9,6 +9,7 @@ use arrow::array::{
 };
 use arrow::compute::{cast, take};
 use arrow::datatypes::{DataType, Decimal128Type, Int32Type, Int64Type, SchemaRef, UInt8Type};
+use foldhash::{HashMap, HashMapExt};
 use prodelta_core::Result;
 use prodelta_core::arrays::{assemble, unnamed_batch};
 
@@ -75,26 +76,19 @@ where
 
 /// `texts` as a dictionary, if few short ones repeat.
 fn dictionary(texts: &StringViewArray) -> Result<Option<ArrayRef>> {
-    const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
     let most = MAX_DICTIONARY_VALUES.min(texts.len() / 4);
-    // Open addressing, never more than a quarter full.
-    let (mut known, mut first_rows) = ([None::<(u128, u8)>; 4 * MAX_DICTIONARY_VALUES], Vec::new());
+    let (mut known, mut first_rows) = (HashMap::with_capacity(4 * most), Vec::new());
     let mut keys = vec![0; texts.len()];
     let nulls = texts.nulls();
     // Equal views are equal texts. A text that has several views merely gets several entries.
     for ((row, &view), key) in texts.views().iter().enumerate().zip(&mut keys) {
         let view = if nulls.is_some_and(|nulls| nulls.is_null(row)) { u128::MAX } else { view };
-        let mut slot =
-            ((view as u64 ^ (view >> 64) as u64).wrapping_mul(GOLDEN_RATIO) >> 55) as usize;
-        *key = loop {
-            match &mut known[slot % (4 * MAX_DICTIONARY_VALUES)] {
-                Some((seen, key)) if *seen == view => break *key,
-                Some(_) => slot += 1,
-                None if first_rows.len() == most => return Ok(None),
-                free => {
-                    first_rows.push(row as u32);
-                    break free.insert((view, first_rows.len() as u8 - 1)).1;
-                }
+        *key = match known.get(&view) {
+            Some(&key) => key,
+            None if first_rows.len() == most => return Ok(None),
+            None => {
+                first_rows.push(row as u32);
+                *known.entry(view).or_insert(first_rows.len() as u8 - 1)
             }
         };
     }

@@ -9,6 +9,7 @@ use prodelta_core::Result;
 
 use crate::batch::{key_columns, take_rows};
 use crate::compare::hash_rows;
+use crate::{Bucketed, counting_sort};
 
 /// The bits of a hash that choose the bucket, like a digit in a radix sort.
 #[derive(Debug, Clone, Copy)]
@@ -67,7 +68,7 @@ pub(super) struct Scatter {
     /// Each batch is sorted by bucket, so that gathering reads runs rather than single rows.
     batches: Vec<RecordBatch>,
     /// For each batch, where each bucket starts and the last one ends.
-    bounds: Vec<Vec<usize>>,
+    bounds: Vec<Vec<u32>>,
     hashes: Vec<Hashes>,
 }
 
@@ -80,28 +81,18 @@ impl Scatter {
     }
 
     fn add(&mut self, batch: &RecordBatch, key: &[usize], digit: Digit) -> Result<()> {
-        let mut hashes = hash_rows(&key_columns(batch, key)?, batch.num_rows())?;
-        let mut bounds = vec![0; digit.buckets() + 1];
-        for hash in &mut hashes {
+        let hashes = hash_rows(&key_columns(batch, key)?, batch.num_rows())?;
+        let bucket_of = Vec::from_iter(hashes.into_iter().map(|hash| {
             // Rehash. Otherwise a bucket's rows would share bits of the hash that hash tables use
             // later, and crowd into the same slots.
-            *hash = FixedState::default().hash_one(*hash);
-            let bucket = digit.of(*hash);
-            bounds[bucket] += 1;
-            self.hashes[bucket] = self.hashes[bucket].union(Hashes::One(*hash));
-        }
-        // A counting sort: each count becomes its bucket's end, and then moves back to the start.
-        for bucket in 1..bounds.len() {
-            bounds[bucket] += bounds[bucket - 1];
-        }
-        let mut order = vec![0; hashes.len()];
-        for (row, &hash) in hashes.iter().enumerate().rev() {
-            let position = &mut bounds[digit.of(hash)];
-            *position -= 1;
-            order[*position] = row as u32;
-        }
-        self.batches.push(take_rows(batch, order)?);
-        self.bounds.push(bounds);
+            let hash = FixedState::default().hash_one(hash);
+            let bucket = digit.of(hash);
+            self.hashes[bucket] = self.hashes[bucket].union(Hashes::One(hash));
+            bucket as u32
+        }));
+        let Bucketed { rows, starts } = counting_sort(&bucket_of, digit.buckets());
+        self.batches.push(take_rows(batch, rows)?);
+        self.bounds.push(starts);
         Ok(())
     }
 
@@ -116,7 +107,7 @@ impl Scatter {
         for (batch, bounds) in self.batches.iter().zip(&self.bounds) {
             let run = bounds[bucket]..bounds[bucket + 1];
             if !run.is_empty() {
-                rows.extend(run.map(|row| (sources.len(), row)));
+                rows.extend(run.map(|row| (sources.len(), row as usize)));
                 sources.push(batch);
             }
         }
