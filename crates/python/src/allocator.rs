@@ -12,7 +12,7 @@ use mimalloc::MiMalloc;
 static ALLOCATOR: Populating = Populating;
 
 /// The sizes of the buffers of columns and pages.
-const POPULATED_SIZES: RangeInclusive<usize> = 32 << 10..=2 << 20;
+const POPULATED_SIZES: RangeInclusive<usize> = 16 << 10..=2 << 20;
 
 struct Populating;
 
@@ -57,9 +57,10 @@ unsafe impl GlobalAlloc for Populating {
 fn populated(start: *mut u8, size: usize) -> *mut u8 {
     const PAGE: usize = 4096;
     if POPULATED_SIZES.contains(&size) && !start.is_null() {
-        let first_page = start.map_addr(|address| address.next_multiple_of(PAGE));
-        // SAFETY: the range lies within the allocation, and no byte changes. It may fail.
-        unsafe { libc::madvise(first_page.cast(), size - PAGE, libc::MADV_POPULATE_WRITE) };
+        let into_page = start.addr() % PAGE;
+        let (first_page, length) = (start.wrapping_sub(into_page).cast(), into_page + size);
+        // SAFETY: each of the pages holds a part of the allocation, and no byte changes. It may fail.
+        unsafe { libc::madvise(first_page, length, libc::MADV_POPULATE_WRITE) };
     }
     start
 }
