@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
 use prodelta_core::tasks::spawn;
 use prodelta_core::{Admission, Error, Result, Runtime};
 use prodelta_snapshot::read::FileRead;
@@ -57,18 +57,21 @@ pub(super) async fn survey<T: Default + Send + 'static>(
     let (visit, for_jobs) = (Arc::new(visit), runtime.clone());
     let jobs =
         Admission::of_each(runtime, row_groups.try_flatten()).map_ok(move |(memory, job)| {
+            let (slice, mut batches) = match job {
+                Job::File(rows, listed) => {
+                    return future::ok(Job::File(rows, listed)).left_future();
+                }
+                Job::RowGroup(slice, batches) => (slice, batches),
+            };
             let visit = visit.clone();
-            for_jobs.eagerly(async move {
-                let (slice, mut batches, _memory) = match job {
-                    Job::File(rows, listed) => return Ok(Job::File(rows, listed)),
-                    Job::RowGroup(slice, batches) => (slice, batches, memory),
-                };
-                let mut found = T::default();
+            let surveyed = for_jobs.eagerly(async move {
+                let (mut found, _held_until_the_end) = (T::default(), memory);
                 while let Some(rows) = batches.try_next().await? {
                     visit(slice, rows, &mut found)?;
                 }
                 Ok(Job::RowGroup(slice, found))
-            })
+            });
+            surveyed.right_future()
         });
     // A file's own entry takes a place among the jobs too.
     let (mut done, mut files) = (jobs.try_buffered(2 * width).boxed(), Vec::<Surveyed<T>>::new());
