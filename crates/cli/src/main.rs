@@ -19,6 +19,7 @@ use std::{panic, thread};
 
 use clap::Parser;
 use prodelta::Result;
+use prodelta::connector::inline_at_first;
 
 use crate::commands::Command;
 use crate::exit::Exit;
@@ -63,7 +64,7 @@ fn run(Cli { command, global }: Cli) -> Result<Exit> {
         .max_blocking_threads(global.runtime().threads() + command.spare_threads())
         .enable_all()
         .build()?;
-    let exit = runtime.block_on(command.run(&global));
+    let exit = runtime.block_on(inline_at_first(command.inline_time(), command.run(&global)));
     progress::end();
     // Reads that ran ahead of a limit or a failure are of no more use.
     runtime.shutdown_background();

@@ -9,6 +9,7 @@
 //! | Write what was computed from that state | [`Write::based_on`](crate::Write::based_on) |
 //! | Stay within the table's limits | [`Runtime`](crate::Runtime), [`MemoryBudget`], [`split_batches`] |
 //! | Run blocking work beside a stream | [`compute`], [`pump`], [`ahead`], [`deferred`] |
+//! | Spare a short job the changes of thread | [`inline_at_first`] |
 //! | Hand rows to a library without Arrow's views | [`without_views`], [`retyped`] |
 //! | Read and write Parquet files outside a table | [`ParquetReader`], [`ParquetWriter`] |
 //! | Filter or set rows by an engine's own expressions | [`RowExpr`](crate::RowExpr), [`convert`], [`KeyIndex`] |
@@ -22,7 +23,7 @@ pub use prodelta_core::panics::in_decoder;
 pub use prodelta_core::progress::TARGET as PROGRESS_TARGET;
 pub use prodelta_core::schema::{NameIndex, find_name, retyped, without_views};
 pub use prodelta_core::storage::redacted;
-pub use prodelta_core::tasks::{Task, TryStream, ahead, compute, deferred, pump};
+pub use prodelta_core::tasks::{Task, TryStream, ahead, compute, deferred, inline_at_first, pump};
 pub use prodelta_core::{Cells, MemoryBudget, Reservation};
 pub use prodelta_expr::epoch_days;
 pub use prodelta_parquet::{ParquetReader, ParquetWriter};

@@ -33,6 +33,8 @@ mod verify;
 mod view;
 mod write;
 
+use std::time::Duration;
+
 use prodelta::Result;
 
 use crate::exit::Exit;
@@ -122,6 +124,17 @@ impl Command {
             Self::View(_) => 0,
             _ => 2,
         }
+    }
+
+    /// How long the command stays on one thread. That pays where the steps are many and small. A
+    /// command that reads standard input must have none, as the wait would hold up all its work.
+    pub(crate) fn inline_time(&self) -> Duration {
+        Duration::from_millis(match self {
+            Self::Changes(_) => 12,
+            #[cfg(feature = "sql")]
+            Self::View(_) => 25,
+            _ => 0,
+        })
     }
 
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {

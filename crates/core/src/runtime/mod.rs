@@ -5,8 +5,8 @@ mod memory;
 
 use std::fmt;
 use std::num::NonZero;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock};
 
 use futures::stream::BoxStream;
 use futures::{Stream, TryStreamExt};
@@ -64,10 +64,12 @@ impl Runtime {
     }
 
     fn with_limits(max_threads: Option<usize>, memory_limit: usize) -> Self {
-        let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
+        // Counting the cores reads several files.
+        static CORES: LazyLock<usize> =
+            LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
         let affordable = memory_limit / (BATCHES_PER_THREAD * MIN_BATCH_BYTES);
         let affordable = affordable.clamp(2, MAX_THREADS);
-        let threads = max_threads.unwrap_or_else(cores).clamp(1, affordable);
+        let threads = max_threads.unwrap_or_else(|| *CORES).clamp(1, affordable);
         // A core idles while its permit passes to the next job. Without a cap, spare permits fill
         // these gaps.
         let jobs = max_threads.map_or(affordable.min(JOBS_PER_CORE * threads), |_| threads);

@@ -4,6 +4,7 @@ use arrow::array::RecordBatch;
 use arrow::buffer::BooleanBuffer;
 use prodelta_core::arrays::unnamed_batch;
 use prodelta_core::storage::Location;
+use prodelta_core::tasks::use_threads_if;
 use prodelta_core::{Error, ErrorKind, Result, progress};
 use prodelta_parquet::RowGroupReader;
 
@@ -13,6 +14,8 @@ use super::row_group::RowGroup;
 
 /// The rows of a batch for which nothing is decoded.
 const BATCH_ROWS: usize = 8192;
+/// Above this many rows, decoding is worth a change of thread.
+const MAX_INLINE_ROWS: usize = 32_768;
 
 /// Some rows as the file stores them.
 pub(super) struct Decoded {
@@ -47,6 +50,7 @@ impl Decoder {
             positions: positioned.then(|| Positions { mask: mask.clone(), first }),
         };
         if decoder.rows_left > 0 && !layout.leaves.is_empty() {
+            use_threads_if(|| extent(mask) > MAX_INLINE_ROWS).await;
             let reader = file.parquet.fetch_rows(group.index, &layout.leaves, mask).await?;
             let batch_bytes = file.plan.storage.runtime().batch_bytes();
             decoder.batches = Some(Box::new(batches_of_any_text(reader, batch_bytes)));
@@ -68,6 +72,12 @@ impl Decoder {
         let positions = self.positions.as_mut().map(|rest| rest.take(columns.num_rows()));
         Ok(Decoded { columns, positions: positions.unwrap_or_default() })
     }
+}
+
+/// The rows from the first of `mask` to its last, whose pages may all have to be unpacked.
+fn extent(mask: &BooleanBuffer) -> usize {
+    let whole = mask.set_slices().reduce(|(start, _), (_, end)| (start, end));
+    whole.map_or(0, |(start, end)| end - start)
 }
 
 impl Iterator for Decoder {

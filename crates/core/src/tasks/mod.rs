@@ -3,6 +3,10 @@
 //! Decoding and encoding go to blocking threads, so that reactor threads stay free. No such thread
 //! ever waits for a consumer: a stream that is left unread cannot hold up a runtime's shutdown, and
 //! a small blocking pool cannot deadlock. Dropping a future or stream stops its work.
+//!
+//! A program that owns its thread may start a job there instead, with [`inline_at_first`].
+
+mod inline;
 
 use std::any::Any;
 use std::cell::Cell;
@@ -22,6 +26,7 @@ use tokio::sync::{Notify, Semaphore, oneshot};
 use tokio::task::JoinHandle;
 use tracing::{Instrument, Span};
 
+pub use self::inline::{inline_at_first, use_threads_if};
 use crate::{Error, Result};
 
 /// A stream that ends at its first error.
@@ -51,7 +56,8 @@ pub struct Task<T>(Running, PhantomData<fn() -> T>);
 enum Running {
     /// `None` if there was no runtime to start it on.
     Spawned(Option<JoinHandle<Erased>>),
-    Done(oneshot::Receiver<Erased>),
+    /// Started without the runtime, on the calling thread. Dropping the receiver cancels it.
+    Local(oneshot::Receiver<Erased>),
 }
 
 impl<T: 'static> Future for Task<T> {
@@ -72,11 +78,15 @@ impl Running {
         if IS_EAGER.get() {
             let (sender, result) = oneshot::channel();
             drop(sender.send(work()));
-            return Self::Done(result);
+            return Self::Local(result);
         }
         if IS_SIMULATED.get() {
             return Self::asynchronous(Box::pin(async { work() }));
         }
+        if inline::is_on() { inline::compute(work) } else { Self::on_blocking_thread(work) }
+    }
+
+    fn on_blocking_thread(work: Box<dyn FnOnce() -> Erased + Send>) -> Self {
         let span = Span::current();
         let work = move || span.in_scope(work);
         Self::Spawned(Handle::try_current().ok().map(|runtime| runtime.spawn_blocking(work)))
@@ -98,17 +108,23 @@ impl Running {
         match permits.clone().try_acquire_owned() {
             Ok(permit) => start(Some(permit)),
             Err(_) => Self::asynchronous(Box::pin(async move {
-                let mut running = start(permits.acquire_owned().await.ok());
-                let done = future::poll_fn(|cx| running.poll(cx)).await;
-                done.unwrap_or_else(|error| Box::new(error))
+                start(permits.acquire_owned().await.ok()).outcome().await
             })),
         }
     }
 
     fn asynchronous(work: BoxFuture<'static, Erased>) -> Self {
+        if inline::is_on() {
+            return inline::spawn(work);
+        }
         Self::Spawned(
             Handle::try_current().ok().map(|runtime| runtime.spawn(work.in_current_span())),
         )
+    }
+
+    /// Its result, or a bare error if it failed to run.
+    async fn outcome(mut self) -> Erased {
+        future::poll_fn(|cx| self.poll(cx)).await.unwrap_or_else(|error| Box::new(error))
     }
 
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Erased>> {
@@ -119,12 +135,12 @@ impl Running {
                     "prodelta must be called on a Tokio runtime",
                 )));
             }
-            Self::Done(result) => {
+            Self::Local(result) => {
                 return result.poll_unpin(cx).map_err(|_| Error::internal("a result was lost"));
             }
         };
         handle.poll_unpin(cx).map_err(|error| match error.try_into_panic() {
-            Ok(panic) => Error::internal(format!("a worker failed: {}", panic_message(&*panic))),
+            Ok(panic) => worker_failure(&*panic),
             Err(_) => Error::internal("the runtime shut down"),
         })
     }
@@ -138,6 +154,10 @@ impl Drop for Running {
     }
 }
 
+fn worker_failure(panic: &(dyn Any + Send)) -> Error {
+    Error::internal(format!("a worker failed: {}", panic_message(panic)))
+}
+
 pub(crate) fn panic_message(panic: &(dyn Any + Send)) -> &str {
     let formatted = panic.downcast_ref::<String>().map(String::as_str);
     formatted.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message")
@@ -147,6 +167,16 @@ pub(crate) fn panic_message(panic: &(dyn Any + Send)) -> &str {
 /// It is for work that is short, or that waits for a disk or for the caller's code.
 pub fn compute<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Task<T> {
     Task(Running::blocking(Box::new(|| Box::new(work()))), PhantomData)
+}
+
+/// Like [`compute`], but never [inline](inline_at_first), as the caller has other work meanwhile.
+pub fn compute_beside<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Task<T> {
+    match inline::is_on() {
+        true => Task(Running::on_blocking_thread(Box::new(|| Box::new(work()))), PhantomData),
+        false => compute(work),
+    }
 }
 
 /// Like [`compute`], holding one of the `permits` while `work` runs.
