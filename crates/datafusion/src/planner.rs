@@ -56,7 +56,7 @@ impl<'a> Planner<'a> {
 
     /// The plan of a query, an `INSERT` or an `EXPLAIN`, with Spark's meaning and not yet optimized.
     pub(crate) async fn plan(&mut self, sql: &str) -> Result<LogicalPlan> {
-        let written = Dialect::Spark.parse(&self.state, sql)?;
+        let written = Dialect::Spark.parse(self.state.config(), sql)?;
         for (reference, name) in self.tables_of(&written)? {
             self.register(reference, &name).await?;
         }

@@ -113,9 +113,9 @@ impl Dialect {
     }
 
     /// Parses one statement, and refuses what DataFusion would answer wrongly.
-    pub fn parse(self, state: &SessionState, sql: &str) -> Result<Statement> {
+    pub fn parse(self, config: &SessionConfig, sql: &str) -> Result<Statement> {
         text::check_words(&self.tokens(sql)?)?;
-        let options = &state.config_options().sql_parser;
+        let options = &config.options().sql_parser;
         let grammar = dialect_from_str(options.dialect).unwrap_or(Box::new(GenericDialect));
         let mut tokens = tokens::tokenize(sql, self)?;
         if self == Self::Spark {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::logical_expr::Volatility;
 use futures::TryStreamExt;
-use futures::future::try_join_all;
+use futures::future::{join, try_join_all};
 use prodelta_cdf::Compare;
 use prodelta_core::{Error, ErrorKind, Result, Version};
 use prodelta_expr::schema_with_padding;
@@ -127,7 +127,7 @@ impl Operation for Attempt<'_> {
         };
         transaction.parameter("incremental", is_incremental);
         let state = match &self.progress.state {
-            Some(state) => state.finish().await?,
+            Some(state) => state.finish().await?.clone(),
             None => Vec::new(),
         };
         let version = self.version();
@@ -218,10 +218,14 @@ impl Attempt<'_> {
     ) -> Result<bool> {
         let start = (old.state.as_slice(), old.snapshots(sources).await?);
         let (pass, changes) = self.start(transaction, plan, sources, Some(start))?;
-        match sink::apply(transaction, changes).await {
+        match sink::patch(transaction, changes).await {
             // The sink has staged nothing, as it first reads all changes.
             Err(_) if pass.change_size.is_too_large() => pass.state.discard().await,
-            applied => return applied.map(|_| true),
+            patched => {
+                let (patch, _) = patched?;
+                let (written, stored) = join(patch.finish(transaction), pass.state.finish()).await;
+                return written.and(stored).map(|_| true);
+            }
         }
         // A graph runs once.
         let plan = query.plan(sources, transaction.context().now_ms()).await?;

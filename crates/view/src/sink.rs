@@ -99,7 +99,7 @@ pub(crate) async fn against(rows: Changes, view: &Snapshot) -> Result<Changes> {
     Ok(rows.chain(present).boxed())
 }
 
-/// Like [`apply`], for all the `rows` that the view is to have.
+/// Gives the view these `rows`, by deleting and inserting those that differ. Returns whether any does.
 pub(crate) async fn apply_difference(
     transaction: &mut TransactionState,
     rows: Changes,
@@ -113,13 +113,17 @@ pub(crate) async fn apply_difference(
         );
     });
     let changes = against(rows.boxed(), transaction.base()?).await?;
-    let is_changed = apply(transaction, changes).await?;
+    let (patch, is_changed) = patch(transaction, changes).await?;
+    patch.finish(transaction).await?;
     transaction.metric(RECOMPUTED_ROWS, count.load(Ordering::Relaxed).unsigned_abs());
     Ok(is_changed)
 }
 
-/// Deletes and inserts only the rows that change. Returns whether any does.
-pub(crate) async fn apply(transaction: &mut TransactionState, changes: Changes) -> Result<bool> {
+/// The unfinished patch that deletes and inserts only the rows that change, and whether any does.
+pub(crate) async fn patch(
+    transaction: &mut TransactionState,
+    changes: Changes,
+) -> Result<(Patch, bool)> {
     let config = transaction.config()?.clone();
     let (schema, rules) =
         (config.schema().to_arrow(), RowRules::new(&config, transaction.context())?);
@@ -135,11 +139,11 @@ pub(crate) async fn apply(transaction: &mut TransactionState, changes: Changes) 
     });
     // All deletes come first, so that searching the view and writing to it never share the memory.
     let (mut patch, mut inserts) =
-        (Patch::new(transaction, Vec::new(), false)?, PileWriter::default());
+        (Patch::new(transaction, Vec::new(), false)?, PileWriter::holding_a_small_set());
     let mut is_changed = false;
     while let Some((deleted, inserted)) = changes.try_next().await? {
         is_changed |= deleted.num_rows() + inserted.len() > 0;
-        inserts.hold_or_push(inserted).await?;
+        inserts.push(inserted).await?;
         patch.push(transaction, Paired { deleted, ..unchanged.clone() }).await?;
     }
     patch.flush(transaction).await?;
@@ -149,5 +153,5 @@ pub(crate) async fn apply(transaction: &mut TransactionState, changes: Changes) 
             .push(transaction, Paired { inserted: set.rows().clone(), ..unchanged.clone() })
             .await?;
     }
-    patch.finish(transaction).await.map(|()| is_changed)
+    Ok((patch, is_changed))
 }

@@ -23,7 +23,9 @@ pub(super) async fn create(
     let create = view.create_view(query);
     let create = if replaces { create.replace() } else { create };
     let mut create = properties.iter().fold(create, |it, (key, value)| it.property(key, value));
-    for (reference, name) in planner.tables_of(&Dialect::Spark.parse(&planner.state, query)?)? {
+    for (reference, name) in
+        planner.tables_of(&Dialect::Spark.parse(planner.state.config(), query)?)?
+    {
         let (table, state) = planner.catalog.table(&name)?;
         let source = table.head_of(state).await?.filter(|_| reference.schema().is_none());
         let past = || {

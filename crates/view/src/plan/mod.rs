@@ -18,11 +18,13 @@ use chrono::DateTime;
 use datafusion::common::TableReference;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{LogicalPlan, Volatility};
-use datafusion::prelude::SessionContext;
+use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
+use datafusion::sql::resolve::resolve_table_references;
 use datafusion::sql::sqlparser::ast;
+use futures::future::{FutureExt, Shared};
 use prodelta_core::schema::keys;
-use prodelta_core::tasks::compute;
+use prodelta_core::tasks::{Task, compute, compute_beside};
 use prodelta_core::{DataType, Error, Result, Schema};
 use prodelta_expr::Padding;
 use prodelta_sql::{Dialect, Relation, from_datafusion};
@@ -45,11 +47,19 @@ const RULES_LEFT_OUT: [&str; 3] = [
 ];
 
 /// A query that has been parsed.
-#[derive(Clone)]
 pub(crate) struct Query {
-    session: SessionState,
-    statement: Arc<Statement>,
+    /// Registering DataFusion's functions takes about as long as opening the sources, which goes
+    /// on meanwhile.
+    session: Shared<Task<SessionState>>,
+    statement: Statement,
     sql: String,
+    dialect: Dialect,
+}
+
+/// Turns a query's logical plan into a graph.
+struct Planner {
+    /// It has the query's sources as tables.
+    session: SessionState,
     dialect: Dialect,
 }
 
@@ -69,12 +79,12 @@ impl Query {
     pub(crate) fn parse(sql: &str, dialect: Dialect) -> Result<Self> {
         let mut config = prodelta_sql::config();
         config.options_mut().optimizer.enable_physical_uncorrelated_scalar_subquery = false;
+        let for_session = config.clone();
         let session =
-            SessionStateBuilder::new().with_config(config).with_default_features().build();
-        let session = dialect.set_up(session, &RULES_LEFT_OUT);
-        match dialect.parse(&session, sql)? {
-            Statement::Statement(query) if matches!(*query, ast::Statement::Query(_)) => {
-                let statement = Arc::new(Statement::Statement(query));
+            compute_beside(move || Ok(session(dialect, for_session, &RULES_LEFT_OUT))).shared();
+        let statement = dialect.parse(&config, sql)?;
+        match &statement {
+            Statement::Statement(query) if matches!(**query, ast::Statement::Query(_)) => {
                 Ok(Self { session, statement, sql: sql.to_owned(), dialect })
             }
             _ => Err(Error::invalid("a view's SQL must be a query")),
@@ -83,8 +93,8 @@ impl Query {
 
     /// The tables that the query names, spelled as in the query.
     pub(crate) fn tables(&self) -> Result<Vec<String>> {
-        let tables =
-            prodelta_sql::with_room(|| self.session.resolve_table_references(&self.statement))
+        let (tables, _of_with_queries) =
+            prodelta_sql::with_room(|| resolve_table_references(&self.statement, false))
                 .map_err(from_datafusion)?;
         Ok(tables.iter().map(ToString::to_string).collect())
     }
@@ -92,7 +102,8 @@ impl Query {
     /// Builds the graph, for the time `now_ms`. `sources` has a snapshot of each of the
     /// [tables](Self::tables).
     pub(crate) async fn plan(&self, sources: &Snapshots, now_ms: i64) -> Result<Plan> {
-        let is_function = |name: &String| self.session.table_functions().contains_key(name);
+        let session = self.session.clone().await?;
+        let is_function = |name: &String| session.table_functions().contains_key(name);
         if let Some(name) =
             self.tables()?.iter().find(|it| !sources.contains_key(*it) && !is_function(it))
         {
@@ -102,7 +113,7 @@ impl Query {
             .with_hint("Give each table a name with `source`, and use that name in the query.")
             .with_option("source"));
         }
-        let context = SessionContext::new_with_state(self.session.clone());
+        let context = SessionContext::new_with_state(session);
         for (name, source) in sources {
             let table = Arc::new(SourceTable::new(name, source));
             context
@@ -112,9 +123,9 @@ impl Query {
                 .register_table(TableReference::bare(name.as_str()), table)
                 .map_err(from_datafusion)?;
         }
-        let query = Self { session: context.state(), ..self.clone() };
+        let planner = Planner { session: context.state(), dialect: self.dialect };
         let mut statement = prodelta_sql::with_room(|| Statement::clone(&self.statement));
-        let sources = sources.clone();
+        let (sources, sql) = (sources.clone(), self.sql.clone());
         self.dialect.respell_names(&mut statement, &|relation| match relation {
             Relation::Table(name) => {
                 let fields = &sources.get(&name.to_string())?.schema().fields;
@@ -122,14 +133,14 @@ impl Query {
             }
             Relation::Function(_) => None,
         });
-        let written = prodelta_sql::planned(query.session.statement_to_plan(statement))
+        let written = prodelta_sql::planned(planner.session.statement_to_plan(statement))
             .await
             .map_err(from_datafusion)?;
         let lower = move || {
-            query.dialect.check_plan(&written, &query.sql)?;
+            planner.dialect.check_plan(&written, &sql)?;
             let Survey { volatility, obstacle } = survey(&written)?;
-            let plan = obstacle.map_or_else(|| query.incremental(written.clone(), &sources), Err);
-            let plan = plan.or_else(|why| query.recomputed(written, now_ms, &why))?;
+            let plan = obstacle.map_or_else(|| planner.incremental(written.clone(), &sources), Err);
+            let plan = plan.or_else(|why| planner.recomputed(written, now_ms, &why))?;
             plan.schema
                 .check_unique_names()
                 .map_err(|error| error.with_hint("Rename one with AS."))?;
@@ -137,7 +148,9 @@ impl Query {
         };
         compute(|| prodelta_sql::with_room(lower)).await
     }
+}
 
+impl Planner {
     fn incremental(&self, written: LogicalPlan, sources: &Snapshots) -> Result<Plan> {
         let typed = self.dialect.typed_view(written)?;
         let optimised =
@@ -152,10 +165,8 @@ impl Query {
     fn recomputed(&self, written: LogicalPlan, now_ms: i64, why: &Error) -> Result<Plan> {
         // One partition adds floats and breaks ties in the same order each time.
         let config = prodelta_sql::config().with_target_partitions(1);
-        let session =
-            SessionStateBuilder::new().with_config(config).with_default_features().build();
         let (mut session, plan) =
-            (self.dialect.set_up(session, &[]), self.dialect.typed_query(written)?);
+            (session(self.dialect, config, &[]), self.dialect.typed_query(written)?);
         session.mark_start_execution();
         session.execution_props_mut().query_execution_start_time =
             DateTime::from_timestamp_millis(now_ms);
@@ -189,4 +200,9 @@ impl Query {
         }
         Ok(schema)
     }
+}
+
+fn session(dialect: Dialect, config: SessionConfig, rules_left_out: &[&str]) -> SessionState {
+    let session = SessionStateBuilder::new().with_config(config).with_default_features().build();
+    dialect.set_up(session, rules_left_out)
 }

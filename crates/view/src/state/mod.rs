@@ -22,6 +22,7 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use prodelta_core::storage::Storage;
 use prodelta_core::{Error, Result, Version};
+use tokio::sync::OnceCell;
 
 pub(crate) use self::arrangement::{Arrangement, ArrangementLayout};
 pub(crate) use self::block::Blocks;
@@ -39,6 +40,7 @@ const FOLDER: &str = "_view";
 pub(crate) struct ViewState {
     arrangements: Vec<Arc<Arrangement>>,
     files: Arc<StateFiles>,
+    finished: OnceCell<Vec<Vec<Run>>>,
 }
 
 impl ViewState {
@@ -60,17 +62,20 @@ impl ViewState {
             let runs = stored.map(|stored| stored[layout.number].clone());
             Arc::new(Arrangement::new(layout, runs.unwrap_or_default(), &files))
         });
-        Ok(Self { arrangements: arrangements.collect(), files })
+        Ok(Self { arrangements: arrangements.collect(), files, finished: OnceCell::new() })
     }
 
     pub(crate) fn of(&self, layout: &ArrangementLayout) -> Arc<Arrangement> {
         self.arrangements[layout.number].clone()
     }
 
-    /// Stores what was appended, and gives the runs of each arrangement.
-    pub(crate) async fn finish(&self) -> Result<Vec<Vec<Run>>> {
-        let runs = try_join_all(self.arrangements.iter().map(|rows| rows.finish())).await?;
-        self.files.finish().await.map(|()| runs)
+    /// Stores what was appended, unless that is done, and gives the runs of each arrangement.
+    pub(crate) async fn finish(&self) -> Result<&Vec<Vec<Run>>> {
+        let store = async || {
+            let runs = try_join_all(self.arrangements.iter().map(|rows| rows.finish())).await?;
+            self.files.finish().await.map(|()| runs)
+        };
+        self.finished.get_or_try_init(store).await
     }
 
     /// Deletes the new files, for a commit that is certain not to land.

@@ -22,6 +22,7 @@ pub(crate) enum Pile {
 /// Makes a [`Pile`].
 #[derive(Default)]
 pub(crate) struct PileWriter {
+    may_hold: bool,
     /// A small first set, until another comes.
     held: Option<ZSet>,
     spilled: Option<(Spill, SchemaRef)>,
@@ -52,22 +53,26 @@ impl Pile {
 }
 
 impl PileWriter {
-    /// Like [`Self::push`], but a pile of one small set needs no file.
-    pub(crate) async fn hold_or_push(&mut self, set: ZSet) -> Result<()> {
-        if let Some(first) = self.held.take() {
-            self.push(first).await?;
-        }
-        if self.spilled.is_none() && retained_bytes(set.rows()) <= MAX_HELD_BYTES {
-            self.held = Some(set);
-            return Ok(());
-        }
-        self.push(set).await
+    /// A writer whose pile needs no file if it is one small set.
+    pub(crate) fn holding_a_small_set() -> Self {
+        Self { may_hold: true, ..Self::default() }
     }
 
     pub(crate) async fn push(&mut self, set: ZSet) -> Result<()> {
         if set.is_empty() {
             return Ok(());
         }
+        if let Some(first) = self.held.take() {
+            self.spill(first).await?;
+        }
+        if self.may_hold && self.spilled.is_none() && retained_bytes(set.rows()) <= MAX_HELD_BYTES {
+            self.held = Some(set);
+            return Ok(());
+        }
+        self.spill(set).await
+    }
+
+    async fn spill(&mut self, set: ZSet) -> Result<()> {
         let started = self.spilled.take();
         let pushed = compute(move || {
             let stored = weighted_schema(set.rows().schema_ref());
