@@ -164,7 +164,8 @@ impl RowReader {
         // Downloads of a few columns are small, and mostly wait for their first byte.
         let narrowness = self.0.config.schema().fields.len() / self.0.output.len().max(1);
         let ahead = DOWNLOADS_AHEAD * narrowness.clamp(1, 5);
-        self.runtime().threads() + if self.0.storage.is_local() { 0 } else { ahead }
+        // On a local disk, one more keeps a core busy while the next row group is being prepared.
+        self.runtime().threads() + if self.0.storage.is_local() { 1 } else { ahead }
     }
 
     /// The runtime that it decodes on.
