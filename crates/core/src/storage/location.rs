@@ -183,8 +183,23 @@ impl Location {
 
     /// Deletes the file, if it exists.
     pub async fn delete(&self) -> Result<()> {
+        if let Some(path) = self.staging_path() {
+            let removed = compute(|| Ok(std::fs::remove_file(path)?)).await;
+            return absent_as_none(removed).map(drop).map_err(self.with_context());
+        }
         absent_as_none(self.request(|store, path| async move { store.delete(&path).await }).await)
             .map(drop)
+    }
+
+    /// The path of a local `NAME#N`, which a killed writer of `NAME` leaves behind. The store refuses
+    /// such names.
+    fn staging_path(&self) -> Option<PathBuf> {
+        let (file, number) = self.path.as_ref().rsplit_once('#')?;
+        number.parse::<u64>().ok()?;
+        let file = self.bucket.local.as_ref()?.path_to_filesystem(&Path::parse(file).ok()?).ok()?;
+        let mut staged = file.into_os_string();
+        staged.push(format!("#{number}"));
+        Some(staged.into())
     }
 
     /// Makes the request that `send` gives. A remote one counts against the runtime's limit.

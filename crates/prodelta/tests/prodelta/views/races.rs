@@ -29,6 +29,20 @@ async fn assert_applied_once(folder: &Folder) {
 }
 
 #[tokio::test]
+async fn a_state_file_that_a_kill_left_half_written_on_disk_is_deleted() {
+    let (folder, source) = (Folder::empty(Place::Disk), Folder::empty(Place::Disk));
+    source.table().append(items(&START)).await.unwrap();
+    folder.table().create_view(TOTALS).source("t", &source.table()).await.unwrap();
+    source.table().append(items(&[(4, "a", 5)])).await.unwrap();
+    // A refresh that is still running may be writing the second.
+    let staged = [1, 2].map(|version| format!("_view/{version:020}-killed.runs#1"));
+    staged.iter().for_each(|file| folder.write(file, ""));
+    assert_eq!(folder.table().refresh_view().await.unwrap().warnings, [""; 0]);
+    assert_eq!(staged.map(|file| state_files(&folder).contains(&file)), [false, true]);
+    assert_applied_once(&folder).await;
+}
+
+#[tokio::test]
 async fn of_two_racing_refreshes_one_applies_the_change() {
     for (kind, path) in MOMENTS {
         let (folder, view) = stale_view().await;
