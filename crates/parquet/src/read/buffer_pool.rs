@@ -37,7 +37,8 @@ impl BufferPool {
             let last = spares.iter().rposition(fits)?;
             Some(spares.remove(last))
         });
-        let mut bytes = spare.unwrap_or_else(|| vec![0; length + length / 8]);
+        // The next page of a column is often a little larger.
+        let mut bytes = spare.unwrap_or_else(|| vec![0; length + length / 32]);
         fill(&mut bytes[..length])?;
         Ok(Bytes::from_owner(Lent { bytes, buffer_pool: Arc::downgrade(&self.0) }).slice(..length))
     }

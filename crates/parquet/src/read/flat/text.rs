@@ -23,7 +23,8 @@ const MIN_SHARED: usize = 64;
 const DICTIONARY_BUFFER: usize = 0;
 
 pub(super) struct Text<T> {
-    dictionary: Buffer,
+    /// `None` unless an entry is too long to lie in its view.
+    dictionary: Option<Buffer>,
     /// The views of the dictionary's entries.
     entries: Vec<u128>,
     /// The plain data that the views made since the last `finish` point into.
@@ -33,12 +34,7 @@ pub(super) struct Text<T> {
 
 impl<T: ByteViewType> Text<T> {
     pub(super) fn new() -> Self {
-        Self {
-            dictionary: Buffer::default(),
-            entries: Vec::new(),
-            buffers: Vec::new(),
-            array: PhantomData,
-        }
+        Self { dictionary: None, entries: Vec::new(), buffers: Vec::new(), array: PhantomData }
     }
 
     /// Appends views of the `wanted` values of `plain`, which is to be data buffer number `buffer`.
@@ -75,11 +71,11 @@ impl<T: ByteViewType> Values for Text<T> {
     fn set_dictionary(&mut self, plain: Bytes, count: u32) -> Result<()> {
         // Refuse a second dictionary, because earlier views point into the first. Also refuse a
         // count that the page cannot hold, before allocating for it.
-        if !self.dictionary.is_empty() || count as usize > plain.len() / LENGTH_BYTES {
+        if !self.entries.is_empty() || count as usize > plain.len() / LENGTH_BYTES {
             return Err(Error::corrupt("a column has an impossible dictionary"));
         }
         Self::views(&plain, 0..count, DICTIONARY_BUFFER, &mut self.entries)?;
-        self.dictionary = plain.into();
+        self.dictionary = has_long_value(&self.entries).then(|| plain.into());
         Ok(())
     }
 
@@ -95,22 +91,23 @@ impl<T: ByteViewType> Values for Text<T> {
         out: &mut Vec<u128>,
     ) -> Result<()> {
         let Some(&first) = wanted.first() else { return Ok(()) };
-        let buffer = DICTIONARY_BUFFER + 1 + self.buffers.len();
-        if wanted.len() >= MIN_SHARED.max(span(wanted) / 2) {
+        let (buffer, known) = (DICTIONARY_BUFFER + 1 + self.buffers.len(), out.len());
+        let data = if wanted.len() >= MIN_SHARED.max(span(wanted) / 2) {
             *plain = plain.slice(skip(plain, 0, first - next)?..);
             let used = Self::views(plain, wanted.iter().map(|at| at - first), buffer, out)?;
-            self.buffers.push(plain.split_to(used).into());
-            return Ok(());
-        }
-        let (mut copied, mut end) = (Vec::new(), 0);
-        for number in wanted {
-            let start = skip(plain, end, number - next)?;
-            (end, next) = (value_at(plain, start)?.end, number + 1);
-            copied.extend_from_slice(&plain[start..end]);
-        }
-        *plain = plain.slice(end..);
-        Self::views(&copied, 0..wanted.len() as u32, buffer, out)?;
-        self.buffers.push(copied.into());
+            Buffer::from(plain.split_to(used))
+        } else {
+            let (mut copied, mut end) = (Vec::new(), 0);
+            for number in wanted {
+                let start = skip(plain, end, number - next)?;
+                (end, next) = (value_at(plain, start)?.end, number + 1);
+                copied.extend_from_slice(&plain[start..end]);
+            }
+            *plain = plain.slice(end..);
+            Self::views(&copied, 0..wanted.len() as u32, buffer, out)?;
+            Buffer::from(copied)
+        };
+        self.buffers.extend(has_long_value(&out[known..]).then_some(data));
         Ok(())
     }
 
@@ -121,12 +118,19 @@ impl<T: ByteViewType> Values for Text<T> {
         nulls: Option<NullBuffer>,
         uses_dictionary: bool,
     ) -> ArrayRef {
-        let dictionary = if uses_dictionary { self.dictionary.clone() } else { Buffer::default() };
-        let buffers = std::iter::once(dictionary).chain(self.buffers.drain(..)).collect();
+        // Comparing, hashing and sizing are several times faster on an array without data buffers.
+        let placeholder = || (!self.buffers.is_empty()).then(Buffer::default);
+        let first = self.dictionary.clone().filter(|_| uses_dictionary).or_else(placeholder);
+        let buffers = first.into_iter().chain(self.buffers.drain(..)).collect();
         // SAFETY: each view is zero, or was made by `Self::views`, which checks its bounds and its
-        // UTF-8 against the buffer that now has its index. There is a null bit for each view.
+        // UTF-8. A long one's buffer was kept, and now has its index. Each view has a null bit.
         Arc::new(unsafe { GenericByteViewArray::<T>::new_unchecked(views.into(), buffers, nulls) })
     }
+}
+
+/// Whether one of `views` points into a data buffer.
+fn has_long_value(views: &[u128]) -> bool {
+    views.iter().any(|view| *view as u32 as usize > MAX_INLINE_BYTES)
 }
 
 /// The byte range of the value whose length prefix is at `start`.
@@ -157,4 +161,45 @@ fn view(plain: &[u8], value: &Range<usize>, buffer: usize) -> u128 {
     let inline = head & (u128::MAX >> (8 * MAX_INLINE_BYTES.saturating_sub(value.len())));
     let pointing = u128::from(head as u64) | (buffer as u128) << 64 | (value.start as u128) << 96;
     std::hint::select_unpredictable(value.len() <= MAX_INLINE_BYTES, inline, pointing)
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{Array, AsArray};
+    use arrow::datatypes::StringViewType;
+
+    use super::*;
+
+    fn plain(values: &[&str]) -> Bytes {
+        let stored =
+            |value: &&str| [&(value.len() as u32).to_le_bytes(), value.as_bytes()].concat();
+        values.iter().flat_map(stored).collect()
+    }
+
+    #[test]
+    fn an_array_keeps_only_the_pages_of_its_long_values() {
+        let (short, long) = ("twelve bytes", "thirteen byte");
+        for (entry, pages, buffers) in [
+            (short, [short, short], 0),
+            (long, [short, short], 1),
+            (short, [short, long], 2),
+            (long, [long, long], 3),
+        ] {
+            // Few values are copied out of their page, and many share it.
+            for count in [1, MIN_SHARED] {
+                let (mut text, mut views) = (Text::<StringViewType>::new(), Vec::new());
+                text.set_dictionary(plain(&["", entry]), 2).unwrap();
+                text.look_up(&[1], &mut views).unwrap();
+                let (wanted, mut expected) = (Vec::from_iter(0..count as u32), vec![Some(entry)]);
+                for value in pages {
+                    text.read(&mut plain(&vec![value; count]), 0, &wanted, &mut views).unwrap();
+                    expected.extend(vec![Some(value); count]);
+                }
+                let array = text.finish(views, None, true);
+                array.to_data().validate_full().unwrap();
+                assert_eq!(Vec::from_iter(array.as_string_view()), expected);
+                assert_eq!(array.as_string_view().data_buffers().len(), buffers);
+            }
+        }
+    }
 }
