@@ -150,9 +150,7 @@ impl Location {
     /// checksum in `.NAME.crc`, and refuses a file that no longer fits it.
     pub async fn replace(&self, bytes: impl Into<PutPayload>) -> Result<()> {
         if let (Some(path), Some(name)) = (self.local_path(), self.path.filename()) {
-            let checksum = path.with_file_name(format!(".{name}.crc"));
-            let removed = compute(|| Ok(std::fs::remove_file(checksum)?)).await;
-            absent_as_none(removed).map_err(self.with_context())?;
+            self.remove_local(path.with_file_name(format!(".{name}.crc"))).await?;
         }
         self.write(bytes).await
     }
@@ -184,11 +182,16 @@ impl Location {
     /// Deletes the file, if it exists.
     pub async fn delete(&self) -> Result<()> {
         if let Some(path) = self.staging_path() {
-            let removed = compute(|| Ok(std::fs::remove_file(path)?)).await;
-            return absent_as_none(removed).map(drop).map_err(self.with_context());
+            return self.remove_local(path).await;
         }
         absent_as_none(self.request(|store, path| async move { store.delete(&path).await }).await)
             .map(drop)
+    }
+
+    /// Deletes a file that the store cannot name, if it exists.
+    async fn remove_local(&self, path: PathBuf) -> Result<()> {
+        let removed = compute(|| Ok(std::fs::remove_file(path)?)).await;
+        absent_as_none(removed).map(drop).map_err(self.with_context())
     }
 
     /// The path of a local `NAME#N`, which a killed writer of `NAME` leaves behind. The store refuses

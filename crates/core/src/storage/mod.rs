@@ -7,6 +7,7 @@ mod copy;
 mod credentials;
 mod home;
 mod https;
+mod local_listing;
 mod location;
 mod new_file;
 mod no_links;
@@ -32,6 +33,7 @@ pub use self::credentials::{CredentialSource, Credentials, Renewed};
 pub use self::home::no_such_name;
 use self::home::{Home, Prefix};
 use self::https::native_url;
+use self::local_listing::list_local;
 use self::location::absent_as_none;
 pub use self::location::{Fetched, FileInfo, Location};
 pub use self::new_file::{NewFile, NewFileSet};
@@ -39,7 +41,7 @@ pub use self::redact::redacted;
 pub(crate) use self::refusal::{is_denied_by_system, refusal_hint};
 pub use self::spelling::{Spellings, folded};
 pub use self::upload::Upload;
-use crate::tasks::{TryStream, compute};
+use crate::tasks::TryStream;
 use crate::{Context, Error, ErrorKind, Result, Runtime};
 
 /// Requests in flight to a remote store, where latency and not the CPU sets the pace.
@@ -256,7 +258,7 @@ impl Storage {
         let (folder, after) = (self.file(folder)?, after.to_owned());
         if let Some(path) = folder.local_path() {
             let listed =
-                compute(move || list_local(&path, &after)).await.map_err(folder.with_context());
+                list_local(self.runtime(), path, after).await.map_err(folder.with_context());
             return Ok(absent_as_none(listed)?.unwrap_or_default());
         }
         let listing = match after.as_str() {
@@ -351,32 +353,6 @@ fn join(base: &Path, path: &str) -> Result<Path> {
 fn strip_folder<'a>(path: &'a Path, folder: &Path) -> Option<&'a str> {
     let rest = path.as_ref().strip_prefix(folder.as_ref())?;
     if folder.is_root() { Some(rest) } else { rest.strip_prefix('/') }
-}
-
-/// Several times faster than the store's own listing, which builds a URL for each entry.
-fn list_local(folder: &std::path::Path, after: &str) -> Result<Vec<(String, FileInfo)>> {
-    let mut files = Vec::new();
-    let entries = match std::fs::read_dir(folder) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotADirectory => return Ok(files),
-        other => other?,
-    };
-    for entry in entries {
-        let entry = entry?;
-        let Some(name) = entry.file_name().into_string().ok().filter(|name| **name > *after) else {
-            continue;
-        };
-        let meta = match entry.metadata() {
-            Ok(link) if link.is_symlink() => std::fs::metadata(entry.path()),
-            other => other,
-        };
-        // Another writer's staging file may be gone by now.
-        if let Some(meta) = absent_as_none(meta.map_err(Error::from))?.filter(|m| m.is_file()) {
-            let modified_ms = chrono::DateTime::<chrono::Utc>::from(meta.modified()?);
-            let modified_ms = modified_ms.timestamp_millis();
-            files.push((name, FileInfo { size: meta.len(), modified_ms }));
-        }
-    }
-    Ok(files)
 }
 
 impl fmt::Display for Storage {

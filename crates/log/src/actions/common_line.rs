@@ -4,6 +4,7 @@
 //! escaped quotes. Whatever this one does not expect, it leaves to the general one.
 
 use std::borrow::Cow;
+use std::mem::{replace, take};
 
 use prodelta_core::words::{self, below, equal};
 
@@ -134,24 +135,23 @@ impl<'a> Cursor<'a> {
     /// Unescapes a string in which only quotes are escaped.
     fn quoted_json(&mut self, out: &mut Vec<u8>) -> Option<()> {
         self.expect("\"")?;
-        let mut carried = 0;
+        // A local vector keeps its length in a register.
+        let (mut text, mut carried) = (take(out), 0);
+        text.clear();
         let length = words::of(self.0.as_bytes()).find_map(|(at, word)| {
             let backslashes = equal(word, b'\\');
-            let escaped = backslashes << 8 | std::mem::replace(&mut carried, backslashes >> 56);
+            let escaped = backslashes << 8 | replace(&mut carried, backslashes >> 56);
             let stops = (escaped ^ equal(word, b'"')) | below(word, b' ');
+            let (kept, dropped) =
+                words::without(word, backslashes & stops.wrapping_sub(1) & !stops);
+            let length = text.len() + words::first(stops) - dropped;
+            text.extend_from_slice(&kept.to_le_bytes());
+            text.truncate(length);
             (stops != 0).then(|| at + words::first(stops))
         });
-        let escaped = self.take(length?)?;
-        self.expect("\"")?;
-        out.resize(escaped.len(), 0);
-        // Without a branch, as the backslashes come at no regular distance.
-        let (room, mut kept) = (out.as_mut_slice(), 0);
-        for byte in escaped.bytes() {
-            room[kept] = byte;
-            kept += usize::from(byte != b'\\');
-        }
-        out.truncate(kept);
-        Some(())
+        *out = text;
+        self.take(length?)?;
+        self.expect("\"")
     }
 }
 
