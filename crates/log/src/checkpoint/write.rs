@@ -67,24 +67,34 @@ pub async fn write_checkpoint(
     log.require(Maintenance::Checkpoints)?;
     log.publish(version).await?;
     let storage = log.storage();
-    let hint = match content.layout.has_table_actions() {
+    let (hint, hinted) = match content.layout.has_table_actions() {
         true => {
-            let written = write_classic(storage.file(&checkpoint_path(version))?, content).await?;
-            let Some(counts) = written else { return Ok(false) };
-            counts.hint(version)
+            let location = storage.file(&checkpoint_path(version))?;
+            let (file, counts) = fill_classic(location, content).await?;
+            let (written, hinted) = futures::join!(file.finish(), hinted_version(storage));
+            let Some(bytes) = written? else { return Ok(false) };
+            (Counts { bytes, ..counts }.hint(version), hinted?)
         }
-        false => write_v2(storage, version, content).await?,
+        false => (write_v2(storage, version, content).await?, hinted_version(storage).await?),
     };
-    announce(storage, version, &hint).await.map(|()| true)
+    // A writer of a newer checkpoint may have been faster.
+    if hinted <= Some(version) {
+        storage.file(LAST_CHECKPOINT)?.replace(format!("{hint}\n")).await?;
+    }
+    Ok(true)
 }
 
 /// Writes a classic checkpoint to the new file `location`, and gives its size.
 pub async fn write_standalone(location: Location, content: CheckpointContent) -> Result<u64> {
-    let written = write_classic(location.clone(), content).await?;
-    own_size(&location, written.map(|counts| counts.bytes)).await
+    let (file, _) = fill_classic(location.clone(), content).await?;
+    own_size(&location, file.finish().await?).await
 }
 
-async fn write_classic(location: Location, content: CheckpointContent) -> Result<Option<Counts>> {
+/// A classic checkpoint with all its rows, which is still to be finished.
+async fn fill_classic(
+    location: Location,
+    content: CheckpointContent,
+) -> Result<(CheckpointFile, Counts)> {
     let CheckpointContent { layout, table_actions, adds, removes } = content;
     let (mut file, mut counts) =
         (CheckpointFile::new(location, layout.schema())?, Counts::default());
@@ -99,7 +109,7 @@ async fn write_classic(location: Location, content: CheckpointContent) -> Result
             file = file.write(batch).await?;
         }
     }
-    Ok(file.finish().await?.map(|bytes| Counts { bytes, ..counts }))
+    Ok((file, counts))
 }
 
 /// Every name is new, so racing writers each leave a whole checkpoint.
@@ -159,13 +169,8 @@ async fn own_size(file: &Location, written: Option<u64>) -> Result<u64> {
     }
 }
 
-/// Points `_last_checkpoint` to the new checkpoint, unless it names a newer one.
-async fn announce(storage: &Storage, version: Version, hint: &Value) -> Result<()> {
-    let file = storage.file(LAST_CHECKPOINT)?;
-    let named: Option<Version> = (file.read_if_exists().await?)
-        .and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok()?["version"].as_u64());
-    if named > Some(version) {
-        return Ok(());
-    }
-    file.replace(format!("{hint}\n")).await
+/// The version that `_last_checkpoint` names.
+async fn hinted_version(storage: &Storage) -> Result<Option<Version>> {
+    let hint = storage.file(LAST_CHECKPOINT)?.read_if_exists().await?;
+    Ok(hint.and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok()?["version"].as_u64()))
 }
