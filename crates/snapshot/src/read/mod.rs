@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
-use futures::{Stream, StreamExt, TryStreamExt, stream};
+use futures::{Stream, StreamExt, TryFutureExt, TryStreamExt, future, stream};
 use prodelta_core::storage::Storage;
 use prodelta_core::tasks::{TryStream, deferred, interleave, spawn};
 use prodelta_core::{Admission, Result, Runtime};
@@ -128,17 +128,30 @@ impl RowReader {
         OpenFile::open_with(self.0.clone(), read, Some(opened.footer.clone())).await
     }
 
-    /// Opens `reads` several at a time, keeping their order.
-    pub fn open_all(
+    /// Opens `reads` several at a time, and gives what `then` makes of each file, in their order.
+    ///
+    /// `then` runs on the thread that opened the file, where its footer is much cheaper to drop. The
+    /// streams that it returns must not have been polled.
+    pub fn open_all<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
         &self,
         reads: impl Stream<Item = Result<FileRead>> + Send + 'static,
-    ) -> TryStream<OpenFile> {
+        then: impl Fn(OpenFile) -> F + Clone + Send + Sync + 'static,
+    ) -> TryStream<T> {
         let plan = self.0.clone();
         if plan.storage.is_local() {
-            return small_files::open_all(plan, reads.boxed());
+            return small_files::open_all(plan, reads.boxed(), then);
         }
-        let opening = reads.map_ok(move |read| spawn(OpenFile::open(plan.clone(), read)));
+        let open = move |read| spawn(OpenFile::open(plan.clone(), read).and_then(then.clone()));
+        let opening = reads.map_ok(open);
         opening.try_buffered(self.0.storage.concurrency()).boxed()
+    }
+
+    /// The row groups of each of `reads`, in their order.
+    pub fn row_groups(
+        &self,
+        reads: impl Stream<Item = Result<FileRead>> + Send + 'static,
+    ) -> TryStream<Vec<RowGroupRead>> {
+        self.open_all(reads.boxed(), |file| future::ok(file.row_groups()))
     }
 
     /// The rows of all `reads` in no order, decoded on every core.
@@ -146,8 +159,7 @@ impl RowReader {
         &self,
         reads: impl Stream<Item = Result<FileRead>> + Send + 'static,
     ) -> TryStream<RecordBatch> {
-        let row_groups =
-            self.open_all(reads).map_ok(|file| stream::iter(file.row_groups()).map(Ok));
+        let row_groups = self.row_groups(reads).map_ok(|groups| stream::iter(groups).map(Ok));
         interleave(Admission::of_streams(self.runtime(), row_groups.try_flatten()), self.width())
     }
 

@@ -13,12 +13,17 @@ const MAX_SMALL_BYTES: u64 = 128 << 10;
 /// One thread takes this many small files at once.
 const FILES_PER_JOB: usize = 32;
 
-pub(super) fn open_all(plan: Arc<Plan>, reads: TryStream<FileRead>) -> TryStream<OpenFile> {
+/// See [`RowReader::open_all`](super::RowReader::open_all).
+pub(super) fn open_all<T: Send + 'static, F: Future<Output = Result<T>> + Send>(
+    plan: Arc<Plan>,
+    reads: TryStream<FileRead>,
+    then: impl Fn(OpenFile) -> F + Clone + Send + Sync + 'static,
+) -> TryStream<T> {
     let runtime = plan.storage.runtime().clone();
     let (width, batch_bytes) = (runtime.threads() + 1, runtime.batch_bytes());
     let jobs = reads.ready_chunks(FILES_PER_JOB).flat_map(|reads| stream::iter(jobs(reads)));
     let started = jobs.map(move |reads| {
-        let plan = plan.clone();
+        let (plan, then) = (plan.clone(), then.clone());
         runtime.eagerly(async move {
             // What one job decodes is about one batch.
             let (mut files, mut room) = (Vec::new(), batch_bytes);
@@ -28,7 +33,7 @@ pub(super) fn open_all(plan: Arc<Plan>, reads: TryStream<FileRead>) -> TryStream
                     if file.file().size <= MAX_SMALL_BYTES {
                         room -= file.decode_within(room).await?;
                     }
-                    Ok(file)
+                    then(file).await
                 };
                 files.push(opened.await);
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use prodelta_core::arrays::with_columns_appended;
 use prodelta_core::schema::keys;
 use prodelta_core::{DataType, Error, Field, Result, Schema};
@@ -56,8 +56,8 @@ pub(super) async fn stage(
     let mut files = transaction.read_files(None).await?;
     files.sort_by_cached_key(|file| (file.partition_values.clone(), file.time_ms));
     let reader = RowReader::new(base.storage(), old, kept_columns(old), None);
-    let opened = reader.open_all(stream::iter(files.clone()).map(|it| Ok(FileRead::live(it))));
-    let rows = in_order(&reader, opened.map_ok(|file| file.row_groups()));
+    let reads = stream::iter(files.clone()).map(|file| Ok(FileRead::live(file)));
+    let rows = in_order(&reader, reader.row_groups(reads));
     let rules = RowRules::new(&new, transaction.context())?;
     let rows = reader.runtime().map(rows, move |rows| converted(&rows, &values, &rules));
     let written = write_all(transaction.file_writer(Content::KeptRows)?, rows).await?;

@@ -48,9 +48,9 @@ impl FileWriter {
         reads: Vec<FileRead>,
         reuse: Reuse,
     ) -> Result<u64> {
-        let (shared, files) = (self.shared.clone(), reader.open_all(stream::iter(reads).map(Ok)));
-        let mut pieces =
-            in_order(reader, files.and_then(move |file| pieces(shared.clone(), file, reuse)));
+        let (shared, reads) = (self.shared.clone(), stream::iter(reads).map(Ok));
+        let files = reader.open_all(reads, move |file| pieces(shared.clone(), file, reuse));
+        let mut pieces = in_order(reader, files);
         let mut copied = 0;
         while let Some(piece) = pieces.try_next().await? {
             match piece {

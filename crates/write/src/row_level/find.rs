@@ -116,7 +116,8 @@ pub(crate) fn find(
     search: impl Fn(&RecordBatch) -> Result<TouchedRows> + Send + Sync + 'static,
 ) -> TryStream<Found> {
     let search = Arc::new(search);
-    let opened = reader.open_all(stream::iter(files).map(|file| Ok(FileRead::live(file))));
+    let reads = stream::iter(files).map(|file| Ok(FileRead::live(file)));
+    let opened = reader.open_all(reads, future::ok);
     let row_groups = opened.map_ok(|open| {
         let row_groups = open.row_groups();
         let count = row_groups.len();

@@ -211,8 +211,7 @@ async fn rewrite(
 /// The live rows of `files`, in order.
 fn read(base: &Snapshot, columns: Vec<ReadColumn>, files: Vec<DataFile>) -> TryStream<RecordBatch> {
     let reader = RowReader::new(base.storage(), base.config(), columns, None);
-    let files = reader.open_all(stream::iter(files).map(|file| Ok(FileRead::live(file))));
-    in_order(&reader, files.map_ok(|file| file.row_groups()))
+    in_order(&reader, reader.row_groups(stream::iter(files).map(|file| Ok(FileRead::live(file)))))
 }
 
 /// The live rows of one partition's `files`, in Z-order. A first pass samples the sort columns, so
