@@ -56,12 +56,15 @@ pub enum Dialect {
     DataFusion,
 }
 
+/// DataFusion's `enable_ident_normalization`. Without it a column `OrderId` needs no quotes.
+pub const LOWERCASES_NAMES: bool = false;
+
 /// DataFusion's default settings, with the parser options that both dialects need.
 pub fn config() -> SessionConfig {
     let mut config = SessionConfig::new();
     let parser = &mut config.options_mut().sql_parser;
-    // A column `OrderId` needs no quotes, and `price * 0.9` is exact, as in Spark.
-    parser.enable_ident_normalization = false;
+    parser.enable_ident_normalization = LOWERCASES_NAMES;
+    // `price * 0.9` is exact, as in Spark.
     parser.parse_float_as_decimal = true;
     // Up to this size, sharing one hash table costs less than repartitioning both sides of a join.
     config.options_mut().optimizer.hash_join_single_partition_threshold = 32 << 20;

@@ -93,9 +93,9 @@ impl Query {
 
     /// The tables that the query names, spelled as in the query.
     pub(crate) fn tables(&self) -> Result<Vec<String>> {
+        let resolve = || resolve_table_references(&self.statement, prodelta_sql::LOWERCASES_NAMES);
         let (tables, _of_with_queries) =
-            prodelta_sql::with_room(|| resolve_table_references(&self.statement, false))
-                .map_err(from_datafusion)?;
+            prodelta_sql::with_room(resolve).map_err(from_datafusion)?;
         Ok(tables.iter().map(ToString::to_string).collect())
     }
 
