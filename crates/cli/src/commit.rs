@@ -8,7 +8,7 @@ use crate::global::OnBranch;
 use crate::report::{Report, count};
 use crate::{arguments, rejects, terminal};
 
-/// Flatten it after a command's own options, which would else fall under its heading.
+// Flatten it after a command's own options, which would else fall under its heading.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Commit options")]
 pub(crate) struct Commit {
@@ -22,7 +22,7 @@ pub(crate) struct Commit {
     pub(crate) report: Report,
 }
 
-/// What a commit records, and when it may land.
+// What a commit records, and when it may land.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Commit options")]
 pub(crate) struct CommitOptions {
@@ -101,7 +101,7 @@ pub(crate) use recorded;
 /// A metric to tell people, such as `("numDeletedRows", "row", "deleted")`.
 pub(crate) type Tally = (&'static str, &'static str, &'static str);
 
-/// The option of a command that can count its rows without changing them.
+// The option of a command that can count its rows without changing them.
 #[derive(clap::Args)]
 pub(crate) struct DryRun {
     /// Count the rows that would change, and commit nothing

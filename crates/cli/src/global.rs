@@ -128,7 +128,7 @@ impl Global {
     }
 }
 
-/// The log that a command works on.
+// The log that a command works on.
 #[derive(clap::Args)]
 pub(crate) struct OnBranch {
     /// Work on this branch [default: main]
@@ -160,7 +160,7 @@ impl OnBranch {
     }
 }
 
-/// One state of a table.
+// One state of a table.
 #[derive(clap::Args)]
 pub(crate) struct State {
     /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE

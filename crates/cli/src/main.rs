@@ -70,3 +70,22 @@ fn run(Cli { command, global }: Cli) -> Result<Exit> {
     runtime.shutdown_background();
     exit
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn a_commands_options_leave_its_description_alone() {
+        let (listed, mut built) = (Cli::command(), Cli::command());
+        built.build();
+        for command in listed.get_subcommands() {
+            let own = built.find_subcommand(command.get_name()).unwrap();
+            assert!(command.get_about().is_some());
+            assert_eq!(own.get_about(), command.get_about());
+            assert_eq!(own.get_long_about(), command.get_long_about());
+        }
+    }
+}

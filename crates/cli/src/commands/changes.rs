@@ -27,7 +27,7 @@ pub(crate) struct Changes {
     output: RowOutput,
 }
 
-/// Which changes of which table.
+// Which changes of which table.
 #[derive(clap::Args)]
 pub(super) struct Feed {
     /// A path, a URL, or uc://CATALOG.SCHEMA.TABLE

@@ -37,7 +37,7 @@ pub(crate) struct Diff {
     options: DiffOptions,
 }
 
-/// What to compare, and how to show the differences.
+// What to compare, and how to show the differences.
 #[derive(clap::Args)]
 pub(super) struct DiffOptions {
     /// Pair rows by these columns [default: prodelta.key, else row IDs, else whole rows]

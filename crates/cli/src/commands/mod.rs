@@ -41,6 +41,9 @@ use crate::exit::Exit;
 use crate::global::Global;
 
 #[derive(clap::Subcommand)]
+// Building every command's options takes a tenth of a short job. With `defer`, a doc comment on a
+// struct of options would replace the command's help, so those have plain comments.
+#[command(defer = true)]
 pub(crate) enum Command {
     /// Print a table's rows
     Scan(scan::Scan),

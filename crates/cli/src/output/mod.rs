@@ -40,7 +40,7 @@ impl Format {
     }
 }
 
-/// The options of a command that gives rows.
+// The options of a command that gives rows.
 #[derive(clap::Args)]
 pub(crate) struct RowOutput {
     /// The format of the rows [default: by FILE's extension, else table on a terminal, else csv]
