@@ -8,7 +8,7 @@ use prodelta::{Ref, Result, Table};
 use prodelta_benches::{median_ms, orders, scan, timed};
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: prodelta_allocator::Allocator = prodelta_allocator::Allocator;
 
 const ROWS: i64 = 6_000_000;
 const CHANGED: i64 = 1000;

@@ -13,7 +13,7 @@ use prodelta::{Error, Result, Table};
 use prodelta_benches::{count, median_ms, orders, scan, timed};
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: prodelta_allocator::Allocator = prodelta_allocator::Allocator;
 
 const SIZES: [i64; 2] = [1_000_000, 10_000_000];
 const CHANGED: i64 = 1000;

@@ -17,7 +17,7 @@ use roaring::RoaringTreemap;
 use tokio::runtime::Runtime;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: prodelta_allocator::Allocator = prodelta_allocator::Allocator;
 
 fn main() -> Result<()> {
     let mut bench =

@@ -13,7 +13,7 @@ use prodelta_benches::{median_ms, timed};
 use crate::library::Library;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: prodelta_allocator::Allocator = prodelta_allocator::Allocator;
 
 const RUNS: i64 = 15;
 

@@ -14,7 +14,7 @@ use prodelta_benches::{add_actions, count, orders, timed};
 use prodelta_log::segment::commit_name;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: prodelta_allocator::Allocator = prodelta_allocator::Allocator;
 
 const FILES: i64 = 200_000;
 const ROWS: i64 = 2_000_000;

@@ -7,7 +7,7 @@ use clap::Parser;
 use prodelta_simulation::{Store, Tally, run, run_lake};
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: prodelta_allocator::Allocator = prodelta_allocator::Allocator;
 
 /// Runs prodelta on a fake clock, over a store that fails. It uses one core.
 #[derive(Parser)]

@@ -1,6 +1,5 @@
 //! The `prodelta` command line.
 
-mod allocator;
 mod arguments;
 mod commands;
 mod commit;
@@ -26,7 +25,7 @@ use crate::exit::Exit;
 use crate::global::Global;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: prodelta_allocator::Allocator = prodelta_allocator::Allocator;
 
 /// Reads and writes Delta Lake tables, and says what changed in them.
 #[derive(Parser)]
@@ -56,7 +55,7 @@ fn on_large_stack(work: impl FnOnce() -> Result<Exit> + Send) -> Result<Exit> {
 }
 
 fn run(Cli { command, global }: Cli) -> Result<Exit> {
-    allocator::fit(global.memory_limit);
+    prodelta_allocator::fit(global.memory_limit);
     trace::start(global.quiet)?;
     // Blocking work never waits for other blocking work, so a small pool cannot deadlock.
     let runtime = tokio::runtime::Builder::new_multi_thread()

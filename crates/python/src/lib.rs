@@ -5,7 +5,6 @@
 #![expect(clippy::too_many_arguments, reason = "they are Python's keyword arguments")]
 
 mod address;
-mod allocator;
 mod arguments;
 mod branches;
 mod changes;
@@ -38,6 +37,9 @@ mod work;
 mod writing;
 
 use pyo3::prelude::*;
+
+#[global_allocator]
+static ALLOCATOR: prodelta_allocator::Populating = prodelta_allocator::Populating;
 
 #[pymodule]
 mod _native {

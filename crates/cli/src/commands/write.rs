@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use prodelta::{Error, Outcome, Result, RowStream, Table, WriteMode};
 use prodelta_input::{Input, Target};
 
-use crate::allocator;
 use crate::commit::{Commit, Tally, recorded};
 use crate::exit::Exit;
 use crate::global::{Global, check_is_no_file};
@@ -70,7 +69,7 @@ enum Mode {
 
 impl Write {
     pub(crate) async fn run(self, global: &Global) -> Result<Exit> {
-        allocator::return_memory_early();
+        prodelta_allocator::return_memory_early();
         let mode = self.write_mode()?;
         check_is_no_file(&self.table)?;
         let files = self.input.files(&self.files)?;

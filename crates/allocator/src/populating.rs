@@ -1,33 +1,30 @@
 //! An allocator for rows that the caller keeps.
-//!
-//! The system's hands each large buffer back at once, and a scan then waits for new pages. mimalloc
-//! keeps them.
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::ops::RangeInclusive;
 
-use mimalloc::MiMalloc;
-
-#[global_allocator]
-static ALLOCATOR: Populating = Populating;
+use crate::Allocator;
 
 /// The sizes of the buffers of columns and pages.
 const POPULATED_SIZES: RangeInclusive<usize> = 16 << 10..=2 << 20;
 
-struct Populating;
+/// Like [`Allocator`], but has the system provide a buffer's pages at once. That pays only where
+/// most buffers are new memory.
+#[derive(Debug)]
+pub struct Populating;
 
 #[expect(unsafe_code, reason = "an allocator has no safe interface")]
-// SAFETY: all memory comes from mimalloc and goes back to it, with the caller's layout.
+// SAFETY: all memory comes from `Allocator` and goes back to it, with the caller's layout.
 unsafe impl GlobalAlloc for Populating {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps the same contract.
-        populated(unsafe { MiMalloc.alloc(layout) }, layout.size())
+        populated(unsafe { Allocator.alloc(layout) }, layout.size())
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         if !POPULATED_SIZES.contains(&layout.size()) {
             // SAFETY: the caller keeps the same contract.
-            return unsafe { MiMalloc.alloc_zeroed(layout) };
+            return unsafe { Allocator.alloc_zeroed(layout) };
         }
         // mimalloc would zero the pages before they are mapped, with a fault for each.
         // SAFETY: the caller keeps the same contract, and only the new allocation is written.
@@ -42,12 +39,12 @@ unsafe impl GlobalAlloc for Populating {
 
     unsafe fn realloc(&self, start: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the caller keeps the same contract.
-        unsafe { MiMalloc.realloc(start, layout, size) }
+        unsafe { Allocator.realloc(start, layout, size) }
     }
 
     unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
         // SAFETY: the caller keeps the same contract.
-        unsafe { MiMalloc.dealloc(start, layout) }
+        unsafe { Allocator.dealloc(start, layout) }
     }
 }
 
@@ -58,8 +55,9 @@ fn populated(start: *mut u8, size: usize) -> *mut u8 {
     const PAGE: usize = 4096;
     if POPULATED_SIZES.contains(&size) && !start.is_null() {
         let into_page = start.addr() % PAGE;
-        let (first_page, length) = (start.wrapping_sub(into_page).cast(), into_page + size);
-        // SAFETY: each of the pages holds a part of the allocation, and no byte changes. It may fail.
+        // One byte more reaches the next block, which mimalloc writes to before it hands it out.
+        let (first_page, length) = (start.wrapping_sub(into_page).cast(), into_page + size + 1);
+        // SAFETY: it changes no byte, in the allocation or beyond it. It may fail.
         unsafe { libc::madvise(first_page, length, libc::MADV_POPULATE_WRITE) };
     }
     start

@@ -1,13 +1,13 @@
 //! Trading the allocator's speed for a lower peak of memory.
 
 /// Hands freed memory back after a tenth of a second, and not a whole one. A write then peaks lower.
-pub(crate) fn return_memory_early() {
+pub fn return_memory_early() {
     purge_within(100);
 }
 
 /// Keeps the allocator's own overhead small if `memory_limit` is. By default it holds over 100 MiB
 /// more than is in use, which the process's 128 MiB beyond the limit have no room for.
-pub(crate) fn fit(memory_limit: usize) {
+pub fn fit(memory_limit: usize) {
     const ROOMY_BYTES: usize = 1 << 30;
     refuse_huge_pages();
     if memory_limit < ROOMY_BYTES {
