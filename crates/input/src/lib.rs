@@ -38,7 +38,8 @@ use self::workbook::SheetOptions;
 /// Less text than this is read twice in no time.
 const MIN_GUESSED_BYTES: u64 = 1 << 20;
 
-/// The options of a command that takes rows.
+// The options of a command that takes rows.
+#[expect(missing_docs, reason = "clap would show a doc comment as the help of those commands")]
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Input options")]
 pub struct Input {
