@@ -80,7 +80,8 @@ mod tests {
 
     /// Holds several blocks at once, as the first in a page is aligned whatever its size.
     fn check(allocator: &impl GlobalAlloc, layout: Layout, new_size: usize) {
-        let (size, is_aligned) = (layout.size(), |at: *mut u8| at.addr() % layout.align() == 0);
+        let (size, is_aligned) =
+            (layout.size(), |at: *mut u8| at.addr().is_multiple_of(layout.align()));
         // SAFETY: each block is used within its size, and freed once.
         unsafe {
             let zeroed = [(); 3].map(|()| allocator.alloc_zeroed(layout));
