@@ -142,7 +142,14 @@ impl Changes {
     }
 
     async fn plan_in_one_log(self) -> Result<ChangePlan> {
-        let until = self.last_state().await?;
+        let (until, first) = futures::join!(self.last_state(), self.first_state_if_known());
+        let until = match (until?, first) {
+            (Until::State(until), Some(first)) if first.version() < until.version() => {
+                let planned = ChangePlan::net(Some(first), until, self.request, self.algorithm);
+                return planned.await.map_err(|error| error.with_table(self.table.log()));
+            }
+            (until, _) => until,
+        };
         let since = self.first_version(&until).await?;
         match until {
             Until::Empty(latest) if since.is_none() => {
@@ -151,6 +158,14 @@ impl Changes {
             Until::Empty(_) => Err(out_of_order(&self.since, &self.until)),
             Until::State(until) => self.plan_between(since, until).await,
         }
+    }
+
+    /// The state that a net change starts from, if it can be loaded before the last one is known.
+    /// Why it cannot is better explained once that is.
+    async fn first_state_if_known(&self) -> Option<Snapshot> {
+        let version =
+            self.since.as_version().filter(|_| self.net && self.since.name().is_none())?;
+        Snapshot::load(self.table.log(), Some(version)).await.ok()
     }
 
     /// Plans from version `since`, or from the empty state, to `until`, all in this table's log.
