@@ -58,8 +58,17 @@ impl Levels {
         if self.repetitions.is_empty() {
             return self.len().min(entry.saturating_add(count));
         }
-        let mut starts = memchr::memchr_iter(0, &self.repetitions[entry + 1..]);
-        starts.nth(count - 1).map_or(self.len(), |at| entry + 1 + at)
+        const FEW_ROWS: usize = 64;
+        // Counting the starts of rows is much quicker than finding each. No row is shorter than one
+        // entry, so as many entries as there are rows to pass never go too far.
+        let (mut next, mut to_pass) = (entry + 1, count - 1);
+        while to_pass > FEW_ROWS && next < self.len() {
+            let end = self.len().min(next.saturating_add(to_pass));
+            to_pass -= memchr::memchr_iter(0, &self.repetitions[next..end]).count();
+            next = end;
+        }
+        let mut starts = memchr::memchr_iter(0, &self.repetitions[next..]);
+        starts.nth(to_pass).map_or(self.len(), |at| next + at)
     }
 
     pub(super) fn write(
@@ -87,5 +96,26 @@ impl Levels {
         let count =
             |wanted: i16| levels.iter().filter(|level| **level == wanted as u8).count() as i64;
         Some(Vec::from_iter((0..=column.max_rep_level()).map(count)).into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_number_of_rows_ends_where_the_next_starts() {
+        for longest in [1, 3, 40] {
+            let row = |row: usize| (0..=row * 7 % longest).map(|item| u8::from(item > 0));
+            let repetitions = Vec::from_iter((0..300).flat_map(row));
+            let starts = Vec::from_iter((0..repetitions.len()).filter(|at| repetitions[*at] == 0));
+            let present = BooleanBuffer::new_set(repetitions.len());
+            let levels = Levels { present, definitions: Vec::new(), repetitions };
+            for count in (1..310).chain([usize::MAX - 5]) {
+                let expected = starts.get(5 + count).copied().unwrap_or(levels.len());
+                assert_eq!(levels.after_rows(starts[5], count), expected, "{longest} {count}");
+                assert_eq!(levels.after_rows(starts[6] - 1, count), expected, "{longest} {count}");
+            }
+        }
     }
 }
