@@ -4,7 +4,7 @@ use prodelta::chrono::{NaiveDate, NaiveDateTime};
 use prodelta::{Literal, col, lit};
 use pyo3::prelude::*;
 use pyo3::types::{
-    PyBool, PyBytes, PyDate, PyDateTime, PyFloat, PyFrozenSet, PyList, PyMapping, PySet, PyString,
+    PyBytes, PyDate, PyDateTime, PyDict, PyFloat, PyFrozenSet, PyList, PyMapping, PySet, PyString,
     PyTuple,
 };
 
@@ -14,7 +14,8 @@ use crate::errors::{invalid, to_python, wrong_type};
 /// The Spark SQL for a value, to put into a filter or an update.
 ///
 /// It takes `None`, a bool, a number, text, bytes, a date or a datetime. A datetime without a time
-/// zone is a `timestamp_ntz`. A list, a tuple or a set of such values is an array, and may follow `IN`.
+/// zone is a `timestamp_ntz`, and pandas' `NA` and `NaT` are null. A list, a tuple or a set of such
+/// values is an array, and may follow `IN`. A dict with text keys is a struct.
 #[pyfunction]
 pub(crate) fn literal(value: &Bound<'_, PyAny>) -> PyResult<String> {
     nested(value, 0)
@@ -23,14 +24,21 @@ pub(crate) fn literal(value: &Bound<'_, PyAny>) -> PyResult<String> {
 fn nested(value: &Bound<'_, PyAny>, depth: usize) -> PyResult<String> {
     /// A list may contain itself.
     const MAX_DEPTH: usize = 32;
+    if depth > MAX_DEPTH {
+        return Err(invalid(format!("the value is nested more than {MAX_DEPTH} deep")));
+    }
+    if let Ok(fields) = value.cast::<PyDict>() {
+        let fields = fields.iter().map(|(name, value)| {
+            let name = name.extract::<String>().map_err(|_| wrong_type("a field's name", &name))?;
+            Ok(format!("{}, {}", lit(name), nested(&value, depth + 1)?))
+        });
+        return Ok(format!("named_struct({})", fields.collect::<PyResult<Vec<_>>>()?.join(", ")));
+    }
     if value.is_instance_of::<PyList>()
         || value.is_instance_of::<PyTuple>()
         || value.is_instance_of::<PySet>()
         || value.is_instance_of::<PyFrozenSet>()
     {
-        if depth == MAX_DEPTH {
-            return Err(invalid(format!("the lists are nested more than {MAX_DEPTH} deep")));
-        }
         let items = value.try_iter()?.map(|item| nested(&item?, depth + 1));
         return Ok(format!("array({})", items.collect::<PyResult<Vec<_>>>()?.join(", ")));
     }
@@ -46,10 +54,10 @@ pub(crate) fn column(name: &str) -> String {
 }
 
 fn to_literal(value: &Bound<'_, PyAny>) -> PyResult<Literal> {
-    Ok(if value.is_none() {
+    Ok(if value.is_none() || is_missing_in_pandas(value)? {
         Literal::null()
-    } else if value.is_instance_of::<PyBool>() {
-        value.extract::<bool>()?.into()
+    } else if let Ok(flag) = value.extract::<bool>() {
+        flag.into()
     } else if value.hasattr("__index__")? {
         let number = value.extract::<i32>().map(Literal::from);
         number
@@ -72,10 +80,16 @@ fn to_literal(value: &Bound<'_, PyAny>) -> PyResult<Literal> {
         decimal(value.call_method1("__format__", ("f",))?.str()?)?
     } else {
         return Err(wrong_type(
-            "None, a bool, a number, text, bytes, a date, a datetime or a list",
+            "None, a bool, a number, text, bytes, a date, a datetime, a list or a dict",
             value,
         ));
     })
+}
+
+fn is_missing_in_pandas(value: &Bound<'_, PyAny>) -> PyResult<bool> {
+    let class = value.get_type();
+    Ok(matches!(&*class.name()?.to_cow()?, "NAType" | "NaTType")
+        && class.module()?.to_cow()?.starts_with("pandas"))
 }
 
 /// From digits with an optional sign and point.

@@ -1,6 +1,6 @@
 """Frames as they really are, in and out."""
 
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 
 import pandas as pd
@@ -101,6 +101,28 @@ def test_plain_values_are_constants(table):
     assert table.scan(filter=f"id NOT IN {literal([])}").count() == 3
     with pytest.raises(TypeError, match='column "amount"'):
         table.update({"amount": object()})
+
+
+def test_dicts_and_the_values_of_a_pandas_row_are_constants(tmp_path):
+    table = prodelta.Table(tmp_path)
+    nested = "car struct<`it's`: string, kw: int>, stops array<struct<n: int>>"
+    table.create(f"{nested}, ok boolean, at timestamp, n int")
+    table.write(pa.table({"at": [datetime(2026, 3, 1)], "n": [1]}))
+    car, true = {"kw": 7, "it's": "kw"}, pd.Series([True]).iloc[0]
+    table.update(
+        {"car": car, "stops": [{"n": 1}, {"n": None}], "ok": true, "at": pd.NaT, "n": pd.NA}
+    )
+    assert tuples(table.scan()) == [(car, [{"n": 1}, {"n": None}], True, None, None)]
+    with pytest.raises(prodelta.InvalidError, match="column `car`"):
+        table.update({"car": {**car, "seats": 4}})
+    car["kw"] = car
+    with pytest.raises(prodelta.InvalidError, match="nested"):
+        literal(car)
+
+
+def test_text_that_was_taken_for_a_column_is_told_to_be_quoted(table):
+    with pytest.raises(prodelta.InvalidError, match="single quotes"):
+        table.update({"status": "late"})
 
 
 def test_a_dry_run_cannot_be_a_part_of_a_transaction(table):

@@ -136,5 +136,5 @@ def test_a_literal_is_one_operand_or_an_error(table):
     for value in [10**38, Decimal("NaN")]:
         with pytest.raises(prodelta.InvalidError):
             prodelta.literal(value)
-    with pytest.raises(TypeError, match="not dict"):
+    with pytest.raises(TypeError, match="a field's name, not int"):
         prodelta.literal({1: 2})

@@ -77,7 +77,7 @@ class _ArrowSchema(Protocol):
 
 _Input: TypeAlias = _ArrowStream | _ArrowArray | Json | pl.LazyFrame
 _Scalar: TypeAlias = bool | int | float | Decimal | str | bytes | date | datetime | None
-_Value: TypeAlias = _Scalar | Sequence[_Value] | Set[_Scalar]
+_Value: TypeAlias = _Scalar | Sequence[_Value] | Set[_Scalar] | Mapping[str, _Value]
 _Names: TypeAlias = str | Sequence[str]
 _State: TypeAlias = int | str | datetime | date
 _Side: TypeAlias = Table | Snapshot | _Input | str | PathLike[str]

@@ -48,7 +48,8 @@ impl Assignments {
         let path = assigned_path(column, rules.schema())?;
         let fields = rules.schema().resolve(&path)?;
         let data_type = fields.last().map_or(&DataType::Void, |field| &field.data_type);
-        let bound = value.bind(scope)?.assign_uncut(&data_type.to_arrow());
+        let bound = value.bind(scope).map_err(|error| hint_at_quotes(error, value))?;
+        let bound = bound.assign_uncut(&data_type.to_arrow());
         let bound =
             bound.map_err(|e| e.prefixed(format!("column `{column}`")).with_column(column))?;
         self.allow(rules.schema().require(&path[0])?, rules)?;
@@ -99,6 +100,17 @@ impl Assignments {
         });
         let old = (!self.is_insert).then_some(rows);
         rules.complete_from(old, columns.collect::<Result<_>>()?, rows.num_rows())
+    }
+}
+
+/// A value that is only the name of an unknown column was most likely meant as text.
+fn hint_at_quotes(error: Error, value: &Expr) -> Error {
+    match error.hint().filter(|_| error.column().is_some_and(|it| value.as_sql() == Some(it))) {
+        Some(columns) => {
+            let hint = format!("A value is SQL, so text goes in single quotes. {columns}");
+            error.with_new_hint(hint)
+        }
+        None => error,
     }
 }
 
