@@ -1,7 +1,7 @@
 //! The memory allocator of our own programs. The library sets none.
 //!
-//! The system's hands each large buffer back at once, and a scan then waits for new pages. mimalloc
-//! keeps them.
+//! The system's allocator hands each large buffer back at once, and a scan then waits for new pages.
+//! mimalloc keeps them.
 
 mod populating;
 mod settings;
@@ -13,7 +13,7 @@ use libmimalloc_sys as mi;
 pub use self::populating::Populating;
 pub use self::settings::{fit, return_memory_early};
 
-/// As with any `malloc`, a block of at least this size is aligned to it.
+/// As with any `malloc`, every alignment up to this one is met by a block that is at least as large.
 const USUAL_ALIGNMENT: usize = 16;
 
 /// mimalloc, which is asked for an alignment only where it would not give that anyway.

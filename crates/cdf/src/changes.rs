@@ -160,8 +160,8 @@ impl Changes {
         }
     }
 
-    /// The state that a net change starts from, if it can be loaded before the last one is known.
-    /// Why it cannot is better explained once that is.
+    /// The state that a net change starts from, if `since` is a version and so does not depend on
+    /// `until`. A failure gives `None`, and [`Self::plan_between`] then reports it.
     async fn first_state_if_known(&self) -> Option<Snapshot> {
         let version =
             self.since.as_version().filter(|_| self.net && self.since.name().is_none())?;

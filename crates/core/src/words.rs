@@ -28,7 +28,7 @@ pub fn first(marks: u64) -> usize {
 #[inline(always)]
 pub fn without(mut word: u64, mut marks: u64) -> (u64, usize) {
     let count = ((marks >> 7).wrapping_mul(repeated(1)) >> 56) as usize;
-    // Two steps at a time, so that the usual few marks cost no branch. A step without a mark does nothing.
+    // Each step drops the first marked byte, if any. Two at a time spare most words a branch.
     loop {
         for _ in 0..2 {
             let before = ((marks & marks.wrapping_neg()) >> 7).wrapping_sub(1);

@@ -41,7 +41,7 @@ use crate::exit::Exit;
 use crate::global::Global;
 
 #[derive(clap::Subcommand)]
-// Building every command's options takes a tenth of a short job. With `defer`, a doc comment on a
+// Building every command's options would slow down every start. With `defer`, a doc comment on a
 // struct of options would replace the command's help, so those have plain comments.
 #[command(defer = true)]
 pub(crate) enum Command {
