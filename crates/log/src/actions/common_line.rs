@@ -4,7 +4,6 @@
 //! escaped quotes. Whatever this one does not expect, it leaves to the general one.
 
 use std::borrow::Cow;
-use std::mem::{replace, take};
 
 use prodelta_core::words::{self, below, equal};
 
@@ -135,24 +134,47 @@ impl<'a> Cursor<'a> {
     /// Unescapes a string in which only quotes are escaped.
     fn quoted_json(&mut self, out: &mut Vec<u8>) -> Option<()> {
         self.expect("\"")?;
-        // A local vector keeps its length in a register.
-        let (mut text, mut carried) = (take(out), 0);
-        text.clear();
-        let length = words::of(self.0.as_bytes()).find_map(|(at, word)| {
-            let backslashes = equal(word, b'\\');
-            let escaped = backslashes << 8 | replace(&mut carried, backslashes >> 56);
-            let stops = (escaped ^ equal(word, b'"')) | below(word, b' ');
-            let (kept, dropped) =
-                words::without(word, backslashes & stops.wrapping_sub(1) & !stops);
-            let length = text.len() + words::first(stops) - dropped;
-            text.extend_from_slice(&kept.to_le_bytes());
-            text.truncate(length);
-            (stops != 0).then(|| at + words::first(stops))
-        });
-        *out = text;
-        self.take(length?)?;
+        let escaped = self.take(escaped_length(self.0.as_bytes())?)?;
+        drop_backslashes(escaped.as_bytes(), out);
         self.expect("\"")
     }
+}
+
+/// How many of `bytes` come before a bare quote, a control character or an escape of anything but a
+/// quote.
+fn escaped_length(bytes: &[u8]) -> Option<usize> {
+    const BLOCK: usize = 32;
+    let stops = |before: u8, byte: u8| ((before == b'\\') ^ (byte == b'"')) | (byte < b' ');
+    if stops(0, *bytes.first()?) {
+        return Some(0);
+    }
+    // Testing a whole block, without leaving early, takes vector instructions.
+    let mut start = 0;
+    while let Some(block) = bytes[start..].first_chunk::<{ BLOCK + 1 }>()
+        && !(0..BLOCK).fold(false, |any, at| any | stops(block[at], block[at + 1]))
+    {
+        start += BLOCK;
+    }
+    Some(start + 1 + bytes[start..].windows(2).position(|two| stops(two[0], two[1]))?)
+}
+
+fn drop_backslashes(escaped: &[u8], out: &mut Vec<u8>) {
+    const BLOCK: usize = 16;
+    // Without a branch, as the backslashes come at no regular distance.
+    let copy = |bytes: &[u8], room: &mut [u8]| {
+        bytes.iter().fold(0, |kept, byte| {
+            room[kept] = *byte;
+            kept + usize::from(*byte != b'\\')
+        })
+    };
+    out.resize(escaped.len(), 0);
+    // A block of a fixed size needs one bounds check, and not one for each byte.
+    let ((blocks, rest), mut kept) = (escaped.as_chunks::<BLOCK>(), 0);
+    for block in blocks {
+        kept += copy(block, &mut out[kept..][..BLOCK]);
+    }
+    kept += copy(rest, &mut out[kept..]);
+    out.truncate(kept);
 }
 
 #[cfg(test)]
@@ -162,7 +184,8 @@ mod tests {
 
     const LINE: &str = concat!(
         r#"{"add":{"path":"p=é/f","partitionValues":{"p":"é","q":null},"size":10,"tags":{},"#,
-        r#""stats":"{\"n\":7,\"m\":{\"é\":\"\"}}","baseRowId":null,"dataChange":false}}"#,
+        r#""stats":"{\"n\":7,\"m\":{\"é\":\"\"},\"more than\":\"two blocks of bytes\",\"o\":{\"p\":1}}","#,
+        r#""baseRowId":null,"dataChange":false}}"#,
         "\n       ",
     );
 
