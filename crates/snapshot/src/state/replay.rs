@@ -8,11 +8,13 @@ use std::sync::Arc;
 
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
+use foldhash::fast::RandomState;
+use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 use prodelta_core::tasks::{TryStream, compute, deferred, until_error};
-use prodelta_core::{Result, progress};
+use prodelta_core::{Result, Runtime, progress};
 use prodelta_log::actions::{FileKey, FileKind, FileList};
 use prodelta_log::checkpoint::Detail;
 use prodelta_log::checksum::{Checksum, Totals};
@@ -26,25 +28,39 @@ pub(super) struct Reconciled {
     newest: Vec<BooleanBuffer>,
     /// Those rows as (list, row), by key.
     index: HashTable<(u32, u32)>,
-    hasher: foldhash::fast::RandomState,
+    hasher: RandomState,
 }
 
 impl Reconciled {
-    fn new(lists: Vec<FileList>) -> Self {
-        let hasher = foldhash::fast::RandomState::default();
+    /// Hashing the keys is about half of the work, and the part that threads can share.
+    async fn of(lists: Vec<FileList>, runtime: &Runtime) -> Result<Self> {
+        const MIN_LISTS_PER_JOB: usize = 16;
+        let hasher = RandomState::default();
+        let share = lists.len().div_ceil(runtime.threads()).max(MIN_LISTS_PER_JOB);
+        let jobs = lists.chunks(share).map(|lists| {
+            let (lists, hasher) = (lists.to_vec(), hasher.clone());
+            runtime
+                .compute(move || Ok(Vec::from_iter(lists.iter().map(|it| key_hashes(it, &hasher)))))
+        });
+        let hashes = try_join_all(jobs).await?.into_iter().flatten().collect();
+        compute(|| Ok(Self::new(lists, hashes, hasher))).await
+    }
+
+    fn new(lists: Vec<FileList>, hashes: Vec<Vec<u64>>, hasher: RandomState) -> Self {
         let mut index = HashTable::with_capacity(lists.iter().map(FileList::len).sum());
         let key_at = |&(list, row): &(u32, u32)| lists[list as usize].key(row as usize);
+        let hash_at = |&(list, row): &(u32, u32)| hashes[list as usize][row as usize];
         let mut newest = Vec::with_capacity(lists.len());
         for (number, list) in lists.iter().enumerate().rev() {
             let mut rows = BooleanBufferBuilder::new(list.len());
             rows.append_n(list.len(), false);
             for row in (0..list.len()).rev().filter(|&row| list.kind(row) != FileKind::Cdc) {
-                let key = list.key(row);
-                let rehash = |at: &(u32, u32)| hasher.hash_one(key_at(at));
-                if let Entry::Vacant(slot) =
-                    index.entry(hasher.hash_one(key), |at| key_at(at) == key, rehash)
-                {
-                    slot.insert((number as u32, row as u32));
+                let place = (number as u32, row as u32);
+                let is_same = |other: &_| {
+                    hash_at(other) == hash_at(&place) && key_at(other) == key_at(&place)
+                };
+                if let Entry::Vacant(slot) = index.entry(hash_at(&place), is_same, hash_at) {
+                    slot.insert(place);
                     rows.set_bit(row, true);
                 }
             }
@@ -68,6 +84,10 @@ impl Reconciled {
         let same = |&(list, row): &(u32, u32)| self.lists[list as usize].key(row as usize) == key;
         self.index.find(self.hasher.hash_one(key), same).is_some()
     }
+}
+
+fn key_hashes(list: &FileList, hasher: &RandomState) -> Vec<u64> {
+    (0..list.len()).map(|row| hasher.hash_one(list.key(row))).collect()
 }
 
 #[doc(hidden)]
@@ -136,7 +156,7 @@ impl Snapshot {
         let reconcile = || async {
             let all = self.0.base.loaded().await?.tail.iter().chain(&self.0.recent);
             let lists = all.flat_map(|actions| actions.files.iter().cloned()).collect();
-            compute(|| Ok(Arc::new(Reconciled::new(lists)))).await
+            Reconciled::of(lists, self.storage().runtime()).await.map(Arc::new)
         };
         self.0.reconciled.get_or_try_init(reconcile).await.cloned()
     }
