@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
-use futures::{Stream, StreamExt, TryFutureExt, TryStreamExt, future, stream};
+use futures::{Stream, StreamExt, TryStreamExt, future, stream};
 use prodelta_core::storage::Storage;
 use prodelta_core::tasks::{TryStream, deferred, interleave, spawn};
 use prodelta_core::{Admission, Result, Runtime};
@@ -130,8 +130,8 @@ impl RowReader {
 
     /// Opens `reads` several at a time, and gives what `then` makes of each file, in their order.
     ///
-    /// `then` runs on the thread that opened the file, where its footer is much cheaper to drop. The
-    /// streams that it returns must not have been polled.
+    /// For a local file, `then` runs on the thread that parsed the footer, where that is much cheaper
+    /// to drop. The streams that it returns must not have been polled.
     pub fn open_all<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
         &self,
         reads: impl Stream<Item = Result<FileRead>> + Send + 'static,
@@ -141,9 +141,9 @@ impl RowReader {
         if plan.storage.is_local() {
             return small_files::open_all(plan, reads.boxed(), then);
         }
-        let open = move |read| spawn(OpenFile::open(plan.clone(), read).and_then(then.clone()));
-        let opening = reads.map_ok(open);
-        opening.try_buffered(self.0.storage.concurrency()).boxed()
+        let opening = reads.map_ok(move |read| spawn(OpenFile::open(plan.clone(), read)));
+        // Many remote files are opened ahead, and what `then` makes of each may be large.
+        opening.try_buffered(self.0.storage.concurrency()).and_then(then).boxed()
     }
 
     /// The row groups of each of `reads`, in their order.
