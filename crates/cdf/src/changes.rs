@@ -143,20 +143,14 @@ impl Changes {
 
     async fn plan_in_one_log(self) -> Result<ChangePlan> {
         let (until, first) = futures::join!(self.last_state(), self.first_state_if_known());
-        let until = match (until?, first) {
-            (Until::State(until), Some(first)) if first.version() < until.version() => {
-                let planned = ChangePlan::net(Some(first), until, self.request, self.algorithm);
-                return planned.await.map_err(|error| error.with_table(self.table.log()));
-            }
-            (until, _) => until,
-        };
+        let until = until?;
         let since = self.first_version(&until).await?;
         match until {
             Until::Empty(latest) if since.is_none() => {
-                self.plan_between(Some(latest.version()), latest).await
+                self.plan_between(Some(latest.version()), latest, None).await
             }
             Until::Empty(_) => Err(out_of_order(&self.since, &self.until)),
-            Until::State(until) => self.plan_between(since, until).await,
+            Until::State(until) => self.plan_between(since, until, first).await,
         }
     }
 
@@ -169,10 +163,12 @@ impl Changes {
     }
 
     /// Plans from version `since`, or from the empty state, to `until`, all in this table's log.
+    /// `first` is the state at `since`, if that has been loaded.
     pub(crate) async fn plan_between(
         &self,
         since: Option<Version>,
         until: Snapshot,
+        first: Option<Snapshot>,
     ) -> Result<ChangePlan> {
         let (log, request) = (self.table.log(), self.request.clone());
         let planned = async {
@@ -190,6 +186,7 @@ impl Changes {
                 }
                 _ => {
                     let since = match since {
+                        _ if first.is_some() => first,
                         Some(since) if since == until.version() => Some(until.clone()),
                         Some(since) => Some(Snapshot::load(log, Some(since)).await?),
                         None => None,

@@ -125,7 +125,7 @@ impl Subscribe {
         };
         let plan = match cursor.is_none() && snapshot {
             true => changes.plan_rows_of(last).await?,
-            false => changes.plan_between(since, last).await?,
+            false => changes.plan_between(since, last, None).await?,
         };
         let (schema, pending) = (plan.schema(), deliveries(&plan, &planned));
         let mut subscription =
@@ -156,7 +156,7 @@ impl Subscription {
         if last.version() > self.planned.version() {
             let planned = Cursor::at(last, last.version()).await?;
             let plan =
-                self.changes.plan_between(Some(self.planned.version()), last.clone()).await?;
+                self.changes.plan_between(Some(self.planned.version()), last.clone(), None).await?;
             (self.schema, self.pending) = (plan.schema(), deliveries(&plan, &planned));
             self.planned = planned;
         }
