@@ -5,9 +5,8 @@ use std::pin::pin;
 use futures::future::{self, BoxFuture, Either};
 use prodelta_core::storage::Storage;
 use prodelta_core::{ErrorKind, Result, Version};
-use serde::Deserialize;
 
-use crate::segment::{CommitSource, LAST_CHECKPOINT, LogSegment, commit_path};
+use crate::segment::{CommitSource, LogSegment, commit_path, hinted_version};
 use crate::{CommitOutcome, LogStore, Maintenance, PreparedCommit};
 
 /// How often the same commit is sent to a store that fails.
@@ -89,18 +88,9 @@ async fn list_from_last_checkpoint(table: &Storage, version: Version) -> Result<
 
 /// `None` unless `_last_checkpoint`, which is only a hint, leads to a checkpoint that serves `version`.
 async fn list_by_hint(table: &Storage, version: Version) -> Result<Option<LogSegment>> {
-    #[derive(Deserialize)]
-    struct Hint {
-        version: Version,
-    }
-    let hint = match table.file(LAST_CHECKPOINT)?.read_if_exists().await {
-        // S3 answers so for a missing file, unless the whole bucket may be listed.
-        Err(error) if error.kind() == ErrorKind::Refused => None,
-        other => other?,
-    };
-    let hint = hint.and_then(|bytes| serde_json::from_slice::<Hint>(&bytes).ok());
-    let Some(hint) = hint.filter(|hint| hint.version <= version) else { return Ok(None) };
-    let segment = list(table, hint.version).await?;
+    let hinted = hinted_version(table).await?.filter(|hinted| *hinted <= version);
+    let Some(hinted) = hinted else { return Ok(None) };
+    let segment = list(table, hinted).await?;
     Ok(segment
         .checkpoints
         .first()

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use prodelta_core::storage::{FileInfo, Location, Storage};
-use prodelta_core::{Result, Version};
+use prodelta_core::{ErrorKind, Result, Version};
+use serde_json::Value;
 
 /// Within the table's folder, as are all paths here.
 pub const LOG_FOLDER: &str = "_delta_log";
@@ -35,6 +36,16 @@ pub fn checksum_path(version: Version) -> String {
 /// Of the log compaction file for these commits.
 pub fn compaction_path(first: Version, last: Version) -> String {
     format!("{LOG_FOLDER}/{first:020}.{last:020}.compacted.json")
+}
+
+/// The version that `_last_checkpoint` names, unless that file is missing or malformed.
+pub(crate) async fn hinted_version(table: &Storage) -> Result<Option<Version>> {
+    let hint = match table.file(LAST_CHECKPOINT)?.read_if_exists().await {
+        // S3 answers so for a missing file, unless the whole bucket may be listed.
+        Err(error) if error.kind() == ErrorKind::Refused => None,
+        other => other?,
+    };
+    Ok(hint.and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok()?["version"].as_u64()))
 }
 
 /// What a file in the log folder is, by its name.

@@ -12,7 +12,9 @@ use serde_json::{Value, json};
 use super::CheckpointLayout;
 use super::file::CheckpointFile;
 use crate::actions::{Action, Sidecar};
-use crate::segment::{LAST_CHECKPOINT, LOG_FOLDER, SIDECAR_FOLDER, checkpoint_path};
+use crate::segment::{
+    LAST_CHECKPOINT, LOG_FOLDER, SIDECAR_FOLDER, checkpoint_path, hinted_version,
+};
 use crate::{DeltaLog, Maintenance};
 
 const ACTIONS_PER_SIDECAR: usize = 250_000;
@@ -167,10 +169,4 @@ async fn own_size(file: &Location, written: Option<u64>) -> Result<u64> {
         Some(size) => Ok(size),
         None => Ok(file.head().await?.map_or(0, |found| found.size)),
     }
-}
-
-/// The version that `_last_checkpoint` names.
-async fn hinted_version(storage: &Storage) -> Result<Option<Version>> {
-    let hint = storage.file(LAST_CHECKPOINT)?.read_if_exists().await?;
-    Ok(hint.and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok()?["version"].as_u64()))
 }
