@@ -126,7 +126,7 @@ impl LakeDiff {
     }
 }
 
-runnable!(LakeDiff => LakeDiffReport);
+prodelta_write::runnable!(LakeDiff => LakeDiffReport);
 
 impl LakeDiffReport {
     /// The report as a JSON object. Each table has the fields of its own diff's report.

@@ -6,20 +6,6 @@
 //!
 //! This crate is a part of `prodelta`, which is the one to depend on.
 
-/// Makes a builder awaitable, by calling its `async fn run(self)`.
-macro_rules! runnable {
-    ($builder:ty => $output:ty) => {
-        impl IntoFuture for $builder {
-            type Output = prodelta_core::Result<$output>;
-            type IntoFuture = futures::future::BoxFuture<'static, Self::Output>;
-
-            fn into_future(self) -> Self::IntoFuture {
-                Box::pin(self.run())
-            }
-        }
-    };
-}
-
 mod check;
 mod commit;
 mod diff;

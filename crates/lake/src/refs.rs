@@ -112,7 +112,7 @@ impl CreateLakeRef {
     }
 }
 
-runnable!(CreateLakeRef => LakeRefInfo);
+prodelta_write::runnable!(CreateLakeRef => LakeRefInfo);
 
 /// Deletes a branch or a tag in every table of a lake. Await it to run it.
 ///
@@ -161,7 +161,7 @@ impl DeleteLakeRef {
     }
 }
 
-runnable!(DeleteLakeRef => ());
+prodelta_write::runnable!(DeleteLakeRef => ());
 
 async fn parts_of(lake: &LakeHandle, whole: &LakeRef) -> Result<Vec<LakePart>> {
     let (main, names) = (lake.on(MAIN)?, lake.folders().await?);

@@ -94,7 +94,7 @@ impl RecoverLake {
     }
 }
 
-runnable!(RecoverLake => Option<LakeCommit>);
+prodelta_write::runnable!(RecoverLake => Option<LakeCommit>);
 
 impl LakeHandle {
     /// The lake's last commit, which is first finished if it is not.

@@ -8,9 +8,6 @@ use prodelta_write::{CommitOptions, Prepared};
 
 use crate::LakeHandle;
 
-/// Of rivals that race for the lake's next commit, one wins each round. So this many can race.
-const DEFAULT_RETRIES: u32 = 32;
-
 /// The branch to commit to, and the caller's settings for the lake commit.
 #[derive(Debug, Clone)]
 pub(crate) struct LakeRequest {
@@ -85,7 +82,7 @@ impl LakeRequest {
 
     /// Waits for a moment after the race `round` was lost, or fails if it was the last.
     pub(crate) async fn lose_race(&self, round: u32) -> Result<()> {
-        if round > self.options.retries.unwrap_or(DEFAULT_RETRIES) {
+        if round > self.options.retry_limit() {
             let message = format!("other writers got to the lake first {round} times");
             return Err(Error::new(ErrorKind::Conflict, message));
         }

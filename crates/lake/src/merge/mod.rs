@@ -223,7 +223,7 @@ impl MergeLake {
 }
 
 prodelta_write::recordable!(MergeLake);
-runnable!(MergeLake => LakeMergeReport);
+prodelta_write::runnable!(MergeLake => LakeMergeReport);
 
 impl fmt::Debug for MergeLake {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

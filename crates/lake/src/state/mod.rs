@@ -190,7 +190,7 @@ impl ReadLake {
     }
 }
 
-runnable!(ReadLake => LakeSnapshot);
+prodelta_write::runnable!(ReadLake => LakeSnapshot);
 
 impl fmt::Debug for ReadLake {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -51,4 +51,4 @@ impl Checkpoint {
     }
 }
 
-runnable!(Checkpoint => Checkpointed);
+crate::runnable!(Checkpoint => Checkpointed);

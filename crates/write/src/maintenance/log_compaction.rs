@@ -49,7 +49,7 @@ impl CompactLog {
     }
 }
 
-runnable!(CompactLog => Option<RangeInclusive<Version>>);
+crate::runnable!(CompactLog => Option<RangeInclusive<Version>>);
 
 async fn compact(snapshot: &Snapshot, versions: RangeInclusive<Version>) -> Result<()> {
     snapshot.log().require(Maintenance::LogCompaction)?;

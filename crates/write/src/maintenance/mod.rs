@@ -1,20 +1,6 @@
 //! Table maintenance: optimize, vacuum, checkpoints, log compaction, restore, convert, and
 //! dropping a feature.
 
-/// Makes a builder that commits nothing awaitable, by calling its `async fn run(self)`.
-macro_rules! runnable {
-    ($builder:ty => $output:ty) => {
-        impl IntoFuture for $builder {
-            type Output = prodelta_core::Result<$output>;
-            type IntoFuture = std::pin::Pin<Box<dyn Future<Output = Self::Output> + Send>>;
-
-            fn into_future(self) -> Self::IntoFuture {
-                Box::pin(self.run())
-            }
-        }
-    };
-}
-
 mod checkpoint;
 mod convert;
 mod drop_feature;

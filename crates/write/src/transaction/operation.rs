@@ -139,6 +139,21 @@ impl TransactionState {
     }
 }
 
+/// Makes a builder awaitable, by calling its `async fn run(self)`.
+#[macro_export]
+macro_rules! runnable {
+    ($builder:ty => $output:ty) => {
+        impl IntoFuture for $builder {
+            type Output = prodelta_core::Result<$output>;
+            type IntoFuture = std::pin::Pin<Box<dyn Future<Output = Self::Output> + Send>>;
+
+            fn into_future(self) -> Self::IntoFuture {
+                Box::pin(self.run())
+            }
+        }
+    };
+}
+
 /// Makes an [`Operation`] with a field `request` awaitable, and [`recordable`](crate::recordable).
 #[macro_export]
 macro_rules! awaitable {

@@ -67,11 +67,16 @@ impl Request {
     pub fn retries(&self) -> u32 {
         let is_self_contained =
             self.base.is_none() && self.reads.is_empty() && self.options.expected_version.is_none();
-        if is_self_contained { self.options.retries.unwrap_or(DEFAULT_RETRIES) } else { 0 }
+        if is_self_contained { self.options.retry_limit() } else { 0 }
     }
 }
 
 impl CommitOptions {
+    /// The caller's `retries`, or the default.
+    pub fn retry_limit(&self) -> u32 {
+        self.retries.unwrap_or(DEFAULT_RETRIES)
+    }
+
     /// Refuses metadata that a commit cannot have.
     pub fn check(&self) -> Result<()> {
         match self.metadata.keys().find(|key| key.is_empty() || CommitInfo::is_standard_key(key)) {

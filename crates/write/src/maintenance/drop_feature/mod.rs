@@ -62,7 +62,7 @@ pub fn drop_feature(table: &TableHandle, name: String) -> DropFeature {
 }
 
 crate::recordable!(DropFeature);
-runnable!(DropFeature => Outcome);
+crate::runnable!(DropFeature => Outcome);
 
 /// One of its commits.
 #[derive(Debug, Clone, Copy)]

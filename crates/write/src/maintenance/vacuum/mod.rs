@@ -120,7 +120,7 @@ impl Vacuum {
     }
 }
 
-runnable!(Vacuum => Vacuumed);
+crate::runnable!(Vacuum => Vacuumed);
 
 /// Deletes the files under `_kept/` that no branch, tag or merge base needs, and no others.
 pub async fn free_kept_files(refs: &RefStore) -> Result<()> {
