@@ -17,6 +17,7 @@ mod kernel;
 mod memory;
 mod names;
 mod planners;
+mod synonyms;
 mod syntax;
 mod tables;
 mod text;

@@ -5,9 +5,8 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr,
-    FunctionArgumentClause, FunctionArguments, Ident, OrderByExpr, OrderBySort, Query, Select,
-    SelectFlavor, SelectItem, SetExpr, Subscript, UnaryOperator, Value, VisitMut, VisitorMut,
+    AccessExpr, BinaryOperator, Expr, FunctionArg, FunctionArguments, Query, Select, SelectFlavor,
+    SelectItem, SetExpr, Subscript, UnaryOperator, Value, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -17,6 +16,7 @@ use prodelta_expr::BoundExpr;
 use super::Dialect;
 use super::embedded::embed;
 use super::planners::CELL;
+use super::synonyms::respell;
 
 pub(super) fn adapt(statement: &mut Statement, dialect: Dialect) -> Result<()> {
     match statement {
@@ -136,36 +136,9 @@ fn adapt_operator(expr: Expr) -> Result<Expr> {
             let test = call("rlike", [*expr, *pattern])?;
             if negated { Expr::UnaryOp { op: UnaryOperator::Not, expr: test.into() } } else { test }
         }
-        Expr::Function(call) => Expr::Function(adapt_call(call)),
+        Expr::Function(call) => respell(call)?,
         other => other,
     })
-}
-
-/// Spells Spark's `variance`, `explode`, `max_by` and `min_by` with the functions that DataFusion has.
-fn adapt_call(mut call: Function) -> Function {
-    let name = call.name.to_string().to_lowercase();
-    match (name.as_str(), &mut call.args) {
-        ("variance", _) => call.name = Ident::new("var_samp").into(),
-        ("explode", _) => call.name = Ident::new("unnest").into(),
-        ("max_by" | "min_by", FunctionArguments::List(list))
-            if call.over.is_none()
-                && list.clauses.is_empty()
-                && let [_, FunctionArg::Unnamed(FunctionArgExpr::Expr(key))] = &list.args[..] =>
-        {
-            let (mut order, has_key) =
-                (OrderByExpr::from(Ident::new("")), Expr::IsNotNull(key.clone().into()));
-            let direction = if name == "min_by" { OrderBySort::Asc } else { OrderBySort::Desc };
-            (order.expr, order.options.sort) = (key.clone(), Some(direction));
-            list.args.truncate(1);
-            list.clauses.push(FunctionArgumentClause::OrderBy(vec![order]));
-            let filter = call.filter.take().into_iter();
-            let filter = filter
-                .fold(has_key, |left, own| joined(left, BinaryOperator::And, Expr::Nested(own)));
-            (call.name, call.filter) = (Ident::new("first_value").into(), Some(filter.into()));
-        }
-        _ => {}
-    }
-    call
 }
 
 /// `left op right`. The parser ranks `||` with `*`, and Spark with `+`.

@@ -77,6 +77,28 @@ async fn values_meet_in_sparks_types_wherever_they_meet() {
 }
 
 #[tokio::test]
+async fn sparks_aggregates_skip_nulls_and_give_no_null() {
+    let mut lake = prices().await;
+    for (sql, wanted) in [
+        (
+            "SELECT count_if(n > 2) AS c, count_if(s = '3') AS d, count_if(n > 9) AS e FROM a",
+            "2|1|0",
+        ),
+        ("SELECT count_if(n > 2) FILTER (WHERE id > 1) AS c FROM a", "1"),
+        ("SELECT count_if(n > 2) OVER (ORDER BY id) AS c FROM a", "1 2 2"),
+        ("SELECT id, collect_list(s) AS l FROM a GROUP BY id", "1|[3] 2|[07] 3|[]"),
+        ("SELECT array_sort(collect_list(cost)) AS l FROM a", "[0.01, 0.01, 129.95]"),
+        ("SELECT array_sort(collect_set(cost)) AS l FROM a", "[0.01, 129.95]"),
+        ("SELECT size(collect_set(day)) AS l FROM a", "2"),
+        ("SELECT collect_list(items) FILTER (WHERE id > 1) AS l FROM a", "[[9]]"),
+        ("SELECT collect_list(named_struct('n', n)) AS l FROM a WHERE id = 1", "[{n: 3}]"),
+        ("SELECT collect_set(n) AS l FROM a WHERE id > 9", "[]"),
+    ] {
+        assert_eq!(lake.queried_and_viewed(sql).await.unwrap().join(" "), wanted, "{sql}");
+    }
+}
+
+#[tokio::test]
 async fn what_would_wrap_around_or_be_misread_is_an_error() {
     let mut lake = prices().await;
     for (sql, cause) in [
