@@ -97,6 +97,15 @@ fn a_repeated_transaction_commits_nothing() {
 }
 
 #[test]
+fn a_comma_between_assignments_or_conditions_is_explained() {
+    let shell = with_stock("");
+    for command in ["update t --set 'n = 1, id = 2'", "delete t --where 'n = 1, id = 2'"] {
+        let said = String::from_utf8(shell.run(command).stderr).unwrap();
+        assert!(said.contains("Set each column on its own, or join conditions"), "{said}");
+    }
+}
+
+#[test]
 fn delete_and_update_count_their_rows() {
     let shell = with_stock("--property delta.enableDeletionVectors=true");
     shell.check(

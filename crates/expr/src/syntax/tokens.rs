@@ -74,7 +74,14 @@ impl Parser {
     /// Applies `rule`, which must use up the text.
     pub(super) fn whole<T>(mut self, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let parsed = rule(&mut self)?;
-        if self.tokens.is_empty() { Ok(parsed) } else { Err(self.expected("the end")) }
+        if self.tokens.is_empty() {
+            return Ok(parsed);
+        }
+        let error = self.expected("the end");
+        Err(match self.sees(0, ",") && self.sees(2, "=") {
+            true => error.with_new_hint("Set each column on its own, or join conditions with AND."),
+            false => error,
+        })
     }
 
     /// Applies a `rule` that may recurse.
