@@ -146,9 +146,12 @@ impl Commit {
 impl CommitOptions {
     /// Why nothing was committed: for the command's own reason `idle`, unless it was a replay.
     pub(crate) fn why_idle<'a>(&self, outcome: &Outcome, idle: &'a str) -> &'a str {
-        // A replay counts nothing, as it does not run.
-        let is_replay = !self.txn.is_empty() && outcome.metrics.is_empty();
-        if is_replay { "this --txn has been committed before" } else { idle }
+        if self.is_replay(outcome) { "this --txn has been committed before" } else { idle }
+    }
+
+    /// Whether the operation was skipped for its `--txn`. It then counts nothing, unlike a dry run.
+    pub(crate) fn is_replay(&self, outcome: &Outcome) -> bool {
+        !self.txn.is_empty() && !outcome.committed && outcome.metrics.is_empty()
     }
 }
 

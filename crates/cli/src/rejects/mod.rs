@@ -73,8 +73,7 @@ impl SetAside {
     /// Keeps the file if the operation took its input, and else leaves what was there before.
     pub(crate) fn conclude(self, result: Result<Outcome>, commit: &Commit) -> Result<Outcome> {
         let Some(file) = self.0 else { return result };
-        // A new txn is committed even if no row changes.
-        let is_replay = |outcome: &Outcome| !outcome.committed && !commit.options.txn.is_empty();
+        let is_replay = |outcome: &Outcome| commit.options.is_replay(outcome);
         // An operation that changes nothing has not got as far as a commit.
         let published = result.and_then(|outcome| match outcome.committed || is_replay(&outcome) {
             true => Ok(outcome),
