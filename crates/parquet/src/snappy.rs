@@ -5,7 +5,7 @@
 //! element before it has decoded the last. This decoder does neither, which makes it twice as fast
 //! on text and a third faster on numbers.
 
-use std::hint::select_unpredictable;
+use std::hint::{cold_path, select_unpredictable};
 
 use crate::thrift::Thrift;
 
@@ -16,8 +16,9 @@ const MAX_SHORT_LITERAL: usize = 60;
 const MAX_COPY: usize = 64;
 /// Most elements give fewer bytes, which one instruction moves.
 const USUAL_LENGTH: usize = 16;
-/// The input is taken in blocks, each with room for an element that starts at its last byte.
-const BLOCK: usize = 256;
+/// The input is taken in blocks, each with room for an element that starts at its last byte. A
+/// position in a padded block fits in a byte.
+const BLOCK: usize = 192;
 const PADDED_BLOCK: usize = BLOCK + MAX_COPY;
 
 /// Fills `out` from `packed`. `None` if that is no Snappy stream of exactly this many bytes.
@@ -83,36 +84,42 @@ fn decode_block(
     out: &mut [u8],
     mut written: usize,
 ) -> Option<(usize, usize)> {
-    // The size of the element that would start at each byte. Vector instructions find them all, and
-    // one load then leads from an element to the next.
-    let sizes: [u8; BLOCK] = std::array::from_fn(|at| match block[at] & 3 {
-        LITERAL => (block[at] >> 2) + 2,
-        offset_bytes => offset_bytes + 1,
+    // The end of the element that would start at each byte, unless it is a long literal. Vector
+    // instructions find them all, and one load then leads from an element to the next.
+    let ends: [u8; BLOCK] = std::array::from_fn(|at| {
+        (at as u8).wrapping_add(match block[at] & 3 {
+            LITERAL => (block[at] >> 2) + 2,
+            offset_bytes => offset_bytes + 1,
+        })
     });
     let mut read = 0;
     while read < BLOCK {
         let tag = &TAGS[usize::from(block[read])];
         let offset = u16::from_le_bytes([block[read + 1], block[read + 2]]);
         let offset = usize::from(offset & tag.offset_mask | tag.high_offset);
-        if offset < tag.min_offset.into() || offset > written || written + MAX_COPY > out.len() {
+        // The mask changes nothing. It shows that no sum overflows, which spares checks of bounds.
+        let at = written & isize::MAX as usize;
+        let is_usual = offset >= tag.min_offset.into() && offset <= at;
+        let Some(window) = out.get_mut(..at + MAX_COPY).filter(|_| is_usual) else {
             let size;
             (size, written) = decode_element(&packed[read..], out, written)?;
             read += size;
             continue;
-        }
+        };
         // More bytes are moved than the element has. The next one overwrites them.
         let (literal, earlier) =
-            (block[read + 1..].first_chunk()?, out[written - offset..].first_chunk()?);
+            (block[read + 1..].first_chunk()?, window[at - offset..].first_chunk()?);
         let source: &[u8; MAX_COPY] = select_unpredictable(offset == 0, literal, earlier);
         if usize::from(tag.length) <= USUAL_LENGTH {
             let bytes: [u8; USUAL_LENGTH] = *source.first_chunk()?;
-            *out[written..].first_chunk_mut()? = bytes;
+            *window[at..].first_chunk_mut()? = bytes;
         } else {
+            cold_path();
             let bytes = *source;
-            *out[written..].first_chunk_mut()? = bytes;
+            *window[at..].first_chunk_mut()? = bytes;
         }
-        written += usize::from(tag.length);
-        read += usize::from(sizes[read]);
+        written = at + usize::from(tag.length);
+        read = usize::from(ends[read]);
     }
     Some((read, written))
 }
