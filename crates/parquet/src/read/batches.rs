@@ -140,10 +140,12 @@ fn is_best_whole(reader: &RowGroupReader, leaf: usize, field: &FieldRef) -> bool
 
 /// The first `count` of `rows` that are set in `mask`.
 fn wanted_rows(mask: Option<&BooleanBuffer>, rows: Range<usize>, count: usize) -> Vec<u32> {
-    let (first, mut wanted) = (rows.start as u32, Vec::with_capacity(count));
-    match mask.map(|mask| mask.slice(rows.start, rows.len())) {
+    let (first, count) = (rows.start as u32, count.min(rows.len()));
+    let (mut wanted, rest) =
+        (Vec::with_capacity(count), mask.map(|mask| mask.slice(rows.start, rows.len())));
+    match rest.filter(|rest| rest.slice(0, count).count_set_bits() < count) {
         Some(rest) => wanted.extend(rest.set_indices_u32().take(count).map(|row| first + row)),
-        None => wanted.extend(first..first + rows.len().min(count) as u32),
+        None => wanted.extend(first..first + count as u32),
     }
     wanted
 }
