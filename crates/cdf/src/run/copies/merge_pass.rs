@@ -13,8 +13,10 @@ use prodelta_snapshot::read::{FileRead, ReadColumn, Rows};
 use roaring::RoaringTreemap;
 
 use super::alignment::{AnchorPair, RowGroupAlignment, RowRange};
+use super::leftovers::Leftovers;
 use super::window::Window;
 use crate::columns::{Origin, RowSource, Shape};
+use crate::plan::Sides;
 use crate::run::labelled::{Change, Read};
 
 /// Each open range holds a decoder. Beyond this many, the least recently used is abandoned.
@@ -49,6 +51,7 @@ struct MergePass {
     open: Vec<(usize, RangeReader)>,
     /// Old rows that will be compared no further, and go on to consolidation.
     abandoned: Vec<TryStream<Read>>,
+    leftovers: Sides<Leftovers>,
 }
 
 /// The rows of `group` that did not cancel.
@@ -84,7 +87,10 @@ pub(super) fn run(
         Ok(source.converted(batches.boxed()))
     });
     let pairs = pairs.into_iter().peekable();
-    let pass = MergePass { shape, new, pairs, unopened, open: Vec::new(), abandoned: Vec::new() };
+    let leftovers =
+        Sides { old: Leftovers::new(Change::Delete), new: Leftovers::new(Change::Insert) };
+    let (open, abandoned) = Default::default();
+    let pass = MergePass { shape, new, pairs, unopened, open, abandoned, leftovers };
     let rounds = stream::try_unfold(Some(pass), |pass| async move {
         match pass {
             Some(pass) => pass.round().await.map(Some),
@@ -109,9 +115,7 @@ impl MergePass {
     /// pass itself unless the row group has ended.
     async fn round(mut self) -> Result<(Vec<TryStream<Read>>, Option<Self>)> {
         let Some(batch) = self.new.try_next().await? else {
-            let readers = self.open.into_iter().map(|(_, reader)| reader);
-            let readers = readers.chain(self.unopened.into_iter().flatten());
-            return Ok((readers.map(RangeReader::into_rest).collect(), None));
+            return Ok((self.into_rest(), None));
         };
         let new = Window::new(batch);
         let ended: Vec<_> = self.open.extract_if(.., |(_, reader)| reader.is_used_up()).collect();
@@ -148,8 +152,8 @@ impl MergePass {
         }
     }
 
-    /// Cancels equal rows. Returns what is left of `new`, and of the old windows that lie before
-    /// the last anchor reached.
+    /// Cancels equal rows. What is left of `new`, and of the old windows that lie before the last
+    /// anchor reached, joins the leftovers. Returns the batches of those that are full.
     fn cancel(&mut self, mut new: Window) -> Result<Vec<Read>> {
         new.prepare(&self.shape.identity)?;
         let mut rest = Vec::new();
@@ -161,11 +165,24 @@ impl MergePass {
             while let Some(old) =
                 reader.windows.pop_front_if(|old| old.positions.end <= reader.reached)
             {
-                rest.extend(old.into_rest()?.map(|rows| Read::Data(rows, Change::Delete)));
+                if let Some(rows) = old.into_rest()? {
+                    rest.extend(self.leftovers.old.push(rows)?);
+                }
             }
         }
-        rest.extend(new.into_rest()?.map(|rows| Read::Data(rows, Change::Insert)));
+        if let Some(rows) = new.into_rest()? {
+            rest.extend(self.leftovers.new.push(rows)?);
+        }
         Ok(rest)
+    }
+
+    /// All that has not cancelled and was not returned yet, once the row group has ended.
+    fn into_rest(self) -> Vec<TryStream<Read>> {
+        let Sides { mut old, mut new } = self.leftovers;
+        let waiting = [old.flush(), new.flush()].into_iter().filter_map(Result::transpose);
+        let readers = self.open.into_iter().map(|(_, reader)| reader);
+        let readers = readers.chain(self.unopened.into_iter().flatten());
+        readers.map(RangeReader::into_rest).chain([stream::iter(waiting).boxed()]).collect()
     }
 }
 

@@ -20,6 +20,7 @@
 //! with an equal row of the other side, or passed on to be consolidated.
 
 mod alignment;
+mod leftovers;
 mod merge_pass;
 mod sample;
 mod sieve;
