@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use futures::TryStreamExt;
 use futures::stream::{self, BoxStream};
-use prodelta_core::tasks::{TryStream, concatenate, in_span};
+use prodelta_core::tasks::{TryStream, concatenate, deferred, in_span};
 use prodelta_core::{Admission, Error, Result, Version};
 use prodelta_log::checksum::Digest;
 use prodelta_snapshot::{HistoryEntry, RowStream, Snapshot};
@@ -22,6 +22,8 @@ use crate::run::Feed;
 
 /// Batches of a later commit that may wait while an earlier one is being read.
 const BATCHES_AHEAD: usize = 8;
+/// Batches that a step on one thread makes before it has to stop.
+const EAGER_BATCHES: usize = 2;
 /// Commits whose files are requested early from a remote store, as far as memory allows.
 const REMOTE_STEPS_AHEAD: usize = 32;
 /// About how much larger rows are in memory than in their files.
@@ -181,10 +183,16 @@ impl ChangePlan {
         let runtime = feed.prepared.runtime.clone();
         let width = runtime.threads() + if table.is_local() { 1 } else { REMOTE_STEPS_AHEAD };
         let max_bytes = BATCHES_AHEAD * runtime.batch_bytes();
+        let fills_threads = steps.iter().filter(|(_, step)| !step.is_empty()).count() >= width;
         let runs = (0..steps.len()).filter_map(move |at| {
             let step = Some(&steps[at].1).filter(|step| !step.is_empty())?;
             let bytes = step.bytes().saturating_mul(DECODED_PER_STORED).min(max_bytes as u64);
-            Some(Ok((bytes as usize, run(&feed, step.clone()))))
+            let (mut rows, runtime) = (run(&feed, step.clone()), feed.prepared.runtime.clone());
+            // A step is quickest on one thread. A large one would keep the next ones waiting.
+            if fills_threads && bytes < max_bytes as u64 {
+                rows = deferred(async move { Ok(runtime.eagerly_ahead(rows, EAGER_BATCHES)) });
+            }
+            Some(Ok((bytes as usize, rows)))
         });
         let runs = Admission::of_streams(&runtime, stream::iter(runs));
         in_span(span.in_scope(|| concatenate(runs, width, BATCHES_AHEAD)), span)
