@@ -1,16 +1,16 @@
 //! Whether pairs of rows are equal.
 
 use std::borrow::Cow;
-use std::hint::select_unpredictable;
 use std::iter::zip;
 use std::ops::Range;
 
-use arrow::array::{Array, ArrayRef, BinaryViewArray, ByteView, MAX_INLINE_VIEW_LEN, UInt32Array};
+use arrow::array::{Array, ArrayRef, UInt32Array};
 use arrow::buffer::{BooleanBuffer, Buffer};
 use arrow::compute::take_arrays;
 use prodelta_core::{Error, Result};
 
 use super::column::{ComparedColumn, Sequences, Values, check_comparable};
+use super::equal_bytes::equal_bytes;
 
 /// Whether each of the `rows` rows of `left` equals the row of `right` at the same position.
 pub fn equal_rows(left: &[ArrayRef], right: &[ArrayRef], rows: usize) -> Result<BooleanBuffer> {
@@ -76,7 +76,7 @@ impl Pairs<'_> {
         }
     }
 
-    fn test(self, test: impl Fn(usize, usize) -> bool) -> BooleanBuffer {
+    pub(super) fn test(self, test: impl Fn(usize, usize) -> bool) -> BooleanBuffer {
         match self {
             Self::Aligned(len) => BooleanBuffer::collect_bool(len, |row| test(row, row)),
             Self::At(left, right) => BooleanBuffer::collect_bool(left.len(), |pair| {
@@ -125,68 +125,30 @@ impl Values {
     }
 }
 
-fn equal_bits<T: Eq>(left: &[T], right: &[T], pairs: Pairs) -> BooleanBuffer {
+pub(super) fn equal_bits<T: Eq>(left: &[T], right: &[T], pairs: Pairs) -> BooleanBuffer {
     match pairs {
         Pairs::Aligned(len) if left == right => BooleanBuffer::new_set(len),
-        _ => pairs.test(|l, r| left[l] == right[r]),
+        Pairs::Aligned(len) => {
+            by_words(len, |rows| left[rows.clone()] == right[rows], |row| left[row] == right[row])
+        }
+        Pairs::At(..) => pairs.test(|l, r| left[l] == right[r]),
     }
 }
 
-fn equal_bytes(left: &BinaryViewArray, right: &BinaryViewArray, pairs: Pairs) -> BooleanBuffer {
-    let (left_views, right_views) = (left.views().as_ref(), right.views().as_ref());
-    if left.data_buffers().is_empty() && right.data_buffers().is_empty() {
-        return equal_bits(left_views, right_views, pairs);
-    }
-    let equal = |l: usize, r: usize| {
-        // A view starts with the length and the first four bytes, and holds a short value whole.
-        let (a, b) = (left_views[l], right_views[r]);
-        if a as u32 <= MAX_INLINE_VIEW_LEN {
-            return a == b;
-        }
-        a as u64 == b as u64
-            && left.is_valid(l)
-            && right.is_valid(r)
-            && left.value(l) == right.value(r)
-    };
-    let Pairs::Aligned(len) = pairs else { return pairs.test(equal) };
+/// `test` of each of `len` rows. It is spared for each 64 of them for which `all_pass` holds.
+pub(super) fn by_words(
+    len: usize,
+    all_pass: impl Fn(Range<usize>) -> bool,
+    mut test: impl FnMut(usize) -> bool,
+) -> BooleanBuffer {
     let words = (0..len).step_by(u64::BITS as usize).map(|start| {
         let rows = start..len.min(start + u64::BITS as usize);
-        match is_copy(left, right, rows.clone()) {
-            Some(true) => u64::MAX,
-            _ => rows.rfold(0, |word, row| word << 1 | u64::from(equal(row, row))).to_le(),
+        match all_pass(rows.clone()) {
+            true => u64::MAX,
+            false => rows.rfold(0, |word, row| word << 1 | u64::from(test(row))).to_le(),
         }
     });
     BooleanBuffer::new(Buffer::from_iter(words), 0, len)
-}
-
-/// A fast path: `Some(true)` proves that all `rows` are equal, and anything else proves nothing.
-///
-/// If the long values have the same relative offsets in one buffer on each side, one comparison of
-/// the two byte ranges covers them all. That is typical of values decoded from equal pages.
-fn is_copy(left: &BinaryViewArray, right: &BinaryViewArray, rows: Range<usize>) -> Option<bool> {
-    /// The most bytes between the values that are worth comparing along with them.
-    const MAX_WASTE: usize = 1024;
-    let pairs = || zip(&left.views()[rows.clone()], &right.views()[rows.clone()]);
-    let is_long = |view: u128| view as u32 > MAX_INLINE_VIEW_LEN;
-    let Some((&first, &other)) = pairs().find(|(view, _)| is_long(**view)) else {
-        return Some(left.views()[rows.clone()] == right.views()[rows.clone()]);
-    };
-    let [ours, theirs] = [first, other].map(ByteView::from);
-    let (mut alike, mut start, mut end, mut used) = (true, u32::MAX, 0, 0);
-    for (&a, &b) in pairs() {
-        let (long, view) = (is_long(a), ByteView::from(a));
-        let offset = view.offset.wrapping_add(theirs.offset.wrapping_sub(ours.offset));
-        let moved = ByteView { buffer_index: theirs.buffer_index, offset, ..view }.as_u128();
-        alike &= select_unpredictable(long, moved, a) == b;
-        alike &= !long | (view.buffer_index == ours.buffer_index);
-        start = start.min(select_unpredictable(long, view.offset, u32::MAX));
-        end = end.max(select_unpredictable(long, view.offset as usize + view.length as usize, 0));
-        used += view.length as usize;
-    }
-    let bytes = left.data_buffers().get(ours.buffer_index as usize)?.get(start as usize..end)?;
-    let start = (start as usize + theirs.offset as usize).checked_sub(ours.offset as usize)?;
-    let copy = right.data_buffers().get(theirs.buffer_index as usize)?.get(start..)?;
-    Some(alike && bytes.len() <= used + MAX_WASTE && copy.starts_with(bytes))
 }
 
 /// Compares lists or maps item by item. `arrange` may first reorder each pair's items.

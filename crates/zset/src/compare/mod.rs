@@ -6,6 +6,7 @@
 
 mod column;
 mod encode;
+mod equal_bytes;
 mod equality;
 mod group;
 mod hash;
