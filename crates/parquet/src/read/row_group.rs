@@ -64,13 +64,16 @@ impl RowGroupReader {
         self.decode(move |_| batch_rows)
     }
 
-    /// Like [`Self::batches`], with as many rows to a batch as make about `bytes` spelled out.
+    /// Like [`Self::batches`], with as many rows to a batch as make about `bytes` spelled out, and
+    /// at most `max_rows`.
     pub fn batches_of_bytes(
         self,
         bytes: usize,
+        max_rows: usize,
     ) -> impl Iterator<Item = Result<RecordBatch>> + Send {
         // Splitting is for what the footer did not show, so the usual spread of sizes must pass.
-        self.decode(move |reader| reader.batch_rows(bytes)).flat_map(move |batch| match batch {
+        let batches = self.decode(move |reader| reader.batch_rows(bytes).min(max_rows));
+        batches.flat_map(move |batch| match batch {
             Ok(batch) => split_by_bytes(batch, 2 * bytes).into_iter().map(Ok).collect(),
             Err(error) => vec![Err(error)],
         })

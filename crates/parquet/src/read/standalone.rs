@@ -58,7 +58,10 @@ impl ParquetReader {
             let leaves = Vec::from_iter(0..file.metadata().row_group(index).num_columns());
             let bytes = file.decoding_bytes(index, &leaves, batch_bytes, BATCHES_HELD);
             let rows = deferred(async move {
-                let batches = file.fetch(index, &leaves, None).await?.batches_of_bytes(batch_bytes);
+                let batches = file
+                    .fetch(index, &leaves, None)
+                    .await?
+                    .batches_of_bytes(batch_bytes, usize::MAX);
                 let calendar = Calendar::of(file.metadata().file_metadata());
                 Ok(runtime.pump(batches.map(move |batch| rebased(batch?, &calendar)), 1))
             });

@@ -52,8 +52,9 @@ impl Decoder {
         if decoder.rows_left > 0 && !layout.leaves.is_empty() {
             use_threads_if(|| extent(mask) > MAX_INLINE_ROWS).await;
             let reader = file.parquet.fetch_rows(group.index, &layout.leaves, mask).await?;
-            let batch_bytes = file.plan.storage.runtime().batch_bytes();
-            decoder.batches = Some(Box::new(batches_of_any_text(reader, batch_bytes)));
+            let (bytes, rows) =
+                (file.plan.storage.runtime().batch_bytes(), file.plan.max_batch_rows);
+            decoder.batches = Some(Box::new(batches_of_any_text(reader, bytes, rows)));
         }
         Ok(decoder)
     }
@@ -93,8 +94,9 @@ impl Iterator for Decoder {
 fn batches_of_any_text(
     reader: RowGroupReader,
     batch_bytes: usize,
+    max_rows: usize,
 ) -> impl Iterator<Item = Result<RecordBatch>> + Send {
-    let mut batches = reader.clone().batches_of_bytes(batch_bytes);
+    let mut batches = reader.clone().batches_of_bytes(batch_bytes, max_rows);
     let (mut spare, mut given, mut repeated) = (Some(reader), 0, 0);
     std::iter::from_fn(move || {
         loop {
@@ -115,7 +117,7 @@ fn batches_of_any_text(
                     let Some(Ok(as_bytes)) = spare.map(RowGroupReader::with_text_as_bytes) else {
                         return Some(Err(error));
                     };
-                    (batches, repeated) = (as_bytes.batches_of_bytes(batch_bytes), given);
+                    (batches, repeated) = (as_bytes.batches_of_bytes(batch_bytes, max_rows), given);
                 }
             }
         }

@@ -73,6 +73,7 @@ struct Plan {
     filter: Option<Filter>,
     vectors: VectorReader,
     is_lossy: bool,
+    max_batch_rows: usize,
 }
 
 #[derive(Debug)]
@@ -100,8 +101,17 @@ impl RowReader {
         });
         let schema = schema_of(config, &output);
         let (storage, config) = (storage.clone(), config.clone());
-        let vectors = VectorReader::default();
-        Self(Arc::new(Plan { storage, config, output, schema, filter, vectors, is_lossy: false }))
+        let (vectors, is_lossy, max_batch_rows) = (VectorReader::default(), false, usize::MAX);
+        Self(Arc::new(Plan {
+            storage,
+            config,
+            output,
+            schema,
+            filter,
+            vectors,
+            is_lossy,
+            max_batch_rows,
+        }))
     }
 
     /// If `is_lossy`, bytes that are not UTF-8 become U+FFFD in a string, and are no error. That is
@@ -109,6 +119,13 @@ impl RowReader {
     #[must_use]
     pub fn lossy(mut self, is_lossy: bool) -> Self {
         Arc::get_mut(&mut self.0).into_iter().for_each(|plan| plan.is_lossy = is_lossy);
+        self
+    }
+
+    /// Decodes at most `rows` at once. Call it before the reader is cloned.
+    #[must_use]
+    pub fn max_batch_rows(mut self, rows: usize) -> Self {
+        Arc::get_mut(&mut self.0).into_iter().for_each(|plan| plan.max_batch_rows = rows);
         self
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::iter::Peekable;
+use std::mem::{replace, take};
 use std::sync::Arc;
 use std::vec;
 
@@ -9,7 +10,7 @@ use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, stream};
 use prodelta_core::Result;
 use prodelta_core::tasks::{TryStream, compute, deferred};
-use prodelta_snapshot::read::{FileRead, ReadColumn, Rows};
+use prodelta_snapshot::read::{FileRead, OpenFile, ReadColumn, Rows};
 use roaring::RoaringTreemap;
 
 use super::alignment::{AnchorPair, RowGroupAlignment, RowRange};
@@ -21,8 +22,10 @@ use crate::run::labelled::{Change, Read};
 
 /// Each open range holds a decoder. Beyond this many, the least recently used is abandoned.
 const MAX_OPEN: usize = 8;
+/// Half of a usual batch, so that the windows of both sides stay in the cache together.
+const WINDOW_ROWS: usize = 4096;
 /// The most batches of one range that are buffered.
-const MAX_WINDOWS: usize = 6;
+const MAX_WINDOWS: usize = 12;
 /// Copied rows continue past the last anchor reached, so this many old rows after it are read
 /// ahead.
 const ROWS_PAST_AN_ANCHOR: u64 = 2048;
@@ -45,6 +48,8 @@ struct MergePass {
     shape: Arc<Shape>,
     new: TryStream<RecordBatch>,
     pairs: Peekable<vec::IntoIter<AnchorPair>>,
+    /// The new position of the last anchor reached.
+    reached: u64,
     /// The reader of each range, until its first anchor is reached.
     unopened: Vec<Option<RangeReader>>,
     /// The open readers with their ranges' indexes, the most recently used last.
@@ -81,7 +86,7 @@ pub(super) fn run(
     }
     let source = source(planned.origin)?;
     let new = deferred(async move {
-        let file = source.reader().open(FileRead::live(planned.file)).await?;
+        let file = open(&source, FileRead::live(planned.file)).await?;
         let batches =
             stream::iter(file.row_groups().into_iter().nth(row_group)).flat_map(|(_, rows)| rows);
         Ok(source.converted(batches.boxed()))
@@ -89,8 +94,8 @@ pub(super) fn run(
     let pairs = pairs.into_iter().peekable();
     let leftovers =
         Sides { old: Leftovers::new(Change::Delete), new: Leftovers::new(Change::Insert) };
-    let (open, abandoned) = Default::default();
-    let pass = MergePass { shape, new, pairs, unopened, open, abandoned, leftovers };
+    let (reached, open, abandoned) = Default::default();
+    let pass = MergePass { shape, new, pairs, reached, unopened, open, abandoned, leftovers };
     let rounds = stream::try_unfold(Some(pass), |pass| async move {
         match pass {
             Some(pass) => pass.round().await.map(Some),
@@ -105,9 +110,13 @@ fn read_range(source: Arc<RowSource>, range: RowRange) -> TryStream<RecordBatch>
         let mut positions = RoaringTreemap::new();
         positions.insert_range(range.positions);
         let rows = Rows::Only(Arc::new(positions - &*range.deleted));
-        let file = source.reader().open(FileRead { file: range.planned.file, rows }).await?;
+        let file = open(&source, FileRead { file: range.planned.file, rows }).await?;
         Ok(source.converted(file.batches()))
     })
+}
+
+async fn open(source: &RowSource, read: FileRead) -> Result<OpenFile> {
+    source.reader().max_batch_rows(WINDOW_ROWS).open(read).await
 }
 
 impl MergePass {
@@ -123,12 +132,14 @@ impl MergePass {
         while let Some(pair) = self.pairs.next_if(|pair| pair.new_position < new.positions.end) {
             self.follow(pair);
         }
-        for (_, reader) in &mut self.open {
-            reader.read_ahead().await?;
+        // The new rows after the last anchor most likely continue its range.
+        let mut ahead = ROWS_PAST_AN_ANCHOR.max(new.positions.end - self.reached);
+        for (_, reader) in self.open.iter_mut().rev() {
+            reader.read_ahead(replace(&mut ahead, ROWS_PAST_AN_ANCHOR)).await?;
         }
         compute(move || {
             let rest = self.cancel(new)?;
-            let mut done = std::mem::take(&mut self.abandoned);
+            let mut done = take(&mut self.abandoned);
             done.push(stream::iter(rest).map(Ok).boxed());
             Ok((done, Some(self)))
         })
@@ -137,6 +148,7 @@ impl MergePass {
 
     /// Advances the range of `pair` to its anchor, opening the range if need be.
     fn follow(&mut self, pair: AnchorPair) {
+        self.reached = pair.new_position;
         if let Some(reader) = self.unopened[pair.range].take() {
             if self.open.len() == MAX_OPEN {
                 self.abandoned.push(self.open.remove(0).1.into_rest());
@@ -187,8 +199,9 @@ impl MergePass {
 }
 
 impl RangeReader {
-    async fn read_ahead(&mut self) -> Result<()> {
-        let wanted = self.reached + ROWS_PAST_AN_ANCHOR;
+    /// Buffers the batches up to `rows` after the last anchor reached.
+    async fn read_ahead(&mut self, rows: u64) -> Result<()> {
+        let wanted = self.reached + rows;
         while let Some(unread) = &mut self.unread
             && self.windows.len() < MAX_WINDOWS
             && self.windows.back().is_none_or(|last| last.positions.end < wanted)
@@ -205,7 +218,7 @@ impl RangeReader {
     /// each round.
     fn is_used_up(&mut self) -> bool {
         let idle = self.pairs_left == 0;
-        std::mem::replace(&mut self.idle, idle)
+        replace(&mut self.idle, idle)
     }
 
     /// The rows of the range that have not cancelled, read or not, as deletes.
