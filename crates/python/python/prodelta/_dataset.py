@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
 import pyarrow.dataset as ds
@@ -132,13 +131,11 @@ class RowsDataset(ds.FileSystemDataset):  # type: ignore[misc]
         return self._filter & filter
 
 
-@dataclass(frozen=True)
-class _Field:
+class _Field(NamedTuple):
     path: Sequence[str]
 
 
-@dataclass(frozen=True)
-class _Call:
+class _Call(NamedTuple):
     function: str
     arguments: Sequence[_Node]
     options: pa.StructScalar | None

@@ -8,10 +8,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from prodelta._errors import InvalidError
 from prodelta._native import Rows, column, literal
@@ -32,45 +31,39 @@ _FLOATS = ("float", "double")
 _MAX_DEPTH = 50
 
 
-@dataclass(frozen=True)
-class Constant:
+# Named tuples, because defining as many dataclasses takes half as long as a small query.
+class Constant(NamedTuple):
     value: object
     is_float32: bool = False
 
 
-@dataclass(frozen=True)
-class Compare:
+class Compare(NamedTuple):
     name: str
     operator: Operator
     constant: Constant
 
 
-@dataclass(frozen=True)
-class IsIn:
+class IsIn(NamedTuple):
     name: str
     constants: Sequence[Constant]
 
 
-@dataclass(frozen=True)
-class IsNull:
+class IsNull(NamedTuple):
     """Of a float, it may also be true of NaN."""
 
     name: str
 
 
-@dataclass(frozen=True)
-class StartsWith:
+class StartsWith(NamedTuple):
     name: str
     prefix: str
 
 
-@dataclass(frozen=True)
-class Not:
+class Not(NamedTuple):
     test: Test
 
 
-@dataclass(frozen=True)
-class Connective:
+class Connective(NamedTuple):
     operator: Literal["AND", "OR"]
     tests: Sequence[Test]
 
@@ -79,8 +72,7 @@ Test: TypeAlias = Compare | IsIn | IsNull | StartsWith | Not | Connective | None
 """None stands for a test that is not understood."""
 
 
-@dataclass(frozen=True)
-class Needs:
+class Needs(NamedTuple):
     columns: Sequence[str]
     filter: str | None
     first_version: int | None
