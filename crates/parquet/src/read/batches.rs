@@ -1,4 +1,4 @@
-//! Batches of a row group, from our decoder of flat columns and the `parquet` crate's of the rest.
+//! Batches of a row group, from our decoder of the commonest columns and the `parquet` crate's of the rest.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,12 +15,12 @@ use prodelta_core::{Error, Result};
 
 use super::batch_size::PAGE_BYTES;
 use super::cross_check::check_headers;
-use super::flat::{self, FlatColumn};
+use super::decode::{self, ColumnDecoder};
 use super::row_group::{RowGroupReader, has_long_runs};
 
 pub(super) struct Batches {
     /// In the file's order, each with its place in a batch.
-    flat: Vec<(usize, Column)>,
+    ours: Vec<(usize, Column)>,
     schema: SchemaRef,
     others: Option<ParquetRecordBatchReader>,
     batch_rows: usize,
@@ -33,7 +33,7 @@ pub(super) struct Batches {
 }
 
 enum Column {
-    Streamed(Box<dyn FlatColumn>),
+    Streamed(Box<dyn ColumnDecoder>),
     /// All wanted rows were decoded at once. These are the ones that have not been given yet.
     Whole(ArrayRef),
 }
@@ -45,10 +45,10 @@ impl Batches {
         let mask = selection.as_ref().and_then(|selection| selection.as_mask().cloned());
         let group_rows = file.metadata().row_group(*row_group).num_rows() as usize;
         let rows_left = selection.as_ref().map_or(group_rows, RowSelection::row_count);
-        let (mut flat, mut others, mut all_rows) = (Vec::new(), Vec::new(), None);
+        let (mut ours, mut others, mut all_rows) = (Vec::new(), Vec::new(), None);
         let roots = leaves.chunk_by(|a, b| file.root_of(*a) == file.root_of(*b));
         for (place, leaves) in roots.enumerate() {
-            let opened = flat::open(file, *row_group, leaves);
+            let opened = decode::open(reader, leaves);
             let Some((field, mut decoder)) =
                 opened.filter(|_| mask.is_some() == selection.is_some())
             else {
@@ -64,17 +64,17 @@ impl Batches {
                 }
                 false => Column::Streamed(decoder),
             };
-            flat.push((place, field, column));
+            ours.push((place, field, column));
         }
         let others = (!others.is_empty()).then(|| general_decoder(reader, others, batch_rows));
         let others = others.transpose()?;
         let mut fields = others.as_ref().map_or(Vec::new(), |it| it.schema().fields().to_vec());
-        let flat = flat.into_iter().map(|(place, field, column)| {
+        let ours = ours.into_iter().map(|(place, field, column)| {
             fields.insert(place, field);
             (place, column)
         });
-        let (flat, schema) = (flat.collect(), Arc::new(Schema::new(fields)));
-        Ok(Self { flat, schema, others, batch_rows, mask, next_row: 0, group_rows, rows_left })
+        let (ours, schema) = (ours.collect(), Arc::new(Schema::new(fields)));
+        Ok(Self { ours, schema, others, batch_rows, mask, next_row: 0, group_rows, rows_left })
     }
 
     /// The next batch. All of them have as many rows as the footer says, or the last is an error.
@@ -99,7 +99,7 @@ impl Batches {
         let (mut columns, mut count) = (Vec::new(), self.batch_rows);
         if let Some(others) = &mut self.others {
             let Some(batch) = in_decoder(|| others.next().transpose())? else { return Ok(None) };
-            if self.flat.is_empty() {
+            if self.ours.is_empty() {
                 return Ok(Some(batch));
             }
             (_, columns, count) = batch.into_parts();
@@ -107,7 +107,7 @@ impl Batches {
         let rows = wanted_rows(self.mask.as_ref(), self.next_row..self.group_rows, count);
         let Some(last) = rows.last() else { return Ok(None) };
         self.next_row = *last as usize + 1;
-        for (place, column) in &mut self.flat {
+        for (place, column) in &mut self.ours {
             columns.insert(*place, column.read(&rows)?);
         }
         Ok(Some(RecordBatch::try_new(self.schema.clone(), columns)?))

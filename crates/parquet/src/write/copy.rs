@@ -13,7 +13,7 @@ use super::leaf::ChunkFormat;
 use super::transcode::{AS_BYTES, Transcoder, Transcoding, transcoder};
 use super::{Chunk, ColumnJob, FileFormat};
 use crate::header::Header;
-use crate::read::flat::{Pages, not_utf8};
+use crate::read::decode::{Pages, not_utf8};
 use crate::seal::is_sealed;
 use crate::{Calendar, ParquetFile, RowGroupReader};
 

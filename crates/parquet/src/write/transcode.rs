@@ -12,7 +12,7 @@ use prodelta_core::Result;
 
 use super::Chunk;
 use super::leaf::{Bound, ChunkFormat, ChunkWriter, Dictionary, Double, Float, Levels, Value};
-use crate::read::flat::{
+use crate::read::decode::{
     DataPage, Encoded, PageNulls, Pages, cut_short, not_utf8, outside_dictionary, value_at,
 };
 
@@ -56,7 +56,7 @@ fn transcode<B: Plain>(job: Transcoding<'_>) -> Result<Chunk> {
     let mut waiting = Some((Vec::new(), BooleanBufferBuilder::new(0)));
     let (mut chunk, mut next_row) = (ChunkWriter::<B>::new(format)?, 0);
     while let Some(skipped) = kept.slice(next_row, kept.len() - next_row).set_indices().next() {
-        let DataPage { rows, levels, values, stored } =
+        let DataPage { rows, levels, values, stored, .. } =
             pages.page_of((next_row + skipped) as u32)?;
         next_row = rows.end as usize;
         let nulls = levels.map(|levels| PageNulls::read(levels, 1, rows.start, rows.len()));

@@ -10,6 +10,7 @@ use super::cut_short;
 /// Values are packed in groups of this many, which fill whole bytes.
 const GROUP: usize = 8;
 
+#[derive(Clone)]
 pub(crate) struct RleDecoder {
     bytes: Bytes,
     /// The bit width of a value, at most 32.

@@ -1,5 +1,7 @@
 //! Decoding selected rows of a column, and skipping the pages that have none of them.
 
+use std::mem::take;
+
 use arrow::array::ArrayRef;
 use arrow::buffer::NullBuffer;
 use bytes::Bytes;
@@ -7,7 +9,7 @@ use prodelta_core::Result;
 
 use super::nulls::{BatchNulls, PageNulls};
 use super::pages::{DataPage, Encoded, Pages};
-use super::{Decoded, FlatColumn, is_run, no_dictionary, outside_dictionary, span};
+use super::{ColumnDecoder, Decoded, is_run, no_dictionary, outside_dictionary, span};
 
 /// The most dictionary keys that are unpacked at once, so that they stay in the L1 cache.
 const STRIDE: u32 = 2048;
@@ -44,17 +46,49 @@ pub(super) trait Values: Send {
     ) -> ArrayRef;
 }
 
-pub(super) struct ColumnDecoder<V: Values> {
+/// Gathers values from page after page into one array. A *slot* is a place for a value or a null:
+/// a row, or an element of a list.
+pub(super) trait Gather: Send {
+    /// Goes on to a page of `pages`, whose first slot has the number `first`.
+    fn start_page(
+        &mut self,
+        pages: &Pages,
+        first: u32,
+        values: Encoded,
+        nulls: Option<PageNulls>,
+    ) -> Result<()>;
+
+    /// Lets go of the current page, so that its buffer can take the next.
+    fn end_page(&mut self);
+
+    fn reserve(&mut self, slots: usize);
+
+    /// Appends `slots` of the current page, which ascend within a call and from one to the next.
+    fn gather(&mut self, slots: &[u32]) -> Result<()>;
+
+    /// All that was gathered since the last call.
+    fn finish(&mut self) -> Decoded;
+}
+
+/// A column with one slot in each row.
+pub(super) struct Unrepeated {
     pages: Pages,
     /// The row after the current page's last.
     page_end: u32,
-    /// `None` if the current page has no nulls.
-    nulls: Option<PageNulls>,
-    values: PageValues<V>,
+    values: Box<dyn Gather>,
 }
 
-/// The non-null values of the current page. They are numbered consecutively, starting at the row
-/// number of the page's first row.
+pub(super) struct Gatherer<V: Values> {
+    page: PageValues<V>,
+    /// `None` if the current page has no nulls.
+    page_nulls: Option<PageNulls>,
+    items: Vec<V::Item>,
+    nulls: BatchNulls,
+    uses_dictionary: bool,
+}
+
+/// The non-null values of the current page. They are numbered consecutively, starting at the
+/// number of the page's first slot.
 struct PageValues<V: Values> {
     decoder: V,
     /// The dictionary is read when a page first needs it. A writer falls back to plain pages when
@@ -65,61 +99,102 @@ struct PageValues<V: Values> {
     keys: Vec<u32>,
 }
 
-impl<V: Values> ColumnDecoder<V> {
-    pub(super) fn new(pages: Pages, decoder: V) -> Self {
-        let encoded = Encoded::Plain(Bytes::new());
-        let values =
-            PageValues { decoder, has_dictionary: false, encoded, next: 0, keys: Vec::new() };
-        Self { pages, page_end: 0, nulls: None, values }
+impl Unrepeated {
+    pub(super) fn new(pages: Pages, values: Box<dyn Gather>) -> Self {
+        Self { pages, page_end: 0, values }
     }
 
     /// Loads the page that has `row`. The pages before it are skipped without being read.
     fn load_page(&mut self, row: u32) -> Result<()> {
-        // The last page's buffer can then take the next.
-        (self.values.encoded, self.nulls) = (Encoded::Plain(Bytes::new()), None);
+        self.values.end_page();
         let DataPage { rows, levels, values, .. } = self.pages.page_of(row)?;
-        if matches!(values, Encoded::Keys(_)) && !self.values.has_dictionary {
-            let (plain, count) = self.pages.dictionary()?.ok_or_else(no_dictionary)?;
-            self.values.decoder.set_dictionary(plain, count)?;
-            self.values.has_dictionary = true;
-        }
-        if let Some(levels) = levels {
-            self.nulls = PageNulls::read(levels, self.pages.max_level(), rows.start, rows.len())?;
-        }
-        (self.values.encoded, self.values.next, self.page_end) = (values, rows.start, rows.end);
-        Ok(())
+        let max_level = self.pages.max_level();
+        let nulls = levels.map(|levels| PageNulls::read(levels, max_level, rows.start, rows.len()));
+        self.page_end = rows.end;
+        self.values.start_page(&self.pages, rows.start, values, nulls.transpose()?.flatten())
     }
 }
 
-impl<V: Values> FlatColumn for ColumnDecoder<V> {
+impl ColumnDecoder for Unrepeated {
     fn read(&mut self, mut rows: &[u32]) -> Result<Decoded> {
-        let mut items = Vec::with_capacity(rows.len());
-        let (mut nulls, mut uses_dictionary) = (BatchNulls::new(self.pages.max_level()), false);
+        self.values.reserve(rows.len());
         while let Some(&row) = rows.first() {
             if row >= self.page_end {
                 self.load_page(row)?;
             }
-            uses_dictionary |= matches!(self.values.encoded, Encoded::Keys(_));
             let on_page;
             (on_page, rows) = rows.split_at(rows.partition_point(|&row| row < self.page_end));
-            let Some(page_nulls) = &self.nulls else {
-                self.values.read(on_page, &mut items)?;
-                nulls.append_non_nulls(on_page.len());
-                continue;
-            };
-            let defined = page_nulls.of_rows(on_page);
-            let present = &defined[defined.len() - 1];
-            let numbers = page_nulls.value_numbers(on_page, present);
-            let (mut found, start) = (Vec::with_capacity(numbers.len()), items.len());
-            self.values.read(&numbers, &mut found)?;
-            items.resize(start + on_page.len(), V::Item::default());
-            let slots = &mut items[start..];
-            present.set_indices().zip(found).for_each(|(slot, item)| slots[slot] = item);
-            nulls.append(defined);
+            self.values.gather(on_page)?;
         }
-        let nulls = nulls.finish();
+        Ok(self.values.finish())
+    }
+}
+
+impl<V: Values + 'static> Gatherer<V> {
+    pub(super) fn boxed(decoder: V, max_level: u8) -> Box<dyn Gather> {
+        let encoded = Encoded::Plain(Bytes::new());
+        Box::new(Self {
+            page: PageValues { decoder, has_dictionary: false, encoded, next: 0, keys: Vec::new() },
+            page_nulls: None,
+            items: Vec::new(),
+            nulls: BatchNulls::new(max_level),
+            uses_dictionary: false,
+        })
+    }
+}
+
+impl<V: Values> Gather for Gatherer<V> {
+    fn start_page(
+        &mut self,
+        pages: &Pages,
+        first: u32,
+        values: Encoded,
+        nulls: Option<PageNulls>,
+    ) -> Result<()> {
+        if matches!(values, Encoded::Keys(_)) && !self.page.has_dictionary {
+            let (plain, count) = pages.dictionary()?.ok_or_else(no_dictionary)?;
+            self.page.decoder.set_dictionary(plain, count)?;
+            self.page.has_dictionary = true;
+        }
+        (self.page.encoded, self.page.next, self.page_nulls) = (values, first, nulls);
+        Ok(())
+    }
+
+    fn end_page(&mut self) {
+        (self.page.encoded, self.page_nulls) = (Encoded::Plain(Bytes::new()), None);
+    }
+
+    fn reserve(&mut self, slots: usize) {
+        self.items.reserve(slots);
+    }
+
+    fn gather(&mut self, slots: &[u32]) -> Result<()> {
+        if slots.is_empty() {
+            return Ok(());
+        }
+        self.uses_dictionary |= matches!(self.page.encoded, Encoded::Keys(_));
+        let Some(page_nulls) = &self.page_nulls else {
+            self.nulls.append_non_nulls(slots.len());
+            return self.page.read(slots, &mut self.items);
+        };
+        let defined = page_nulls.of_slots(slots);
+        let present = &defined[defined.len() - 1];
+        let numbers = page_nulls.value_numbers(slots, present);
+        let (mut found, start) = (Vec::with_capacity(numbers.len()), self.items.len());
+        self.page.read(&numbers, &mut found)?;
+        self.items.resize(start + slots.len(), V::Item::default());
+        let items = &mut self.items[start..];
+        present.set_indices().zip(found).for_each(|(slot, item)| items[slot] = item);
+        self.nulls.append(defined);
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Decoded {
+        let (mut items, nulls) = (take(&mut self.items), self.nulls.finish());
+        items.shrink_to_fit();
         let own = nulls.last().cloned().flatten();
-        Ok(Decoded { values: self.values.decoder.finish(items, own, uses_dictionary), nulls })
+        let values = self.page.decoder.finish(items, own, take(&mut self.uses_dictionary));
+        Decoded { values, nulls, offsets: None }
     }
 }
 

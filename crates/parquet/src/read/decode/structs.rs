@@ -1,28 +1,24 @@
-//! Decoding a struct whose wanted fields are all flat.
+//! Decoding a struct from the decoders of its wanted fields.
 
 use std::sync::Arc;
 
 use arrow::array::StructArray;
 use arrow::datatypes::{DataType, FieldRef, Fields};
-use prodelta_core::Result;
+use prodelta_core::{Error, Result};
 
-use super::{Decoded, FlatColumn};
+use super::{ColumnDecoder, Decoded, Opened};
 
-pub(super) struct FlatStruct {
+pub(super) struct StructDecoder {
     fields: Fields,
     /// At least one.
-    children: Vec<Box<dyn FlatColumn>>,
-    /// How many nullable structs lie on the way to its fields, itself included.
+    children: Vec<Box<dyn ColumnDecoder>>,
+    /// The definition level at which it is not null.
     depth: usize,
 }
 
-impl FlatStruct {
+impl StructDecoder {
     /// The decoder of the struct `field` with only these `children`, and what that leaves of it.
-    pub(super) fn of(
-        field: &FieldRef,
-        depth: usize,
-        children: Vec<(FieldRef, Box<dyn FlatColumn>)>,
-    ) -> (FieldRef, Box<dyn FlatColumn>) {
+    pub(super) fn of(field: &FieldRef, depth: usize, children: Vec<Opened>) -> Opened {
         let (fields, children): (Vec<_>, _) = children.into_iter().unzip();
         let fields = Fields::from(fields);
         let narrowed = field.as_ref().clone().with_data_type(DataType::Struct(fields.clone()));
@@ -30,17 +26,20 @@ impl FlatStruct {
     }
 }
 
-impl FlatColumn for FlatStruct {
+impl ColumnDecoder for StructDecoder {
     fn read(&mut self, rows: &[u32]) -> Result<Decoded> {
-        let (mut columns, mut nulls) = (Vec::new(), Vec::new());
-        for child in &mut self.children {
+        let Decoded { values, mut nulls, offsets } = self.children[0].read(rows)?;
+        let mut columns = vec![values];
+        for child in &mut self.children[1..] {
             let decoded = child.read(rows)?;
+            if decoded.offsets != offsets {
+                return Err(Error::corrupt("the fields of a list disagree on its length"));
+            }
             columns.push(decoded.values);
-            nulls = decoded.nulls;
         }
         nulls.truncate(self.depth);
         let own = nulls.last().cloned().flatten();
         let values = Arc::new(StructArray::try_new(self.fields.clone(), columns, own)?);
-        Ok(Decoded { values, nulls })
+        Ok(Decoded { values, nulls, offsets })
     }
 }

@@ -1,8 +1,8 @@
-//! The pages of one unrepeated column chunk. None is read until it is needed.
+//! The pages of one column chunk. None is read until it is needed.
 
 use std::ops::Range;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use parquet::basic::Encoding;
 use parquet::file::page_index::offset_index::PageLocation;
 use prodelta_core::{Error, Result};
@@ -10,7 +10,7 @@ use prodelta_core::{Error, Result};
 use super::super::ParquetFile;
 use super::super::source::FileBytes;
 use super::runs::RleDecoder;
-use super::{cut_short, unlisted};
+use super::{cut_short, misplaced, unlisted};
 use crate::codec::Decompressor;
 use crate::header::{DataHeader, Header, Layout};
 
@@ -26,11 +26,15 @@ pub(crate) struct Pages {
     /// From the page index, if that was read. Pages that it skips may not have been downloaded.
     places: Vec<PageLocation>,
     max_level: u8,
+    /// Whether the column lies in a list or a map.
+    is_repeated: bool,
 }
 
 pub(crate) struct DataPage {
-    /// Within the row group.
+    /// Within the row group. In a repeated column, it numbers the page's levels from 0.
     pub(crate) rows: Range<u32>,
+    /// The repetition levels, or `None` if the column is not repeated.
+    pub(crate) repetitions: Option<RleDecoder>,
     /// The definition levels, or `None` if the column cannot have nulls.
     pub(crate) levels: Option<RleDecoder>,
     pub(crate) values: Encoded,
@@ -50,19 +54,21 @@ impl Pages {
         let (chunk, index) =
             (group.column(leaf), file.metadata().page_index_for_row_group(row_group));
         let column = chunk.column_descr();
+        let is_repeated = column.max_rep_level() > 0;
         #[expect(deprecated, reason = "writers list it for the levels that a column does not have")]
         let is_known = chunk.encodings().all(|encoding| match encoding {
             Encoding::PLAIN | Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY => true,
             Encoding::RLE => true,
             Encoding::BIT_PACKED => {
-                column.max_def_level() == 0 || chunk.encodings_mask().is_set(Encoding::RLE)
+                let has_rle = chunk.encodings_mask().is_set(Encoding::RLE);
+                column.max_def_level() == 0 || (has_rle && !is_repeated)
             }
             _ => false,
         });
         let codec = Decompressor::of(chunk.compression());
         let (start, length) = chunk.byte_range();
         Some(Self {
-            codec: codec.filter(|_| is_known && column.max_rep_level() == 0)?,
+            codec: codec.filter(|_| is_known && column.max_rep_level() <= 1)?,
             source: file.source.clone(),
             bytes: start..start + length,
             offset: start,
@@ -70,6 +76,7 @@ impl Pages {
             group_rows: group.num_rows() as u32,
             places: index.page_locations(leaf).cloned().unwrap_or_default(),
             max_level: column.max_def_level().try_into().ok()?,
+            is_repeated,
         })
     }
 
@@ -87,20 +94,16 @@ impl Pages {
         Ok(Some((entries, count.try_into().map_err(|_| cut_short())?)))
     }
 
-    /// The page that has `row`, which must lie after the last page that was given.
+    /// The page that has `row`, which must lie after the last page that was given. The column must
+    /// not be repeated.
     pub(crate) fn page_of(&mut self, row: u32) -> Result<DataPage> {
         let reached = self.places.partition_point(|page| page.first_row_index <= row.into());
         if let Some(place) = self.places[..reached].last() {
             (self.offset, self.row) = (place.offset.cast_unsigned(), place.first_row_index as u32);
         }
         loop {
-            let (offset, header) = (self.offset, self.header_at(self.offset)?);
-            self.offset += header.page_bytes() as u64;
-            let data = match &header.data {
-                Some(data) => data,
-                None if header.entries.is_some() && offset == self.bytes.start => continue,
-                None => return Err(Error::corrupt("a page that should have data has none")),
-            };
+            let (offset, header) = self.next_header()?;
+            let Some(data) = &header.data else { continue };
             let count =
                 u32::try_from(data.values).ok().filter(|it| *it <= self.group_rows - self.row);
             let rows = self.row..self.row + count.ok_or_else(misplaced)?;
@@ -112,6 +115,30 @@ impl Pages {
                 }
                 return self.data_page(self.body(offset, &header)?, &header, data, rows);
             }
+        }
+    }
+
+    /// The next page with any levels. Only those show which rows a page of a repeated column has.
+    pub(super) fn next_page(&mut self) -> Result<Option<DataPage>> {
+        while self.offset < self.bytes.end {
+            let (offset, header) = self.next_header()?;
+            if let Some(data) = header.data.as_ref().filter(|data| data.values != 0) {
+                let levels = 0..data.values.try_into().map_err(|_| misplaced())?;
+                return self
+                    .data_page(self.body(offset, &header)?, &header, data, levels)
+                    .map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Moves past a page of data or the dictionary, and gives its offset and header.
+    fn next_header(&mut self) -> Result<(u64, Header)> {
+        let (offset, header) = (self.offset, self.header_at(self.offset)?);
+        self.offset += header.page_bytes() as u64;
+        match header.data.is_some() || (header.entries.is_some() && offset == self.bytes.start) {
+            true => Ok((offset, header)),
+            false => Err(Error::corrupt("a page that should have data has none")),
         }
     }
 
@@ -141,20 +168,33 @@ impl Pages {
     ) -> Result<DataPage> {
         let is_v1 = matches!(data.layout, Layout::V1 { .. });
         let stored = is_v1.then(|| (body.clone(), header.unpacked_bytes));
-        let (levels, values) = match data.layout {
-            Layout::V1 { .. } if self.max_level == 0 => {
-                (Bytes::new(), self.unpacked(body, header.unpacked_bytes)?)
+        let (repetitions, levels, values) = match data.layout {
+            Layout::V1 { definition_encoding }
+                if self.max_level > 0 && definition_encoding != Encoding::RLE as i64 =>
+            {
+                return Err(unlisted());
             }
-            Layout::V1 { definition_encoding } if definition_encoding == Encoding::RLE as i64 => {
-                let bytes = self.unpacked(body, header.unpacked_bytes)?;
-                let length = u32::from_le_bytes(*bytes.first_chunk().ok_or_else(cut_short)?);
-                split(&bytes, size_of::<u32>() as i64, length.into())?
+            Layout::V1 { .. } => {
+                let mut rest = self.unpacked(body, header.unpacked_bytes)?;
+                let mut levels = |has_them: bool| match has_them {
+                    true => {
+                        let length = rest.try_get_u32_le().map_err(|_| cut_short())?;
+                        split_off_levels(&mut rest, length.into())
+                    }
+                    false => Ok(Bytes::new()),
+                };
+                (levels(self.is_repeated)?, levels(self.max_level > 0)?, rest)
             }
-            Layout::V1 { .. } => return Err(unlisted()),
             Layout::V2 { repetition_bytes, definition_bytes, is_compressed } => {
-                let (levels, values) = split(&body, repetition_bytes, definition_bytes)?;
-                let length = header.unpacked_bytes.saturating_sub(body.len() - values.len());
-                (levels, if is_compressed { self.unpacked(values, length)? } else { values })
+                let mut rest = body.clone();
+                let repetitions = split_off_levels(&mut rest, repetition_bytes)?;
+                let levels = split_off_levels(&mut rest, definition_bytes)?;
+                let length = header.unpacked_bytes.saturating_sub(body.len() - rest.len());
+                (
+                    repetitions,
+                    levels,
+                    if is_compressed { self.unpacked(rest, length)? } else { rest },
+                )
             }
         };
         let keyed = [Encoding::PLAIN_DICTIONARY, Encoding::RLE_DICTIONARY].map(|it| it as i64);
@@ -168,7 +208,8 @@ impl Pages {
         };
         let width = (u8::BITS - self.max_level.leading_zeros()) as u8;
         let levels = (width > 0).then(|| RleDecoder::new(levels, width)).transpose()?;
-        Ok(DataPage { rows, levels, values, stored })
+        let repetitions = self.is_repeated.then(|| RleDecoder::new(repetitions, 1)).transpose()?;
+        Ok(DataPage { rows, repetitions, levels, values, stored })
     }
 
     fn unpacked(&self, packed: Bytes, length: usize) -> Result<Bytes> {
@@ -180,16 +221,8 @@ impl Pages {
     }
 }
 
-/// Splits `page` into the `length` bytes of levels at `start`, and the values after them.
-fn split(page: &Bytes, start: i64, length: i64) -> Result<(Bytes, Bytes)> {
-    let levels = || {
-        let start = usize::try_from(start).ok()?;
-        let end = start.checked_add(length.try_into().ok()?).filter(|end| *end <= page.len())?;
-        Some((page.slice(start..end), page.slice(end..)))
-    };
-    levels().ok_or_else(cut_short)
-}
-
-fn misplaced() -> Error {
-    Error::corrupt("its pages and its footer disagree on its rows")
+/// Takes `length` bytes of levels from the start of `page`.
+fn split_off_levels(page: &mut Bytes, length: i64) -> Result<Bytes> {
+    let length = usize::try_from(length).ok().filter(|length| *length <= page.len());
+    Ok(page.split_to(length.ok_or_else(cut_short)?))
 }
