@@ -6,8 +6,10 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::file::properties::{WriterProperties, WriterVersion};
 use prodelta::arrow::array::{
-    ArrayRef, Float64Array, Int32Array, Int64Array, RecordBatch, StringViewArray,
+    ArrayRef, Float64Array, Int32Array, Int64Array, ListBuilder, RecordBatch, StringViewArray,
+    StringViewBuilder,
 };
+use prodelta::arrow::datatypes::{DataType, Field};
 use prodelta::{ErrorKind, col, lit};
 
 use crate::harness::{Folder, block_on, rows_of, unless_refused};
@@ -75,11 +77,16 @@ fn rows(spread: u8) -> RecordBatch {
     let values =
         || (0..200).map(|row| (row % 7 != 3).then_some(row / 3 * 5 % (i32::from(spread) + 1)));
     let text = |value: i32| format!("value {value}{}", "!".repeat(value as usize % 3 * 5));
-    let columns: [(_, ArrayRef); 4] = [
+    let element = Field::new("element", DataType::Utf8View, true);
+    let mut lists = ListBuilder::new(StringViewBuilder::new()).with_field(element);
+    let list = |value: i32| (0..value % 4).map(move |at| (at != 2).then(|| text(value + at)));
+    lists.extend(values().map(|it| it.map(list)));
+    let columns: [(_, ArrayRef); 5] = [
         ("int", Arc::new(Int32Array::from_iter_values(values().map(Option::unwrap_or_default)))),
         ("long", Arc::new(Int64Array::from_iter(values().map(|it| it.map(i64::from))))),
         ("double", Arc::new(Float64Array::from_iter(values().map(|it| it.map(f64::from))))),
         ("text", Arc::new(StringViewArray::from_iter(values().map(|it| it.map(text))))),
+        ("list", Arc::new(lists.finish())),
     ];
     RecordBatch::try_from_iter(columns).unwrap()
 }

@@ -108,13 +108,13 @@ fn gatherer(column: &ColumnDescriptor, to: &DataType, max_level: u8) -> Option<B
     }
     // Each width costs code, so only those of the usual precisions are here.
     macro_rules! decimals {
-            ($width:expr; $($known:literal)*) => {
-                match $width {
-                    $($known => numbers!(Decimal128Type, big_endian::<$known>),)*
-                    _ => return None,
-                }
-            };
-        }
+        ($width:expr; $($known:literal)*) => {
+            match $width {
+                $($known => numbers!(Decimal128Type, big_endian::<$known>),)*
+                _ => return None,
+            }
+        };
+    }
     Some(match (column.physical_type(), to) {
         (Stored::INT32, DataType::Int8) => numbers!(Int8Type, |b| i32::from_le_bytes(b) as i8),
         (Stored::INT32, DataType::Int16) => {

@@ -87,16 +87,14 @@ impl Repeated {
                 return Err(Error::corrupt("a column starts in the middle of a list"));
             }
             // A branch on the end of a list would often be mispredicted. So each level is noted as
-            // a start, and the next overwrites it unless it was one. The remainder spares a check of bounds.
+            // a start, and the next overwrites it unless it was one. The `%` spares a bounds check.
             for (&repeat, &level) in repeats[..step].iter().zip(&defined[..step]) {
                 (starts[rows % STRIDE], first_levels[rows % STRIDE]) = (elements, level as u8);
                 rows += usize::from(repeat == 0);
                 elements += u32::from(level >= element_level);
             }
-            values += defined[..step]
-                .iter()
-                .map(|it| u32::from(*it == u32::from(max_level)))
-                .sum::<u32>();
+            let has_value = |level: &u32| u32::from(*level == u32::from(max_level));
+            values += defined[..step].iter().map(has_value).sum::<u32>();
             self.starts.extend_from_slice(&starts[..rows]);
             self.first_levels.extend_from_slice(&first_levels[..rows]);
             if self.starts.len() > (self.group_rows - self.rows.end) as usize {
@@ -110,9 +108,9 @@ impl Repeated {
 
     /// Gathers the elements that `rows` have in the current page.
     fn gather_rows(&mut self, rows: &[u32], lists: &mut Lists) -> Result<()> {
-        let whole_run = is_run(rows);
+        let is_one_run = is_run(rows);
         self.wanted.clear();
-        for run in rows.chunk_by(|a, b| whole_run || a + 1 == *b) {
+        for run in rows.chunk_by(|a, b| is_one_run || a + 1 == *b) {
             let first = (run[0] - self.rows.start) as usize;
             let starts = &self.starts[first..=first + run.len()];
             lists.push(starts, &self.first_levels[first..first + run.len()])?;
