@@ -56,7 +56,12 @@ impl Chunk {
     }
 
     pub(super) fn is_full(&self) -> bool {
-        let bytes = self.tape.bytes() + self.bad_bytes;
+        self.is_full_with(0)
+    }
+
+    /// Whether it is full once its tape has so much more text.
+    pub(super) fn is_full_with(&self, text_bytes: usize) -> bool {
+        let bytes = self.tape.bytes() + self.bad_bytes + text_bytes;
         self.len() + self.bad_rows.len() >= CHUNK_ROWS || bytes >= CHUNK_BYTES
     }
 

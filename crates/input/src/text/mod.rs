@@ -17,6 +17,7 @@ mod json;
 mod layout;
 mod number;
 mod options;
+mod plain_rows;
 mod range;
 mod reader;
 mod records;

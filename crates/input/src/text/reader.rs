@@ -47,7 +47,12 @@ impl TextReader {
 
     /// Moves on by `bytes`, which must not split a CRLF.
     pub(super) fn consume(&mut self, bytes: usize) {
-        self.line += line_ends(&self.rest()[..bytes]);
+        self.consume_lines(bytes, line_ends(&self.rest()[..bytes]));
+    }
+
+    /// Like [`consume`](Self::consume), where the `lines` that end in those bytes are counted.
+    pub(super) fn consume_lines(&mut self, bytes: usize, lines: u64) {
+        self.line += lines;
         self.start += bytes;
     }
 

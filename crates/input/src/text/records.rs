@@ -12,6 +12,7 @@ use super::chunk::Chunk;
 use super::csv::{self, Record, Span};
 use super::json::{self, JsonRows};
 use super::layout::{CsvLayout, skip_lines};
+use super::plain_rows::PlainRows;
 use super::reader::TextReader;
 use super::tape::{CellKind, Node};
 use super::{Remark, TextOptions, bad_line, encoding};
@@ -93,6 +94,7 @@ impl TextFile {
 
     fn split(self, empty_rows: Arc<AtomicU64>) -> Result<Chunks> {
         let mut reader = TextReader::new(self.bytes.open()?, self.encoding);
+        let plain = self.layout.as_deref().and_then(|it| PlainRows::of(it, &self.options));
         let rows = match self.layout {
             None => Rows::Json(JsonRows::new(self.sets_aside)),
             Some(layout) => {
@@ -101,7 +103,7 @@ impl TextFile {
             }
         };
         let (options, sets_aside) = (self.options, self.sets_aside);
-        Ok(Chunks { reader, rows, options, sets_aside, next: Chunk::default(), empty_rows })
+        Ok(Chunks { reader, rows, plain, options, sets_aside, next: Chunk::default(), empty_rows })
     }
 }
 
@@ -109,6 +111,7 @@ impl TextFile {
 struct Chunks {
     reader: TextReader,
     rows: Rows,
+    plain: Option<PlainRows>,
     options: TextOptions,
     sets_aside: bool,
     /// The chunk that the next rows go into.
@@ -213,15 +216,17 @@ impl Iterator for Chunks {
 
     fn next(&mut self) -> Option<Self::Item> {
         let mut chunk = std::mem::take(&mut self.next);
-        while !chunk.is_full() {
+        loop {
+            self.plain.inspect(|plain| plain.read(&mut self.reader, &mut chunk));
+            if chunk.is_full() {
+                self.next = Chunk::sized_like(&chunk);
+                break;
+            }
             match self.read_row(&mut chunk) {
                 Ok(true) => {}
                 Ok(false) => break,
                 Err(error) => return Some(Err(error)),
             }
-        }
-        if chunk.is_full() {
-            self.next = Chunk::sized_like(&chunk);
         }
         (chunk.len() + chunk.bad_rows.len() > 0).then_some(Ok(chunk))
     }

@@ -1,5 +1,7 @@
 //! Searching and comparing text that is mostly too short to repay a call of `memchr` or `memcmp`.
 
+use std::iter::zip;
+
 const ONES: u64 = u64::MAX / 0xff;
 const HIGH_BITS: u64 = ONES << 7;
 
@@ -19,6 +21,54 @@ pub(super) fn find<const N: usize>(bytes: &[u8], from: usize, wanted: [u8; N], b
         at += size_of::<u64>();
     }
     at + bytes[at..].iter().take_while(|byte| **byte >= below && !wanted.contains(byte)).count()
+}
+
+/// The positions of some bytes that come often. They are found a block at a time, so that the
+/// distance between two costs no mispredicted branch.
+pub(super) struct Marks<'a> {
+    bytes: &'a [u8],
+    wanted: [u8; 4],
+    /// Where the current block ends.
+    block_end: usize,
+    /// A bit for each of its marks that has not been given.
+    found: u64,
+}
+
+impl<'a> Marks<'a> {
+    const BLOCK: usize = u64::BITS as usize;
+
+    pub(super) fn new(bytes: &'a [u8], wanted: [u8; 4]) -> Self {
+        Self { bytes, wanted, block_end: 0, found: 0 }
+    }
+
+    /// A bit for each mark in the first block of `rest`.
+    fn in_block(rest: &[u8], [a, b, c, d]: [u8; 4]) -> u64 {
+        /// Multiplying by this moves the lowest bit of each byte into the highest byte.
+        const GATHER: u64 = 0x0102_0408_1020_4080;
+        let flag = |byte: u8| u8::from((byte == a) | (byte == b) | (byte == c) | (byte == d));
+        let mut flags = [0; Self::BLOCK];
+        match rest.first_chunk::<{ Marks::BLOCK }>() {
+            Some(block) => zip(&mut flags, block).for_each(|(to, byte)| *to = flag(*byte)),
+            None => zip(&mut flags, rest).for_each(|(to, byte)| *to = flag(*byte)),
+        }
+        let words = flags.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
+        words.rfold(0, |bits, word| bits << 8 | word.wrapping_mul(GATHER) >> 56)
+    }
+}
+
+impl Iterator for Marks<'_> {
+    type Item = usize;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        while self.found == 0 {
+            self.found = Self::in_block(self.bytes.get(self.block_end..)?, self.wanted);
+            self.block_end += Self::BLOCK;
+        }
+        let at = self.block_end - Self::BLOCK + self.found.trailing_zeros() as usize;
+        self.found &= self.found - 1;
+        Some(at)
+    }
 }
 
 /// Whether two keys are equal, without the call of `memcmp` that costs more than a short one does.
