@@ -46,7 +46,7 @@ pub(super) fn equal_bytes(
         }
         *known == views
     };
-    by_words(len, |rows| is_copy(left, right, rows).is_some(), test)
+    by_words(len, |rows| prove_equal(left, right, rows).is_some(), test)
 }
 
 fn is_long(view: u128) -> bool {
@@ -57,7 +57,7 @@ fn is_long(view: u128) -> bool {
 ///
 /// If the long values have the same relative offsets in one buffer on each side, one comparison of
 /// the two byte ranges covers them all. That is typical of values decoded from equal pages.
-fn is_copy(left: &BinaryViewArray, right: &BinaryViewArray, rows: Range<usize>) -> Option<()> {
+fn prove_equal(left: &BinaryViewArray, right: &BinaryViewArray, rows: Range<usize>) -> Option<()> {
     /// The most bytes between the values that are worth comparing along with them.
     const MAX_WASTE: usize = 1024;
     let (left_views, right_views) = (&left.views()[rows.clone()], &right.views()[rows]);
