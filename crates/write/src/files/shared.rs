@@ -88,8 +88,12 @@ impl WriterState {
 
     /// Waits until there is room in flight for a row group of `bytes`. Two always have room.
     pub(super) async fn admit(&self, bytes: usize) -> Result<InFlight> {
-        let count =
-            (bytes.saturating_mul(PERMITS) / self.max_bytes_in_flight).clamp(1, PERMITS / 2);
+        let share = bytes.saturating_mul(PERMITS) / self.max_bytes_in_flight;
+        // Storing a row group waits behind all that are to be encoded. With many of those, the disk
+        // would get most of its work at the end, when the cores have none.
+        let is_large = bytes > MIN_BYTES_PER_TASK;
+        let least = if is_large { PERMITS / (self.storage.runtime().threads() + 2) } else { 0 };
+        let count = share.max(least).clamp(1, PERMITS / 2);
         let permits = self.permits.clone().acquire_many_owned(count as u32).await;
         let permits = permits.map_err(|error| Error::wrap(ErrorKind::Internal, error))?;
         Ok(InFlight { _permits: permits, _memory: self.budget.reserve(bytes) })
