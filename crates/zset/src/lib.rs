@@ -23,7 +23,7 @@ pub use {
     describe::describe_row,
     memory::{Spill, SpillReader, compact, narrowed, retained_bytes, widened},
     pairing::{Paired, pair_by_key},
-    partition::{Consolidator, Part, Partitioner, Partitions, Parts},
+    partition::{Consolidator, Part, Partitioner, Partitions, Parts, ShardedPartitioner},
     sieve::Sieve,
     sorter::Sorter,
 };

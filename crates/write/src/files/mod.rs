@@ -19,7 +19,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, stream};
 use prodelta_core::storage::{Location, Storage};
-use prodelta_core::tasks::{Task, compute, pump};
+use prodelta_core::tasks::{Task, compute};
 use prodelta_core::{Error, Reservation, Result, progress};
 use prodelta_log::actions::{DataFile, StringPairs};
 use prodelta_log::configuration::TableConfiguration;
@@ -29,6 +29,7 @@ use self::format::WriteFormat;
 pub use self::format::{Content, target_file_size};
 pub(crate) use self::format::{DEFAULT_TARGET_SIZE, page_rows, parse_byte_size};
 use self::overflow::Overflow;
+use self::partition::Part;
 pub(crate) use self::partition::{
     NULL_FOLDER, is_on_partitions, pairs_in, partition_rows, partition_text, partition_values_in,
 };
@@ -144,25 +145,9 @@ impl FileWriter {
         if self.shared.format.partitioning.is_empty() {
             return self.push_to_partition(Vec::new(), rows).await;
         }
-        let mut open: Vec<StringPairs> = self.writers.keys().cloned().collect();
         let spellings = self.shared.format.partitioning.zoneless_in(origin)?;
         // Rows that overflow would lose their spellings.
-        let writes_all = self.grouped || !spellings.is_empty();
-        let room = if writes_all { usize::MAX } else { self.max_open - open.len() };
-        let (shared, mut overflow) = (self.shared.clone(), self.overflow.take());
-        let sorted = compute(move || {
-            if let Some(waiting) = overflow.as_mut().filter(|_| !writes_all) {
-                return Ok((waiting.sift(&shared, &open, &rows)?, overflow));
-            }
-            let (parts, rest) = shared.format.partitioning.split(&rows, &open, room)?;
-            if rest.num_rows() > 0 {
-                open.extend(parts.iter().map(|(partition, _)| partition.clone()));
-                overflow = Some(Overflow::new(&shared, &open, rest)?);
-            }
-            Ok((parts, overflow))
-        });
-        let (parts, overflow) = sorted.await?;
-        self.overflow = overflow;
+        let parts = self.split(rows, self.grouped || !spellings.is_empty()).await?;
         for (mut partition, rows) in parts {
             spellings.apply(&mut partition);
             self.push_to_partition(partition, rows).await?;
@@ -170,15 +155,31 @@ impl FileWriter {
         Ok(())
     }
 
+    /// Splits `rows` by partition. Unless it `writes_all`, those without room for a file overflow.
+    async fn split(&mut self, rows: RecordBatch, writes_all: bool) -> Result<Vec<Part>> {
+        let open: Vec<StringPairs> = self.writers.keys().cloned().collect();
+        if let Some(overflow) = self.overflow.take_if(|_| !writes_all) {
+            let (overflow, parts) = overflow.sift(open, rows).await?;
+            self.overflow = Some(overflow);
+            return Ok(parts);
+        }
+        let room = if writes_all { usize::MAX } else { self.max_open - open.len() };
+        let shared = self.shared.clone();
+        let split =
+            compute(move || Ok((shared.format.partitioning.split(&rows, &open, room)?, open)));
+        let ((parts, rest), mut open) = split.await?;
+        if rest.num_rows() > 0 {
+            open.extend(parts.iter().map(|(partition, _)| partition.clone()));
+            self.overflow = Some(Overflow::new(&self.shared, &open, &rest).await?);
+        }
+        Ok(parts)
+    }
+
     /// The files, once all of them are stored.
     pub async fn finish(mut self) -> Result<Vec<DataFile>> {
         self.write_sorted().await?;
         if let Some(overflow) = self.overflow.take() {
-            let shared = self.shared.clone();
-            let parts = overflow
-                .finish()
-                .flat_map(move |batches| shared.format.partitioning.regroup(batches));
-            let mut parts = pump(parts, 2);
+            let mut parts = overflow.finish();
             while let Some((partition, rows)) = parts.try_next().await? {
                 self.push_to_partition(partition, rows).await?;
             }

@@ -11,7 +11,7 @@ use prodelta_core::arrays::assemble;
 use prodelta_core::{MemoryBudget, Reservation, Result};
 
 use super::scatter::{Digit, Scatter};
-use super::splitter::{Bucket, Held, Piece, Pieces, Settings, Splitter};
+use super::splitter::{Bucket, Held, MAX_BUCKETS, Piece, Pieces, Settings, Splitter};
 use crate::batch::check_key;
 use crate::memory::compact;
 use crate::zset::{ZSet, net_weights};
@@ -47,7 +47,14 @@ impl Consolidator {
         let mut fields = schema.fields().to_vec();
         fields.push(Arc::new(Field::new("weight", DataType::Int64, false)));
         let weighted = Arc::new(Schema::new(fields));
-        let settings = Settings { schema: weighted, key, budget, shards, reduce: Some(cancel) };
+        let settings = Settings {
+            schema: weighted,
+            key,
+            budget,
+            shards,
+            max_buckets: MAX_BUCKETS,
+            reduce: Some(cancel),
+        };
         Ok(Self { schema, splitter: Splitter::new(settings) })
     }
 
@@ -95,7 +102,8 @@ impl Parts {
             Piece::Held(Held { batches, reservation, digit })
                 if reservation.bytes() > PART_BYTES =>
             {
-                let digit = digit.sized_like(Digit::first(reservation.bytes(), PART_BYTES));
+                let digit =
+                    digit.sized_like(Digit::first(reservation.bytes(), PART_BYTES, MAX_BUCKETS));
                 let scatter = Scatter::new(batches, &self.pieces.settings.key, digit)?;
                 let shared = Arc::new(Scattered { scatter, _reservation: reservation });
                 let buckets = shared.scatter.buckets();

@@ -12,3 +12,4 @@ mod splitter;
 
 pub use consolidator::{Consolidator, Part, Parts};
 pub use partitioner::{Partitioner, Partitions};
+pub use shards::ShardedPartitioner;

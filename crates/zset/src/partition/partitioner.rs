@@ -4,7 +4,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use prodelta_core::{MemoryBudget, Reservation, Result};
 
-use super::splitter::{Bucket, Piece, Pieces, Settings, Splitter};
+use super::splitter::{Bucket, MAX_BUCKETS, Piece, Pieces, Settings, Splitter};
 use crate::batch::{check_key, conform};
 
 /// Regroups rows into partitions that fit the budget, with all rows of one key in one partition.
@@ -13,19 +13,24 @@ use crate::batch::{check_key, conform};
 /// many keys, in any order; the rows of one key stay in the order in which they were pushed. A key
 /// is never split, even if it alone exceeds the budget.
 #[derive(Debug)]
-pub struct Partitioner(Splitter);
+pub struct Partitioner(pub(super) Splitter);
 
 impl Partitioner {
     /// A partitioner for batches of `schema`.
     pub fn new(schema: SchemaRef, key_columns: Vec<usize>, budget: MemoryBudget) -> Result<Self> {
+        Self::one_of(1, schema, key_columns, budget)
+    }
+
+    /// One of so many `shards` that fill `budget` together.
+    pub(super) fn one_of(
+        shards: usize,
+        schema: SchemaRef,
+        key_columns: Vec<usize>,
+        budget: MemoryBudget,
+    ) -> Result<Self> {
         check_key(&schema, &key_columns)?;
-        Ok(Self(Splitter::new(Settings {
-            schema,
-            key: key_columns,
-            budget,
-            shards: 1,
-            reduce: None,
-        })))
+        let (key, max_buckets) = (key_columns, MAX_BUCKETS / shards);
+        Ok(Self(Splitter::new(Settings { schema, key, budget, shards, max_buckets, reduce: None })))
     }
 
     /// Adds rows.

@@ -19,9 +19,9 @@ pub(super) struct Digit {
 }
 
 impl Digit {
-    /// The first digit, for about `bytes / bucket_bytes` buckets: a power of two from 4 to 256.
-    pub(super) fn first(bytes: usize, bucket_bytes: usize) -> Self {
-        Self { shift: 0, bits: (bytes / bucket_bytes).clamp(4, 256).ilog2() }
+    /// The first digit, for about `bytes / bucket_bytes` buckets: a power of two from 4 to `most`.
+    pub(super) fn first(bytes: usize, bucket_bytes: usize, most: usize) -> Self {
+        Self { shift: 0, bits: (bytes / bucket_bytes).min(most).max(4).ilog2() }
     }
 
     /// The next bits, which split one bucket further. Different hashes differ in some digit.

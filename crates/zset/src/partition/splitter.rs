@@ -12,6 +12,8 @@ use crate::memory::{SpillFile, SpilledBatch, compact, retained_bytes};
 
 /// The memory budget for each bucket. With less, spill writes would be too small to be efficient.
 const BUCKET_BYTES: usize = 256 << 10;
+/// With more buckets, each gets too few rows of a batch.
+pub(super) const MAX_BUCKETS: usize = 256;
 /// Working memory for each row: its hash, its hash table slot and its row numbers.
 const SCRATCH_BYTES_PER_ROW: usize = 48;
 /// The overhead of an array beyond its buffers, which matters when batches are tiny.
@@ -28,6 +30,7 @@ pub(super) struct Settings {
     pub budget: MemoryBudget,
     /// How many splitters fill that budget side by side.
     pub shards: usize,
+    pub max_buckets: usize,
     pub reduce: Option<Reduce>,
 }
 
@@ -99,7 +102,7 @@ pub(super) struct Splitter {
 
 impl Splitter {
     pub(super) fn new(settings: Settings) -> Self {
-        let digit = Digit::first(settings.limit_bytes(), BUCKET_BYTES);
+        let digit = Digit::first(settings.limit_bytes(), BUCKET_BYTES, settings.max_buckets);
         Self::at(Arc::new(settings), digit)
     }
 

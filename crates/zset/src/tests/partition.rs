@@ -11,7 +11,7 @@ use prodelta_core::{ErrorKind, MemoryBudget, Runtime};
 use super::model::{Row, random_rows, random_schema, to_batch, to_rows};
 use super::zset::{entries, net};
 use super::{Hashing, batch_of, for_each_seed, longs};
-use crate::{Consolidator, Partitioner, ZSet, retained_bytes};
+use crate::{Consolidator, Partitioner, ShardedPartitioner, ZSet, retained_bytes};
 
 /// From one that splits until every bucket has a single hash, to one that never spills.
 fn random_budget(rng: &mut Rng) -> MemoryBudget {
@@ -78,13 +78,24 @@ fn shards_agree_with_the_model_and_share_no_key() {
     });
 }
 
+/// Asserts that `partitioners` give all `rows`, with those of each key together and in order.
+fn assert_regrouped(partitioners: Vec<Partitioner>, rows: Vec<Row>) {
+    let by_key = |mut rows: Vec<Row>| {
+        rows.sort_by(|a, b| a[0].cmp(&b[0]));
+        rows
+    };
+    let partitions = partitioners.into_iter().flat_map(Partitioner::finish).map(Result::unwrap);
+    let partitions: Vec<Vec<Row>> =
+        partitions.map(|batches| batches.iter().flat_map(to_rows).collect()).collect();
+    let mut partition_of_key = BTreeMap::new();
+    for (i, rows) in partitions.iter().enumerate() {
+        assert!(rows.iter().all(|row| *partition_of_key.entry(&row[0]).or_insert(i) == i));
+    }
+    assert_eq!(by_key(partitions.concat()), by_key(rows));
+}
+
 #[test]
 fn a_partitioner_keeps_the_rows_of_each_key_together_and_in_order() {
-    let by_key = |rows: Vec<Row>| {
-        let mut sorted = rows;
-        sorted.sort_by(|a, b| a[0].cmp(&b[0]));
-        sorted
-    };
     for hashing in [Hashing::Real, Hashing::Colliding] {
         for_each_seed(40, hashing, |rng| {
             let (schema, budget) = (random_schema(rng, 3), random_budget(rng));
@@ -94,17 +105,26 @@ fn a_partitioner_keeps_the_rows_of_each_key_together_and_in_order() {
             for rows in rows.chunks(45) {
                 partitioner.push(to_batch(rng, &schema, rows)).unwrap();
             }
-            let partitions = partitioner.finish().map(Result::unwrap);
-            let partitions: Vec<Vec<Row>> =
-                partitions.map(|batches| batches.iter().flat_map(to_rows).collect()).collect();
-            let mut partition_of_key = BTreeMap::new();
-            for (i, rows) in partitions.iter().enumerate() {
-                assert!(rows.iter().all(|row| *partition_of_key.entry(&row[0]).or_insert(i) == i));
-            }
-            assert_eq!(by_key(partitions.concat()), by_key(rows));
+            assert_regrouped(vec![partitioner], rows);
             assert_eq!(budget.reserved_bytes(), 0);
         });
     }
+}
+
+#[test]
+fn a_sharded_partitioner_keeps_each_key_in_one_shard_and_in_order() {
+    let executor = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    for_each_seed(30, Hashing::Real, |rng| {
+        let (schema, budget) = (random_schema(rng, 3), random_budget(rng));
+        let rows = random_rows(rng, &schema, 40, 200);
+        let runtime = Runtime::new().with_threads(rng.usize(1..6));
+        let mut sharded = ShardedPartitioner::new(&schema, &[0], &budget, &runtime).unwrap();
+        for rows in rows.chunks(15) {
+            sharded = executor.block_on(sharded.push(&to_batch(rng, &schema, rows))).unwrap();
+        }
+        assert_regrouped(sharded.into_shards(), rows);
+        assert_eq!(budget.reserved_bytes(), 0);
+    });
 }
 
 /// The keys of each partition of `keys`, having checked that it fits the budget.
